@@ -1,0 +1,1 @@
+frit_component(ir LINKS fmt::fmt)

@@ -1,0 +1,146 @@
+#include "ir/compose.h"
+
+#include <algorithm>
+
+#include "ir/error.h"
+
+namespace frit {
+
+Value reindex(Graph &graph, Value source, Shape shape, Indices indices) {
+  if (graph[source].op == Op::reindex && indices.size() == graph[source].shape.size()) {
+    indices = substitute(graph[source].dims("indices"), indices);
+    source = graph[source].operands[0];
+  }
+  const Node &node = graph[source];
+  if (node.shape.size() == indices.size() && keeps_layout(indices, shape, node.shape)) {
+    if (shape == node.shape) {
+      return source;
+    }
+    // One spelling for every reshape, whichever views it was made of.
+    indices = unflatten(flatten(axes_of(shape), shape), node.shape);
+  }
+  return graph.add({.op = Op::reindex,
+                    .type = node.type,
+                    .shape = std::move(shape),
+                    .operands = {source},
+                    .attributes = {{"indices", std::move(indices)}}});
+}
+
+Value reshape(Graph &graph, Value source, const Shape &shape) {
+  const Shape &from = graph[source].shape;
+  if (element_count(from) != element_count(shape)) {
+    fail("cannot reshape {} to {}: they have {} and {} elements", text_of(from), text_of(shape),
+         element_count(from).text(), element_count(shape).text());
+  }
+  return reindex(graph, source, shape, unflatten(flatten(axes_of(shape), shape), from));
+}
+
+Value transpose(Graph &graph, Value source, const std::vector<int> &permutation) {
+  const Shape &from = graph[source].shape;
+  std::vector<int> sorted = permutation;
+  std::ranges::sort(sorted);
+  for (size_t axis = 0; axis < std::max(sorted.size(), from.size()); ++axis) {
+    if (sorted.size() != from.size() || sorted[axis] != static_cast<int>(axis)) {
+      fail("{} is not a permutation of the axes of {}",
+           text_of(Shape(permutation.begin(), permutation.end())), text_of(from));
+    }
+  }
+  Shape shape;
+  Indices indices(from.size());
+  for (const int axis : permutation) {
+    indices[axis] = Dim::axis(static_cast<int>(shape.size()), from[axis]);
+    shape.push_back(from[axis]);
+  }
+  return reindex(graph, source, shape, indices);
+}
+
+Value broadcast(Graph &graph, Value source, const Shape &shape) {
+  const Shape &from = graph[source].shape;
+  const int added = static_cast<int>(shape.size()) - static_cast<int>(from.size());
+  Indices indices;
+  for (const Dim &extent : from) {
+    const int axis = added + static_cast<int>(indices.size());
+    if (added < 0 || (extent != 1 && extent != shape[axis])) {
+      fail("cannot broadcast {} to {}", text_of(from), text_of(shape));
+    }
+    indices.push_back(Dim::axis(axis, extent));
+  }
+  return reindex(graph, source, shape, indices);
+}
+
+Value slice(Graph &graph, Value source, int axis, const Dim &start, const Dim &extent,
+            int64_t step) {
+  Shape shape = graph[source].shape;
+  shape.at(axis) = extent;
+  Indices indices = axes_of(shape);
+  indices[axis] = start + indices[axis] * step;
+  return reindex(graph, source, shape, indices);
+}
+
+Value constant(Graph &graph, Tensor value) {
+  Node node{.op = Op::constant,
+            .type = value.type(),
+            .shape = Shape(value.extents().begin(), value.extents().end())};
+  node.attributes.emplace("value", std::move(value));
+  return graph.add(std::move(node));
+}
+
+Value filled(Graph &graph, ElementType type, const Shape &shape, double value) {
+  // `shape` may lie in the graph, which is about to grow.
+  Shape copy = shape;
+  return reindex(graph, constant(graph, Tensor::scalar(type, value)), std::move(copy), {});
+}
+
+Value iota(Graph &graph, Shape shape, Dim value) {
+  return graph.add({.op = Op::iota,
+                    .type = ElementType::i64,
+                    .shape = std::move(shape),
+                    .attributes = {{"value", std::move(value)}}});
+}
+
+Value cast(Graph &graph, Value source, ElementType type, std::string layer) {
+  if (graph[source].type == type) {
+    return source;
+  }
+  return graph.add({.op = Op::cast,
+                    .type = type,
+                    .shape = graph[source].shape,
+                    .operands = {source},
+                    .layer = std::move(layer)});
+}
+
+std::optional<double> uniform_value(const Graph &graph, Value value) {
+  while (graph[value].op == Op::reindex) {
+    value = graph[value].operands[0];
+  }
+  if (graph[value].op != Op::constant || graph[value].tensor("value").size() != 1) {
+    return std::nullopt;
+  }
+  return graph[value].tensor("value").real(0);
+}
+
+View view_of(const Graph &graph, Value value) {
+  const Node &node = graph[value];
+  if (node.op == Op::reindex) {
+    return {node.operands[0], node.dims("indices")};
+  }
+  return {value, axes_of(node.shape)};
+}
+
+std::vector<bool> known_at_load(const Graph &graph) {
+  std::vector<bool> known;
+  for (Value value = 0; value < graph.size(); ++value) {
+    const Node &node = graph[value];
+    bool is_known =
+        node.op != Op::input && node.op != Op::state &&
+        std::ranges::all_of(node.operands, [&](Value operand) { return known[operand]; });
+    if (is_known) {
+      node.for_each_atom(
+          [&](const Atom &atom) { is_known = is_known && atom.kind != Atom::Kind::symbol; });
+    }
+    known.push_back(is_known);
+  }
+  return known;
+}
+
+}  // namespace frit

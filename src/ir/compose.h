@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+#include "ir/index_map.h"
+
+// The spellings of views and constants that front ends and passes share.
+
+namespace frit {
+
+// A view of a view becomes one view, and a view that changes nothing is its operand.
+Value reindex(Graph &graph, Value source, Shape shape, Indices indices);
+Value reshape(Graph &graph, Value source, const Shape &shape);
+// Axis k of the result is axis `permutation[k]` of the source.
+Value transpose(Graph &graph, Value source, const std::vector<int> &permutation);
+// As NumPy does: shapes align at their last axes, and extents of 1 stretch.
+Value broadcast(Graph &graph, Value source, const Shape &shape);
+// `extent` elements along `axis`: those at `start`, `start + step`, and so on.
+Value slice(Graph &graph, Value source, int axis, const Dim &start, const Dim &extent,
+            int64_t step = 1);
+
+Value constant(Graph &graph, Tensor value);
+// A scalar constant, broadcast to `shape`.
+Value filled(Graph &graph, ElementType type, const Shape &shape, double value);
+// An i64 tensor of `value`, an expression over symbols and `axes_of(shape)`.
+Value iota(Graph &graph, Shape shape, Dim value);
+// A cast to the type that a value has already is that value.
+Value cast(Graph &graph, Value source, ElementType type, std::string layer = {});
+
+// The one value of a one-element constant, or of a view of one.
+std::optional<double> uniform_value(const Graph &graph, Value value);
+
+// A value as a view: of the operand of a reindex, and else of itself.
+struct View {
+  Value source;
+  Indices indices;
+};
+View view_of(const Graph &graph, Value value);
+
+// For each node, whether it is known once the weights are: it has a static shape, and needs no
+// input, state or symbol.
+std::vector<bool> known_at_load(const Graph &graph);
+
+}  // namespace frit

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace frit {
+
+// `ops.def` gives each op's meaning.
+enum class Op : uint8_t {
+#define FRIT_OP(name, ...) name,
+#include "ir/ops.def"
+#undef FRIT_OP
+};
+
+// How an op reads its operands. Fusion is decided from this, and never from which op it is.
+enum class OpClass : uint8_t {
+  source,       // has no operands, and is in memory already
+  view,         // index arithmetic alone
+  indexing,     // an element needs a few elements, at indices that it computes
+  map,          // an element needs the same element of each operand
+  reduction,    // an element folds many
+  row,          // a row needs its own row, whole
+  sequential,   // writes a line of its result in order, in memory
+  contraction,  // an element folds products, and operands are reused across elements
+  attention,
+};
+
+// The element types that an op takes.
+enum class OpTypes : uint8_t { any, number, real, integer, bits, compared };
+
+struct OpInfo {
+  std::string_view name;
+  OpClass op_class;
+  int min_operands;
+  int max_operands;
+  OpTypes types;
+  int cost;  // in additions
+};
+
+const OpInfo &info_of(Op op);
+std::optional<Op> op_named(std::string_view name);
+
+inline std::string_view name_of(Op op) {
+  return info_of(op).name;
+}
+
+inline OpClass class_of(Op op) {
+  return info_of(op).op_class;
+}
+
+// An anchor dictates the loop nest of its kernel. Other ops fit in any loop nest.
+inline bool is_anchor(Op op) {
+  return class_of(op) >= OpClass::reduction;
+}
+
+}  // namespace frit

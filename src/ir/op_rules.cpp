@@ -1,0 +1,342 @@
+// Each op's rule: what it asks of its operands and attributes, and the result that it gives.
+
+#include <algorithm>
+
+#include "ir/error.h"
+#include "ir/index_map.h"
+#include "ir/verify.h"
+
+namespace frit {
+namespace {
+
+using Operands = std::vector<const Node *>;
+
+void require(bool condition, std::string_view message) {
+  if (!condition) {
+    fail("{}", message);
+  }
+}
+
+void require_choice(const Node &node, const std::string &key,
+                    std::initializer_list<std::string_view> choices) {
+  if (std::ranges::find(choices, node.text(key)) == choices.end()) {
+    fail("its '{}' cannot be '{}'", key, node.text(key));
+  }
+}
+
+void require_combine(const Node &node) {
+  require_choice(node, "combine", {"add", "multiply", "minimum", "maximum"});
+}
+
+// Axes that an expression names must be those of the node's own result.
+void require_own_axes(const Node &node, const Dim &expression) {
+  expression.for_each_atom([&](const Atom &atom) {
+    require(atom.kind != Atom::Kind::axis ||
+                (atom.position < node.rank() && atom.left == node.shape[atom.position]),
+            "an index names an axis that its result does not have");
+  });
+}
+
+int axis_of(const Node &node, const Node &operand) {
+  const int64_t axis = node.integer("axis");
+  if (axis < 0 || axis >= operand.rank()) {
+    fail("there is no axis {}", axis);
+  }
+  return static_cast<int>(axis);
+}
+
+bool differ_only_in(Shape left, const Shape &right, int axis) {
+  if (left.size() != right.size()) {
+    return false;
+  }
+  left[axis] = right[axis];
+  return left == right;
+}
+
+Shape without_last(const Shape &shape, int count) {
+  return {shape.begin(), shape.end() - count};
+}
+
+const Dim &from_end(const Node &node, int distance) {
+  return node.shape[node.rank() - distance];
+}
+
+bool accepts(OpTypes types, ElementType type) {
+  switch (types) {
+    case OpTypes::number:
+      return type != ElementType::boolean;
+    case OpTypes::real:
+      return is_float(type);
+    case OpTypes::integer:
+      return type == ElementType::i32 || type == ElementType::i64;
+    case OpTypes::bits:
+      return !is_float(type);
+    default:
+      return true;
+  }
+}
+
+ElementType result_type(const Node &node, Operands operands) {
+  if (node.op == Op::select) {
+    require(operands[0]->type == ElementType::boolean, "its condition must be boolean");
+    operands.erase(operands.begin());
+  } else if (node.op == Op::gather || node.op == Op::scatter) {
+    require(operands[1]->type == ElementType::i32 || operands[1]->type == ElementType::i64,
+            "its indices must be i32 or i64");
+    operands.erase(operands.begin() + 1);
+  }
+  const ElementType type = operands.empty() ? node.type : operands[0]->type;
+  for (const Node *operand : operands) {
+    require(operand->type == type, "its operands must have one type");
+  }
+  const OpTypes types = info_of(node.op).types;
+  if (!accepts(types, type)) {
+    fail("it does not take {}", name_of(type));
+  }
+  if (types == OpTypes::compared) {
+    return ElementType::boolean;
+  }
+  return node.op == Op::cast ? node.type : type;
+}
+
+Shape source_shape(const Node &node) {
+  if (node.op == Op::constant) {
+    const Tensor &value = node.tensor("value");
+    require(value.type() == node.type, "its value is of another type");
+    return {value.extents().begin(), value.extents().end()};
+  }
+  require(!node.text("name").empty(), "it needs a name");
+  require(node.op == Op::input || static_extents(node.shape), "its shape must be static");
+  if (node.op == Op::state) {
+    require_choice(node, "initial", {"zeros", "weight"});
+  }
+  return node.shape;
+}
+
+// Not every index that is in bounds can be proved so. This tries the view's first and last
+// elements at the least and greatest sizes, which is where a wrong slice or window shows.
+void require_corners_inside(const Node &node, const Dim &index, const Dim &extent) {
+  constexpr int64_t large = 1024;
+  for (const bool greatest : {false, true}) {
+    SymbolValues symbols;
+    const auto choose = [&](const Atom &atom) {
+      if (atom.kind == Atom::Kind::symbol) {
+        const int64_t growth = std::min(atom.range.max - atom.range.min, greatest ? large : 0);
+        symbols[atom.name] = atom.range.min + growth;
+      }
+    };
+    node.for_each_atom(choose);
+    extent.for_each_atom(choose);
+    std::vector<int64_t> last;
+    for (const Dim &own : node.shape) {
+      last.push_back(own.evaluate(symbols) - 1);
+    }
+    if (std::ranges::any_of(last, [](int64_t position) { return position < 0; })) {
+      continue;
+    }
+    for (const auto &corner : {std::vector<int64_t>(last.size()), last}) {
+      const int64_t position = index.evaluate(symbols, corner);
+      if (position < 0 || position >= extent.evaluate(symbols)) {
+        fail("the index {} reaches {}, outside the extent {}", index.text(), position,
+             extent.text());
+      }
+    }
+  }
+}
+
+Shape reindex_shape(const Node &node, const Node &source) {
+  require(node.dims("indices").size() == source.shape.size(), "it needs one index an axis");
+  for (size_t axis = 0; axis < source.shape.size(); ++axis) {
+    require_own_axes(node, node.dims("indices")[axis]);
+    require_corners_inside(node, node.dims("indices")[axis], source.shape[axis]);
+  }
+  return node.shape;
+}
+
+Shape pad_shape(const Node &node, const Operands &operands) {
+  require(operands[1]->rank() == 0, "its padding value must have rank 0");
+  Shape shape = operands[0]->shape;
+  for (const char *side : {"before", "after"}) {
+    require(node.dims(side).size() == shape.size(), "it needs one amount an axis and side");
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      require(always_at_most(0, node.dims(side)[axis]), "its amounts must not be negative");
+      shape[axis] = shape[axis] + node.dims(side)[axis];
+    }
+  }
+  return shape;
+}
+
+Shape concat_shape(const Node &node, const Operands &operands) {
+  const int axis = axis_of(node, *operands[0]);
+  Shape shape = operands[0]->shape;
+  shape[axis] = 0;
+  for (const Node *operand : operands) {
+    require(differ_only_in(shape, operand->shape, axis), "its operands differ in another axis");
+    shape[axis] = shape[axis] + operand->shape[axis];
+  }
+  return shape;
+}
+
+Shape indexed_shape(const Node &node, const Operands &operands) {
+  require(differ_only_in(operands[0]->shape, operands[1]->shape, axis_of(node, *operands[0])),
+          "its data and indices differ in another axis");
+  if (node.op == Op::gather) {
+    return operands[1]->shape;
+  }
+  require(operands[1]->shape == operands[2]->shape, "its indices and updates differ in shape");
+  if (node.text("combine") != "replace") {
+    require(operands[0]->type != ElementType::boolean, "it can only replace booleans");
+    require_combine(node);
+  }
+  return operands[0]->shape;
+}
+
+// The shape of `image` once `window` has slid over its positions.
+Shape slide(const Node &node, const Node &image, const std::vector<int64_t> &window) {
+  const std::vector<int64_t> strides = node.integers("strides");
+  const std::vector<int64_t> dilations = node.integers("dilations");
+  const Shape &before = node.dims("before");
+  const Shape &after = node.dims("after");
+  for (const size_t count :
+       {window.size(), strides.size(), dilations.size(), before.size(), after.size()}) {
+    require(count + 2 == image.shape.size(), "its attributes need one entry a position axis");
+  }
+  Shape shape = image.shape;
+  for (size_t axis = 0; axis < window.size(); ++axis) {
+    require(window[axis] > 0 && strides[axis] > 0 && dilations[axis] > 0,
+            "its window, strides and dilations must be positive");
+    const Dim span = Dim(window[axis] - 1) * dilations[axis] + 1;
+    Dim &extent = shape[axis + 1];
+    extent = max((extent + before[axis] + after[axis] - span) / strides[axis] + 1, 0);
+  }
+  return shape;
+}
+
+Shape convolution_shape(const Node &node, const Node &image, const Node &filter) {
+  auto window = static_extents(filter.shape);
+  if (!window || filter.rank() != image.rank() || filter.rank() < 3) {
+    fail("its filter must be static, and of its image's rank, which is at least 3");
+  }
+  const int64_t groups = node.integer("groups");
+  require(groups > 0 && window->back() % groups == 0, "its groups must divide its filters");
+  require(from_end(filter, 2) * groups == image.shape.back(), "the channels do not agree");
+  window->resize(window->size() - 2);
+  Shape shape = slide(node, image, *window);
+  shape.back() = filter.shape.back();
+  return shape;
+}
+
+void require_matrices(const Operands &operands) {
+  for (const Node *operand : operands) {
+    require(operand->rank() >= 2, "its operands must have two axes or more");
+    require(without_last(operand->shape, 2) == without_last(operands[0]->shape, 2),
+            "its operands' batch axes differ");
+  }
+}
+
+Shape matmul_shape(const Operands &operands) {
+  require_matrices(operands);
+  require(from_end(*operands[0], 1) == from_end(*operands[1], 2), "the depths do not agree");
+  Shape shape = operands[0]->shape;
+  shape.back() = operands[1]->shape.back();
+  return shape;
+}
+
+Shape attention_shape(const Node &node, const Operands &operands) {
+  require_matrices(operands);
+  const Node &queries = *operands[0];
+  const Node &keys = *operands[1];
+  const Node &values = *operands[2];
+  require(from_end(queries, 1) == from_end(keys, 1), "queries and keys differ in depth");
+  require(from_end(keys, 2) == from_end(values, 2), "keys and values differ in length");
+  Shape shape = queries.shape;
+  shape.back() = from_end(keys, 2);
+  require(operands.size() == 3 || operands[3]->shape == shape, "its mask must fit its scores");
+  node.real("scale");
+  require(node.integer("causal") == 0 || node.integer("causal") == 1, "'causal' is 0 or 1");
+  require_choice(node, "masked_rows", {"nan", "zero"});
+  shape.back() = values.shape.back();
+  return shape;
+}
+
+Shape line_shape(const Node &node, const Node &operand) {
+  require(operand.rank() > 0, "its operand needs an axis");
+  if (node.op == Op::reduce || node.op == Op::scan) {
+    require_combine(node);
+  } else if (node.op != Op::softmax) {
+    node.real("epsilon");
+  }
+  return without_last(operand.shape, node.op == Op::reduce ? 1 : 0);
+}
+
+Shape result_shape(const Node &node, const Operands &operands) {
+  if (class_of(node.op) == OpClass::source) {
+    return source_shape(node);
+  }
+  if (class_of(node.op) == OpClass::map) {
+    for (const Node *operand : operands) {
+      require(operand->shape == operands[0]->shape, "its operands must have one shape");
+    }
+    return operands[0]->shape;
+  }
+  switch (node.op) {
+    case Op::reindex:
+      return reindex_shape(node, *operands[0]);
+    case Op::iota:
+      require_own_axes(node, node.dim("value"));
+      return node.shape;
+    case Op::pad:
+      return pad_shape(node, operands);
+    case Op::concat:
+      return concat_shape(node, operands);
+    case Op::gather:
+    case Op::scatter:
+      return indexed_shape(node, operands);
+    case Op::pool:
+      require_combine(node);
+      return slide(node, *operands[0], node.integers("window"));
+    case Op::matmul:
+      return matmul_shape(operands);
+    case Op::convolution:
+      return convolution_shape(node, *operands[0], *operands[1]);
+    case Op::attention:
+      return attention_shape(node, operands);
+    default:
+      return line_shape(node, *operands[0]);
+  }
+}
+
+std::string describe(const Node &node, const Operands &operands) {
+  std::string text(name_of(node.op));
+  for (size_t index = 0; index < operands.size(); ++index) {
+    text += fmt::format("{}{}{}", index == 0 ? " of " : ", ", name_of(operands[index]->type),
+                        text_of(operands[index]->shape));
+  }
+  return node.layer.empty() ? text : fmt::format("{} in '{}'", text, node.layer);
+}
+
+}  // namespace
+
+void infer_result(const Graph &graph, Node &node) {
+  Operands operands;
+  try {
+    for (const Value operand : node.operands) {
+      require(operand >= 0 && operand < graph.size(), "an operand is not in the graph");
+      operands.push_back(&graph[operand]);
+    }
+    const OpInfo &info = info_of(node.op);
+    if (std::ssize(operands) < info.min_operands || std::ssize(operands) > info.max_operands) {
+      fail("it cannot take {} operands", operands.size());
+    }
+    node.type = result_type(node, operands);
+    node.shape = result_shape(node, operands);
+    for (const Dim &extent : node.shape) {
+      require(extent.range().max >= 0, "an extent is negative");
+      require(!has_axes(extent), "an extent names an axis");
+    }
+  } catch (const Error &error) {
+    fail("{}: {}", describe(node, operands), error.what());
+  }
+}
+
+}  // namespace frit

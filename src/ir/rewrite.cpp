@@ -1,0 +1,72 @@
+#include "ir/rewrite.h"
+
+#include "ir/error.h"
+
+namespace frit {
+namespace {
+
+Node with_operands(Node node, const std::vector<Value> &renamed) {
+  for (Value &operand : node.operands) {
+    operand = renamed[operand];
+  }
+  return node;
+}
+
+void copy_results(const Graph &from, Graph &to, const std::vector<Value> &renamed) {
+  for (const NamedValue &output : from.outputs) {
+    to.outputs.push_back({output.name, renamed[output.value]});
+  }
+  for (const NamedValue &update : from.updates) {
+    to.updates.push_back({update.name, renamed[update.value]});
+  }
+}
+
+}  // namespace
+
+Graph rewrite(const Graph &graph, const Rule &rule) {
+  Graph result;
+  std::vector<Value> renamed;
+  for (Value value = 0; value < graph.size(); ++value) {
+    Node node = with_operands(graph[value], renamed);
+    const std::optional<Value> replacement = rule(result, node, value);
+    if (!replacement) {
+      renamed.push_back(result.add(std::move(node)));
+      continue;
+    }
+    const Node &added = result[*replacement];
+    if (added.type != node.type || added.shape != node.shape) {
+      fail("a rewrite turned {} {}{} into {}{}", name_of(node.op), name_of(node.type),
+           text_of(node.shape), name_of(added.type), text_of(added.shape));
+    }
+    renamed.push_back(*replacement);
+  }
+  copy_results(graph, result, renamed);
+  return remove_dead_code(result);
+}
+
+Graph remove_dead_code(const Graph &graph) {
+  std::vector<bool> live(graph.size());
+  for (const Value result : graph.results()) {
+    live[result] = true;
+  }
+  for (Value value = graph.size(); value-- > 0;) {
+    const Node &node = graph[value];
+    if (live[value] || node.op == Op::input || node.op == Op::state) {
+      live[value] = true;
+      for (const Value operand : node.operands) {
+        live[operand] = true;
+      }
+    }
+  }
+  Graph result;
+  std::vector<Value> renamed(graph.size());
+  for (Value value = 0; value < graph.size(); ++value) {
+    if (live[value]) {
+      renamed[value] = result.add(with_operands(graph[value], renamed));
+    }
+  }
+  copy_results(graph, result, renamed);
+  return result;
+}
+
+}  // namespace frit

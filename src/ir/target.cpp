@@ -1,0 +1,77 @@
+#include "ir/target.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "ir/error.h"
+
+namespace frit {
+namespace {
+
+constexpr std::array<std::string_view, 2> backends = {"cpu", "cuda"};
+constexpr std::array<std::string_view, 4> precisions = {"f32", "tf32", "bf16", "f16"};
+
+template <typename Choice, size_t count>
+Choice choose(std::string_view what, const std::array<std::string_view, count> &names,
+              std::string_view name) {
+  std::string listed;
+  for (size_t index = 0; index < count; ++index) {
+    if (names[index] == name) {
+      return static_cast<Choice>(index);
+    }
+    listed += fmt::format("{}{}", index == 0 ? "" : ", ", names[index]);
+  }
+  fail("there is no {} '{}'; choose one of {}", what, name, listed);
+}
+
+bool is_supported_gpu(std::string_view name) {
+  if (!name.starts_with("sm_")) {
+    return false;
+  }
+  int capability = 0;
+  const auto parsed = std::from_chars(name.begin() + 3, name.end(), capability);
+  const std::string_view suffix(parsed.ptr, name.end());
+  return capability >= 80 && (suffix.empty() || suffix == "a");
+}
+
+}  // namespace
+
+std::string_view name_of(Backend backend) {
+  return backends.at(static_cast<size_t>(backend));
+}
+
+std::string_view name_of(Precision precision) {
+  return precisions.at(static_cast<size_t>(precision));
+}
+
+Backend backend_named(std::string_view name) {
+  return choose<Backend>("target", backends, name);
+}
+
+Precision precision_named(std::string_view name) {
+  return choose<Precision>("precision", precisions, name);
+}
+
+void verify(const Target &target) {
+  const auto &names = target.architectures;
+  if (target.backend == Backend::cpu) {
+    if (names.size() != 1 || (names[0] != "avx2" && names[0] != "avx512")) {
+      fail("the cpu target takes one architecture, avx2 or avx512");
+    }
+    return;
+  }
+  if (names.empty()) {
+    fail("the cuda target needs an architecture, such as sm_80 or sm_90a");
+  }
+  for (const std::string &name : names) {
+    if (!is_supported_gpu(name)) {
+      fail("'{}' is not a CUDA architecture from sm_80 on, such as sm_80 or sm_90a", name);
+    }
+    if (std::ranges::count(names, name) > 1) {
+      fail("the architecture '{}' is named twice", name);
+    }
+  }
+}
+
+}  // namespace frit
