@@ -13,3 +13,6 @@ function(frit_unit_tests name)
 endfunction()
 
 frit_unit_tests(ir ir)
+add_subdirectory(support)
+frit_unit_tests(reference support)
+frit_unit_tests(passes passes support)

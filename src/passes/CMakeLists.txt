@@ -1,0 +1,1 @@
+frit_component(passes USES ir reference)

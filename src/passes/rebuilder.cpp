@@ -1,0 +1,54 @@
+#include "passes/rebuilder.h"
+
+#include "ir/compose.h"
+#include "ir/rewrite.h"
+
+namespace frit {
+
+Rebuilder::Rebuilder(const Graph &old) : old_(old), values_(old.size(), missing) {}
+
+void Rebuilder::copy(Value old) {
+  Node node = old_[old];
+  for (Value &operand : node.operands) {
+    operand = values_[operand];
+  }
+  // The operand of a view may have become a view.
+  values_[old] = node.op == Op::reindex
+                     ? reindex(graph, node.operands[0], node.shape, node.dims("indices"))
+                     : graph.add(node);
+}
+
+Graph Rebuilder::finish() {
+  for (const NamedValue &output : old_.outputs) {
+    graph.outputs.push_back({output.name, values_[output.value]});
+  }
+  for (const NamedValue &update : old_.updates) {
+    graph.updates.push_back({update.name, values_[update.value]});
+  }
+  return remove_dead_code(graph);
+}
+
+Graph replace_matches(const Graph &graph, const Replacer &replacer) {
+  Rebuilder rebuilder(graph);
+  for (Value value = 0; value < graph.size(); ++value) {
+    if (const auto replacement = replacer(rebuilder, value)) {
+      rebuilder.replace(value, *replacement);
+    } else {
+      rebuilder.copy(value);
+    }
+  }
+  return rebuilder.finish();
+}
+
+Readers::Readers(const Graph &graph) : users_(graph.users()), is_result_(graph.size()) {
+  for (const Value result : graph.results()) {
+    is_result_[result] = true;
+  }
+}
+
+std::optional<Value> Readers::only(Value value) const {
+  const bool single = users_[value].size() == 1 && !is_result_[value];
+  return single ? std::optional(users_[value][0]) : std::nullopt;
+}
+
+}  // namespace frit

@@ -1,0 +1,91 @@
+#include "passes/sink_views.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "ir/compose.h"
+#include "ir/rewrite.h"
+
+namespace frit {
+namespace {
+
+constexpr Value no_anchor = -1;
+
+class Sinker {
+ public:
+  explicit Sinker(const Graph &graph) : at_load_(known_at_load(graph)) {}
+
+  std::optional<Value> operator()(Graph &graph, const Node &node, Value original) {
+    if (node.op == Op::reindex) {
+      return reindex(graph, node.operands[0], node.shape, node.dims("indices"));
+    }
+    // What runs at load can share no kernel with what runs in a call.
+    if (at_load_[original]) {
+      return std::nullopt;
+    }
+    if (is_anchor(node.op)) {
+      const Value value = graph.add(node);
+      anchors_[value] = value;
+      return value;
+    }
+    if (class_of(node.op) == OpClass::map) {
+      return sink(graph, node);
+    }
+    return std::nullopt;
+  }
+
+ private:
+  Value anchor_of(Value value) const {
+    const auto found = anchors_.find(value);
+    return found == anchors_.end() ? no_anchor : found->second;
+  }
+
+  Value add_map(Graph &graph, const Node &node) {
+    Value anchor = no_anchor;
+    for (const Value operand : node.operands) {
+      anchor = std::max(anchor, anchor_of(operand));
+    }
+    const Value value = graph.add(node);
+    anchors_[value] = anchor;
+    return value;
+  }
+
+  // Only the latest anchor can take the map as its epilogue: the others have run by then.
+  Value sink(Graph &graph, const Node &node) {
+    const auto anchor_behind = [&](Value operand) {
+      return anchor_of(graph[operand].op == Op::reindex ? graph[operand].operands[0] : operand);
+    };
+    std::vector<Value> candidates = node.operands;
+    std::ranges::stable_sort(candidates, std::greater(), [&](Value operand) {
+      return std::pair(anchor_behind(operand), graph[operand].op != Op::reindex);
+    });
+    for (const Value operand : candidates) {
+      if (graph[operand].op != Op::reindex || anchor_behind(operand) == no_anchor) {
+        break;
+      }
+      const View view = view_of(graph, operand);
+      const Shape shape = graph[view.source].shape;
+      if (const auto inverse = invert(view.indices, node.shape, shape)) {
+        Node moved = node;
+        moved.shape = shape;
+        for (Value &other : moved.operands) {
+          other = other == operand ? view.source : reindex(graph, other, shape, *inverse);
+        }
+        return reindex(graph, add_map(graph, moved), node.shape, view.indices);
+      }
+    }
+    return add_map(graph, node);
+  }
+
+  std::vector<bool> at_load_;
+  // For an anchor or a chain of maps in the new graph, the latest anchor that it comes from.
+  std::unordered_map<Value, Value> anchors_;
+};
+
+}  // namespace
+
+Graph sink_views(const Graph &graph) {
+  return rewrite(graph, Sinker(graph));
+}
+
+}  // namespace frit

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace frit {
+
+// Turns map(view(x), y) into view(map(x, inverse view(y))), where x is an anchor's result or a
+// chain of maps from one, and the view reads each element of x once. Maps then have their anchor's
+// shape, which lets them be its epilogue, and the transposes between anchors meet and cancel.
+Graph sink_views(const Graph &graph);
+
+}  // namespace frit

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "ir/graph.h"
+
+namespace frit {
+
+// Does a very long reduction with few results in two stages. The first has results enough to keep
+// a device busy, and short sums lose less to rounding.
+Graph split_reductions(const Graph &graph);
+
+}  // namespace frit

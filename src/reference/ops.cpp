@@ -1,0 +1,378 @@
+#include "reference/ops.h"
+
+#include <cmath>
+#include <limits>
+#include <optional>
+
+#include "reference/interpreter.h"
+#include "reference/scalars.h"
+
+namespace frit::reference {
+namespace {
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+
+using Row = std::vector<double>;
+
+Index with(Index index, size_t axis, int64_t position) {
+  index[axis] = position;
+  return index;
+}
+
+Index with_last(const Index &index, int64_t position) {
+  return with(index, index.size() - 1, position);
+}
+
+// Nothing for "replace".
+std::optional<Op> combiner(const Node &node) {
+  return op_named(node.text("combine"));
+}
+
+Op fold_op(const Node &node) {
+  if (const auto op = combiner(node)) {
+    return *op;
+  }
+  fail("{} cannot combine with \"{}\"", name_of(node.op), node.text("combine"));
+}
+
+int64_t checked_index(const Element &element, int64_t extent) {
+  const int64_t index = element.integer;
+  if (index < -extent || index >= extent) {
+    throw IndexFault(fmt::format("index {} is out of range for an extent of {}", index, extent));
+  }
+  return index < 0 ? index + extent : index;
+}
+
+void map(const Call &call, Array &result) {
+  const Op op = call.node.op;
+  for (size_t position = 0; position < result.elements.size(); ++position) {
+    const Element first = call[0].elements[position];
+    const Element last = call.operands.back()->elements[position];
+    if (op == Op::select) {
+      result.elements[position] = first.integer != 0 ? call[1].elements[position] : last;
+    } else if (op == Op::cast) {
+      result.elements[position] = convert(first, call[0].type, result.type);
+    } else {
+      result.elements[position] = apply(op, call[0].type, first, last);
+    }
+  }
+}
+
+void reindex(const Call &call, Array &result) {
+  const Shape &indices = call.node.dims("indices");
+  for_each_index(result.extents, [&](const Index &index) {
+    result[index] = call[0][call.evaluate(indices, index)];
+  });
+}
+
+void iota(const Call &call, Array &result) {
+  const Dim &value = call.node.dim("value");
+  for_each_index(result.extents, [&](const Index &index) {
+    result[index].integer = value.evaluate(call.symbols, index);
+  });
+}
+
+void pad(const Call &call, Array &result) {
+  const Index before = call.evaluate(call.node.dims("before"));
+  for_each_index(result.extents, [&](const Index &index) {
+    Index source = index;
+    for (size_t axis = 0; axis < source.size(); ++axis) {
+      source[axis] -= before[axis];
+    }
+    result[index] = call[0].contains(source) ? call[0][source] : call[1].elements[0];
+  });
+}
+
+void concat(const Call &call, Array &result) {
+  const size_t axis = call.node.integer("axis");
+  int64_t start = 0;
+  for (const Array *part : call.operands) {
+    for_each_index(part->extents, [&](const Index &index) {
+      result[with(index, axis, start + index[axis])] = (*part)[index];
+    });
+    start += part->extents[axis];
+  }
+}
+
+void gather(const Call &call, Array &result) {
+  const size_t axis = call.node.integer("axis");
+  for_each_index(result.extents, [&](const Index &index) {
+    const int64_t position = checked_index(call[1][index], call[0].extents[axis]);
+    result[index] = call[0][with(index, axis, position)];
+  });
+}
+
+void scatter(const Call &call, Array &result) {
+  const size_t axis = call.node.integer("axis");
+  const std::optional<Op> combine = combiner(call.node);
+  result.elements = call[0].elements;
+  for_each_index(call[1].extents, [&](const Index &index) {
+    const int64_t position = checked_index(call[1][index], result.extents[axis]);
+    Element &target = result[with(index, axis, position)];
+    target = combine ? apply(*combine, result.type, target, call[2][index]) : call[2][index];
+  });
+}
+
+void reduce(const Call &call, Array &result) {
+  const Op combine = fold_op(call.node);
+  auto next = call[0].elements.begin();
+  for (Element &total : result.elements) {
+    total = identity_of(combine, result.type);
+    for (int64_t step = 0; step < call[0].extents.back(); ++step) {
+      total = apply(combine, result.type, total, *next++);
+    }
+  }
+}
+
+void scan(const Call &call, Array &result) {
+  const Op combine = fold_op(call.node);
+  Element total;
+  for_each_index(result.extents, [&](const Index &index) {
+    const Element element = call[0][index];
+    total = index.back() == 0 ? element : apply(combine, result.type, total, element);
+    result[index] = total;
+  });
+}
+
+// Where the windows of a pool or a convolution lie.
+struct Windows {
+  Index strides;
+  Index dilations;
+  Index before;
+
+  explicit Windows(const Call &call)
+      : strides(call.node.integers("strides")),
+        dilations(call.node.integers("dilations")),
+        before(call.evaluate(call.node.dims("before"))) {}
+
+  // What the result's element `index` reads at `offset` of its window. It may lie in the padding.
+  Index source(Index index, const Index &offset) const {
+    for (size_t axis = 0; axis < strides.size(); ++axis) {
+      index[axis + 1] =
+          index[axis + 1] * strides[axis] + offset[axis] * dilations[axis] - before[axis];
+    }
+    return index;
+  }
+};
+
+void pool(const Call &call, Array &result) {
+  const Op combine = fold_op(call.node);
+  const Windows windows(call);
+  const Index window = call.node.integers("window");
+  for_each_index(result.extents, [&](const Index &index) {
+    Element total = identity_of(combine, result.type);
+    for_each_index(window, [&](const Index &offset) {
+      const Index source = windows.source(index, offset);
+      if (call[0].contains(source)) {
+        total = apply(combine, result.type, total, call[0][source]);
+      }
+    });
+    result[index] = total;
+  });
+}
+
+void convolution(const Call &call, Array &result) {
+  const Windows windows(call);
+  const Array &image = call[0];
+  const Array &filters = call[1];
+  const Index taps(filters.extents.begin(), filters.extents.end() - 1);
+  const int64_t filters_a_group = filters.extents.back() / call.node.integer("groups");
+  for_each_index(result.extents, [&](const Index &index) {
+    const int64_t filter = index.back();
+    const int64_t first_channel = filter / filters_a_group * taps.back();
+    double sum = 0;
+    for_each_index(taps, [&](Index tap) {
+      const Index source = with_last(windows.source(index, tap), first_channel + tap.back());
+      tap.push_back(filter);
+      sum += (image.contains(source) ? image[source].real : 0) * filters[tap].real;
+    });
+    result[index].real = sum;
+  });
+}
+
+void matmul(const Call &call, Array &result) {
+  const ElementType type = result.type;
+  const size_t row_axis = result.extents.size() - 2;
+  for_each_index(result.extents, [&](const Index &index) {
+    Index left = index;
+    Index right = index;
+    Element sum;
+    for (int64_t step = 0; step < call[0].extents.back(); ++step) {
+      left.back() = step;
+      right[row_axis] = step;
+      sum = apply(Op::add, type, sum, apply(Op::multiply, type, call[0][left], call[1][right]));
+    }
+    result[index] = sum;
+  });
+}
+
+// The line along the last axis through `index`.
+Row row_of(const Array &array, Index index) {
+  Row row;
+  for (index.back() = 0; index.back() < array.extents.back(); ++index.back()) {
+    row.push_back(array[index].real);
+  }
+  return row;
+}
+
+void set_row(Array &array, Index index, const Row &row) {
+  index.back() = 0;
+  for (const double value : row) {
+    array[index].real = value;
+    ++index.back();
+  }
+}
+
+void for_each_row(const Array &array, const std::function<void(const Index &)> &visit) {
+  for_each_index(with_last(array.extents, 1), visit);
+}
+
+double dot(const Row &left, const Row &right) {
+  double sum = 0;
+  for (size_t position = 0; position < left.size(); ++position) {
+    sum += left[position] * right[position];
+  }
+  return sum;
+}
+
+// NaN if there is one.
+double greatest_of(const Row &row) {
+  Element greatest = {.real = -infinity};
+  for (const double value : row) {
+    greatest = apply(Op::maximum, ElementType::f64, greatest, {.real = value});
+  }
+  return greatest.real;
+}
+
+Row softmax(Row row) {
+  const double greatest = greatest_of(row);
+  double sum = 0;
+  for (double &value : row) {
+    value = std::exp(value - greatest);
+    sum += value;
+  }
+  for (double &value : row) {
+    value /= sum;
+  }
+  return row;
+}
+
+Row centred(Row row) {
+  const double mean = dot(row, Row(row.size(), 1)) / static_cast<double>(row.size());
+  for (double &value : row) {
+    value -= mean;
+  }
+  return row;
+}
+
+Row rms_norm(Row row, double epsilon) {
+  const double root = std::sqrt(dot(row, row) / static_cast<double>(row.size()) + epsilon);
+  for (double &value : row) {
+    value /= root;
+  }
+  return row;
+}
+
+void normalise_rows(const Call &call, Array &result) {
+  const Node &node = call.node;
+  for_each_row(result, [&](const Index &index) {
+    const Row row = row_of(call[0], index);
+    if (node.op == Op::softmax) {
+      set_row(result, index, softmax(row));
+    } else {
+      const Row spread = node.op == Op::layer_norm ? centred(row) : row;
+      set_row(result, index, rms_norm(spread, node.real("epsilon")));
+    }
+  });
+}
+
+// The scores of the query at `index`, for the keys that it sees.
+Row scores_of(const Call &call, const Index &index) {
+  const size_t axis = index.size() - 2;
+  const bool causal = call.node.integer("causal") != 0;
+  const Row query = row_of(call[0], index);
+  Row scores;
+  for (int64_t key = 0; key < call[1].extents[axis] && (!causal || key <= index[axis]); ++key) {
+    const double product = dot(query, row_of(call[1], with(index, axis, key)));
+    const double mask = call.operands.size() > 3 ? call[3][with_last(index, key)].real : 0;
+    scores.push_back(call.node.real("scale") * product + mask);
+  }
+  return scores;
+}
+
+void attention(const Call &call, Array &result) {
+  const size_t axis = result.extents.size() - 2;
+  const bool zero_when_masked = call.node.text("masked_rows") == "zero";
+  for_each_row(result, [&](const Index &index) {
+    const Row scores = scores_of(call, index);
+    if (zero_when_masked && greatest_of(scores) == -infinity) {
+      return;
+    }
+    Row sum(result.extents.back());
+    int64_t key = 0;
+    for (const double weight : softmax(scores)) {
+      const Row values = row_of(call[2], with(index, axis, key++));
+      for (size_t position = 0; position < sum.size(); ++position) {
+        sum[position] += weight * values[position];
+      }
+    }
+    set_row(result, index, sum);
+  });
+}
+
+using Computation = void (*)(const Call &, Array &);
+
+Computation computation_of(Op op) {
+  if (class_of(op) == OpClass::map) {
+    return map;
+  }
+  switch (op) {
+    case Op::reindex:
+      return reindex;
+    case Op::iota:
+      return iota;
+    case Op::pad:
+      return pad;
+    case Op::concat:
+      return concat;
+    case Op::gather:
+      return gather;
+    case Op::reduce:
+      return reduce;
+    case Op::pool:
+      return pool;
+    case Op::softmax:
+    case Op::layer_norm:
+    case Op::rms_norm:
+      return normalise_rows;
+    case Op::scan:
+      return scan;
+    case Op::scatter:
+      return scatter;
+    case Op::matmul:
+      return matmul;
+    case Op::convolution:
+      return convolution;
+    case Op::attention:
+      return attention;
+    default:
+      fail("the reference cannot compute {}", name_of(op));
+  }
+}
+
+}  // namespace
+
+Index Call::evaluate(const Shape &dims, const Index &axes) const {
+  Index values;
+  values.reserve(dims.size());
+  for (const Dim &dim : dims) {
+    values.push_back(dim.evaluate(symbols, axes));
+  }
+  return values;
+}
+
+void compute(const Call &call, Array &result) {
+  computation_of(call.node.op)(call, result);
+}
+
+}  // namespace frit::reference

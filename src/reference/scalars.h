@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ir/op.h"
+#include "reference/array.h"
+
+namespace frit::reference {
+
+// A map op other than `cast` and `select`, on operands of `type`. A unary op ignores `right`.
+Element apply(Op op, ElementType type, Element left, Element right = {});
+
+Element convert(Element value, ElementType from, ElementType to);
+
+// What folding nothing with `add`, `multiply`, `minimum` or `maximum` gives.
+Element identity_of(Op combine, ElementType type);
+
+}  // namespace frit::reference

@@ -1,0 +1,1 @@
+frit_component(support USES ir reference)
