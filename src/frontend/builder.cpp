@@ -1,0 +1,225 @@
+#include "frontend/builder.h"
+
+#include <algorithm>
+#include <set>
+#include <string_view>
+
+#include "frontend/layers.h"
+#include "ir/compose.h"
+#include "ir/rewrite.h"
+#include "ir/verify.h"
+
+namespace frit {
+namespace {
+
+Shape shape_of(const Tensor &tensor) {
+  return {tensor.extents().begin(), tensor.extents().end()};
+}
+
+void drop_unused_weights(Model &model) {
+  std::set<std::string> used;
+  for (const Entry &entry : model.entries) {
+    for (const Op op : {Op::weight, Op::state}) {
+      for (const Value value : entry.graph.nodes_of(op)) {
+        used.insert(entry.graph[value].text("name"));
+      }
+    }
+  }
+  std::erase_if(model.weights, [&](const auto &weight) { return !used.contains(weight.first); });
+}
+
+}  // namespace
+
+Value Array::value() const {
+  const std::vector<Entry> &entries = builder_->model_.entries;
+  if (entry_ >= entries.size()) {
+    fail("an array is used after its model was finished");
+  }
+  if (entry_ + 1 != entries.size()) {
+    fail("an array of entry '{}' is used in entry '{}': entries share only weights and states",
+         entries[entry_].name, entries.back().name);
+  }
+  return value_;
+}
+
+ElementType Array::type() const {
+  const Value node = value();
+  return builder_->graph()[node].type;
+}
+
+Shape Array::shape() const {
+  const Value node = value();
+  return builder_->graph()[node].shape;
+}
+
+int Array::rank() const {
+  const Value node = value();
+  return builder_->graph()[node].rank();
+}
+
+int Array::axis(int64_t axis) const {
+  if (axis < -rank() || axis >= rank()) {
+    fail("{} has no axis {}", text(), axis);
+  }
+  return static_cast<int>(axis < 0 ? axis + rank() : axis);
+}
+
+Dim Array::extent(int64_t axis) const {
+  return shape()[this->axis(axis)];
+}
+
+std::string Array::text() const {
+  return std::string(name_of(type())) + text_of(shape());
+}
+
+Builder::Builder() {
+  model_.entries.push_back({.name = "main"});
+}
+
+void Builder::entry(const std::string &name) {
+  if (!entry_named_ && graph().size() == 0) {
+    model_.entries.clear();
+  }
+  if (std::ranges::count(model_.entries, name, &Entry::name) > 0) {
+    fail("the model has an entry '{}' already", name);
+  }
+  model_.entries.push_back({.name = name});
+  entry_named_ = true;
+  shared_sources_.clear();
+}
+
+Model Builder::finish() {
+  for (Entry &entry : model_.entries) {
+    if (entry.graph.results().empty()) {
+      fail("entry '{}' has no output and updates no state", entry.name);
+    }
+    entry.graph = remove_dead_code(entry.graph);
+  }
+  drop_unused_weights(model_);
+  verify(model_);
+  return std::exchange(model_, {});
+}
+
+Dim Builder::dim(const std::string &name, Range range) {
+  if (range.min < 0 || range.min > range.max) {
+    fail("dimension '{}' has the range {}..{}, but needs 0 <= min <= max", name, range.min,
+         range.max);
+  }
+  const Range earlier = dims_.emplace(name, range).first->second;
+  if (earlier != range) {
+    fail("dimension '{}' has two ranges, {}..{} and {}..{}", name, earlier.min, earlier.max,
+         range.min, range.max);
+  }
+  return Dim::symbol(name, range);
+}
+
+Array Builder::input(const std::string &name, ElementType type, const Shape &shape) {
+  return array(
+      graph().add({.op = Op::input, .type = type, .shape = shape, .attributes = {{"name", name}}}));
+}
+
+void Builder::output(const std::string &name, const Array &value) {
+  graph().outputs.push_back({name, value.value()});
+}
+
+Array Builder::weight(const std::string &name, ElementType type, const Shape &shape) {
+  return shared_source(Op::weight, type, shape, {{"name", name}});
+}
+
+Array Builder::weight(const std::string &name, const Tensor &values) {
+  keep_values(name, values);
+  return weight(name, values.type(), shape_of(values));
+}
+
+Array Builder::state(const std::string &name, ElementType type, const Shape &shape) {
+  return shared_source(Op::state, type, shape, {{"name", name}, {"initial", std::string("zeros")}});
+}
+
+Array Builder::state(const std::string &name, const Tensor &initial) {
+  keep_values(name, initial);
+  return shared_source(Op::state, initial.type(), shape_of(initial),
+                       {{"name", name}, {"initial", std::string("weight")}});
+}
+
+void Builder::update(const std::string &state, const Array &value) {
+  const auto found = shared_sources_.find({Op::state, state});
+  if (found == shared_sources_.end()) {
+    fail("entry '{}' updates '{}', which it has not declared as a state",
+         model_.entries.back().name, state);
+  }
+  const Array before = array(found->second);
+  if (before.type() != value.type() || before.shape() != value.shape()) {
+    fail("state '{}' is {}, but its update is {}", state, before.text(), value.text());
+  }
+  graph().updates.push_back({state, value.value()});
+}
+
+Array Builder::constant(Tensor value) {
+  return array(frit::constant(graph(), std::move(value)));
+}
+
+Array Builder::filled(ElementType type, const Shape &shape, double value) {
+  return array(frit::filled(graph(), type, shape, value));
+}
+
+Array Builder::iota(const Shape &shape, const Dim &value) {
+  return array(frit::iota(graph(), shape, value));
+}
+
+Array Builder::linear(const std::string &name, const Array &x, int64_t features, bool bias) {
+  return layer(name, [&] {
+    const Array matrix = weight(name + ".weight", x.type(), {features, x.extent(-1)});
+    const Array product = matmul(x, transpose(matrix, {1, 0}));
+    return bias ? product + weight(name + ".bias", x.type(), {features}) : product;
+  });
+}
+
+Array Builder::embedding(const std::string &name, const Array &ids, int64_t rows, int64_t features,
+                         ElementType type) {
+  return layer(name,
+               [&] { return take(weight(name + ".weight", type, {rows, features}), ids, 0); });
+}
+
+Array Builder::add(Op op, const std::vector<Array> &operands, Attributes attributes) {
+  std::vector<Value> values;
+  for (const Array &operand : operands) {
+    if (&operand.builder() != this) {
+      fail("{} reads {}, an array of another model", name_of(op), operand.text());
+    }
+    values.push_back(operand.value());
+  }
+  return array(graph().add(op, std::move(values), std::move(attributes), layer_));
+}
+
+void Builder::fail_in_layer(const Error &error) const {
+  // Of nested layers, the innermost says the most.
+  constexpr std::string_view prefix = "in layer '";
+  if (std::string_view(error.what()).starts_with(prefix)) {
+    throw error;
+  }
+  fail("{}{}': {}", prefix, layer_, error.what());
+}
+
+Array Builder::shared_source(Op op, ElementType type, const Shape &shape, Attributes attributes) {
+  const std::pair key(op, std::get<std::string>(attributes.at("name")));
+  if (!shared_sources_.contains(key)) {
+    const Value value =
+        graph().add({.op = op, .type = type, .shape = shape, .attributes = std::move(attributes)});
+    shared_sources_.emplace(key, value);
+  }
+  const Array source = array(shared_sources_.at(key));
+  if (source.type() != type || source.shape() != shape) {
+    fail("{} '{}' is declared both as {} and as {}{}", name_of(op), key.second, source.text(),
+         name_of(type), text_of(shape));
+  }
+  return source;
+}
+
+void Builder::keep_values(const std::string &name, const Tensor &values) {
+  const auto [kept, is_new] = model_.weights.emplace(name, values);
+  if (!is_new && kept->second != values) {
+    fail("weight '{}' is given two different values", name);
+  }
+}
+
+}  // namespace frit

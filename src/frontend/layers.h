@@ -1,0 +1,183 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "frontend/builder.h"
+#include "ir/index_map.h"
+
+// Operations on arrays. They broadcast as NumPy does, promote types as PyTorch does, and take axes
+// that may count from the end. Each is spelled in the primitives, in the form that passes expect.
+
+namespace frit {
+
+using Axes = std::vector<int64_t>;
+
+// Views, and joins (layers/views.cpp).
+
+// Element [$0, $1, ...] is that of `x` at `indices`, which must be in bounds.
+Array reindex(const Array &x, const Shape &shape, const Indices &indices);
+Array reshape(const Array &x, const Shape &shape);
+// Axis k of the result is axis `permutation[k]` of `x`.
+Array transpose(const Array &x, const Axes &permutation);
+Array move_axis(const Array &x, int64_t from, int64_t to);
+Array broadcast(const Array &x, const Shape &shape);
+// `extent` elements along `axis`: those at `start`, `start + step`, and so on.
+Array slice(const Array &x, int64_t axis, const Dim &start, const Dim &extent, int64_t step = 1);
+Array tile(const Array &x, const Shape &repeats);
+Array concat(const std::vector<Array> &parts, int64_t axis);
+
+// Elementwise (layers/elementwise.cpp).
+
+// An array, or a number that takes the type of the array beside it. A real number beside integers
+// makes them f32.
+using Operand = std::variant<Array, int, double>;
+
+ElementType promoted(ElementType left, ElementType right);
+Array cast(const Array &x, ElementType type);
+// f16 and bf16 as f32, and any other type as it is.
+Array widened(const Array &x);
+
+// Any map op. An op on real numbers takes integers as f32.
+Array unary(Op op, const Array &x);
+Array binary(Op op, const Operand &left, const Operand &right);
+Array select(const Array &condition, const Operand &if_true, const Operand &if_false);
+
+Array operator-(const Array &x);
+Array operator+(const Operand &left, const Operand &right);
+Array operator-(const Operand &left, const Operand &right);
+Array operator*(const Operand &left, const Operand &right);
+// Integers truncate.
+Array operator/(const Operand &left, const Operand &right);
+Array operator~(const Array &x);
+Array operator&(const Array &left, const Array &right);
+Array operator|(const Array &left, const Array &right);
+Array equal(const Operand &left, const Operand &right);
+Array less(const Operand &left, const Operand &right);
+Array less_equal(const Operand &left, const Operand &right);
+Array minimum(const Operand &left, const Operand &right);
+Array maximum(const Operand &left, const Operand &right);
+Array power(const Array &base, const Operand &exponent);
+// The remainder with the sign of the divisor, as Python's % gives it.
+Array modulo(const Array &dividend, const Array &divisor);
+Array sign(const Array &x);
+Array is_nan(const Array &x);
+
+// Activations (layers/activations.cpp). GELU, tanh and sigmoid are `unary` ops.
+
+Array relu(const Array &x);
+Array leaky_relu(const Array &x, const Operand &slope);
+// x where it is positive, and else alpha * (exp(x / width) - 1).
+Array elu(const Array &x, double alpha = 1, double width = 1);
+// x * sigmoid(slope * x). With a slope of 1 it is SiLU.
+Array swish(const Array &x, double slope = 1);
+// slope * x + offset, kept between 0 and 1.
+Array hard_sigmoid(const Array &x, double slope = 1.0 / 6, double offset = 0.5);
+Array softplus(const Array &x);
+
+// Padding and indexing (layers/indexing.cpp).
+
+enum class PadMode : uint8_t { edge, reflect, wrap };
+
+// `before` and `after` have one entry an axis. A negative one removes elements.
+Array pad(const Array &x, const Shape &before, const Shape &after, const Operand &value);
+Array pad(const Array &x, const Shape &before, const Shape &after, PadMode mode);
+
+// In all of these, a negative index counts from the end, and one out of range fails the call.
+// A `combine` is `Op::add`, `multiply`, `minimum` or `maximum`; with none, a scatter replaces.
+
+// NumPy's take: the axes of `indices` stand in place of `axis`.
+Array take(const Array &x, const Array &indices, int64_t axis);
+// The part of `x` at one index of `axis`, without that axis.
+Array take(const Array &x, const Dim &index, int64_t axis);
+// Element i is that of `x` at i with `axis` replaced by element i of `indices`.
+Array gather(const Array &x, const Array &indices, int64_t axis);
+Array scatter(const Array &x, const Array &indices, const Array &updates, int64_t axis,
+              std::optional<Op> combine = {});
+// Each row of `points` holds an index for some leading axes of `x`, after `batch_rank` axes that
+// the two share.
+Array gather_points(const Array &x, const Array &points, int64_t batch_rank = 0);
+Array scatter_points(const Array &x, const Array &points, const Array &updates,
+                     std::optional<Op> combine = {});
+
+// Reductions and norms (layers/reductions.cpp).
+
+// The axes from `first` to the last.
+Axes axes_from(const Array &x, int64_t first);
+
+Array reduce(Op combine, const Array &x, const Axes &axes, bool keep_axes = false);
+Array mean(const Array &x, const Axes &axes, bool keep_axes = false);
+Array log_sum_exp(const Array &x, const Axes &axes, bool keep_axes = false);
+
+enum class Tie : uint8_t { first, last };
+
+// The i64 index of the `Op::minimum` or `Op::maximum`. NaN wins over every number.
+Array arg_reduce(Op combine, const Array &x, int64_t axis, bool keep_axis = false,
+                 Tie tie = Tie::first);
+// The inclusive running `combine`.
+Array scan(Op combine, const Array &x, int64_t axis);
+
+Array softmax(const Array &x, const Axes &axes = {-1});
+Array log_softmax(const Array &x, const Axes &axes = {-1});
+// A scale and a shift are the caller's to apply.
+Array layer_norm(const Array &x, const Axes &axes, double epsilon);
+Array rms_norm(const Array &x, const Axes &axes, double epsilon);
+
+// Each has the shape of the axes of `x` from 1 on, or of the first few of them.
+struct BatchStatistics {
+  Array scale;
+  Array shift;
+  Array mean;
+  Array variance;
+};
+Array batch_norm(const Array &x, const BatchStatistics &statistics, double epsilon);
+
+// Products (layers/products.cpp).
+
+// NumPy's rules: a vector is a matrix for the while, and batch axes broadcast.
+Array matmul(const Array &left, const Array &right);
+
+struct AttentionOptions {
+  std::optional<double> scale;  // 1 / sqrt(depth) if not given
+  std::optional<Array> mask;    // added to the scores; a boolean one is true where a key is seen
+  bool causal = false;          // query i sees keys 0 to i
+};
+
+// Of [..., heads, queries, depth], [..., heads, keys, depth] and [..., heads, keys, width]. Keys
+// and values may have fewer heads, each shared by a group. A wholly masked row gives zeros.
+Array attention(const Array &queries, const Array &keys, const Array &values,
+                const AttentionOptions &options = {});
+// Repeats each head of [..., heads, positions, depth] in place, until there are `heads`.
+Array repeat_heads(const Array &x, const Dim &heads);
+
+// Windows over [batch, channels, positions...] (layers/windows.cpp).
+
+enum class Padding : uint8_t {
+  given,
+  // As much as makes ceil(extent / stride) windows, with an odd one after, or before.
+  same_upper,
+  same_lower,
+};
+
+// Each list has one entry a position axis, or none for its default.
+struct Window {
+  std::vector<int64_t> extents;  // a convolution takes them from its filters
+  std::vector<int64_t> strides;
+  std::vector<int64_t> dilations;
+  Shape before;
+  Shape after;
+  Padding padding = Padding::given;
+  bool round_up = false;  // keeps a last window that overhangs the padding
+};
+
+// `filters` is [filters, channels / groups, window...], and `bias` is [filters].
+Array convolution(const Array &x, const Array &filters, const std::optional<Array> &bias,
+                  Window window = {}, int64_t groups = 1);
+Array max_pool(const Array &x, const Window &window);
+// Where each window's first maximum is, as a row-major position in its channel.
+Array max_pool_positions(const Array &x, const Window &window);
+Array average_pool(const Array &x, const Window &window, bool count_padding = false);
+
+}  // namespace frit

@@ -1,0 +1,43 @@
+#include "frontend/layers.h"
+
+namespace frit {
+namespace {
+
+// exp(x) - 1, which keeps its digits near 0.
+Array exp_minus_one(const Array &x) {
+  return unary(Op::tanh, x * 0.5) * (unary(Op::exp, x) + 1);
+}
+
+// log(1 + x) for a finite x. The quotient makes up for what the sum rounded away.
+Array log_one_plus(const Array &x) {
+  const Array sum = x + 1;
+  return select(equal(sum, 1), x, unary(Op::log, sum) * (x / (sum - 1)));
+}
+
+}  // namespace
+
+Array relu(const Array &x) {
+  return maximum(x, 0);
+}
+
+Array leaky_relu(const Array &x, const Operand &slope) {
+  return select(less(x, 0), x * slope, x);
+}
+
+Array elu(const Array &x, double alpha, double width) {
+  return select(less(x, 0), exp_minus_one(width == 1 ? x : x / width) * alpha, x);
+}
+
+Array swish(const Array &x, double slope) {
+  return x * unary(Op::sigmoid, slope == 1 ? x : x * slope);
+}
+
+Array hard_sigmoid(const Array &x, double slope, double offset) {
+  return minimum(maximum(x * slope + offset, 0), 1);
+}
+
+Array softplus(const Array &x) {
+  return relu(x) + log_one_plus(unary(Op::exp, -unary(Op::abs, x)));
+}
+
+}  // namespace frit

@@ -1,0 +1,100 @@
+#include <algorithm>
+#include <numeric>
+
+#include "frontend/layers.h"
+#include "ir/compose.h"
+
+namespace frit {
+
+Array reindex(const Array &x, const Shape &shape, const Indices &indices) {
+  return x.builder().array(reindex(x.builder().graph(), x.value(), shape, indices));
+}
+
+Array reshape(const Array &x, const Shape &shape) {
+  if (element_count(shape) != element_count(x.shape())) {
+    fail("cannot reshape {} to {}: one has {} elements, and the other {}", x.text(), text_of(shape),
+         element_count(x.shape()).text(), element_count(shape).text());
+  }
+  return x.builder().array(reshape(x.builder().graph(), x.value(), shape));
+}
+
+Array transpose(const Array &x, const Axes &permutation) {
+  std::vector<int> order;
+  for (const int64_t axis : permutation) {
+    order.push_back(x.axis(axis));
+  }
+  std::vector<int> every_axis(x.rank());
+  std::iota(every_axis.begin(), every_axis.end(), 0);
+  if (!std::ranges::is_permutation(order, every_axis)) {
+    fail("cannot transpose {} by {}, which must name each axis once", x.text(),
+         text_of(Shape(permutation.begin(), permutation.end())));
+  }
+  return x.builder().array(transpose(x.builder().graph(), x.value(), order));
+}
+
+Array move_axis(const Array &x, int64_t from, int64_t to) {
+  Axes permutation(x.rank());
+  std::iota(permutation.begin(), permutation.end(), 0);
+  permutation.erase(permutation.begin() + x.axis(from));
+  permutation.insert(permutation.begin() + x.axis(to), x.axis(from));
+  return transpose(x, permutation);
+}
+
+Array broadcast(const Array &x, const Shape &shape) {
+  const Shape own = x.shape();
+  const auto stretches = [](const Dim &from, const Dim &to) { return from == 1 || from == to; };
+  if (own.size() > shape.size() ||
+      !std::equal(own.rbegin(), own.rend(), shape.rbegin(), stretches)) {
+    fail("cannot broadcast {} to {}", x.text(), text_of(shape));
+  }
+  return x.builder().array(broadcast(x.builder().graph(), x.value(), shape));
+}
+
+Array slice(const Array &x, int64_t axis, const Dim &start, const Dim &extent, int64_t step) {
+  const auto is_outside = [&](const Dim &index) {
+    return index.range().max < 0 || always_at_most(x.extent(axis), index);
+  };
+  const bool has_elements = extent.range().min > 0;
+  if (extent.range().max < 0 ||
+      (has_elements && (is_outside(start) || is_outside(start + (extent - 1) * step)))) {
+    fail("axis {} of {} does not have {} elements from {} in steps of {}", axis, x.text(),
+         extent.text(), start.text(), step);
+  }
+  return x.builder().array(
+      slice(x.builder().graph(), x.value(), x.axis(axis), start, extent, step));
+}
+
+Array tile(const Array &x, const Shape &repeats) {
+  const Shape own = x.shape();
+  if (repeats.size() != own.size()) {
+    fail("cannot tile {} by {}, which needs one count an axis", x.text(), text_of(repeats));
+  }
+  Shape shape;
+  Indices indices;
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    shape.push_back(own[axis] * repeats[axis]);
+    indices.push_back(shape.back() == 0 ? Dim(0) : Dim::axis(axis, shape.back()) % own[axis]);
+  }
+  return reindex(x, shape, indices);
+}
+
+Array concat(const std::vector<Array> &parts, int64_t axis) {
+  if (parts.empty()) {
+    fail("there are no arrays to join");
+  }
+  ElementType type = parts.front().type();
+  for (const Array &part : parts) {
+    type = promoted(type, part.type());
+  }
+  std::vector<Array> operands;
+  operands.reserve(parts.size());
+  for (const Array &part : parts) {
+    operands.push_back(cast(part, type));
+  }
+  const Dim position = parts.front().axis(axis);
+  return parts.size() == 1
+             ? parts.front()
+             : parts.front().builder().add(Op::concat, operands, {{"axis", position}});
+}
+
+}  // namespace frit

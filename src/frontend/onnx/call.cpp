@@ -1,0 +1,170 @@
+#include "frontend/onnx/call.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+namespace frit::onnx {
+
+bool Call::wants_output(size_t index) const {
+  return index < node_.outputs.size() && !node_.outputs[index].empty();
+}
+
+bool Call::has_input(size_t index) const {
+  return index < node_.inputs.size() && !node_.inputs[index].empty();
+}
+
+Array Call::input(size_t index) const {
+  if (!has_input(index)) {
+    fail("input {} is missing", index);
+  }
+  return scope_.value_of(node_.inputs[index]);
+}
+
+std::optional<Array> Call::optional_input(size_t index) const {
+  return has_input(index) ? std::optional(input(index)) : std::nullopt;
+}
+
+std::vector<Array> Call::inputs_of_one_type(size_t first) const {
+  std::vector<Array> arrays = {input(first)};
+  for (size_t index = first + 1; index < node_.inputs.size(); ++index) {
+    if (has_input(index)) {
+      arrays.push_back(input(index));
+    }
+    if (arrays.back().type() != arrays.front().type()) {
+      fail("its inputs must have one type, but are {} and {}", arrays.front().text(),
+           arrays.back().text());
+    }
+  }
+  return arrays;
+}
+
+bool Call::is_known(size_t index) const {
+  return has_input(index) && scope_.numbers_of(node_.inputs[index]);
+}
+
+Numbers Call::known_numbers(size_t index) const {
+  const Array array = input(index);
+  if (array.rank() > 1) {
+    fail("input {} must be a number or a list, but is {}", index, array.text());
+  }
+  if (std::optional<Numbers> numbers = scope_.numbers_of(node_.inputs[index])) {
+    return *numbers;
+  }
+  fail(
+      "input {} ('{}') must be known when the model is compiled: it can be made of constants and "
+      "of shapes, but not of the values of an input",
+      index, node_.inputs[index]);
+}
+
+Number Call::known_number(size_t index) const {
+  const Numbers numbers = known_numbers(index);
+  if (numbers.size() != 1) {
+    fail("input {} must be one number, but is {}", index, input(index).text());
+  }
+  return numbers[0];
+}
+
+Shape Call::known_dims(size_t index) const {
+  if (!is_integer(input(index).type())) {
+    fail("input {} must hold integers, but is {}", index, input(index).text());
+  }
+  Shape dims;
+  for (const Number &number : known_numbers(index)) {
+    dims.push_back(std::get<Dim>(number));
+  }
+  return dims;
+}
+
+Shape Call::known_extents(size_t index) const {
+  const Shape dims = known_dims(index);
+  Shape extents;
+  for (const Dim &dim : dims) {
+    if (dim.range().max < 0) {
+      fail("input {} must not be negative, but is {}", index, text_of(dims));
+    }
+    extents.push_back(max(dim, 0));
+  }
+  return extents;
+}
+
+std::vector<int64_t> Call::known_integers(size_t index) const {
+  const Shape dims = known_dims(index);
+  if (auto integers = static_extents(dims)) {
+    return *integers;
+  }
+  fail("input {} must be constant, but is {}", index, text_of(dims));
+}
+
+std::optional<Shape> Call::dims(const std::string &name, int64_t moved, size_t index) {
+  if (opset() >= moved) {
+    return has_input(index) ? std::optional(known_dims(index)) : std::nullopt;
+  }
+  if (has_input(index)) {
+    fail("'{}' is an attribute at opset {}, but is given as an input", name, opset());
+  }
+  const auto integers = find<std::vector<int64_t>>(name);
+  return integers ? std::optional(Shape(integers->begin(), integers->end())) : std::nullopt;
+}
+
+std::optional<Axes> Call::axes(int64_t moved, size_t index) {
+  const std::optional<Shape> given = dims("axes", moved, index);
+  if (given && !static_extents(*given)) {
+    fail("axes must be constant, but are {}", text_of(*given));
+  }
+  return given ? static_extents(*given) : std::nullopt;
+}
+
+int64_t Call::integer(const std::string &name, int64_t otherwise) {
+  return find<int64_t>(name).value_or(otherwise);
+}
+
+bool Call::flag(const std::string &name, bool otherwise) {
+  return integer(name, otherwise ? 1 : 0) != 0;
+}
+
+double Call::real(const std::string &name, double otherwise) {
+  return find<double>(name).value_or(otherwise);
+}
+
+std::vector<int64_t> Call::integers(const std::string &name) {
+  return find<std::vector<int64_t>>(name).value_or(std::vector<int64_t>());
+}
+
+std::string Call::choice(const std::string &name, const std::vector<std::string> &choices) {
+  std::string chosen = find<std::string>(name).value_or(choices.front());
+  if (std::ranges::count(choices, chosen) == 0) {
+    fail("attribute '{}' is '{}', but must be one of {}", name, chosen, fmt::join(choices, ", "));
+  }
+  return chosen;
+}
+
+void Call::refuse_unread_attributes() const {
+  for (const auto &[name, attribute] : node_.attributes) {
+    if (!read_.contains(name)) {
+      fail("it has no attribute '{}' at opset {}", name, opset());
+    }
+  }
+}
+
+const Attribute *Call::read(const std::string &name) {
+  read_.insert(name);
+  const auto found = node_.attributes.find(name);
+  return found != node_.attributes.end() ? &found->second : nullptr;
+}
+
+void Call::fail_on_kind(const std::string &name, const Attribute &actual,
+                        const Attribute &expected) {
+  if (const auto *unsupported = std::get_if<Unsupported>(&actual)) {
+    fail("attribute '{}': {}", name, unsupported->reason);
+  }
+  constexpr std::array<std::string_view, std::variant_size_v<Attribute>> kinds = {
+      "",        "an integer", "a float", "a string", "a list of integers", "a list of floats",
+      "a tensor"};
+  fail("attribute '{}' must be {}, but is {}", name, kinds[expected.index()],
+       kinds[actual.index()]);
+}
+
+}  // namespace frit::onnx
