@@ -53,6 +53,22 @@ Precision precision_named(std::string_view name) {
   return choose<Precision>("precision", precisions, name);
 }
 
+int vector_lanes(const Target &target) {
+  return target.architectures.at(0) == "avx512" ? 16 : 8;
+}
+
+int panel_columns(const Target &target) {
+  // Six rows of this, and one of the right operand, fill the 16 or 32 vector registers.
+  return vector_lanes(target) == 16 ? 64 : 16;
+}
+
+ElementType stored_type(Precision precision) {
+  if (precision == Precision::bf16) {
+    return ElementType::bf16;
+  }
+  return precision == Precision::f16 ? ElementType::f16 : ElementType::f32;
+}
+
 void verify(const Target &target) {
   const auto &names = target.architectures;
   if (target.backend == Backend::cpu) {

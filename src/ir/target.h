@@ -1,10 +1,11 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "ir/element_type.h"
 
 namespace frit {
 
@@ -25,6 +26,14 @@ std::string_view name_of(Precision precision);
 // Each throws an Error that lists the names there are.
 Backend backend_named(std::string_view name);
 Precision precision_named(std::string_view name);
+
+// How many floats one of a CPU's vectors holds.
+int vector_lanes(const Target &target);
+// The width of a CPU's register tile, and so of the panels that weights are packed in.
+int panel_columns(const Target &target);
+
+// The type that a precision stores float32 values in.
+ElementType stored_type(Precision precision);
 
 // Throws unless Frit can compile for the architectures.
 void verify(const Target &target);

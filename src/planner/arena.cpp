@@ -1,0 +1,78 @@
+#include "planner/arena.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "planner/device.h"
+#include "planner/plan.h"
+
+namespace frit {
+namespace {
+
+class Slot {
+ public:
+  bool is_free_for(const Lifetime &lifetime) const {
+    const auto next = first_by_last_.lower_bound(lifetime.first);
+    return next == first_by_last_.end() || next->second > lifetime.last;
+  }
+
+  bool has_room_for(const Lifetime &lifetime) const {
+    return std::ranges::any_of(
+        sizes_, [&](const Dim &size) { return always_at_most(lifetime.bytes, size); });
+  }
+
+  void add(const Lifetime &lifetime) {
+    first_by_last_.emplace(lifetime.last, lifetime.first);
+    if (!has_room_for(lifetime)) {
+      sizes_.push_back(lifetime.bytes);
+    }
+  }
+
+  Dim bytes() const {
+    Dim largest = 0;
+    for (const Dim &size : sizes_) {
+      largest = max(largest, size);
+    }
+    return aligned(largest);
+  }
+
+ private:
+  std::map<size_t, size_t> first_by_last_;
+  std::vector<Dim> sizes_;  // those of its members that may be the largest
+};
+
+}  // namespace
+
+Arena plan_arena(const std::vector<Lifetime> &lifetimes) {
+  std::vector<size_t> order(lifetimes.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](size_t index) { return nominal(lifetimes[index].bytes); });
+
+  std::vector<Slot> slots;
+  std::vector<size_t> slot_of(lifetimes.size());
+  for (const size_t index : order) {
+    const auto found = std::ranges::find_if(
+        slots, [&](const Slot &slot) { return slot.is_free_for(lifetimes[index]); });
+    slot_of[index] = found - slots.begin();
+    (found == slots.end() ? slots.emplace_back() : *found).add(lifetimes[index]);
+  }
+
+  Arena arena;
+  std::vector<Dim> starts;
+  for (const Slot &slot : slots) {
+    starts.push_back(arena.bytes);
+    arena.bytes = arena.bytes + slot.bytes();
+  }
+  for (const size_t slot : slot_of) {
+    arena.offsets.push_back(starts[slot]);
+  }
+  return arena;
+}
+
+Dim aligned(const Dim &bytes) {
+  return ceil_divide(bytes, buffer_alignment) * buffer_alignment;
+}
+
+}  // namespace frit

@@ -1,0 +1,329 @@
+#include "planner/fusion.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <queue>
+
+#include "ir/compose.h"
+#include "planner/legality.h"
+
+namespace frit {
+namespace {
+
+// A group is known by the value that it started from.
+using GroupId = Value;
+constexpr GroupId every_reader = -1;
+
+// With `every_reader` as its consumer, a move inlines its producer.
+struct Move {
+  double gain = 0;
+  GroupId producer = 0;
+  GroupId consumer = every_reader;
+
+  // Ties go to the earlier producer, and then to an epilogue.
+  bool operator<(const Move &other) const {
+    return std::tuple(gain, -producer, consumer) <
+           std::tuple(other.gain, -other.producer, other.consumer);
+  }
+};
+
+// What a move would do.
+struct Outcome {
+  Refusal refusal;
+  double gain = 0;
+  GroupId removed = 0;
+  std::map<GroupId, FusedGroup> changed;
+  std::vector<Value> unstored;
+};
+
+class Fuser {
+ public:
+  Fuser(const Graph &graph, const Device &device)
+      : graph_(graph), device_(device), stored_(graph.size()), readers_(graph.size()) {
+    for (const Value result : graph.results()) {
+      const Value source = view_of(graph, result).source;
+      pinned_.insert(source);
+      if (source != result) {
+        layouts_.emplace(source, result);
+      }
+    }
+    for (Value value = 0; value < graph.size(); ++value) {
+      const Node &node = graph[value];
+      stored_[value] = node.op != Op::reindex;
+      if (node.op == Op::scatter) {
+        pinned_.insert(node.operands[0]);
+      }
+      if (stored_[value] && class_of(node.op) != OpClass::source) {
+        insert(value,
+               trace_group(graph, stored_, {value}, device, std::numeric_limits<int>::max()));
+      }
+    }
+  }
+
+  void fuse() {
+    for (const auto &[id, group] : groups_) {
+      propose_moves_from(id);
+    }
+    while (!moves_.empty()) {
+      const Move move = moves_.top();
+      moves_.pop();
+      if (!is_current(move)) {
+        continue;
+      }
+      Outcome outcome = try_move(move);
+      if (outcome.refusal || closes_cycle(move)) {
+        continue;
+      }
+      if (outcome.gain < move.gain) {
+        moves_.push({outcome.gain, move.producer, move.consumer});
+      } else {
+        apply(std::move(outcome));
+      }
+    }
+  }
+
+  Grouping finish(bool was_fused) {
+    Grouping grouping;
+    for (const GroupId id : running_order()) {
+      for (const auto &[value, evaluations] : groups_.at(id).reads) {
+        if (writers_.contains(value)) {
+          grouping.cuts.push_back(
+              {value, grouping.groups.size(),
+               was_fused ? reason_for(writers_.at(value), id) : "fusion is off"});
+        }
+      }
+      grouping.groups.push_back(groups_.at(id));
+    }
+    grouping.layouts = layouts_;
+    return grouping;
+  }
+
+ private:
+  void insert(GroupId id, FusedGroup group) {
+    for (const Value output : group.outputs) {
+      writers_[output] = id;
+    }
+    for (const auto &[value, evaluations] : group.reads) {
+      readers_[value].insert(id);
+    }
+    groups_[id] = std::move(group);
+  }
+
+  void erase(GroupId id) {
+    for (const Value output : groups_.at(id).outputs) {
+      writers_.erase(output);
+    }
+    for (const auto &[value, evaluations] : groups_.at(id).reads) {
+      readers_[value].erase(id);
+    }
+    groups_.erase(id);
+  }
+
+  std::set<GroupId> consumers_of(GroupId id) const {
+    std::set<GroupId> consumers;
+    for (const Value output : groups_.at(id).outputs) {
+      consumers.insert(readers_[output].begin(), readers_[output].end());
+    }
+    return consumers;
+  }
+
+  std::set<GroupId> producers_of(GroupId id) const {
+    std::set<GroupId> producers;
+    for (const auto &[value, evaluations] : groups_.at(id).reads) {
+      if (const auto writer = writers_.find(value); writer != writers_.end()) {
+        producers.insert(writer->second);
+      }
+    }
+    return producers;
+  }
+
+  bool is_current(const Move &move) const {
+    return groups_.contains(move.producer) &&
+           (move.consumer == every_reader || consumers_of(move.producer).contains(move.consumer));
+  }
+
+  Outcome try_move(const Move &move) {
+    const FusedGroup &producer = groups_.at(move.producer);
+    if (move.consumer == every_reader) {
+      if (auto refusal = check_inlining(graph_, producer, pinned_.contains(producer.outputs[0]))) {
+        return {.refusal = refusal};
+      }
+      Outcome outcome{.removed = move.producer, .unstored = producer.outputs};
+      for (const GroupId consumer : consumers_of(move.producer)) {
+        outcome.changed[consumer].outputs = groups_.at(consumer).outputs;
+      }
+      return priced(std::move(outcome));
+    }
+
+    const FusedGroup &consumer = groups_.at(move.consumer);
+    if (auto refusal = check_epilogue(graph_, producer, consumer, layouts_)) {
+      return {.refusal = refusal};
+    }
+    Outcome outcome{.removed = move.consumer};
+    std::vector<Value> &outputs = outcome.changed[move.producer].outputs;
+    for (const Value output : producer.outputs) {
+      const bool is_private =
+          !pinned_.contains(output) && readers_[output] == std::set{move.consumer};
+      (is_private ? outcome.unstored : outputs).push_back(output);
+    }
+    outputs.insert(outputs.end(), consumer.outputs.begin(), consumer.outputs.end());
+    return priced(std::move(outcome));
+  }
+
+  // Traces the changed groups, of which only the outputs are given, and compares the costs.
+  Outcome priced(Outcome outcome) {
+    set_stored(outcome.unstored, false);
+    outcome.gain = cost_of(graph_, groups_.at(outcome.removed), device_);
+    for (auto &[id, group] : outcome.changed) {
+      group = trace_group(graph_, stored_, group.outputs, device_, largest_group);
+      outcome.gain += cost_of(graph_, groups_.at(id), device_) - cost_of(graph_, group, device_);
+      outcome.refusal = outcome.refusal ? outcome.refusal : check_size(group);
+    }
+    set_stored(outcome.unstored, true);
+    if (!outcome.refusal && outcome.gain <= 0) {
+      outcome.refusal = fmt::format(
+          "the repeated work would cost about {:.3g} µs more than it saves", -outcome.gain);
+    }
+    return outcome;
+  }
+
+  void set_stored(const std::vector<Value> &values, bool is_stored) {
+    for (const Value value : values) {
+      stored_[value] = is_stored;
+    }
+  }
+
+  // Whether the consumer also waits for the producer by way of a third group.
+  bool closes_cycle(const Move &move) const {
+    if (move.consumer == every_reader || producers_of(move.consumer).size() == 1) {
+      return false;
+    }
+    std::set<GroupId> seen = consumers_of(move.producer);
+    seen.erase(move.consumer);
+    for (std::vector<GroupId> pending(seen.begin(), seen.end()); !pending.empty();) {
+      const GroupId id = pending.back();
+      pending.pop_back();
+      for (const GroupId next : consumers_of(id)) {
+        if (next == move.consumer) {
+          return true;
+        }
+        if (seen.insert(next).second) {
+          pending.push_back(next);
+        }
+      }
+    }
+    return false;
+  }
+
+  void apply(Outcome outcome) {
+    erase(outcome.removed);
+    set_stored(outcome.unstored, false);
+    for (auto &[id, group] : outcome.changed) {
+      erase(id);
+      insert(id, std::move(group));
+    }
+    for (const auto &[id, group] : outcome.changed) {
+      propose_moves_from(id);
+      for (const GroupId producer : producers_of(id)) {
+        propose({.producer = producer});
+        propose({.producer = producer, .consumer = id});
+      }
+    }
+  }
+
+  void propose_moves_from(GroupId producer) {
+    propose({.producer = producer});
+    for (const GroupId consumer : consumers_of(producer)) {
+      propose({.producer = producer, .consumer = consumer});
+    }
+  }
+
+  void propose(const Move &move) {
+    if (const Outcome outcome = try_move(move); !outcome.refusal) {
+      moves_.push({outcome.gain, move.producer, move.consumer});
+    }
+  }
+
+  std::string reason_for(GroupId producer, GroupId consumer) {
+    std::string reason = try_move({.producer = producer, .consumer = consumer})
+                             .refusal.value_or("the reader also waits for a kernel that needs it");
+    if (!groups_.at(producer).anchor) {
+      if (const Refusal refusal = try_move({.producer = producer}).refusal) {
+        reason += "; not inlined, as " + *refusal;
+      }
+    }
+    return reason;
+  }
+
+  // As near to the graph's own order as the groups allow, which keeps lifetimes short.
+  std::vector<GroupId> running_order() const {
+    std::map<GroupId, size_t> waiting;
+    std::set<GroupId> ready;
+    for (const auto &[id, group] : groups_) {
+      waiting[id] = producers_of(id).size();
+      if (waiting[id] == 0) {
+        ready.insert(id);
+      }
+    }
+    std::vector<GroupId> order;
+    while (!ready.empty()) {
+      order.push_back(ready.extract(ready.begin()).value());
+      for (const GroupId consumer : consumers_of(order.back())) {
+        if (--waiting[consumer] == 0) {
+          ready.insert(consumer);
+        }
+      }
+    }
+    return order;
+  }
+
+  const Graph &graph_;
+  Device device_;
+  std::vector<bool> stored_;
+  std::set<Value> pinned_;  // stored whatever the cost
+  Layouts layouts_;
+  std::map<GroupId, FusedGroup> groups_;
+  std::map<Value, GroupId> writers_;
+  std::vector<std::set<GroupId>> readers_;
+  std::priority_queue<Move> moves_;
+};
+
+// A value that is read only through one permuting view is stored as that view has it, where the
+// writer's innermost loop stays dense. Attention writes its heads side by side this way.
+void choose_layouts(const Graph &graph, Grouping &grouping) {
+  const auto users = graph.users();
+  const std::vector<Value> results = graph.results();
+  for (const FusedGroup &group : grouping.groups) {
+    for (const Value output : group.outputs) {
+      if (users[output].size() != 1 || graph[users[output][0]].op != Op::reindex ||
+          std::ranges::count(results, output) > 0) {
+        continue;
+      }
+      const Value view = users[output][0];
+      const Loops loops = loops_of(graph[group.anchor.value_or(output)]);
+      const auto strides = store_strides(graph, view, loops);
+      if (strides && !strides->empty() && strides->back() == 1 &&
+          strides != store_strides(graph, output, loops)) {
+        grouping.layouts.emplace(output, view);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Grouping group_nodes(const Graph &graph, const Device &device, bool fuse) {
+  Fuser fuser(graph, device);
+  if (fuse) {
+    fuser.fuse();
+  }
+  Grouping grouping = fuser.finish(fuse);
+  if (fuse) {
+    choose_layouts(graph, grouping);
+  }
+  return grouping;
+}
+
+}  // namespace frit

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "planner/group.h"
+#include "planner/layout.h"
+
+namespace frit {
+
+// Why `value` goes through memory to the group at position `reader`.
+struct Cut {
+  Value value;
+  size_t reader;
+  std::string reason;
+};
+
+struct Grouping {
+  std::vector<FusedGroup> groups;  // in an order in which they can run
+  std::vector<Cut> cuts;
+  Layouts layouts;
+};
+
+// Groups the nodes of a legalized graph into kernels.
+//
+// Each computed node starts as a group, and views are part of whatever reads them. Two moves join
+// groups: inlining one into all its readers, and running one as the epilogue of another. The legal
+// move that saves the most time is made first, until none saves any. With `fuse` off, none is.
+Grouping group_nodes(const Graph &graph, const Device &device, bool fuse);
+
+}  // namespace frit

@@ -1,0 +1,103 @@
+#include "planner/group.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/compose.h"
+
+namespace frit {
+namespace {
+
+double size_of(const Node &node) {
+  return nominal(element_count(node.shape));
+}
+
+// How many times an anchor's kernel evaluates one of its operands.
+double operand_evaluations(const Graph &graph, const Node &anchor, size_t operand,
+                           const Device &device) {
+  const double size = size_of(graph[anchor.operands[operand]]);
+  if (anchor.op == Op::pool) {
+    return size_of(anchor) * nominal(element_count(anchor.dims("window")));
+  }
+  const bool is_reused = class_of(anchor.op) == OpClass::contraction ||
+                         (anchor.op == Op::attention && (operand == 1 || operand == 2));
+  if (!is_reused) {
+    return size;
+  }
+  const double columns = std::max(nominal(anchor.shape.back()), 1.0);
+  const double rows = anchor.op == Op::convolution ? size_of(anchor) / columns
+                                                   : nominal(anchor.shape[anchor.rank() - 2]);
+  if (operand > 0) {
+    return size * std::ceil(rows / static_cast<double>(device.block_rows));
+  }
+  const double patches = rows * size_of(graph[anchor.operands[1]]) / columns;
+  return (anchor.op == Op::convolution ? patches : size) *
+         std::ceil(columns / static_cast<double>(device.block_columns));
+}
+
+// A value as one way of indexing needs it. Maps pass their site on, and so share their operands.
+struct Use {
+  Value value;
+  int site;
+  double evaluations;
+};
+
+}  // namespace
+
+FusedGroup trace_group(const Graph &graph, const std::vector<bool> &stored,
+                       std::vector<Value> outputs, const Device &device, int limit) {
+  FusedGroup group{.outputs = std::move(outputs)};
+  std::vector<Use> pending;
+  for (const Value output : group.outputs) {
+    pending.push_back({output, 0, size_of(graph[output])});
+  }
+  std::set<std::pair<Value, int>> seen;
+  int sites = 0;
+  while (!pending.empty() && group.size <= limit) {
+    const Use use = pending.back();
+    pending.pop_back();
+    if (!seen.emplace(use.value, use.site).second || uniform_value(graph, use.value)) {
+      continue;
+    }
+    const Node &node = graph[use.value];
+    group.size += node.op == Op::reindex ? 0 : 1;
+    if (use.site != 0) {
+      group.displaced.insert(use.value);
+    }
+    if (stored[use.value] && std::ranges::count(group.outputs, use.value) == 0) {
+      group.reads[use.value] += use.evaluations;
+      continue;
+    }
+    group.members[use.value] += use.evaluations;
+    if (is_anchor(node.op)) {
+      group.anchor = use.value;
+    }
+    for (size_t operand = 0; operand < node.operands.size(); ++operand) {
+      pending.push_back({node.operands[operand],
+                         class_of(node.op) == OpClass::map ? use.site : ++sites,
+                         is_anchor(node.op) ? operand_evaluations(graph, node, operand, device)
+                                            : use.evaluations});
+    }
+  }
+  return group;
+}
+
+double cost_of(const Graph &graph, const FusedGroup &group, const Device &device) {
+  // What is read again comes from a cache, at the price of an instruction.
+  double bytes = 0;
+  double additions = 0;
+  for (const auto &[value, evaluations] : group.reads) {
+    bytes += std::min(evaluations, size_of(graph[value])) * bytes_of(graph[value].type);
+    additions += evaluations;
+  }
+  for (const Value value : group.outputs) {
+    bytes += size_of(graph[value]) * bytes_of(graph[value].type);
+  }
+  for (const auto &[value, evaluations] : group.members) {
+    additions += evaluations * info_of(graph[value].op).cost;
+  }
+  return device.launch_microseconds + bytes / device.bytes_per_microsecond +
+         additions / device.additions_per_microsecond;
+}
+
+}  // namespace frit

@@ -1,0 +1,132 @@
+#include "planner/kernel.h"
+
+#include "ir/compose.h"
+#include "ir/rewrite.h"
+
+namespace frit {
+namespace {
+
+// `inside` where the indices fall within `part`, which starts at `start`, and `outside` elsewhere.
+// The part is read at clamped indices, so that the discarded reads stay in bounds.
+Value place(Graph &graph, Value part, const Shape &start, Value outside) {
+  const Shape shape = graph[outside].shape;
+  const Shape extents = graph[part].shape;
+  if (element_count(extents) == 0) {
+    return outside;
+  }
+  Indices indices = axes_of(shape);
+  std::optional<Value> inside;
+  const auto position = [&](const Dim &value) {
+    return graph.add({Op::iota, ElementType::i32, shape, {}, {{"value", value}}});
+  };
+  const auto require = [&](const Dim &low, const Dim &high) {
+    if (!always_at_most(low, high)) {
+      const Value holds = graph.add(Op::less_equal, {position(low), position(high)});
+      inside = inside ? graph.add(Op::bit_and, {*inside, holds}) : holds;
+    }
+  };
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const Dim index = indices[axis] - start[axis];
+    require(0, index);
+    require(index, extents[axis] - 1);
+    indices[axis] = max(min(index, extents[axis] - 1), 0);
+  }
+  const Value read = reindex(graph, part, shape, indices);
+  return inside ? graph.add(Op::select, {*inside, read, outside}) : read;
+}
+
+Value spell_concat(Graph &graph, const Node &node) {
+  const auto axis = node.integer("axis");
+  Value joined = filled(graph, node.type, node.shape, 0);
+  Shape start(node.shape.size());
+  for (const Value part : node.operands) {
+    joined = place(graph, part, start, joined);
+    start[axis] = start[axis] + graph[part].shape[axis];
+  }
+  return joined;
+}
+
+class Extractor {
+ public:
+  Extractor(const Graph &model, const FusedGroup &group, const Storage &storage)
+      : model_(model), group_(group), storage_(storage) {}
+
+  Kernel extract() {
+    for (const Value output : group_.outputs) {
+      // The copy tells the view that is stored through from a view that is read.
+      Value value = cast(graph(), compute(output), storage_.types[output]);
+      value = graph()[value].op == Op::reindex ? graph().add(Op::copy, {value}) : value;
+      const Node &image = model_[storage_.image_of(output)];
+      if (image.op == Op::reindex) {
+        value = reindex(graph(), value, image.shape, image.dims("indices"));
+      }
+      graph().outputs.push_back({std::to_string(graph().outputs.size()), value});
+    }
+    graph() = remove_dead_code(graph());
+    return std::move(kernel_);
+  }
+
+ private:
+  Graph &graph() { return kernel_.graph; }
+
+  Value compute(Value value) {
+    if (!copies_.contains(value)) {
+      const Value copy = group_.reads.contains(value) ? read(value) : spell(model_[value]);
+      copies_.emplace(value, copy);
+    }
+    return copies_.at(value);
+  }
+
+  Value read(Value value) {
+    const Node &node = model_[value];
+    const Value image = storage_.image_of(value);
+    const Shape &shape = model_[image].shape;
+    const Attributes name = {{"name", std::to_string(kernel_.inputs.size())}};
+    kernel_.inputs.push_back(value);
+    const Value input = graph().add({Op::input, storage_.types[value], shape, {}, name});
+    const Value wide = cast(graph(), input, node.type);
+    const auto position = image == value ? std::nullopt : store_position(model_, image);
+    return position ? reindex(graph(), wide, node.shape, unflatten(*position, shape)) : wide;
+  }
+
+  Value spell(Node node) {
+    node.layer.clear();
+    for (size_t index = 0; index < node.operands.size(); ++index) {
+      Value &operand = node.operands[index];
+      const bool is_in_place = node.op == Op::scatter && index == 0;
+      operand = is_in_place ? filled(graph(), node.type, node.shape, 0) : compute(operand);
+    }
+    switch (node.op) {
+      case Op::reindex:
+        return reindex(graph(), node.operands[0], node.shape, node.dims("indices"));
+      case Op::pad:
+        return place(graph(), node.operands[0], node.dims("before"),
+                     broadcast(graph(), node.operands[1], node.shape));
+      case Op::concat:
+        return spell_concat(graph(), node);
+      default:
+        return graph().add(std::move(node));
+    }
+  }
+
+  const Graph &model_;
+  const FusedGroup &group_;
+  const Storage &storage_;
+  Kernel kernel_;
+  std::map<Value, Value> copies_;
+};
+
+}  // namespace
+
+Kernel extract_kernel(const Graph &graph, const FusedGroup &group, const Storage &storage) {
+  return Extractor(graph, group, storage).extract();
+}
+
+Graph copy_kernel(ElementType type, const Shape &shape) {
+  Graph graph;
+  const Value input = graph.add({Op::input, type, shape, {}, {{"name", "0"}}});
+  graph.outputs.push_back({"0", graph.add(Op::copy, {input})});
+  return graph;
+}
+
+}  // namespace frit

@@ -1,0 +1,142 @@
+#include "planner/memory.h"
+
+#include <algorithm>
+
+#include "planner/accesses.h"
+#include "planner/arena.h"
+
+namespace frit {
+namespace {
+
+// An empty axis counts as one element, since kernels clamp the reads that they discard.
+Dim readable_bytes(const Buffer &buffer) {
+  Dim bytes = bytes_of(buffer.type);
+  for (const Dim &extent : buffer.shape) {
+    bytes = bytes * max(extent, 1);
+  }
+  return bytes;
+}
+
+class Placer {
+ public:
+  Placer(const Graph &graph, const std::vector<FusedGroup> &groups,
+         const std::vector<Kernel> &kernels, const Storage &storage, std::map<Value, Buffer> homes)
+      : graph_(graph), groups_(groups), kernels_(kernels), storage_(storage) {
+    placement_.buffers = std::move(homes);
+    placement_.in_place.resize(groups.size());
+    for (size_t step = 0; step < groups.size(); ++step) {
+      for (const auto &[value, evaluations] : groups[step].reads) {
+        last_reads_[value] = step;
+      }
+    }
+    for (const Value scatter : graph.nodes_of(Op::scatter)) {
+      successors_.emplace(graph[scatter].operands[0], scatter);
+    }
+    for (const Value state : graph.nodes_of(Op::state)) {
+      old_states_.emplace(placement_.buffers.at(state).index, state);
+    }
+  }
+
+  Placement place() {
+    for (size_t step = 0; step < groups_.size(); ++step) {
+      for (const Value output : groups_[step].outputs) {
+        if (graph_[output].op != Op::scatter) {
+          place_output(step, output);
+        }
+      }
+    }
+    const Arena arena = plan_arena(lifetimes_);
+    for (const auto &[value, lifetime] : lifetime_of_) {
+      placement_.buffers.at(value).offset = arena.offsets[lifetime];
+    }
+    for (const auto &[value, state] : late_) {
+      placement_.late_updates.push_back({placement_.buffers.at(value), state});
+    }
+    placement_.arena_bytes = arena.bytes;
+    for (const auto &[value, buffer] : placement_.buffers) {
+      if (last_reads_.contains(value) && !always_at_most(1, element_count(buffer.shape))) {
+        placement_.arena_bytes = max(placement_.arena_bytes, readable_bytes(buffer));
+      }
+    }
+    return std::move(placement_);
+  }
+
+ private:
+  // A scatter goes on in the buffer of its data, so the two are placed as one.
+  void place_output(size_t step, Value output) {
+    const Value value = successors_.contains(output) ? successors_.at(output) : output;
+    auto &buffers = placement_.buffers;
+    if (buffers.contains(value) && !can_write_home(step, buffers.at(value))) {
+      late_.emplace(value, buffers.extract(value).mapped());
+      last_reads_[value] = groups_.size();
+    }
+    if (!buffers.contains(value)) {
+      buffers[value] = {.type = storage_.types[value],
+                        .shape = graph_[storage_.image_of(value)].shape};
+      lifetime_of_[output] = lifetime_of_[value] = claim_arena(step, value);
+    }
+    buffers[output] = buffers.at(value);
+  }
+
+  bool can_write_home(size_t step, const Buffer &home) {
+    if (home.space != Space::state) {
+      return true;
+    }
+    const Value old = old_states_.at(home.index);
+    if (!last_reads_.contains(old) || last_reads_.at(old) < step) {
+      return true;
+    }
+    placement_.in_place[step] = std::ranges::count(dying_inputs(step), old) > 0;
+    return placement_.in_place[step];
+  }
+
+  size_t claim_arena(size_t step, Value value) {
+    const Dim bytes = readable_bytes(placement_.buffers.at(value));
+    const size_t last = last_reads_.contains(value) ? last_reads_.at(value) : step;
+    for (const Value input : dying_inputs(step)) {
+      const auto found = lifetime_of_.find(input);
+      if (found != lifetime_of_.end() && lifetimes_[found->second].bytes == bytes) {
+        lifetimes_[found->second].last = last;
+        placement_.in_place[step] = true;
+        return found->second;
+      }
+    }
+    lifetimes_.push_back({bytes, step, last});
+    return lifetimes_.size() - 1;
+  }
+
+  // The inputs that a step reads last and may write over.
+  std::vector<Value> dying_inputs(size_t step) const {
+    const Kernel &kernel = kernels_[step];
+    const std::vector<bool> overwritable = overwritable_inputs(kernel.graph);
+    std::vector<Value> dying;
+    for (size_t index = 0; index < kernel.inputs.size(); ++index) {
+      if (overwritable[index] && last_reads_.at(kernel.inputs[index]) == step) {
+        dying.push_back(kernel.inputs[index]);
+      }
+    }
+    return dying;
+  }
+
+  const Graph &graph_;
+  const std::vector<FusedGroup> &groups_;
+  const std::vector<Kernel> &kernels_;
+  const Storage &storage_;
+  std::map<Value, size_t> last_reads_;
+  std::map<Value, Value> successors_;
+  std::map<size_t, Value> old_states_;
+  std::map<Value, Buffer> late_;
+  std::vector<Lifetime> lifetimes_;
+  std::map<Value, size_t> lifetime_of_;
+  Placement placement_;
+};
+
+}  // namespace
+
+Placement place_values(const Graph &graph, const std::vector<FusedGroup> &groups,
+                       const std::vector<Kernel> &kernels, const Storage &storage,
+                       std::map<Value, Buffer> homes) {
+  return Placer(graph, groups, kernels, storage, std::move(homes)).place();
+}
+
+}  // namespace frit

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace frit {
+
+// For each node, whether a 16-bit precision may store it in 16 bits.
+//
+// Scores and masks may not. A mask's "minus infinity" is often the lowest float32, which rounds to
+// a true infinity in both narrow types and would turn a wholly masked row into NaN. Nor may what a
+// sequential op reads back while it runs.
+std::vector<bool> narrowable_values(const Graph &graph);
+
+}  // namespace frit

@@ -1,0 +1,187 @@
+#include "planner/plan.h"
+
+#include <utility>
+
+#include "ir/compose.h"
+#include "ir/text.h"
+#include "planner/arena.h"
+#include "planner/describe.h"
+#include "planner/legalize.h"
+#include "planner/memory.h"
+#include "planner/narrowing.h"
+#include "planner/pack_weights.h"
+#include "planner/prepare.h"
+
+namespace frit {
+namespace {
+
+using Homes = std::map<Value, Buffer>;
+
+Port port_of(const std::string &name, const Node &node) {
+  return {name, node.type, node.shape};
+}
+
+// The position in `list` of the item known as `key`, which is appended if it is new.
+template <typename Item>
+size_t position_of(std::vector<Item> &list, std::map<std::string, size_t> &positions,
+                   const std::string &key, Item item) {
+  const auto [found, is_new] = positions.emplace(key, list.size());
+  if (is_new) {
+    list.push_back(std::move(item));
+  }
+  return found->second;
+}
+
+class Planner {
+ public:
+  explicit Planner(PlanOptions options) : options_(std::move(options)) {}
+
+  Plan plan(const Model &model) {
+    Preparation preparation(options_.target.precision);
+    std::vector<Graph> graphs;
+    for (const Entry &entry : model.entries) {
+      graphs.push_back(legalize(preparation.take_from(pack_weights(entry.graph, options_.target))));
+    }
+    plan_prepare(legalize(preparation.graph()));
+    for (size_t index = 0; index < graphs.size(); ++index) {
+      plan_.entries.push_back(plan_entry(model.entries[index].name, graphs[index]));
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  void plan_prepare(const Graph &graph) {
+    Homes homes = source_homes(graph);
+    Dim end = 0;
+    for (const NamedValue &output : graph.outputs) {
+      const Node &node = graph[output.value];
+      prepared_.push_back({Space::prepared, 0, end, node.type, node.shape});
+      homes[view_of(graph, output.value).source] = prepared_.back();
+      end = end + aligned(element_count(node.shape) * bytes_of(node.type));
+    }
+    plan_.prepared_bytes = end.evaluate({});
+    plan_.prepare = plan_sequence(graph, std::move(homes), /*fuse=*/true, ElementType::f32);
+  }
+
+  EntryPlan plan_entry(const std::string &name, const Graph &graph) {
+    EntryPlan entry{.name = name};
+    Homes homes = source_homes(graph);
+    for (const Value input : graph.nodes_of(Op::input)) {
+      const Node &node = graph[input];
+      homes[input] = {Space::input, entry.inputs.size(), 0, node.type, node.shape};
+      entry.inputs.push_back(port_of(node.text("name"), node));
+    }
+    for (const auto &[output, value] : graph.outputs) {
+      const Node &node = graph[value];
+      homes[view_of(graph, value).source] = {Space::output, entry.outputs.size(), 0, node.type,
+                                             node.shape};
+      entry.outputs.push_back(port_of(output, node));
+    }
+    for (const auto &[state, value] : graph.updates) {
+      const Node &node = graph[value];
+      homes[view_of(graph, value).source] = {Space::state, states_.at(state), 0, node.type,
+                                             node.shape};
+    }
+    entry.sequence = plan_sequence(graph, std::move(homes), options_.fuse,
+                                   stored_type(options_.target.precision));
+    return entry;
+  }
+
+  Homes source_homes(const Graph &graph) {
+    Homes homes;
+    for (Value value = 0; value < graph.size(); ++value) {
+      const Node &node = graph[value];
+      if (node.attributes.contains("prepared")) {
+        homes[value] = prepared_.at(node.integer("prepared"));
+      } else if (node.op == Op::weight) {
+        homes[value] = {Space::weight, weight_index(node), 0, node.type, node.shape};
+      } else if (node.op == Op::state) {
+        homes[value] = {Space::state, state_index(node), 0, node.type, node.shape};
+      } else if (node.op == Op::constant && !uniform_value(graph, value)) {
+        homes[value] = {Space::constant, plan_.constants.size(), 0, node.type, node.shape};
+        plan_.constants.push_back(node.tensor("value"));
+      }
+    }
+    return homes;
+  }
+
+  size_t weight_index(const Node &node) {
+    return position_of(plan_.weights, weights_, node.text("name"),
+                       port_of(node.text("name"), node));
+  }
+
+  size_t state_index(const Node &node) {
+    const StatePlan state{port_of(node.text("name"), node), node.text("initial") == "weight"};
+    if (state.starts_as_weight) {
+      weight_index(node);
+    }
+    return position_of(plan_.states, states_, state.port.name, state);
+  }
+
+  size_t kernel_index(const Graph &kernel) {
+    return position_of(plan_.kernels, kernels_, text_of(kernel), kernel);
+  }
+
+  static std::vector<ElementType> stored_types(const Graph &graph, const Homes &homes,
+                                               ElementType narrow) {
+    const std::vector<bool> narrowable = narrowable_values(graph);
+    std::vector<ElementType> types;
+    for (Value value = 0; value < graph.size(); ++value) {
+      const ElementType inner = narrowable[value] ? narrow : graph[value].type;
+      types.push_back(homes.contains(value) ? homes.at(value).type : inner);
+    }
+    return types;
+  }
+
+  Sequence plan_sequence(const Graph &graph, Homes homes, bool fuse, ElementType narrow) {
+    const Grouping grouping = group_nodes(graph, device_of(options_.target), fuse);
+    const Storage storage{stored_types(graph, homes, narrow), grouping.layouts};
+    std::vector<Kernel> kernels;
+    for (const FusedGroup &group : grouping.groups) {
+      kernels.push_back(extract_kernel(graph, group, storage));
+    }
+    const Placement placement =
+        place_values(graph, grouping.groups, kernels, storage, std::move(homes));
+
+    Sequence sequence{.arena_bytes = placement.arena_bytes};
+    std::vector<Launch> launches = describe_groups(graph, grouping);
+    for (size_t step = 0; step < launches.size(); ++step) {
+      for (const auto *values :
+           {&std::as_const(kernels[step].inputs), &grouping.groups[step].outputs}) {
+        for (const Value value : *values) {
+          launches[step].arguments.push_back(placement.buffers.at(value));
+        }
+      }
+      launches[step].in_place = placement.in_place[step];
+      append(sequence, std::move(launches[step]), kernels[step].graph);
+    }
+    for (const auto &[from, to] : placement.late_updates) {
+      append(sequence, {.arguments = {from, to}, .kind = "pointwise", .ops = {"copy"}},
+             copy_kernel(to.type, to.shape));
+    }
+    return sequence;
+  }
+
+  void append(Sequence &sequence, Launch launch, const Graph &kernel) {
+    launch.elements = element_count(launch.arguments.back().shape);
+    if (launch.elements != 0) {
+      launch.kernel = kernel_index(kernel);
+      sequence.launches.push_back(std::move(launch));
+    }
+  }
+
+  PlanOptions options_;
+  Plan plan_;
+  std::vector<Buffer> prepared_;
+  std::map<std::string, size_t> weights_;
+  std::map<std::string, size_t> states_;
+  std::map<std::string, size_t> kernels_;
+};
+
+}  // namespace
+
+Plan plan_model(const Model &model, const PlanOptions &options) {
+  return Planner(options).plan(model);
+}
+
+}  // namespace frit

@@ -1,0 +1,102 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+#include "ir/target.h"
+
+namespace frit {
+
+// Every buffer that an artifact owns starts at a multiple of this many bytes.
+constexpr int64_t buffer_alignment = 256;
+
+struct Port {
+  std::string name;
+  ElementType type = ElementType::f32;
+  Shape shape;
+};
+
+enum class Space : uint8_t {
+  input,     // `index` of the entry's inputs
+  output,    // `index` of the entry's outputs
+  state,     // `index` of the plan's states
+  weight,    // `index` of the plan's weights, as the file has it
+  constant,  // `index` of the plan's constants
+  prepared,  // at `offset` of the block that `prepare` fills when the model loads
+  arena,     // at `offset` of the running sequence's arena
+};
+
+struct Buffer {
+  Space space = Space::arena;
+  size_t index = 0;
+  Dim offset;  // in bytes
+  ElementType type = ElementType::f32;
+  Shape shape;
+};
+
+// Why a launch's result goes through memory to a reader in another launch.
+struct Boundary {
+  std::string value;   // the layer or op whose result it is
+  std::string reader;  // the layer or op that reads it
+  std::string reason;
+};
+
+struct Launch {
+  size_t kernel = 0;  // of the plan's kernels
+  // The kernel's inputs, then its outputs. A kernel indexes each with 32 bits, so a call must be
+  // refused if one has 2^31 elements or more.
+  std::vector<Buffer> arguments;
+  Dim elements;  // when this is 0 the launch must be skipped
+
+  std::string kind;                 // its anchor's op, or "pointwise"
+  std::vector<std::string> ops;     // what it fused, views aside
+  std::vector<std::string> layers;  // where those came from
+  std::vector<Boundary> boundaries;
+  bool in_place = false;
+};
+
+struct Sequence {
+  std::vector<Launch> launches;
+  // A kernel may read, and discard, elements of an empty input. So the runtime passes the arena's
+  // start in place of an input with no elements, and the arena is large enough for that.
+  Dim arena_bytes;
+};
+
+struct EntryPlan {
+  std::string name;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  Sequence sequence;
+};
+
+struct StatePlan {
+  Port port;
+  // If so, it starts as the plan's weight of the same name, and else as zeros.
+  bool starts_as_weight = false;
+};
+
+// All that an artifact does, short of its kernels' code.
+struct Plan {
+  // Distinct kernels, each a graph of inputs and outputs. Its text form identifies a kernel.
+  std::vector<Graph> kernels;
+  std::vector<Port> weights;
+  std::vector<Tensor> constants;
+  std::vector<StatePlan> states;
+  // Runs once, at load. Its shapes are static, and it has no inputs, outputs or states.
+  Sequence prepare;
+  int64_t prepared_bytes = 0;
+  std::vector<EntryPlan> entries;
+};
+
+struct PlanOptions {
+  Target target;
+  bool fuse = true;
+};
+
+// Packs weights, splits off `prepare`, groups nodes into kernels and places their buffers.
+Plan plan_model(const Model &model, const PlanOptions &options);
+
+}  // namespace frit
