@@ -24,7 +24,8 @@ find_package(CLI11 REQUIRED)
 include(cmake/components.cmake)
 
 foreach(folder src/ir src/reference src/frontend src/passes src/planner generators schedules
-               src/runtime src/codegen src/artifact src/driver src/cli python)
+               src/runtime src/codegen src/system src/formats src/artifact src/driver src/host
+               src/cli python)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -1,0 +1,138 @@
+/* The C interface of every Frit artifact.
+ *
+ * An artifact exports one function, `const frit_api *NAME_api(uint32_t version)`. Pass it
+ * FRIT_API_VERSION; it returns null if the artifact is older than this header.
+ *
+ * A struct that starts with `size` may grow at its end. Zero it, then set `size` to its sizeof.
+ * No function prints, exits or aborts. */
+#ifndef FRIT_RUNTIME_H
+#define FRIT_RUNTIME_H
+
+/* NOLINTBEGIN(modernize-*, performance-enum-size): this header is C. */
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define FRIT_API_VERSION 1
+
+/* What each function that returns int returns. Later versions may add failures. */
+enum frit_status {
+  FRIT_OK = 0,
+  FRIT_INVALID_ARGUMENT = 1,   /* a wrong shape, type, range, capacity or pointer */
+  FRIT_INVALID_WEIGHTS = 2,    /* a file that is missing or broken, or a weight that does not fit */
+  FRIT_UNSUPPORTED_DEVICE = 3, /* the processor, driver or GPU cannot run this artifact */
+  FRIT_OUT_OF_MEMORY = 4,
+  FRIT_INDEX_OUT_OF_RANGE = 5, /* the outputs and the state that the call wrote are undefined */
+  FRIT_DEVICE_ERROR = 6,
+  FRIT_INTERNAL_ERROR = 7
+};
+
+enum frit_type {
+  FRIT_BOOL = 1, /* one byte, which holds 0 or 1 */
+  FRIT_I8 = 2,
+  FRIT_I16 = 3,
+  FRIT_I32 = 4,
+  FRIT_I64 = 5,
+  FRIT_U8 = 6,
+  FRIT_U16 = 7,
+  FRIT_U32 = 8,
+  FRIT_U64 = 9,
+  FRIT_F16 = 10,
+  FRIT_BF16 = 11,
+  FRIT_F32 = 12,
+  FRIT_F64 = 13
+};
+
+/* Written only when a function fails. A function may be given null in its place. */
+typedef struct frit_error {
+  int32_t status;
+  char message[1020]; /* UTF-8, and always terminated */
+} frit_error;
+
+/* Dense and row-major. `data` needs only its element's alignment, and is device memory for a CUDA
+ * artifact. `shape` is always host memory.
+ *
+ * For an output, the artifact sets `type`, `rank` and the extents in `shape`. Beforehand, `type` is
+ * 0 or the right type, and `shape` is null or has room for `rank` extents. */
+typedef struct frit_tensor {
+  void *data;
+  uint64_t capacity; /* the bytes at `data` */
+  int64_t *shape;
+  int32_t rank;
+  int32_t type; /* a frit_type */
+} frit_tensor;
+
+/* No output may overlap an input, another output or the state. */
+typedef struct frit_call {
+  uint32_t size;
+  uint32_t entry;
+  uint32_t input_count;
+  uint32_t output_count;
+  const frit_tensor *inputs;
+  frit_tensor *outputs;
+  void *state;  /* the caller's, so that two conversations are two buffers; see `state_bytes` */
+  void *stream; /* a CUstream or cudaStream_t of the primary context; null is the default stream */
+} frit_call;
+
+/* The weights are in the safetensors format. Give `path`, or `data` and `bytes`. */
+typedef struct frit_weights {
+  uint32_t size;
+  int32_t device;   /* the ordinal of the CUDA device; 0 for a CPU artifact */
+  const char *path; /* is mapped, so the file must not be written to while the model lives */
+  const void *data; /* host memory, which is not needed once `load` returns */
+  uint64_t bytes;
+  int64_t threads; /* that prepare the weights on a CPU; 0 is OpenMP's default */
+} frit_weights;
+
+typedef struct frit_options {
+  uint32_t size;
+  int32_t threads; /* that a call uses on a CPU; 0 is OpenMP's default, and 1 never enters OpenMP */
+} frit_options;
+
+/* Prepared weights. It is immutable, and any number of threads may share it. */
+typedef struct frit_model frit_model;
+/* The memory that calls work in. It serves one call at a time. */
+typedef struct frit_context frit_context;
+
+typedef struct frit_api {
+  uint32_t size;
+
+  /* JSON that lives as long as the library: entries, names, types and ranges. */
+  const char *(*describe)(void);
+
+  /* `weights` may be null if the model has none. */
+  int (*load)(const frit_weights *weights, frit_model **model, frit_error *error);
+  /* The memory is released once the model's contexts are destroyed too. Null is allowed. */
+  void (*unload)(frit_model *model);
+
+  /* `options` may be null. */
+  int (*create_context)(const frit_model *model, const frit_options *options,
+                        frit_context **context, frit_error *error);
+  /* Waits for the context's calls first. Null is allowed. */
+  void (*destroy_context)(frit_context *context);
+
+  /* Checks the inputs' types and shapes, and describes the outputs, without touching any data. An
+   * output whose `data` is null also gets the `capacity` that it needs. */
+  int (*infer_shapes)(const frit_model *model, frit_call *call, frit_error *error);
+
+  /* The size of a state buffer, which is 0 if the model has no state. Any buffer from malloc, or
+   * from cudaMalloc for a CUDA artifact, is aligned well enough. Copying its bytes copies it. */
+  uint64_t (*state_bytes)(const frit_model *model);
+  /* Gives a state buffer its initial value, which it needs before its first call. */
+  int (*reset_state)(const frit_model *model, void *state, void *stream, frit_error *error);
+
+  /* On a CPU, the outputs are ready when this returns. On CUDA, the call is queued on its stream.
+   */
+  int (*run)(frit_context *context, const frit_call *call, frit_error *error);
+  /* Waits for the context's calls, and reports faults that they found on the device. */
+  int (*wait)(frit_context *context, frit_error *error);
+} frit_api;
+
+#ifdef __cplusplus
+}
+#endif
+/* NOLINTEND(modernize-*, performance-enum-size) */
+
+#endif

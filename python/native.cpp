@@ -1,0 +1,282 @@
+// frit._native: sessions of loaded artifacts. `_native.pyi` describes each function.
+
+#include <Python.h>
+
+#include <array>
+#include <exception>
+#include <memory>
+#include <new>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "host/session.h"
+#include "runtime/support/types.h"
+
+namespace frit::python {
+namespace {
+
+using host::Session;
+using Arguments = std::span<PyObject *const>;
+
+constexpr const char *capsule_name = "frit.Session";
+
+PyObject *error_class = nullptr;
+PyObject *data_ptr_name = nullptr;
+PyObject *shape_name = nullptr;
+
+// Python's error is set already.
+struct PythonError : std::exception {};
+
+PyObject *checked(PyObject *object) {
+  if (object == nullptr) {
+    throw PythonError();
+  }
+  return object;
+}
+
+using Reference = std::unique_ptr<PyObject, decltype([](PyObject *object) { Py_DecRef(object); })>;
+
+Reference owned(PyObject *object) {
+  return Reference(checked(object));
+}
+
+int64_t integer_of(PyObject *object) {
+  const int64_t value = PyLong_AsLongLong(object);
+  if (value == -1 && PyErr_Occurred() != nullptr) {
+    throw PythonError();
+  }
+  return value;
+}
+
+void *address_of(PyObject *object) {
+  void *address = PyLong_AsVoidPtr(object);
+  if (address == nullptr && PyErr_Occurred() != nullptr) {
+    throw PythonError();
+  }
+  return address;
+}
+
+std::span<const char> bytes_of(PyObject *object) {
+  char *data = nullptr;
+  Py_ssize_t size = 0;
+  if (PyBytes_AsStringAndSize(object, &data, &size) != 0) {
+    throw PythonError();
+  }
+  return {data, static_cast<size_t>(size)};
+}
+
+PyObject *item_of(PyObject *tuple, Py_ssize_t index) {
+  return checked(PyTuple_GetItem(tuple, index));
+}
+
+// Lets other threads run while it lives.
+class WithoutGil {
+ public:
+  WithoutGil() = default;
+  WithoutGil(const WithoutGil &) = delete;
+  WithoutGil &operator=(const WithoutGil &) = delete;
+  ~WithoutGil() { PyEval_RestoreThread(thread_); }
+
+ private:
+  PyThreadState *thread_ = PyEval_SaveThread();
+};
+
+template <typename Work>
+auto without_gil(const Work &work) {
+  const WithoutGil released;
+  return work();
+}
+
+Session &session_of(PyObject *capsule) {
+  void *session = PyCapsule_GetPointer(capsule, capsule_name);
+  if (session == nullptr) {
+    throw PythonError();
+  }
+  return *static_cast<Session *>(session);
+}
+
+PyObject *capsule_of(std::unique_ptr<Session> session) {
+  return PyCapsule_New(session.release(), capsule_name, [](PyObject *capsule) {
+    delete static_cast<Session *>(PyCapsule_GetPointer(capsule, capsule_name));
+  });
+}
+
+// The tensors of one call. The arrays whose memory they point to are held by the caller.
+class Tensors {
+ public:
+  explicit Tensors(size_t count) {
+    tensors_.reserve(count);
+    shapes_.reserve(count);
+  }
+
+  std::span<frit_tensor> all() { return tensors_; }
+
+  frit_tensor &add(int64_t rank) {
+    int64_t *shape = shapes_.emplace_back(rank).data();
+    return tensors_.emplace_back(frit_tensor{.shape = shape, .rank = static_cast<int32_t>(rank)});
+  }
+
+ private:
+  std::vector<frit_tensor> tensors_;
+  std::vector<std::vector<int64_t>> shapes_;
+};
+
+// Of a contiguous NumPy array or torch tensor.
+void *data_of(PyObject *array) {
+  if (PyObject_CheckBuffer(array) == 0) {
+    return address_of(owned(PyObject_CallMethodObjArgs(array, data_ptr_name, nullptr)).get());
+  }
+  Py_buffer view;
+  if (PyObject_GetBuffer(array, &view, PyBUF_SIMPLE) != 0) {
+    throw PythonError();
+  }
+  void *data = view.buf;
+  PyBuffer_Release(&view);
+  return data;
+}
+
+void add_input(Tensors &inputs, PyObject *array, PyObject *type_code) {
+  const Reference shape = owned(PyObject_GetAttr(array, shape_name));
+  frit_tensor &tensor = inputs.add(PyTuple_Size(shape.get()));
+  tensor.data = data_of(array);
+  tensor.type = static_cast<int32_t>(integer_of(type_code));
+  const runtime::Type *type = runtime::find_type(&runtime::Type::code, tensor.type);
+  tensor.capacity = type == nullptr ? 0 : type->bytes;
+  for (int axis = 0; axis < tensor.rank; ++axis) {
+    tensor.shape[axis] = integer_of(item_of(shape.get(), axis));
+    tensor.capacity *= tensor.shape[axis];
+  }
+}
+
+Reference allocate_output(frit_tensor &tensor, PyObject *allocate) {
+  const Reference shape = owned(PyTuple_New(tensor.rank));
+  for (int axis = 0; axis < tensor.rank; ++axis) {
+    PyTuple_SetItem(shape.get(), axis, checked(PyLong_FromLongLong(tensor.shape[axis])));
+  }
+  Reference array = owned(PyObject_CallFunctionObjArgs(allocate, shape.get(), nullptr));
+  tensor.data = data_of(array.get());
+  return array;
+}
+
+PyObject *run(Arguments arguments) {
+  Session &session = session_of(arguments[0]);
+  PyObject *given = arguments[2];
+  PyObject *wanted = arguments[3];
+  const bool on_host = arguments[4] == Py_None;
+
+  const Py_ssize_t input_count = PyList_Size(given);
+  Tensors inputs(input_count);
+  for (Py_ssize_t index = 0; index < input_count; ++index) {
+    PyObject *pair = checked(PyList_GetItem(given, index));
+    add_input(inputs, item_of(pair, 0), item_of(pair, 1));
+  }
+  const Py_ssize_t output_count = PyTuple_Size(wanted);
+  Tensors outputs(output_count);
+  for (Py_ssize_t index = 0; index < output_count; ++index) {
+    outputs.add(integer_of(item_of(item_of(wanted, index), 0)));
+  }
+  const host::Call call{static_cast<uint32_t>(integer_of(arguments[1])), inputs.all(),
+                        outputs.all(), on_host ? nullptr : address_of(arguments[4])};
+  session.infer_shapes(call);
+
+  Reference results = owned(PyTuple_New(output_count));
+  for (Py_ssize_t index = 0; index < output_count; ++index) {
+    Reference array = allocate_output(call.outputs[index], item_of(item_of(wanted, index), 1));
+    PyTuple_SetItem(results.get(), index, array.release());
+  }
+  without_gil([&] { on_host ? session.run_on_host(call) : session.run(call); });
+  return results.release();
+}
+
+PyObject *load(Arguments arguments) {
+  const char *library = bytes_of(arguments[0]).data();
+  const char *name = bytes_of(arguments[1]).data();
+  const bool is_cuda = arguments[2] == Py_True;
+  frit_weights weights{.size = sizeof(frit_weights)};
+  if (arguments[3] != Py_None) {
+    weights.path = bytes_of(arguments[3]).data();
+  }
+  if (arguments[4] != Py_None) {
+    weights.data = bytes_of(arguments[4]).data();
+    weights.bytes = bytes_of(arguments[4]).size();
+  }
+  return capsule_of(without_gil([&] {
+    return std::make_unique<Session>(
+        std::make_shared<host::LoadedModel>(library, name, is_cuda, weights));
+  }));
+}
+
+PyObject *fork(Arguments arguments) {
+  Session &session = session_of(arguments[0]);
+  return capsule_of(without_gil([&] { return session.fork(); }));
+}
+
+template <void (Session::*method)()>
+PyObject *call_method(Arguments arguments) {
+  Session &session = session_of(arguments[0]);
+  without_gil([&] { (session.*method)(); });
+  return Py_NewRef(Py_None);
+}
+
+// Checks the count of arguments, and turns exceptions into Python's.
+template <PyObject *(*function)(Arguments), Py_ssize_t count>
+PyObject *guarded(PyObject * /*module*/, PyObject *const *arguments, Py_ssize_t given) {
+  if (given != count) {
+    return PyErr_Format(PyExc_TypeError, "expected %zd arguments, got %zd", count, given);
+  }
+  try {
+    return function({arguments, count});
+  } catch (const PythonError &) {
+    return nullptr;
+  } catch (const std::bad_alloc &) {
+    return PyErr_NoMemory();
+  } catch (const std::exception &error) {
+    return PyErr_Format(error_class, "%s", error.what());
+  }
+}
+
+template <PyObject *(*function)(Arguments), Py_ssize_t count>
+PyMethodDef method(const char *name) noexcept {
+  // Python tells the kinds of function apart by the flag.
+  const auto erased = reinterpret_cast<void (*)()>(guarded<function, count>);
+  return {name, reinterpret_cast<PyCFunction>(erased), METH_FASTCALL, nullptr};
+}
+
+std::array methods = {method<load, 5>("load"),
+                      method<run, 5>("run"),
+                      method<fork, 1>("fork"),
+                      method<call_method<&Session::reset>, 1>("reset"),
+                      method<call_method<&Session::wait>, 1>("wait"),
+                      PyMethodDef{}};
+
+PyModuleDef definition = {PyModuleDef_HEAD_INIT, "frit._native", nullptr, -1, methods.data()};
+
+Reference type_codes() {
+  Reference codes = owned(PyDict_New());
+  for (const runtime::Type &type : runtime::types) {
+    const std::string name(type.name);
+    PyDict_SetItemString(codes.get(), name.c_str(), owned(PyLong_FromLong(type.code)).get());
+  }
+  return codes;
+}
+
+PyObject *create_module(Arguments /*arguments*/) {
+  Reference module = owned(PyModule_Create(&definition));
+  data_ptr_name = checked(PyUnicode_InternFromString("data_ptr"));
+  shape_name = checked(PyUnicode_InternFromString("shape"));
+  error_class = checked(PyErr_NewExceptionWithDoc("frit.Error", "What every refusal raises.",
+                                                  PyExc_RuntimeError, nullptr));
+  if (PyModule_AddObjectRef(module.get(), "Error", error_class) != 0 ||
+      PyModule_AddObjectRef(module.get(), "TYPE_CODES", type_codes().get()) != 0) {
+    throw PythonError();
+  }
+  return module.release();
+}
+
+}  // namespace
+}  // namespace frit::python
+
+PyMODINIT_FUNC PyInit__native() {  // NOLINT(bugprone-reserved-identifier): Python sets the name.
+  return frit::python::guarded<frit::python::create_module, 0>(nullptr, nullptr, 0);
+}

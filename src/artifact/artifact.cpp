@@ -1,0 +1,28 @@
+#include "artifact/artifact.h"
+
+#include "artifact/folder.h"
+#include "artifact/header.h"
+#include "artifact/libraries.h"
+#include "artifact/plan_json.h"
+#include "formats/safetensors.h"
+#include "system/files.h"
+
+namespace frit {
+
+void write_artifact(const Contents &contents, const std::filesystem::path &workspace,
+                    const std::filesystem::path &destination) {
+  const ArtifactFiles files(contents.name);
+  const WrittenPlan plan = write_plan(contents);
+  link_libraries(contents, plan, workspace);
+  publish(destination, [&](const std::filesystem::path &folder) {
+    std::filesystem::copy_file(workspace / files.static_library, folder / files.static_library);
+    std::filesystem::copy_file(workspace / files.shared_library, folder / files.shared_library);
+    write_file(folder / files.header, header_text(contents));
+    write_file(folder / files.plan, plan.whole);
+    if (contents.weights) {
+      write_safetensors(folder / files.weights, *contents.weights);
+    }
+  });
+}
+
+}  // namespace frit

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/target.h"
+#include "planner/plan.h"
+
+namespace frit {
+
+// One of a plan's kernels, once it is compiled.
+struct CompiledKernel {
+  std::string symbol;
+  std::filesystem::path folder;  // has the files that `frit-worker` wrote
+};
+
+// All that goes into an artifact.
+struct Contents {
+  std::string name;
+  Target target;
+  Plan plan;
+  std::vector<CompiledKernel> kernels;
+  int source_ops = 0;
+  // The plan's weights, or nothing for an artifact without them.
+  std::optional<std::map<std::string, Tensor>> weights;
+};
+
+}  // namespace frit

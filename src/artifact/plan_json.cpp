@@ -1,0 +1,303 @@
+#include "artifact/plan_json.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "artifact/folder.h"
+#include "artifact/steps.h"
+#include "ir/error.h"
+#include "ir/text.h"
+#include "runtime/support/memory.h"
+#include "system/files.h"
+
+namespace frit {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// In the order of Space.
+constexpr std::array space_names = {"input",    "output",   "state", "weight",
+                                    "constant", "prepared", "arena"};
+
+Dim bytes_in(ElementType type, const Shape &shape) {
+  return element_count(shape) * bytes_of(type);
+}
+
+int64_t static_bytes(const Port &port) {
+  return bytes_in(port.type, port.shape).evaluate({});
+}
+
+template <typename Items, typename Describe>
+Json list_of(const Items &items, Describe describe) {
+  Json list = Json::array();
+  for (const auto &item : items) {
+    list.push_back(describe(item));
+  }
+  return list;
+}
+
+Json describe_port(const Port &port) {
+  const auto describe_extent = [](const Dim &extent) {
+    const std::optional<int64_t> constant = extent.constant();
+    return constant ? Json(*constant) : Json(extent.text());
+  };
+  return {{"name", port.name},
+          {"type", name_of(port.type)},
+          {"shape", list_of(port.shape, describe_extent)}};
+}
+
+Json describe_bound(int64_t bound) {
+  return bound == Range::unbounded ? Json() : Json(bound);
+}
+
+Json describe_entry(const EntryPlan &entry) {
+  const Steps steps(entry.inputs);
+  Json dims = Json::object();
+  for (const Steps::Symbol &symbol : steps.symbols()) {
+    dims[symbol.name] = {symbol.range.min, describe_bound(symbol.range.max)};
+  }
+  return {{"name", entry.name},
+          {"inputs", list_of(entry.inputs, describe_port)},
+          {"outputs", list_of(entry.outputs, describe_port)},
+          {"dims", dims}};
+}
+
+Json largest_arena(const Plan &plan) {
+  int64_t bytes = 0;
+  for (const EntryPlan &entry : plan.entries) {
+    bytes = std::max(bytes, entry.sequence.arena_bytes.range().max);
+  }
+  return describe_bound(bytes);
+}
+
+Json report_launches(const Contents &contents) {
+  const auto describe_boundary = [](const Boundary &boundary) {
+    return Json{
+        {"value", boundary.value}, {"reader", boundary.reader}, {"reason", boundary.reason}};
+  };
+  Json report = Json::array();
+  for (const EntryPlan &entry : contents.plan.entries) {
+    for (const Launch &launch : entry.sequence.launches) {
+      report.push_back({{"entry", entry.name},
+                        {"symbol", contents.kernels[launch.kernel].symbol},
+                        {"kind", launch.kind},
+                        {"ops", launch.ops},
+                        {"layers", launch.layers},
+                        {"in_place", launch.in_place},
+                        {"boundaries", list_of(launch.boundaries, describe_boundary)}});
+    }
+  }
+  return report;
+}
+
+// Writes the part of the plan that only the runtime reads. It lays out the constants and states.
+class ProgramWriter {
+ public:
+  explicit ProgramWriter(const Contents &contents) : contents_(contents), plan_(contents.plan) {
+    for (const Tensor &constant : plan_.constants) {
+      constants_.resize(runtime::round_up(constants_.size(), buffer_alignment));
+      constant_offsets_.push_back(std::ssize(constants_));
+      constants_ += as_text(constant.bytes());
+    }
+    for (const StatePlan &state : plan_.states) {
+      state_offsets_.push_back(
+          static_cast<int64_t>(runtime::round_up(state_bytes_, buffer_alignment)));
+      state_bytes_ = state_offsets_.back() + static_bytes(state.port);
+    }
+    for (size_t index = 0; index < plan_.kernels.size(); ++index) {
+      add_kernel(contents.kernels[index], plan_.kernels[index].symbols());
+    }
+  }
+
+  const std::string &constants() const { return constants_; }
+  int64_t state_bytes() const { return state_bytes_; }
+
+  Json write() const {
+    Steps prepare_steps({});
+    return {{"kernels", kernel_list_},
+            {"constant_bytes", constants_.size()},
+            {"initial_states", write_initial_states()},
+            {"prepare", write_sequence(plan_.prepare, prepare_steps)},
+            {"entries", list_of(plan_.entries, [&](auto &entry) { return write_entry(entry); })}};
+  }
+
+ private:
+  struct Kernel {
+    Shape symbols;
+    Dim blocks;
+  };
+
+  void add_kernel(const CompiledKernel &compiled, const std::map<std::string, Range> &symbols) {
+    const Json launch = contents_.target.backend == Backend::cuda
+                            ? Json::parse(read_file(compiled.folder / "launch.json"))
+                            : Json{{"blocks", "1"}, {"threads", {1, 1, 1}}, {"shared_bytes", 0}};
+    Kernel kernel{.blocks = parse_dim(launch.at("blocks").get<std::string>(), symbols)};
+    for (const auto &[name, range] : symbols) {
+      kernel.symbols.push_back(Dim::symbol(name, range));
+    }
+    kernels_.push_back(kernel);
+    kernel_list_.push_back({{"symbol", compiled.symbol},
+                            {"threads", launch.at("threads")},
+                            {"shared_bytes", launch.at("shared_bytes")}});
+  }
+
+  Json write_initial_states() const {
+    Json list = Json::array();
+    for (size_t index = 0; index < plan_.states.size(); ++index) {
+      const Port &port = plan_.states[index].port;
+      if (!plan_.states[index].starts_as_weight) {
+        continue;
+      }
+      const auto weight = std::ranges::find(plan_.weights, port.name, &Port::name);
+      if (weight == plan_.weights.end()) {
+        fail("state '{}' starts as a weight that the plan lacks", port.name);
+      }
+      list.push_back({{"weight", weight - plan_.weights.begin()},
+                      {"offset", state_offsets_[index]},
+                      {"bytes", static_bytes(port)}});
+    }
+    return list;
+  }
+
+  Dim offset_of(const Buffer &buffer) const {
+    if (buffer.space == Space::constant) {
+      return buffer.offset + constant_offsets_[buffer.index];
+    }
+    if (buffer.space == Space::state) {
+      return buffer.offset + state_offsets_[buffer.index];
+    }
+    return buffer.offset;
+  }
+
+  Json write_launch(const Launch &launch, Steps &steps) const {
+    const auto value_of = [&](const Dim &dim) { return steps.value_of(dim); };
+    const auto write_argument = [&](const Buffer &buffer) {
+      return Json{space_names.at(static_cast<size_t>(buffer.space)), buffer.index,
+                  value_of(offset_of(buffer)), value_of(element_count(buffer.shape))};
+    };
+    const Kernel &kernel = kernels_[launch.kernel];
+    return {{"kernel", launch.kernel},
+            {"arguments", list_of(launch.arguments, write_argument)},
+            {"symbols", list_of(kernel.symbols, value_of)},
+            {"elements", value_of(launch.elements)},
+            {"blocks", value_of(kernel.blocks)}};
+  }
+
+  // It ends with the steps, so nothing may add to them after this.
+  Json write_sequence(const Sequence &sequence, Steps &steps) const {
+    Json json;
+    json["launches"] =
+        list_of(sequence.launches, [&](auto &launch) { return write_launch(launch, steps); });
+    json["arena_bytes"] = steps.value_of(sequence.arena_bytes);
+    json["steps"] = steps.steps();
+    return json;
+  }
+
+  Json write_entry(const EntryPlan &entry) const {
+    Steps steps(entry.inputs);
+    const auto value_of = [&](const Dim &dim) { return steps.value_of(dim); };
+    const auto write_port = [&](const Port &port) {
+      return Json{{"extents", list_of(port.shape, value_of)},
+                  {"bytes", value_of(bytes_in(port.type, port.shape))}};
+    };
+    const auto write_symbol = [](const Steps::Symbol &symbol) {
+      return Json{{"name", symbol.name},
+                  {"min", symbol.range.min},
+                  {"max", describe_bound(symbol.range.max)},
+                  {"input", symbol.input},
+                  {"axis", symbol.axis},
+                  {"value", symbol.value}};
+    };
+    Json json = {{"symbols", list_of(steps.symbols(), write_symbol)},
+                 {"inputs", list_of(entry.inputs, write_port)},
+                 {"outputs", list_of(entry.outputs, write_port)}};
+    json.update(write_sequence(entry.sequence, steps));
+    return json;
+  }
+
+  const Contents &contents_;
+  const Plan &plan_;
+  std::string constants_;
+  std::vector<int64_t> constant_offsets_;
+  std::vector<int64_t> state_offsets_;
+  int64_t state_bytes_ = 0;
+  std::vector<Kernel> kernels_;
+  Json kernel_list_ = Json::array();
+};
+
+std::string compact(const Json &json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+// One line for each key, and for each item of a list of objects.
+std::string lined(const Json &object) {
+  std::string text;
+  for (const auto &[key, value] : object.items()) {
+    text += fmt::format("{}  \"{}\": ", text.empty() ? "{\n" : ",\n", key);
+    if (!value.is_array() || value.empty() || !value.front().is_object()) {
+      text += compact(value);
+      continue;
+    }
+    for (const Json &item : value) {
+      text += (&item == &value.front() ? "[\n    " : ",\n    ") + compact(item);
+    }
+    text += "\n  ]";
+  }
+  return text + "\n}\n";
+}
+
+void check_sizes(const Sequence &sequence) {
+  for (const Launch &launch : sequence.launches) {
+    for (const Buffer &buffer : launch.arguments) {
+      if (element_count(buffer.shape).range().min > std::numeric_limits<int32_t>::max()) {
+        fail("a tensor of shape {} has 2^31 elements or more, which kernels cannot index",
+             text_of(buffer.shape));
+      }
+    }
+  }
+}
+
+}  // namespace
+
+void check_callable(const Plan &plan) {
+  check_sizes(plan.prepare);
+  for (const EntryPlan &entry : plan.entries) {
+    check_sizes(entry.sequence);
+    Steps steps(entry.inputs);
+    for (const Launch &launch : entry.sequence.launches) {
+      for (const auto &[name, range] : plan.kernels[launch.kernel].symbols()) {
+        steps.value_of(Dim::symbol(name, range));
+      }
+    }
+  }
+}
+
+WrittenPlan write_plan(const Contents &contents) {
+  const Plan &plan = contents.plan;
+  const ProgramWriter writer(contents);
+  const auto describe_state = [](const StatePlan &state) { return describe_port(state.port); };
+  Json json = {{"format", artifact_format},
+               {"version", artifact_version},
+               {"name", contents.name},
+               {"target", name_of(contents.target.backend)},
+               {"architectures", contents.target.architectures},
+               {"precision", name_of(contents.target.precision)},
+               {"source_ops", contents.source_ops},
+               {"arena_bytes", largest_arena(plan)},
+               {"prepared_bytes", plan.prepared_bytes},
+               {"state_bytes", writer.state_bytes()},
+               {"entries", list_of(plan.entries, describe_entry)},
+               {"states", list_of(plan.states, describe_state)},
+               {"weights", list_of(plan.weights, describe_port)},
+               {"kernels", report_launches(contents)},
+               {"program", writer.write()}};
+  WrittenPlan written{.whole = lined(json), .constants = writer.constants()};
+  json.erase("source_ops");
+  json.erase("kernels");
+  written.embedded = compact(json);
+  return written;
+}
+
+}  // namespace frit

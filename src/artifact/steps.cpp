@@ -1,0 +1,111 @@
+#include "artifact/steps.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "ir/error.h"
+
+namespace frit {
+
+Steps::Steps(const std::vector<Port> &inputs) {
+  // One symbol may be the way to the next, as `seq` is to `past` in an extent of `past + seq`.
+  bool progressed = true;
+  while (progressed) {
+    progressed = false;
+    for (size_t input = 0; input < inputs.size(); ++input) {
+      for (size_t axis = 0; axis < inputs[input].shape.size(); ++axis) {
+        progressed |= solve(inputs[input].shape[axis], input, axis);
+      }
+    }
+  }
+}
+
+// Finds a new symbol if `extent` is a multiple of it plus what is known already.
+bool Steps::solve(const Dim &extent, size_t input, size_t axis) {
+  for (const Dim::Term &term : extent.terms()) {
+    if (term.factors.size() != 1) {
+      continue;
+    }
+    const Atom &atom = *term.factors.front();
+    const Dim rest = extent - Dim(std::vector{term});
+    if (atom.kind != Atom::Kind::symbol || find(atom.name) != nullptr || !is_known(rest)) {
+      continue;
+    }
+    int64_t value = add("extent", static_cast<int64_t>(input), static_cast<int64_t>(axis));
+    if (rest != 0) {
+      value = add("add", value, value_of(-rest));
+    }
+    if (term.coefficient < 0) {
+      value = add("multiply", value, add("constant", -1));
+    }
+    if (std::abs(term.coefficient) != 1) {
+      value = add("quotient", value, add("constant", std::abs(term.coefficient)));
+    }
+    symbols_.push_back({atom.name, atom.range, input, axis, value});
+    return true;
+  }
+  return false;
+}
+
+const Steps::Symbol *Steps::find(const std::string &name) const {
+  const auto found = std::ranges::find(symbols_, name, &Symbol::name);
+  return found == symbols_.end() ? nullptr : &*found;
+}
+
+bool Steps::is_known(const Dim &dim) const {
+  bool known = true;
+  dim.for_each_atom([&](const Atom &atom) {
+    known = known && (atom.kind != Atom::Kind::symbol || find(atom.name) != nullptr);
+  });
+  return known;
+}
+
+int64_t Steps::add(std::string_view kind, int64_t left, int64_t right) {
+  const auto [position, is_new] = positions_.try_emplace({kind, left, right}, std::ssize(steps_));
+  if (is_new) {
+    steps_.push_back(position->first);
+  }
+  return position->second;
+}
+
+int64_t Steps::value_of(const Atom &atom) {
+  if (atom.kind == Atom::Kind::symbol || atom.kind == Atom::Kind::axis) {
+    const Symbol *symbol = find(atom.name);
+    if (symbol == nullptr) {
+      fail("a call could not tell the value of dimension '{}': no input has it as an extent",
+           atom.text);
+    }
+    return symbol->value;
+  }
+  const int64_t left = value_of(atom.left);
+  const int64_t right = value_of(atom.right);
+  if (atom.kind == Atom::Kind::quotient) {
+    return add("quotient", left, right);
+  }
+  return add(atom.kind == Atom::Kind::minimum ? "minimum" : "maximum", left, right);
+}
+
+int64_t Steps::value_of(const Dim::Term &term) {
+  if (term.factors.empty()) {
+    return add("constant", term.coefficient);
+  }
+  int64_t product = value_of(*term.factors.front());
+  for (const auto &factor : std::span(term.factors).subspan(1)) {
+    product = add("multiply", product, value_of(*factor));
+  }
+  return term.coefficient == 1 ? product
+                               : add("multiply", product, add("constant", term.coefficient));
+}
+
+int64_t Steps::value_of(const Dim &dim) {
+  if (dim.terms().empty()) {
+    return add("constant", 0);
+  }
+  int64_t sum = value_of(dim.terms().front());
+  for (const Dim::Term &term : std::span(dim.terms()).subspan(1)) {
+    sum = add("add", sum, value_of(term));
+  }
+  return sum;
+}
+
+}  // namespace frit

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "ir/dim.h"
+
+// The values of options that are repeated as NAME=VALUE.
+
+namespace frit::cli {
+
+// A command line that is wrong whatever the files hold.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// "batch=1..32" or "seq=128"
+std::map<std::string, Range> parse_ranges(const std::vector<std::string> &arguments);
+// "seq=128"
+SymbolValues parse_sizes(const std::vector<std::string> &arguments);
+// "ids=ids.npy"
+std::map<std::string, std::filesystem::path> parse_inputs(
+    const std::vector<std::string> &arguments);
+
+}  // namespace frit::cli

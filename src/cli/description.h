@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "planner/plan.h"
+
+namespace frit::cli {
+
+// What an artifact's plan.json says, in the compiler's own types.
+struct Description {
+  struct Kernel {
+    std::string symbol;
+    Launch launch;  // with its kind, ops, layers and boundaries alone
+  };
+
+  struct Entry {
+    std::string name;
+    std::map<std::string, Range> dims;
+    std::vector<Port> inputs;
+    std::vector<Port> outputs;
+    std::vector<Kernel> kernels;
+  };
+
+  std::string name;
+  Target target;
+  int source_ops = 0;
+  std::optional<int64_t> arena_bytes;
+  int64_t prepared_bytes = 0;
+  int64_t state_bytes = 0;
+  size_t weight_count = 0;
+  std::vector<Entry> entries;
+};
+
+// Throws an Error unless `folder` is an artifact.
+Description describe_artifact(const std::filesystem::path &folder);
+
+// "a, b, c"
+std::string listed(const std::vector<std::string> &names);
+
+}  // namespace frit::cli

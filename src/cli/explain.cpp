@@ -1,0 +1,66 @@
+#include <fmt/core.h>
+
+#include "cli/commands.h"
+#include "cli/description.h"
+#include "driver/architecture.h"
+
+namespace frit::cli {
+namespace {
+
+std::string size_text(int64_t bytes) {
+  constexpr int64_t megabyte = 1'000'000;
+  return bytes < megabyte ? fmt::format("{} bytes", bytes)
+                          : fmt::format("{:.1f} MB", static_cast<double>(bytes) / megabyte);
+}
+
+void print_ports(std::string_view role, const std::vector<Port> &ports) {
+  for (const Port &port : ports) {
+    fmt::print("  {} {}: {}{}\n", role, port.name, name_of(port.type), text_of(port.shape));
+  }
+}
+
+void print_kernel(size_t number, const Description::Kernel &kernel) {
+  const Launch &launch = kernel.launch;
+  fmt::print("\n  {}. {}{}, {}\n", number, launch.kind, launch.in_place ? " in place" : "",
+             kernel.symbol);
+  if (!launch.ops.empty()) {
+    fmt::print("     ops: {}\n", listed(launch.ops));
+  }
+  if (!launch.layers.empty()) {
+    fmt::print("     layers: {}\n", listed(launch.layers));
+  }
+  for (const Boundary &boundary : launch.boundaries) {
+    fmt::print("     boundary from {} to {}: {}\n", boundary.value, boundary.reader,
+               boundary.reason);
+  }
+}
+
+void print_entry(const Description::Entry &entry) {
+  fmt::print("\nEntry {}: {} kernels\n", entry.name, entry.kernels.size());
+  for (const auto &[name, range] : entry.dims) {
+    fmt::print("  dim {}: {}..{}\n", name, range.min,
+               range.max == Range::unbounded ? "" : std::to_string(range.max));
+  }
+  print_ports("input", entry.inputs);
+  print_ports("output", entry.outputs);
+  for (size_t index = 0; index < entry.kernels.size(); ++index) {
+    print_kernel(index + 1, entry.kernels[index]);
+  }
+}
+
+}  // namespace
+
+void explain_command(const std::filesystem::path &artifact) {
+  const Description model = describe_artifact(artifact);
+  fmt::print("{}: {} source ops, for {} {} in {}\n", model.name, model.source_ops,
+             name_of(model.target.backend), architectures_text(model.target),
+             name_of(model.target.precision));
+  fmt::print("Memory: arena {}, prepared weights {}, state {}\n",
+             model.arena_bytes ? "up to " + size_text(*model.arena_bytes) : "as the shapes need",
+             size_text(model.prepared_bytes), size_text(model.state_bytes));
+  for (const Description::Entry &entry : model.entries) {
+    print_entry(entry);
+  }
+}
+
+}  // namespace frit::cli

@@ -1,0 +1,153 @@
+#include <CLI/CLI.hpp>
+#include <csignal>
+#include <cstdio>
+#include <exception>
+#include <new>
+#include <string>
+#include <vector>
+
+#include "cli/arguments.h"
+#include "cli/commands.h"
+#include "ir/error.h"
+
+namespace frit::cli {
+namespace {
+
+constexpr int failure_status = 1;
+constexpr int usage_status = 2;
+
+// The command line, before its values are interpreted.
+struct Arguments {
+  std::string source;
+  std::string output;
+  std::string dump;
+  std::string entry;
+  std::string name = "model";
+  std::string target = "cpu";
+  std::string precision = "f32";
+  std::vector<std::string> architectures;
+  std::vector<std::string> dims;
+  std::vector<std::string> inputs;
+  bool no_weights = false;
+  bool no_fuse = false;
+};
+
+Target target_of(const Arguments &given) {
+  try {
+    Target target{backend_named(given.target), given.architectures,
+                  precision_named(given.precision)};
+    if (!target.architectures.empty()) {
+      verify(target);
+    }
+    return target;
+  } catch (const Error &error) {
+    throw UsageError(error.what());
+  }
+}
+
+CallOptions call_of(const Arguments &given) {
+  return {given.source, given.entry, parse_inputs(given.inputs)};
+}
+
+// An option that takes one value each time that it is given.
+CLI::Option *add_repeated(CLI::App &command, const std::string &name,
+                          std::vector<std::string> &values, const std::string &help) {
+  return command.add_option(name, values, help)->allow_extra_args(false);
+}
+
+void add_compile(CLI::App &app, Arguments &given) {
+  CLI::App &command = *app.add_subcommand("compile", "Compile a model into an artifact");
+  command.add_option("MODEL", given.source, "An .onnx or .frit file")->required();
+  command.add_option("-o,--output", given.output, "The artifact's folder")->required();
+  command.add_option("--name", given.name, "Names its files and C function (default: model)");
+  command.add_option("--target", given.target, "cpu (the default) or cuda");
+  add_repeated(command, "--arch", given.architectures,
+               "avx2 or avx512; or a list such as sm_80,sm_90a (default: this machine's)")
+      ->delimiter(',');
+  command.add_option("--precision", given.precision, "f32 (the default), tf32, bf16 or f16");
+  add_repeated(command, "--dim", given.dims, "A dimension's range: batch=1..32 or seq=128");
+  command.add_flag("--no-weights", given.no_weights, "Write no weights.safetensors");
+  command.add_flag("--no-fuse", given.no_fuse, "Give each op a kernel of its own");
+  command.add_option("--dump", given.dump, "A folder for what each step of the compiler made");
+  command.callback([&] {
+    compile_command({.model = given.source,
+                     .output = given.output,
+                     .name = given.name,
+                     .target = target_of(given),
+                     .dims = parse_ranges(given.dims),
+                     .with_weights = !given.no_weights,
+                     .fuse = !given.no_fuse,
+                     .dump = given.dump});
+  });
+}
+
+CLI::App &add_artifact_command(CLI::App &app, Arguments &given, const std::string &name,
+                               const std::string &help) {
+  CLI::App &command = *app.add_subcommand(name, help);
+  command.add_option("DIR", given.source, "The artifact's folder")->required();
+  return command;
+}
+
+void add_call_options(CLI::App &command, Arguments &given) {
+  add_repeated(command, "--input", given.inputs, "An input, as NAME=FILE.npy");
+  command.add_option("--entry", given.entry, "The entry to call (default: the first)");
+}
+
+void add_run(CLI::App &app, Arguments &given) {
+  CLI::App &command = add_artifact_command(app, given, "run", "Call an artifact once");
+  add_call_options(command, given);
+  command.add_option("-o,--output", given.output, "A folder for the outputs")->required();
+  command.callback([&] { run_command(call_of(given), given.output); });
+}
+
+void add_bench(CLI::App &app, Arguments &given) {
+  CLI::App &command = add_artifact_command(app, given, "bench", "Time an artifact");
+  add_call_options(command, given);
+  add_repeated(command, "--dim", given.dims, "A size for inputs that are not given: seq=128");
+  command.callback([&] { bench_command(call_of(given), parse_sizes(given.dims)); });
+}
+
+void add_explain(CLI::App &app, Arguments &given) {
+  add_artifact_command(app, given, "explain", "List the kernels, and why each boundary stands")
+      .callback([&] { explain_command(given.source); });
+}
+
+int run(int count, char **words) {
+  Arguments given;
+  CLI::App app("Frit compiles neural networks into small libraries for CPU or CUDA.", "frit");
+  app.set_version_flag("--version", "frit " FRIT_VERSION);
+  app.require_subcommand(1);
+  add_compile(app, given);
+  add_run(app, given);
+  add_bench(app, given);
+  add_explain(app, given);
+  try {
+    app.parse(count, words);
+  } catch (const CLI::ParseError &error) {
+    return app.exit(error) == 0 ? 0 : usage_status;
+  }
+  return 0;
+}
+
+int report(const char *message, int status) {
+  std::fprintf(stderr, "frit: %s\n", message);
+  return status;
+}
+
+}  // namespace
+}  // namespace frit::cli
+
+int main(int count, char **words) {
+  using namespace frit::cli;
+  // A write past the limit on file size then fails as any other does, and is cleaned up after.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return run(count, words);
+  } catch (const UsageError &error) {
+    return report(error.what(), usage_status);
+  } catch (const std::bad_alloc &) {
+    return report("out of memory", failure_status);
+  } catch (const std::exception &error) {
+    return report(error.what(), failure_status);
+  }
+}

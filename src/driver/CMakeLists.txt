@@ -1,0 +1,3 @@
+find_package(Threads REQUIRED)
+frit_component(driver USES ir system formats frontend passes planner artifact runtime_support
+               LINKS Threads::Threads)

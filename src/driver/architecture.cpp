@@ -1,0 +1,65 @@
+#include "driver/architecture.h"
+
+#include <optional>
+
+#include "ir/error.h"
+#include "runtime/support/cuda_driver.h"
+#include "runtime/support/failure.h"
+#include "runtime/support/processor.h"
+
+namespace frit {
+namespace {
+
+constexpr int oldest_capability = 80;
+// Its fastest instructions need the architecture with the suffix "a".
+constexpr int hopper_capability = 90;
+
+std::optional<int> gpu_capability() {
+  try {
+    return runtime::cuda::compute_capability(0);
+  } catch (const runtime::Failure &) {
+    return std::nullopt;
+  }
+}
+
+void choose_processor(ChosenTarget &chosen) {
+  if (!runtime::processor_runs("avx2")) {
+    fail("this processor lacks AVX2, which Frit's code needs; to compile for another, give --arch");
+  }
+  chosen.target.architectures = {runtime::processor_runs("avx512") ? "avx512" : "avx2"};
+  chosen.origin = "this machine's processor";
+}
+
+void choose_gpu(ChosenTarget &chosen) {
+  const std::optional<int> capability = gpu_capability();
+  if (capability && *capability >= oldest_capability) {
+    chosen.target.architectures = {
+        fmt::format("sm_{}{}", *capability, *capability == hopper_capability ? "a" : "")};
+    chosen.origin = "this machine's GPU";
+  } else {
+    chosen.target.architectures = {"sm_80", "sm_90a"};
+    chosen.origin = capability ? "the default, as this machine's GPU is older than sm_80"
+                               : "the default, as this machine has no GPU";
+  }
+}
+
+}  // namespace
+
+ChosenTarget choose_target(const Target &target) {
+  ChosenTarget chosen{.target = target};
+  if (target.architectures.empty()) {
+    (target.backend == Backend::cpu ? choose_processor : choose_gpu)(chosen);
+  }
+  verify(chosen.target);
+  return chosen;
+}
+
+std::string architectures_text(const Target &target) {
+  std::string text;
+  for (const std::string &name : target.architectures) {
+    text += (text.empty() ? "" : ",") + name;
+  }
+  return text;
+}
+
+}  // namespace frit

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "ir/target.h"
+
+namespace frit {
+
+struct ChosenTarget {
+  Target target;
+  std::string origin;  // where its architectures came from, or empty if they were given
+};
+
+// Gives a target that has no architectures those of this machine, and verifies it.
+ChosenTarget choose_target(const Target &target);
+
+// As --arch spells them.
+std::string architectures_text(const Target &target);
+
+}  // namespace frit

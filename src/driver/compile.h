@@ -1,0 +1,39 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "ir/dim.h"
+#include "ir/target.h"
+
+namespace frit {
+
+struct CompileOptions {
+  std::filesystem::path model;  // .onnx or .frit
+  std::filesystem::path output;
+  std::string name = "model";
+  // With no architectures, those of this machine are taken.
+  Target target = {.architectures = {}};
+  std::map<std::string, Range> dims;
+  bool with_weights = true;
+  bool fuse = true;
+  std::filesystem::path dump;  // or empty, for none
+};
+
+struct CompileReport {
+  Target target;
+  std::string
+      architecture_origin;  // such as "this machine's processor", or empty if they were given
+  int source_ops = 0;
+  size_t launches = 0;
+  size_t kernels_built = 0;
+  size_t kernels_cached = 0;
+  bool has_weights = false;
+};
+
+// Compiles a model into an artifact. If this throws an Error, `options.output` is as it was.
+CompileReport compile(const CompileOptions &options);
+
+}  // namespace frit

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <string>
+
+namespace frit {
+
+// Folders of compiled kernels, each named by the digest of all that went into it. An entry appears
+// whole or not at all, so any number of threads and processes may share a cache.
+class KernelCache {
+ public:
+  // In $FRIT_CACHE_DIR, else under $XDG_CACHE_HOME, else under ~/.cache.
+  KernelCache();
+
+  std::filesystem::path folder_of(const std::string &key) const { return root_ / "kernels" / key; }
+  // Whether the entry is there, and its files are as they were written.
+  bool has(const std::string &key) const;
+  // Has `fill` write an entry's files in a new folder.
+  void add(const std::string &key,
+           const std::function<void(const std::filesystem::path &)> &fill) const;
+
+  // Where temporary folders go.
+  std::filesystem::path workspaces() const { return root_ / "work"; }
+
+ private:
+  std::filesystem::path root_;
+};
+
+}  // namespace frit

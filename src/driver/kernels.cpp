@@ -1,0 +1,127 @@
+#include "driver/kernels.h"
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <functional>
+#include <thread>
+
+#include "driver/architecture.h"
+#include "driver/digest.h"
+#include "driver/progress.h"
+#include "ir/error.h"
+#include "ir/text.h"
+#include "system/files.h"
+#include "system/process.h"
+
+namespace frit {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t max_ops_in_symbol = 4;
+constexpr size_t digits_in_symbol = 12;
+
+struct Job {
+  std::string symbol;
+  std::string text;
+  std::string key;
+};
+
+// The anchor comes first, since it says the most.
+std::vector<Op> distinct_ops(const Graph &kernel) {
+  std::vector<Op> ops;
+  for (Value value = 0; value < kernel.size(); ++value) {
+    const Op op = kernel[value].op;
+    if (class_of(op) > OpClass::view && std::ranges::count(ops, op) == 0) {
+      ops.push_back(op);
+    }
+  }
+  std::ranges::stable_partition(ops, is_anchor);
+  return ops;
+}
+
+// All that decides a kernel's code, but for the kernel itself.
+std::string settings_of(const fs::path &worker, const Target &target) {
+  const std::string backend(name_of(target.backend));
+  return fmt::format("{} {} {} {}\n{}\n", digest_of(read_file(worker)), backend,
+                     architectures_text(target), name_of(target.precision),
+                     run_program({worker, "--identify", "--target", backend}));
+}
+
+void run_worker(const fs::path &worker, const Job &job, const Target &target,
+                const fs::path &folder) {
+  write_file(folder / "kernel.frit", job.text);
+  try {
+    run_program({worker, folder / "kernel.frit", "--target", std::string(name_of(target.backend)),
+                 "--arch", architectures_text(target), "--precision",
+                 std::string(name_of(target.precision)), "--symbol", job.symbol, "-o", folder});
+  } catch (const Error &error) {
+    fail("cannot build {} (--dump writes it out): {}", job.symbol, error.what());
+  }
+}
+
+// After a failure no more jobs start, and the failure of the earliest job is thrown.
+void run_in_parallel(const std::vector<Job> &jobs, const std::function<void(const Job &)> &run) {
+  std::vector<std::exception_ptr> failures(jobs.size());
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t index = next++; index < jobs.size(); index = next++) {
+      try {
+        run(jobs[index]);
+      } catch (...) {
+        failures[index] = std::current_exception();
+        next = jobs.size();
+      }
+    }
+  };
+  {
+    const size_t cores = std::max(std::thread::hardware_concurrency(), 1U);
+    std::vector<std::jthread> threads(std::min(cores, jobs.size()));
+    std::ranges::generate(threads, [&] { return std::jthread(work); });
+  }
+  for (const std::exception_ptr &failure : failures) {
+    if (failure) {
+      std::rethrow_exception(failure);
+    }
+  }
+}
+
+}  // namespace
+
+std::string symbol_of(const Graph &kernel) {
+  std::vector<Op> ops = distinct_ops(kernel);
+  ops.resize(std::min(ops.size(), max_ops_in_symbol));
+  std::string symbol = "frit_kernel_";
+  for (const Op op : ops) {
+    symbol += fmt::format("{}_", name_of(op));
+  }
+  // The digest is taken twice so that its first digits depend on the text's last bytes too.
+  return symbol + digest_of(digest_of(text_of(kernel))).substr(0, digits_in_symbol);
+}
+
+BuiltKernels build_kernels(const std::vector<Graph> &kernels, const Target &target,
+                           const KernelCache &cache) {
+  const fs::path worker = installed_file("bin/frit-worker");
+  const std::string settings = settings_of(worker, target);
+  BuiltKernels result;
+  std::vector<Job> missing;
+  for (const Graph &kernel : kernels) {
+    Job job{.symbol = symbol_of(kernel), .text = text_of(kernel)};
+    job.key = digest_of(job.text + job.symbol + settings);
+    result.compiled.push_back({job.symbol, cache.folder_of(job.key)});
+    if (!cache.has(job.key)) {
+      missing.push_back(std::move(job));
+    }
+  }
+
+  ProgressBar progress(missing.size());
+  run_in_parallel(missing, [&](const Job &job) {
+    cache.add(job.key, [&](const fs::path &folder) { run_worker(worker, job, target, folder); });
+    progress.advance();
+  });
+  result.built = missing.size();
+  return result;
+}
+
+}  // namespace frit

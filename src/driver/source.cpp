@@ -1,0 +1,77 @@
+#include "driver/source.h"
+
+#include "formats/safetensors.h"
+#include "ir/error.h"
+#include "ir/text.h"
+#include "ir/verify.h"
+#include "system/files.h"
+
+namespace frit {
+namespace {
+
+namespace fs = std::filesystem;
+
+int count_ops(const Model &model) {
+  int count = 0;
+  for (const Entry &entry : model.entries) {
+    for (Value value = 0; value < entry.graph.size(); ++value) {
+      count += class_of(entry.graph[value].op) == OpClass::source ? 0 : 1;
+    }
+  }
+  return count;
+}
+
+Model load_text(const fs::path &file, bool with_weights) {
+  const std::string text = read_file(file);
+  const fs::path weights_file = fs::path(file).replace_extension(".safetensors");
+  std::map<std::string, Tensor> weights;
+  if (with_weights && fs::exists(weights_file)) {
+    weights = read_safetensors(weights_file);
+  }
+  try {
+    Model model = parse_model(text);
+    model.weights = std::move(weights);
+    verify(model);
+    return model;
+  } catch (const Error &error) {
+    fail("{}: {}", file.string(), error.what());
+  }
+}
+
+}  // namespace
+
+ImportedModel load_source(const fs::path &file, const std::map<std::string, Range> &dims,
+                          bool with_weights) {
+  if (file.extension() == ".onnx") {
+    return import_onnx(file, dims);
+  }
+  if (file.extension() != ".frit") {
+    fail("cannot tell what kind of model {} is: its name must end in .onnx or .frit",
+         file.string());
+  }
+  if (!dims.empty()) {
+    fail("{} declares its own dimensions, so it takes no --dim; edit its `dim` lines",
+         file.string());
+  }
+  ImportedModel source{.model = load_text(file, with_weights)};
+  source.source_ops = count_ops(source.model);
+  return source;
+}
+
+std::optional<std::map<std::string, Tensor>> weights_for(const Plan &plan, const Model &model) {
+  if (model.weights.empty() && !plan.weights.empty()) {
+    return std::nullopt;
+  }
+  std::map<std::string, Tensor> weights;
+  for (const Port &port : plan.weights) {
+    const auto found = model.weights.find(port.name);
+    if (found == model.weights.end()) {
+      fail("the model's weights lack '{}' ({}{}); add it, or compile with --no-weights", port.name,
+           name_of(port.type), text_of(port.shape));
+    }
+    weights.insert(*found);
+  }
+  return weights;
+}
+
+}  // namespace frit

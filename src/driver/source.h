@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "frontend/onnx.h"
+#include "planner/plan.h"
+
+namespace frit {
+
+// Reads a model by its extension. The weights of a .frit file are in the .safetensors file of the
+// same stem, if there is one; `with_weights` says whether to look.
+ImportedModel load_source(const std::filesystem::path &file,
+                          const std::map<std::string, Range> &dims, bool with_weights);
+
+// The weights that the plan needs, or nothing if the model came with none. Throws if it has only
+// some of them.
+std::optional<std::map<std::string, Tensor>> weights_for(const Plan &plan, const Model &model);
+
+}  // namespace frit

@@ -1,0 +1,76 @@
+#include "formats/safetensors.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <numeric>
+#include <vector>
+
+#include "formats/runtime_type.h"
+#include "ir/error.h"
+#include "runtime/support/failure.h"
+#include "runtime/support/mapped_file.h"
+#include "runtime/support/memory.h"
+#include "runtime/support/safetensors.h"
+#include "system/files.h"
+
+namespace frit {
+namespace {
+
+using NamedTensor = std::map<std::string, Tensor>::value_type;
+
+// The format allows no gaps. In this order, each tensor is as well aligned as its size allows.
+std::vector<const NamedTensor *> roundest_first(const std::map<std::string, Tensor> &tensors) {
+  std::vector<const NamedTensor *> order;
+  order.reserve(tensors.size());
+  for (const NamedTensor &tensor : tensors) {
+    order.push_back(&tensor);
+  }
+  std::ranges::stable_sort(order, std::greater(), [](const NamedTensor *tensor) {
+    return std::gcd(tensor->second.bytes().size(), runtime::block_alignment);
+  });
+  return order;
+}
+
+}  // namespace
+
+std::map<std::string, Tensor> read_safetensors(const std::filesystem::path &path) {
+  try {
+    const runtime::MappedFile file(path);
+    std::map<std::string, Tensor> tensors;
+    for (const auto &[name, stored] : runtime::index_safetensors(file.bytes(), path)) {
+      if (stored.type != nullptr) {
+        tensors[name] = Tensor(element_type(*stored.type), stored.extents,
+                               {stored.bytes.begin(), stored.bytes.end()});
+      }
+    }
+    return tensors;
+  } catch (const runtime::Failure &failure) {
+    throw Error(failure.what());
+  }
+}
+
+void write_safetensors(const std::filesystem::path &path,
+                       const std::map<std::string, Tensor> &tensors) {
+  using Json = nlohmann::json;
+  Json index = Json::object();
+  std::vector<std::string_view> data;
+  size_t offset = 0;
+  for (const NamedTensor *named : roundest_first(tensors)) {
+    const auto &[name, tensor] = *named;
+    index[name] = {{"dtype", runtime_type(tensor.type()).safetensors_name},
+                   {"shape", tensor.extents()},
+                   {"data_offsets", {offset, offset + tensor.bytes().size()}}};
+    data.push_back(as_text(tensor.bytes()));
+    offset += tensor.bytes().size();
+  }
+
+  std::string header = index.dump(-1, ' ', false, Json::error_handler_t::replace);
+  const uint64_t header_bytes =
+      runtime::round_up(sizeof(uint64_t) + header.size(), runtime::block_alignment) -
+      sizeof(uint64_t);
+  header.resize(header_bytes, ' ');
+  data.insert(data.begin(), {as_text(std::as_bytes(std::span(&header_bytes, 1))), header});
+  write_parts(path, data);
+}
+
+}  // namespace frit

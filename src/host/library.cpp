@@ -1,0 +1,46 @@
+#include "host/library.h"
+
+#include <dlfcn.h>
+
+#include <atomic>
+
+#include "runtime/support/failure.h"
+
+namespace frit::host {
+namespace {
+
+// dlopen returns an open library of the same path without a look at the file, which may have been
+// compiled again since. So each call spells the path its own way, with a count in binary as "./"
+// and "/". dlopen still shares a library that is the same file.
+std::string fresh_spelling(const std::filesystem::path &file) {
+  static std::atomic<uint64_t> calls = 0;
+  std::string path = std::filesystem::absolute(file).parent_path().string() + "/";
+  for (uint64_t count = ++calls; count != 0; count /= 2) {
+    path += count % 2 == 1 ? "./" : "/";
+  }
+  return path + file.filename().string();
+}
+
+}  // namespace
+
+Library::Library(const std::filesystem::path &file, const std::string &name)
+    : handle_(nullptr, dlclose) {
+  const std::string path = fresh_spelling(file);
+  handle_.reset(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL));
+  if (!handle_) {
+    std::string reason = dlerror();
+    if (reason.starts_with(path + ": ")) {
+      reason.erase(0, path.size() + 2);
+    }
+    runtime::refuse(FRIT_INVALID_ARGUMENT, "cannot load ", file.string(), ": ", reason);
+  }
+  const auto get_api = reinterpret_cast<const frit_api *(*)(uint32_t)>(
+      dlsym(handle_.get(), (name + "_api").c_str()));
+  api_ = get_api == nullptr ? nullptr : get_api(FRIT_API_VERSION);
+  if (api_ == nullptr) {
+    runtime::refuse(FRIT_INVALID_ARGUMENT, file.string(), " has no function ", name,
+                    "_api of version ", FRIT_API_VERSION, "; compile the model again");
+  }
+}
+
+}  // namespace frit::host

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "frit/runtime.h"
+
+namespace frit::host {
+
+// An artifact's shared library, open. It is the file that was at the path at the time, even if an
+// earlier one from the same path is still open.
+class Library {
+ public:
+  // Throws a runtime::Failure.
+  Library(const std::filesystem::path &file, const std::string &name);
+
+  const frit_api &api() const { return *api_; }
+
+ private:
+  std::unique_ptr<void, int (*)(void *)> handle_;
+  const frit_api *api_ = nullptr;
+};
+
+}  // namespace frit::host

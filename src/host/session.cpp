@@ -1,0 +1,125 @@
+#include "host/session.h"
+
+#include <utility>
+
+#include "runtime/support/cuda_memory.h"
+#include "runtime/support/failure.h"
+#include "runtime/support/host_memory.h"
+
+namespace frit::host {
+namespace {
+
+template <typename Function, typename... Arguments>
+void checked(Function function, Arguments... arguments) {
+  frit_error error;
+  if (function(arguments..., &error) != FRIT_OK) {
+    throw runtime::Failure(error.status, static_cast<const char *>(error.message));
+  }
+}
+
+}  // namespace
+
+LoadedModel::LoadedModel(const std::filesystem::path &library, const std::string &name,
+                         bool is_cuda, const frit_weights &weights)
+    : library_(library, name), model_(nullptr, api().unload) {
+  frit_model *model = nullptr;
+  checked(api().load, &weights, &model);
+  model_.reset(model);
+  if (is_cuda) {
+    memory_ = std::make_unique<runtime::cuda::DeviceMemory>(weights.device);
+  } else {
+    memory_ = std::make_unique<runtime::HostMemory>();
+  }
+}
+
+Session::Session(std::shared_ptr<const LoadedModel> model)
+    : model_(std::move(model)),
+      state_bytes_(model_->api().state_bytes(model_->get())),
+      state_(memory().allocate(state_bytes_)),
+      context_(nullptr, model_->api().destroy_context) {
+  frit_context *context = nullptr;
+  checked(model_->api().create_context, model_->get(), nullptr, &context);
+  context_.reset(context);
+  reset();
+}
+
+frit_call Session::complete(const Call &call) const {
+  return {.size = sizeof(frit_call),
+          .entry = call.entry,
+          .input_count = static_cast<uint32_t>(call.inputs.size()),
+          .output_count = static_cast<uint32_t>(call.outputs.size()),
+          .inputs = call.inputs.data(),
+          .outputs = call.outputs.data(),
+          .state = state_.get(),
+          .stream = call.stream};
+}
+
+void Session::infer_shapes(const Call &call) const {
+  frit_call completed = complete(call);
+  checked(model_->api().infer_shapes, model_->get(), &completed);
+}
+
+void Session::run(const Call &call) {
+  const std::scoped_lock lock(mutex_);
+  const frit_call completed = complete(call);
+  checked(model_->api().run, context_.get(), &completed);
+}
+
+std::vector<frit_tensor> Session::stage(std::span<const frit_tensor> tensors, size_t first) {
+  copies_.resize(std::max(copies_.size(), first + tensors.size()));
+  std::vector<frit_tensor> staged(tensors.begin(), tensors.end());
+  for (size_t index = 0; index < staged.size(); ++index) {
+    Copy &copy = copies_[first + index];
+    if (copy.bytes < staged[index].capacity) {
+      copy = {};
+      copy = {memory().allocate(staged[index].capacity), staged[index].capacity};
+    }
+    staged[index].data = copy.block.get();
+  }
+  return staged;
+}
+
+void Session::run_on_host(const Call &call) {
+  const std::scoped_lock lock(mutex_);
+  if (memory().is_host()) {
+    run(call);
+    return;
+  }
+  const std::vector<frit_tensor> inputs = stage(call.inputs, 0);
+  std::vector<frit_tensor> outputs = stage(call.outputs, inputs.size());
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    memory().upload(inputs[index].data, call.inputs[index].data, inputs[index].capacity);
+  }
+  // The blocks are reused, so an element that a kernel missed would pass for an earlier result.
+  for (const frit_tensor &output : outputs) {
+    memory().fill(output.data, poison, output.capacity, nullptr);
+  }
+  run({call.entry, inputs, outputs});
+  wait();
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    memory().download(call.outputs[index].data, outputs[index].data, outputs[index].capacity);
+  }
+}
+
+void Session::wait() {
+  const std::scoped_lock lock(mutex_);
+  checked(model_->api().wait, context_.get());
+}
+
+void Session::reset() {
+  const std::scoped_lock lock(mutex_);
+  wait();
+  checked(model_->api().reset_state, model_->get(), state_.get(), nullptr);
+  memory().synchronize(nullptr);
+}
+
+std::unique_ptr<Session> Session::fork() {
+  const std::scoped_lock lock(mutex_);
+  wait();
+  auto other = std::make_unique<Session>(model_);
+  memory().copy(other->state_.get(), state_.get(), state_bytes_, nullptr);
+  memory().synchronize(nullptr);
+  return other;
+}
+
+}  // namespace frit::host

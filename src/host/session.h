@@ -1,0 +1,81 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "frit/runtime.h"
+#include "host/library.h"
+#include "runtime/support/memory.h"
+
+// The C interface as C++ objects. Each refusal is a runtime::Failure.
+
+namespace frit::host {
+
+// Bytes of this value make every float a NaN, and every integer and boolean unlikely.
+constexpr unsigned char poison = 0xFF;
+
+class LoadedModel {
+ public:
+  LoadedModel(const std::filesystem::path &library, const std::string &name, bool is_cuda,
+              const frit_weights &weights);
+
+  const frit_api &api() const { return library_.api(); }
+  const frit_model *get() const { return model_.get(); }
+  // Where the artifact's tensors and state must be.
+  const runtime::Memory &memory() const { return *memory_; }
+
+ private:
+  Library library_;
+  std::unique_ptr<frit_model, void (*)(frit_model *)> model_;
+  std::unique_ptr<runtime::Memory> memory_;
+};
+
+struct Call {
+  uint32_t entry = 0;
+  std::span<const frit_tensor> inputs;
+  std::span<frit_tensor> outputs;
+  void *stream = nullptr;
+};
+
+// A context and a state. Threads that share one take turns.
+class Session {
+ public:
+  explicit Session(std::shared_ptr<const LoadedModel> model);
+
+  const runtime::Memory &memory() const { return model_->memory(); }
+
+  void infer_shapes(const Call &call) const;
+  // The tensors are in `memory()`.
+  void run(const Call &call);
+  // The tensors are in the host's memory, whatever the target, and are ready when this returns.
+  void run_on_host(const Call &call);
+  void wait();
+
+  void reset();
+  // The same model, with a context and a copy of the state of its own.
+  std::unique_ptr<Session> fork();
+
+ private:
+  struct Copy {
+    runtime::Block block;
+    uint64_t bytes = 0;
+  };
+
+  frit_call complete(const Call &call) const;
+  // The same tensors, with their data in blocks of `memory()` from `copies_[first]` on.
+  std::vector<frit_tensor> stage(std::span<const frit_tensor> tensors, size_t first);
+
+  // The context waits for its calls when it is destroyed, so it comes after what they use.
+  std::shared_ptr<const LoadedModel> model_;
+  uint64_t state_bytes_;
+  runtime::Block state_;
+  std::vector<Copy> copies_;
+  std::unique_ptr<frit_context, void (*)(frit_context *)> context_;
+  std::recursive_mutex mutex_;
+};
+
+}  // namespace frit::host

@@ -1,0 +1,154 @@
+// The C interface: it checks pointers, and turns every exception into a status.
+
+#include <algorithm>
+#include <cstring>
+#include <exception>
+#include <memory>
+#include <new>
+
+#include "frit/runtime.h"
+#include "runtime/context.h"
+#include "runtime/image.h"
+#include "runtime/model.h"
+
+// Contexts share the model, so that they and it may be destroyed in any order.
+struct frit_model {
+  std::shared_ptr<const frit::runtime::Model> shared;
+};
+
+struct frit_context : frit::runtime::Context {
+  using Context::Context;
+};
+
+namespace frit::runtime {
+namespace {
+
+constexpr int64_t max_threads = 1024;
+
+int report(frit_error *error, int status, const char *message) {
+  if (error != nullptr) {
+    size_t length = strnlen(message, sizeof error->message - 1);
+    // A message that is too long is cut between characters.
+    while (length > 0 && (static_cast<unsigned char>(message[length]) & 0xC0) == 0x80) {
+      --length;
+    }
+    error->status = status;
+    *std::copy_n(message, length, error->message) = '\0';
+  }
+  return status;
+}
+
+template <typename Body>
+int guarded(frit_error *error, const Body &body) {
+  try {
+    body();
+    return FRIT_OK;
+  } catch (const Failure &failure) {
+    return report(error, failure.status(), failure.what());
+  } catch (const std::bad_alloc &) {
+    return report(error, FRIT_OUT_OF_MEMORY, "out of memory");
+  } catch (const std::exception &exception) {
+    return report(error, FRIT_INTERNAL_ERROR, exception.what());
+  }
+}
+
+template <typename Object>
+Object &required(Object *pointer, const char *name) {
+  if (pointer == nullptr) {
+    refuse(FRIT_INVALID_ARGUMENT, "`", name, "` is null");
+  }
+  return *pointer;
+}
+
+// Checks a struct of settings, for which null means all zeros.
+template <typename Settings>
+Settings settings_of(const Settings *given, const char *name) {
+  if (given == nullptr) {
+    return {};
+  }
+  if (given->size < sizeof(Settings)) {
+    refuse(FRIT_INVALID_ARGUMENT, "`size` must be sizeof(", name, "), but is ", given->size);
+  }
+  if (given->threads < 0 || given->threads > max_threads) {
+    refuse(FRIT_INVALID_ARGUMENT, "`threads` must be in 0..", max_threads, ", but is ",
+           given->threads);
+  }
+  return *given;
+}
+
+const char *describe() {
+  return static_cast<const char *>(frit_image_plan);
+}
+
+int load(const frit_weights *weights, frit_model **model, frit_error *error) {
+  return guarded(error, [&] {
+    required(model, "model") = nullptr;
+    *model = new frit_model{std::make_shared<Model>(settings_of(weights, "frit_weights"))};
+  });
+}
+
+void unload(frit_model *model) {
+  delete model;
+}
+
+int create_context(const frit_model *model, const frit_options *options, frit_context **context,
+                   frit_error *error) {
+  return guarded(error, [&] {
+    required(context, "context") = nullptr;
+    const int threads = settings_of(options, "frit_options").threads;
+    *context = new frit_context(required(model, "model").shared, threads);
+  });
+}
+
+void destroy_context(frit_context *context) {
+  delete context;
+}
+
+int infer_shapes(const frit_model *model, frit_call *call, frit_error *error) {
+  return guarded(error, [&] {
+    const Entry &entry = checked_entry(required(model, "model").shared->program(), call);
+    Values values;
+    bind_shapes(entry, *call, values);
+    describe_outputs(entry, *call, values);
+    for (size_t index = 0; index < entry.outputs.size(); ++index) {
+      if (call->outputs[index].data == nullptr) {
+        call->outputs[index].capacity = values[entry.outputs[index].bytes];
+      }
+    }
+  });
+}
+
+uint64_t state_bytes(const frit_model *model) {
+  return model == nullptr ? 0 : model->shared->program().state_bytes;
+}
+
+int reset_state(const frit_model *model, void *state, void *stream, frit_error *error) {
+  return guarded(error, [&] { required(model, "model").shared->reset_state(state, stream); });
+}
+
+int run(frit_context *context, const frit_call *call, frit_error *error) {
+  return guarded(error, [&] { required(context, "context").run(call); });
+}
+
+int wait(frit_context *context, frit_error *error) {
+  return guarded(error, [&] { required(context, "context").wait(); });
+}
+
+constexpr frit_api table = {.size = sizeof(frit_api),
+                            .describe = describe,
+                            .load = load,
+                            .unload = unload,
+                            .create_context = create_context,
+                            .destroy_context = destroy_context,
+                            .infer_shapes = infer_shapes,
+                            .state_bytes = state_bytes,
+                            .reset_state = reset_state,
+                            .run = run,
+                            .wait = wait};
+
+}  // namespace
+}  // namespace frit::runtime
+
+const frit_api *frit_runtime_table(uint32_t version) {
+  return version >= 1 && version <= FRIT_API_VERSION ? &frit::runtime::table : nullptr;
+}

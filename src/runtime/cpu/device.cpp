@@ -1,0 +1,89 @@
+#include "runtime/device.h"
+
+#include <cstdint>
+#include <vector>
+
+#include "runtime/cpu/team.h"
+#include "runtime/image.h"
+#include "runtime/support/host_memory.h"
+#include "runtime/support/processor.h"
+
+namespace frit::runtime {
+namespace {
+
+class CpuExecutor final : public Executor {
+ public:
+  explicit CpuExecutor(int threads) : team_(threads) {}
+
+  void run(const Job &job, void * /*stream*/) override {
+    for (const Launch &launch : job.launches) {
+      if (!job.skips(launch)) {
+        call(job, launch);
+      }
+    }
+  }
+
+  void wait() override {}
+  void retire(Block /*arena*/) override {}
+
+ private:
+  void call(const Job &job, const Launch &launch) {
+    void *user_context = &team_;
+    int32_t fault = 0;
+    int32_t *fault_word = &fault;
+    symbols_.clear();
+    for (const Expression symbol : launch.symbols) {
+      symbols_.push_back(static_cast<int32_t>(job.values[symbol]));
+    }
+
+    const auto buffers = job.pointers_of(launch);
+    arguments_.assign(1, static_cast<void *>(&user_context));
+    arguments_.insert(arguments_.end(), buffers.begin(), buffers.end());
+    for (int32_t &symbol : symbols_) {
+      arguments_.push_back(&symbol);
+    }
+    arguments_.push_back(static_cast<void *>(&fault_word));
+
+    const auto kernel = reinterpret_cast<cpu::Team::Kernel>(frit_image_kernels[launch.kernel]);
+    if (team_.call(kernel, arguments_.data()) != 0) {
+      refuse(FRIT_OUT_OF_MEMORY, "out of memory: cannot allocate a kernel's temporary buffers");
+    }
+    if (fault != 0) {
+      refuse_index();
+    }
+  }
+
+  cpu::Team team_;
+  std::vector<int32_t> symbols_;
+  std::vector<void *> arguments_;
+};
+
+class CpuDevice final : public Device {
+ public:
+  const Memory &memory() const override { return memory_; }
+  size_t state_alignment() const override { return alignof(int64_t); }
+
+  std::unique_ptr<Executor> create_executor(int threads) const override {
+    return std::make_unique<CpuExecutor>(threads);
+  }
+
+ private:
+  HostMemory memory_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_device(const Program &program, int ordinal) {
+  if (ordinal != 0) {
+    refuse(FRIT_INVALID_ARGUMENT, "`device` must be 0 for a CPU artifact, but is ", ordinal);
+  }
+  const std::string &architecture = program.architectures.front();
+  if (!processor_runs(architecture)) {
+    refuse(FRIT_UNSUPPORTED_DEVICE, "the model was compiled for ", architecture,
+           ", which this processor lacks",
+           processor_runs("avx2") ? "; compile it with --arch avx2" : "");
+  }
+  return std::make_unique<CpuDevice>();
+}
+
+}  // namespace frit::runtime

@@ -1,0 +1,212 @@
+#include "runtime/device.h"
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "runtime/cuda/graph_cache.h"
+#include "runtime/cuda/kernels.h"
+#include "runtime/support/cuda_memory.h"
+
+namespace frit::runtime {
+namespace cuda {
+namespace {
+
+// Holds objects of the driver's, so that they are made and destroyed with their context current.
+template <typename Objects>
+class InContext {
+ public:
+  template <typename... Arguments>
+  explicit InContext(const DeviceMemory &memory, const Arguments &...arguments) : memory_(memory) {
+    const Scope scope(memory_);
+    objects_ = std::make_unique<Objects>(arguments...);
+  }
+  InContext(const InContext &) = delete;
+  InContext &operator=(const InContext &) = delete;
+  ~InContext() {
+    const Scope scope(memory_);
+    objects_.reset();
+  }
+
+  Objects &operator*() const { return *objects_; }
+  Objects *operator->() const { return objects_.get(); }
+
+ private:
+  const DeviceMemory &memory_;
+  std::unique_ptr<Objects> objects_;
+};
+
+// Host memory that kernels can write, so that reading it costs no copy.
+Owned create_fault_word() {
+  void *word = nullptr;
+  check(driver().allocate_host(&word, sizeof(int), host_memory_mapped), "allocate pinned memory");
+  *static_cast<int *>(word) = 0;
+  return {word, driver().free_host};
+}
+
+Address address_on_device(void *host) {
+  Address address = nullptr;
+  check(driver().get_host_address(&address, host, 0), "map pinned memory");
+  return address;
+}
+
+Owned create_event() {
+  Handle event = nullptr;
+  check(driver().create_event(&event, event_without_timing), "create an event");
+  return {event, driver().destroy_event};
+}
+
+// Jobs in order, whichever streams they come on. It needs its context current.
+class Queue {
+ public:
+  explicit Queue(const Kernels &kernels) : writer_(kernels, address_on_device(fault_word_.get())) {}
+  Queue(const Queue &) = delete;
+  Queue &operator=(const Queue &) = delete;
+  ~Queue() { driver().synchronize_event(finished_.get()); }
+
+  void run(const Job &job, Handle stream) {
+    const auto skips = [&](const Launch &launch) { return job.skips(launch); };
+    if (std::ranges::all_of(job.launches, skips)) {
+      return;
+    }
+    int capture_status = capture_status_none;
+    check(driver().get_capture_status(stream, &capture_status), "query the stream");
+    if (capture_status != capture_status_none) {
+      arena_is_captured_ = true;
+      launch_each(job, stream);
+      return;
+    }
+    // The job before this one may still be using the arena.
+    if (last_stream_ && *last_stream_ != stream) {
+      check(driver().wait_for_event(stream, finished_.get(), 0), "order two streams");
+    }
+    if (job.runs_once) {
+      launch_each(job, stream);
+    } else {
+      check(driver().launch_graph(graphs_.executable_for(job, writer_), stream), "launch a graph");
+    }
+    check(driver().record_event(finished_.get(), stream), "record an event");
+    last_stream_ = stream;
+  }
+
+  void wait() {
+    finish();
+    if (std::exchange(*static_cast<int *>(fault_word_.get()), 0) != 0) {
+      refuse_index();
+    }
+  }
+
+  void retire(Block arena) {
+    finish();
+    if (std::exchange(arena_is_captured_, false)) {
+      captured_arenas_.push_back(std::move(arena));
+    }
+  }
+
+ private:
+  void finish() { check(driver().synchronize_event(finished_.get()), "finish a call on the GPU"); }
+
+  void launch_each(const Job &job, Handle stream) {
+    for (const Launch &launch : job.launches) {
+      if (!job.skips(launch)) {
+        const KernelNode node = writer_.write(job, launch);
+        check(driver().launch_kernel(node.function, node.blocks[0], node.blocks[1], node.blocks[2],
+                                     node.threads[0], node.threads[1], node.threads[2],
+                                     node.shared_bytes, stream, node.parameters, nullptr),
+              "launch a kernel");
+      }
+    }
+  }
+
+  Owned fault_word_ = create_fault_word();
+  // Marks the end of the last job. Unlike the caller's stream, it is sure to still exist.
+  Owned finished_ = create_event();
+  std::optional<Handle> last_stream_;
+  NodeWriter writer_;
+  GraphCache graphs_;
+  // A graph that the caller captured may be replayed at any time, so its arena must stay.
+  bool arena_is_captured_ = false;
+  std::vector<Block> captured_arenas_;
+};
+
+class CudaExecutor final : public Executor {
+ public:
+  CudaExecutor(const DeviceMemory &memory, const Kernels &kernels)
+      : memory_(memory), queue_(memory, kernels) {}
+
+  void run(const Job &job, void *stream) override {
+    const Scope scope(memory_);
+    queue_->run(job, stream);
+  }
+
+  void wait() override {
+    const Scope scope(memory_);
+    queue_->wait();
+  }
+
+  void retire(Block arena) override {
+    const Scope scope(memory_);
+    queue_->retire(std::move(arena));
+  }
+
+ private:
+  const DeviceMemory &memory_;
+  InContext<Queue> queue_;
+};
+
+class CudaDevice final : public Device {
+ public:
+  CudaDevice(const Program &program, int ordinal, size_t architecture)
+      : memory_(ordinal), kernels_(memory_, program, architecture) {}
+
+  const Memory &memory() const override { return memory_; }
+  size_t state_alignment() const override { return block_alignment; }
+
+  std::unique_ptr<Executor> create_executor(int /*threads*/) const override {
+    return std::make_unique<CudaExecutor>(memory_, *kernels_);
+  }
+
+ private:
+  DeviceMemory memory_;
+  InContext<Kernels> kernels_;
+};
+
+// How well code for an architecture such as "sm_80" suits a GPU: higher is better, and 0 is not at
+// all. Code runs on later GPUs of its major version, but code with the suffix "a" on its own alone.
+int suitability(const std::string &architecture, int capability) {
+  int version = 0;
+  std::from_chars(architecture.data() + architecture.find('_') + 1,
+                  architecture.data() + architecture.size(), version);
+  if (architecture.ends_with('a')) {
+    return version == capability ? version + 1 : 0;
+  }
+  return version / 10 == capability / 10 && version <= capability ? version : 0;
+}
+
+size_t pick_architecture(const std::vector<std::string> &architectures, int capability) {
+  const auto score = [&](const std::string &name) { return suitability(name, capability); };
+  const auto best = std::ranges::max_element(architectures, {}, score);
+  if (score(*best) == 0) {
+    std::string names;
+    for (const std::string &name : architectures) {
+      names += (names.empty() ? "" : ", ") + name;
+    }
+    refuse(FRIT_UNSUPPORTED_DEVICE, "the model was compiled for ", names, ", but the GPU is sm_",
+           capability, "; compile it with --arch sm_", capability);
+  }
+  return best - architectures.begin();
+}
+
+}  // namespace
+}  // namespace cuda
+
+std::unique_ptr<Device> open_device(const Program &program, int ordinal) {
+  const int capability = cuda::compute_capability(ordinal);
+  const size_t architecture = cuda::pick_architecture(program.architectures, capability);
+  return std::make_unique<cuda::CudaDevice>(program, ordinal, architecture);
+}
+
+}  // namespace frit::runtime

@@ -1,0 +1,71 @@
+#include "runtime/cuda/graph_cache.h"
+
+#include <algorithm>
+
+namespace frit::runtime::cuda {
+namespace {
+
+constexpr size_t max_graphs = 64;
+
+}  // namespace
+
+GraphCache::Graph GraphCache::build(const Job &job, NodeWriter &writer) {
+  Handle source = nullptr;
+  check(driver().create_graph(&source, 0), "create a CUDA graph");
+  Graph graph{.sequence = job.launches.data(),
+              .values = job.values,
+              .pointers = {job.pointers.begin(), job.pointers.end()},
+              .source = {source, driver().destroy_graph},
+              .executable = {nullptr, driver().destroy_executable}};
+
+  // Launches reuse each other's memory, so they form a chain.
+  Handle previous = nullptr;
+  for (const Launch &launch : job.launches) {
+    Handle node = nullptr;
+    if (!job.skips(launch)) {
+      const KernelNode kernel = writer.write(job, launch);
+      const bool is_first = previous == nullptr;
+      check(driver().add_kernel_node(&node, source, is_first ? nullptr : &previous,
+                                     is_first ? 0 : 1, &kernel),
+            "add a kernel to a CUDA graph");
+      previous = node;
+    }
+    graph.nodes.push_back(node);
+  }
+  Handle executable = nullptr;
+  check(driver().instantiate_graph(&executable, source, 0), "instantiate a CUDA graph");
+  graph.executable.reset(executable);
+  return graph;
+}
+
+void GraphCache::update(Graph &graph, const Job &job, NodeWriter &writer) {
+  for (size_t index = 0; index < job.launches.size(); ++index) {
+    const Launch &launch = job.launches[index];
+    const auto wanted = job.pointers_of(launch);
+    void **held = graph.pointers.data() + launch.first_argument;
+    if (!job.skips(launch) && !std::equal(wanted.begin(), wanted.end(), held)) {
+      const KernelNode kernel = writer.write(job, launch);
+      check(driver().update_kernel_node(graph.executable.get(), graph.nodes[index], &kernel),
+            "update a CUDA graph");
+      std::ranges::copy(wanted, held);
+    }
+  }
+}
+
+Handle GraphCache::executable_for(const Job &job, NodeWriter &writer) {
+  const auto found = std::ranges::find_if(graphs_, [&](const Graph &graph) {
+    return graph.sequence == job.launches.data() && graph.values == job.values;
+  });
+  if (found != graphs_.end()) {
+    graphs_.splice(graphs_.begin(), graphs_, found);
+    update(graphs_.front(), job, writer);
+  } else {
+    if (graphs_.size() == max_graphs) {
+      graphs_.pop_back();  // The driver lets a graph that is in flight finish first.
+    }
+    graphs_.push_front(build(job, writer));
+  }
+  return graphs_.front().executable.get();
+}
+
+}  // namespace frit::runtime::cuda

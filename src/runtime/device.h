@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+
+#include "runtime/program.h"
+#include "runtime/shapes.h"
+#include "runtime/support/failure.h"
+#include "runtime/support/memory.h"
+
+// What a target provides. An artifact links one implementation: `cpu/` or `cuda/`.
+
+namespace frit::runtime {
+
+// Launches of one sequence, with all that varies between calls resolved.
+struct Job {
+  std::span<const Launch> launches;
+  const Values &values;
+  std::span<void *> pointers;  // one for each argument of the sequence
+  // If so, nothing is gained by keeping anything for the next such job.
+  bool runs_once = false;
+
+  bool skips(const Launch &launch) const { return values[launch.elements] == 0; }
+  std::span<void *> pointers_of(const Launch &launch) const {
+    return pointers.subspan(launch.first_argument, launch.argument_count);
+  }
+};
+
+// Runs jobs, one after another.
+class Executor {
+ public:
+  virtual ~Executor() = default;
+
+  virtual void run(const Job &job, void *stream) = 0;
+  // Throws if a job met a fault that `run` did not report.
+  virtual void wait() = 0;
+  // Frees an arena once no job can still use it.
+  virtual void retire(Block arena) = 0;
+};
+
+// The kernels of a program, ready to run. It is immutable, and outlives its executors.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual const Memory &memory() const = 0;
+  virtual size_t state_alignment() const = 0;
+  virtual std::unique_ptr<Executor> create_executor(int threads) const = 0;
+};
+
+// Throws unless the device can run the program, which must outlive it.
+std::unique_ptr<Device> open_device(const Program &program, int ordinal);
+
+[[noreturn]] inline void refuse_index() {
+  refuse(FRIT_INDEX_OUT_OF_RANGE, "an index is out of range for the tensor that it indexes, as a ",
+         "token beyond the vocabulary would be");
+}
+
+}  // namespace frit::runtime

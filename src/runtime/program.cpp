@@ -1,0 +1,156 @@
+#include "runtime/program.h"
+
+#include <algorithm>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+namespace frit::runtime {
+namespace {
+
+using Json = nlohmann::json;
+
+// Each in the order of its enumeration.
+constexpr std::array step_names = {"constant", "extent",  "add",    "multiply",
+                                   "quotient", "minimum", "maximum"};
+constexpr std::array space_names = {"input",    "output",   "state", "weight",
+                                    "constant", "prepared", "arena"};
+
+const std::string &text(const Json &json) {
+  return json.get_ref<const std::string &>();
+}
+
+int64_t integer(const Json &json) {
+  return json.get<int64_t>();
+}
+
+size_t count(const Json &json) {
+  return integer(json);
+}
+
+template <typename Enumeration, typename Names>
+Enumeration named(const Names &names, const Json &json) {
+  return static_cast<Enumeration>(std::ranges::find(names, text(json)) - names.begin());
+}
+
+template <typename Read>
+auto read_all(const Json &list, Read read) {
+  std::vector<std::decay_t<decltype(read(list))>> items;
+  for (const Json &item : list) {
+    items.push_back(read(item));
+  }
+  return items;
+}
+
+Step read_step(const Json &json) {
+  return {named<Step::Kind>(step_names, json.at(0)), integer(json.at(1)), integer(json.at(2))};
+}
+
+Argument read_argument(const Json &json) {
+  return {named<Space>(space_names, json.at(0)), count(json.at(1)), count(json.at(2)),
+          count(json.at(3))};
+}
+
+Sequence read_sequence(const Json &json) {
+  Sequence sequence{.steps = read_all(json.at("steps"), read_step),
+                    .arena_bytes = count(json.at("arena_bytes"))};
+  for (const Json &launch : json.at("launches")) {
+    sequence.launches.push_back({.kernel = count(launch.at("kernel")),
+                                 .first_argument = sequence.arguments.size(),
+                                 .argument_count = launch.at("arguments").size(),
+                                 .symbols = read_all(launch.at("symbols"), count),
+                                 .elements = count(launch.at("elements")),
+                                 .blocks = count(launch.at("blocks"))});
+    for (const Json &argument : launch.at("arguments")) {
+      sequence.arguments.push_back(read_argument(argument));
+    }
+  }
+  return sequence;
+}
+
+std::string extent_name(const Json &extent) {
+  return extent.is_string() ? text(extent) : std::to_string(integer(extent));
+}
+
+// `described` is the public description of the ports, and `computed` has their expressions.
+std::vector<Port> read_ports(const Json &described, const Json &computed) {
+  std::vector<Port> ports;
+  for (const Json &port : described) {
+    const Json &expressions = computed.at(ports.size());
+    ports.push_back({.name = text(port.at("name")),
+                     .type = find_type(&Type::name, text(port.at("type"))),
+                     .extents = read_all(expressions.at("extents"), count),
+                     .extent_names = read_all(port.at("shape"), extent_name),
+                     .bytes = count(expressions.at("bytes"))});
+  }
+  return ports;
+}
+
+Symbol read_symbol(const Json &json) {
+  const Json &max = json.at("max");
+  return {.name = text(json.at("name")),
+          .min = integer(json.at("min")),
+          .max = max.is_null() ? std::numeric_limits<int64_t>::max() : integer(max),
+          .input = count(json.at("input")),
+          .axis = count(json.at("axis")),
+          .value = count(json.at("value"))};
+}
+
+Entry read_entry(const Json &described, const Json &computed) {
+  return {.name = text(described.at("name")),
+          .inputs = read_ports(described.at("inputs"), computed.at("inputs")),
+          .outputs = read_ports(described.at("outputs"), computed.at("outputs")),
+          .symbols = read_all(computed.at("symbols"), read_symbol),
+          .sequence = read_sequence(computed)};
+}
+
+Weight read_weight(const Json &json) {
+  return {.name = text(json.at("name")),
+          .type = find_type(&Type::name, text(json.at("type"))),
+          .extents = read_all(json.at("shape"), integer)};
+}
+
+InitialState read_initial_state(const Json &json) {
+  return {count(json.at("weight")), count(json.at("offset")), count(json.at("bytes"))};
+}
+
+Kernel read_kernel(const Json &json) {
+  Kernel kernel{.symbol = text(json.at("symbol")),
+                .shared_bytes = static_cast<unsigned>(count(json.at("shared_bytes")))};
+  std::ranges::copy(read_all(json.at("threads"), count), kernel.threads.begin());
+  return kernel;
+}
+
+void mark_kept_weights(Program &program) {
+  for (const InitialState &state : program.initial_states) {
+    program.weights[state.weight].kept = true;
+  }
+  for (const Entry &entry : program.entries) {
+    for (const Argument &argument : entry.sequence.arguments) {
+      if (argument.space == Space::weight) {
+        program.weights[argument.index].kept = true;
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Program read_program(std::string_view plan) {
+  const Json described = Json::parse(plan.data(), plan.data() + plan.size());
+  const Json &computed = described.at("program");
+  Program program{.architectures = read_all(described.at("architectures"), text),
+                  .kernels = read_all(computed.at("kernels"), read_kernel),
+                  .weights = read_all(described.at("weights"), read_weight),
+                  .initial_states = read_all(computed.at("initial_states"), read_initial_state),
+                  .constant_bytes = count(computed.at("constant_bytes")),
+                  .prepared_bytes = count(described.at("prepared_bytes")),
+                  .state_bytes = count(described.at("state_bytes")),
+                  .prepare = read_sequence(computed.at("prepare"))};
+  for (const Json &entry : described.at("entries")) {
+    program.entries.push_back(read_entry(entry, computed.at("entries").at(program.entries.size())));
+  }
+  mark_kept_weights(program);
+  return program;
+}
+
+}  // namespace frit::runtime

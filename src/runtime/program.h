@@ -1,0 +1,124 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/support/types.h"
+
+// An artifact's plan, as the runtime holds it.
+
+namespace frit::runtime {
+
+// Every integer that may depend on the inputs' shapes is a position in a list of steps. Each step
+// uses only earlier ones, so one pass evaluates them all.
+using Expression = size_t;
+
+struct Step {
+  enum class Kind : uint8_t {
+    constant,  // `left`
+    extent,    // of axis `right` of input `left`
+    add,
+    multiply,
+    quotient,  // rounds down, and is 0 if the divisor is
+    minimum,
+    maximum,
+  };
+
+  Kind kind = Kind::constant;
+  int64_t left = 0;
+  int64_t right = 0;
+};
+
+enum class Space : uint8_t { input, output, state, weight, constant, prepared, arena };
+
+struct Argument {
+  Space space = Space::arena;
+  size_t index = 0;       // of an input, output or weight
+  Expression offset = 0;  // in bytes
+  Expression elements = 0;
+};
+
+struct Launch {
+  size_t kernel = 0;
+  // Its part of the sequence's arguments.
+  size_t first_argument = 0;
+  size_t argument_count = 0;
+  std::vector<Expression> symbols;
+  Expression elements = 0;  // the launch is skipped when this is 0
+  Expression blocks = 0;    // on CUDA
+};
+
+struct Sequence {
+  std::vector<Step> steps;
+  std::vector<Argument> arguments;
+  std::vector<Launch> launches;
+  Expression arena_bytes = 0;
+};
+
+struct Port {
+  std::string name;
+  const Type *type = nullptr;
+  std::vector<Expression> extents;
+  std::vector<std::string> extent_names;  // "384", "seq" or "2*seq"
+  Expression bytes = 0;
+};
+
+// A named dimension, whose value follows from one axis of one input.
+struct Symbol {
+  std::string name;
+  int64_t min = 0;
+  int64_t max = 0;
+  size_t input = 0;
+  size_t axis = 0;
+  Expression value = 0;
+};
+
+struct Entry {
+  std::string name;
+  std::vector<Port> inputs;
+  std::vector<Port> outputs;
+  std::vector<Symbol> symbols;
+  Sequence sequence;
+};
+
+struct Weight {
+  std::string name;
+  const Type *type = nullptr;
+  std::vector<int64_t> extents;
+  // Whether anything reads it after `prepare`.
+  bool kept = false;
+};
+
+// Copies a weight into the state, whose other bytes start as zeros.
+struct InitialState {
+  size_t weight = 0;
+  size_t offset = 0;
+  size_t bytes = 0;
+};
+
+struct Kernel {
+  std::string symbol;
+  std::array<unsigned, 3> threads = {};  // on CUDA
+  unsigned shared_bytes = 0;
+};
+
+struct Program {
+  std::vector<std::string> architectures;
+  std::vector<Kernel> kernels;
+  std::vector<Weight> weights;
+  std::vector<InitialState> initial_states;
+  size_t constant_bytes = 0;
+  size_t prepared_bytes = 0;
+  size_t state_bytes = 0;
+  Sequence prepare;
+  std::vector<Entry> entries;
+};
+
+// The plan was written by the compiler that linked this runtime, and so is trusted.
+Program read_program(std::string_view plan);
+
+}  // namespace frit::runtime

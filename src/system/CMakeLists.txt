@@ -1,0 +1,1 @@
+frit_component(system USES ir)
