@@ -23,7 +23,8 @@ Range exact_range(ElementType type) {
 
 bool holds(ElementType type, const Dim &value) {
   const Range limits = exact_range(type);
-  return value.range().min >= limits.min && value.range().max <= limits.max;
+  return (value.range().min >= limits.min || always_at_most(limits.min, value)) &&
+         (value.range().max <= limits.max || always_at_most(value, limits.max));
 }
 
 Dim one_if_equal(const Dim &left, const Dim &right) {
@@ -31,9 +32,9 @@ Dim one_if_equal(const Dim &left, const Dim &right) {
 }
 
 std::optional<Dim> truncated_quotient(const Dim &dividend, const Dim &divisor) {
-  const int direction = divisor.range().min >= 0 ? 1 : -1;
+  const int direction = always_at_most(0, divisor) ? 1 : -1;
   const Dim size = divisor * direction;
-  if (size.range().min < 0) {
+  if (!always_at_most(0, size)) {
     return std::nullopt;
   }
   return (max(dividend, 0) / size - max(-dividend, 0) / size) * direction;
