@@ -36,7 +36,8 @@ Array after_past(const Call &call, size_t index, const Array &present) {
 // All that is added to the scores, built up from the mask and the rules of who sees whom.
 class Bias {
  public:
-  Bias(Call &call, const Array &queries, const Array &keys) : type_(queries.type()) {
+  Bias(Call &call, const Array &queries, const Array &keys, bool is_causal)
+      : type_(queries.type()) {
     if (call.has_input(mask_input)) {
       add_mask(call.input(mask_input), keys.extent(2));
     }
@@ -51,7 +52,7 @@ class Bias {
       ahead = builder.iota(shape, axes[1] - axes[0] + shape[0]) - lengths;
       keep(less(builder.iota(shape, axes[1]), lengths));
     }
-    if (call.flag("is_causal")) {
+    if (is_causal) {
       keep(less_equal(ahead, 0));
     }
     if (const int64_t size = call.integer("left_window_size", -1); size >= 0) {
@@ -118,7 +119,8 @@ Results import_attention(Call &call) {
   const Array queries = by_heads(call, 0, "q_num_heads");
   const Array keys = after_past(call, past_keys_input, by_heads(call, 1, "kv_num_heads"));
   const Array values = after_past(call, past_values_input, by_heads(call, 2, "kv_num_heads"));
-  const AttentionOptions options = {call.find<double>("scale"), Bias(call, queries, keys).values()};
+  const std::optional<double> scale = call.find<double>("scale");
+  const bool is_causal = call.flag("is_causal");
   const double cap = call.real("softcap", 0);
   const int64_t shown_step = call.integer("qk_matmul_output_mode", 0);
   if (shown_step < 0 || shown_step > 3) {
@@ -126,8 +128,13 @@ Results import_attention(Call &call) {
   }
 
   // The steps are dead code unless they are shown, or the attention primitive cannot serve.
-  const Results steps = steps_of(queries, keys, options, cap);
-  const bool is_primitive = cap <= 0 && (options.scale || queries.extent(3).constant());
+  const Results steps =
+      steps_of(queries, keys, {scale, Bias(call, queries, keys, is_causal).values()}, cap);
+  const bool is_primitive = cap <= 0 && (scale || queries.extent(3).constant());
+  // The primitive's own causal rule starts at the first key.
+  const bool has_offset = call.has_input(past_keys_input) || call.has_input(lengths_input);
+  const AttentionOptions options = {
+      scale, Bias(call, queries, keys, is_causal && has_offset).values(), is_causal && !has_offset};
   const Array mixed = is_primitive ? attention(queries, keys, values, options)
                                    : matmul(steps.back(), repeat_heads(values, queries.extent(1)));
   const Array result = cast(mixed, queries.type());
