@@ -1,0 +1,328 @@
+// A stand-in for libcuda.so.1: one sm_80 device whose memory is the host's heap, where the
+// sanitizer guards each allocation. Every call finishes before it returns.
+
+#include "driver.h"
+
+#include <dlfcn.h>
+#include <elf.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "block.h"
+
+namespace frit::runtime::cuda {
+namespace {
+
+constexpr Result success = 0;
+constexpr Result invalid_value = 1;
+constexpr Result invalid_device = 101;
+constexpr Result invalid_image = 200;
+constexpr Result invalid_context = 201;
+constexpr Result not_found = 500;
+
+constexpr size_t alignment = 256;
+constexpr unsigned most_threads = 1024;
+
+// What a context or an event points to.
+int token = 0;
+thread_local int contexts_pushed = 0;
+
+struct Function {
+  const shim::Kernel *kernel = nullptr;
+  unsigned allowed_shared_bytes = 48 * 1024;
+};
+
+struct Module {
+  int file = -1;
+  void *library = nullptr;
+  std::deque<Function> functions;
+};
+
+// A kernel node, with its own copy of the parameters.
+struct Launch {
+  KernelNode node;
+  std::vector<std::vector<std::byte>> parameters;
+
+  explicit Launch(const KernelNode &kernel) : node(kernel) {
+    const unsigned *bytes = function().kernel->parameter_bytes;
+    for (size_t index = 0; bytes[index] != 0; ++index) {
+      const auto *value = static_cast<const std::byte *>(kernel.parameters[index]);
+      parameters.emplace_back(value, value + bytes[index]);
+    }
+  }
+
+  const Function &function() const { return *static_cast<const Function *>(node.function); }
+
+  Result run() {
+    const auto [blocks_x, blocks_y, blocks_z] = node.blocks;
+    const auto [threads_x, threads_y, threads_z] = node.threads;
+    const unsigned threads = threads_x * threads_y * threads_z;
+    if (blocks_x == 0 || blocks_y == 0 || blocks_z == 0 || threads == 0 || threads > most_threads ||
+        node.shared_bytes > function().allowed_shared_bytes) {
+      return invalid_value;
+    }
+    std::vector<void *> addresses;
+    for (std::vector<std::byte> &parameter : parameters) {
+      addresses.push_back(parameter.data());
+    }
+    static std::mutex device;
+    const std::lock_guard lock(device);
+    shim::run_blocks(*function().kernel, addresses.data(), {blocks_x, blocks_y, blocks_z},
+                     {threads_x, threads_y, threads_z}, node.shared_bytes);
+    return success;
+  }
+};
+
+// Nodes run in the order they were added.
+struct Graph {
+  struct Node {
+    size_t index;
+    Launch launch;
+  };
+  std::deque<Node> nodes;
+};
+
+template <typename Object>
+Result destroy(Handle handle) {
+  delete static_cast<Object *>(handle);
+  return success;
+}
+
+template <typename Action>
+Result in_context(Action action) {
+  if (contexts_pushed == 0) {
+    return invalid_context;
+  }
+  action();
+  return success;
+}
+
+}  // namespace
+
+Result cuInit(unsigned /*flags*/) {
+  return success;
+}
+
+Result cuGetErrorString(Result /*result*/, const char **text) {
+  *text = "refused by the CUDA shim";
+  return success;
+}
+
+Result cuDeviceGet(int *device, int ordinal) {
+  *device = 0;
+  return ordinal == 0 ? success : invalid_device;
+}
+
+Result cuDeviceGetAttribute(int *value, int attribute, int /*device*/) {
+  *value = attribute == attribute_capability_major ? 8 : 0;
+  const bool known =
+      attribute == attribute_capability_major || attribute == attribute_capability_minor;
+  return known ? success : invalid_value;
+}
+
+Result cuDevicePrimaryCtxRetain(Handle *context, int /*device*/) {
+  *context = &token;
+  return success;
+}
+
+Result cuDevicePrimaryCtxRelease_v2(int /*device*/) {
+  return success;
+}
+
+Result cuCtxPushCurrent_v2(Handle context) {
+  ++contexts_pushed;
+  return context == &token ? success : invalid_context;
+}
+
+Result cuCtxPopCurrent_v2(Handle *context) {
+  *context = &token;
+  return in_context([] { --contexts_pushed; });
+}
+
+// New memory holds all ones, which is a NaN in every float type.
+Result cuMemAlloc_v2(Address *address, size_t bytes) {
+  if (contexts_pushed == 0 || bytes == 0) {
+    return bytes == 0 ? invalid_value : invalid_context;
+  }
+  if (posix_memalign(address, alignment, bytes) != 0) {
+    return out_of_memory;
+  }
+  std::memset(*address, 0xff, bytes);
+  return success;
+}
+
+Result cuMemFree_v2(Address address) {
+  return in_context([&] { std::free(address); });
+}
+
+Result cuMemHostAlloc(void **host, size_t bytes, unsigned /*flags*/) {
+  return cuMemAlloc_v2(host, bytes);
+}
+
+Result cuMemFreeHost(void *host) {
+  return cuMemFree_v2(host);
+}
+
+Result cuMemHostGetDevicePointer_v2(Address *address, void *host, unsigned /*flags*/) {
+  return in_context([&] { *address = host; });
+}
+
+Result cuMemcpyHtoD_v2(Address to, const void *from, size_t bytes) {
+  return in_context([&] { std::memcpy(to, from, bytes); });
+}
+
+Result cuMemcpyDtoH_v2(void *to, Address from, size_t bytes) {
+  return cuMemcpyHtoD_v2(to, from, bytes);
+}
+
+Result cuMemcpyDtoDAsync_v2(Address to, Address from, size_t bytes, Handle /*stream*/) {
+  return cuMemcpyHtoD_v2(to, from, bytes);
+}
+
+Result cuMemsetD8Async(Address to, unsigned char value, size_t bytes, Handle /*stream*/) {
+  return in_context([&] { std::memset(to, value, bytes); });
+}
+
+// The image is a shared object, which ends with its section headers.
+Result cuModuleLoadData(Handle *module, const void *image) {
+  Elf64_Ehdr header;
+  std::memcpy(&header, image, sizeof(header));
+  if (header.e_machine != EM_X86_64) {
+    return invalid_image;
+  }
+  const size_t bytes = header.e_shoff + size_t{header.e_shnum} * header.e_shentsize;
+  // The file stays open, or the next module would get its name and be taken for it.
+  const int file = memfd_create("kernel", MFD_CLOEXEC);
+  if (file < 0 || write(file, image, bytes) != static_cast<ssize_t>(bytes)) {
+    return out_of_memory;
+  }
+  void *library = dlopen(("/proc/self/fd/" + std::to_string(file)).c_str(), RTLD_NOW);
+  if (library == nullptr) {
+    std::fprintf(stderr, "CUDA shim: %s\n", dlerror());
+    close(file);
+    return invalid_image;
+  }
+  *module = new Module{file, library, {}};
+  return success;
+}
+
+Result cuModuleUnload(Handle module) {
+  dlclose(static_cast<Module *>(module)->library);
+  close(static_cast<Module *>(module)->file);
+  return destroy<Module>(module);
+}
+
+Result cuModuleGetFunction(Handle *function, Handle module, const char *name) {
+  Module &owner = *static_cast<Module *>(module);
+  const void *kernel = dlsym(owner.library, (std::string(name) + "_on_host").c_str());
+  if (kernel == nullptr) {
+    return not_found;
+  }
+  owner.functions.push_back({static_cast<const shim::Kernel *>(kernel)});
+  *function = &owner.functions.back();
+  return success;
+}
+
+Result cuFuncSetAttribute(Handle function, int attribute, int value) {
+  if (attribute != attribute_max_dynamic_shared_bytes ||
+      static_cast<unsigned>(value) > shim::most_shared_bytes) {
+    return invalid_value;
+  }
+  static_cast<Function *>(function)->allowed_shared_bytes = value;
+  return success;
+}
+
+Result cuLaunchKernel(Handle function, unsigned blocks_x, unsigned blocks_y, unsigned blocks_z,
+                      unsigned threads_x, unsigned threads_y, unsigned threads_z,
+                      unsigned shared_bytes, Handle /*stream*/, void **parameters,
+                      void ** /*extra*/) {
+  Launch launch({.function = function,
+                 .blocks = {blocks_x, blocks_y, blocks_z},
+                 .threads = {threads_x, threads_y, threads_z},
+                 .shared_bytes = shared_bytes,
+                 .parameters = parameters});
+  return contexts_pushed == 0 ? invalid_context : launch.run();
+}
+
+Result cuGraphCreate(Handle *graph, unsigned /*flags*/) {
+  *graph = new Graph;
+  return success;
+}
+
+Result cuGraphDestroy(Handle graph) {
+  return destroy<Graph>(graph);
+}
+
+Result cuGraphAddKernelNode_v2(Handle *node, Handle graph, const Handle * /*dependencies*/,
+                               size_t /*dependency_count*/, const KernelNode *kernel) {
+  auto &nodes = static_cast<Graph *>(graph)->nodes;
+  nodes.push_back({nodes.size(), Launch(*kernel)});
+  *node = &nodes.back();
+  return success;
+}
+
+Result cuGraphInstantiateWithFlags(Handle *executable, Handle graph, unsigned long long /*flags*/) {
+  return in_context([&] { *executable = new Graph(*static_cast<Graph *>(graph)); });
+}
+
+Result cuGraphExecDestroy(Handle executable) {
+  return destroy<Graph>(executable);
+}
+
+Result cuGraphExecKernelNodeSetParams_v2(Handle executable, Handle node, const KernelNode *kernel) {
+  const size_t index = static_cast<Graph::Node *>(node)->index;
+  static_cast<Graph *>(executable)->nodes.at(index).launch = Launch(*kernel);
+  return success;
+}
+
+Result cuGraphLaunch(Handle executable, Handle /*stream*/) {
+  for (Graph::Node &node : static_cast<Graph *>(executable)->nodes) {
+    if (const Result result = node.launch.run(); result != success) {
+      return result;
+    }
+  }
+  return success;
+}
+
+Result cuStreamIsCapturing(Handle /*stream*/, int *status) {
+  *status = capture_status_none;
+  return success;
+}
+
+Result cuThreadExchangeStreamCaptureMode(int * /*mode*/) {
+  return success;
+}
+
+Result cuStreamSynchronize(Handle /*stream*/) {
+  return in_context([] {});
+}
+
+Result cuStreamWaitEvent(Handle stream, Handle /*event*/, unsigned /*flags*/) {
+  return cuStreamSynchronize(stream);
+}
+
+Result cuEventCreate(Handle *event, unsigned /*flags*/) {
+  return in_context([&] { *event = &token; });
+}
+
+Result cuEventDestroy_v2(Handle /*event*/) {
+  return success;
+}
+
+Result cuEventRecord(Handle /*event*/, Handle stream) {
+  return cuStreamSynchronize(stream);
+}
+
+Result cuEventSynchronize(Handle /*event*/) {
+  return success;
+}
+
+}  // namespace frit::runtime::cuda

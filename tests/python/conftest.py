@@ -1,0 +1,56 @@
+"""Options and fixtures for every Python test. docs/testing.md describes them."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import harness
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the slow tests")
+    parser.addoption(
+        "--record-cuda", type=Path, metavar="DIR", help="keep each CUDA test's artifacts in DIR"
+    )
+    parser.addoption(
+        "--replay-cuda", type=Path, metavar="DIR", help="run the artifacts in DIR on this GPU"
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "full: a slow test, which runs only with --full")
+    os.environ["FRIT_CACHE_DIR"] = str(harness.CACHE)
+    if config.getoption("--replay-cuda") and not harness.has_gpu():
+        raise pytest.UsageError("--replay-cuda needs a GPU, and this machine has none")
+
+
+def is_wanted(item, config):
+    if item.get_closest_marker("full") and not config.getoption("--full"):
+        return False
+    if config.getoption("--record-cuda") or config.getoption("--replay-cuda"):
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        return "compile_model" in item.fixturenames and parameters.get("target") == "cuda"
+    return True
+
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item, config)])
+    items[:] = [item for item in items if is_wanted(item, config)]
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def target(request):
+    return request.param
+
+
+@pytest.fixture
+def compile_model(request, target, tmp_path_factory):
+    """`harness.Compiler` for the test's target."""
+    return harness.Compiler(
+        target,
+        tmp_path_factory.mktemp("models"),
+        test_name=f"{request.node.path.name}::{request.node.name}",
+        record=request.config.getoption("--record-cuda"),
+        replay=request.config.getoption("--replay-cuda"),
+    )
