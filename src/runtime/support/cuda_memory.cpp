@@ -30,7 +30,7 @@ DeviceMemory::~DeviceMemory() {
 Block DeviceMemory::allocate(size_t bytes) const {
   const Scope scope(*this);
   Address address = nullptr;
-  check(driver().allocate(&address, std::max(bytes, block_alignment)),
+  check(driver().allocate(&address, std::max<size_t>(bytes, 1)),
         join("allocate ", bytes, " bytes on the GPU").c_str());
   return {static_cast<std::byte *>(address), [this](std::byte *block) {
             const Scope scope(*this);
