@@ -47,7 +47,7 @@ Access unscaled(Access access, double &scale) {
   return access;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): `masks_left` bounds it.
+// `masks_left` bounds the recursion.
 std::optional<Scores> match_scores(const Access &access, int query_axis, int masks_left) {
   double scale = 1;
   const Access product = unscaled(access, scale);

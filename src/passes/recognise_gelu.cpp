@@ -48,7 +48,7 @@ struct Candidate {
   Value x;
   Value gate;
 
-  // NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it.
+  // `depth` bounds the recursion.
   std::optional<Polynomial> expand(Value value, int depth) const {
     if (value == x || value == gate) {
       return Polynomial{{value == x ? std::pair(1, 0) : std::pair(0, 1), 1}};

@@ -1,6 +1,7 @@
 #include "passes/sink_views.h"
 
 #include <algorithm>
+#include <tuple>
 #include <unordered_map>
 
 #include "ir/compose.h"
@@ -56,8 +57,8 @@ class Sinker {
       return anchor_of(graph[operand].op == Op::reindex ? graph[operand].operands[0] : operand);
     };
     std::vector<Value> candidates = node.operands;
-    std::ranges::stable_sort(candidates, std::greater(), [&](Value operand) {
-      return std::pair(anchor_behind(operand), graph[operand].op != Op::reindex);
+    std::ranges::sort(candidates, std::greater(), [&](Value operand) {
+      return std::tuple(anchor_behind(operand), graph[operand].op != Op::reindex, operand);
     });
     for (const Value operand : candidates) {
       if (graph[operand].op != Op::reindex || anchor_behind(operand) == no_anchor) {

@@ -3,8 +3,6 @@
 
 #include "block.h"
 
-#include <sanitizer/asan_interface.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -14,8 +12,10 @@
 #include "fiber.h"
 
 // The process has preloaded these, since no kernel would load otherwise.
-#pragma weak __asan_poison_memory_region
-#pragma weak __asan_unpoison_memory_region
+extern "C" {
+[[gnu::weak]] void __asan_poison_memory_region(const void *start, size_t bytes);
+[[gnu::weak]] void __asan_unpoison_memory_region(const void *start, size_t bytes);
+}
 
 namespace shim {
 namespace {

@@ -18,7 +18,7 @@ struct Point {
 // What the lanes of a warp brought to a meeting. Only the lanes of `present` came.
 struct Meeting {
   unsigned present;
-  Word values[warp_size];  // NOLINT(modernize-avoid-c-arrays)
+  Word values[warp_size];
 };
 
 // The device, as the running thread sees it.

@@ -5,9 +5,6 @@
 
 #include "kernel.h"
 
-// The names are CUDA's, and so are the interfaces.
-// NOLINTBEGIN
-
 #define __global__
 #define __device__
 #define __host__
@@ -184,5 +181,3 @@ template <typename T>
 T __ldg(const T *address) {
   return *address;
 }
-
-// NOLINTEND

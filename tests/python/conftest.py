@@ -19,7 +19,6 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "full: a slow test, which runs only with --full")
     os.environ["FRIT_CACHE_DIR"] = str(harness.CACHE)
     if config.getoption("--replay-cuda") and not harness.has_gpu():
         raise pytest.UsageError("--replay-cuda needs a GPU, and this machine has none")

@@ -58,7 +58,7 @@ def shim_run_environment():
 
 
 def run_frit(*arguments, environment=None):
-    """What the command printed. A refusal raises frit.Error; a crash or a sanitizer's report fails."""
+    """What the command printed. A refusal raises frit.Error, and a crash fails the test."""
     result = subprocess.run(
         [FRIT, *map(str, arguments)],
         env=os.environ | (environment or {}),
