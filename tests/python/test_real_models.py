@@ -1,0 +1,162 @@
+"""Models that nobody here wrote, against ONNX Runtime."""
+
+import re
+import subprocess
+import warnings
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from huggingface_hub import hf_hub_download
+
+from onnx_models import oracle, random_floats, relative_error
+
+WHOLE_MODEL_ERROR = 1e-4
+EXPORTERS = ["dynamo", "torchscript"]
+
+
+def encoder_inputs(batch, length, vocabulary):
+    """The first row is full, and the others are padded."""
+    generator = np.random.default_rng(0)
+    lengths = np.append(length, generator.integers(1, length + 1, batch - 1))
+    return {
+        "input_ids": generator.integers(0, vocabulary, (batch, length)),
+        "attention_mask": (np.arange(length) < lengths[:, None]).astype(np.int64),
+        "token_type_ids": generator.integers(0, 2, (batch, length)),
+    }
+
+
+def assert_matches(compiled, path, inputs, rows_at_once=4):
+    """The oracle stores every score matrix, so it takes a large batch in parts."""
+    expected = oracle(path)
+    batch = len(next(iter(inputs.values())))
+    parts = [
+        expected({name: values[start : start + rows_at_once] for name, values in inputs.items()})
+        for start in range(0, batch, rows_at_once)
+    ]
+    outputs = compiled.run(inputs)
+    assert list(outputs) == list(parts[0])
+    for name, actual in outputs.items():
+        whole = np.concatenate([part[name] for part in parts])
+        assert relative_error(actual, whole) < WHOLE_MODEL_ERROR
+
+
+@pytest.fixture
+def minilm_path():
+    revision = "751bff37182d3f1213fa05d7196b954e230abad9"
+    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx", revision=revision))
+
+
+@pytest.fixture
+def minilm(compile_model, minilm_path):
+    return compile_model(minilm_path, dims={"batch_size": (1, 32), "sequence_length": (1, 512)})
+
+
+def needed_libraries(library):
+    section = subprocess.run(["readelf", "-d", library], capture_output=True, text=True, check=True)
+    return set(re.findall(r"\(NEEDED\).*\[(.+?)\.so", section.stdout))
+
+
+def test_minilm(minilm, minilm_path, target):
+    assert len(minilm.plan["kernels"]) <= 50
+    if target == "cpu":
+        library = minilm.folder / "libmodel.so"
+        assert library.stat().st_size < 2_000_000
+        system = {"libc", "libm", "libstdc++", "libgcc_s", "libgomp", "ld-linux-x86-64"}
+        assert {"libc"} <= needed_libraries(library) <= system
+    for batch, length in [(1, 1), (3, 37)]:
+        assert_matches(minilm, minilm_path, encoder_inputs(batch, length, 30522))
+
+
+@pytest.mark.full
+def test_minilm_at_its_largest(minilm, minilm_path):
+    if minilm.where == "shim":
+        pytest.skip("16,384 tokens are too many for the CUDA shim")
+    assert_matches(minilm, minilm_path, encoder_inputs(32, 512, 30522))
+
+
+def export(module, inputs, axes, exporter, folder):
+    """`axes` names the dynamic axes, which are the same in each of `inputs`."""
+    import torch
+
+    path = folder / "model.onnx"
+    arguments = tuple(map(torch.from_numpy, inputs.values()))
+    # Left to itself, each exporter would fold the batch norms before Frit saw them.
+    if exporter == "dynamo":
+        options = {"dynamo": True, "dynamic_shapes": (axes,) * len(inputs), "optimize": False}
+    else:
+        options = {"dynamo": False, "dynamic_axes": dict.fromkeys(inputs, axes)}
+        options["do_constant_folding"] = False
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            module.eval(), arguments, path, input_names=list(inputs), verbose=False, **options
+        )
+    return path
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("exporter", EXPORTERS)
+def test_resnet18(compile_model, exporter, tmp_path):
+    import timm
+
+    module = timm.create_model("resnet18.a1_in1k", pretrained=True)
+    axes = {0: "batch"}
+    path = export(module, {"x": random_floats(2, 3, 224, 224)}, axes, exporter, tmp_path)
+    ops = Counter(node.op_type for node in onnx.load(path, load_external_data=False).graph.node)
+    assert ops["BatchNormalization"] == ops["Conv"] == 20
+
+    compiled = compile_model(path, dims={"batch": (1, 8)})
+    kernels = compiled.plan["kernels"]
+    assert Counter(kernel["kind"] for kernel in kernels)["convolution"] == 20
+    for kernel in kernels:
+        is_apart = kernel["kind"] == "pointwise"
+        assert not (is_apart and {"add", "multiply", "maximum"} & set(kernel["ops"])), kernel
+    batch = 1 if compiled.where == "shim" else 3
+    assert_matches(compiled, path, {"x": random_floats(batch, 3, 224, 224)})
+
+
+def seeded_bert(attention):
+    import torch
+    import transformers
+
+    class Encoder(torch.nn.Module):
+        def __init__(self, config):
+            super().__init__()
+            self.bert = transformers.BertModel(config)
+
+        def forward(self, input_ids, attention_mask, token_type_ids):
+            outputs = self.bert(
+                input_ids=input_ids, attention_mask=attention_mask, token_type_ids=token_type_ids
+            )
+            return outputs.last_hidden_state, outputs.pooler_output
+
+    config = transformers.BertConfig(
+        vocab_size=99,
+        hidden_size=64,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        intermediate_size=96,
+        max_position_embeddings=64,
+        attn_implementation=attention,
+    )
+    torch.manual_seed(0)
+    module = Encoder(config)
+    # Zero biases and unit scales would hide faults.
+    for parameter in module.parameters():
+        parameter.data += 0.1 * torch.randn_like(parameter)
+    return module
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("exporter", EXPORTERS)
+@pytest.mark.parametrize("attention", ["eager", "sdpa"])
+def test_bert(compile_model, exporter, attention, tmp_path):
+    axes = {0: "batch", 1: "seq"}
+    path = export(seeded_bert(attention), encoder_inputs(2, 9, 99), axes, exporter, tmp_path)
+    compiled = compile_model(path, dims={"batch": (1, 8), "seq": (1, 64)})
+    assert Counter(kernel["kind"] for kernel in compiled.plan["kernels"])["attention"] == 2
+    for batch, length in [(1, 1), (3, 37)]:
+        assert_matches(compiled, path, encoder_inputs(batch, length, 99))
