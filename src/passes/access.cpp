@@ -5,7 +5,7 @@
 
 #include "ir/compose.h"
 
-namespace frit {
+namespace frit::inline matching {
 namespace {
 
 int fraction_bits(ElementType type) {
@@ -138,4 +138,4 @@ Value build_row_op(Rebuilder &rebuilder, const Node &root, const Fold &fold, Op 
   return transpose(graph, reshape(graph, result, ordered_shape), inverse);
 }
 
-}  // namespace frit
+}  // namespace frit::inline matching

@@ -9,7 +9,7 @@
 #include "ir/index_map.h"
 #include "passes/rebuilder.h"
 
-namespace frit {
+namespace frit::inline matching {
 
 // One element of a node, as a function of the axes of a pattern's root. Views are seen through, so
 // a pattern need not say where they stand, and two accesses that compare equal are the same number.
@@ -72,4 +72,4 @@ std::optional<Fold> fold_of(const Access &access, std::string_view combine, cons
 Value build_row_op(Rebuilder &rebuilder, const Node &root, const Fold &fold, Op op,
                    Attributes attributes = {});
 
-}  // namespace frit
+}  // namespace frit::inline matching

@@ -1,6 +1,6 @@
 #include "passes/channels.h"
 
-namespace frit {
+namespace frit::inline matching {
 namespace {
 
 bool depends_on_axis_alone(const Indices &indices, int position) {
@@ -34,4 +34,4 @@ std::optional<ChannelMap> channel_map_of(const Graph &graph, Value value, Op op,
   return std::nullopt;
 }
 
-}  // namespace frit
+}  // namespace frit::inline matching

@@ -5,7 +5,7 @@
 
 #include "passes/access.h"
 
-namespace frit {
+namespace frit::inline matching {
 
 // A map of two operands, one of which has a value a channel that is known at load.
 struct ChannelMap {
@@ -18,4 +18,4 @@ struct ChannelMap {
 std::optional<ChannelMap> channel_map_of(const Graph &graph, Value value, Op op,
                                          const std::vector<bool> &at_load);
 
-}  // namespace frit
+}  // namespace frit::inline matching

@@ -3,7 +3,7 @@
 #include "ir/compose.h"
 #include "ir/rewrite.h"
 
-namespace frit {
+namespace frit::inline matching {
 
 Rebuilder::Rebuilder(const Graph &old) : old_(old), values_(old.size(), missing) {}
 
@@ -51,4 +51,4 @@ std::optional<Value> Readers::only(Value value) const {
   return single ? std::optional(users_[value][0]) : std::nullopt;
 }
 
-}  // namespace frit
+}  // namespace frit::inline matching

@@ -6,7 +6,7 @@
 
 #include "ir/graph.h"
 
-namespace frit {
+namespace frit::inline matching {
 
 // Builds a new graph beside an old one. It serves passes that match a pattern in the old graph,
 // where every reader of a value is known, and then need the pattern's leaves in the new one.
@@ -52,4 +52,4 @@ class Readers {
   std::vector<bool> is_result_;
 };
 
-}  // namespace frit
+}  // namespace frit::inline matching
