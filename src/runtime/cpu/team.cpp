@@ -92,6 +92,11 @@ int halide_error_out_of_memory(void * /*user_context*/) {
   return -1;
 }
 
+int halide_error_buffer_allocation_too_large(void * /*user_context*/, const char * /*name*/,
+                                             uint64_t /*bytes*/, uint64_t /*limit*/) {
+  return -1;
+}
+
 int32_t frit_report_index_fault(int32_t *fault_word) {
   std::atomic_ref(*fault_word).store(1, std::memory_order_relaxed);
   return 0;
