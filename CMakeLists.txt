@@ -22,6 +22,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(CLI11 REQUIRED)
 
 include(cmake/components.cmake)
+include(cmake/halide.cmake)
 
 foreach(folder src/ir src/reference src/frontend src/passes src/planner generators schedules
                src/runtime src/codegen src/system src/formats src/artifact src/driver src/host

@@ -91,6 +91,14 @@ Indices substitute(const Indices &outer, const Indices &inner) {
   return result;
 }
 
+Loops as_matrix(const Shape &shape) {
+  const Shape rows(shape.begin(), shape.end() - 1);
+  const Shape extents = {element_count(rows), shape.back()};
+  Indices indices = unflatten(axes_of(extents)[0], rows);
+  indices.push_back(axes_of(extents)[1]);
+  return {extents, indices};
+}
+
 Loops factor_axes(const Shape &shape, const std::vector<Dim> &expressions) {
   Loops loops{shape, axes_of(shape)};
   while (const auto split = find_split(substitute(expressions, loops.indices), loops.extents)) {

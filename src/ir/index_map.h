@@ -27,6 +27,9 @@ struct Loops {
   Indices indices;
 };
 
+// Two loops: one over the last axis of `shape`, and one over all the others.
+Loops as_matrix(const Shape &shape);
+
 // The loops over `shape`, with axes split so that `expressions` over it divide as few as may be.
 Loops factor_axes(const Shape &shape, const std::vector<Dim> &expressions);
 

@@ -136,7 +136,8 @@ void require_corners_inside(const Node &node, const Dim &index, const Dim &exten
     }
     for (const auto &corner : {std::vector<int64_t>(last.size()), last}) {
       const int64_t position = index.evaluate(symbols, corner);
-      if (position < 0 || position >= extent.evaluate(symbols)) {
+      // Element 0 of an empty axis is where a clamped read, which is then discarded, lands.
+      if (position < 0 || position >= std::max<int64_t>(extent.evaluate(symbols), 1)) {
         fail("the index {} reaches {}, outside the extent {}", index.text(), position,
              extent.text());
       }

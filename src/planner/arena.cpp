@@ -47,8 +47,8 @@ class Slot {
 Arena plan_arena(const std::vector<Lifetime> &lifetimes) {
   std::vector<size_t> order(lifetimes.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(),
-                           [&](size_t index) { return nominal(lifetimes[index].bytes); });
+  std::ranges::sort(
+      order, {}, [&](size_t index) { return std::pair(-nominal(lifetimes[index].bytes), index); });
 
   std::vector<Slot> slots;
   std::vector<size_t> slot_of(lifetimes.size());

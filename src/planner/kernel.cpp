@@ -6,6 +6,8 @@
 namespace frit {
 namespace {
 
+constexpr const char *unaligned_prefix = "unaligned_";
+
 // `inside` where the indices fall within `part`, which starts at `start`, and `outside` elsewhere.
 // The part is read at clamped indices, so that the discarded reads stay in bounds.
 Value place(Graph &graph, Value part, const Shape &start, Value outside) {
@@ -60,7 +62,7 @@ class Extractor {
       if (image.op == Op::reindex) {
         value = reindex(graph(), value, image.shape, image.dims("indices"));
       }
-      graph().outputs.push_back({std::to_string(graph().outputs.size()), value});
+      graph().outputs.push_back({port_name(output, graph().outputs.size()), value});
     }
     graph() = remove_dead_code(graph());
     return std::move(kernel_);
@@ -68,6 +70,10 @@ class Extractor {
 
  private:
   Graph &graph() { return kernel_.graph; }
+
+  std::string port_name(Value value, size_t position) const {
+    return (storage_.unaligned.contains(value) ? unaligned_prefix : "") + std::to_string(position);
+  }
 
   Value compute(Value value) {
     if (!copies_.contains(value)) {
@@ -81,7 +87,7 @@ class Extractor {
     const Node &node = model_[value];
     const Value image = storage_.image_of(value);
     const Shape &shape = model_[image].shape;
-    const Attributes name = {{"name", std::to_string(kernel_.inputs.size())}};
+    const Attributes name = {{"name", port_name(value, kernel_.inputs.size())}};
     kernel_.inputs.push_back(value);
     const Value input = graph().add({Op::input, storage_.types[value], shape, {}, name});
     const Value wide = cast(graph(), input, node.type);
@@ -120,6 +126,10 @@ class Extractor {
 
 Kernel extract_kernel(const Graph &graph, const FusedGroup &group, const Storage &storage) {
   return Extractor(graph, group, storage).extract();
+}
+
+bool is_aligned(const std::string &port) {
+  return !port.starts_with(unaligned_prefix);
 }
 
 Graph copy_kernel(ElementType type, const Shape &shape) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+#include <string>
 #include <vector>
 
 #include "planner/group.h"
@@ -22,6 +24,7 @@ struct Kernel {
 struct Storage {
   std::vector<ElementType> types;
   Layouts layouts;
+  std::set<Value> unaligned;  // in the caller's memory, which has only its element's alignment
 
   // The node that has the shape of a value's buffer.
   Value image_of(Value value) const {
@@ -31,6 +34,9 @@ struct Storage {
 };
 
 Kernel extract_kernel(const Graph &graph, const FusedGroup &group, const Storage &storage);
+
+// Whether the input or output of a kernel that has this name starts on a vector's boundary.
+bool is_aligned(const std::string &port);
 
 // The kernel that copies one buffer to another.
 Graph copy_kernel(ElementType type, const Shape &shape);

@@ -5,14 +5,8 @@
 namespace frit {
 
 Loops loops_of(const Node &node) {
-  if (node.op != Op::convolution) {
-    return {node.shape, axes_of(node.shape)};
-  }
-  const Shape pixels(node.shape.begin(), node.shape.end() - 1);
-  const Shape extents = {element_count(pixels), node.shape.back()};
-  Indices indices = unflatten(axes_of(extents)[0], pixels);
-  indices.push_back(axes_of(extents)[1]);
-  return {extents, indices};
+  return node.op == Op::convolution ? as_matrix(node.shape)
+                                    : Loops{node.shape, axes_of(node.shape)};
 }
 
 std::optional<Shape> store_strides(const Graph &graph, Value view, const Loops &loops) {

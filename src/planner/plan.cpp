@@ -122,20 +122,30 @@ class Planner {
     return position_of(plan_.kernels, kernels_, text_of(kernel), kernel);
   }
 
-  static std::vector<ElementType> stored_types(const Graph &graph, const Homes &homes,
-                                               ElementType narrow) {
+  Storage storage_of(const Graph &graph, const Homes &homes, const Layouts &layouts,
+                     ElementType narrow) const {
+    Storage storage{.layouts = layouts};
     const std::vector<bool> narrowable = narrowable_values(graph);
-    std::vector<ElementType> types;
     for (Value value = 0; value < graph.size(); ++value) {
-      const ElementType inner = narrowable[value] ? narrow : graph[value].type;
-      types.push_back(homes.contains(value) ? homes.at(value).type : inner);
+      storage.types.push_back(narrowable[value] ? narrow : graph[value].type);
     }
-    return types;
+    for (const auto &[value, home] : homes) {
+      storage.types[value] = home.type;
+      // A CPU's vectors need no alignment, so there it does not tell kernels apart.
+      const bool is_callers = home.space == Space::input || home.space == Space::output;
+      if (is_callers && options_.target.backend == Backend::cuda) {
+        storage.unaligned.insert(value);
+        if (graph[value].op == Op::scatter) {
+          storage.unaligned.insert(graph[value].operands[0]);
+        }
+      }
+    }
+    return storage;
   }
 
   Sequence plan_sequence(const Graph &graph, Homes homes, bool fuse, ElementType narrow) {
     const Grouping grouping = group_nodes(graph, device_of(options_.target), fuse);
-    const Storage storage{stored_types(graph, homes, narrow), grouping.layouts};
+    const Storage storage = storage_of(graph, homes, grouping.layouts, narrow);
     std::vector<Kernel> kernels;
     for (const FusedGroup &group : grouping.groups) {
       kernels.push_back(extract_kernel(graph, group, storage));

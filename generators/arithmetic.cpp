@@ -1,0 +1,273 @@
+#include "generators/arithmetic.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "generators/strict.h"
+#include "ir/error.h"
+
+namespace frit {
+namespace {
+
+using Halide::reinterpret;
+using Halide::select;
+using Halide::Type;
+using Halide::Internal::Call;
+using Halide::Internal::make_const;
+
+Expr pure_call(Type type, const std::string &name, const std::vector<Expr> &arguments) {
+  return Call::make(type, name, arguments, Call::PureExtern);
+}
+
+// A function of the C library, in the width of its arguments.
+Expr library(const std::string &name, const std::vector<Expr> &arguments) {
+  const Type type = arguments[0].type();
+  return pure_call(type, type.bits() == 32 ? name + "f" : name, arguments);
+}
+
+Expr truncated(const Expr &real, Type type) {
+  const bool is_wide = type.bits() == 64 || type == Halide::UInt(32);
+  const Type range = type == Halide::UInt(64) ? type : Halide::Int(is_wide ? 64 : 32);
+  const double limit = std::ldexp(1, range.is_int() ? range.bits() - 1 : range.bits());
+  const Expr too_high = strict::at_most(like(real, limit), real);
+  const Expr too_low = strict::less(real, like(real, range.is_int() ? -limit : 0));
+  const Expr safe = select(too_high || too_low || strict::is_nan(real), like(real, 0), real);
+  return select(too_high, range.max(), too_low, range.min(), Halide::cast(range, safe));
+}
+
+Expr convert(Expr value, ElementType to) {
+  const Type type = computed_type(to);
+  if (type.is_bool()) {
+    return value.type().is_float() ? !strict::equal(value, like(value, 0)) : value != 0;
+  }
+  if (type.is_float()) {
+    return from_memory(to_memory(Halide::cast(type, value), to), to);
+  }
+  if (value.type().is_float()) {
+    value = truncated(value, type);
+  }
+  return reinterpret(type, Halide::cast(Halide::UInt(type.bits()), value));
+}
+
+Expr sigmoid(const Expr &x) {
+  const Expr one = like(x, 1);
+  return strict::divide(one, strict::add(one, library("exp", {strict::negate(x)})));
+}
+
+// x / 2 * (1 + curve)
+Expr gate(const Expr &x, const Expr &curve) {
+  return strict::multiply(strict::multiply(x, like(x, 0.5)), strict::add(like(x, 1), curve));
+}
+
+Expr gelu_tanh(const Expr &x) {
+  const double slope = std::sqrt(2 / std::numbers::pi);
+  const Expr bend = strict::multiply(strict::multiply(x, x), like(x, slope * 0.044715));
+  return gate(x, library("tanh", {strict::multiply(x, strict::add(like(x, slope), bend))}));
+}
+
+Expr real_op(Op op, const Expr &x, const Expr &y) {
+  switch (op) {
+    case Op::negate:
+      return strict::negate(x);
+    case Op::abs:
+      return strict::magnitude(x);
+    case Op::floor:
+      return Halide::floor(x);
+    case Op::ceil:
+      return Halide::ceil(x);
+    case Op::round:
+      return Halide::round(x);
+    case Op::sqrt:
+      return Halide::sqrt(x);
+    case Op::sigmoid:
+      return sigmoid(x);
+    case Op::gelu:
+      return gate(x, library("erf", {strict::multiply(x, like(x, 1 / std::numbers::sqrt2))}));
+    case Op::gelu_tanh:
+      return gelu_tanh(x);
+    case Op::add:
+      return strict::add(x, y);
+    case Op::subtract:
+      return strict::subtract(x, y);
+    case Op::multiply:
+      return strict::multiply(x, y);
+    case Op::divide:
+      return strict::divide(x, y);
+    case Op::remainder:
+      return library("fmod", {x, y});
+    case Op::power:
+      return library("pow", {x, y});
+    case Op::minimum:
+      return select(strict::is_nan(x), x, select(strict::less(x, y), x, y));
+    case Op::maximum:
+      return select(strict::is_nan(x), x, select(strict::less(y, x), x, y));
+    case Op::equal:
+      return strict::equal(x, y);
+    case Op::less:
+      return strict::less(x, y);
+    case Op::less_equal:
+      return strict::at_most(x, y);
+    default:
+      return library(std::string(name_of(op)), {x});
+  }
+}
+
+Expr bits_of(const Expr &x) {
+  return reinterpret(Halide::UInt(x.type().bits()), x);
+}
+
+// `bits`, negated where `condition` holds.
+Expr negated_if(const Expr &condition, const Expr &bits) {
+  return select(condition, like(bits, 0) - bits, bits);
+}
+
+Expr magnitude_bits(const Expr &x) {
+  return negated_if(x < 0, bits_of(x));
+}
+
+// By squaring. An even base is 0 after as many factors as it has bits, and the powers of an odd one
+// repeat, so every bit of the exponent can matter.
+Expr integer_power(const Expr &x, const Expr &y) {
+  const Expr exponent = bits_of(y);
+  Expr square = bits_of(x);
+  Expr product = like(square, 1);
+  for (int bit = 0; bit < y.type().bits(); ++bit) {
+    product *= select(((exponent >> bit) & 1) != 0, square, like(square, 1));
+    square *= square;
+  }
+  return Halide::Internal::common_subexpression_elimination(
+      select(y < 0 && magnitude_bits(x) != 1, like(product, 0), product));
+}
+
+// The bits of the result. Halide's unsigned division by 0 gives 0.
+Expr wrapping_op(Op op, const Expr &x, const Expr &y) {
+  switch (op) {
+    case Op::negate:
+      return like(bits_of(x), 0) - bits_of(x);
+    case Op::abs:
+      return magnitude_bits(x);
+    case Op::add:
+      return bits_of(x) + bits_of(y);
+    case Op::subtract:
+      return bits_of(x) - bits_of(y);
+    case Op::multiply:
+      return bits_of(x) * bits_of(y);
+    case Op::divide:
+      return negated_if((x < 0) != (y < 0), magnitude_bits(x) / magnitude_bits(y));
+    case Op::remainder:
+      return negated_if(x < 0, magnitude_bits(x) % magnitude_bits(y));
+    case Op::power:
+      return integer_power(x, y);
+    default:
+      fail("{} has no meaning for integers", name_of(op));
+  }
+}
+
+Expr integer_op(Op op, const Expr &x, const Expr &y) {
+  const bool is_logical = x.type().is_bool();
+  switch (op) {
+    case Op::minimum:
+      return Halide::min(x, y);
+    case Op::maximum:
+      return Halide::max(x, y);
+    case Op::bit_not:
+      return is_logical ? !x : ~x;
+    case Op::bit_and:
+      return is_logical ? x && y : x & y;
+    case Op::bit_or:
+      return is_logical ? x || y : x | y;
+    case Op::bit_xor:
+      return is_logical ? x != y : x ^ y;
+    case Op::equal:
+      return x == y;
+    case Op::less:
+      return is_logical ? !x && y : x < y;
+    case Op::less_equal:
+      return is_logical ? !x || y : x <= y;
+    default:
+      return reinterpret(x.type(), wrapping_op(op, x, y));
+  }
+}
+
+}  // namespace
+
+Type computed_type(ElementType type) {
+  if (type == ElementType::boolean) {
+    return Halide::Bool();
+  }
+  return is_half(type) ? Halide::Float(32) : memory_type(type);
+}
+
+Type memory_type(ElementType type) {
+  const int bits = 8 * bytes_of(type);
+  if (is_float(type) && !is_half(type)) {
+    return Halide::Float(bits);
+  }
+  return is_signed_integer(type) ? Halide::Int(bits) : Halide::UInt(bits);
+}
+
+Expr from_memory(const Expr &bits, ElementType type) {
+  if (is_half(type)) {
+    const auto &name = type == ElementType::f16 ? intrinsic::widen_f16 : intrinsic::widen_bf16;
+    return pure_call(computed_type(type), name, {bits});
+  }
+  return type == ElementType::boolean ? bits != 0 : bits;
+}
+
+Expr to_memory(const Expr &value, ElementType type) {
+  if (is_half(type)) {
+    const auto &name = type == ElementType::f16 ? intrinsic::narrow_f16 : intrinsic::narrow_bf16;
+    return pure_call(memory_type(type), name, {value});
+  }
+  return Halide::cast(memory_type(type), value);
+}
+
+Expr apply(Op op, ElementType type, const std::vector<Expr> &operands) {
+  return op == Op::cast ? convert(operands[0], type) : frit::apply(op, operands);
+}
+
+Expr apply(Op op, const std::vector<Expr> &operands) {
+  if (op == Op::copy) {
+    return operands[0];
+  }
+  if (op == Op::select) {
+    return select(operands[0], operands[1], operands[2]);
+  }
+  const Expr &x = operands.front();
+  const Expr &y = operands.back();
+  return x.type().is_float() ? real_op(op, x, y) : integer_op(op, x, y);
+}
+
+Expr identity_of(Op combine, Type type) {
+  if (combine == Op::minimum || combine == Op::maximum) {
+    const bool is_high = combine == Op::minimum;
+    if (type.is_float()) {
+      return make_const(type, is_high ? HUGE_VAL : -HUGE_VAL);
+    }
+    return is_high ? type.max() : type.min();
+  }
+  return make_const(type, combine == Op::multiply ? 1 : 0);
+}
+
+Expr multiply_add(const Expr &sum, const Expr &left, const Expr &right) {
+  if (sum.type().is_float()) {
+    return sum + left * right;
+  }
+  return reinterpret(sum.type(), bits_of(sum) + bits_of(left) * bits_of(right));
+}
+
+Expr settled(const Expr &value) {
+  return value.type().is_float() ? pure_call(value.type(), intrinsic::settle, {value}) : value;
+}
+
+Expr checked_index(const Expr &index, const Expr &extent) {
+  const Expr count = Halide::cast(index.type(), extent);
+  const Expr wrapped = bits_of(index) + bits_of(select(index < 0, count, like(count, 0)));
+  // Not pure, so that Halide runs it for no lane that is masked off. It gives 0.
+  const Expr check =
+      Call::make(Halide::Int(32), intrinsic::check_index, {wrapped < bits_of(count)}, Call::Extern);
+  const Expr narrow = reinterpret(Halide::Int(32), Halide::cast(Halide::UInt(32), wrapped));
+  return Halide::clamp(narrow + check, 0, extent - 1);
+}
+
+}  // namespace frit

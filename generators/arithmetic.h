@@ -1,0 +1,51 @@
+#pragma once
+
+#include <Halide.h>
+
+#include <string>
+#include <vector>
+
+#include "generators/axes.h"
+#include "ir/element_type.h"
+#include "ir/op.h"
+
+// The arithmetic of one element. Halide's own float operators are fast-math, and its signed ones
+// may not overflow; these keep NaN and infinities, and wrap.
+
+namespace frit {
+
+// 16-bit floats are computed as float32, and stored as their bits. A boolean is stored as a byte.
+Halide::Type computed_type(ElementType type);
+Halide::Type memory_type(ElementType type);
+Expr from_memory(const Expr &bits, ElementType type);
+Expr to_memory(const Expr &value, ElementType type);
+
+// A map op of the table. `type` is that of its result.
+Expr apply(Op op, ElementType type, const std::vector<Expr> &operands);
+// The same, where the operands' own type says enough.
+Expr apply(Op op, const std::vector<Expr> &operands);
+
+// The value that `combine` leaves others unchanged by.
+Expr identity_of(Op combine, Halide::Type type);
+
+// `sum + left * right`, for floats as one fused instruction. That needs fast-math, under which the
+// compiler takes the result to be finite and drops later checks for NaN: read it through `settled`.
+Expr multiply_add(const Expr &sum, const Expr &left, const Expr &right);
+// The same value, of which the compiler can assume nothing.
+Expr settled(const Expr &value);
+
+// An index into `extent` elements that comes from data, with negative ones counted from the end.
+// One out of range is reported as the call's fault, and clamped.
+Expr checked_index(const Expr &index, const Expr &extent);
+
+// Calls that each back end defines for itself, beside the C library's `expf` and its kin.
+namespace intrinsic {
+inline const std::string settle = "frit_settle";
+inline const std::string check_index = "frit_check_index";
+inline const std::string widen_f16 = "frit_widen_f16";
+inline const std::string widen_bf16 = "frit_widen_bf16";
+inline const std::string narrow_f16 = "frit_narrow_f16";
+inline const std::string narrow_bf16 = "frit_narrow_bf16";
+}  // namespace intrinsic
+
+}  // namespace frit

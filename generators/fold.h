@@ -1,0 +1,21 @@
+#pragma once
+
+#include <Halide.h>
+
+#include "generators/axes.h"
+#include "ir/op.h"
+
+namespace frit {
+
+// How many partial results a fold gathers its lanes into, before the last step.
+constexpr int gathered_lanes = 8;
+
+// Folds the innermost axis of `terms` away with `combine`.
+//
+// The order is part of the algorithm, so that results are the same on every run: `lanes`
+// interleaved folds ("partial"), gathered into a few ("gathered"), and then one ("total"). Halide's
+// rfactor cannot make these, as it does not know that strict arithmetic may be reordered. `lanes`
+// is 1, or a multiple of `gathered_lanes`.
+Func fold(const Func &terms, Op combine, const Expr &length, int lanes);
+
+}  // namespace frit

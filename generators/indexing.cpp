@@ -1,0 +1,44 @@
+#include "generators/arithmetic.h"
+
+namespace frit {
+
+// `data` has one axis more than the result, innermost, which `indices` choose along.
+class Gather : public Halide::Generator<Gather> {
+ public:
+  Input<Func> data{"data"};
+  Input<Func> indices{"indices"};
+  Input<int> extent{"extent"};
+  Output<Func> result{"result"};
+
+  void generate() { result(_) = data(checked_index(indices(_), extent), _); }
+};
+
+// Updates a result that holds the data already.
+class Scatter : public Halide::Generator<Scatter> {
+ public:
+  GeneratorParam<int> axis{"axis", 0};
+  GeneratorParam<std::string> combine{"combine", "replace"};
+  Input<Func> indices{"indices"};
+  Input<Func> updates{"updates"};
+  Input<int> extent{"extent"};
+  Input<int> count{"count"};
+  Output<Func> result{"result"};
+
+  void generate() {
+    const std::vector<Var> axes = over({}, updates.dimensions());
+    result(axes) = Halide::undef(updates.type());
+
+    const RDom step(0, count);
+    std::vector<Expr> from(axes.begin(), axes.end());
+    from[axis] = step;
+    std::vector<Expr> to = from;
+    to[axis] = checked_index(indices(from), extent);
+    const auto op = op_named(combine.value());
+    result(to) = op ? frit::apply(*op, {result(to), updates(from)}) : updates(from);
+  }
+};
+
+}  // namespace frit
+
+HALIDE_REGISTER_GENERATOR(frit::Gather, gather)
+HALIDE_REGISTER_GENERATOR(frit::Scatter, scatter)

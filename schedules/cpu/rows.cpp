@@ -1,0 +1,63 @@
+#include <bit>
+
+#include "generators/fold.h"
+#include "schedules/cpu/schedules.h"
+
+namespace frit::cpu {
+namespace {
+
+using Halide::TailStrategy;
+
+// Four vectors of partial results hide the latency of an addition.
+int lanes_for(const Group &group) {
+  const int fitting =
+      at_most(group.operands[0].shape.back(), int64_t{4} * vector_lanes(group.target));
+  return fitting < gathered_lanes ? 1 : static_cast<int>(std::bit_floor<unsigned>(fitting));
+}
+
+void schedule_folds(const Group &group, const Halide::LoopLevel &row) {
+  const int lanes = std::min(lanes_for(group), vector_lanes(group.target));
+  for (Func partial : group.funcs("partial")) {
+    const Var lane = partial.args()[0];
+    partial.compute_at(row).vectorize(lane, lanes).unroll(lane);
+    partial.update().reorder(lane, partial.rvars()[0]).vectorize(lane, lanes).unroll(lane);
+  }
+  for (Func gathered : group.funcs("gathered")) {
+    const Var lane = gathered.args()[0];
+    gathered.compute_at(row).vectorize(lane);
+    gathered.update().vectorize(lane).unroll(gathered.rvars()[0]);
+  }
+  for (const char *role : {"total", "statistic"}) {
+    for (Func func : group.funcs(role)) {
+      func.compute_at(row);
+    }
+  }
+}
+
+void schedule_rows(Group &group) {
+  const Operand &operand = group.operands[0];
+  const int lanes = vector_lanes(group.target);
+  const bool keeps_row = class_of(group.anchor.value().op) == OpClass::row;
+  const Var row = parallelize(group.output, group.axes(keeps_row ? 1 : 0),
+                              task_elements / at_most(operand.shape.back(), task_elements));
+  if (keeps_row) {
+    group.output.vectorize(group.axes()[0], lanes, TailStrategy::GuardWithIf);
+  }
+
+  std::vector<Func> kept = group.funcs("row");
+  if (!kept.empty() && operand.is_dense(static_cast<int>(operand.shape.size()) - 1, lanes)) {
+    kept.erase(kept.begin());  // it is in memory as it stands
+  }
+  for (Func func : kept) {
+    func.compute_at(group.output, row).vectorize(func.args()[0], lanes, TailStrategy::GuardWithIf);
+  }
+  schedule_folds(group, {group.output, row});
+}
+
+}  // namespace
+
+Schedule rows(const Group &group) {
+  return {.order = {{"lanes", std::to_string(lanes_for(group))}}, .apply = schedule_rows};
+}
+
+}  // namespace frit::cpu

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "schedules/schedule.h"
+
+namespace frit::cpu {
+
+// About how many elements make a task: enough to hide the cost of handing it to a thread.
+constexpr int64_t task_elements = 8192;
+
+// Vectors along the innermost loop. A reduction in the group runs inside each vector.
+Schedule elements();
+// One row at a time, held in cache between its passes.
+Schedule rows(const Group &group);
+// Independent lines in parallel, each in order.
+Schedule sequential();
+// Register tiles over panels of the right operand.
+Schedule matrix_product();
+// A strip of queries at a time, against all the keys.
+Schedule attention();
+
+// Fuses `loops` and shares them out, `iterations` a task. Returns the loop inside a task.
+Var parallelize(Halide::Stage stage, const std::vector<Var> &loops, int64_t iterations);
+
+}  // namespace frit::cpu

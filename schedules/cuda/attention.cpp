@@ -1,0 +1,72 @@
+#include "schedules/cuda/schedules.h"
+
+namespace frit::cuda {
+namespace {
+
+using Halide::TailStrategy;
+
+constexpr int block_queries = 16;
+constexpr int block_keys = 32;
+constexpr int thread_rows = 16;
+
+// A thread column for each element of the first axis, and thread rows that stride along the second.
+void spread(Halide::Stage stage, const Var &first, const Var &second) {
+  const Var step;
+  const Var thread;
+  stage.split(second, step, thread, thread_rows, TailStrategy::GuardWithIf);
+  stage.reorder(step, first, thread).gpu_threads(first, thread);
+}
+
+void schedule_shared_blocks(Group &group) {
+  const Var d = group.axes()[0];
+  const Var query = group.axes()[1];
+  std::vector<Var> strips = group.axes(2);
+  strips.insert(strips.begin(), Var());
+  group.output.split(query, strips[0], query, block_queries, TailStrategy::GuardWithIf);
+  const Var step;
+  group.output.split(d, step, d, thread_rows, TailStrategy::GuardWithIf).reorder(step, d, query);
+  const Var block = fuse_loops(group.output, strips);
+  group.output.gpu_threads(d, query).gpu_blocks(block);
+
+  Func merged = group.func("merged");
+  const RVar key_block = merged.rvars()[0];
+  merged.update().reorder(merged.args()[0], merged.args()[1], key_block);
+  spread(merged.update(), merged.args()[0], merged.args()[1]);
+  for (Func func : {group.func("queries"), merged}) {
+    func.compute_at(group.output, block).bound_extent(func.args()[0], block_queries);
+    spread(func, func.args()[0], func.args()[1]);
+  }
+  for (Func func : {group.func("scores"), group.func("weights")}) {
+    func.compute_at(merged, key_block);
+    spread(func, func.args()[0], func.args()[1]);
+  }
+  for (Func func : {group.func("peak"), group.func("block_total")}) {
+    func.compute_at(merged, key_block).gpu_threads(func.args()[0]);
+    func.update().gpu_threads(func.args()[0]);
+  }
+}
+
+}  // namespace
+
+Schedule attention(const Group &group) {
+  Schedule schedule{.order = {{"key_block", std::to_string(block_keys)}}};
+  const auto operands = tensor_core_operands(group);
+  if (!operands) {
+    schedule.apply = schedule_shared_blocks;
+    return schedule;
+  }
+  // Wide heads take fewer keys at a time, to stay within every card's shared memory.
+  const int64_t row_bytes = std::max(group.operands[0].shape.back().range().max,
+                                     group.operands[2].shape.back().range().max) *
+                            bytes_of(*operands);
+  const int keys = row_bytes <= 256 ? 64 : row_bytes <= 512 ? 32 : 16;
+  const int queries = row_bytes <= 512 ? 64 : 32;
+  schedule.tensor_cores = {.operands = *operands,
+                           .rows = queries,
+                           .columns = keys,
+                           .warp_rows = 16,
+                           .warp_columns = keys};
+  return schedule;
+}
+
+}  // namespace frit::cuda

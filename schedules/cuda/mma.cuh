@@ -1,0 +1,174 @@
+// What the tensor-core templates share: `mma.sync` and the copies that feed it, from sm_80 on.
+//
+// One instruction multiplies 16 rows by 8 columns over 32 bytes of depth, whichever the type. So
+// tiles in shared memory are rows of bytes, and one main loop serves all three types.
+
+constexpr int mma_depth_bytes = 32;
+
+// Rows are padded by 16 bytes, which spreads the eight that `ldmatrix` reads over all the banks.
+__host__ __device__ constexpr int pitch_of(int row_bytes) {
+  return row_bytes + 16;
+}
+
+struct Bf16 {
+  using Element = u16;
+
+  static FRIT_INLINE u32 rounded(u32 bits) { return bits; }
+
+  static FRIT_INLINE u32 pair(float low, float high) {
+    u32 bits;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+    return bits;
+  }
+
+  static FRIT_INLINE void multiply(float (&sum)[4], const u32 (&left)[4], u32 low, u32 high) {
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
+        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+        : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(low), "r"(high));
+  }
+};
+
+struct F16 {
+  using Element = u16;
+
+  static FRIT_INLINE u32 rounded(u32 bits) { return bits; }
+
+  static FRIT_INLINE u32 pair(float low, float high) {
+    u32 bits;
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+    return bits;
+  }
+
+  static FRIT_INLINE void multiply(float (&sum)[4], const u32 (&left)[4], u32 low, u32 high) {
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+        : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(low), "r"(high));
+  }
+};
+
+struct Tf32 {
+  using Element = float;
+
+  // Left to itself the instruction would truncate, with twice the error.
+  static FRIT_INLINE u32 rounded(u32 bits) {
+    asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(frit_bits<float>(bits)));
+    return bits;
+  }
+
+  static FRIT_INLINE void multiply(float (&sum)[4], const u32 (&left)[4], u32 low, u32 high) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32"
+        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+        : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(low), "r"(high));
+  }
+};
+
+FRIT_INLINE u32 shared_address(const void *pointer) {
+  return static_cast<u32>(__cvta_generic_to_shared(pointer));
+}
+
+// Starts copying 16 bytes, or filling them with zeros.
+FRIT_INLINE void frit_copy_async(void *destination, const void *source, bool is_inside) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(destination)),
+               "l"(source), "r"(is_inside ? 16 : 0)
+               : "memory");
+}
+
+FRIT_INLINE void commit_copies() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+// Waits for every thread's copies, except the last `pending` batches.
+template <int pending>
+FRIT_INLINE void await_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(pending) : "memory");
+  __syncthreads();
+}
+
+// Where a lane points for `ldmatrix` to read 16 rows by 32 bytes, upper half before lower.
+FRIT_INLINE u32 square_address(const u8 *corner, int pitch) {
+  const int lane = threadIdx.x % 32;
+  return shared_address(corner + lane % 16 * pitch + lane / 16 * 16);
+}
+
+// 16 rows by one step of depth. That is a left operand, or two right ones: [0] and [2] for the
+// first eight rows, and [1] and [3] for the rest.
+template <typename Type>
+FRIT_INLINE void load_square(u32 (&square)[4], const u8 *corner, int pitch) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(square[0]), "=r"(square[1]), "=r"(square[2]), "=r"(square[3])
+               : "r"(square_address(corner, pitch))
+               : "memory");
+#pragma unroll
+  for (u32 &part : square) {
+    part = Type::rounded(part);
+  }
+}
+
+// Adds `left` by `right` transposed to a warp's sums, over `depth_bytes` of both tiles' rows.
+template <typename Type, int depth_bytes, int row_squares, int column_eighths>
+FRIT_INLINE void multiply_tiles(float (&sums)[row_squares][column_eighths][4], const u8 *left,
+                                const u8 *right) {
+  constexpr int pitch = pitch_of(depth_bytes);
+#pragma unroll
+  for (int offset = 0; offset < depth_bytes; offset += mma_depth_bytes) {
+    u32 rows[row_squares][4];
+#pragma unroll
+    for (int row = 0; row < row_squares; ++row) {
+      load_square<Type>(rows[row], left + row * 16 * pitch + offset, pitch);
+    }
+#pragma unroll
+    for (int column = 0; column < column_eighths; column += 2) {
+      u32 columns[4];
+      load_square<Type>(columns, right + column * 8 * pitch + offset, pitch);
+#pragma unroll
+      for (int row = 0; row < row_squares; ++row) {
+        Type::multiply(sums[row][column], rows[row], columns[0], columns[2]);
+        Type::multiply(sums[row][column + 1], rows[row], columns[1], columns[3]);
+      }
+    }
+  }
+}
+
+// Calls `visit(row, piece)` for each piece of each row of a tile, shared among a block's threads.
+template <int threads, int rows, int pieces, typename Visit>
+FRIT_INLINE void for_each_piece(Visit visit) {
+  constexpr int count = rows * pieces;
+  constexpr int rounds = (count + threads - 1) / threads;
+#pragma unroll(rounds <= 8 ? rounds : 2)
+  for (int round = 0; round < rounds; ++round) {
+    const u32 index = round * threads + threadIdx.x;
+    if (count % threads == 0 || index < count) {
+      visit(static_cast<int>(index / pieces), static_cast<int>(index % pieces));
+    }
+  }
+}
+
+// Fills a tile of shared memory, `lanes` elements a piece. `copy(destination, row, piece)` fetches
+// one, and says false if it lies outside the operand, where the tile gets zeros.
+template <typename Element, int threads, int rows, int columns, int lanes, typename Copy>
+FRIT_INLINE void fill_tile(u8 *tile, Copy copy) {
+  for_each_piece<threads, rows, columns / lanes>([&](int row, int piece) {
+    auto *destination =
+        reinterpret_cast<Element *>(tile + row * pitch_of(columns * sizeof(Element))) +
+        piece * lanes;
+    if (!copy(destination, row, piece)) {
+      frit_store<lanes>(destination, 0, true, FritVector<Element, lanes>{});
+    }
+  });
+}
+
+// Writes a warp's sums for 16 rows to a tile of floats, `pitch` of them a row.
+template <int column_eighths>
+FRIT_INLINE void spill_sums(const float (&sums)[column_eighths][4], float *corner, int pitch) {
+  const int lane = threadIdx.x % 32;
+  const int first = lane / 4 * pitch + lane % 4 * 2;
+#pragma unroll
+  for (int column = 0; column < column_eighths; ++column) {
+    const float (&sum)[4] = sums[column];
+    frit_store<2>(corner, first + column * 8, true, {{sum[0], sum[1]}});
+    frit_store<2>(corner, first + column * 8 + 8 * pitch, true, {{sum[2], sum[3]}});
+  }
+}

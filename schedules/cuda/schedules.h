@@ -1,0 +1,26 @@
+#pragma once
+
+#include "schedules/schedule.h"
+
+namespace frit::cuda {
+
+constexpr int warp_threads = 32;
+
+// A short vector a thread. A reduction in the group runs inside each thread.
+Schedule elements();
+// A block a row.
+Schedule rows(const Group &group);
+// A thread a line.
+Schedule sequential();
+// Tensor cores where the precision allows, and else a small register tile a thread.
+Schedule matrix_product(const Group &group);
+// Tensor cores where the precision allows, and else blocks of scores in shared memory.
+Schedule attention(const Group &group);
+
+// What tensor cores would take the anchor's operands as, if they may be used; f32 stands for tf32.
+std::optional<ElementType> tensor_core_operands(const Group &group);
+
+// The greatest power of two, up to `limit`, that always divides `extent`.
+int vector_length(const Dim &extent, int limit);
+
+}  // namespace frit::cuda

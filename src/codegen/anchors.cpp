@@ -1,0 +1,208 @@
+#include "codegen/anchors.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "codegen/generator_call.h"
+#include "generators/arithmetic.h"
+#include "planner/accesses.h"
+#include "planner/layout.h"
+#include "schedules/schedule.h"
+
+namespace frit {
+namespace {
+
+// A convolution takes its filters as a matrix. Every other operand is taken as it is.
+Loops operand_loops(const Graph &kernel, const Node &anchor, size_t operand) {
+  const Shape &shape = kernel[anchor.operands[operand]].shape;
+  if (anchor.op == Op::convolution && operand == 1) {
+    return as_matrix(shape);
+  }
+  return {shape, axes_of(shape)};
+}
+
+bool is_plain_load(const Graph &kernel, Value value) {
+  while (kernel[value].op == Op::reindex || kernel[value].op == Op::cast) {
+    value = kernel[value].operands[0];
+  }
+  return kernel[value].op == Op::input;
+}
+
+Shape positions_of(const Shape &image) {
+  return {image.begin() + 1, image.end() - 1};
+}
+
+class AnchorComposer {
+ public:
+  AnchorComposer(Composer &composer, const Node &anchor, const Target &target,
+                 const std::map<std::string, std::string> &order)
+      : composer_(composer),
+        kernel_(composer.kernel()),
+        anchor_(anchor),
+        target_(target),
+        call_(std::string(name_of(anchor.op)), order) {}
+
+  Func compose() {
+    for (const char *key : {"combine", "masked_rows"}) {
+      if (anchor_.attributes.contains(key)) {
+        call_.set(key, anchor_.text(key));
+      }
+    }
+    for (const char *key : {"epsilon", "scale"}) {
+      if (anchor_.attributes.contains(key)) {
+        call_.set(key, fmt::format("{}", anchor_.real(key)));
+      }
+    }
+    bind_inputs();
+    return call_.result();
+  }
+
+ private:
+  void bind_inputs() {
+    switch (anchor_.op) {
+      case Op::matmul:
+        call_.bind("a", factor(0)).bind("rows", extent(0, 1)).bind("depth", extent(0, 0));
+        bind_right("b");
+        break;
+      case Op::convolution:
+        bind_convolution();
+        break;
+      case Op::pool:
+        call_.bind("image", operand(0));
+        bind_window(anchor_.dims("window"));
+        break;
+      case Op::attention:
+        bind_attention();
+        break;
+      case Op::scatter:
+        bind_scatter();
+        break;
+      default:
+        call_.bind("x", operand(0)).bind("length", extent(0, 0));
+    }
+  }
+
+  const Shape &shape_of(size_t operand) const { return kernel_[anchor_.operands[operand]].shape; }
+
+  // Of an operand's axis, counted from the innermost.
+  Expr extent(size_t operand, int axis) const {
+    return composer_.symbols().expression(shape_of(operand).rbegin()[axis]);
+  }
+
+  Func operand(size_t index) {
+    return composer_.func_of(anchor_.operands[index], operand_loops(kernel_, anchor_, index));
+  }
+
+  // An operand of fast-math products. A constant one is hidden, or x * 0 would become 0.
+  Func factor(size_t index, const Loops &loops) {
+    Func func = composer_.func_of(anchor_.operands[index], loops);
+    if (!accesses_of(kernel_, anchor_.operands[index], loops.indices).empty()) {
+      return func;
+    }
+    Func hidden;
+    hidden(_) = settled(func(_));
+    return hidden;
+  }
+
+  Func factor(size_t index) { return factor(index, operand_loops(kernel_, anchor_, index)); }
+
+  // Packed panels can be read up to their full width, which spares the inner loop a clamp.
+  void bind_right(const std::string &input) {
+    Loops loops = operand_loops(kernel_, anchor_, 1);
+    if (target_.backend == Backend::cpu && is_matrix_product(anchor_) &&
+        is_plain_load(kernel_, anchor_.operands[1])) {
+      Loops wide = loops;
+      const int panel = panel_columns(target_);
+      wide.extents.back() = ceil_divide(loops.extents.back(), panel) * panel;
+      wide.indices = substitute(loops.indices, axes_of(wide.extents));
+      const Access read = accesses_of(kernel_, anchor_.operands[1], wide.indices).at(0);
+      const Shape &buffer = kernel_[read.value].shape;
+      const Dim address = flatten(read.indices, buffer);
+      if (always_at_most(0, address) && always_at_most(address + 1, element_count(buffer))) {
+        loops = wide;
+      }
+    }
+    call_.bind(input, factor(1, loops))
+        .bind("columns", composer_.symbols().expression(loops.extents.back()));
+  }
+
+  void bind_window(const Shape &taps) {
+    const Symbols &symbols = composer_.symbols();
+    call_.bind("extents", symbols.reversed(positions_of(shape_of(0))));
+    call_.bind("taps", symbols.reversed(taps));
+    for (const char *key : {"strides", "dilations", "before"}) {
+      call_.bind(key, symbols.reversed(anchor_.dims(key)));
+    }
+  }
+
+  void bind_convolution() {
+    const Symbols &symbols = composer_.symbols();
+    call_.set("groups", std::to_string(anchor_.integer("groups")))
+        .bind("image", factor(0))
+        .bind("channels", extent(0, 0))
+        .bind("pixels", symbols.expression(loops_of(anchor_).extents[0]))
+        .bind("places", symbols.reversed(positions_of(anchor_.shape)));
+    bind_right("filters");
+    bind_window({shape_of(1).begin(), shape_of(1).end() - 2});
+  }
+
+  void bind_attention() {
+    Func mask;
+    if (anchor_.operands.size() > 3) {
+      mask = operand(3);
+    } else {
+      mask(over({}, anchor_.rank())) = -0.0F;
+    }
+    call_.set("causal", anchor_.integer("causal") == 1 ? "true" : "false")
+        .bind("q", factor(0))
+        .bind("k", factor(1))
+        .bind("v", factor(2))
+        .bind("mask", mask)
+        .bind("query_count", extent(0, 1))
+        .bind("key_count", extent(1, 1))
+        .bind("depth", extent(0, 0))
+        .bind("width", extent(2, 0));
+  }
+
+  void bind_scatter() {
+    const int axis = anchor_.rank() - 1 - static_cast<int>(anchor_.integer("axis"));
+    Func updates;
+    updates(_) = to_memory(operand(2)(_), anchor_.type);
+    call_.set("axis", std::to_string(axis))
+        .bind("indices", operand(1))
+        .bind("updates", updates)
+        .bind("extent", extent(0, axis))
+        .bind("count", extent(1, axis));
+  }
+
+  Composer &composer_;
+  const Graph &kernel_;
+  const Node &anchor_;
+  const Target &target_;
+  GeneratorCall call_;
+};
+
+}  // namespace
+
+std::vector<Operand> describe_operands(const Graph &kernel, const Node &anchor) {
+  std::vector<Operand> operands;
+  for (const Value value : anchor.operands) {
+    const Loops loops = operand_loops(kernel, anchor, operands.size());
+    Operand operand{.shape = loops.extents, .type = kernel[value].type};
+    if (is_plain_load(kernel, value)) {
+      const Access read = accesses_of(kernel, value, loops.indices).at(0);
+      operand.type = kernel[read.value].type;
+      operand.address = flatten(read.indices, kernel[read.value].shape);
+    }
+    operands.push_back(std::move(operand));
+  }
+  return operands;
+}
+
+Func compose_anchor(Composer &composer, const Node &anchor, const Target &target,
+                    const std::map<std::string, std::string> &order) {
+  return AnchorComposer(composer, anchor, target, order).compose();
+}
+
+}  // namespace frit

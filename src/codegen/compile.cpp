@@ -1,0 +1,27 @@
+#include "codegen/compile.h"
+
+#include <Halide.h>
+
+#include "codegen/cpu/compile.h"
+#include "codegen/cuda/compile.h"
+#include "codegen/cuda/nvrtc.h"
+#include "ir/error.h"
+
+namespace frit {
+
+Files compile_kernel(const Graph &kernel, const Target &target, const std::string &symbol) {
+  try {
+    return target.backend == Backend::cpu ? compile_for_cpu(kernel, target, symbol)
+                                          : compile_for_cuda(kernel, target, symbol);
+  } catch (const Halide::Error &error) {
+    fail("{}", error.what());
+  }
+}
+
+std::string identify_compilers(Backend backend) {
+  const std::string halide = fmt::format("Halide {}.{}.{}", HALIDE_VERSION_MAJOR,
+                                         HALIDE_VERSION_MINOR, HALIDE_VERSION_PATCH);
+  return backend == Backend::cpu ? halide : halide + ", " + Nvrtc().identity();
+}
+
+}  // namespace frit

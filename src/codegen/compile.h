@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "codegen/files.h"
+#include "ir/graph.h"
+#include "ir/target.h"
+
+namespace frit {
+
+// Compiles one of a plan's kernels. Halide's own errors come out as Errors too.
+Files compile_kernel(const Graph &kernel, const Target &target, const std::string &symbol);
+
+// The builds of the outside compilers that a back end's code depends on.
+std::string identify_compilers(Backend backend);
+
+}  // namespace frit

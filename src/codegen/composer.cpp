@@ -1,0 +1,113 @@
+#include "codegen/composer.h"
+
+#include <ranges>
+
+#include "codegen/generator_call.h"
+#include "generators/arithmetic.h"
+#include "ir/error.h"
+
+namespace frit {
+namespace {
+
+Expr constant_of(const Tensor &value) {
+  const Halide::Type type = computed_type(value.type());
+  if (value.size() != 1) {
+    fail("a kernel's constants must have one element");
+  }
+  if (type.is_float()) {
+    return Halide::Internal::make_const(type, value.real(0));
+  }
+  return Halide::Internal::make_const(type, value.integer(0));
+}
+
+}  // namespace
+
+Composer::Composer(const Graph &kernel) : kernel_(kernel), symbols_(kernel) {
+  for (const Value input : kernel.nodes_of(Op::input)) {
+    Halide::Parameter buffer(memory_type(kernel[input].type), /*is_buffer=*/true, 1,
+                             fmt::format("input_{}", buffers_.size()));
+    buffer.set_min_constraint(0, 0);
+    buffers_.emplace(input, buffer);
+  }
+}
+
+std::vector<Halide::Parameter> Composer::buffers() const {
+  const auto values = buffers_ | std::views::values;
+  return {values.begin(), values.end()};
+}
+
+Func Composer::func_of(Value value, const Loops &loops) {
+  const std::pair key(value, text_of(loops.extents) + text_of(loops.indices));
+  if (!funcs_.contains(key)) {
+    funcs_.emplace(key, build(value, loops));
+  }
+  return funcs_.at(key);
+}
+
+void Composer::define_anchor(Value anchor, Func func) {
+  anchors_.emplace(anchor, std::move(func));
+}
+
+Func Composer::build(Value value, const Loops &loops) {
+  const Node &node = kernel_[value];
+  if (is_anchor(node.op)) {
+    return anchors_.at(value);
+  }
+  if (node.op == Op::reindex) {
+    return func_of(node.operands[0],
+                   {loops.extents, substitute(node.dims("indices"), loops.indices)});
+  }
+  if (node.op == Op::gather) {
+    return gather(node, loops);
+  }
+  if (class_of(node.op) == OpClass::map) {
+    std::vector<Func> operands;
+    for (const Value operand : node.operands) {
+      operands.push_back(func_of(operand, loops));
+    }
+    operands.resize(3, Func(operands[0]));
+    return GeneratorCall("pointwise")
+        .set("op", std::string(name_of(node.op)))
+        .set("result_type", std::string(name_of(node.type)))
+        .bind("x", operands[0])
+        .bind("y", operands[1])
+        .bind("z", operands[2])
+        .result();
+  }
+  const std::vector<Var> axes = over({}, static_cast<int>(loops.extents.size()));
+  Func func;
+  func(axes) = leaf(value, loops.indices, {axes.rbegin(), axes.rend()});
+  return func;
+}
+
+Func Composer::gather(const Node &node, const Loops &loops) {
+  const auto axis = node.integer("axis");
+  const Dim &extent = kernel_[node.operands[0]].shape[axis];
+  Loops choices = loops;
+  choices.indices[axis] = Dim::axis(static_cast<int>(loops.extents.size()), extent);
+  choices.extents.push_back(extent);
+  return GeneratorCall("gather")
+      .bind("data", func_of(node.operands[0], choices))
+      .bind("indices", func_of(node.operands[1], loops))
+      .bind("extent", symbols_.expression(extent))
+      .result();
+}
+
+Expr Composer::leaf(Value value, const Indices &indices, const std::vector<Expr> &axes) const {
+  const Node &node = kernel_[value];
+  switch (node.op) {
+    case Op::input: {
+      const Expr address = symbols_.expression(flatten(indices, node.shape), axes);
+      return from_memory(Halide::Internal::Call::make(buffers_.at(value), {address}), node.type);
+    }
+    case Op::iota:
+      return symbols_.expression(node.dim("value").substitute(indices), axes,
+                                 computed_type(node.type));
+    case Op::constant:
+      return constant_of(node.tensor("value"));
+    default:
+      fail("a kernel cannot hold {}", name_of(node.op));
+  }
+}
+
+}  // namespace frit

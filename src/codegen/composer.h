@@ -1,0 +1,45 @@
+#pragma once
+
+#include <Halide.h>
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "codegen/symbols.h"
+#include "ir/index_map.h"
+
+namespace frit {
+
+// Turns the values of a kernel into Funcs, by composing the generators of their ops.
+//
+// Views never become Funcs. Their index maps are carried down through the maps to the buffers,
+// where each has become one flat address, simplified before Halide sees it.
+class Composer {
+ public:
+  explicit Composer(const Graph &kernel);
+
+  const Graph &kernel() const { return kernel_; }
+  const Symbols &symbols() const { return symbols_; }
+  // One-dimensional, in the order of the kernel's inputs.
+  std::vector<Halide::Parameter> buffers() const;
+
+  // `value` at the element that `loops` give, as a Func of the loops, innermost first.
+  Func func_of(Value value, const Loops &loops);
+
+  // Gives the anchor its Func, which is over the kernel's loops and is only ever read there.
+  void define_anchor(Value anchor, Func func);
+
+ private:
+  Func build(Value value, const Loops &loops);
+  Func gather(const Node &node, const Loops &loops);
+  Expr leaf(Value value, const Indices &indices, const std::vector<Expr> &axes) const;
+
+  const Graph &kernel_;
+  Symbols symbols_;
+  std::map<Value, Halide::Parameter> buffers_;
+  std::map<Value, Func> anchors_;
+  std::map<std::pair<Value, std::string>, Func> funcs_;
+};
+
+}  // namespace frit

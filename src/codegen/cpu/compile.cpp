@@ -1,0 +1,72 @@
+#include "codegen/cpu/compile.h"
+
+#include <algorithm>
+#include <sstream>
+
+#include "codegen/cpu/dense_loads.h"
+#include "codegen/cpu/intrinsics.h"
+#include "codegen/pipeline.h"
+#include "ir/error.h"
+
+namespace frit {
+namespace {
+
+namespace ir = Halide::Internal;
+
+Halide::Target halide_target(const Target &target) {
+  const std::string avx2 = "x86-64-linux-sse41-avx-avx2-fma-f16c-no_runtime-user_context";
+  return Halide::Target(target.architectures[0] == "avx512" ? avx2 + "-avx512-avx512_skylake"
+                                                            : avx2);
+}
+
+// A kernel is passed its data's address where Halide expects that of a halide_buffer_t.
+class UseBarePointers : public ir::IRMutator {
+  using IRMutator::visit;
+
+  // Bounds and strides that were fetched only to be checked.
+  ir::Stmt visit(const ir::LetStmt *op) override {
+    const ir::Stmt body = mutate(op->body);
+    return ir::stmt_uses_var(body, op->name) ? ir::LetStmt::make(op->name, mutate(op->value), body)
+                                             : body;
+  }
+
+  Expr visit(const ir::Call *op) override {
+    if (op->name == ir::Call::buffer_get_host) {
+      return Halide::reinterpret(op->type, op->args[0]);
+    }
+    if (op->name.starts_with("_halide_buffer_")) {
+      fail("the kernel needs more of a buffer than its address: {}", op->name);
+    }
+    return IRMutator::visit(op);
+  }
+};
+
+// Halide puts the outputs last. Moves them before the scalars, and adds the fault word.
+void order_arguments(ir::LoweredFunc &function) {
+  const auto is_buffer = [](const ir::LoweredArgument &argument) { return argument.is_buffer(); };
+  const auto scalars = std::find_if_not(function.args.begin() + 1, function.args.end(), is_buffer);
+  std::rotate(scalars, std::find_if(scalars, function.args.end(), is_buffer), function.args.end());
+  function.args.emplace_back(fault_word, Halide::Argument::InputScalar,
+                             Halide::type_of<int32_t *>(), 0, Halide::ArgumentEstimates());
+}
+
+}  // namespace
+
+Files compile_for_cpu(const Graph &kernel, const Target &target, const std::string &symbol) {
+  KernelPipeline pipeline = compose_kernel(kernel, target);
+  std::ostringstream loops;
+  Halide::Module module =
+      lower_kernel(pipeline, halide_target(target), symbol, [&](const ir::Stmt &nest) {
+        loops << nest;
+        return expand_intrinsics(densify_clamped_loads(UseBarePointers().mutate(nest)));
+      });
+  module.set_any_strict_float(true);
+  order_arguments(module.functions().back());
+
+  const ir::TemporaryFile object(symbol, ".o");
+  module.compile({{Halide::OutputFileType::object, object.pathname()}});
+  const std::vector<char> bytes = ir::read_entire_file(object.pathname());
+  return {{"loops.txt", loops.str()}, {"kernel.o", {bytes.begin(), bytes.end()}}};
+}
+
+}  // namespace frit

@@ -1,0 +1,106 @@
+#include "codegen/cpu/intrinsics.h"
+
+#include "codegen/pipeline.h"
+#include "generators/arithmetic.h"
+#include "generators/maths.h"
+#include "generators/strict.h"
+
+namespace frit {
+namespace {
+
+namespace ir = Halide::Internal;
+using Halide::reinterpret;
+
+const char *const hidden_zero = "hidden_zero";
+
+Expr spread(const Expr &scalar, int lanes) {
+  return lanes == 1 ? scalar : ir::Broadcast::make(scalar, lanes);
+}
+
+// `rare` is evaluated only if `condition` holds in some lane.
+Expr if_any(const Expr &condition, const Expr &rare, const Expr &usual) {
+  const Expr any = condition.type().is_scalar()
+                       ? condition
+                       : ir::VectorReduce::make(ir::VectorReduce::Or, condition, 1);
+  return ir::Call::make(usual.type(), ir::Call::if_then_else,
+                        {spread(any, usual.type().lanes()), rare, usual}, ir::Call::PureIntrinsic);
+}
+
+Expr trigonometric(const char *name, const Expr &x, const Expr &reduced) {
+  const Expr is_large = !strict::at_most(strict::magnitude(x), like(x, maths::largest_angle));
+  const Expr library = ir::Call::make(x.type(), name, {x}, ir::Call::PureExtern);
+  return if_any(is_large, Halide::select(is_large, library, reduced), reduced);
+}
+
+Expr narrow_bf16(const Expr &x) {
+  const Expr bits = strict::bits(x);
+  const Expr rounded = (bits + ((bits >> 16) & 1) + 0x7fff) >> 16;
+  return Halide::cast(Halide::UInt(16, x.type().lanes()),
+                      Halide::select(strict::is_nan(x), like(bits, 0x7fc0), rounded));
+}
+
+Expr widen_bf16(const Expr &bits) {
+  const int lanes = bits.type().lanes();
+  return reinterpret(Halide::Float(32, lanes), Halide::cast(Halide::UInt(32, lanes), bits) << 16);
+}
+
+Expr narrow_f16(const Expr &x) {
+  return strict::bits(Halide::cast(Halide::Float(16, x.type().lanes()), x));
+}
+
+Expr widen_f16(const Expr &bits) {
+  const int lanes = bits.type().lanes();
+  return Halide::cast(Halide::Float(32, lanes), reinterpret(Halide::Float(16, lanes), bits));
+}
+
+Expr settle(const Expr &x) {
+  const Expr zero = ir::Variable::make(Halide::Float(32), hidden_zero);
+  return strict::add(x, spread(Halide::cast(x.type().element_of(), zero), x.type().lanes()));
+}
+
+Expr check_index(const Expr &is_valid) {
+  const Expr word = ir::Variable::make(Halide::type_of<int32_t *>(), fault_word);
+  const Expr report =
+      ir::Call::make(Halide::Int(32), "frit_report_index_fault", {word}, ir::Call::Extern);
+  return spread(if_any(!is_valid, report, 0), is_valid.type().lanes());
+}
+
+class Expander : public ir::IRMutator {
+  using IRMutator::visit;
+
+  Expr visit(const ir::Call *op) override {
+    const auto expansion = expansions_.find(op->name);
+    if (expansion == expansions_.end()) {
+      return IRMutator::visit(op);
+    }
+    const Expr argument = mutate(op->args[0]);
+    const std::string name = ir::unique_name('x');
+    const Expr body = expansion->second(ir::Variable::make(argument.type(), name));
+    return ir::Let::make(name, argument, ir::common_subexpression_elimination(body));
+  }
+
+  const std::map<std::string, std::function<Expr(const Expr &)>> expansions_ = {
+      {"expf", maths::exp},
+      {"logf", maths::log},
+      {"erff", maths::erf},
+      {"tanhf", maths::tanh},
+      {"sinf", [](const Expr &x) { return trigonometric("sinf", x, maths::sin(x)); }},
+      {"cosf", [](const Expr &x) { return trigonometric("cosf", x, maths::cos(x)); }},
+      {intrinsic::settle, settle},
+      {intrinsic::check_index, check_index},
+      {intrinsic::widen_f16, widen_f16},
+      {intrinsic::widen_bf16, widen_bf16},
+      {intrinsic::narrow_f16, narrow_f16},
+      {intrinsic::narrow_bf16, narrow_bf16},
+  };
+};
+
+}  // namespace
+
+ir::Stmt expand_intrinsics(const ir::Stmt &statement) {
+  // The fault word is 0 in any call whose result counts, and the compiler cannot know that.
+  const Expr zero = ir::Load::make(Halide::Float(32), fault_word, 0, {}, {}, ir::const_true(), {});
+  return ir::LetStmt::make(hidden_zero, zero, Expander().mutate(statement));
+}
+
+}  // namespace frit

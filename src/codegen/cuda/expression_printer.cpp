@@ -1,0 +1,331 @@
+#include "codegen/cuda/expression_printer.h"
+
+#include <fmt/args.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "codegen/pipeline.h"
+#include "generators/arithmetic.h"
+#include "ir/error.h"
+#include "ir/quote.h"
+
+namespace frit {
+namespace {
+
+namespace ir = Halide::Internal;
+using Halide::Type;
+
+bool is_simple(const std::string &text) {
+  return std::ranges::all_of(
+      text, [](char character) { return is_identifier_character(character) || character == '.'; });
+}
+
+// The pattern of a call that is neither a branch nor arithmetic.
+std::string pattern_of(const ir::Call &call) {
+  static const std::map<std::string, std::string> patterns = {
+      {"bitwise_and", "TYPE({} & {})"},
+      {"bitwise_or", "TYPE({} | {})"},
+      {"bitwise_xor", "TYPE({} ^ {})"},
+      {"bitwise_not", "TYPE(~{})"},
+      {"shift_left", "TYPE({} << {})"},
+      {"shift_right", "TYPE({} >> {})"},
+      {"abs", "TYPE({0} < 0 ? -{0} : {0})"},
+      {"round", "TYPE(rint({}))"},
+      {"sqrt_f32", "sqrtf({})"},
+      {"sqrt_f64", "sqrt({})"},
+      {"floor_f32", "floorf({})"},
+      {"floor_f64", "floor({})"},
+      {"ceil_f32", "ceilf({})"},
+      {"ceil_f64", "ceil({})"},
+      {intrinsic::settle, "{}"},  // NVRTC never assumes that a value is finite
+      {intrinsic::check_index, intrinsic::check_index + "({}, " + fault_word + ")"},
+  };
+  if (call.is_intrinsic(ir::Call::strict_mul)) {
+    // Never fused with a later subtraction: x * scale - max(x * scale) must be 0 for the largest.
+    return call.type.bits() == 32 ? "__fmul_rn({}, {})" : "__dmul_rn({}, {})";
+  }
+  if (const auto found = patterns.find(call.name); found != patterns.end()) {
+    return ir::replace_all(found->second, "TYPE", type_name(call.type));
+  }
+  if (!call.is_extern()) {
+    fail("the CUDA printer has no form for Halide's {}", call.name);
+  }
+  return fmt::format("{}({})", call.name, fmt::join(Lanes(call.args.size(), "{}"), ", "));
+}
+
+}  // namespace
+
+std::string type_name(Type type) {
+  if (type.is_bool()) {
+    return "bool";
+  }
+  if (type.is_float()) {
+    return type.bits() == 32 ? "float" : "double";
+  }
+  if (type.element_of() == Halide::Int(32)) {
+    return "int";
+  }
+  return fmt::format("{}{}", type.is_int() ? 'i' : 'u', type.bits());
+}
+
+Lanes ExpressionPrinter::print(const Expr &expression) {
+  expression.accept(this);
+  return std::move(result_);
+}
+
+void ExpressionPrinter::with_variable(const std::string &name, Type type, const Lanes &value,
+                                      const std::function<void()> &body) {
+  const ir::ScopedBinding<Lanes> binding(variables_, name, declare(name, type, value));
+  body();
+}
+
+const Memory &ExpressionPrinter::memory(const std::string &name) const {
+  const auto found = memories_.find(name);
+  if (found == memories_.end()) {
+    fail("the schedule keeps '{}' outside the kernel's blocks", name);
+  }
+  return found->second;
+}
+
+Lanes ExpressionPrinter::declare(const std::string &wish, Type type, Lanes lanes) {
+  std::map<std::string, std::string> declared;
+  for (std::string &lane : lanes) {
+    if (is_simple(lane)) {
+      continue;
+    }
+    if (!declared.contains(lane)) {
+      declared[lane] = writer_.fresh_name(wish);
+      writer_.line(fmt::format("const {} {} = {};", type_name(type), declared[lane], lane));
+    }
+    lane = declared[lane];
+  }
+  return lanes;
+}
+
+void ExpressionPrinter::fill(const std::string &pattern, const std::vector<Expr> &operands) {
+  std::vector<Lanes> printed;
+  size_t count = 1;
+  for (const Expr &operand : operands) {
+    count = std::max(count, printed.emplace_back(print(operand)).size());
+  }
+  result_.clear();
+  for (size_t lane = 0; lane < count; ++lane) {
+    fmt::dynamic_format_arg_store<fmt::format_context> arguments;
+    for (const Lanes &lanes : printed) {
+      arguments.push_back(lanes[lane % lanes.size()]);
+    }
+    result_.push_back(fmt::vformat(pattern, arguments));
+  }
+}
+
+void ExpressionPrinter::arithmetic(const Expr &left, const std::string &symbol, const Expr &right) {
+  // C++ would promote a narrow integer to int, where it could overflow.
+  const bool is_narrow = left.type().bits() < 32;
+  fill(is_narrow ? fmt::format("{}(u32({{}}) {} u32({{}}))", type_name(left.type()), symbol)
+                 : fmt::format("({{}} {} {{}})", symbol),
+       {left, right});
+}
+
+void ExpressionPrinter::typed_call(const std::string &function, const Expr &left,
+                                   const Expr &right) {
+  fill(fmt::format("{}<{}>({{}}, {{}})", function, type_name(left.type())), {left, right});
+}
+
+void ExpressionPrinter::visit(const ir::IntImm *op) {
+  if (op->type == Halide::Int(32)) {
+    result_ = {fmt::format(fmt::runtime(op->value < 0 ? "int({})" : "{}"), op->value)};
+  } else {
+    result_ = {fmt::format("{}({}ULL)", type_name(op->type), static_cast<uint64_t>(op->value))};
+  }
+}
+
+void ExpressionPrinter::visit(const ir::UIntImm *op) {
+  result_ = {fmt::format("{}({}ULL)", type_name(op->type), op->value)};
+}
+
+void ExpressionPrinter::visit(const ir::FloatImm *op) {
+  const auto single = static_cast<float>(op->value);
+  if (std::isfinite(op->value)) {
+    result_ = {op->type.bits() == 32 ? fmt::format("{:#.9g}F", single)
+                                     : fmt::format("{:#.17g}", op->value)};
+  } else {
+    result_ = {fmt::format("{}(frit_bits<float>({:#x}U))", type_name(op->type),
+                           std::bit_cast<uint32_t>(single))};
+  }
+}
+
+void ExpressionPrinter::visit(const ir::Variable *op) {
+  const Lanes *lanes = variables_.find(op->name);
+  result_ = lanes == nullptr ? Lanes{identifier_for(op->name)} : *lanes;
+}
+
+void ExpressionPrinter::visit(const ir::Let *op) {
+  with_variable(op->name, op->value.type(), print(op->value), [&] { result_ = print(op->body); });
+}
+
+void ExpressionPrinter::visit(const ir::Cast *op) {
+  fill(type_name(op->type) + "({})", {op->value});
+}
+
+void ExpressionPrinter::visit(const ir::Reinterpret *op) {
+  if (op->type.lanes() != op->value.type().lanes()) {
+    fail("the CUDA printer cannot reinterpret across lanes");
+  }
+  fill(fmt::format("frit_bits<{}, {}>({{}})", type_name(op->type), type_name(op->value.type())),
+       {op->value});
+}
+
+void ExpressionPrinter::visit(const ir::Div *op) {
+  if (op->type.is_float()) {
+    arithmetic(op->a, "/", op->b);
+  } else if (const auto bits = ir::is_const_power_of_two_integer(op->b)) {
+    fill(fmt::format("({{}} >> {})", *bits), {op->a});
+  } else {
+    typed_call("frit_divide", op->a, op->b);
+  }
+}
+
+void ExpressionPrinter::visit(const ir::Mod *op) {
+  if (const auto bits = ir::is_const_power_of_two_integer(op->b)) {
+    fill(fmt::format("({{}} & {})", (uint64_t{1} << *bits) - 1), {op->a});
+  } else {
+    typed_call("frit_modulo", op->a, op->b);
+  }
+}
+
+void ExpressionPrinter::visit(const ir::Select *op) {
+  fill("({} ? {} : {})", {op->condition, op->true_value, op->false_value});
+}
+
+void ExpressionPrinter::visit(const ir::Ramp *op) {
+  const Lanes bases = declare("base", op->type, print(op->base));
+  const Lanes strides = declare("stride", op->type, print(op->stride));
+  result_ = bases;
+  for (int step = 1; step < op->lanes; ++step) {
+    for (size_t lane = 0; lane < bases.size(); ++lane) {
+      const std::string stride = strides[lane] == "1" ? "" : " * " + strides[lane];
+      result_.push_back(
+          fmt::format("{}({} + {}{})", type_name(op->type), bases[lane], step, stride));
+    }
+  }
+}
+
+void ExpressionPrinter::visit(const ir::Broadcast *op) {
+  const Lanes value = declare("each", op->type, print(op->value));
+  result_.clear();
+  for (int copy = 0; copy < op->lanes; ++copy) {
+    result_.insert(result_.end(), value.begin(), value.end());
+  }
+}
+
+void ExpressionPrinter::visit(const ir::Shuffle *op) {
+  Lanes all;
+  for (const Expr &vector : op->vectors) {
+    const Lanes lanes = print(vector);
+    all.insert(all.end(), lanes.begin(), lanes.end());
+  }
+  result_.clear();
+  for (const int index : op->indices) {
+    result_.push_back(all.at(index));
+  }
+}
+
+void ExpressionPrinter::visit(const ir::VectorReduce * /*op*/) {
+  fail("the CUDA printer cannot reduce across a vector's lanes");
+}
+
+std::string ExpressionPrinter::pointer(const std::string &name, Type type, bool is_const) const {
+  const Memory &found = memory(name);
+  if (found.type == type.element_of()) {
+    return found.identifier;
+  }
+  return fmt::format("reinterpret_cast<{}{} *>({})", is_const ? "const " : "", type_name(type),
+                     found.identifier);
+}
+
+template <typename Access>
+std::optional<std::string> ExpressionPrinter::vector_access(const Access &access, Type type,
+                                                            bool is_const) {
+  const Memory &found = memory(access.name);
+  if (!is_whole_vector(access, type.lanes()) || found.alignment == Memory::Alignment::element) {
+    return std::nullopt;
+  }
+  const bool is_known = found.alignment == Memory::Alignment::vector;
+  return fmt::format("{}, {}, {}", pointer(access.name, type, is_const),
+                     print_scalar(access.index.template as<ir::Ramp>()->base),
+                     is_known ? "true" : "frit_is_aligned(" + found.identifier + ")");
+}
+
+void ExpressionPrinter::visit(const ir::Load *op) {
+  if (const auto access = vector_access(*op, op->type, /*is_const=*/true)) {
+    const std::string name = writer_.fresh_name("loaded");
+    writer_.line(
+        fmt::format("const auto {} = frit_load<{}>({});", name, op->type.lanes(), *access));
+    result_.clear();
+    for (int lane = 0; lane < op->type.lanes(); ++lane) {
+      result_.push_back(fmt::format("{}.lane[{}]", name, lane));
+    }
+    return;
+  }
+  const std::string element = pointer(op->name, op->type, /*is_const=*/true) + "[{}]";
+  if (ir::is_const_one(op->predicate)) {
+    fill(element, {op->index});
+  } else {
+    fill("({} ? " + element + " : " + type_name(op->type) + "(0))", {op->predicate, op->index});
+  }
+}
+
+void ExpressionPrinter::print_store(const ir::Store &store) {
+  const Type type = store.value.type();
+  Lanes values = print(store.value);
+  // Every lane is read before any is written, as the store may be to what it reads.
+  values = type.is_vector() ? declare("stored", type, values) : values;
+  if (const auto access = vector_access(store, type, /*is_const=*/false)) {
+    writer_.line(fmt::format("frit_store<{}>({}, {{{{{}}}}});", type.lanes(), *access,
+                             fmt::join(values, ", ")));
+    return;
+  }
+  const Lanes indices = print(store.index);
+  const Lanes conditions = ir::is_const_one(store.predicate) ? Lanes() : print(store.predicate);
+  for (size_t lane = 0; lane < values.size(); ++lane) {
+    writer_.line(
+        fmt::format("{}{}[{}] = {};", conditions.empty() ? "" : "if (" + conditions[lane] + ") ",
+                    pointer(store.name, type, /*is_const=*/false), indices[lane], values[lane]));
+  }
+}
+
+// Unlike a select, this may guard a load, so only the side that is taken may be evaluated.
+void ExpressionPrinter::print_branches(const ir::Call &op) {
+  const Lanes conditions = declare("taken", Halide::Bool(), print(op.args[0]));
+  const Expr otherwise = op.args.size() > 2 ? op.args[2] : ir::make_zero(op.type);
+  Lanes results;
+  for (int lane = 0; lane < op.type.lanes(); ++lane) {
+    const std::string name = results.emplace_back(writer_.fresh_name("chosen"));
+    writer_.line(fmt::format("{} {};", type_name(op.type), name));
+    for (const bool side : {true, false}) {
+      const Expr &value = side ? op.args[1] : otherwise;
+      writer_.open(side ? fmt::format("if ({})", conditions[lane % conditions.size()]) : "else");
+      const Expr element = op.type.is_scalar() ? value : ir::extract_lane(value, lane);
+      writer_.line(fmt::format("{} = {};", name, print_scalar(element)));
+      writer_.close();
+    }
+  }
+  result_ = results;
+}
+
+void ExpressionPrinter::visit(const ir::Call *op) {
+  if (op->is_intrinsic(ir::Call::if_then_else)) {
+    print_branches(*op);
+  } else if (op->is_strict_float_intrinsic() && !op->is_intrinsic(ir::Call::strict_mul)) {
+    ir::unstrictify_float(op).accept(this);
+  } else if (const Expr lowered = ir::lower_intrinsic(op); lowered.defined()) {
+    lowered.accept(this);
+  } else {
+    fill(pattern_of(*op), op->args);
+  }
+}
+
+}  // namespace frit

@@ -1,0 +1,193 @@
+#include "codegen/cuda/problem_printer.h"
+
+#include <fmt/format.h>
+
+#include "codegen/cuda/statement_printer.h"
+#include "generators/arithmetic.h"
+#include "schedules/cuda/sources.h"
+
+namespace frit {
+namespace {
+
+namespace ir = Halide::Internal;
+
+Expr argument(const std::string &name) {
+  return ir::Variable::make(Halide::Int(32), name);
+}
+
+ir::Stmt store(const std::string &buffer, const Expr &value, const Expr &index) {
+  return ir::Store::make(buffer, value, index, {}, ir::const_true(), {});
+}
+
+// A statement of one lane, as one of all the piece's lanes.
+ir::Stmt vectorized(const ir::Stmt &statement, int lanes) {
+  const ir::Stmt loop =
+      ir::For::make("lane", 0, lanes, lanes > 1 ? ir::ForType::Vectorized : ir::ForType::Serial,
+                    Halide::Partition::Never, Halide::DeviceAPI::None, statement);
+  return cancel_conversions(ir::simplify(ir::vectorize_loops(loop, {})));
+}
+
+// Finds the stored value of a statement that is one store, with its lets written out.
+class StoredValue : public ir::IRVisitor {
+ public:
+  Expr value;
+
+ private:
+  using IRVisitor::visit;
+  void visit(const ir::Store *op) override { value = op->value; }
+};
+
+}  // namespace
+
+ProblemPrinter::ProblemPrinter(const KernelPipeline &pipeline, const Signature &signature)
+    : pipeline_(pipeline),
+      signature_(signature),
+      operands_(pipeline.schedule.tensor_cores.value().operands) {
+  signature.add_buffers_to(expressions_);
+  expressions_.add_memory("destination",
+                          {"destination", memory_type(operands_), Memory::Alignment::vector});
+  expressions_.add_memory("sums", {"sums", Halide::Float(32), Memory::Alignment::vector});
+
+  writer_.open("struct Problem");
+  const char *half = operands_ == ElementType::bf16 ? "Bf16" : "F16";
+  writer_.line(fmt::format("using Type = {};", is_half(operands_) ? half : "Tf32"));
+  for (const std::string &declaration : signature.declarations) {
+    writer_.line(declaration + ";");
+  }
+}
+
+void ProblemPrinter::constant(const std::string &name, int64_t value) {
+  writer_.line(fmt::format("static constexpr int {} = {};", name, value));
+}
+
+void ProblemPrinter::extent(const std::string &name, const Dim &value) {
+  writer_.line(fmt::format("FRIT_INLINE int {}() const {{ return {}; }}", name,
+                           expressions_.print_scalar(pipeline_.symbols.expression(value))));
+}
+
+Expr ProblemPrinter::lane() {
+  return argument("lane");
+}
+
+Expr ProblemPrinter::element(int lanes) {
+  return lanes == 1 ? argument("piece") : argument("piece") * lanes + lane();
+}
+
+Expr ProblemPrinter::row() {
+  return argument("row");
+}
+
+std::vector<Expr> ProblemPrinter::batched(std::vector<Expr> inner) const {
+  const Shape &extents = pipeline_.group.extents;
+  Expr rest = argument("batch");
+  for (size_t axis = 2; axis < extents.size(); ++axis) {
+    const Expr extent = pipeline_.symbols.expression(extents[axis]);
+    inner.push_back(axis + 1 == extents.size() ? rest : rest % extent);
+    rest = rest / extent;
+  }
+  return inner;
+}
+
+void ProblemPrinter::open_method(const std::string &head) {
+  writer_.line("");
+  writer_.open(fmt::format("FRIT_INLINE {}int piece, int row, int batch) const", head));
+  loops_ << head.substr(0, head.find('(')) << ":\n";
+}
+
+void ProblemPrinter::print_piece(const ir::Stmt &piece) {
+  loops_ << piece;
+  StatementPrinter(writer_, expressions_).print(ir::common_subexpression_elimination(piece));
+}
+
+void ProblemPrinter::copy(const std::string &name, const Expr &operand, int lanes) {
+  open_method(fmt::format("void {}(Type::Element *destination, ", name));
+  const Expr value = inline_funcs(operand);
+  if (!print_async_copy(value, lanes)) {
+    print_piece(vectorized(store("destination", to_memory(value, operands_), lane()), lanes));
+  }
+  writer_.close();
+}
+
+// A piece that is 16 bytes of memory as they stand, or else padding, need not pass through
+// registers.
+bool ProblemPrinter::print_async_copy(const Expr &value, int lanes) {
+  constexpr size_t longest_plain = 4096;
+  std::ostringstream text;
+  text << value;
+  if (lanes * bytes_of(operands_) != 16 || text.str().size() > longest_plain) {
+    return false;
+  }
+  const ir::Stmt piece = vectorized(store("destination", value, lane()), lanes);
+  StoredValue stored;
+  ir::simplify(ir::substitute_in_all_lets(piece)).accept(&stored);
+
+  Expr source = ir::substitute_in_all_lets(stored.value);
+  Expr is_inside = ir::const_true();
+  if (const auto *select = source.as<ir::Select>();
+      select && ir::is_const_zero(select->false_value)) {
+    const auto *uniform = select->condition.as<ir::Broadcast>();
+    is_inside = uniform == nullptr ? select->condition : uniform->value;
+    source = Expr(select->true_value);
+  }
+  if (const auto *call = source.as<ir::Call>(); call && is_half(operands_)) {
+    const bool is_f16 = operands_ == ElementType::f16;
+    source = call->name == (is_f16 ? intrinsic::widen_f16 : intrinsic::widen_bf16) ? call->args[0]
+                                                                                   : source;
+  }
+  const auto *load = source.as<ir::Load>();
+  if (load == nullptr || !is_inside.type().is_scalar() ||
+      load->type != memory_type(operands_).with_lanes(lanes) || !is_whole_vector(*load, lanes) ||
+      expressions_.memory(load->name).alignment != Memory::Alignment::vector) {
+    return false;
+  }
+  loops_ << piece;
+  const std::string index = expressions_.print_scalar(load->index.as<ir::Ramp>()->base);
+  writer_.line(fmt::format("frit_copy_async(destination, {} + {}, {});", load->name, index,
+                           expressions_.print_scalar(is_inside)));
+  return true;
+}
+
+void ProblemPrinter::function(const std::string &name, const std::string &parameters,
+                              const Expr &value) {
+  open_method(fmt::format("{} {}({}", type_name(value.type()), name, parameters));
+  const Expr simple = ir::simplify(value);
+  loops_ << simple << '\n';
+  writer_.line(fmt::format("return {};", expressions_.print_scalar(simple)));
+  writer_.close();
+}
+
+void ProblemPrinter::finish(const std::string &parameters, const Func &accumulator, Holes holes,
+                            int lanes) {
+  holes[accumulator.name()] =
+      ir::Load::make(Halide::Float(32), "sums", lane(), {}, {}, ir::const_true(), {});
+  const std::vector<Expr> place = batched({element(lanes), row()});
+  std::vector<ir::Stmt> stores;
+  for (const Halide::Parameter &buffer : pipeline_.outputs) {
+    Expr address = 0;
+    for (size_t axis = 0; axis < place.size(); ++axis) {
+      address += place[axis] * buffer.stride_constraint(static_cast<int>(axis));
+    }
+    const Expr call =
+        ir::Call::make(pipeline_.group.output.function(), place, static_cast<int>(stores.size()));
+    stores.push_back(store(buffer.name(), inline_funcs(call, holes), address));
+  }
+  open_method("void finish(const float *sums, " + parameters);
+  print_piece(vectorized(ir::Block::make(stores), lanes));
+  writer_.close();
+}
+
+CudaSource ProblemPrinter::assemble(const std::string &template_name, const char *template_source,
+                                    int threads) {
+  constant("threads", threads);
+  writer_.close(";\n");
+  writer_.open(signature_.header(threads));
+  writer_.line(fmt::format("const Problem problem{{{}}};", fmt::join(signature_.names, ", ")));
+  writer_.line(fmt::format("{}<Problem>(problem).run();", template_name));
+  writer_.close();
+  return {.loops = loops_.str(),
+          .text = fmt::format("{}\n{}\n{}\n{}", prelude_source, mma_source, template_source,
+                              writer_.text()),
+          .threads = {threads, 1, 1}};
+}
+
+}  // namespace frit

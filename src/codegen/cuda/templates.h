@@ -1,0 +1,10 @@
+#pragma once
+
+#include "codegen/cuda/source.h"
+
+namespace frit {
+
+// Prints a group's expressions into the tensor-core template that its schedule chose.
+CudaSource print_template(const KernelPipeline &pipeline, const Signature &signature);
+
+}  // namespace frit

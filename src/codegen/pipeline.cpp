@@ -1,0 +1,168 @@
+#include "codegen/pipeline.h"
+
+#include "codegen/anchors.h"
+#include "codegen/element_loops.h"
+#include "generators/arithmetic.h"
+#include "ir/compose.h"
+#include "planner/layout.h"
+
+namespace frit {
+namespace {
+
+namespace ir = Halide::Internal;
+
+std::optional<Value> find_anchor(const Graph &kernel) {
+  for (Value value = 0; value < kernel.size(); ++value) {
+    if (is_anchor(kernel[value].op)) {
+      return value;
+    }
+  }
+  return std::nullopt;
+}
+
+// Halide makes a repeated name unique with a suffix that starts at `$`.
+std::map<std::string, std::vector<Func>> roles_of(const Func &anchor) {
+  const auto functions = ir::build_environment({anchor.function()});
+  std::map<std::string, std::vector<Func>> roles;
+  for (const std::string &name : ir::topological_order({anchor.function()}, functions)) {
+    roles[name.substr(0, name.find('$'))].emplace_back(functions.at(name));
+  }
+  return roles;
+}
+
+Func compose_outputs(Composer &composer, const Loops &loops) {
+  const Graph &kernel = composer.kernel();
+  const std::vector<Var> axes(loops.extents.size());
+  std::vector<Expr> elements;
+  for (const NamedValue &output : kernel.outputs) {
+    const Func value = composer.func_of(view_of(kernel, output.value).source, loops);
+    elements.push_back(to_memory(value(axes), kernel[output.value].type));
+  }
+  Func output("output");
+  output(axes) = Halide::Tuple(elements);
+  return output;
+}
+
+// Fixes every bound and stride, so that the kernel needs nothing of a buffer but its address.
+std::vector<Halide::Parameter> lay_out(const Composer &composer, const Func &output,
+                                       const Loops &loops) {
+  const Graph &kernel = composer.kernel();
+  const std::vector<Expr> extents = composer.symbols().reversed(loops.extents);
+  std::vector<Halide::Parameter> buffers = output.function().output_buffers();
+  for (size_t index = 0; index < buffers.size(); ++index) {
+    const std::vector<Expr> strides = composer.symbols().reversed(
+        store_strides(kernel, kernel.outputs[index].value, loops).value());
+    for (int axis = 0; axis < output.dimensions(); ++axis) {
+      buffers[index].set_stride_constraint(axis, strides[axis]);
+      if (index == 0) {  // Halide gives the others the same bounds
+        buffers[index].set_min_constraint(axis, 0);
+        buffers[index].set_extent_constraint(axis, extents[axis]);
+      }
+    }
+  }
+  return buffers;
+}
+
+// Halide asserts that an output's strides are as they were fixed, but still fetches symbolic ones.
+class UseFixedStrides : public ir::IRMutator {
+ public:
+  explicit UseFixedStrides(const std::vector<Halide::Parameter> &outputs) : outputs_(outputs) {}
+
+ private:
+  using IRMutator::visit;
+
+  Expr visit(const ir::Call *op) override {
+    for (const Halide::Parameter &output : outputs_) {
+      if (op->name == ir::Call::buffer_get_stride &&
+          op->args[0].as<ir::Variable>()->name == output.name() + ".buffer") {
+        return output.stride_constraint(static_cast<int>(ir::as_const_int(op->args[1]).value()));
+      }
+    }
+    return IRMutator::visit(op);
+  }
+
+  const std::vector<Halide::Parameter> &outputs_;
+};
+
+class LastPass : public ir::IRMutator {
+ public:
+  explicit LastPass(std::function<ir::Stmt(const ir::Stmt &)> pass) : pass_(std::move(pass)) {}
+
+  using IRMutator::mutate;
+  ir::Stmt mutate(const ir::Stmt &statement) override { return pass_(statement); }
+
+ private:
+  std::function<ir::Stmt(const ir::Stmt &)> pass_;
+};
+
+class CancelConversions : public ir::IRMutator {
+  using IRMutator::visit;
+
+  Expr visit(const ir::Call *op) override {
+    Expr result = IRMutator::visit(op);
+    const auto *outer = result.as<ir::Call>();
+    const auto *inner = outer->args.size() == 1 ? outer->args[0].as<ir::Call>() : nullptr;
+    const bool cancels =
+        inner != nullptr &&
+        ((outer->name == intrinsic::narrow_f16 && inner->name == intrinsic::widen_f16) ||
+         (outer->name == intrinsic::narrow_bf16 && inner->name == intrinsic::widen_bf16));
+    return cancels ? inner->args[0] : result;
+  }
+};
+
+}  // namespace
+
+KernelPipeline compose_kernel(const Graph &kernel, const Target &target) {
+  Composer composer(kernel);
+  Group group{.target = target};
+  const std::optional<Value> anchor = find_anchor(kernel);
+  const Loops loops = anchor ? loops_of(kernel[*anchor]) : element_loops(kernel);
+  group.extents = {loops.extents.rbegin(), loops.extents.rend()};
+  if (anchor) {
+    group.anchor = kernel[*anchor];
+    group.operands = describe_operands(kernel, kernel[*anchor]);
+  }
+  const Schedule schedule = choose_schedule(group);
+
+  if (anchor) {
+    group.output = compose_anchor(composer, kernel[*anchor], target, schedule.order);
+    group.roles = roles_of(group.output);
+    composer.define_anchor(*anchor, group.output);
+  }
+  // A sequential op builds its result in the output's memory, so it is the output itself.
+  if (!anchor || class_of(kernel[*anchor].op) != OpClass::sequential) {
+    group.output = compose_outputs(composer, loops);
+  }
+  return {group, schedule, composer.symbols(), composer.buffers(),
+          lay_out(composer, group.output, loops)};
+}
+
+Halide::Module lower_kernel(KernelPipeline &pipeline, const Halide::Target &target,
+                            const std::string &symbol,
+                            const std::function<ir::Stmt(const ir::Stmt &)> &finish) {
+  pipeline.schedule.apply(pipeline.group);
+
+  std::vector<Halide::Argument> arguments;
+  for (const Halide::Parameter &input : pipeline.inputs) {
+    arguments.emplace_back(input.name(), Halide::Argument::InputBuffer, input.type(), 1,
+                           Halide::ArgumentEstimates());
+  }
+  for (const Halide::Param<int> &parameter : pipeline.symbols.parameters()) {
+    arguments.push_back(parameter);
+  }
+  Halide::Pipeline lowered(pipeline.group.output);
+  // The artifact's entry checks the shapes, once. The checks that Halide adds after this pass, of
+  // allocations and tasks, stay.
+  LastPass last([&](const ir::Stmt &nest) {
+    return finish(cancel_conversions(UseFixedStrides(pipeline.outputs).mutate(ir::strip_asserts(nest))));
+  });
+  lowered.add_custom_lowering_pass(&last, nullptr);
+  return lowered.compile_to_module(arguments, symbol,
+                                   target.with_feature(Halide::Target::NoBoundsQuery));
+}
+
+ir::Stmt cancel_conversions(const ir::Stmt &statement) {
+  return CancelConversions().mutate(statement);
+}
+
+}  // namespace frit

@@ -1,0 +1,110 @@
+#include "codegen/symbols.h"
+
+#include <numeric>
+#include <ranges>
+#include <sstream>
+
+#include "ir/error.h"
+
+namespace frit {
+
+namespace ir = Halide::Internal;
+
+Symbols::Symbols(const Graph &kernel) {
+  for (const auto &[name, range] : kernel.symbols()) {
+    Halide::Param<int> parameter(fmt::format("dim_{}", parameters_.size()));
+    constexpr int64_t largest = std::numeric_limits<int>::max();
+    parameter.set_min_value(static_cast<int>(std::min(range.min, largest)));
+    // A large bound helps no proof, and products of such bounds overflow in Halide's analysis.
+    if (range.max <= 1 << 12) {
+      parameter.set_max_value(static_cast<int>(range.max));
+    }
+    parameters_.emplace(name, parameter);
+    symbols_.emplace(parameter.name(), Dim::symbol(name, range));
+  }
+}
+
+std::vector<Halide::Param<int>> Symbols::parameters() const {
+  const auto values = parameters_ | std::views::values;
+  return {values.begin(), values.end()};
+}
+
+Expr Symbols::expression(const Dim &dim, const std::vector<Expr> &axes, Halide::Type type) const {
+  Expr sum;
+  for (const Dim::Term &term : dim.terms()) {
+    if (!type.can_represent(term.coefficient)) {
+      fail("the index {} does not fit in {} bits", dim.text(), type.bits());
+    }
+    Expr product = ir::make_const(type, term.coefficient);
+    for (const auto &factor : term.factors) {
+      const Expr value = expression(*factor, axes, type);
+      product = ir::is_const_one(product) ? value : value * product;
+    }
+    sum = sum.defined() ? sum + product : product;
+  }
+  return sum.defined() ? sum : ir::make_zero(type);
+}
+
+Expr Symbols::expression(const Atom &atom, const std::vector<Expr> &axes, Halide::Type type) const {
+  if (atom.kind == Atom::Kind::symbol) {
+    return Halide::cast(type, parameters_.at(atom.name));
+  }
+  if (atom.kind == Atom::Kind::axis) {
+    return Halide::cast(type, axes.at(atom.position));
+  }
+  const Expr left = expression(atom.left, axes, type);
+  if (atom.kind != Atom::Kind::quotient) {
+    const Expr right = expression(atom.right, axes, type);
+    return atom.kind == Atom::Kind::minimum ? Halide::min(left, right) : Halide::max(left, right);
+  }
+  // The constant factor goes first: Halide can see that a vector's lanes share that quotient.
+  int64_t factor = 0;
+  for (const Dim::Term &term : atom.right.terms()) {
+    factor = std::gcd(factor, term.coefficient);
+  }
+  return left / expression(factor, axes, type) / expression(atom.right / factor, axes, type);
+}
+
+std::vector<Expr> Symbols::reversed(const Shape &dims) const {
+  std::vector<Expr> expressions;
+  for (const Dim &dim : dims | std::views::reverse) {
+    expressions.push_back(expression(dim));
+  }
+  return expressions;
+}
+
+Dim Symbols::dim(const Expr &expression) const {
+  if (const auto value = ir::as_const_int(expression)) {
+    return *value;
+  }
+  if (const auto *variable = expression.as<ir::Variable>();
+      variable && symbols_.contains(variable->name)) {
+    return symbols_.at(variable->name);
+  }
+  if (const auto *op = expression.as<ir::Add>()) {
+    return dim(op->a) + dim(op->b);
+  }
+  if (const auto *op = expression.as<ir::Sub>()) {
+    return dim(op->a) - dim(op->b);
+  }
+  if (const auto *op = expression.as<ir::Mul>()) {
+    return dim(op->a) * dim(op->b);
+  }
+  if (const auto *op = expression.as<ir::Div>()) {
+    return dim(op->a) / max(dim(op->b), 0);
+  }
+  if (const auto *op = expression.as<ir::Mod>()) {
+    return dim(op->a) % max(dim(op->b), 0);
+  }
+  if (const auto *op = expression.as<ir::Min>()) {
+    return min(dim(op->a), dim(op->b));
+  }
+  if (const auto *op = expression.as<ir::Max>()) {
+    return max(dim(op->a), dim(op->b));
+  }
+  std::ostringstream text;
+  text << expression;
+  fail("the size {} is not an expression of the model's dimensions", text.str());
+}
+
+}  // namespace frit
