@@ -1,0 +1,92 @@
+"""Calls with tensors that are on a GPU already: streams, capture, state and faults."""
+
+import numpy as np
+import pytest
+import torch
+
+import frit
+import small_models
+from small_models import whole_numbers
+
+pytestmark = pytest.mark.parametrize("target", ["cuda"])
+
+
+def loaded(artifact):
+    if artifact.where != "here":
+        pytest.skip("it compiled, but PyTorch's tensors and streams need a real GPU")
+    return artifact.loaded
+
+
+def on_gpu(*shape, seed=0):
+    return torch.tensor(whole_numbers(*shape, seed=seed), device="cuda")
+
+
+def chain(x):
+    return (x.double() @ x.double().T @ x.double()).float()
+
+
+def test_queued_calls_follow_their_own_tensors(compile_model):
+    model = loaded(compile_model(small_models.CHAIN))
+    sizes = [3, 3, 200, 3, *range(1, 100), 3, 200]
+    inputs = [on_gpu(rows, 16, seed=seed) for seed, rows in enumerate(sizes)]
+    outputs = [model(x) for x in inputs]
+    for x, y in zip(inputs, outputs, strict=True):
+        assert torch.equal(y, chain(x))
+    assert model.run({"x": inputs[0]})["y"].is_cuda
+    assert isinstance(model.run({"x": whole_numbers(3, 16)})["y"], np.ndarray)
+    assert model(inputs[0].cpu()).is_cpu
+
+
+def test_calls_are_ordered_on_the_current_stream(compile_model):
+    model = loaded(compile_model(small_models.CHAIN))
+    sources = [on_gpu(256, 16, seed=seed) for seed in range(4)]
+    streams = [torch.cuda.Stream() for _ in sources]
+    torch.cuda.synchronize()
+    results = []
+    for source, stream in zip(sources, streams, strict=True):
+        with torch.cuda.stream(stream):
+            x = torch.zeros_like(source)
+            torch.cuda._sleep(5_000_000)
+            results.append(model(x.copy_(source)).clone())
+    torch.cuda.synchronize()
+    for source, result in zip(sources, results, strict=True):
+        assert torch.equal(result, chain(source))
+
+
+def test_call_can_be_captured_and_replayed_after_the_arena_grows(compile_model):
+    model = loaded(compile_model(small_models.CHAIN))
+    x = on_gpu(5, 16)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = model(x)
+    large = on_gpu(256, 16)
+    assert torch.equal(model(large), chain(large))
+    for seed in (1, 2):
+        x.copy_(on_gpu(5, 16, seed=seed))
+        graph.replay()
+        assert torch.equal(y, chain(x))
+
+
+def test_fault_is_reported_once_at_the_next_wait(compile_model):
+    model = loaded(compile_model(small_models.LOOKUP))
+    model(torch.tensor([7], device="cuda"))
+    with pytest.raises(frit.Error, match="index is out of range"):
+        model.wait()
+    assert model(torch.tensor([-1], device="cuda")).item() == 5
+    model.wait()
+
+
+def test_state_is_forked_and_reset(compile_model, tmp_path):
+    path = small_models.save(tmp_path, small_models.COUNTER, small_models.COUNTER_WEIGHTS)
+    model = loaded(compile_model(path))
+    ones = torch.ones(4, device="cuda")
+    model(ones)
+    other = model.fork()
+    model.reset()
+    assert (model(ones)[0].item(), other(ones)[0].item()) == (11, 12)
+
+
+def test_inputs_must_be_in_one_place(compile_model):
+    model = loaded(compile_model(small_models.PAIR))
+    with pytest.raises(frit.Error, match="input 'b' is on the host, unlike"):
+        model(on_gpu(2, 3), on_gpu(2, 3).cpu())
