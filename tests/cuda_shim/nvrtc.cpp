@@ -97,6 +97,7 @@ bool compile(Program &program, const fs::path &folder) {
                              "-include",
                              SHIM_PRELUDE,
                              folder / "kernel.cpp",
+                             "-lgcc",
                              "-o",
                              folder / "kernel.so"},
                             folder / "log");

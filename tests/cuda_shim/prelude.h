@@ -181,3 +181,28 @@ template <typename T>
 T __ldg(const T *address) {
   return *address;
 }
+
+extern "C" void *memcpy(void *, const void *, decltype(sizeof(0)));
+
+inline float __fmul_rn(float left, float right) {
+  return left * right;
+}
+
+inline double __dmul_rn(double left, double right) {
+  return left * right;
+}
+
+// On a GPU, each of these three is one `cvt` instruction.
+
+inline float frit_widen_f16(unsigned short bits) {
+  return static_cast<float>(shim::bits_as<_Float16>(bits));
+}
+
+inline unsigned short frit_narrow_f16(float value) {
+  return shim::bits_as<unsigned short>(static_cast<_Float16>(value));
+}
+
+inline unsigned short frit_narrow_bf16(float value) {
+  const auto bits = shim::bits_as<unsigned>(value);
+  return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
