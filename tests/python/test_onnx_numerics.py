@@ -81,6 +81,13 @@ def test_special_values_times_zero(run):
     assert_array_equal(run(model, x=floats([NAN, INF, -INF, 1])), [NAN, NAN, NAN, 0])
 
 
+@pytest.mark.parametrize("name", ["float16", "float", "double"])
+def test_special_values_are_told_apart_in_each_type(run, name):
+    model = parse(f"({name}[4] x) => (a, b) {{ a = IsNaN(x)  b = IsInf(x) }}", opset=20)
+    x = np.array([NAN, INF, -INF, 1], "float32" if name == "float" else name)
+    assert_array_equal(run(model, x=x), [np.isnan(x), np.isinf(x)])
+
+
 @pytest.mark.parametrize("size", [3, 67])
 def test_nan_in_either_operand_of_a_bound(run, size):
     model = parse(
