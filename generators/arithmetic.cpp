@@ -231,7 +231,9 @@ Expr apply(Op op, const std::vector<Expr> &operands) {
     return operands[0];
   }
   if (op == Op::select) {
-    return select(operands[0], operands[1], operands[2]);
+    // Halide would compute a producer only where a condition that it can read picks it, and so
+    // move the producer's tiles.
+    return select(settled(operands[0]), operands[1], operands[2]);
   }
   const Expr &x = operands.front();
   const Expr &y = operands.back();
@@ -257,7 +259,7 @@ Expr multiply_add(const Expr &sum, const Expr &left, const Expr &right) {
 }
 
 Expr settled(const Expr &value) {
-  return value.type().is_float() ? pure_call(value.type(), intrinsic::settle, {value}) : value;
+  return pure_call(value.type(), intrinsic::settle, {value});
 }
 
 Expr checked_index(const Expr &index, const Expr &extent) {

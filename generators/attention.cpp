@@ -68,7 +68,8 @@ class Attention : public Halide::Generator<Attention> {
         strict::multiply(settled(dot(query_, key_, _)), static_cast<float>(scale.value()));
     const Expr bias = mask(within(key_, key_count), within(query_, query_count), _);
     const Expr is_seen = causal ? exists(key_) && key_ <= query_ : exists(key_);
-    scores_(query_, key_, _) = select(is_seen, strict::add(scaled, bias), -HUGE_VALF);
+    scores_(query_, key_, _) =
+        frit::apply(Op::select, {is_seen, strict::add(scaled, bias), -HUGE_VALF});
   }
 
   void define_blocks() {

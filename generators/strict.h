@@ -46,12 +46,13 @@ inline Expr less(const Expr &left, const Expr &right) {
   return comparison(Call::strict_lt, left, right);
 }
 
-inline Expr at_most(const Expr &left, const Expr &right) {
-  return comparison(Call::strict_le, left, right);
-}
-
 inline Expr equal(const Expr &left, const Expr &right) {
   return comparison(Call::strict_eq, left, right);
+}
+
+// Not Halide's strict_le, which on x86 becomes "not greater" and so holds for NaN.
+inline Expr at_most(const Expr &left, const Expr &right) {
+  return less(left, right) || equal(left, right);
 }
 
 inline Expr is_nan(const Expr &x) {

@@ -28,18 +28,21 @@ void schedule_elements(Group &group) {
   const int64_t budget = task_elements / reads_per_element(group);
   const int lanes = static_cast<int>(
       std::bit_floor<unsigned>(at_most(group.extents[0], vector_lanes(group.target))));
-  const int64_t span = (budget / lanes + 1) * lanes;
+  const int64_t vectors = budget / lanes + 1;
 
+  const Var vector;
+  group.output.split(x, vector, x, lanes, TailStrategy::GuardWithIf);
+  if (lanes > 1) {
+    group.output.vectorize(x);
+  }
   std::vector<Var> outer = group.axes(1);
-  if (group.extents[0].range().max > span) {
+  if (group.extents[0].range().max > vectors * lanes) {
     const Var chunk;
-    group.output.split(x, chunk, x, static_cast<int>(span), TailStrategy::GuardWithIf);
+    group.output.split(vector, chunk, vector, static_cast<int>(vectors), TailStrategy::GuardWithIf);
+    group.output.never_partition(vector);
     outer.insert(outer.begin(), chunk);
   }
-  if (lanes > 1) {
-    group.output.vectorize(x, lanes, TailStrategy::GuardWithIf);
-  }
-  parallelize(group.output, outer, budget / at_most(group.extents[0], span));
+  parallelize(group.output, outer, budget / at_most(group.extents[0], vectors * lanes));
 }
 
 void schedule_sequential(Group &group) {
@@ -67,7 +70,7 @@ Var parallelize(Halide::Stage stage, const std::vector<Var> &loops, int64_t iter
     stage.split(inner, task, inner, static_cast<int>(std::max<int64_t>(iterations, 1)),
                 TailStrategy::GuardWithIf);
     // Splitting off the last task would double the code, to save one comparison a row.
-    stage.parallel(task).never_partition(task);
+    stage.parallel(task).never_partition(task, inner);
   }
   return inner;
 }

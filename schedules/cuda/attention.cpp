@@ -32,11 +32,11 @@ void schedule_shared_blocks(Group &group) {
   const RVar key_block = merged.rvars()[0];
   merged.update().reorder(merged.args()[0], merged.args()[1], key_block);
   spread(merged.update(), merged.args()[0], merged.args()[1]);
-  for (Func func : {group.func("queries"), merged}) {
-    func.compute_at(group.output, block).bound_extent(func.args()[0], block_queries);
-    spread(func, func.args()[0], func.args()[1]);
-  }
-  for (Func func : {group.func("scores"), group.func("weights")}) {
+  merged.compute_at(group.output, block).bound_extent(merged.args()[0], block_queries);
+  spread(merged, merged.args()[0], merged.args()[1]);
+  // The queries are staged again for each block. Halide reuses shared memory after its last read in
+  // the text, even when a loop comes round to read it again.
+  for (Func func : {group.func("queries"), group.func("scores"), group.func("weights")}) {
     func.compute_at(merged, key_block);
     spread(func, func.args()[0], func.args()[1]);
   }

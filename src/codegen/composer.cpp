@@ -26,7 +26,6 @@ Composer::Composer(const Graph &kernel) : kernel_(kernel), symbols_(kernel) {
   for (const Value input : kernel.nodes_of(Op::input)) {
     Halide::Parameter buffer(memory_type(kernel[input].type), /*is_buffer=*/true, 1,
                              fmt::format("input_{}", buffers_.size()));
-    buffer.set_min_constraint(0, 0);
     buffers_.emplace(input, buffer);
   }
 }
@@ -98,7 +97,12 @@ Expr Composer::leaf(Value value, const Indices &indices, const std::vector<Expr>
   switch (node.op) {
     case Op::input: {
       const Expr address = symbols_.expression(flatten(indices, node.shape), axes);
-      return from_memory(Halide::Internal::Call::make(buffers_.at(value), {address}), node.type);
+      // A bare load, as the address is known to be in bounds, and Halide's looser analysis can
+      // conclude that it is not.
+      const Halide::Parameter &buffer = buffers_.at(value);
+      return from_memory(Halide::Internal::Load::make(buffer.type(), buffer.name(), address, {},
+                                                      buffer, Halide::Internal::const_true(), {}),
+                         node.type);
     }
     case Op::iota:
       return symbols_.expression(node.dim("value").substitute(indices), axes,

@@ -154,7 +154,8 @@ Halide::Module lower_kernel(KernelPipeline &pipeline, const Halide::Target &targ
   // The artifact's entry checks the shapes, once. The checks that Halide adds after this pass, of
   // allocations and tasks, stay.
   LastPass last([&](const ir::Stmt &nest) {
-    return finish(cancel_conversions(UseFixedStrides(pipeline.outputs).mutate(ir::strip_asserts(nest))));
+    return finish(
+        cancel_conversions(UseFixedStrides(pipeline.outputs).mutate(ir::strip_asserts(nest))));
   });
   lowered.add_custom_lowering_pass(&last, nullptr);
   return lowered.compile_to_module(arguments, symbol,

@@ -12,7 +12,7 @@ double size_of(const Node &node) {
   return nominal(element_count(node.shape));
 }
 
-// How many times an anchor's kernel evaluates one of its operands.
+// How many times an anchor's kernel evaluates one of its operands, weighted by what that costs.
 double operand_evaluations(const Graph &graph, const Node &anchor, size_t operand,
                            const Device &device) {
   const double size = size_of(graph[anchor.operands[operand]]);
@@ -27,11 +27,13 @@ double operand_evaluations(const Graph &graph, const Node &anchor, size_t operan
   const double columns = std::max(nominal(anchor.shape.back()), 1.0);
   const double rows = anchor.op == Op::convolution ? size_of(anchor) / columns
                                                    : nominal(anchor.shape[anchor.rank() - 2]);
+  // Work in a main loop holds up its arithmetic, and keeps its loads from running ahead.
+  constexpr double main_loop_penalty = 4;
   if (operand > 0) {
-    return size * std::ceil(rows / static_cast<double>(device.block_rows));
+    return main_loop_penalty * size * std::ceil(rows / static_cast<double>(device.block_rows));
   }
   const double patches = rows * size_of(graph[anchor.operands[1]]) / columns;
-  return (anchor.op == Op::convolution ? patches : size) *
+  return main_loop_penalty * (anchor.op == Op::convolution ? patches : size) *
          std::ceil(columns / static_cast<double>(device.block_columns));
 }
 

@@ -54,6 +54,9 @@ Expr widen_f16(const Expr &bits) {
 }
 
 Expr settle(const Expr &x) {
+  if (!x.type().is_float()) {
+    return x;
+  }
   const Expr zero = ir::Variable::make(Halide::Float(32), hidden_zero);
   return strict::add(x, spread(Halide::cast(x.type().element_of(), zero), x.type().lanes()));
 }

@@ -17,9 +17,6 @@ class Inliner : public ir::IRGraphMutator {
   Expr visit(const ir::Call *op) override {
     Expr call = IRGraphMutator::visit(op);
     op = call.as<ir::Call>();
-    if (op->call_type == ir::Call::Image) {
-      return ir::Load::make(op->type, op->name, op->args[0], {}, {}, ir::const_true(), {});
-    }
     if (op->call_type != ir::Call::Halide) {
       return call;
     }
