@@ -19,6 +19,7 @@ import frit
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
 FRIT = BUILD / "bin" / "frit"
+RANDOM_GRAPH = BUILD / "bin" / "random_graph"
 SHIM = BUILD / "cuda_shim"
 CACHE = BUILD / "test-cache"
 

@@ -32,7 +32,7 @@ def check_call(model, folder, tolerances):
 @pytest.mark.parametrize("fusion", ["fused", "unfused"])
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_graph(seed, fusion, compile_model, tmp_path):
-    subprocess.run([harness.BUILD / "bin" / "random_graph", str(seed), tmp_path], check=True)
+    subprocess.run([harness.RANDOM_GRAPH, str(seed), tmp_path], check=True)
     model = compile_model(tmp_path / "model.frit", no_fuse=fusion == "unfused")
     calls = sorted(tmp_path.glob("call*"))
     assert calls

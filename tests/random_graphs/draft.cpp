@@ -9,6 +9,14 @@ namespace {
 
 using enum ElementType;
 
+bool broadcasts_to(const Shape &from, const Shape &to) {
+  return from.size() <= to.size() &&
+         std::equal(from.rbegin(), from.rend(), to.rbegin(),
+                    [](const Dim &own, const Dim &wanted) { return own == 1 || own == wanted; });
+}
+
+}  // namespace
+
 bool is_of_kind(ElementType type, OpTypes kind) {
   switch (kind) {
     case OpTypes::number:
@@ -21,14 +29,6 @@ bool is_of_kind(ElementType type, OpTypes kind) {
       return true;
   }
 }
-
-bool broadcasts_to(const Shape &from, const Shape &to) {
-  return from.size() <= to.size() &&
-         std::equal(from.rbegin(), from.rend(), to.rbegin(),
-                    [](const Dim &own, const Dim &wanted) { return own == 1 || own == wanted; });
-}
-
-}  // namespace
 
 Draft::Draft(Dice &dice, bool symbolic, bool has_nan) : dice(dice), has_nan(has_nan) {
   if (symbolic) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <initializer_list>
 #include <random>
@@ -8,6 +9,14 @@
 #include "ir/graph.h"
 
 namespace frit::random_graphs {
+
+inline constexpr std::array all_ops = {
+#define FRIT_OP(name, ...) Op::name,
+#include "ir/ops.def"
+#undef FRIT_OP
+};
+
+bool is_of_kind(ElementType type, OpTypes kind);
 
 // The standard's distributions differ between libraries, so these are spelled out.
 class Dice {

@@ -9,13 +9,8 @@ namespace {
 
 // Any map of the op table that has this many operands.
 Op map_op(Dice &dice, int operands) {
-  constexpr std::array ops = {
-#define FRIT_OP(name, ...) Op::name,
-#include "ir/ops.def"
-#undef FRIT_OP
-  };
   for (;;) {
-    const Op op = ops.at(dice.below(ops.size()));
+    const Op op = all_ops.at(dice.below(all_ops.size()));
     if (class_of(op) == OpClass::map && info_of(op).min_operands == operands && op != Op::cast) {
       return op;
     }

@@ -1,5 +1,6 @@
 // `random_graph SEED FOLDER [STEPS]` writes a seed's model.frit and model.safetensors; a folder
 // callN for each call, with its inputs and the reference's outputs as NAME.npy; and tolerances.npy.
+// With an element type for SEED, it writes that type's graph of edge values.
 
 #include "random_graphs/random_graph.h"
 
@@ -10,6 +11,7 @@
 #include "formats/npy.h"
 #include "formats/safetensors.h"
 #include "ir/text.h"
+#include "random_graphs/edge_values.h"
 
 namespace frit::random_graphs {
 namespace {
@@ -45,11 +47,13 @@ void write(const RandomGraph &random, const fs::path &folder) {
 int main(int count, char **arguments) try {
   using namespace frit::random_graphs;
   if (count != 3 && count != 4) {
-    std::cerr << "usage: random_graph SEED FOLDER [STEPS]\n";
+    std::cerr << "usage: random_graph SEED|TYPE FOLDER [STEPS]\n";
     return 2;
   }
   const auto steps = count == 4 ? std::optional(std::stoi(arguments[3])) : std::nullopt;
-  write(random_graph(std::stoull(arguments[1]), steps), arguments[2]);
+  const auto type = frit::element_type_named(arguments[1]);
+  write(type ? edge_value_graph(*type) : random_graph(std::stoull(arguments[1]), steps),
+        arguments[2]);
   return 0;
 } catch (const std::exception &error) {
   std::cerr << error.what() << '\n';

@@ -1,0 +1,47 @@
+"""Every map and cast agrees with the reference on each type's limits and special values."""
+
+import subprocess
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import harness
+
+QUICK_TYPES = ["f32", "f16", "bool", "i32", "i64", "u8"]
+OTHER_TYPES = ["bf16", "f64", "i8", "i16", "u16", "u32", "u64"]
+
+
+def agree(name, actual, expected):
+    if expected.dtype.kind != "f":
+        return actual == expected
+    # The reference does not round, and so does not overflow.
+    rounded = expected.astype(actual.dtype).astype(np.float64)
+    # A half type is computed in f32, and rounded once. A cast has no error but its rounding.
+    error = max(ml_dtypes.finfo(actual.dtype).eps, 1e-5 if actual.itemsize <= 4 else 1e-13)
+    error = 0.0 if name.startswith("to_") else float(error)
+    return np.isclose(actual.astype(np.float64), rounded, error, error / 10, equal_nan=True)
+
+
+@pytest.mark.filterwarnings("ignore:overflow encountered")
+@pytest.mark.parametrize(
+    "element_type",
+    QUICK_TYPES + [pytest.param(name, marks=pytest.mark.full) for name in OTHER_TYPES],
+)
+def test_maps_on_edge_values(element_type, compile_model, tmp_path):
+    subprocess.run([harness.RANDOM_GRAPH, element_type, tmp_path], check=True)
+    call = tmp_path / "call0"
+    x, y = (harness.load_array(call / f"input{side}.npy", element_type) for side in (0, 1))
+    outputs = compile_model(tmp_path / "model.frit").run_apart({"input0": x, "input1": y})
+
+    faults = []
+    for name, actual in outputs.items():
+        expected = np.load(call / f"{name}.npy")
+        wrong = np.flatnonzero(~agree(name, actual, expected))
+        _, first_of_each_x = np.unique(x[wrong].astype(np.float64), return_index=True)
+        faults += [
+            f"{name}({x[at]}, {y[at]}) is {actual[at]}, not {expected[at]}"
+            for at in wrong[first_of_each_x]
+        ]
+    assert outputs
+    assert not faults, "\n".join(faults)
