@@ -141,6 +141,8 @@ int main(int count, char **words) {
   using namespace frit::cli;
   // A write past the limit on file size then fails as any other does, and is cleaned up after.
   std::signal(SIGXFSZ, SIG_IGN);
+  // A parent that ignores this passes that on, and the status of each child would be lost.
+  std::signal(SIGCHLD, SIG_DFL);
   try {
     return run(count, words);
   } catch (const UsageError &error) {

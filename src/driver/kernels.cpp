@@ -34,10 +34,9 @@ std::vector<Op> distinct_ops(const Graph &kernel) {
   for (Value value = 0; value < kernel.size(); ++value) {
     const Op op = kernel[value].op;
     if (class_of(op) > OpClass::view && std::ranges::count(ops, op) == 0) {
-      ops.push_back(op);
+      ops.insert(is_anchor(op) ? ops.begin() : ops.end(), op);
     }
   }
-  std::ranges::stable_partition(ops, is_anchor);
   return ops;
 }
 

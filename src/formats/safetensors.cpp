@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 #include "formats/runtime_type.h"
@@ -25,8 +26,9 @@ std::vector<const NamedTensor *> roundest_first(const std::map<std::string, Tens
   for (const NamedTensor &tensor : tensors) {
     order.push_back(&tensor);
   }
-  std::ranges::stable_sort(order, std::greater(), [](const NamedTensor *tensor) {
-    return std::gcd(tensor->second.bytes().size(), runtime::block_alignment);
+  std::ranges::sort(order, std::greater(), [](const NamedTensor *tensor) {
+    const size_t roundness = std::gcd(tensor->second.bytes().size(), runtime::block_alignment);
+    return std::pair(roundness, std::string_view(tensor->first));
   });
   return order;
 }

@@ -80,7 +80,7 @@ std::string run_program(const std::vector<std::string> &arguments,
   }
 
   if (is_interrupted()) {
-    kill(child, SIGKILL);
+    kill(child, SIGTERM);
   }
   int status = 0;
   waitpid(child, &status, 0);

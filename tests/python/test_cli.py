@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+import frit
 import harness
 import onnx_models
 import small_models
@@ -145,6 +146,14 @@ def test_compile_says_what_it_made(folder, tmp_path):
 def test_cuda_defaults_to_two_architectures(folder, tmp_path):
     report = run_frit("compile", folder / "lookup.frit", "--target", "cuda", "-o", tmp_path)
     assert "sm_80,sm_90a (the default, as this machine has no GPU)" in report
+
+
+@pytest.mark.parametrize("architectures", ["sm_90a", "sm_86,sm_90"])
+def test_gpu_that_no_architecture_fits_is_refused(folder, tmp_path, architectures):
+    flags = ["--target", "cuda", "--arch", architectures]
+    run_frit("compile", folder / "lookup.frit", *flags, "-o", tmp_path)
+    with pytest.raises(frit.Error, match="the GPU is sm_80; compile it with --arch sm_80"):
+        run_frit("bench", tmp_path, environment=harness.shim_run_environment())
 
 
 def test_progress_shows_on_a_terminal(folder, tmp_path):

@@ -17,6 +17,7 @@ import torch
 from numpy.testing import assert_array_equal
 
 import frit
+import harness
 import onnx_models
 import small_models
 from small_models import linear, linear_weights, whole_numbers
@@ -289,3 +290,20 @@ def test_running_out_of_memory_is_an_error_of_the_call(tmp_path):
     message, result = run_python(script, env=os.environ | threads).splitlines()
     assert message.startswith("out of memory: cannot allocate")
     assert result == "32.0"
+
+
+@pytest.mark.parametrize("target", ["cuda"])
+def test_cuda_model_copies_host_arrays_and_keeps_its_state(compile_model, tmp_path):
+    path = small_models.save(tmp_path, small_models.COUNTER, small_models.COUNTER_WEIGHTS)
+    artifact = compile_model(path)
+    script = f"""
+        import numpy, frit
+        model = frit.load({str(artifact.folder)!r})
+        ones = {{"x": numpy.ones(4, "f4")}}
+        model.run(ones)
+        other = model.fork()
+        model.reset()
+        print(model.run(ones)["sum"][3], other.run(ones)["sum"][3])
+    """
+    environment = harness.shim_run_environment() if artifact.where == "shim" else {}
+    assert run_python(script, env=os.environ | environment) == "41.0 42.0\n"
