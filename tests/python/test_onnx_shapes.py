@@ -104,6 +104,19 @@ def test_an_old_opset_keeps_its_meaning(name, compile_model):
     assert_same(compile_model(model).run(inputs), oracle(model)(inputs))
 
 
+def test_reversal_of_a_short_axis(compile_model):
+    model = parse("(float[5] x) => (y) { y = Slice(x, a, b, axes, a) }", a=[-1], b=[-9], axes=[0])
+    x = random_floats(5)
+    np.testing.assert_array_equal(compile_model(model).run({"x": x})["y"], x[::-1])
+
+
+def test_layer_norm_of_a_whole_array(compile_model):
+    graph = "(float[2, 3] x) => (y) { y = LayerNormalization<axis = 0>(x, scale) }"
+    model = parse(graph, scale=random_floats(2, 3, seed=1))
+    inputs = {"x": random_floats(2, 3)}
+    assert_same(compile_model(model).run(inputs), oracle(model)(inputs))
+
+
 def test_arithmetic_on_shapes_leaves_no_kernel(compile_model):
     model = parse(
         """(float[batch, seq, 12] x) => (y) {
