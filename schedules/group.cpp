@@ -51,6 +51,11 @@ Var fuse_loops(Halide::Stage stage, const std::vector<Var> &loops) {
     stage.split(Var::outermost(), Var::outermost(), single, 1);
     return single;
   }
+  // A split by 1 gives each index a name. Left as remainders inside an expression, Halide may take
+  // them for ranges, and size a tile's scratch for the whole tensor.
+  for (const Var &loop : loops) {
+    stage.split(loop, loop, Var(), 1, Halide::TailStrategy::GuardWithIf);
+  }
   Var fused = loops[0];
   for (size_t index = 1; index < loops.size(); ++index) {
     const Var both;

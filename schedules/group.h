@@ -43,7 +43,8 @@ struct Group {
   std::vector<Var> axes(size_t first = 0) const;
 };
 
-// Fuses loops, given innermost first, into one. Of no loops, it makes one of one iteration.
+// Fuses loops, given innermost first, into one. Of no loops, it makes one of one iteration, after
+// which Halide allows no reordering.
 Var fuse_loops(Halide::Stage stage, const std::vector<Var> &loops);
 
 // `extent`, if it is always smaller than `limit`, and else `limit`. Never less than 1.

@@ -108,14 +108,15 @@ struct Attention {
   }
 
   // Two sums side by side are laid out just as a 16-bit left operand is.
+  template <typename Arithmetic>
   FRIT_INLINE void mix(const Scores &weights, const u16 *values) {
     const auto *tile = reinterpret_cast<const u8 *>(values);
 #pragma unroll
     for (int step = 0; step < keys / 16; ++step) {
       const float (&low)[4] = weights[step * 2];
       const float (&high)[4] = weights[step * 2 + 1];
-      const u32 left[4] = {Type::pair(low[0], low[1]), Type::pair(low[2], low[3]),
-                           Type::pair(high[0], high[1]), Type::pair(high[2], high[3])};
+      const u32 left[4] = {Arithmetic::pair(low[0], low[1]), Arithmetic::pair(low[2], low[3]),
+                           Arithmetic::pair(high[0], high[1]), Arithmetic::pair(high[2], high[3])};
 #pragma unroll
       for (int column = 0; column < Problem::tile_width / 8; column += 2) {
         u32 right[4];
@@ -124,17 +125,18 @@ struct Attention {
             : "=r"(right[0]), "=r"(right[1]), "=r"(right[2]), "=r"(right[3])
             : "r"(square_address(tile + step * 16 * value_pitch + column * 16, value_pitch))
             : "memory");
-        Type::multiply(mixed[column], left, right[0], right[1]);
-        Type::multiply(mixed[column + 1], left, right[2], right[3]);
+        Arithmetic::multiply(mixed[column], left, right[0], right[1]);
+        Arithmetic::multiply(mixed[column + 1], left, right[2], right[3]);
       }
     }
   }
 
   // A tf32 left operand wants columns t and t + 4 where a sum has 2t and 2t + 1. The order of the
   // keys does not matter, so the values are read in the order that the weights already have.
+  template <typename Arithmetic>
   FRIT_INLINE void mix(const Scores &weights, const float *values) {
     constexpr int row = value_pitch / sizeof(float);
-    const auto rounded = [](float value) { return Type::rounded(frit_bits<u32>(value)); };
+    const auto rounded = [](float value) { return Arithmetic::rounded(frit_bits<u32>(value)); };
 #pragma unroll
     for (int step = 0; step < keys / 8; ++step) {
       const float (&sum)[4] = weights[step];
@@ -142,10 +144,20 @@ struct Attention {
       const float *first = values + (step * 8 + lane % 4 * 2) * row + lane / 4;
 #pragma unroll
       for (int column = 0; column < Problem::tile_width / 8; ++column) {
-        Type::multiply(mixed[column], left, rounded(first[column * 8]),
-                       rounded(first[column * 8 + row]));
+        Arithmetic::multiply(mixed[column], left, rounded(first[column * 8]),
+                             rounded(first[column * 8 + row]));
       }
     }
+  }
+
+  template <typename Arithmetic>
+  FRIT_INLINE void attend(int first_key) {
+    const u8 *stage = stage_of(first_key);
+    float scores[1][keys / 8][4] = {};
+    multiply_tiles<Arithmetic, depth_bytes>(scores, frit_shared + warp_row * pitch, stage);
+    weigh(scores[0], 0, first_key);
+    weigh(scores[0], 1, first_key);
+    mix<Arithmetic>(scores[0], reinterpret_cast<const Element *>(stage + keys * pitch));
   }
 
   FRIT_INLINE void accumulate() {
@@ -162,12 +174,8 @@ struct Attention {
       }
       commit_copies();
       if (first_key >= 0) {
-        float scores[1][keys / 8][4] = {};
-        multiply_tiles<Type, depth_bytes>(scores, frit_shared + warp_row * pitch,
-                                          stage_of(first_key));
-        weigh(scores[0], 0, first_key);
-        weigh(scores[0], 1, first_key);
-        mix(scores[0], reinterpret_cast<const Element *>(stage_of(first_key) + keys * pitch));
+        with_arithmetic<Type>(problem.queries(),
+                              [&](auto type) { attend<decltype(type)>(first_key); });
       }
     }
     await_copies<0>();

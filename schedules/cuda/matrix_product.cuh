@@ -77,8 +77,10 @@ struct MatrixProduct {
       fetch(step + ahead);
       if (step >= 0) {
         const u8 *stage = stage_of(step);
-        multiply_tiles<Type, depth_bytes>(sums, stage + warp_row * pitch,
-                                          stage + left_bytes + warp_column * pitch);
+        with_arithmetic<Type>(problem.rows(), [&](auto type) {
+          multiply_tiles<decltype(type), depth_bytes>(sums, stage + warp_row * pitch,
+                                                      stage + left_bytes + warp_column * pitch);
+        });
       }
     }
     await_copies<0>();

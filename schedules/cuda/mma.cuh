@@ -65,6 +65,44 @@ struct Tf32 {
   }
 };
 
+// Three products of the operands' high and low parts, which are together as good as float32.
+struct SplitTf32 {
+  static FRIT_INLINE u32 rounded(u32 bits) { return bits; }
+
+  static FRIT_INLINE u32 low_part(u32 bits) {
+    return frit_bits<u32>(frit_bits<float>(bits) - frit_bits<float>(Tf32::rounded(bits)));
+  }
+
+  static FRIT_INLINE void multiply(float (&sum)[4], const u32 (&left)[4], u32 low, u32 high) {
+    const u32 large[4] = {Tf32::rounded(left[0]), Tf32::rounded(left[1]), Tf32::rounded(left[2]),
+                          Tf32::rounded(left[3])};
+    const u32 small[4] = {low_part(left[0]), low_part(left[1]), low_part(left[2]),
+                          low_part(left[3])};
+    float correction[4] = {};
+    Tf32::multiply(correction, small, Tf32::rounded(low), Tf32::rounded(high));
+    Tf32::multiply(correction, large, low_part(low), low_part(high));
+    Tf32::multiply(sum, large, Tf32::rounded(low), Tf32::rounded(high));
+#pragma unroll
+    for (int index = 0; index < 4; ++index) {
+      // An infinity has no low part, and would make the correction NaN.
+      sum[index] += isfinite(correction[index]) ? correction[index] : 0;
+    }
+  }
+};
+
+// Calls `multiply` with the arithmetic for a product of `rows` rows. A single row gains nothing
+// from tf32, as it waits for memory, and PyTorch keeps it in float32.
+template <typename Type, typename Multiply>
+FRIT_INLINE void with_arithmetic(int rows, Multiply multiply) {
+  if constexpr (sizeof(typename Type::Element) == 4) {
+    if (rows == 1) {
+      multiply(SplitTf32());
+      return;
+    }
+  }
+  multiply(Type());
+}
+
 FRIT_INLINE u32 shared_address(const void *pointer) {
   return static_cast<u32>(__cvta_generic_to_shared(pointer));
 }

@@ -25,11 +25,11 @@ void stride_along_row(Halide::Stage stage, const Var &index, int threads) {
 void schedule_rows(Group &group) {
   const int threads = threads_for(group);
   const bool keeps_row = class_of(group.anchor.value().op) == OpClass::row;
-  const Var row = fuse_loops(group.output, group.axes(keeps_row ? 1 : 0));
-  group.output.gpu_blocks(row);
   if (keeps_row) {
     stride_along_row(group.output, group.axes()[0], threads);
   }
+  const Var row = fuse_loops(group.output, group.axes(keeps_row ? 1 : 0));
+  group.output.gpu_blocks(row);
 
   // A row that is too long for shared memory is computed again for each pass.
   constexpr int64_t longest_kept = 4096;

@@ -94,10 +94,10 @@ class AnchorComposer {
     return composer_.func_of(anchor_.operands[index], operand_loops(kernel_, anchor_, index));
   }
 
-  // An operand of fast-math products. A constant one is hidden, or x * 0 would become 0.
+  // An operand of fast-math products, which would turn x * 0 into 0 and drop its checks for NaN.
   Func factor(size_t index, const Loops &loops) {
     Func func = composer_.func_of(anchor_.operands[index], loops);
-    if (!accesses_of(kernel_, anchor_.operands[index], loops.indices).empty()) {
+    if (is_plain_load(kernel_, anchor_.operands[index])) {
       return func;
     }
     Func hidden;

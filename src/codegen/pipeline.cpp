@@ -47,7 +47,12 @@ Func compose_outputs(Composer &composer, const Loops &loops) {
 std::vector<Halide::Parameter> lay_out(const Composer &composer, const Func &output,
                                        const Loops &loops) {
   const Graph &kernel = composer.kernel();
-  const std::vector<Expr> extents = composer.symbols().reversed(loops.extents);
+  // An empty kernel is never launched, and Halide's bounds are loose for a loop that may be empty.
+  Shape counts;
+  for (const Dim &extent : loops.extents) {
+    counts.push_back(max(extent, 1));
+  }
+  const std::vector<Expr> extents = composer.symbols().reversed(counts);
   std::vector<Halide::Parameter> buffers = output.function().output_buffers();
   for (size_t index = 0; index < buffers.size(); ++index) {
     const std::vector<Expr> strides = composer.symbols().reversed(

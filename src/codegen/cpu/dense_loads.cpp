@@ -50,6 +50,23 @@ class Unclamp : public ir::IRMutator {
   Expr condition_ = ir::const_true();
 };
 
+// A load that is masked or never reached may span negative indices. If Halide can see that it
+// does, its alias analysis stops with an internal error.
+Expr hide_constant_start(const Expr &expression) {
+  const auto *load = expression.as<ir::Load>();
+  const auto *ramp = load->index.as<ir::Ramp>();
+  if (ramp == nullptr || ramp->base.type().is_vector() || !ir::is_const(load->index) ||
+      ir::can_prove(Halide::min(ramp->base, ramp->base + ramp->stride * ramp->lanes) >= 0)) {
+    return expression;
+  }
+  const std::string name = ir::unique_name('s');
+  const Expr index =
+      ir::Ramp::make(ir::Variable::make(ramp->base.type(), name), ramp->stride, ramp->lanes);
+  return ir::Let::make(
+      name, ramp->base,
+      ir::Load::make(load->type, load->name, index, load->image, load->param, load->predicate, {}));
+}
+
 class Densify : public ir::IRMutator {
   using IRMutator::visit;
 
@@ -66,7 +83,7 @@ class Densify : public ir::IRMutator {
   Expr visit(const ir::Load *op) override {
     Expr gather = IRMutator::visit(op);
     if (op->type.is_scalar() || op->index.as<ir::Ramp>() != nullptr) {
-      return gather;
+      return hide_constant_start(gather);
     }
     Unclamp unclamp(vectors_);
     const Expr index = ir::simplify(unclamp.mutate(op->index));
@@ -74,8 +91,8 @@ class Densify : public ir::IRMutator {
     if (ramp == nullptr || !ir::is_const_one(ramp->stride) || !ir::is_pure(index)) {
       return gather;
     }
-    const Expr dense =
-        ir::Load::make(op->type, op->name, index, op->image, op->param, mutate(op->predicate), {});
+    const Expr dense = hide_constant_start(
+        ir::Load::make(op->type, op->name, index, op->image, op->param, mutate(op->predicate), {}));
     const Expr condition = ir::Broadcast::make(ir::simplify(unclamp.condition()), op->type.lanes());
     return ir::Call::make(op->type, ir::Call::if_then_else, {condition, dense, gather},
                           ir::Call::PureIntrinsic);

@@ -44,21 +44,23 @@ Expr widen_bf16(const Expr &bits) {
   return reinterpret(Halide::Float(32, lanes), Halide::cast(Halide::UInt(32, lanes), bits) << 16);
 }
 
-Expr narrow_f16(const Expr &x) {
-  return strict::bits(Halide::cast(Halide::Float(16, x.type().lanes()), x));
-}
-
-Expr widen_f16(const Expr &bits) {
-  const int lanes = bits.type().lanes();
-  return Halide::cast(Halide::Float(32, lanes), reinterpret(Halide::Float(16, lanes), bits));
-}
-
 Expr settle(const Expr &x) {
   if (!x.type().is_float()) {
     return x;
   }
   const Expr zero = ir::Variable::make(Halide::Float(32), hidden_zero);
   return strict::add(x, spread(Halide::cast(x.type().element_of(), zero), x.type().lanes()));
+}
+
+// Halide makes these two casts fast-math.
+Expr narrow_f16(const Expr &x) {
+  return strict::bits(Halide::cast(Halide::Float(16, x.type().lanes()), settle(x)));
+}
+
+Expr widen_f16(const Expr &bits) {
+  const int lanes = bits.type().lanes();
+  return settle(
+      Halide::cast(Halide::Float(32, lanes), reinterpret(Halide::Float(16, lanes), bits)));
 }
 
 Expr check_index(const Expr &is_valid) {
@@ -101,9 +103,10 @@ class Expander : public ir::IRMutator {
 }  // namespace
 
 ir::Stmt expand_intrinsics(const ir::Stmt &statement) {
-  // The fault word is 0 in any call whose result counts, and the compiler cannot know that.
+  // Adding -0 changes nothing. The fault word is 0 in any call whose result counts, and the
+  // compiler cannot know that.
   const Expr zero = ir::Load::make(Halide::Float(32), fault_word, 0, {}, {}, ir::const_true(), {});
-  return ir::LetStmt::make(hidden_zero, zero, Expander().mutate(statement));
+  return ir::LetStmt::make(hidden_zero, strict::negate(zero), Expander().mutate(statement));
 }
 
 }  // namespace frit

@@ -84,7 +84,7 @@ Nvrtc::Code Nvrtc::compile(const std::string &source, const std::string &archite
     fail("NVRTC cannot start a program");
   }
   const std::string target = "--gpu-architecture=" + architecture;
-  const std::array options = {target.c_str(), "--std=c++17"};
+  const std::array options = {target.c_str(), "--std=c++17", "--device-as-default-execution-space"};
   const int status =
       call("nvrtcCompileProgram", program, static_cast<int>(options.size()), options.data());
   const std::string log = fetch(program, "ProgramLog");
