@@ -40,7 +40,11 @@ class Block {
   Block(const Kernel &kernel, void *const *parameters, Point blocks, Point threads)
       : kernel_(kernel),
         parameters_(parameters),
-        device_{.threads = threads, .blocks = blocks, .synchronize = synchronize, .meet = meet},
+        device_{.threads = threads,
+                .blocks = blocks,
+                .synchronize = synchronize,
+                .meet = meet,
+                .report = report},
         size_(threads.x * threads.y * threads.z) {
     threads_.resize(std::max<size_t>(threads_.size(), size_));
   }

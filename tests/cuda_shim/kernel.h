@@ -29,6 +29,8 @@ struct Device {
   void (*synchronize)(int line);
   // Waits for the lanes of `mask`.
   const Meeting *(*meet)(unsigned mask, Word value);
+  // Ends the process.
+  void (*report)(const char *fault);
 };
 
 // A kernel NAME exports one of these as NAME_on_host.

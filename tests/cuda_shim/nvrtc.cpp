@@ -74,7 +74,7 @@ bool compile(Program &program, const fs::path &folder) {
   std::ofstream(folder / "kernel.cpp") << "#line 1 \"" << name << ".cu\"\n"
                                        << program.source << "\nextern \"C\" const shim::Kernel "
                                        << name << "_on_host = shim::on_host<" << name << ">();\n";
-  // A misaligned access is a fault on a GPU, so here it traps. The sanitizer's library and libm
+  // A misaligned access is a fault on a GPU, so it is one here. The sanitizer's library and libm
   // come from the process that loads the kernel.
   const bool compiled = run({SHIM_COMPILER,
                              "-std=c++20",
@@ -87,7 +87,7 @@ bool compile(Program &program, const fs::path &folder) {
                              "-nostdlib",
                              "-Wl,-Bsymbolic",
                              "-fsanitize=address,alignment",
-                             "-fsanitize-undefined-trap-on-error",
+                             "-fno-sanitize-recover=alignment",
                              "-ffp-contract=off",
                              "-fwrapv",
                              "-fno-strict-aliasing",

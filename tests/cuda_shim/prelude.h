@@ -68,6 +68,11 @@ constexpr Kernel on_host() {
 
 }  // namespace shim
 
+// What -fsanitize=alignment calls. The process has no library for that sanitizer.
+extern "C" void __ubsan_handle_type_mismatch_v1_abort(void *, void *) {
+  shim::device->report("a misaligned access");
+}
+
 #define threadIdx (shim::device->thread)
 #define blockIdx (shim::device->block)
 #define blockDim (shim::device->threads)

@@ -53,8 +53,8 @@ def shim_run_environment():
     return {
         "LD_LIBRARY_PATH": shim_library_path(),
         "LD_PRELOAD": str(SHIM / "libasan.so"),
-        # The sanitizer knows nothing of the fibers' stacks, which the last two would search.
-        "ASAN_OPTIONS": "handle_sigill=1:detect_leaks=0:detect_stack_use_after_return=0",
+        # The sanitizer knows nothing of the fibers' stacks, which both of these would search.
+        "ASAN_OPTIONS": "detect_leaks=0:detect_stack_use_after_return=0",
     }
 
 

@@ -67,7 +67,7 @@ def test_threads_that_have_left_hold_nobody_up():
     [
         ("(&result)[1] = 0;", "heap-buffer-overflow"),
         ("shared[thread + 1] = 0;", "use-after-poison"),
-        ("result = ((float4 *)(values + 1))->x;", "ILL"),
+        ("result = ((float4 *)(values + 1))->x;", "misaligned"),
         ("if (thread < 5) __syncthreads();\nelse __syncthreads();", "different barriers"),
         ("if (thread < 5) __syncwarp(); __syncthreads();", "will never come"),
         ("result = __shfl_sync(1, thread, 0);", "missing from the mask"),
