@@ -30,7 +30,8 @@ void schedule_register_tiles(Group &group) {
       .tile(column, row, thread_column, thread_row, column, row, columns, rows,
             TailStrategy::GuardWithIf)
       .tile(thread_column, thread_row, block_column, block_row, thread_column, thread_row, 16,
-            at_most(ceil_divide(group.extents[1], rows), 8), TailStrategy::GuardWithIf)
+            at_most(ceil_divide(group.extents[1], rows), is_large ? 8 : 4),
+            TailStrategy::GuardWithIf)
       .unroll(row)
       .gpu_threads(thread_column, thread_row);
   std::vector<Var> blocks = group.axes(2);
@@ -54,6 +55,11 @@ void schedule_register_tiles(Group &group) {
     const RVar outer;
     const RVar inner;
     sum.update().split(k, outer, inner, steps).unroll(inner);
+    // Unrolled further, so that many loads are in flight before the first is needed.
+    const RVar batch;
+    sum.update()
+        .split(outer, batch, outer, vector_length(depth_run(group), 32) / steps)
+        .unroll(outer);
     Func left = group.func("left");
     left.compute_at(sum, outer).vectorize(left.args()[0], steps).unroll(left.args()[1]);
   }

@@ -14,6 +14,8 @@ from huggingface_hub import hf_hub_download
 from onnx_models import oracle, random_floats, relative_error
 
 WHOLE_MODEL_ERROR = 1e-4
+MINILM = "Xenova/all-MiniLM-L6-v2"
+MINILM_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 EXPORTERS = ["dynamo", "torchscript"]
 
 
@@ -45,8 +47,7 @@ def assert_matches(compiled, path, inputs, rows_at_once=4):
 
 @pytest.fixture
 def minilm_path():
-    revision = "751bff37182d3f1213fa05d7196b954e230abad9"
-    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx", revision=revision))
+    return Path(hf_hub_download(MINILM, "onnx/model.onnx", revision=MINILM_REVISION))
 
 
 @pytest.fixture
@@ -75,6 +76,30 @@ def test_minilm_at_its_largest(minilm, minilm_path):
     if minilm.where == "shim":
         pytest.skip("16,384 tokens are too many for the CUDA shim")
     assert_matches(minilm, minilm_path, encoder_inputs(32, 512, 30522))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("precision", ["tf32", "bf16", "f16"])
+def test_minilm_in_a_narrow_precision(compile_model, minilm_path, target, precision, monkeypatch):
+    import torch
+
+    from minilm import DIMS, torch_module
+
+    compiled = compile_model(minilm_path, dims=DIMS, precision=precision)
+    hf_hub_download(MINILM, "config.json", revision=MINILM_REVISION)
+    dtype = {"tf32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}[precision]
+    module = torch_module(minilm_path.parents[1]).to(dtype)
+    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", precision == "tf32")
+    # Eager's 16-bit matmuls would take minutes on a CPU at the largest shape.
+    for batch, length in [(1, 1), (3, 37), (32, 512)][: 3 if target == "cuda" else 2]:
+        inputs = encoder_inputs(batch, length, 30522)
+        actual = compiled.run(inputs)["last_hidden_state"]
+        expected = oracle(minilm_path)(inputs)["last_hidden_state"]
+        tensors = {name: torch.from_numpy(values).to(target) for name, values in inputs.items()}
+        eager = module.to(target)(**tensors).last_hidden_state.float().cpu().numpy()
+        # Where eager keeps tf32 in float32, float32's own bound applies.
+        bound = max(1.5 * relative_error(eager, expected), WHOLE_MODEL_ERROR)
+        assert relative_error(actual, expected) <= bound
 
 
 def export(module, inputs, axes, exporter, folder):
