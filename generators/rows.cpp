@@ -6,87 +6,75 @@
 #include "generators/strict.h"
 
 namespace frit {
-namespace {
 
-Func row_of(const Expr &element, const Var &index) {
-  Func row("row");
-  row(index, _) = element;
-  return row;
-}
-
-Func statistic_of(const Expr &value) {
-  Func statistic("statistic");
-  statistic(_) = value;
-  return statistic;
-}
-
-Expr mean_of(const Func &terms, const Expr &length, int lanes) {
-  return strict::divide(fold(terms, Op::add, length, lanes)(_), Halide::cast(terms.type(), length));
-}
-
-// Each element over the root of its row's mean square.
-Expr over_root_mean_square(const Func &x, const Var &index, const Expr &length, int lanes,
-                           double epsilon) {
-  Func squares("squares");
-  squares(index, _) = strict::multiply(x(index, _), x(index, _));
-  const Expr mean = mean_of(squares, length, lanes);
-  const Expr root = Halide::sqrt(strict::add(mean, like(mean, epsilon)));
-  return strict::multiply(x(index, _), statistic_of(strict::divide(like(mean, 1), root))(_));
-}
-
-}  // namespace
-
-class Softmax : public Halide::Generator<Softmax> {
+template <typename Layer>
+class RowLayer : public Halide::Generator<Layer> {
  public:
-  GeneratorParam<int> lanes{"lanes", 1};
-  Input<Func> x{"x"};
-  Input<int> length{"length"};
-  Output<Func> result{"result"};
+  Halide::GeneratorParam<int> lanes{"lanes", 1};
+  Halide::GeneratorInput<Func> x{"x"};
+  Halide::GeneratorInput<int> length{"length"};
+  Halide::GeneratorOutput<Func> result{"result"};
 
+ protected:
+  Func row_of(const Expr &element, const std::string &role = "row") const {
+    Func row(role);
+    row(index, _) = element;
+    return row;
+  }
+
+  static Expr statistic_of(const Expr &value) {
+    Func statistic("statistic");
+    statistic(_) = value;
+    return statistic(_);
+  }
+
+  Expr folded(const Func &terms, Op combine) const {
+    return fold(terms, combine, length, lanes)(_);
+  }
+
+  Expr mean_of(const Func &terms) const {
+    return strict::divide(folded(terms, Op::add), Halide::cast(terms.type(), length));
+  }
+
+  Expr divided(const Func &row, const Expr &divisor) const {
+    return strict::multiply(row(index, _), statistic_of(strict::divide(like(divisor, 1), divisor)));
+  }
+
+  Expr over_root_mean_square(const Func &row, double epsilon) const {
+    const Expr mean = mean_of(row_of(strict::multiply(row(index, _), row(index, _)), "squares"));
+    return divided(row, Halide::sqrt(strict::add(mean, like(mean, epsilon))));
+  }
+
+  Var index{"index"};
+};
+
+class Softmax : public RowLayer<Softmax> {
+ public:
   void generate() {
-    const Var index("index");
-    const Func scores = row_of(x(index, _), index);
-    const Expr shifted =
-        strict::subtract(scores(index, _), fold(scores, Op::maximum, length, lanes)(_));
-    const Func weights = row_of(frit::apply(Op::exp, {shifted}), index);
-    const Expr total = fold(weights, Op::add, length, lanes)(_);
-    const Func share = statistic_of(strict::divide(like(total, 1), total));
-    result(index, _) = strict::multiply(weights(index, _), share(_));
+    const Func scores = row_of(x(index, _));
+    const Expr shifted = strict::subtract(scores(index, _), folded(scores, Op::maximum));
+    const Func weights = row_of(frit::apply(Op::exp, {shifted}));
+    result(index, _) = divided(weights, folded(weights, Op::add));
   }
 };
 
 // In two passes: the mean of the squares less the square of the mean would cancel.
-class LayerNorm : public Halide::Generator<LayerNorm> {
+class LayerNorm : public RowLayer<LayerNorm> {
  public:
-  GeneratorParam<int> lanes{"lanes", 1};
   GeneratorParam<double> epsilon{"epsilon", 1e-5};
-  Input<Func> x{"x"};
-  Input<int> length{"length"};
-  Output<Func> result{"result"};
 
   void generate() {
-    const Var index("index");
-    const Func row = row_of(x(index, _), index);
-    Func centred("centred");
-    centred(index, _) =
-        strict::subtract(row(index, _), statistic_of(mean_of(row, length, lanes))(_));
-    result(index, _) = over_root_mean_square(centred, index, length, lanes, epsilon);
+    const Func row = row_of(x(index, _));
+    const Expr centred = strict::subtract(row(index, _), statistic_of(mean_of(row)));
+    result(index, _) = over_root_mean_square(row_of(centred, "centred"), epsilon);
   }
 };
 
-class RmsNorm : public Halide::Generator<RmsNorm> {
+class RmsNorm : public RowLayer<RmsNorm> {
  public:
-  GeneratorParam<int> lanes{"lanes", 1};
   GeneratorParam<double> epsilon{"epsilon", 1e-5};
-  Input<Func> x{"x"};
-  Input<int> length{"length"};
-  Output<Func> result{"result"};
 
-  void generate() {
-    const Var index("index");
-    result(index, _) =
-        over_root_mean_square(row_of(x(index, _), index), index, length, lanes, epsilon);
-  }
+  void generate() { result(index, _) = over_root_mean_square(row_of(x(index, _)), epsilon); }
 };
 
 }  // namespace frit

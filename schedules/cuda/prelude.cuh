@@ -56,6 +56,7 @@ FRIT_INLINE float frit_widen_bf16(u16 bits) {
   return frit_bits<float>(static_cast<u32>(bits) << 16);
 }
 
+// A host compiler, as the tests use, has to bring its own of these three.
 #ifdef __CUDA_ARCH__
 FRIT_INLINE float frit_widen_f16(u16 bits) {
   float value;
