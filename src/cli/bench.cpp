@@ -96,8 +96,8 @@ void bench_command(const CallOptions &options, const SymbolValues &dims) {
   time_calls(call, warm_up_time, 1);
   const std::vector<double> times = time_calls(call, measured_time, min_calls);
 
-  fmt::print("{}, entry {}: {} kernels for {} {} in {}\n", artifact.name, entry.name,
-             entry.kernels.size(), name_of(artifact.target.backend),
+  fmt::print("{}, entry {}: {} for {} {} in {}\n", artifact.name, entry.name,
+             counted(entry.kernels.size(), "kernel"), name_of(artifact.target.backend),
              architectures_text(artifact.target), name_of(artifact.target.precision));
   for (const auto &[name, input] : inputs) {
     fmt::print("  {}: {}{}\n", name, name_of(input.type()),

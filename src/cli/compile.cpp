@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "cli/commands.h"
+#include "cli/description.h"
 #include "driver/architecture.h"
 
 namespace frit::cli {
@@ -16,8 +17,9 @@ void compile_command(const CompileOptions &options) {
   fmt::print("Compiled {} for {} {}{} in {}\n", options.model.string(),
              name_of(report.target.backend), architectures_text(report.target),
              origin.empty() ? "" : " (" + origin + ")", name_of(report.target.precision));
-  fmt::print("{} ops in {} kernels; {} built, {} from the cache; {:.1f} s\n", report.source_ops,
-             report.launches, report.kernels_built, report.kernels_cached, seconds.count());
+  fmt::print("{} in {}; {} built, {} from the cache; {:.1f} s\n", counted(report.source_ops, "op"),
+             counted(report.launches, "kernel"), report.kernels_built, report.kernels_cached,
+             seconds.count());
   fmt::print("Wrote {}{}\n", options.output.string(),
              report.has_weights ? "" : ", without weights");
 }

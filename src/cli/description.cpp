@@ -92,6 +92,10 @@ Description describe_artifact(const std::filesystem::path &folder) {
   }
 }
 
+std::string counted(size_t count, const std::string &noun) {
+  return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
+}
+
 std::string listed(const std::vector<std::string> &names) {
   std::string text;
   for (const std::string &name : names) {

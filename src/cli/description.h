@@ -41,5 +41,7 @@ Description describe_artifact(const std::filesystem::path &folder);
 
 // "a, b, c"
 std::string listed(const std::vector<std::string> &names);
+// "1 kernel", "2 kernels"
+std::string counted(size_t count, const std::string &noun);
 
 }  // namespace frit::cli

@@ -36,7 +36,7 @@ void print_kernel(size_t number, const Description::Kernel &kernel) {
 }
 
 void print_entry(const Description::Entry &entry) {
-  fmt::print("\nEntry {}: {} kernels\n", entry.name, entry.kernels.size());
+  fmt::print("\nEntry {}: {}\n", entry.name, counted(entry.kernels.size(), "kernel"));
   for (const auto &[name, range] : entry.dims) {
     fmt::print("  dim {}: {}..{}\n", name, range.min,
                range.max == Range::unbounded ? "" : std::to_string(range.max));
@@ -52,7 +52,7 @@ void print_entry(const Description::Entry &entry) {
 
 void explain_command(const std::filesystem::path &artifact) {
   const Description model = describe_artifact(artifact);
-  fmt::print("{}: {} source ops, for {} {} in {}\n", model.name, model.source_ops,
+  fmt::print("{}: {}, for {} {} in {}\n", model.name, counted(model.source_ops, "source op"),
              name_of(model.target.backend), architectures_text(model.target),
              name_of(model.target.precision));
   fmt::print("Memory: arena {}, prepared weights {}, state {}\n",

@@ -32,6 +32,13 @@ size_t position_of(std::vector<Item> &list, std::map<std::string, size_t> &posit
   return found->second;
 }
 
+// As the copy before a scatter does, when nothing else needs the data. So one token of a cache
+// writes one row.
+bool copies_onto_itself(const Launch &launch) {
+  return launch.in_place && launch.ops == std::vector<std::string>{"copy"} &&
+         launch.arguments.front().type == launch.arguments.back().type;
+}
+
 class Planner {
  public:
   explicit Planner(PlanOptions options) : options_(std::move(options)) {}
@@ -174,7 +181,7 @@ class Planner {
 
   void append(Sequence &sequence, Launch launch, const Graph &kernel) {
     launch.elements = element_count(launch.arguments.back().shape);
-    if (launch.elements != 0) {
+    if (launch.elements != 0 && !copies_onto_itself(launch)) {
       launch.kernel = kernel_index(kernel);
       sequence.launches.push_back(std::move(launch));
     }

@@ -129,7 +129,7 @@ def test_the_program_does_not_link_halide():
 def test_compile_says_what_it_made(folder, tmp_path):
     result = frit_in(folder, f"compile --dim batch=1..9 model.onnx -o {tmp_path}/deep/out/")
     assert re.search(r"for cpu avx\d+ \(this machine's processor\) in f32", result.stdout)
-    assert "3 ops in 1 kernels" in result.stdout
+    assert "3 ops in 1 kernel" in result.stdout
     assert result.stderr == ""
     files = contents(tmp_path / "deep" / "out")
     assert set(files) == {

@@ -135,5 +135,14 @@ TEST_CASE("a narrow precision stores activations and weights in 16 bits, but not
   CHECK(launches[2].arguments.back().type == ElementType::f32);
 }
 
+TEST_CASE("a narrow precision leaves wide what is cast to an integer") {
+  const Plan plan = plan_text(R"(%x = input f32[n] name="x"
+    %floor = floor(%x)
+    %y = cast(%floor) i64[n]
+    output y = %y)",
+                              {.target = {.precision = Precision::bf16}, .fuse = false});
+  CHECK(launches_of(plan).at(0).arguments.back().type == ElementType::f32);
+}
+
 }  // namespace
 }  // namespace frit

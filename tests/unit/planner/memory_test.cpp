@@ -69,5 +69,15 @@ TEST_CASE("a state is updated in place only once its old value has been read") {
         "exp | softmax | copy");
 }
 
+TEST_CASE("a scatter copies its data only if that is still needed") {
+  const std::string scatter = R"(%s = state f32[64, 8] name="s" initial="zeros"
+    %i = input i64[1, 8] name="i"
+    %v = input f32[1, 8] name="v"
+    %t = scatter(%s, %i, %v) axis=0 combine="replace"
+  )";
+  CHECK(ops_of(plan_text(scatter + "update s = %t")) == "scatter");
+  CHECK(ops_of(plan_text(scatter + "output y = %t")) == "copy | scatter");
+}
+
 }  // namespace
 }  // namespace frit
