@@ -125,18 +125,14 @@ Expr magnitude_bits(const Expr &x) {
   return negated_if(x < 0, bits_of(x));
 }
 
-// By squaring. An even base is 0 after as many factors as it has bits, and the powers of an odd one
-// repeat, so every bit of the exponent can matter.
+// A call, as for floats: spelled out, its 64 squarings can keep Halide's simplifier busy for hours.
 Expr integer_power(const Expr &x, const Expr &y) {
-  const Expr exponent = bits_of(y);
-  Expr square = bits_of(x);
-  Expr product = like(square, 1);
-  for (int bit = 0; bit < y.type().bits(); ++bit) {
-    product *= select(((exponent >> bit) & 1) != 0, square, like(square, 1));
-    square *= square;
-  }
-  return Halide::Internal::common_subexpression_elimination(
-      select(y < 0 && magnitude_bits(x) != 1, like(product, 0), product));
+  const Type wide = Halide::UInt(64);
+  const Expr product =
+      Halide::cast(bits_of(x).type(),
+                   pure_call(wide, intrinsic::integer_power,
+                             {Halide::cast(wide, bits_of(x)), Halide::cast(wide, bits_of(y))}));
+  return select(y < 0 && magnitude_bits(x) != 1, like(product, 0), product);
 }
 
 // The bits of the result. Halide's unsigned division by 0 gives 0.

@@ -36,7 +36,7 @@ void schedule_register_tiles(Group &group) {
       .gpu_threads(thread_column, thread_row);
   std::vector<Var> blocks = group.axes(2);
   blocks.insert(blocks.begin(), {block_column, block_row});
-  group.output.gpu_blocks(fuse_loops(group.output, blocks));
+  group.output.gpu_blocks(fuse_loops(group.output, blocks)).never_partition_all();
 
   Func sum = group.func("sum");
   const Var sum_column = sum.args()[0];

@@ -45,6 +45,14 @@ FRIT_INLINE Integer frit_modulo(Integer dividend, Integer divisor) {
   return divisor == 0 ? 0 : dividend - divisor * frit_divide(dividend, divisor);
 }
 
+FRIT_INLINE u64 frit_integer_power(u64 base, u64 exponent) {
+  u64 product = 1;
+  for (; exponent != 0; exponent /= 2, base *= base) {
+    product *= exponent % 2 == 1 ? base : 1;
+  }
+  return product;
+}
+
 FRIT_INLINE int frit_check_index(bool is_valid, int *fault) {
   if (!is_valid) {
     *fault = 1;

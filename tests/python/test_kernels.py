@@ -253,6 +253,20 @@ def test_an_epilogue_that_selects_by_position(compile_model):
     check(model, lambda a, b: (a @ b).tril(-1), normal(a=(23, 8), b=(8, 41)), "f32")
 
 
+def test_integer_power_of_a_broadcast_base(compile_model):
+    model = compile_model(
+        text(
+            '%base = input i64[] name="base"',
+            "%bases = reindex(%base) i64[5] indices=[]",
+            '%exponents = input i64[5] name="exponents"',
+            "%y = power(%bases, %exponents)",
+            "output y = %y",
+        )
+    )
+    y = model.run({"base": np.array(-3), "exponents": np.array([0, 1, 2, 39, -1])})["y"]
+    assert y.tolist() == [1, -3, 9, (-3) ** 39, 0]
+
+
 def test_a_nan_survives_a_constant_factor_of_zero(compile_model):
     model = compile_model(
         text(

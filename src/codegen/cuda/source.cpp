@@ -7,8 +7,11 @@
 namespace frit {
 
 std::string Signature::header(int threads) const {
-  return fmt::format("extern \"C\" __global__ void __launch_bounds__({}) {}(\n    {})", threads,
-                     symbol, fmt::join(declarations, ",\n    "));
+  // A block of two warps or fewer hides latency by having many loads in flight, not many warps.
+  // Promising no more than one block a multiprocessor frees the registers for that.
+  const char *blocks = threads <= 64 ? ", 1" : "";
+  return fmt::format("extern \"C\" __global__ void __launch_bounds__({}{}) {}(\n    {})", threads,
+                     blocks, symbol, fmt::join(declarations, ",\n    "));
 }
 
 void Signature::add_buffers_to(ExpressionPrinter &printer) const {
