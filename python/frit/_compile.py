@@ -15,12 +15,13 @@ from frit._native import Error
 
 
 def compile(
-    model: StrPath,
+    model: Any,
     example_inputs: Any = None,
     *,
     target: str = "cpu",
     precision: str | None = None,
     dims: Mapping[str, int | tuple[int, int]] | None = None,
+    dynamic_axes: Mapping[str, Mapping[int, str]] | None = None,
     output: StrPath | None = None,
     name: str | None = None,
     arch: str | Sequence[str] | None = None,
@@ -28,15 +29,24 @@ def compile(
     no_fuse: bool = False,
     dump: StrPath | None = None,
 ) -> Model:
-    """Compiles an .onnx or .frit file, with the options of `frit compile` as keywords.
+    """Compiles a torch.nn.Module or a file, with the options of `frit compile` as keywords.
 
     The artifact is written to `output`, or else lasts only as long as the result. If it cannot run
     here, for want of its weights or its GPU, the result still has its `plan`, and calls raise.
     """
-    if not isinstance(model, str | os.PathLike):
-        raise Error(f"the model must be the path of an .onnx or .frit file, not {type(model)}")
-    if example_inputs is not None:
-        raise Error("a file declares its own inputs, so it takes no example_inputs; give dims")
+    torch = sys.modules.get("torch")
+    is_module = torch is not None and isinstance(model, torch.nn.Module)
+    if not is_module and not isinstance(model, str | os.PathLike):
+        raise Error(
+            "the model must be the path of an .onnx, .pt2 or .frit file, or a torch.nn.Module, "
+            f"not {type(model)}"
+        )
+    if not is_module and (example_inputs is not None or dynamic_axes is not None):
+        raise Error(
+            "a file declares its own inputs, so it takes no example_inputs or dynamic_axes; "
+            "give dims"
+        )
+    ranges = {key: _range_of(key, size) for key, size in (dims or {}).items()}
 
     options = {
         "target": target,
@@ -46,31 +56,37 @@ def compile(
         "dump": dump and os.fspath(dump),
     }
     arguments = [f"--{key}={value}" for key, value in options.items() if value is not None]
-    arguments += [f"--dim={key}={_range_text(key, size)}" for key, size in (dims or {}).items()]
     arguments += ["--no-weights"] if no_weights else []
     arguments += ["--no-fuse"] if no_fuse else []
 
-    if output is not None:
-        return _compile_and_load(model, arguments, Path(output))
     # A library and weights that are mapped outlive their files.
-    with tempfile.TemporaryDirectory(prefix="frit-") as folder:
-        return _compile_and_load(model, arguments, Path(folder) / "artifact")
+    with tempfile.TemporaryDirectory(prefix="frit-") as workspace:
+        if is_module:
+            from frit._torch import capture, program, script
+
+            captured = capture.capture_module(model, example_inputs, ranges, dynamic_axes or {})
+            model = Path(workspace, script.FILE_NAME)
+            program.write_program(captured, model, with_weights=not no_weights)
+        else:
+            arguments += [f"--dim={key}={low}..{high}" for key, (low, high) in ranges.items()]
+        folder = Path(workspace, "artifact") if output is None else Path(output)
+        run_compiler(model, arguments, folder)
+        try:
+            return load(folder)
+        except Error as error:
+            return Model(read_plan(folder), error)
 
 
-def _range_text(name: str, size: int | tuple[int, int]) -> str:
+def run_compiler(model: StrPath, arguments: list[str], folder: Path) -> None:
+    _run([_find_compiler(), "compile", *arguments, f"--output={folder}", "--", os.fspath(model)])
+
+
+def _range_of(name: str, size: int | tuple[int, int]) -> tuple[int, int]:
     if not isinstance(size, tuple | list):
-        return str(size)
+        return size, size
     if len(size) != 2:
         raise Error(f"dimension '{name}' must be a size or (min, max), not {size}")
-    return f"{size[0]}..{size[1]}"
-
-
-def _compile_and_load(model: StrPath, arguments: list[str], folder: Path) -> Model:
-    _run([_find_compiler(), "compile", *arguments, f"--output={folder}", "--", os.fspath(model)])
-    try:
-        return load(folder)
-    except Error as error:
-        return Model(read_plan(folder), error)
+    return size[0], size[1]
 
 
 def _find_compiler() -> str:

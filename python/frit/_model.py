@@ -9,6 +9,7 @@ from typing import Any
 from frit import _arrays, _native, _weights
 from frit._arrays import HOST, Allocator
 from frit._native import Error
+from frit._signature import Signature
 
 StrPath = str | os.PathLike[str]
 
@@ -64,6 +65,7 @@ class Model:
             entry["name"]: _Entry(index, entry) for index, entry in enumerate(plan["entries"])
         }
         self._first_entry = next(iter(self._entries.values()))
+        self._signature = Signature(plan["signature"]) if "signature" in plan else None
 
     def run(self, inputs: Mapping[str, Any], *, entry: str | None = None) -> dict[str, Any]:
         """Calls an entry, by default the first, and returns its outputs in the model's order.
@@ -78,8 +80,14 @@ class Model:
         return dict(zip(chosen.output_names, results, strict=True))
 
     def __call__(self, *inputs: Any, **named: Any) -> Any:
-        """Calls the first entry with torch tensors, and returns its output or a tuple of them."""
+        """Calls the first entry with torch tensors, and returns its output or a tuple of them.
+
+        A model that was compiled from a module takes and returns what that module does.
+        """
         entry = self._first_entry
+        if self._signature is not None:
+            tensors = self._signature.flatten(inputs, named)
+            return self._signature.finish(tensors, self._call(entry, tensors, as_torch=True))
         values: Sequence[Any] = inputs
         if named or len(inputs) != len(entry.input_names):
             given = dict(zip(entry.input_names, inputs, strict=False))

@@ -1,7 +1,8 @@
-"""Turns a dict of weights into the safetensors bytes that an artifact loads."""
+"""Turns a dict of weights into the safetensors format that an artifact loads."""
 
 import json
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,15 @@ from frit._types import safetensors_name
 
 def serialise(weights: Mapping[str, Any], names: Iterable[str]) -> bytes:
     """Takes only those of `names`. The artifact checks them, and reports any that is missing."""
+    return b"".join(_parts_of(weights, names))
+
+
+def save(weights: Mapping[str, Any], path: Path) -> None:
+    with path.open("wb") as file:
+        file.writelines(_parts_of(weights, weights))
+
+
+def _parts_of(weights: Mapping[str, Any], names: Iterable[str]) -> list[bytes | memoryview]:
     index = {}
     parts = []
     offset = 0
@@ -30,7 +40,7 @@ def serialise(weights: Mapping[str, Any], names: Iterable[str]) -> bytes:
         offset += len(data)
     header = json.dumps(index).encode()
     header += b" " * (-len(header) % 8)
-    return b"".join([len(header).to_bytes(8, "little"), header, *parts])
+    return [len(header).to_bytes(8, "little"), header, *parts]
 
 
 def _bytes_of(array: Any) -> memoryview:

@@ -24,6 +24,7 @@ struct Contents {
   Plan plan;
   std::vector<CompiledKernel> kernels;
   int source_ops = 0;
+  std::string signature;  // JSON for the Python package, or empty
   // The plan's weights, or nothing for an artifact without them.
   std::optional<std::map<std::string, Tensor>> weights;
 };

@@ -293,9 +293,13 @@ WrittenPlan write_plan(const Contents &contents) {
                {"weights", list_of(plan.weights, describe_port)},
                {"kernels", report_launches(contents)},
                {"program", writer.write()}};
+  if (!contents.signature.empty()) {
+    json["signature"] = Json::parse(contents.signature);
+  }
   WrittenPlan written{.whole = lined(json), .constants = writer.constants()};
   json.erase("source_ops");
   json.erase("kernels");
+  json.erase("signature");
   written.embedded = compact(json);
   return written;
 }

@@ -57,7 +57,7 @@ CLI::Option *add_repeated(CLI::App &command, const std::string &name,
 
 void add_compile(CLI::App &app, Arguments &given) {
   CLI::App &command = *app.add_subcommand("compile", "Compile a model into an artifact");
-  command.add_option("MODEL", given.source, "An .onnx or .frit file")->required();
+  command.add_option("MODEL", given.source, "An .onnx, .pt2 or .frit file")->required();
   command.add_option("-o,--output", given.output, "The artifact's folder")->required();
   command.add_option("--name", given.name, "Names its files and C function (default: model)");
   command.add_option("--target", given.target, "cpu (the default) or cuda");

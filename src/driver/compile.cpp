@@ -25,8 +25,10 @@ CompileReport compile(const CompileOptions &options) {
   Contents contents{.name = options.name, .target = chosen.target};
   Dump dump(options);
 
-  auto [model, source_ops] = load_source(options.model, options.dims, options.with_weights);
+  auto [model, source_ops, signature] =
+      load_source(options.model, options.dims, options.with_weights);
   contents.source_ops = source_ops;
+  contents.signature = signature;
   dump.source(model, chosen.target);
 
   for (Entry &entry : model.entries) {

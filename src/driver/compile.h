@@ -11,7 +11,7 @@
 namespace frit {
 
 struct CompileOptions {
-  std::filesystem::path model;  // .onnx or .frit
+  std::filesystem::path model;  // .onnx, .pt2 or .frit
   std::filesystem::path output;
   std::string name = "model";
   // With no architectures, those of this machine are taken.

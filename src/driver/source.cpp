@@ -1,10 +1,14 @@
 #include "driver/source.h"
 
+#include "driver/exported_program.h"
 #include "formats/safetensors.h"
+#include "frontend/script.h"
 #include "ir/error.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "system/files.h"
+#include "system/interrupts.h"
+#include "system/temporary_folder.h"
 
 namespace frit {
 namespace {
@@ -21,13 +25,33 @@ int count_ops(const Model &model) {
   return count;
 }
 
+std::map<std::string, Tensor> weights_beside(const fs::path &file, bool with_weights) {
+  const fs::path weights_file = fs::path(file).replace_extension(".safetensors");
+  if (!with_weights || !fs::exists(weights_file)) {
+    return {};
+  }
+  return read_safetensors(weights_file);
+}
+
+ImportedModel load_script(const fs::path &file, bool with_weights) {
+  ImportedModel source = replay_script(read_file(file));
+  source.model.weights = weights_beside(file, with_weights);
+  verify(source.model);
+  return source;
+}
+
+ImportedModel load_exported_program(const fs::path &file, const std::map<std::string, Range> &dims,
+                                    bool with_weights) {
+  const DeferredInterrupts interrupts;
+  const TemporaryFolder folder(fs::temp_directory_path());
+  const fs::path script = folder.path() / "model.frit-script";
+  translate_exported_program(file, dims, with_weights, script);
+  return load_script(script, with_weights);
+}
+
 Model load_text(const fs::path &file, bool with_weights) {
   const std::string text = read_file(file);
-  const fs::path weights_file = fs::path(file).replace_extension(".safetensors");
-  std::map<std::string, Tensor> weights;
-  if (with_weights && fs::exists(weights_file)) {
-    weights = read_safetensors(weights_file);
-  }
+  std::map<std::string, Tensor> weights = weights_beside(file, with_weights);
   try {
     Model model = parse_model(text);
     model.weights = std::move(weights);
@@ -45,8 +69,14 @@ ImportedModel load_source(const fs::path &file, const std::map<std::string, Rang
   if (file.extension() == ".onnx") {
     return import_onnx(file, dims);
   }
+  if (file.extension() == ".pt2") {
+    return load_exported_program(file, dims, with_weights);
+  }
+  if (file.extension() == ".frit-script") {
+    return load_script(file, with_weights);
+  }
   if (file.extension() != ".frit") {
-    fail("cannot tell what kind of model {} is: its name must end in .onnx or .frit",
+    fail("cannot tell what kind of model {} is: its name must end in .onnx, .pt2 or .frit",
          file.string());
   }
   if (!dims.empty()) {

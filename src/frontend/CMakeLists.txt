@@ -25,4 +25,4 @@ target_include_directories(frit_onnx_schema SYSTEM PUBLIC ${schema})
 target_link_libraries(frit_onnx_schema PUBLIC protobuf::libprotobuf-lite)
 
 frit_component(frontend USES ir)
-target_link_libraries(frit_frontend PRIVATE frit_onnx_schema)
+target_link_libraries(frit_frontend PRIVATE frit_onnx_schema nlohmann_json::nlohmann_json)

@@ -131,14 +131,15 @@ Array Builder::weight(const std::string &name, const Tensor &values) {
   return weight(name, values.type(), shape_of(values));
 }
 
-Array Builder::state(const std::string &name, ElementType type, const Shape &shape) {
-  return shared_source(Op::state, type, shape, {{"name", name}, {"initial", std::string("zeros")}});
+Array Builder::state(const std::string &name, ElementType type, const Shape &shape,
+                     bool starts_as_weight) {
+  const std::string initial = starts_as_weight ? "weight" : "zeros";
+  return shared_source(Op::state, type, shape, {{"name", name}, {"initial", initial}});
 }
 
 Array Builder::state(const std::string &name, const Tensor &initial) {
   keep_values(name, initial);
-  return shared_source(Op::state, initial.type(), shape_of(initial),
-                       {{"name", name}, {"initial", std::string("weight")}});
+  return state(name, initial.type(), shape_of(initial), /*starts_as_weight=*/true);
 }
 
 void Builder::update(const std::string &state, const Array &value) {

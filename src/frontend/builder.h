@@ -64,8 +64,10 @@ class Builder {
   // Entries share the weights and states that have one name.
   Array weight(const std::string &name, ElementType type, const Shape &shape);
   Array weight(const std::string &name, const Tensor &values);
-  // What the state holds before the call. It starts as zeros, or as `initial`.
-  Array state(const std::string &name, ElementType type, const Shape &shape);
+  // What the state holds before the call. It starts as zeros, as the weight of its name, or as
+  // `initial`.
+  Array state(const std::string &name, ElementType type, const Shape &shape,
+              bool starts_as_weight = false);
   Array state(const std::string &name, const Tensor &initial);
   void update(const std::string &state, const Array &value);
 

@@ -4,14 +4,9 @@
 #include <map>
 #include <string>
 
-#include "ir/graph.h"
+#include "frontend/imported_model.h"
 
 namespace frit {
-
-struct ImportedModel {
-  Model model;
-  int source_ops = 0;  // how many nodes the file has
-};
 
 // Gives a model with the one entry "main". `dims` must have a range for each dimension that the
 // file's inputs leave open, and no other name. `docs/onnx.md` has the ops and the limits.

@@ -33,7 +33,8 @@ std::string text_of(const Graph &graph);
 Model parse_model(std::string_view text);
 // The only entry of a model.
 Graph parse_graph(std::string_view text);
-// The inverse of `Dim::text`, for an expression without axes.
-Dim parse_dim(std::string_view text, const std::map<std::string, Range> &symbols);
+// The inverse of `Dim::text`, for an expression over `symbols` and the axes of `shape`.
+Dim parse_dim(std::string_view text, const std::map<std::string, Range> &symbols,
+              const Shape &shape = {});
 
 }  // namespace frit

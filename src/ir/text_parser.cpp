@@ -280,9 +280,9 @@ Graph parse_graph(std::string_view text) {
   return std::move(model.entries[0].graph);
 }
 
-Dim parse_dim(std::string_view text, const Symbols &symbols) {
+Dim parse_dim(std::string_view text, const Symbols &symbols, const Shape &shape) {
   Scanner scanner(text);
-  Dim dim = DimParser(scanner, symbols, {}).sum();
+  Dim dim = DimParser(scanner, symbols, shape).sum();
   scanner.end_line();
   return dim;
 }

@@ -76,7 +76,7 @@ WRONG_USAGE = {
 BAD_INPUT = {
     "compile missing.onnx -o out": "missing.onnx",
     "compile missing.frit -o out": "cannot read missing.frit: No such file",
-    "compile x.npy -o out": "must end in .onnx or .frit",
+    "compile x.npy -o out": "must end in .onnx, .pt2 or .frit",
     "compile broken.frit -o out": "broken.frit: line 3",
     "compile model.onnx -o out": "batch",
     "compile linear.frit -o out --dim rows=2": "declares its own dimensions",

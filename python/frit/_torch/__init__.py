@@ -1,0 +1,1 @@
+"""The PyTorch front end. It translates ATen graphs for the builder, and optimises nothing."""

@@ -1,0 +1,23 @@
+"""What `frit compile` runs for a .pt2 file. `src/driver/exported_program.cpp` is the caller."""
+
+import sys
+from pathlib import Path
+
+from frit._native import Error
+from frit._torch.capture import capture_file
+from frit._torch.program import write_program
+
+
+def main(file: str, script: str, refusal: str, with_weights: str, *dims: str) -> int:
+    """`dims` has a name, a minimum and a maximum for each dimension."""
+    ranges = {dims[k]: (int(dims[k + 1]), int(dims[k + 2])) for k in range(0, len(dims), 3)}
+    try:
+        write_program(capture_file(Path(file), ranges), Path(script), with_weights == "1")
+    except Error as error:
+        Path(refusal).write_text(str(error))
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

@@ -1,0 +1,255 @@
+"""The backend that torch.compile finds by the entry point "frit"."""
+
+import functools
+import operator
+import tempfile
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from functorch.compile import make_boxed_func
+from torch._dynamo.backends.common import aot_autograd
+from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
+from torch.utils import _pytree as pytree
+
+from frit._compile import run_compiler
+from frit._model import Model, load
+from frit._native import Error
+from frit._torch import script
+from frit._torch.decompositions import decompositions
+from frit._torch.dims import Range, inverse
+from frit._torch.partition import Node, Part, Partition
+from frit._torch.translate import Translator, is_item, is_scalar, op_name, traced_value
+
+# Inductor's. None of them has anything to change here.
+_MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+
+# Kernels take each dimension as a 32-bit integer.
+_LARGEST_SIZE = 2**31 - 1
+
+
+class Backend:
+    __name__ = "frit"
+
+    def __init__(self) -> None:
+        self._reported: set[str] = set()
+
+    def __call__(
+        self,
+        module: torch.fx.GraphModule,
+        examples: list[Any],
+        mode: str = "default",
+        options: Mapping[str, Any] | None = None,
+    ) -> Any:
+        settings = {"fallback": True, **(options or {})}
+        fallback = settings.pop("fallback")
+        if settings:
+            return _raising(f"there is no option '{next(iter(settings))}'; Frit has: fallback")
+        if mode not in _MODES:
+            return _raising(f"there is no mode '{mode}'; choose from: {', '.join(_MODES)}")
+        compiler = functools.partial(self._compile, fallback)
+        return aot_autograd(fw_compiler=compiler, decompositions=decompositions())(module, examples)
+
+    def reset(self) -> None:
+        """Called by torch.compiler.reset."""
+        self._reported.clear()
+
+    def _compile(self, fallback: bool, module: torch.fx.GraphModule, examples: list[Any]) -> Any:
+        with unset_fake_temporarily():
+            graph = _Graph(module)
+            lacking = set(graph.missing.values())
+            if lacking and not fallback:
+                ops = ", ".join(sorted(lacking))
+                return make_boxed_func(
+                    _raising(f"Frit lacks these ops, and fallback is off: {ops}")
+                )
+            try:
+                compiled = graph.compile()
+            except Error as error:
+                if not fallback:
+                    return make_boxed_func(_raising(str(error)))
+                self._report("Frit cannot compile a graph, which runs in eager", {str(error)})
+                return make_boxed_func(module.forward)
+        self._report("Frit lacks these ops, which run in eager", lacking)
+        return make_boxed_func(compiled.forward)
+
+    def _report(self, subject: str, causes: set[str]) -> None:
+        if new := causes - self._reported:
+            self._reported |= new
+            warnings.warn(f"{subject}: {', '.join(sorted(new))}", stacklevel=2)
+
+
+def _raising(message: str) -> Callable[..., Any]:
+    """Dynamo wraps what a backend raises in an error of its own, so refusals wait for a call."""
+
+    def refuse(*arguments: Any) -> None:
+        raise Error(message)
+
+    return refuse
+
+
+class _Graph:
+    """Rewrites an ATen graph as one that calls artifacts."""
+
+    def __init__(self, module: torch.fx.GraphModule) -> None:
+        self._module = module
+        nodes = list(module.graph.nodes)
+        on_gpu = any(tensor.is_cuda for node in nodes for tensor in _tensors_of(node))
+        self._device = torch.device("cuda", 0) if on_gpu else torch.device("cpu")
+
+        self._sizes = _sizes_among(module.graph.find_nodes(op="placeholder"))
+        self._symbols = {
+            symbol: (str(symbol), _range_of(node)) for symbol, node in self._sizes.items()
+        }
+        calls = [node for node in nodes if node.op == "call_function" and not is_item(node)]
+        self.missing = Translator(self._symbols).translate(calls)
+        for node in calls:
+            if reason := self._reason_for_eager(node):
+                self.missing.setdefault(node, f"{op_name(node)} {reason}")
+
+        self._partition = Partition(module.graph, self.missing)
+        self._result = torch.fx.Graph()
+        self._copies: dict[Node, Node] = {}
+
+    def compile(self) -> torch.fx.GraphModule:
+        for step in self._partition.steps():
+            if not isinstance(step, Part):
+                self._in_eager(step)
+            elif step.outputs:
+                self._call_artifact(step)
+        self._in_eager(self._module.graph.output_node())
+        return torch.fx.GraphModule(self._module, self._result)
+
+    def _reason_for_eager(self, node: Node) -> str | None:
+        if is_scalar(node):
+            reads_data = node.target is torch.ops.aten._local_scalar_dense.default
+            is_unknown = reads_data or free_unbacked_symbols(traced_value(node))
+            has_tensor = any(map(_tensors_of, node.all_input_nodes))
+            return "with a number that depends on data" if is_unknown and has_tensor else None
+        for value in (node, *node.all_input_nodes):
+            for tensor in _tensors_of(value):
+                if tensor.device != self._device:
+                    return f"with a tensor on {tensor.device}"
+        return None
+
+    def _in_eager(self, node: Node) -> Node:
+        if node not in self._copies:
+            self._copies[node] = self._result.node_copy(node, self._in_eager)
+        return self._copies[node]
+
+    def _call_artifact(self, part: Part) -> None:
+        translator = Translator(self._symbols)
+        arguments = [self._pass_tensor(translator, node) for node in part.inputs]
+        arguments += [self._pass_size(translator, size) for size in self._hidden_sizes(part)]
+        if not arguments:  # The inputs' device is that of the outputs.
+            arguments.append(self._pass_size(translator, None))
+        translator.translate(part.nodes)
+        for node in part.outputs:
+            value = translator.value_of(node).apply("transpose", _memory_order(node))
+            translator.script.call("output", node.name, value)
+
+        model = _compile_script(translator.script, self._device.type)
+        results = self._result.call_function(_caller_of(model), tuple(arguments))
+        for position, node in enumerate(part.outputs):
+            value = results
+            if len(part.outputs) > 1:
+                value = self._result.call_function(operator.getitem, (results, position))
+            order = _memory_order(node)
+            if order != sorted(order):
+                value = self._result.call_method("permute", (value, inverse(order)))
+                # Autograd forbids writing to an output that it knows to be a view.
+                value = self._result.call_method("detach", (value,))
+            self._copies[node] = value
+
+    def _pass_tensor(self, translator: Translator, node: Node) -> Node:
+        """Its axes go in the order of its strides, so that a channels-last one is not copied."""
+        example = traced_value(node)
+        order = _memory_order(node)
+        shape = translator.shape_of(example)
+        array = translator.script.call("input", node.name, example.dtype, [shape[k] for k in order])
+        translator.bind(node, array.apply("transpose", inverse(order)))
+        value = self._in_eager(node)
+        return (
+            value if order == sorted(order) else self._result.call_method("permute", (value, order))
+        )
+
+    def _hidden_sizes(self, part: Part) -> list[Any]:
+        """The symbols that a part needs, and that no input of it has as an extent."""
+        operands = {operand for node in part.nodes for operand in node.all_input_nodes}
+        values = [traced_value(node) for node in (*operands, *part.nodes)]
+        needed = free_symbols([value for value in values if value is not None])
+        extents = (extent for node in part.inputs for extent in traced_value(node).shape)
+        shown = {extent.node.expr for extent in extents if isinstance(extent, torch.SymInt)}
+        return [symbol for symbol in self._sizes if symbol in needed and symbol not in shown]
+
+    def _pass_size(self, translator: Translator, symbol: Any) -> Node:
+        """As the first extent of an empty tensor."""
+        size = 0 if symbol is None else self._sizes[symbol]
+        extent = size and translator.value_of(size)
+        translator.script.call("input", f"size.{symbol}", torch.uint8, [extent, 0])
+        options = {"dtype": torch.uint8, "device": self._device}
+        return self._result.call_function(
+            torch.empty, ([size and self._in_eager(size), 0],), options
+        )
+
+
+def _tensors_of(node: Node) -> list[torch.Tensor]:
+    values = pytree.tree_leaves(traced_value(node))
+    return [value for value in values if isinstance(value, torch.Tensor)]
+
+
+def _sizes_among(placeholders: list[Node]) -> dict[Any, Node]:
+    """The integer inputs, by symbol. Any that could not be a dimension becomes a constant."""
+    sizes = {}
+    for node in placeholders:
+        value = traced_value(node)
+        if not isinstance(value, torch.SymInt) or free_unbacked_symbols(value):
+            continue
+        # Comparing, and converting, leave guards on which Dynamo compiles again.
+        if not 0 <= value <= _LARGEST_SIZE:
+            int(value)
+        if value.node.expr.is_Symbol:
+            sizes[value.node.expr] = node
+    return sizes
+
+
+def _range_of(size: Node) -> Range:
+    symbol = traced_value(size).node
+    bounds = symbol.shape_env.bound_sympy(symbol.expr)
+    return max(int(bounds.lower), 0), int(bounds.upper) if bounds.upper < _LARGEST_SIZE else None
+
+
+def _memory_order(node: Node) -> list[int]:
+    """The axes, from the largest stride to the smallest. Those that take no room stay in place."""
+    example = traced_value(node)
+    sizes, strides = (
+        [value.node.hint if isinstance(value, torch.SymInt) else value for value in values]
+        for values in (example.shape, example.stride())
+    )
+    order = list(range(example.dim()))
+    moved = [axis for axis in order if sizes[axis] != 1 and strides[axis]]
+    for place, axis in zip(moved, sorted(moved, key=lambda k: -strides[k]), strict=True):
+        order[place] = axis
+    return order
+
+
+def _compile_script(calls: script.Script, target: str) -> Model:
+    with tempfile.TemporaryDirectory(prefix="frit-") as folder:
+        calls.write(Path(folder, script.FILE_NAME))
+        run_compiler(Path(folder, script.FILE_NAME), [f"--target={target}"], Path(folder, "out"))
+        return load(Path(folder, "out"))
+
+
+def _caller_of(model: Model) -> Callable[..., Any]:
+    """A graph can call a function, but not any other object."""
+
+    def artifact(*inputs: torch.Tensor) -> Any:
+        return model(*inputs)
+
+    return artifact
+
+
+backend = Backend()

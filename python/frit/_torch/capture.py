@@ -1,0 +1,214 @@
+"""Has torch.export capture a module, or reads a program that it captured before."""
+
+import inspect
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.export.graph_signature import InputKind
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.utils import _pytree as pytree
+
+from frit._native import Error
+from frit._torch.decompositions import decompositions
+from frit._torch.dims import Range
+from frit._torch.structure import Structure
+from frit._torch.translate import traced_value
+
+Ranges = Mapping[str, tuple[int, int]]
+DynamicAxes = Mapping[str, Mapping[int, str]]
+
+_OWN_FOLDERS = (Path(torch.__file__).parent, Path(__file__).parents[1])
+
+
+@dataclass
+class Captured:
+    """A functional, decomposed program, with the names and ranges that its artifact gets."""
+
+    program: torch.export.ExportedProgram
+    inputs: Structure
+    positional: int
+    symbols: dict[Any, tuple[str, Range]]
+
+
+def user_inputs(program: torch.export.ExportedProgram) -> list[torch.fx.Node]:
+    nodes = program.graph.find_nodes(op="placeholder")
+    specs = program.graph_signature.input_specs
+    return [n for n, spec in zip(nodes, specs, strict=True) if spec.kind == InputKind.USER_INPUT]
+
+
+def capture_module(
+    module: torch.nn.Module, examples: Any, ranges: Ranges, dynamic_axes: DynamicAxes
+) -> Captured:
+    names, args, kwargs = _bind(module, examples)
+    leaves, spec = pytree.tree_flatten((args, kwargs))
+    inputs = _structure_of(spec, names)
+    examples = dict(zip(inputs.names(), leaves, strict=True))
+    _check_axes(examples, ranges, dynamic_axes)
+
+    symbolic = {
+        name: torch.export.Dim(name, min=low, max=high)
+        for name, (low, high) in ranges.items()
+        if low != high
+    }
+    on_meta = any(tensor.is_meta for tensor in (*module.parameters(), *module.buffers()))
+    shapes = torch.export.ShapesCollection()
+    for name, example in examples.items():
+        if isinstance(example, torch.Tensor):
+            axes = {axis % example.dim(): dim for axis, dim in dynamic_axes.get(name, {}).items()}
+            examples[name] = _stand_in(
+                example, {k: ranges[dim] for k, dim in axes.items()}, on_meta
+            )
+            shapes[examples[name]] = {
+                k: symbolic[dim] for k, dim in axes.items() if dim in symbolic
+            }
+
+    args, kwargs = pytree.tree_unflatten(examples.values(), spec)
+    with _explained(), torch.no_grad():
+        program = torch.export.export(
+            module, args, kwargs, dynamic_shapes=shapes if symbolic else None
+        ).run_decompositions(decompositions())
+
+    nodes = dict(zip(examples, user_inputs(program), strict=True))
+    symbols: dict[Any, tuple[str, Range]] = {
+        traced_value(nodes[name]).shape[axis].node.expr: (dim, ranges[dim])
+        for name, axes in dynamic_axes.items()
+        for axis, dim in axes.items()
+        if dim in symbolic
+    }
+    return Captured(program, inputs, len(args), symbols)
+
+
+def capture_file(path: Path, ranges: Ranges) -> Captured:
+    try:
+        with path.open("rb") as file:
+            program = torch.export.load(file)
+    except Exception as error:
+        raise Error(f"cannot read {path} as a file of torch.export.save: {error}") from error
+    names = program.module_call_graph[0].signature.forward_arg_names
+    spec = program.call_spec.in_spec
+    positional = len(Structure.nest(spec)[0])
+    inputs = _structure_of(spec, names or [f"input_{k}" for k in range(positional)])
+    with _explained():
+        program = program.run_decompositions(decompositions())
+
+    # The file does not keep the names of its dimensions, so each is named for where it first is.
+    symbols: dict[Any, tuple[str, Range]] = {}
+    for name, node in zip(inputs.names(), user_inputs(program), strict=True):
+        for axis, extent in enumerate(getattr(traced_value(node), "shape", ())):
+            for symbol in extent.node.expr.free_symbols if type(extent) is torch.SymInt else ():
+                if symbol not in symbols:
+                    dim = f"{name}_{axis}"
+                    exported = program.range_constraints[symbol]
+                    symbols[symbol] = dim, _narrowed(dim, exported, ranges.get(dim))
+    known = [name for name, _ in symbols.values()]
+    for name in ranges.keys() - known:
+        raise Error(f"{path} has no dimension '{name}'; it has: {', '.join(known) or 'none'}")
+    return Captured(program, inputs, positional, symbols)
+
+
+def _narrowed(name: str, exported: Any, wanted: tuple[int, int] | None) -> Range:
+    # Export gives 2 as the least size of a dimension that may well be 1.
+    low = int(exported.lower) if exported.lower > 2 else 1
+    high = int(exported.upper) if exported.upper.is_Integer else None
+    if wanted is None:
+        return low, high
+    if wanted[0] < low or (high is not None and wanted[1] > high):
+        raise Error(
+            f"dimension '{name}' was exported for {low}..{high or ''}, so it cannot have the range "
+            f"{wanted[0]}..{wanted[1]}; export the model again"
+        )
+    return wanted
+
+
+def _bind(
+    module: torch.nn.Module, examples: Any
+) -> tuple[list[str], tuple[Any, ...], dict[str, Any]]:
+    """The names of the positional arguments, those arguments, and the others by name."""
+    if isinstance(examples, torch.Tensor):
+        examples = (examples,)
+    if not isinstance(examples, tuple | list | Mapping):
+        raise Error(
+            "a module needs example_inputs: a tuple of its arguments, or a dict of them by name, "
+            f"not {type(examples)}"
+        )
+    signature = inspect.signature(module.forward)
+    try:
+        is_named = isinstance(examples, Mapping)
+        bound = signature.bind(**examples) if is_named else signature.bind(*examples)
+    except TypeError as error:
+        raise Error(f"the example inputs do not fit forward{signature}: {error}") from error
+    names = []
+    for name, value in bound.arguments.items():
+        is_list = signature.parameters[name].kind == inspect.Parameter.VAR_POSITIONAL
+        names += [f"{name}_{k}" for k in range(len(value))] if is_list else [name]
+    return names, bound.args, bound.kwargs
+
+
+def _structure_of(spec: pytree.TreeSpec, names: list[str]) -> Structure:
+    args, kwargs = Structure.nest(spec)
+    return Structure(dict(zip(names, args, strict=False)) | kwargs)
+
+
+def _check_axes(examples: Mapping[str, Any], ranges: Ranges, dynamic_axes: DynamicAxes) -> None:
+    tensors = [name for name, value in examples.items() if isinstance(value, torch.Tensor)]
+    used = set()
+    for name, axes in dynamic_axes.items():
+        if name not in tensors:
+            raise Error(f"dynamic_axes names '{name}', but the inputs are: {', '.join(tensors)}")
+        if not isinstance(axes, Mapping):
+            raise Error(f"dynamic_axes['{name}'] must be a dict such as {{0: 'batch'}}, not {axes}")
+        rank = examples[name].dim()
+        for axis, dim in axes.items():
+            if axis not in range(-rank, rank):
+                raise Error(f"input '{name}' has rank {rank}, and so no axis {axis}")
+            if dim not in ranges:
+                raise Error(f"dimension '{dim}' needs a range, as in dims={{'{dim}': (1, 32)}}")
+            used.add(dim)
+    for dim, (low, high) in ranges.items():
+        if dim not in used:
+            raise Error(f"dims has '{dim}', which dynamic_axes gives to no axis of an input")
+        if not dim.isidentifier() or not 1 <= low <= high:
+            raise Error(
+                f"dimension '{dim}' of {low}..{high} needs a name that is an identifier, and a "
+                "range with 1 <= min <= max"
+            )
+
+
+def _stand_in(
+    example: torch.Tensor, ranges: Mapping[int, tuple[int, int]], on_meta: bool
+) -> torch.Tensor:
+    """Export would bake in an example's strides, its aliases, and any extent of 1."""
+    shape = list(example.shape)
+    for axis, (low, high) in ranges.items():
+        shape[axis] = min(max(low, 2), high)
+    return torch.empty(shape, dtype=example.dtype, device="meta" if on_meta else example.device)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = str(error).strip()
+        way_out = 'Or use torch.compile(module, backend="frit"), which runs such code in eager.'
+        if isinstance(error, GuardOnDataDependentSymNode):
+            cause = "it branches on a tensor's data, or takes a size from it"
+            way_out = f"Compute both sides and choose with torch.where. {way_out}"
+        elif "Constraints violated" in cause:
+            way_out = "Change `dims` to sizes for which the module's code takes one path."
+        message = f"torch.export cannot capture the module: {cause}{_user_line(error)}\n{way_out}"
+        raise Error(message) from error
+
+
+def _user_line(error: Exception) -> str:
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        path = Path(frame.filename)
+        is_own = any(path.is_relative_to(folder) for folder in _OWN_FOLDERS)
+        if not is_own and path.name != "contextlib.py" and "<eval_with_key>" not in path.name:
+            return f"\n  at {frame.filename}:{frame.lineno}: {frame.line}"
+    return ""

@@ -1,0 +1,126 @@
+"""Integer expressions, as text that the compiler parses and simplifies."""
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+Range = tuple[int, int | None]
+
+
+class Unsupported(Exception):
+    """Frit cannot translate a node. The message says which use of its op it lacks."""
+
+
+@dataclass(frozen=True)
+class Expression:
+    """Over symbols and axes. Two that are spelled differently may still have one value."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __add__(self, other: "Dim") -> "Expression":
+        return Expression(f"({self} + ({other}))")
+
+    def __mul__(self, other: "Dim") -> "Expression":
+        return Expression(f"({self} * ({other}))")
+
+    def __floordiv__(self, other: "Dim") -> "Expression":
+        return Expression(f"({self} / ({other}))")
+
+    def __rfloordiv__(self, other: int) -> "Expression":
+        return Expression(f"(({other}) / {self})")
+
+    def __neg__(self) -> "Expression":
+        return self * -1
+
+    def __sub__(self, other: "Dim") -> "Expression":
+        return self + -other
+
+    def __rsub__(self, other: int) -> "Expression":
+        return -self + other
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+
+Dim = int | Expression
+
+
+def axis(position: int) -> Expression:
+    """The index along an axis of the array that is being made."""
+    return Expression(f"${position}")
+
+
+def axes(rank: int) -> list[Dim]:
+    return [axis(position) for position in range(rank)]
+
+
+def least(left: Dim, right: Dim) -> Dim:
+    if isinstance(left, int) and isinstance(right, int):
+        return min(left, right)
+    return Expression(f"min({left}, {right})")
+
+
+def greatest(left: Dim, right: Dim) -> Dim:
+    if isinstance(left, int) and isinstance(right, int):
+        return max(left, right)
+    return Expression(f"max({left}, {right})")
+
+
+def product(extents: Iterable[Dim]) -> Dim:
+    total: Dim = 1
+    for extent in extents:
+        total = total * extent
+    return total
+
+
+def inverse(order: list[int]) -> list[int]:
+    """Of a permutation of axes."""
+    return [order.index(position) for position in range(len(order))]
+
+
+def slice_bound(index: Dim, extent: Dim) -> Dim:
+    """Where the bound of a Python slice lies, from 0 to `extent`."""
+    is_negative = least(greatest(-index, 0), 1)
+    return least(greatest(index + extent * is_negative, 0), extent)
+
+
+def _remainder(dividend: Dim, divisor: Dim) -> Dim:
+    return dividend - dividend // divisor * divisor
+
+
+# By the name of the class in SymPy or PyTorch.
+_OPERATIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
+    "Add": operator.add,
+    "Mul": operator.mul,
+    "Min": least,
+    "Max": greatest,
+}
+_DIVISIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
+    "FloorDiv": operator.floordiv,
+    "CleanDiv": operator.floordiv,
+    "Mod": _remainder,
+    "PythonMod": _remainder,
+}
+
+
+def from_sympy(value: Any, names: Mapping[Any, str]) -> Dim:
+    """`names` has the symbols that a call can tell from its inputs."""
+    if value.is_Integer:
+        return int(value)
+    if value.is_Symbol:
+        if value not in names:
+            raise Unsupported("with a size or number that depends on a tensor's data")
+        return Expression(f'"{names[value]}"')
+    kind = type(value).__name__
+    if kind in _OPERATIONS:
+        return functools.reduce(_OPERATIONS[kind], (from_sympy(part, names) for part in value.args))
+    if kind in _DIVISIONS and not value.args[1].is_negative:
+        return _DIVISIONS[kind](*(from_sympy(part, names) for part in value.args))
+    if kind in ("Pow", "PowByNatural") and value.args[1].is_Integer and value.args[1] > 0:
+        return product([from_sympy(value.args[0], names)] * int(value.args[1]))
+    raise Unsupported(f"with the symbolic size {value}")

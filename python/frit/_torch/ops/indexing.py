@@ -1,0 +1,162 @@
+"""Reading and writing at indices."""
+
+from typing import Any
+
+import torch
+
+from frit._torch import dims
+from frit._torch.dims import Dim, Unsupported
+from frit._torch.ops.table import Call, Value, as_vector, translates
+from frit._torch.script import Array, Traced
+
+_COMBINES = {
+    None: None,
+    "add": "add",
+    "sum": "add",
+    "multiply": "multiply",
+    "prod": "multiply",
+    "amin": "minimum",
+    "amax": "maximum",
+}
+
+
+@translates("embedding")
+def embedding(call: Call, table: Traced, ids: Traced, *for_gradients: Any) -> Array:
+    return table.apply("take", ids, 0)
+
+
+@translates("index_select")
+def index_select(call: Call, x: Traced, axis: int, indices: Traced) -> Array:
+    return as_vector(x).apply("take", indices, axis).reshape(call.shape)
+
+
+@translates("gather")
+def gather(call: Call, x: Traced, axis: int, indices: Traced, sparse_gradient: bool) -> Array:
+    if 0 in indices.shape:
+        return call.typed(0)
+    return as_vector(x).apply("gather", as_vector(indices), axis).reshape(call.shape)
+
+
+@translates("scatter.src", "scatter.value", "scatter.reduce", "scatter.value_reduce")
+def scatter(
+    call: Call, x: Traced, axis: int, indices: Traced, source: Value, combine: str | None = None
+) -> Array:
+    if 0 in indices.shape:
+        return x
+    shape = indices.shape or [1]
+    if isinstance(source, Traced):
+        updates = as_vector(source).apply("reindex", shape, dims.axes(len(shape)))
+    else:
+        updates = call.typed(source).apply("broadcast", shape)
+    result = as_vector(x).apply("scatter", as_vector(indices), updates, axis, _COMBINES[combine])
+    return result.reshape(call.shape)
+
+
+@translates("scatter_add")
+def scatter_add(call: Call, x: Traced, axis: int, indices: Traced, source: Traced) -> Array:
+    return scatter(call, x, axis, indices, source, "add")
+
+
+@translates("scatter_reduce.two")
+def scatter_reduce(
+    call: Call, x: Traced, axis: int, indices: Traced, source: Traced, combine: str, with_own: bool
+) -> Array:
+    if combine not in _COMBINES or not with_own:
+        raise Unsupported("with a mean, or with include_self=False")
+    return scatter(call, x, axis, indices, source, combine)
+
+
+@translates("slice_scatter")
+def slice_scatter(
+    call: Call, x: Traced, part: Traced, axis: int, start: Dim | None, end: Any, step: Dim
+) -> Array:
+    if part.shape == x.shape:
+        return part
+    first = dims.slice_bound(start or 0, x.shape[axis])
+    places = call.script.call("iota", part.shape, first + dims.axis(axis % x.rank) * step)
+    return x.apply("scatter", places, part, axis, None)
+
+
+@translates("select_scatter")
+def select_scatter(call: Call, x: Traced, part: Traced, axis: int, index: Dim) -> Array:
+    shape = list(x.shape)
+    shape[axis] = 1
+    places = call.script.call("iota", shape, index)
+    return x.apply("scatter", places, part.reshape(shape), axis, None)
+
+
+class _Indexing:
+    """NumPy's indexing of some axes by arrays, which broadcast to one shape."""
+
+    def __init__(self, x: Traced, indices: list[Traced | None]) -> None:
+        self.arrays = [index for index in indices if index is not None]
+        if any(index.dtype in (torch.bool, torch.uint8) for index in self.arrays):
+            raise Unsupported("with a mask, which picks a number of elements that depends on data")
+        self.axes = [axis for axis, index in enumerate(indices) if index is not None]
+        others = [axis for axis in range(x.rank) if axis not in self.axes]
+        self.order = self.axes + others
+
+        rank = max(index.rank for index in self.arrays)
+        shapes = [[*[1] * (rank - index.rank), *index.shape] for index in self.arrays]
+        self.shape: list[Dim] = [
+            next((extent for extent in extents if extent != 1), 1)
+            for extents in zip(*shapes, strict=True)
+        ]
+        self._picked_shape = self.shape + [x.shape[axis] for axis in others]
+
+        # The axes of the indices stand in place of those that they index, if these are adjacent.
+        are_adjacent = self.axes[-1] - self.axes[0] == len(self.axes) - 1
+        before = self.axes[0] if are_adjacent else 0
+        picked = range(len(self._picked_shape))
+        self.result_order = [
+            *picked[rank : rank + before],
+            *picked[:rank],
+            *picked[rank + before :],
+        ]
+        self.result_shape = [self._picked_shape[axis] for axis in self.result_order]
+
+    def points(self) -> Array:
+        columns = [
+            index.apply("as_traced", torch.int64, self.shape).reshape([*self.shape, 1])
+            for index in self.arrays
+        ]
+        return columns[0].script.call("concat", columns, -1)
+
+
+@translates("index.Tensor", "_unsafe_index.Tensor")
+def index(call: Call, x: Traced, indices: list[Traced | None]) -> Array:
+    indexing = _Indexing(x, indices)
+    if len(indexing.axes) == 1:
+        return x.apply("take", indexing.arrays[0], indexing.axes[0])
+    picked = x.apply("transpose", indexing.order).apply("gather_points", indexing.points(), 0)
+    return picked.apply("transpose", indexing.result_order)
+
+
+@translates("index_put", "_unsafe_index_put")
+def index_put(
+    call: Call, x: Traced, indices: list[Traced | None], values: Traced, accumulate: bool
+) -> Array:
+    mask = indices[0]
+    if len(indices) == 1 and mask and mask.dtype == torch.bool and not values.rank:
+        lined_up = mask.reshape([*mask.shape, *[1] * (x.rank - mask.rank)])
+        return lined_up.select(x + values if accumulate else call.typed(values), x)
+
+    indexing = _Indexing(x, indices)
+    combine = "add" if accumulate else None
+    # Values may have more axes than the part that they fill, if those have one element.
+    surplus = max(values.rank - len(indexing.result_shape), 0)
+    updates = values.reshape(values.shape[surplus:]).apply(
+        "as_traced", x.dtype, indexing.result_shape
+    )
+    if len(indexing.axes) == 1:
+        axis = indexing.axes[0]
+        shape = list(x.shape)
+        shape[axis] = dims.product(indexing.shape)
+        places = indexing.arrays[0].reshape([shape[axis], *[1] * (x.rank - axis - 1)])
+        return x.apply(
+            "scatter", places.apply("broadcast", shape), updates.reshape(shape), axis, combine
+        )
+    updates = updates.apply("transpose", dims.inverse(indexing.result_order))
+    moved = x.apply("transpose", indexing.order)
+    result = moved.apply("scatter_points", indexing.points(), updates, combine)
+    return result.apply("transpose", dims.inverse(indexing.order))

@@ -1,0 +1,266 @@
+"""The layers that stay whole: products, attention, norms, convolution and pooling."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from frit._torch import dims
+from frit._torch.dims import Dim, Unsupported
+from frit._torch.ops.reductions import axes_of
+from frit._torch.ops.table import Call, Value, translates, widened
+from frit._torch.script import Array, Traced
+
+
+@translates("matmul", "mm", "bmm", "mv", "dot")
+def matmul(call: Call, left: Traced, right: Traced) -> Array:
+    return left.apply("matmul", right)
+
+
+@translates("linear")
+def linear(call: Call, x: Traced, weight: Traced, bias: Traced | None) -> Array:
+    product = x.apply("matmul", weight.apply("transpose", range(weight.rank)[::-1]))
+    return product + bias if bias else product
+
+
+@translates("addmm", "addmv", "baddbmm")
+def add_product(
+    call: Call, bias: Traced, left: Traced, right: Traced, beta: Value, alpha: Value
+) -> Array:
+    product = left.apply("matmul", right)
+    if alpha != 1:
+        product = call.wide(product) * call.wide(alpha)
+    if beta == 0:  # Then even a NaN in the bias is ignored.
+        return product
+    return product + (bias if beta == 1 else call.wide(bias) * call.wide(beta))
+
+
+@translates("scaled_dot_product_attention")
+def attention(
+    call: Call,
+    queries: Traced,
+    keys: Traced,
+    values: Traced,
+    mask: Traced | None,
+    dropout: float,
+    causal: bool,
+    scale: Value | None,
+    has_groups: bool = False,
+) -> Array:
+    if dropout != 0:
+        raise Unsupported("with dropout")
+    if isinstance(scale, Array) or (scale is None and not isinstance(queries.shape[-1], int)):
+        factor = call.wide(scale) if scale else 1 / call.wide(queries.shape[-1]).map("sqrt")
+        scaled = call.typed(call.wide(queries) * factor)
+        return scaled.apply("attention", keys, values, 1.0, mask, causal)
+    return queries.apply("attention", keys, values, scale, mask, causal)
+
+
+@translates("_scaled_dot_product_flash_attention_for_cpu")
+def flash_attention(
+    call: Call,
+    queries: Traced,
+    keys: Traced,
+    values: Traced,
+    dropout: float,
+    causal: bool,
+    mask: Traced | None,
+    scale: Value | None,
+) -> list[Array]:
+    return [attention(call, queries, keys, values, mask, dropout, causal, scale)]
+
+
+@translates("_softmax")
+def softmax(call: Call, x: Traced, axis: int, widens: bool) -> Array:
+    return call.typed(x).apply("softmax", axes_of(x, axis))
+
+
+@translates("_log_softmax")
+def log_softmax(call: Call, x: Traced, axis: int, widens: bool) -> Array:
+    return call.typed(x).apply("log_softmax", axes_of(x, axis))
+
+
+def _affine(x: Array, scale: Array | None, shift: Array | None) -> Array:
+    scaled = x * scale if scale else x
+    return scaled + shift if shift else scaled
+
+
+def _statistics(rows: Array, axes: Sequence[int], epsilon: float, keep_axes: bool) -> list[Array]:
+    """The mean and the inverse of the deviation, which only a backward pass reads."""
+    offsets = rows - rows.apply("mean", axes, True)
+    variance = (offsets * offsets).apply("mean", axes, keep_axes)
+    return [rows.apply("mean", axes, keep_axes), 1 / (variance + epsilon).map("sqrt")]
+
+
+@translates("native_layer_norm")
+def layer_norm(
+    call: Call,
+    x: Traced,
+    shape: list[Dim],
+    scale: Traced | None,
+    shift: Traced | None,
+    epsilon: float,
+) -> list[Array]:
+    axes = range(-len(shape), 0)
+    result = _affine(x.apply("layer_norm", axes, epsilon), scale, shift)
+    return [result, *_statistics(call.wide(x), axes, epsilon, keep_axes=True)]
+
+
+@translates("rms_norm")
+def rms_norm(
+    call: Call, x: Traced, shape: list[Dim], scale: Traced | None, epsilon: float | None
+) -> Array:
+    epsilon = torch.finfo(widened(x.dtype)).eps if epsilon is None else epsilon
+    return _affine(x.apply("rms_norm", range(-len(shape), 0), epsilon), scale, None)
+
+
+@translates("native_group_norm")
+def group_norm(
+    call: Call,
+    x: Traced,
+    scale: Traced | None,
+    shift: Traced | None,
+    batch: Dim,
+    channels: Dim,
+    positions: Dim,
+    groups: int,
+    epsilon: float,
+) -> list[Array]:
+    rows = x.reshape([batch, groups, channels // groups * dims.product(x.shape[2:])])
+    per_channel = [channels, *[1] * (x.rank - 2)]
+    result = _affine(
+        rows.apply("layer_norm", [-1], epsilon).reshape(x.shape),
+        scale and scale.reshape(per_channel),
+        shift and shift.reshape(per_channel),
+    )
+    return [result, *_statistics(call.wide(rows), [-1], epsilon, keep_axes=False)]
+
+
+@translates("_native_batch_norm_legit_no_training")
+def batch_norm(
+    call: Call,
+    x: Traced,
+    scale: Traced | None,
+    shift: Traced | None,
+    mean: Traced,
+    variance: Traced,
+    momentum: float,
+    epsilon: float,
+) -> list[Array]:
+    ones, zeros = (call.typed(value).apply("broadcast", mean.shape) for value in (1, 0))
+    return [x.apply("batch_norm", scale or ones, shift or zeros, mean, variance, epsilon)]
+
+
+def _each(values: Sequence[Any] | int, count: int) -> list[Any]:
+    """One value may stand for every axis."""
+    values = [values] if isinstance(values, int) else values
+    return list(values) * count if len(values) == 1 else list(values)
+
+
+def _window(count: int, round_up: bool = False, **lists: Sequence[Dim] | int) -> dict[str, Any]:
+    keys = ("extents", "strides", "dilations", "padding")
+    window = {key: _each(lists.get(key, []), count) for key in keys}
+    if not all(isinstance(value, int) for key in keys[:3] for value in window[key]):
+        raise Unsupported("with a window whose size or stride is symbolic")
+    return {**window, "round_up": round_up}
+
+
+def _spread(x: Traced, strides: list[int]) -> Array:
+    """Puts `stride - 1` zeros after each position."""
+    batch, channels, *extents = x.shape
+    apart = [batch, channels, *(part for extent in extents for part in (extent, 1))]
+    zeros = [0, 0, *(part for stride in strides for part in (0, stride - 1))]
+    spread = [extent * stride for extent, stride in zip(extents, strides, strict=True)]
+    padded = x.reshape(apart).apply("pad", [0] * len(apart), zeros, 0)
+    return padded.reshape([batch, channels, *spread])
+
+
+def _transposed_convolution(
+    call: Call, x: Traced, filters: Traced, bias: Traced | None, window: dict[str, Any], groups: int
+) -> Array:
+    """A convolution of the spread input, with each group's filters transposed and reversed."""
+    channels, width, *extents = filters.shape
+    grouped = filters.reshape([groups, channels // groups, width, *extents])
+    reversed_axes = [extent - 1 - dims.axis(3 + k) for k, extent in enumerate(extents)]
+    turned = grouped.apply(
+        "reindex",
+        [groups, width, channels // groups, *extents],
+        [dims.axis(0), dims.axis(2), dims.axis(1), *reversed_axes],
+    ).reshape([groups * width, channels // groups, *extents])
+
+    before: list[Dim] = [0, 0]
+    after: list[Dim] = [0, 0]
+    for k, extent in enumerate(extents):
+        reach = (extent - 1) * window["dilations"][k]
+        before.append(reach - window["padding"][k])
+        after.append(call.shape[2 + k] + reach - before[-1] - x.shape[2 + k] * window["strides"][k])
+    padded = _spread(x, window["strides"]).apply("pad", before, after, 0)
+    plain = _window(len(extents), dilations=window["dilations"])
+    return padded.apply("convolution", turned, bias, plain, groups)
+
+
+@translates("convolution")
+def convolution(
+    call: Call,
+    x: Traced,
+    filters: Traced,
+    bias: Traced | None,
+    strides: list[Dim],
+    padding: list[Dim],
+    dilations: list[Dim],
+    is_transposed: bool,
+    output_padding: list[Dim],
+    groups: int,
+) -> Array:
+    if not all(isinstance(extent, int) for extent in [groups, x.shape[1], *filters.shape]):
+        raise Unsupported("with symbolic channels or filters")
+    if not call.dtype.is_floating_point:
+        raise Unsupported("of integers")
+    window = _window(x.rank - 2, strides=strides, padding=padding, dilations=dilations)
+    if is_transposed:
+        return _transposed_convolution(call, x, filters, bias, window, groups)
+    return x.apply("convolution", filters, bias, window, groups)
+
+
+def _pools(count: int) -> None:
+    def pooled(call: Call, function: str, x: Traced, *arguments: Any) -> Array:
+        if x.rank == count + 2:
+            return x.apply(function, *arguments)
+        return x.reshape([1, *x.shape]).apply(function, *arguments).apply("take_one", 0, 0)
+
+    @translates(f"max_pool{count}d_with_indices")
+    def max_pool(
+        call: Call,
+        x: Traced,
+        extents: list[int],
+        strides: list[int],
+        padding: list[int],
+        dilations: list[int],
+        round_up: bool,
+    ) -> list[Array]:
+        strides = strides or extents
+        window = _window(
+            count, round_up, extents=extents, strides=strides, padding=padding, dilations=dilations
+        )
+        return [pooled(call, name, x, window) for name in ("max_pool", "max_pool_positions")]
+
+    @translates(f"avg_pool{count}d")
+    def average_pool(
+        call: Call,
+        x: Traced,
+        extents: list[int],
+        strides: list[int],
+        padding: list[int],
+        round_up: bool,
+        count_padding: bool,
+        divisor: int | None,
+    ) -> Array:
+        if divisor is not None:
+            raise Unsupported("with divisor_override")
+        strides = strides or extents
+        window = _window(count, round_up, extents=extents, strides=strides, padding=padding)
+        return pooled(call, "average_pool", x, window, count_padding)
+
+
+_pools(2)
+_pools(3)

@@ -1,0 +1,77 @@
+"""The table of translators, and what they share.
+
+A translator takes a `Call`, then the op's arguments in the order of its schema, without those for
+the result's type, device and layout. What it returns is cast and broadcast to the traced result.
+For an op with several results it returns a list, which may leave out the last of them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+
+from frit._torch.dims import Dim, Expression, Unsupported
+from frit._torch.script import Array, Script, Traced
+
+# A tensor or a scalar. A symbolic real number is an Array that is not Traced.
+Value = Array | Expression | int | float
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+TRANSLATORS: dict[Any, Callable[..., Any]] = {}
+
+
+def translates(*names: str) -> Callable[[Function], Function]:
+    """Each name is "op", "op.overload" or "namespace::op"."""
+
+    def register(function: Function) -> Function:
+        for name in names:
+            namespace, _, rest = name.rpartition("::")
+            op, _, overload = rest.partition(".")
+            packet = getattr(getattr(torch.ops, namespace or "aten"), op)
+            TRANSLATORS[getattr(packet, overload or "default")] = function
+        return function
+
+    return register
+
+
+def widened(dtype: torch.dtype) -> torch.dtype:
+    """The type that PyTorch computes in."""
+    return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
+
+
+@dataclass(frozen=True)
+class Call:
+    """One use of an op, with the traced type and shape of its first result."""
+
+    script: Script
+    dtype: torch.dtype
+    shape: list[Dim]
+
+    def typed(self, value: Value, dtype: torch.dtype = None) -> Array:
+        """As an array of `dtype`, which by default is the result's."""
+        dtype = dtype or self.dtype
+        if isinstance(value, Array):
+            return value.cast(dtype)
+        if isinstance(value, Expression):
+            return self.script.call("iota", [], value).cast(dtype)
+        if not isinstance(value, int | float):
+            raise Unsupported(f"with the argument {value}")
+        return self.script.constant(dtype, [], [value])
+
+    def wide(self, value: Value) -> Array:
+        return self.typed(value, widened(self.dtype))
+
+    def operands(self, *values: Value) -> list[Array]:
+        """For one step of arithmetic. A scalar beside a half type is not rounded to it."""
+        if self.dtype == torch.bool:
+            return [self.typed(value).cast(torch.uint8) for value in values]
+        if all(isinstance(value, Traced) and value.dtype == self.dtype for value in values):
+            return [self.typed(value) for value in values]
+        return [self.wide(value) for value in values]
+
+
+def as_vector(x: Traced) -> Array:
+    """PyTorch lets a tensor of rank 0 stand for one of shape [1] wherever an axis is named."""
+    return x if x.rank else x.reshape([1])

@@ -1,0 +1,134 @@
+"""Views, joins and padding."""
+
+from typing import Any
+
+from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+from frit._torch import dims
+from frit._torch.dims import Dim, Unsupported
+from frit._torch.ops.table import Call, Value, translates
+from frit._torch.script import Array, Traced
+
+
+def _reindexed(call: Call, x: Array, indices: list[Dim]) -> Array:
+    return x.apply("reindex", call.shape, indices)
+
+
+@translates("view", "_unsafe_view", "unsqueeze", "squeeze", "squeeze.dim", "squeeze.dims")
+def reshape(call: Call, x: Traced, *sizes_or_axes: Any) -> Array:
+    return x.reshape(call.shape)
+
+
+@translates("expand")
+def expand(call: Call, x: Traced, sizes: list[Dim], is_implicit: bool) -> Array:
+    return x
+
+
+@translates("permute")
+def permute(call: Call, x: Traced, order: list[int]) -> Array:
+    return x.apply("transpose", order)
+
+
+@translates("slice.Tensor")
+def slice_of(call: Call, x: Traced, axis: int, start: Dim | None, end: Any, step: Dim) -> Array:
+    indices = dims.axes(x.rank)
+    indices[axis] = dims.slice_bound(start or 0, x.shape[axis]) + indices[axis] * step
+    return _reindexed(call, x, indices)
+
+
+@translates("select.int")
+def select(call: Call, x: Traced, axis: int, index: Dim) -> Array:
+    return x.apply("take_one", index, axis)
+
+
+@translates("split_with_sizes")
+def split(call: Call, x: Traced, sizes: list[Dim], axis: int) -> list[Array]:
+    parts = []
+    start: Dim = 0
+    for size in sizes:
+        parts.append(x.apply("slice", axis, start, size, 1))
+        start += size
+    return parts
+
+
+@translates("flip")
+def flip(call: Call, x: Traced, axes: list[int]) -> Array:
+    indices = dims.axes(x.rank)
+    for axis in axes if x.rank else []:
+        indices[axis] = x.shape[axis] - 1 - indices[axis]
+    return _reindexed(call, x, indices)
+
+
+@translates("diagonal")
+def diagonal(call: Call, x: Traced, offset: int, first: int, second: int) -> Array:
+    *others, along = dims.axes(x.rank - 1)
+    on_diagonal = {
+        first % x.rank: along + dims.greatest(-offset, 0),
+        second % x.rank: along + dims.greatest(offset, 0),
+    }
+    return _reindexed(call, x, [on_diagonal.get(k) or others.pop(0) for k in range(x.rank)])
+
+
+@translates("unfold")
+def unfold(call: Call, x: Traced, axis: int, size: Dim, step: Dim) -> Array:
+    *indices, within = dims.axes(x.rank + 1)
+    if x.rank:
+        indices[axis] = indices[axis] * step + within
+    return _reindexed(call, x, indices)
+
+
+@translates("as_strided")
+def as_strided(
+    call: Call, x: Traced, sizes: list[Dim], strides: list[Dim], offset: Dim | None
+) -> Array:
+    stride = 1
+    is_whole = statically_known_true(x.example.storage_offset() == 0)
+    for extent, own_stride in zip(x.example.shape[::-1], x.example.stride()[::-1], strict=True):
+        is_whole &= statically_known_true(extent == 1) or statically_known_true(
+            own_stride == stride
+        )
+        stride *= extent
+    if not is_whole or x.example._base is not None:
+        raise Unsupported("of a view, or of a tensor that is not contiguous")
+    position = sum((dims.axis(k) * step for k, step in enumerate(strides)), offset or 0)
+    return _reindexed(call, x.reshape([dims.product(x.shape)]), [position])
+
+
+@translates("repeat")
+def repeat(call: Call, x: Traced, counts: list[Dim]) -> Array:
+    return x.reshape([*[1] * (len(counts) - x.rank), *x.shape]).apply("tile", counts)
+
+
+@translates("cat")
+def concatenate(call: Call, parts: list[Traced], axis: int) -> Array:
+    # A tensor of shape [0] may be joined with one of any rank.
+    kept = [call.typed(part) for part in parts if part.shape != [0]]
+    return call.script.call("concat", kept, axis) if kept else call.typed(0)
+
+
+def _amounts(x: Traced, padding: list[Dim]) -> tuple[list[Dim], list[Dim]]:
+    """PyTorch lists pairs, from the last axis backwards."""
+    amounts = [*padding, *[0] * (2 * x.rank - len(padding))]
+    return amounts[0::2][::-1], amounts[1::2][::-1]
+
+
+@translates("constant_pad_nd")
+def pad(call: Call, x: Traced, padding: list[Dim], value: Value) -> Array:
+    return x.apply("pad", *_amounts(x, padding), call.typed(value))
+
+
+def _pad_from_within(function: str, x: Traced, padding: list[Dim]) -> Array:
+    # PyTorch repeats elements before it removes any, and the builder after.
+    added = [dims.greatest(amount, 0) for amount in padding]
+    removed = [dims.least(amount, 0) for amount in padding]
+    return x.apply(function, *_amounts(x, added)).apply("pad", *_amounts(x, removed), 0)
+
+
+@translates("reflection_pad1d", "reflection_pad2d", "reflection_pad3d")
+def reflect(call: Call, x: Traced, padding: list[Dim]) -> Array:
+    return _pad_from_within("pad_reflect", x, padding)
+
+
+@translates("replication_pad1d", "replication_pad2d", "replication_pad3d")
+def replicate(call: Call, x: Traced, padding: list[Dim]) -> Array:
+    return _pad_from_within("pad_edge", x, padding)

@@ -1,0 +1,89 @@
+"""Splits a graph into parts to compile, and the nodes that run in eager around them."""
+
+from collections.abc import Container
+from dataclasses import dataclass
+
+import torch
+
+from frit._torch.translate import is_item, is_scalar, traced_value
+
+Node = torch.fx.Node
+
+
+@dataclass
+class Part:
+    inputs: list[Node]
+    nodes: list[Node]
+    outputs: list[Node]
+
+
+class Partition:
+    """Each node has a stage: even ones run in eager, and each odd one is a part.
+
+    Views and arithmetic on sizes have no stage of their own. They cost next to nothing, so each
+    reader repeats them. An output that is a view thus aliases its base, as it does in eager.
+    """
+
+    def __init__(self, graph: torch.fx.Graph, in_eager: Container[Node]) -> None:
+        self._order = {node: position for position, node in enumerate(graph.nodes)}
+        self._in_eager = in_eager
+        self._stage_of: dict[Node, int] = {}
+        self._stages: dict[int, list[Node]] = {}
+        last_eager = 0
+        for node in graph.nodes:
+            stage = max((self._stage_of[operand] for operand in node.all_input_nodes), default=0)
+            if self.is_repeated(node) or node.op == "output":
+                self._stage_of[node] = stage
+                continue
+            if node.op == "call_function" and not is_item(node):
+                if node in in_eager:
+                    # These keep their order, since they may draw random numbers.
+                    stage = last_eager = max(stage + stage % 2, last_eager)
+                else:
+                    stage += 1 - stage % 2
+            self._stage_of[node] = stage
+            self._stages.setdefault(stage, []).append(node)
+
+    def steps(self) -> list[Node | Part]:
+        """In the order in which they run."""
+        steps: list[Node | Part] = []
+        for stage, nodes in sorted(self._stages.items()):
+            steps += [self._part_of(nodes)] if stage % 2 else nodes
+        return steps
+
+    def is_repeated(self, node: Node) -> bool:
+        if node.op != "call_function" or node in self._in_eager:
+            return False
+        if is_item(node):
+            return self.is_repeated(node.args[0])
+        return is_scalar(node) or bool(node.target.is_view)
+
+    def _part_of(self, members: list[Node]) -> Part:
+        own = set(members)
+        nodes = set(members)
+        inputs = set()
+        waiting = list(members)
+        while waiting:
+            for operand in waiting.pop().all_input_nodes:
+                if operand in nodes or is_scalar(operand):
+                    continue
+                if self.is_repeated(operand):
+                    nodes.add(operand)
+                    waiting.append(operand)
+                else:
+                    inputs.add(operand)
+        outputs = [
+            node
+            for node in members
+            if isinstance(traced_value(node), torch.Tensor) and self._is_read_outside(node, own)
+        ]
+        return Part(self._sorted(inputs), self._sorted(nodes), outputs)
+
+    def _is_read_outside(self, node: Node, members: set[Node]) -> bool:
+        return any(
+            self._is_read_outside(user, members) if self.is_repeated(user) else user not in members
+            for user in node.users
+        )
+
+    def _sorted(self, nodes: set[Node]) -> list[Node]:
+        return sorted(nodes, key=self._order.__getitem__)

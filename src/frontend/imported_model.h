@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "ir/graph.h"
+
+namespace frit {
+
+struct ImportedModel {
+  Model model;
+  int source_ops = 0;  // how many nodes the file has
+  // JSON that tells Python how a module nests its inputs and outputs. Other sources have none.
+  std::string signature;
+};
+
+}  // namespace frit

@@ -1,0 +1,181 @@
+#include <functional>
+#include <tuple>
+
+#include "frontend/script.h"
+#include "frontend/script/arguments.h"
+
+namespace frit {
+namespace {
+
+using Json = nlohmann::json;
+using script::Arguments;
+using Name = const std::string &;
+using Call = std::function<Array(Arguments &)>;
+
+constexpr int script_version = 1;
+
+template <typename... Parameters>
+Call calling(Array (*function)(Parameters...)) {
+  return [function](Arguments &arguments) {
+    // Braces read the arguments from left to right.
+    return std::apply(function, std::tuple<decltype(arguments.next<std::decay_t<Parameters>>())...>{
+                                    arguments.next<std::decay_t<Parameters>>()...});
+  };
+}
+
+Array declare_input(Builder &builder, Name name, ElementType type, const Shape &shape) {
+  return builder.input(name, type, shape);
+}
+
+Array declare_weight(Builder &builder, Name name, ElementType type, const Shape &shape) {
+  return builder.weight(name, type, shape);
+}
+
+Array declare_state(Builder &builder, Name name, ElementType type, const Shape &shape,
+                    bool starts_as_weight) {
+  return builder.state(name, type, shape, starts_as_weight);
+}
+
+Array declare_output(Name name, const Array &value) {
+  value.builder().output(name, value);
+  return value;
+}
+
+Array declare_update(Name state, const Array &value) {
+  value.builder().update(state, value);
+  return value;
+}
+
+Array make_constant(Builder &builder, const Tensor &value) {
+  return builder.constant(value);
+}
+
+Array make_iota(Builder &builder, const Shape &shape, const Dim &value) {
+  return builder.iota(shape, value);
+}
+
+// Broadcasts to the type and shape that the source traced. Its symbolic extents are taken on trust,
+// since it may spell them in another way than the builder does.
+Array as_traced(const Array &x, ElementType type, const Shape &shape) {
+  Shape own = x.shape();
+  auto traced = shape.rbegin();
+  for (auto extent = own.rbegin(); extent != own.rend() && traced != shape.rend();
+       ++extent, ++traced) {
+    if (*extent != 1 && !(extent->constant() && traced->constant())) {
+      *extent = *traced;
+    }
+  }
+  return broadcast(cast(reindex(x, own, axes_of(own)), type), shape);
+}
+
+Array pad_with(const Array &x, const Shape &before, const Shape &after, const Operand &value) {
+  return pad(x, before, after, value);
+}
+
+template <PadMode mode>
+Array pad_by(const Array &x, const Shape &before, const Shape &after) {
+  return pad(x, before, after, mode);
+}
+
+Array first_best(Op combine, const Array &x, int64_t axis, bool keep_axis) {
+  return arg_reduce(combine, x, axis, keep_axis);
+}
+
+Array normalise_batch(const Array &x, const Array &scale, const Array &shift, const Array &mean,
+                      const Array &variance, double epsilon) {
+  return batch_norm(x, {scale, shift, mean, variance}, epsilon);
+}
+
+Array attend(const Array &queries, const Array &keys, const Array &values,
+             std::optional<double> scale, const std::optional<Array> &mask, bool causal) {
+  return attention(queries, keys, values, {scale, mask, causal});
+}
+
+const std::map<std::string, Call> &calls() {
+  static const std::map<std::string, Call> table = {
+      {"input", calling(declare_input)},
+      {"weight", calling(declare_weight)},
+      {"state", calling(declare_state)},
+      {"output", calling(declare_output)},
+      {"update", calling(declare_update)},
+      {"constant", calling(make_constant)},
+      {"iota", calling(make_iota)},
+      {"as_traced", calling(as_traced)},
+      {"reindex", calling(reindex)},
+      {"reshape", calling(reshape)},
+      {"transpose", calling(transpose)},
+      {"broadcast", calling(broadcast)},
+      {"slice", calling(slice)},
+      {"tile", calling(tile)},
+      {"concat", calling(concat)},
+      {"cast", calling(cast)},
+      {"unary", calling(unary)},
+      {"binary", calling(binary)},
+      {"select", calling(select)},
+      {"power", calling(power)},
+      {"modulo", calling(modulo)},
+      {"pad", calling(pad_with)},
+      {"pad_edge", calling(pad_by<PadMode::edge>)},
+      {"pad_reflect", calling(pad_by<PadMode::reflect>)},
+      {"take", calling<const Array &, const Array &, int64_t>(take)},
+      {"take_one", calling<const Array &, const Dim &, int64_t>(take)},
+      {"gather", calling(gather)},
+      {"scatter", calling(scatter)},
+      {"gather_points", calling(gather_points)},
+      {"scatter_points", calling(scatter_points)},
+      {"reduce", calling(reduce)},
+      {"mean", calling(mean)},
+      {"arg_reduce", calling(first_best)},
+      {"scan", calling(scan)},
+      {"softmax", calling(softmax)},
+      {"log_softmax", calling(log_softmax)},
+      {"layer_norm", calling(layer_norm)},
+      {"rms_norm", calling(rms_norm)},
+      {"batch_norm", calling(normalise_batch)},
+      {"matmul", calling(matmul)},
+      {"attention", calling(attend)},
+      {"convolution", calling(convolution)},
+      {"max_pool", calling(max_pool)},
+      {"max_pool_positions", calling(max_pool_positions)},
+      {"average_pool", calling(average_pool)},
+  };
+  return table;
+}
+
+ImportedModel replay(const Json &json) {
+  if (json.at("version") != script_version) {
+    fail(
+        "the Python package writes scripts of version {}, and this compiler reads version {}; "
+        "install both from one release",
+        json.at("version").dump(), script_version);
+  }
+  script::Scope scope;
+  for (const auto &[name, bounds] : json.at("dims").items()) {
+    const Json &max = bounds.at(1);
+    const Range range = {bounds.at(0), max.is_null() ? Range::unbounded : max.get<int64_t>()};
+    scope.builder.dim(name, range);
+    scope.dims.emplace(name, range);
+  }
+  for (const Json &call : json.at("calls")) {
+    const auto found = calls().find(call.at("function").get<std::string>());
+    if (found == calls().end()) {
+      fail("the builder has no function {}", call.at("function").dump());
+    }
+    Arguments arguments(scope, call.at("arguments"));
+    scope.results.push_back(
+        scope.builder.layer(call.at("layer"), [&] { return found->second(arguments); }));
+  }
+  return {scope.builder.finish(), json.at("source_ops"), json.at("signature")};
+}
+
+}  // namespace
+
+ImportedModel replay_script(std::string_view text) {
+  try {
+    return replay(Json::parse(text));
+  } catch (const Json::exception &error) {
+    fail("the script of builder calls is broken: {}", error.what());
+  }
+}
+
+}  // namespace frit

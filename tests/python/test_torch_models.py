@@ -1,0 +1,85 @@
+"""Unmodified models of other libraries, compiled with no fallback, against eager in float64."""
+
+import pytest
+import torch
+
+import frit
+from torch_models import UNet, assert_matches, launches, seeded
+
+TEXT = {
+    "dims": {"batch": (1, 4), "seq": (1, 32)},
+    "dynamic_axes": {name: {0: "batch", 1: "seq"} for name in ("input_ids", "attention_mask")},
+}
+
+
+def tokens(batch, length):
+    mask = torch.ones(batch, length, dtype=torch.long)
+    mask[1:, length // 2 + 1 :] = 0
+    return {"input_ids": torch.randint(100, (batch, length)), "attention_mask": mask}
+
+
+def small(kind, **sizes):
+    import transformers
+
+    config = transformers.AutoConfig.for_model(kind, **sizes)
+    return seeded(lambda: transformers.AutoModel.from_config(config))
+
+
+def check(module, inputs, **options):
+    model = frit.compile(module, inputs, **options)
+    assert_matches(model, module, **inputs)
+    return model
+
+
+ENCODER = {
+    "num_hidden_layers": 2,
+    "hidden_size": 32,
+    "num_attention_heads": 2,
+    "intermediate_size": 64,
+}
+
+
+def test_bert():
+    module = small("bert", vocab_size=100, **ENCODER)
+    model = check(module, tokens(2, 9), **TEXT)
+    assert len(launches(model, "attention")) == 2
+    for batch, length in [(1, 1), (4, 32)]:
+        assert_matches(model, module, **tokens(batch, length))
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("kind", ["gpt2", "llama"])
+def test_decoder(kind):
+    extra = {"num_key_value_heads": 1} if kind == "llama" else {}
+    module = small(kind, vocab_size=100, use_cache=False, **ENCODER, **extra)
+    model = check(module, tokens(2, 9), **TEXT)
+    assert len(launches(model, "attention")) == 2
+    assert_matches(model, module, **tokens(1, 1))
+
+
+@pytest.mark.full
+def test_t5():
+    module = small("t5", vocab_size=100, d_model=32, d_kv=16, d_ff=64, num_layers=1, num_heads=2)
+    check(
+        module,
+        {**tokens(2, 9), "decoder_input_ids": torch.randint(100, (2, 5)), "use_cache": False},
+    )
+
+
+@pytest.mark.full
+def test_vit():
+    module = small("vit", image_size=32, patch_size=8, **ENCODER)
+    check(module, {"pixel_values": torch.randn(2, 3, 32, 32)})
+
+
+@pytest.mark.full
+def test_whisper():
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 64}
+    halves = {f"{half}_{key}": sizes[key] for half in ("encoder", "decoder") for key in sizes}
+    module = small("whisper", d_model=32, max_source_positions=20, use_cache=False, **halves)
+    ids = torch.randint(100, (1, 5))
+    check(module, {"input_features": torch.randn(1, 80, 40), "decoder_input_ids": ids})
+
+
+def test_unet():
+    check(seeded(UNet), {"x": torch.randn(2, 3, 16, 16)})

@@ -1,0 +1,111 @@
+"""PyTorch's meaning, where compilers are known to lose it."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import frit
+from torch_models import Function
+
+NAN, INF = math.nan, math.inf
+
+
+@pytest.fixture(params=["ahead of time", "backend"])
+def run(request):
+    def run(function, *inputs):
+        if request.param == "ahead of time":
+            return frit.compile(Function(function), inputs)(*inputs)
+        torch.compiler.reset()
+        return torch.compile(function, backend="frit", options={"fallback": False})(*inputs)
+
+    return run
+
+
+def assert_same(actual, expected):
+    torch.testing.assert_close(actual, expected, equal_nan=True)
+
+
+def test_floor_division_rounds_down_and_no_divisor_kills_the_process(run):
+    def function(x, y):
+        return x // y, x % y, torch.div(x, y, rounding_mode="trunc")
+
+    x = torch.tensor([-7, 7, -(2**31), 5], dtype=torch.int32)
+    y = torch.tensor([2, -2, -1, 0], dtype=torch.int32)
+    floored, rest, truncated = run(function, x, y)
+    assert floored.tolist() == [-4, -4, -(2**31), 0]
+    assert rest.tolist() == [1, -1, 0, 0]
+    assert truncated.tolist() == [-3, -3, -(2**31), 0]
+
+
+def test_every_read_sees_a_mutated_input_as_it_was(run):
+    x = torch.randn(1024, 2048)
+    expected = x + x.flip(0)
+    assert_same(run(lambda x: x.add_(x.flip(0)), x), expected)
+    assert_same(x, expected)
+
+
+def test_a_wholly_masked_row_is_zeros_in_attention_and_nan_when_spelled_out(run):
+    def function(x, mask):
+        scores = (x @ x.mT).masked_fill(~mask, -INF)
+        return F.scaled_dot_product_attention(x, x, x, mask), scores.softmax(-1) @ x
+
+    x, mask = torch.randn(1, 2, 4, 8), torch.ones(4, 4, dtype=torch.bool)
+    mask[1] = False
+    whole, spelled_out = run(function, x, mask)
+    assert (whole[:, :, 1] == 0).all()
+    assert spelled_out[:, :, 1].isnan().all()
+    assert_same((whole, spelled_out), function(x, mask))
+
+
+def test_special_values_survive(run):
+    def function(x):
+        return (
+            x * 0,
+            x.relu(),
+            x.clamp(-1, 1),
+            torch.maximum(x, x.flip(0)),
+            (x / 5).int().bool()[3:],
+            x.expm1(),
+            x.log1p(),
+            x.sinh(),
+            x.asinh(),
+            x.acosh(),
+            x.atanh(),
+            x // 0.1,
+        )
+
+    x = torch.tensor([NAN, INF, -INF, 1, -1, 0, 1e-20])
+    assert_same(run(function, x), function(x))
+
+
+def test_types_promote_as_in_eager(run):
+    def function(small, large, half, flags):
+        return (
+            small + 100,
+            small * torch.tensor(3),
+            small / 2,
+            small < 2.5,
+            large + (2**53 + 1),
+            half * 1e5,
+            half + torch.tensor(1.0, dtype=torch.float64),
+            flags + flags,
+            flags.sum(),
+        )
+
+    inputs = (
+        torch.tensor([2, 100], dtype=torch.int8),
+        torch.tensor([0, 2]),
+        torch.tensor([0.25, 0.001], dtype=torch.float16),
+        torch.tensor([True, False]),
+    )
+    torch.testing.assert_close(run(function, *inputs), function(*inputs), rtol=0, atol=0)
+
+
+def test_an_index_out_of_range_is_an_error():
+    x = torch.arange(1, 6)
+    model = frit.compile(Function(lambda x, indices: x[indices]), (x, torch.tensor([0, 0, 0])))
+    assert model(x, torch.tensor([-1, -3, 0])).tolist() == [5, 3, 1]
+    with pytest.raises(frit.Error, match="out of range"):
+        model(x, torch.tensor([0, 5, 0]))

@@ -1,0 +1,75 @@
+"""Runs PyTorch's own samples of each op through the backend, with fallback off.
+
+As a program it tries every op, or those that it is given, and prints what became of each:
+
+    python tests/python/torch_opinfo.py float32|int64 [OP...]
+"""
+
+import random
+import sys
+import warnings
+
+import torch
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils import _pytree as pytree
+
+import frit
+
+PASSED, LACKING, UNTRACED, WRONG = "passed", "lacking", "not traced", "WRONG"
+
+# Their values are whatever the memory held.
+UNDEFINED = ("empty", "new_empty", "resize")
+
+
+def ops_of(dtype):
+    return {
+        op.full_name: op
+        for op in op_db
+        if dtype in op.supported_dtypes("cpu") and not op.name.startswith(UNDEFINED)
+    }
+
+
+def choose_sample(op, dtype, seed):
+    """One with several elements if there is any, since the others test little."""
+    torch.manual_seed(seed)
+    samples = list(op.sample_inputs("cpu", dtype))
+    sizeable = [s for s in samples if not torch.is_tensor(s.input) or s.input.numel() > 1]
+    return random.Random(f"{seed} {op.full_name}").choice(sizeable or samples)
+
+
+def outcome_of(op, dtype, seed=0):
+    """One of the four outcomes, and its cause."""
+    sample = choose_sample(op, dtype, seed)
+    leaves, spec = pytree.tree_flatten((sample.input, sample.args, sample.kwargs))
+    places = [place for place, leaf in enumerate(leaves) if torch.is_tensor(leaf)]
+
+    def function(*tensors):
+        given = dict(zip(places, tensors))  # noqa: B905 (Dynamo traces this.)
+        x, args, kwargs = spec.unflatten([given.get(k, leaf) for k, leaf in enumerate(leaves)])
+        return op.op(x, *args, **kwargs)
+
+    torch.compiler.reset()
+    compiled = torch.compile(function, backend="frit", fullgraph=True, options={"fallback": False})
+    try:
+        actual = compiled(*(leaves[place].clone() for place in places))
+    except frit.Error as error:
+        return LACKING if "Frit lacks" in str(error) else WRONG, str(error)
+    except torch._dynamo.exc.BackendCompilerFailed as error:
+        return WRONG, str(error)
+    except torch._dynamo.exc.TorchDynamoException as error:
+        return UNTRACED, str(error)
+    try:
+        expected = function(*(leaves[place].clone() for place in places))
+        torch.testing.assert_close(actual, expected, equal_nan=True, rtol=1e-4, atol=1e-4)
+    except AssertionError as error:
+        return WRONG, str(error)
+    return PASSED, ""
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    dtype = getattr(torch, sys.argv[1])
+    ops = ops_of(dtype)
+    for name in sys.argv[2:] or ops:
+        outcome, cause = outcome_of(ops[name], dtype)
+        print(name, outcome, " ".join(cause.split())[:300], sep="\t", flush=True)
