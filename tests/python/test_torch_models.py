@@ -83,3 +83,43 @@ def test_whisper():
 
 def test_unet():
     check(seeded(UNet), {"x": torch.randn(2, 3, 16, 16)})
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["mobilenet_v3_small", "efficientnet_b0", "convnext_tiny"])
+def test_torchvision(name):
+    import torchvision
+
+    check(seeded(getattr(torchvision.models, name)), {"x": torch.randn(1, 3, 64, 64)})
+
+
+def ids(length):
+    return torch.randint(100, (2, length))
+
+
+PRETRAINED = {
+    "google-bert/bert-base-uncased": lambda: tokens(2, 9),
+    "openai-community/gpt2": lambda: {**tokens(2, 9), "use_cache": False},
+    "google-t5/t5-small": lambda: {**tokens(2, 9), "decoder_input_ids": ids(5), "use_cache": False},
+    "google/vit-base-patch16-224": lambda: {"pixel_values": torch.randn(1, 3, 224, 224)},
+    "openai/whisper-tiny": lambda: {
+        "input_features": torch.randn(2, 80, 3000),
+        "decoder_input_ids": ids(5),
+        "use_cache": False,
+    },
+    "timm/resnet50.a1_in1k": lambda: {"x": torch.randn(1, 3, 224, 224)},
+}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", PRETRAINED)
+def test_real_weights(name):
+    import timm
+    import transformers
+
+    torch.manual_seed(0)
+    if name.startswith("timm/"):
+        module = timm.create_model(f"hf_hub:{name}", pretrained=True)
+    else:
+        module = transformers.AutoModel.from_pretrained(name)
+    check(module.eval(), PRETRAINED[name]())

@@ -73,6 +73,9 @@ def test_special_values_survive(run):
             x.asinh(),
             x.acosh(),
             x.atanh(),
+            x.asin(),
+            x.acos(),
+            x.atan2(-x[:, None]),
             x // 0.1,
         )
 

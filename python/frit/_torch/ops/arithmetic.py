@@ -149,6 +149,13 @@ def _arithmetic(op: str, *names: str) -> None:
         return left.map(op, right)
 
 
+def _ignoring_nan(op: str, name: str) -> None:
+    @translates(name)
+    def translate(call: Call, x: Traced, y: Traced) -> Array:
+        left, right = call.operands(x, y)
+        return left.is_nan().select(right, right.is_nan().select(left, left.map(op, right)))
+
+
 def _comparison(name: str, compare: Binary) -> None:
     @translates(f"{name}.Tensor", f"{name}.Scalar")
     def translate(call: Call, x: Value, y: Value) -> Array:
@@ -166,6 +173,8 @@ def _logic(name: str) -> None:
 _arithmetic("multiply", "mul.Tensor", "mul.Scalar")
 _arithmetic("minimum", "minimum")
 _arithmetic("maximum", "maximum")
+_ignoring_nan("minimum", "fmin")
+_ignoring_nan("maximum", "fmax")
 _comparison("eq", Array.equals)
 _comparison("ne", lambda x, y: ~x.equals(y))
 _comparison("lt", operator.lt)

@@ -45,6 +45,26 @@ def _acosh(x: Array) -> Array:
     return (x > _LARGE).select(x.map("log") + math.log(2), small)
 
 
+def _atan(x: Array) -> Array:
+    """Halves the angle twice, after which eleven terms of its series are enough for float64."""
+    is_steep = abs(x) > 1
+    slope = is_steep.select(1 / abs(x), abs(x))
+    for _ in range(2):
+        slope = slope / ((slope * slope + 1).map("sqrt") + 1)
+    square = slope * slope
+    series = 1 / 19 - square * (1 / 21)
+    for power in range(17, 0, -2):
+        series = 1 / power - square * series
+    angle = slope * series * 4
+    angle = is_steep.select(math.pi / 2 - angle, angle)
+    return (x < 0).select(-angle, angle)
+
+
+def _is_negative(x: Array) -> Array:
+    """True of -0 as well."""
+    return (x < 0) | (1 / x < 0)
+
+
 def _primitive(name: str) -> None:
     @translates(name)
     def translate(call: Call, x: Traced) -> Array:
@@ -76,11 +96,24 @@ _formula("log1p", _log_one_plus)
 _formula("log2", lambda x: x.map("log") / math.log(2))
 _formula("log10", lambda x: x.map("log") / math.log(10))
 _formula("tan", lambda x: x.map("sin") / x.map("cos"))
+_formula("atan", _atan)
+_formula("asin", lambda x: _atan(x / ((1 - x) * (x + 1)).map("sqrt")))
+_formula("acos", lambda x: _atan(((1 - x) / (x + 1)).map("sqrt")) * 2)
 _formula("cosh", _cosh)
 _formula("sinh", lambda x: x.map("tanh") * _cosh(x))
 _formula("asinh", _asinh)
 _formula("acosh", _acosh)
 _formula("atanh", lambda x: (_log_one_plus(x) - _log_one_plus(-x)) * 0.5)
+
+
+@translates("atan2")
+def atan2(call: Call, rise: Traced, run: Traced) -> Array:
+    y, x = call.wide(rise), call.wide(run)
+    # Two zeros, and two infinities, have an angle but no quotient.
+    slope = abs(y).equals(abs(x)).select(call.wide(abs(y) > 0), abs(y / x))
+    angle = _atan(slope)
+    angle = _is_negative(x).select(math.pi - angle, angle)
+    return _is_negative(y).select(-angle, angle)
 
 
 @translates("relu")
