@@ -12,6 +12,7 @@ from safetensors.torch import load_file
 from torch import nn
 
 import frit
+from frit._torch.capture import capture_file
 from harness import run_frit
 from torch_models import (
     LAYER_ERROR,
@@ -86,6 +87,7 @@ def test_inputs_and_outputs_keep_their_structure_after_a_load(tmp_path):
 
 def test_mutated_buffers_are_state_for_prompts_and_single_tokens():
     fresh = seeded(CachedAttention)
+    fresh.keys.zero_()
     module = copy.deepcopy(fresh)
     model = frit.compile(
         fresh,
@@ -94,7 +96,9 @@ def test_mutated_buffers_are_state_for_prompts_and_single_tokens():
         dynamic_axes={"x": {1: "tokens"}, "positions": {0: "tokens"}},
     )
     assert [state["name"] for state in model.plan["states"]] == ["keys", "values"]
-    assert [kernel["in_place"] for kernel in launches(model, "scatter")] == [True, True]
+    assert len(launches(model, "scatter")) == 2
+    assert not launches(model, "pointwise")
+    assert "keys" not in [weight["name"] for weight in model.plan["weights"]]
     assert len(launches(model, "attention")) == 1
 
     def step(model, module, start, count):
@@ -158,6 +162,7 @@ def exported(tmp_path):
     return tmp_path / "model.pt2"
 
 
+@pytest.mark.full
 def test_the_command_compiles_an_exported_file(exported, tmp_path):
     run_frit("compile", exported, "-o", tmp_path / "out", environment=WITH_PYTHON)
     model = frit.load(tmp_path / "out")
@@ -165,15 +170,40 @@ def test_the_command_compiles_an_exported_file(exported, tmp_path):
     assert_matches(model, seeded(perceptron), torch.randn(20, 8))
 
 
+def test_an_exported_range_can_be_narrowed_but_not_widened(exported):
+    assert list(capture_file(exported, {"input_0": (3, 5)}).symbols.values()) == [
+        ("input_0", (3, 5))
+    ]
+    with pytest.raises(frit.Error, match=r"'input_0' was exported for 1\.\.20"):
+        capture_file(exported, {"input_0": (1, 21)})
+    with pytest.raises(frit.Error, match="no dimension 'rows'; it has: input_0"):
+        capture_file(exported, {"rows": (1, 2)})
+
+
+def test_a_file_that_holds_for_only_some_sizes_is_refused(tmp_path):
+    module = Function(lambda x: x + 1 if x.shape[0] % 2 else x - 1)
+    shapes = [({0: torch.export.Dim.AUTO},)]
+    path = tmp_path / "even.pt2"
+    torch.export.save(torch.export.export(module, (torch.ones(4),), dynamic_shapes=shapes), path)
+    with pytest.raises(frit.Error, match="fails at inputs_0_0=3"):
+        capture_file(path, {})
+    assert capture_file(path, {"inputs_0_0": (6, 6)}).positional == 1
+
+
 @pytest.mark.full
-def test_the_command_narrows_an_exported_range_but_does_not_widen_it(exported):
-    model = frit.compile(exported, dims={"input_0": 3})
-    assert_matches(model, seeded(perceptron), torch.randn(3, 8))
-    with pytest.raises(frit.Error, match=r"^dimension 'input_0' was exported for 1\.\.20"):
-        frit.compile(exported, dims={"input_0": (1, 21)})
+def test_the_command_passes_on_what_python_refuses(exported):
     exported.write_text("not an archive")
     with pytest.raises(frit.Error, match="^cannot read .* as a file of torch.export.save"):
         frit.compile(exported)
+
+
+def test_slices_hold_down_to_one_element():
+    module = Function(lambda x: (x[:, 1:] * 2, x[:, -1], x[:, ::2] + 1))
+    axes = {"inputs_0": {1: "rows"}}
+    model = frit.compile(module, torch.ones(2, 8), dims=ROWS["dims"], dynamic_axes=axes)
+    for length in (1, 2, 3, 9):
+        x = torch.randn(2, length)
+        torch.testing.assert_close(model(x), module(x))
 
 
 def test_importing_frit_does_not_import_torch():

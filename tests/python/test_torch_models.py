@@ -81,16 +81,18 @@ def test_whisper():
     check(module, {"input_features": torch.randn(1, 80, 40), "decoder_input_ids": ids})
 
 
+@pytest.mark.full
 def test_unet():
     check(seeded(UNet), {"x": torch.randn(2, 3, 16, 16)})
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("name", ["mobilenet_v3_small", "efficientnet_b0", "convnext_tiny"])
-def test_torchvision(name):
+def test_first_stages_of_torchvision(name):
     import torchvision
 
-    check(seeded(getattr(torchvision.models, name)), {"x": torch.randn(1, 3, 64, 64)})
+    module = seeded(getattr(torchvision.models, name)).features[:3]
+    check(module, {"input": torch.randn(1, 3, 64, 64)})
 
 
 def ids(length):

@@ -1,6 +1,7 @@
 """Has torch.export capture a module, or reads a program that it captured before."""
 
 import inspect
+import itertools
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,7 +11,11 @@ from typing import Any
 
 import torch
 from torch.export.graph_signature import InputKind
-from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
+from torch.fx.experimental.symbolic_shapes import (
+    SYMPY_INTERP,
+    GuardOnDataDependentSymNode,
+    free_unbacked_symbols,
+)
 from torch.utils import _pytree as pytree
 
 from frit._native import Error
@@ -21,6 +26,12 @@ from frit._torch.translate import traced_value
 
 Ranges = Mapping[str, tuple[int, int]]
 DynamicAxes = Mapping[str, Mapping[int, str]]
+
+# A size to trace with. Export would bake in a small one as soon as a slice left one element of it.
+_PLAIN_SIZE = 13
+
+# How many sizes of each dimension a file's guards are tried on, beside the largest.
+_SIZES_TRIED = 16
 
 _OWN_FOLDERS = (Path(torch.__file__).parent, Path(__file__).parents[1])
 
@@ -69,9 +80,7 @@ def capture_module(
 
     args, kwargs = pytree.tree_unflatten(examples.values(), spec)
     with _explained(), torch.no_grad():
-        program = torch.export.export(
-            module, args, kwargs, dynamic_shapes=shapes if symbolic else None
-        ).run_decompositions(decompositions())
+        program = _export(module, args, kwargs, shapes if symbolic else None)
 
     nodes = dict(zip(examples, user_inputs(program), strict=True))
     symbols: dict[Any, tuple[str, Range]] = {
@@ -83,6 +92,23 @@ def capture_module(
     return Captured(program, inputs, len(args), symbols)
 
 
+def _export(module: torch.nn.Module, args: Any, kwargs: Any, shapes: Any) -> Any:
+    def attempt() -> Any:
+        program = torch.export.export(module, args, kwargs, dynamic_shapes=shapes)
+        return program.run_decompositions(decompositions())
+
+    try:
+        return attempt()
+    except torch._dynamo.exc.UserError:
+        # By default, export refuses a range in which a derived size, such as n - 1, can be 1.
+        with torch.fx.experimental._config.patch(backed_size_oblivious=True):
+            program = attempt()
+        # This mode turns a size that it cannot decide into one that seems to depend on data.
+        if free_unbacked_symbols(list(program.range_constraints)):
+            raise
+        return program
+
+
 def capture_file(path: Path, ranges: Ranges) -> Captured:
     try:
         with path.open("rb") as file:
@@ -92,7 +118,9 @@ def capture_file(path: Path, ranges: Ranges) -> Captured:
     names = program.module_call_graph[0].signature.forward_arg_names
     spec = program.call_spec.in_spec
     positional = len(Structure.nest(spec)[0])
-    inputs = _structure_of(spec, names or [f"input_{k}" for k in range(positional)])
+    names = names or [f"input_{k}" for k in range(positional)]
+    inputs = _structure_of(spec, names)
+    guards = program._guards_code
     with _explained():
         program = program.run_decompositions(decompositions())
 
@@ -108,7 +136,39 @@ def capture_file(path: Path, ranges: Ranges) -> Captured:
     known = [name for name, _ in symbols.values()]
     for name in ranges.keys() - known:
         raise Error(f"{path} has no dimension '{name}'; it has: {', '.join(known) or 'none'}")
+    _check_guards(guards, program, names, symbols)
     return Captured(program, inputs, positional, symbols)
+
+
+def _check_guards(
+    guards: list[str], program: Any, names: list[str], symbols: dict[Any, tuple[str, Range]]
+) -> None:
+    """With Dim.AUTO, a graph may hold for only some sizes of its range. Its guards say which."""
+    examples = [traced_value(node) for node in user_inputs(program)]
+    args, kwargs = pytree.tree_unflatten(examples, program.call_spec.in_spec)
+    lists = {name[:-2]: args[k:] for k, name in enumerate(names) if name.endswith("_0")}
+    inputs = lists | dict(zip(names, args, strict=False)) | kwargs
+    for guard in guards:
+        with _explained():
+            # They are Python, which PyTorch too runs as it is.
+            holds = eval(guard, {**SYMPY_INTERP, "L": inputs})
+        if not isinstance(holds, torch.SymBool):
+            continue
+        free = list(holds.node.expr.free_symbols)
+        for sizes in itertools.product(*(_sizes_in(symbols[symbol][1]) for symbol in free)):
+            values = dict(zip(free, sizes, strict=True))
+            if not holds.node.expr.subs(values):
+                where = ", ".join(f"{symbols[key][0]}={size}" for key, size in values.items())
+                raise Error(
+                    f"the program was exported on the condition {guard}, which fails at {where}; "
+                    "narrow the range with --dim, or export with explicit torch.export.Dim objects"
+                )
+
+
+def _sizes_in(bounds: Range) -> list[int]:
+    low, high = bounds
+    sizes = range(max(low, 2), max(low, 2) + _SIZES_TRIED)
+    return [*sizes] if high is None else [*(size for size in sizes if size < high), high]
 
 
 def _narrowed(name: str, exported: Any, wanted: tuple[int, int] | None) -> Range:
@@ -185,7 +245,7 @@ def _stand_in(
     """Export would bake in an example's strides, its aliases, and any extent of 1."""
     shape = list(example.shape)
     for axis, (low, high) in ranges.items():
-        shape[axis] = min(max(low, 2), high)
+        shape[axis] = min(max(low, 2, min(high - 1, _PLAIN_SIZE)), high)
     return torch.empty(shape, dtype=example.dtype, device="meta" if on_meta else example.device)
 
 

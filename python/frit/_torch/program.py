@@ -154,5 +154,5 @@ def _report(missing: dict[torch.fx.Node, str]) -> str:
 
 
 def _place_of(node: torch.fx.Node) -> str:
-    frames = re.findall(r'File "(.+?)", line (\d+)', node.meta.get("stack_trace") or "")
+    frames = re.findall(r'File "([^<].*?)", line (\d+)', node.meta.get("stack_trace") or "")
     return ", at {}:{}".format(*frames[-1]) if frames else ""

@@ -35,7 +35,7 @@ def subtract(call: Call, x: Value, y: Value, alpha: Value) -> Array:
     return _with_scaled(call, operator.sub, x, y, alpha)
 
 
-@translates("div.Tensor", "div.Scalar", "div.Tensor_mode", "div.Scalar_mode")
+@translates("div.Tensor", "div.Scalar", "div.Tensor_mode", "div.Scalar_mode", "true_divide.Tensor")
 def divide(call: Call, x: Value, y: Value, rounding: str | None = None) -> Array:
     if rounding == "floor":
         return floor_divide(call, x, y)
