@@ -12,6 +12,7 @@ import torch
 from functorch.compile import make_boxed_func
 from torch._dynamo.backends.common import aot_autograd
 from torch._subclasses.fake_tensor import unset_fake_temporarily
+from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
 from torch.utils import _pytree as pytree
 
@@ -21,7 +22,7 @@ from frit._native import Error
 from frit._torch import script
 from frit._torch.decompositions import decompositions
 from frit._torch.dims import Range, inverse
-from frit._torch.partition import Node, Part, Partition
+from frit._torch.partition import Part, Partition
 from frit._torch.translate import Translator, is_item, is_scalar, op_name, traced_value
 
 # Inductor's. None of them has anything to change here.

@@ -198,8 +198,8 @@ def _bind(
         )
     signature = inspect.signature(module.forward)
     try:
-        is_named = isinstance(examples, Mapping)
-        bound = signature.bind(**examples) if is_named else signature.bind(*examples)
+        args, kwargs = ((), examples) if isinstance(examples, Mapping) else (examples, {})
+        bound = signature.bind(*args, **kwargs)
     except TypeError as error:
         raise Error(f"the example inputs do not fit forward{signature}: {error}") from error
     names = []

@@ -4,10 +4,9 @@ from collections.abc import Container
 from dataclasses import dataclass
 
 import torch
+from torch.fx import Node
 
 from frit._torch.translate import is_item, is_scalar, traced_value
-
-Node = torch.fx.Node
 
 
 @dataclass
