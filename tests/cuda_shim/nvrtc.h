@@ -19,7 +19,7 @@ int nvrtcGetProgramLog(const Program *program, char *log);
 int nvrtcGetCUBINSize(const Program *program, size_t *bytes);
 int nvrtcGetCUBIN(const Program *program, char *cubin);
 int nvrtcGetPTXSize(const Program *program, size_t *bytes);
-int nvrtcGetPTX(const Program *program, char *ptx);
+int nvrtcGetPTX(const Program *program, char *text);
 }
 
 }  // namespace shim
