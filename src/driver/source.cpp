@@ -1,5 +1,7 @@
 #include "driver/source.h"
 
+#include <cctype>
+
 #include "driver/exported_program.h"
 #include "formats/safetensors.h"
 #include "frontend/script.h"
@@ -23,6 +25,15 @@ int count_ops(const Model &model) {
     }
   }
   return count;
+}
+
+// In lower case, as some systems save "MODEL.ONNX".
+std::string extension_of(const fs::path &file) {
+  std::string extension = file.extension();
+  for (char &character : extension) {
+    character = static_cast<char>(std::tolower(static_cast<unsigned char>(character)));
+  }
+  return extension;
 }
 
 std::map<std::string, Tensor> weights_beside(const fs::path &file, bool with_weights) {
@@ -66,16 +77,17 @@ Model load_text(const fs::path &file, bool with_weights) {
 
 ImportedModel load_source(const fs::path &file, const std::map<std::string, Range> &dims,
                           bool with_weights) {
-  if (file.extension() == ".onnx") {
+  const std::string extension = extension_of(file);
+  if (extension == ".onnx") {
     return import_onnx(file, dims);
   }
-  if (file.extension() == ".pt2") {
+  if (extension == ".pt2") {
     return load_exported_program(file, dims, with_weights);
   }
-  if (file.extension() == ".frit-script") {
+  if (extension == ".frit-script") {
     return load_script(file, with_weights);
   }
-  if (file.extension() != ".frit") {
+  if (extension != ".frit") {
     fail("cannot tell what kind of model {} is: its name must end in .onnx, .pt2 or .frit",
          file.string());
   }

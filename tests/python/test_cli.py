@@ -126,6 +126,11 @@ def test_the_program_does_not_link_halide():
     assert b"Halide" not in subprocess.check_output(["ldd", harness.FRIT])
 
 
+def test_the_ending_may_be_in_capitals(folder, tmp_path):
+    (tmp_path / "MODEL.ONNX").write_bytes((folder / "model.onnx").read_bytes())
+    assert "1 kernel" in frit_in(tmp_path, "compile --dim batch=1..9 MODEL.ONNX -o out").stdout
+
+
 def test_compile_says_what_it_made(folder, tmp_path):
     result = frit_in(folder, f"compile --dim batch=1..9 model.onnx -o {tmp_path}/deep/out/")
     assert re.search(r"for cpu avx\d+ \(this machine's processor\) in f32", result.stdout)
