@@ -80,7 +80,7 @@ def test_minilm_at_its_largest(minilm, minilm_path):
 
 @pytest.mark.full
 @pytest.mark.parametrize("precision", ["tf32", "bf16", "f16"])
-def test_minilm_in_a_narrow_precision(compile_model, minilm_path, target, precision, monkeypatch):
+def test_minilm_in_a_narrow_precision(compile_model, minilm_path, target, precision, request):
     import torch
 
     from minilm import DIMS, torch_module
@@ -89,7 +89,8 @@ def test_minilm_in_a_narrow_precision(compile_model, minilm_path, target, precis
     hf_hub_download(MINILM, "config.json", revision=MINILM_REVISION)
     dtype = {"tf32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}[precision]
     module = torch_module(minilm_path.parents[1]).to(dtype)
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", precision == "tf32")
+    torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
+    request.addfinalizer(lambda: setattr(torch.backends.cuda.matmul, "allow_tf32", False))
     # Eager's 16-bit matmuls would take minutes on a CPU at the largest shape.
     for batch, length in [(1, 1), (3, 37), (32, 512)][: 3 if target == "cuda" else 2]:
         inputs = encoder_inputs(batch, length, 30522)
