@@ -21,10 +21,16 @@ function(frit_use_halide target)
   target_compile_options(${target} PRIVATE -O0)
 endfunction()
 
-# frit_embed(TARGET NAME FILE) defines `const char *const frit::NAME`, the text of the file.
-function(frit_embed target name file)
-  file(READ ${file} text)
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+# frit_embed(TARGET NAME FILE...) defines `const char *const frit::NAME`, the text of the files.
+function(frit_embed target name)
+  set(text "")
+  set(separator "")
+  foreach(file IN LISTS ARGN)
+    file(READ ${file} part)
+    string(APPEND text "${separator}${part}")
+    set(separator "\n")
+  endforeach()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
   set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
   file(CONFIGURE OUTPUT ${source} @ONLY
        CONTENT "namespace frit {\nextern const char *const @name@ = R\"embed(@text@)embed\";\n}\n")

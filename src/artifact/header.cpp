@@ -109,7 +109,7 @@ enum {{
 
 #endif
 )",
-      fmt::arg("name", contents.name), fmt::arg("target", name_of(contents.target.backend)),
+      fmt::arg("name", contents.name), fmt::arg("target", name_of(contents.target)),
       fmt::arg("libraries", fmt::join(system_libraries(contents.target.backend), " ")),
       fmt::arg("interface", read_file(installed_file("include/frit/runtime.h"))),
       fmt::arg("constants", constants.text()));

@@ -281,7 +281,7 @@ WrittenPlan write_plan(const Contents &contents) {
   Json json = {{"format", artifact_format},
                {"version", artifact_version},
                {"name", contents.name},
-               {"target", name_of(contents.target.backend)},
+               {"target", name_of(contents.target)},
                {"architectures", contents.target.architectures},
                {"precision", name_of(contents.target.precision)},
                {"source_ops", contents.source_ops},

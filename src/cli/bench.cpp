@@ -97,7 +97,7 @@ void bench_command(const CallOptions &options, const SymbolValues &dims) {
   const std::vector<double> times = time_calls(call, measured_time, min_calls);
 
   fmt::print("{}, entry {}: {} for {} {} in {}\n", artifact.name, entry.name,
-             counted(entry.kernels.size(), "kernel"), name_of(artifact.target.backend),
+             counted(entry.kernels.size(), "kernel"), name_of(artifact.target),
              architectures_text(artifact.target), name_of(artifact.target.precision));
   for (const auto &[name, input] : inputs) {
     fmt::print("  {}: {}{}\n", name, name_of(input.type()),

@@ -14,9 +14,9 @@ void compile_command(const CompileOptions &options) {
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
 
   const std::string &origin = report.architecture_origin;
-  fmt::print("Compiled {} for {} {}{} in {}\n", options.model.string(),
-             name_of(report.target.backend), architectures_text(report.target),
-             origin.empty() ? "" : " (" + origin + ")", name_of(report.target.precision));
+  fmt::print("Compiled {} for {} {}{} in {}\n", options.model.string(), name_of(report.target),
+             architectures_text(report.target), origin.empty() ? "" : " (" + origin + ")",
+             name_of(report.target.precision));
   fmt::print("{} in {}; {} built, {} from the cache; {:.1f} s\n", counted(report.source_ops, "op"),
              counted(report.launches, "kernel"), report.kernels_built, report.kernels_cached,
              seconds.count());

@@ -66,8 +66,8 @@ Description::Entry read_entry(const Json &json, const Json &kernels) {
 Description read_description(const Json &plan) {
   Description description{
       .name = text_at(plan, "name"),
-      .target = {backend_named(text_at(plan, "target")), texts_at(plan, "architectures"),
-                 precision_named(text_at(plan, "precision"))},
+      .target = target_named(text_at(plan, "target"), texts_at(plan, "architectures"),
+                             text_at(plan, "precision")),
       .source_ops = plan.at("source_ops").get<int>(),
       .prepared_bytes = plan.at("prepared_bytes").get<int64_t>(),
       .state_bytes = plan.at("state_bytes").get<int64_t>(),

@@ -53,7 +53,7 @@ void print_entry(const Description::Entry &entry) {
 void explain_command(const std::filesystem::path &artifact) {
   const Description model = describe_artifact(artifact);
   fmt::print("{}: {}, for {} {} in {}\n", model.name, counted(model.source_ops, "source op"),
-             name_of(model.target.backend), architectures_text(model.target),
+             name_of(model.target), architectures_text(model.target),
              name_of(model.target.precision));
   fmt::print("Memory: arena {}, prepared weights {}, state {}\n",
              model.arena_bytes ? "up to " + size_text(*model.arena_bytes) : "as the shapes need",

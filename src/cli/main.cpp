@@ -34,8 +34,7 @@ struct Arguments {
 
 Target target_of(const Arguments &given) {
   try {
-    Target target{backend_named(given.target), given.architectures,
-                  precision_named(given.precision)};
+    Target target = target_named(given.target, given.architectures, given.precision);
     if (!target.architectures.empty()) {
       verify(target);
     }

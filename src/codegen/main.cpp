@@ -26,8 +26,7 @@ struct Request {
 };
 
 void serve(const Request &request) {
-  const Target target{backend_named(request.backend), request.architectures,
-                      precision_named(request.precision)};
+  const Target target = target_named(request.backend, request.architectures, request.precision);
   if (request.identify) {
     std::cout << identify_compilers(target.backend) << '\n';
     return;

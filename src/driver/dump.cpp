@@ -33,7 +33,7 @@ std::string command_of(const CompileOptions &options, const Target &target) {
   return fmt::format(
       "frit compile model.frit -o DIR --name {} --target {} --arch {} "
       "--precision {}{}{}",
-      options.name, name_of(target.backend), architectures_text(target), name_of(target.precision),
+      options.name, name_of(target), architectures_text(target), name_of(target.precision),
       options.fuse ? "" : " --no-fuse", options.with_weights ? "" : " --no-weights");
 }
 

@@ -42,7 +42,7 @@ std::vector<Op> distinct_ops(const Graph &kernel) {
 
 // All that decides a kernel's code, but for the kernel itself.
 std::string settings_of(const fs::path &worker, const Target &target) {
-  const std::string backend(name_of(target.backend));
+  const std::string backend(name_of(target));
   return fmt::format("{} {} {} {}\n{}\n", digest_of(read_file(worker)), backend,
                      architectures_text(target), name_of(target.precision),
                      run_program({worker, "--identify", "--target", backend}));
@@ -52,9 +52,9 @@ void run_worker(const fs::path &worker, const Job &job, const Target &target,
                 const fs::path &folder) {
   write_file(folder / "kernel.frit", job.text);
   try {
-    run_program({worker, folder / "kernel.frit", "--target", std::string(name_of(target.backend)),
-                 "--arch", architectures_text(target), "--precision",
-                 std::string(name_of(target.precision)), "--symbol", job.symbol, "-o", folder});
+    run_program({worker, folder / "kernel.frit", "--target", std::string(name_of(target)), "--arch",
+                 architectures_text(target), "--precision", std::string(name_of(target.precision)),
+                 "--symbol", job.symbol, "-o", folder});
   } catch (const Error &error) {
     fail("cannot build {} (--dump writes it out): {}", job.symbol, error.what());
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <utility>
 
 #include "ir/error.h"
 
@@ -10,6 +11,7 @@ namespace frit {
 namespace {
 
 constexpr std::array<std::string_view, 2> backends = {"cpu", "cuda"};
+constexpr std::array<std::string_view, 3> targets = {"cpu", "cuda", "cpp"};
 constexpr std::array<std::string_view, 4> precisions = {"f32", "tf32", "bf16", "f16"};
 
 template <typename Choice, size_t count>
@@ -41,6 +43,10 @@ std::string_view name_of(Backend backend) {
   return backends.at(static_cast<size_t>(backend));
 }
 
+std::string_view name_of(const Target &target) {
+  return target.as_cpp ? targets.back() : name_of(target.backend);
+}
+
 std::string_view name_of(Precision precision) {
   return precisions.at(static_cast<size_t>(precision));
 }
@@ -53,8 +59,19 @@ Precision precision_named(std::string_view name) {
   return choose<Precision>("precision", precisions, name);
 }
 
+Target target_named(std::string_view name, std::vector<std::string> architectures,
+                    std::string_view precision) {
+  const bool as_cpp = targets.at(choose<size_t>("target", targets, name)) == targets.back();
+  return {as_cpp ? Backend::cpu : backend_named(name), std::move(architectures),
+          precision_named(precision), as_cpp};
+}
+
 int vector_lanes(const Target &target) {
-  return target.architectures.at(0) == "avx512" ? 16 : 8;
+  const std::string &architecture = target.architectures.at(0);
+  if (architecture == "aarch64") {
+    return 4;
+  }
+  return architecture == "avx512" ? 16 : 8;
 }
 
 int panel_columns(const Target &target) {

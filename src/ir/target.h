@@ -16,16 +16,23 @@ enum class Precision : uint8_t { f32, tf32, bf16, f16 };
 
 struct Target {
   Backend backend = Backend::cpu;
-  // "avx2" or "avx512"; or any number of "sm_80", "sm_90a" and the like.
+  // "avx2", "avx512" or "aarch64"; or "sm_80", "sm_90a" and the like. An artifact may have several,
+  // each of which is planned and compiled apart.
   std::vector<std::string> architectures = {"avx2"};
   Precision precision = Precision::f32;
+  // Whether a CPU's loop nests are printed as C++ for the system's compiler: the target "cpp".
+  bool as_cpp = false;
 };
 
 std::string_view name_of(Backend backend);
+// As --target spells it.
+std::string_view name_of(const Target &target);
 std::string_view name_of(Precision precision);
 // Each throws an Error that lists the names there are.
 Backend backend_named(std::string_view name);
 Precision precision_named(std::string_view name);
+Target target_named(std::string_view name, std::vector<std::string> architectures,
+                    std::string_view precision);
 
 // How many floats one of a CPU's vectors holds.
 int vector_lanes(const Target &target);

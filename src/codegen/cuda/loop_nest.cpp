@@ -3,7 +3,7 @@
 #include <ranges>
 #include <sstream>
 
-#include "codegen/cuda/statement_printer.h"
+#include "codegen/cuda/block_printer.h"
 #include "ir/error.h"
 #include "schedules/cuda/sources.h"
 
@@ -81,7 +81,7 @@ CudaSource print_loop_nest(KernelPipeline &pipeline, const Signature &signature)
 
   Writer writer;
   ExpressionPrinter expressions(writer);
-  StatementPrinter statements(writer, expressions);
+  BlockPrinter statements(writer, expressions);
   signature.add_buffers_to(expressions);
   writer.open("");
   writer.line("const int frit_block = blockIdx.x;");

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "codegen/cuda/statement_printer.h"
+#include "codegen/cuda/block_printer.h"
 #include "generators/arithmetic.h"
 #include "schedules/cuda/sources.h"
 
@@ -96,7 +96,7 @@ void ProblemPrinter::open_method(const std::string &head) {
 
 void ProblemPrinter::print_piece(const ir::Stmt &piece) {
   loops_ << piece;
-  StatementPrinter(writer_, expressions_).print(ir::common_subexpression_elimination(piece));
+  BlockPrinter(writer_, expressions_).print(ir::common_subexpression_elimination(piece));
 }
 
 void ProblemPrinter::copy(const std::string &name, const Expr &operand, int lanes) {

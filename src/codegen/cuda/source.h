@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "codegen/cuda/expression_printer.h"
 #include "codegen/pipeline.h"
+#include "codegen/printer/expression_printer.h"
 
 namespace frit {
 

@@ -1,4 +1,4 @@
-#include "codegen/cuda/expression_printer.h"
+#include "codegen/printer/expression_printer.h"
 
 #include <fmt/args.h>
 #include <fmt/format.h>
@@ -51,7 +51,7 @@ std::string pattern_of(const ir::Call &call) {
     return ir::replace_all(found->second, "TYPE", type_name(call.type));
   }
   if (!call.is_extern()) {
-    fail("the CUDA printer has no form for Halide's {}", call.name);
+    fail("the printer has no form for Halide's {}", call.name);
   }
   return fmt::format("{}({})", call.name, fmt::join(Lanes(call.args.size(), "{}"), ", "));
 }
@@ -172,7 +172,7 @@ void ExpressionPrinter::visit(const ir::Cast *op) {
 
 void ExpressionPrinter::visit(const ir::Reinterpret *op) {
   if (op->type.lanes() != op->value.type().lanes()) {
-    fail("the CUDA printer cannot reinterpret across lanes");
+    fail("the printer cannot reinterpret across lanes");
   }
   fill(fmt::format("frit_bits<{}, {}>({{}})", type_name(op->type), type_name(op->value.type())),
        {op->value});
@@ -234,7 +234,7 @@ void ExpressionPrinter::visit(const ir::Shuffle *op) {
 }
 
 void ExpressionPrinter::visit(const ir::VectorReduce * /*op*/) {
-  fail("the CUDA printer cannot reduce across a vector's lanes");
+  fail("the printer cannot reduce across a vector's lanes");
 }
 
 std::string ExpressionPrinter::pointer(const std::string &name, Type type, bool is_const) const {

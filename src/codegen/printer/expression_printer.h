@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "codegen/cuda/writer.h"
+#include "codegen/printer/writer.h"
 #include "generators/axes.h"
 
 namespace frit {

@@ -1,4 +1,4 @@
-#include "codegen/cuda/writer.h"
+#include "codegen/printer/writer.h"
 
 #include <fmt/core.h>
 

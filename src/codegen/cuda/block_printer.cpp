@@ -1,0 +1,45 @@
+#include "codegen/cuda/block_printer.h"
+
+#include <fmt/core.h>
+
+namespace frit {
+
+namespace ir = Halide::Internal;
+
+// Halide has already merged a block's thread loops into one nest, with guards and barriers.
+void BlockPrinter::visit(const ir::For *op) {
+  if (op->for_type != ir::ForType::GPUThread) {
+    StatementPrinter::visit(op);
+    return;
+  }
+  const char axis = op->name.back();
+  threads_.at(axis - 'x') = static_cast<int>(constant_bound(op->extent, op->name));
+  const Lanes index = {fmt::format("int(threadIdx.{})", axis)};
+  expressions().with_variable(op->name, Halide::Int(32), index, [&] {
+    const Expr is_used = ir::Variable::make(Halide::Int(32), op->name) < op->extent;
+    print(ir::is_const(op->extent) ? op->body : ir::IfThenElse::make(is_used, op->body));
+  });
+}
+
+void BlockPrinter::visit(const ir::Allocate *op) {
+  if (op->memory_type != Halide::MemoryType::GPUShared) {
+    StatementPrinter::visit(op);
+    return;
+  }
+  const std::string name = writer().fresh_name(op->name);
+  writer().line(fmt::format("auto *{} = reinterpret_cast<{} *>(frit_shared + {});", name,
+                            type_name(op->type), shared_bytes_));
+  shared_bytes_ += (constant_bound(*op) * op->type.bytes() + 15) / 16 * 16;
+  expressions().add_memory(op->name, {name, op->type});
+  print(op->body);
+}
+
+void BlockPrinter::visit(const ir::Evaluate *op) {
+  if (ir::Call::as_intrinsic(op->value, {ir::Call::gpu_thread_barrier}) != nullptr) {
+    writer().line("__syncthreads();");
+  } else {
+    StatementPrinter::visit(op);
+  }
+}
+
+}  // namespace frit
