@@ -81,10 +81,26 @@ struct Entry {
   Graph graph;
 };
 
+// What a model's author asks of the planner, for the layers of these names.
+struct Directive {
+  enum class Kind : uint8_t {
+    schedule,       // on `target`, their kernels take the schedule that a plugin calls `name`
+    boundary,       // their results go through memory
+    fuse,           // they share a kernel if that is legal, whatever it costs; else it is an error
+    require_fused,  // it is an error unless they share a kernel
+    require_kernels,  // it is an error if a call launches more than `most` kernels
+  };
+
+  Kind kind = Kind::boundary;
+  std::vector<std::string> layers;
+  Attributes attributes;  // those named above, and `at`, the line that asked, for messages
+};
+
 // Entries share weights and states by name. `weights` may be empty: compiling needs none.
 struct Model {
   std::vector<Entry> entries;
   std::map<std::string, Tensor> weights;
+  std::vector<Directive> directives;
 };
 
 }  // namespace frit

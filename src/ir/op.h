@@ -54,4 +54,10 @@ inline bool is_anchor(Op op) {
   return class_of(op) >= OpClass::reduction;
 }
 
+// Its arithmetic is a plugin's, so nothing may be assumed of it but its class.
+inline bool is_user_layer(Op op) {
+  return op == Op::user_map || op == Op::user_stencil || op == Op::user_reduce ||
+         op == Op::user_row;
+}
+
 }  // namespace frit

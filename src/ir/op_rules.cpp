@@ -280,6 +280,9 @@ Shape result_shape(const Node &node, const Operands &operands) {
     }
     return operands[0]->shape;
   }
+  if (is_user_layer(node.op)) {
+    return node.shape;
+  }
   switch (node.op) {
     case Op::reindex:
       return reindex_shape(node, *operands[0]);
@@ -329,7 +332,12 @@ void infer_result(const Graph &graph, Node &node) {
     if (std::ssize(operands) < info.min_operands || std::ssize(operands) > info.max_operands) {
       fail("it cannot take {} operands", operands.size());
     }
-    node.type = result_type(node, operands);
+    if (is_user_layer(node.op)) {
+      node.text("class");
+      node.integer("output");
+    } else {
+      node.type = result_type(node, operands);
+    }
     node.shape = result_shape(node, operands);
     for (const Dim &extent : node.shape) {
       require(extent.range().max >= 0, "an extent is negative");

@@ -17,9 +17,11 @@
 //     %3 = multiply(%0, %2) f32[rows, 8] @"halve"
 //     output y = %3
 //   }
+//   require_kernels() most=1
 //
 // A value may have any name after its `%`, `#` starts a comment, and `1..` is open above. A node
-// may leave out a type and shape that follow from its operands.
+// may leave out a type and shape that follow from its operands. A directive names its layers
+// in its parentheses.
 
 namespace frit {
 

@@ -1,5 +1,6 @@
 #include <cctype>
 
+#include "ir/directive.h"
 #include "ir/error.h"
 #include "ir/scanner.h"
 #include "ir/text.h"
@@ -112,6 +113,8 @@ class ModelParser {
     while (!scanner_.at_end()) {
       if (scanner_.accept("dim")) {
         declare_symbol();
+      } else if (const auto kind = directive_named(scanner_.peek_word())) {
+        model.directives.push_back(directive(*kind));
       } else {
         scanner_.expect("entry");
         model.entries.push_back(entry());
@@ -133,6 +136,22 @@ class ModelParser {
     if (!symbols_.emplace(name, range).second) {
       fail("the dimension '{}' is declared twice", name);
     }
+  }
+
+  Directive directive(Directive::Kind kind) {
+    Directive directive{.kind = kind};
+    scanner_.name();
+    scanner_.expect("(");
+    while (!scanner_.accept(")")) {
+      if (!directive.layers.empty()) {
+        scanner_.expect(",");
+      }
+      directive.layers.push_back(scanner_.name());
+    }
+    Node holder;
+    read_attributes(holder);
+    directive.attributes = std::move(holder.attributes);
+    return directive;
   }
 
   Entry entry() {
@@ -184,7 +203,8 @@ class ModelParser {
       node.type = *type;
       node.shape = DimParser(scanner_, symbols_, {}).list();
       read_attributes(node);
-    } else if (node.operands.empty() || node.op == Op::reindex || node.op == Op::cast) {
+    } else if (node.operands.empty() || node.op == Op::reindex || node.op == Op::cast ||
+               is_user_layer(node.op)) {
       scanner_.unexpected("a type and shape, such as f32[2, 3]");
     } else {
       read_attributes(node);

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "ir/directive.h"
 #include "ir/error.h"
 #include "ir/quote.h"
 #include "ir/text.h"
@@ -40,16 +41,30 @@ struct AttributeText {
   }
 };
 
+std::string attributes_text(const Attributes &attributes) {
+  std::string text;
+  for (const auto &[key, value] : attributes) {
+    text += fmt::format(" {}={}", spell_name(key), std::visit(AttributeText(), value));
+  }
+  return text;
+}
+
+std::string directive_text(const Directive &directive) {
+  std::string layers;
+  for (const std::string &layer : directive.layers) {
+    layers += (layers.empty() ? "" : ", ") + quote(layer);
+  }
+  return fmt::format("{}({}){}\n", name_of(directive.kind), layers,
+                     attributes_text(directive.attributes));
+}
+
 std::string node_text(const Node &node) {
   std::string text(name_of(node.op));
   for (size_t index = 0; index < node.operands.size(); ++index) {
     text += fmt::format("{}%{}", index == 0 ? "(" : ", ", node.operands[index]);
   }
   text += node.operands.empty() ? " " : ") ";
-  text += std::string(name_of(node.type)) + text_of(node.shape);
-  for (const auto &[key, value] : node.attributes) {
-    text += fmt::format(" {}={}", spell_name(key), std::visit(AttributeText(), value));
-  }
+  text += std::string(name_of(node.type)) + text_of(node.shape) + attributes_text(node.attributes);
   return node.layer.empty() ? text : text + " @" + quote(node.layer);
 }
 
@@ -85,7 +100,11 @@ std::string text_of(const Model &model) {
     symbols.merge(entry.graph.symbols());
     entries += entry_text(entry.name, entry.graph);
   }
-  return header_text(symbols) + entries;
+  std::string directives;
+  for (const Directive &directive : model.directives) {
+    directives += directive_text(directive);
+  }
+  return header_text(symbols) + entries + directives;
 }
 
 std::string text_of(const Graph &graph) {

@@ -173,7 +173,7 @@ std::optional<Value> fold_tensors(Graph &graph, const Node &node) {
 }
 
 std::optional<Value> fold(Graph &graph, const Node &node, Value /*original*/) {
-  if (class_of(node.op) == OpClass::source && node.op != Op::constant) {
+  if ((class_of(node.op) == OpClass::source && node.op != Op::constant) || is_user_layer(node.op)) {
     return std::nullopt;
   }
   if (const auto result = drop_empty_work(graph, node)) {

@@ -102,6 +102,18 @@ void load_named(const Node &node, const Arguments &arguments, Array &result) {
   }
 }
 
+void compute_user_layer(const Graph &graph, Value layer, const reference::Call &call,
+                        const Arguments &arguments, Array &result) {
+  if (!arguments.user_layer) {
+    fail("the reference needs the plugin of the layer '{}'", call.node.text("class"));
+  }
+  std::vector<Tensor> operands;
+  for (const Array *operand : call.operands) {
+    operands.push_back(operand->tensor());
+  }
+  result.elements = Array(arguments.user_layer(graph, layer, operands, call.symbols)).elements;
+}
+
 // For each node, the last node that needs it. The results are needed to the end.
 std::vector<Value> last_uses(const Graph &graph) {
   std::vector<Value> last(graph.size());
@@ -139,6 +151,8 @@ Results interpret(const Graph &graph, const Arguments &arguments) {
       result = Array(node.tensor("value"));
     } else if (class_of(node.op) == OpClass::source) {
       load_named(node, arguments, result);
+    } else if (is_user_layer(node.op)) {
+      compute_user_layer(graph, value, call, arguments, result);
     } else {
       compute(call, result);
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -12,6 +13,10 @@
 
 namespace frit {
 
+// Gives the value of a node that is a user's layer, which only its plugin can compute.
+using UserLayerEvaluator = std::function<Tensor(
+    const Graph &graph, Value layer, const std::vector<Tensor> &operands, const SymbolValues &)>;
+
 // Wherever a float tensor is wanted, an f64 one will do, so that results can be passed back in.
 struct Arguments {
   // In the order of the graph's input nodes.
@@ -21,6 +26,8 @@ struct Arguments {
   std::map<std::string, Tensor> states;
   // Needed only for symbols that the inputs' shapes do not give.
   SymbolValues symbols;
+  // Needed only for a graph that has such a layer.
+  UserLayerEvaluator user_layer;
 };
 
 // Float results are f64 tensors, whatever their type in the graph.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <initializer_list>
 #include <random>
@@ -10,11 +9,16 @@
 
 namespace frit::random_graphs {
 
-inline constexpr std::array all_ops = {
+// But for users' layers, which need a plugin.
+inline const std::vector<Op> all_ops = [] {
+  std::vector<Op> ops = {
 #define FRIT_OP(name, ...) Op::name,
 #include "ir/ops.def"
 #undef FRIT_OP
-};
+  };
+  std::erase_if(ops, is_user_layer);
+  return ops;
+}();
 
 bool is_of_kind(ElementType type, OpTypes kind);
 

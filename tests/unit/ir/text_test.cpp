@@ -83,5 +83,14 @@ TEST_CASE("narrow floats round to nearest, ties to even") {
   CHECK(std::isnan(Tensor::scalar(ElementType::bf16, NAN).real(0)));
 }
 
+TEST_CASE("directives round-trip") {
+  const std::string text = std::string(example) + R"(schedule("scale") name="tiled" target="cpu"
+require_fused("scale", "a b")
+require_kernels() at="model.cpp:7" most=2
+)";
+  CHECK(parse_model(text).directives.size() == 3);
+  CHECK(text_of(parse_model(text)) == text);
+}
+
 }  // namespace
 }  // namespace frit

@@ -5,6 +5,7 @@
 #include "checks.h"
 #include "ir/text.h"
 #include "passes/optimize.h"
+#include "random_graphs/draft.h"
 #include "random_graphs/random_graph.h"
 
 namespace frit {
@@ -40,9 +41,10 @@ TEST_CASE("random graphs round-trip as text, and keep their values through the p
       ops.insert(parsed[value].op);
     }
   }
-#define FRIT_OP(name, ...) CHECK((ops.contains(Op::name) || Op::name == Op::state));
-#include "ir/ops.def"
-#undef FRIT_OP
+  for (const Op op : random_graphs::all_ops) {
+    CAPTURE(name_of(op));
+    CHECK((ops.contains(op) || op == Op::state));
+  }
 }
 
 }  // namespace
