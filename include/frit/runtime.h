@@ -86,6 +86,19 @@ typedef struct frit_weights {
   int64_t threads; /* that prepare the weights on a CPU; 0 is OpenMP's default */
 } frit_weights;
 
+/* Weights that are tensors already, in the order of "weights" in `describe`. */
+typedef struct frit_weight_tensors {
+  uint32_t size;
+  int32_t device;
+  const frit_tensor *tensors;
+  uint32_t count;
+  int32_t threads;
+  /* Nonzero if the tensors are in a CUDA artifact's device memory, with no write pending. */
+  int32_t on_device;
+  /* Nonzero lets the model use their data without a copy, so that it must outlive the model. */
+  int32_t borrowed;
+} frit_weight_tensors;
+
 typedef struct frit_options {
   uint32_t size;
   int32_t threads; /* that a call uses on a CPU; 0 is OpenMP's default, and 1 never enters OpenMP */
@@ -128,6 +141,9 @@ typedef struct frit_api {
   int (*run)(frit_context *context, const frit_call *call, frit_error *error);
   /* Waits for the context's calls, and reports faults that they found on the device. */
   int (*wait)(frit_context *context, frit_error *error);
+
+  /* As `load`. An older artifact lacks it, which shows in this table's `size`. */
+  int (*load_tensors)(const frit_weight_tensors *weights, frit_model **model, frit_error *error);
 } frit_api;
 
 #ifdef __cplusplus

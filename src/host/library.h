@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
 #include <memory>
 #include <string>
@@ -16,6 +17,7 @@ class Library {
   Library(const std::filesystem::path &file, const std::string &name);
 
   const frit_api &api() const { return *api_; }
+  bool takes_tensors() const { return api_->size > offsetof(frit_api, load_tensors); }
 
  private:
   std::unique_ptr<void, int (*)(void *)> handle_;

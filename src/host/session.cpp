@@ -17,6 +17,13 @@ void checked(Function function, Arguments... arguments) {
   }
 }
 
+std::unique_ptr<runtime::Memory> memory_of(bool is_cuda, int device) {
+  if (is_cuda) {
+    return std::make_unique<runtime::cuda::DeviceMemory>(device);
+  }
+  return std::make_unique<runtime::HostMemory>();
+}
+
 }  // namespace
 
 LoadedModel::LoadedModel(const std::filesystem::path &library, const std::string &name,
@@ -25,11 +32,15 @@ LoadedModel::LoadedModel(const std::filesystem::path &library, const std::string
   frit_model *model = nullptr;
   checked(api().load, &weights, &model);
   model_.reset(model);
-  if (is_cuda) {
-    memory_ = std::make_unique<runtime::cuda::DeviceMemory>(weights.device);
-  } else {
-    memory_ = std::make_unique<runtime::HostMemory>();
-  }
+  memory_ = memory_of(is_cuda, weights.device);
+}
+
+LoadedModel::LoadedModel(Library library, bool is_cuda, const frit_weight_tensors &weights)
+    : library_(std::move(library)), model_(nullptr, api().unload) {
+  frit_model *model = nullptr;
+  checked(api().load_tensors, &weights, &model);
+  model_.reset(model);
+  memory_ = memory_of(is_cuda, weights.device);
 }
 
 Session::Session(std::shared_ptr<const LoadedModel> model)
@@ -37,10 +48,16 @@ Session::Session(std::shared_ptr<const LoadedModel> model)
       state_bytes_(model_->api().state_bytes(model_->get())),
       state_(memory().allocate(state_bytes_)),
       context_(nullptr, model_->api().destroy_context) {
-  frit_context *context = nullptr;
-  checked(model_->api().create_context, model_->get(), nullptr, &context);
-  context_.reset(context);
+  create_context(0);
   reset();
+}
+
+void Session::create_context(int threads) {
+  const frit_options options{.size = sizeof(frit_options), .threads = threads};
+  frit_context *context = nullptr;
+  checked(model_->api().create_context, model_->get(), &options, &context);
+  context_.reset(context);
+  threads_ = threads;
 }
 
 frit_call Session::complete(const Call &call) const {
@@ -61,6 +78,9 @@ void Session::infer_shapes(const Call &call) const {
 
 void Session::run(const Call &call) {
   const std::scoped_lock lock(mutex_);
+  if (call.threads != 0 && call.threads != threads_) {
+    create_context(call.threads);
+  }
   const frit_call completed = complete(call);
   checked(model_->api().run, context_.get(), &completed);
 }

@@ -22,6 +22,8 @@ class LoadedModel {
  public:
   LoadedModel(const std::filesystem::path &library, const std::string &name, bool is_cuda,
               const frit_weights &weights);
+  // Check `Library::takes_tensors` first.
+  LoadedModel(Library library, bool is_cuda, const frit_weight_tensors &weights);
 
   const frit_api &api() const { return library_.api(); }
   const frit_model *get() const { return model_.get(); }
@@ -39,6 +41,7 @@ struct Call {
   std::span<const frit_tensor> inputs;
   std::span<frit_tensor> outputs;
   void *stream = nullptr;
+  int threads = 0;  // on a CPU; 0 is as many as the call before had
 };
 
 // A context and a state. Threads that share one take turns.
@@ -65,6 +68,7 @@ class Session {
     uint64_t bytes = 0;
   };
 
+  void create_context(int threads);
   frit_call complete(const Call &call) const;
   // The same tensors, with their data in blocks of `memory()` from `copies_[first]` on.
   std::vector<frit_tensor> stage(std::span<const frit_tensor> tensors, size_t first);
@@ -75,6 +79,7 @@ class Session {
   runtime::Block state_;
   std::vector<Copy> copies_;
   std::unique_ptr<frit_context, void (*)(frit_context *)> context_;
+  int threads_ = 0;
   std::recursive_mutex mutex_;
 };
 

@@ -87,6 +87,13 @@ int load(const frit_weights *weights, frit_model **model, frit_error *error) {
   });
 }
 
+int load_tensors(const frit_weight_tensors *weights, frit_model **model, frit_error *error) {
+  return guarded(error, [&] {
+    required(model, "model") = nullptr;
+    *model = new frit_model{std::make_shared<Model>(settings_of(weights, "frit_weight_tensors"))};
+  });
+}
+
 void unload(frit_model *model) {
   delete model;
 }
@@ -144,7 +151,8 @@ constexpr frit_api table = {.size = sizeof(frit_api),
                             .state_bytes = state_bytes,
                             .reset_state = reset_state,
                             .run = run,
-                            .wait = wait};
+                            .wait = wait,
+                            .load_tensors = load_tensors};
 
 }  // namespace
 }  // namespace frit::runtime

@@ -22,19 +22,46 @@ void check_weight(const Weight &weight, const StoredTensor &stored, const std::s
   }
 }
 
+std::span<const std::byte> checked_bytes(const Weight &weight, const frit_tensor &tensor) {
+  StoredTensor given{.type_name = "an unknown type", .type = find_type(&Type::code, tensor.type)};
+  if (tensor.shape != nullptr && tensor.rank > 0) {
+    given.extents.assign(tensor.shape, tensor.shape + tensor.rank);
+  }
+  check_weight(weight, given, "the tensors given");
+  uint64_t bytes = weight.type->bytes;
+  for (const int64_t extent : weight.extents) {
+    bytes *= extent;
+  }
+  if (bytes > (tensor.data == nullptr ? 0 : tensor.capacity)) {
+    refuse(FRIT_INVALID_WEIGHTS, "weight '", weight.name, "' needs ", bytes, " bytes of data");
+  }
+  return {static_cast<const std::byte *>(tensor.data), bytes};
+}
+
 }  // namespace
 
-Model::Model(const frit_weights &source)
+Model::Model(int device)
     : program_(read_program(static_cast<const char *>(frit_image_plan))),
-      device_(open_device(program_, source.device)),
-      weights_(program_.weights.size()) {
-  const std::vector<Bytes> stored = find_weights(source);
+      device_(open_device(program_, device)),
+      weights_(program_.weights.size()) {}
+
+Model::Model(const frit_weights &source) : Model(source.device) {
+  load(find_weights(source), static_cast<int>(source.threads));
+}
+
+Model::Model(const frit_weight_tensors &source) : Model(source.device) {
+  source_is_on_device_ = source.on_device != 0;
+  source_is_borrowed_ = source.borrowed != 0;
+  load(find_weights(source), source.threads);
+}
+
+void Model::load(const std::vector<Bytes> &stored, int threads) {
   const Memory &memory = device_->memory();
   kept_weights_ = place_weights(stored, true);
   constants_ = memory.allocate(program_.constant_bytes);
   memory.upload(constants_.get(), frit_image_constants, program_.constant_bytes);
   prepared_ = memory.allocate(program_.prepared_bytes);
-  prepare(stored, static_cast<int>(source.threads));
+  prepare(stored, threads);
   if (!memory.is_host()) {
     file_.reset();
   }
@@ -72,9 +99,23 @@ std::vector<Model::Bytes> Model::find_weights(const frit_weights &source) {
   return stored;
 }
 
+std::vector<Model::Bytes> Model::find_weights(const frit_weight_tensors &source) const {
+  if (source.count != program_.weights.size() || (source.count > 0 && source.tensors == nullptr)) {
+    refuse(FRIT_INVALID_WEIGHTS, "the model has ", program_.weights.size(), " weights, but ",
+           source.tensors == nullptr ? 0 : source.count, " tensors were given");
+  }
+  std::vector<Bytes> stored;
+  stored.reserve(source.count);
+  for (size_t index = 0; index < source.count; ++index) {
+    stored.push_back(checked_bytes(program_.weights[index], source.tensors[index]));
+  }
+  return stored;
+}
+
 Block Model::place_weights(const std::vector<Bytes> &stored, bool kept) {
   const Memory &memory = device_->memory();
-  const bool source_lasts = file_ != nullptr || !kept;
+  const bool source_serves = (memory.is_host() || source_is_on_device_) &&
+                             (file_ != nullptr || source_is_borrowed_ || !kept);
   std::vector<size_t> copied;
   size_t bytes = 0;
   for (size_t index = 0; index < stored.size(); ++index) {
@@ -82,7 +123,8 @@ Block Model::place_weights(const std::vector<Bytes> &stored, bool kept) {
     if (weight.kept != kept) {
       continue;
     }
-    if (memory.is_host() && source_lasts && is_aligned(stored[index].data(), weight.type->bytes)) {
+    const size_t alignment = memory.is_host() ? weight.type->bytes : block_alignment;
+    if (source_serves && is_aligned(stored[index].data(), alignment)) {
       weights_[index] = stored[index].data();
     } else {
       copied.push_back(index);
@@ -93,13 +135,18 @@ Block Model::place_weights(const std::vector<Bytes> &stored, bool kept) {
   Block block = memory.allocate(bytes);
   std::byte *next = block.get();
   for (const size_t index : copied) {
-    memory.upload(next, stored[index].data(), stored[index].size());
+    if (source_is_on_device_) {
+      memory.copy(next, stored[index].data(), stored[index].size(), nullptr);
+    } else {
+      memory.upload(next, stored[index].data(), stored[index].size());
+    }
     weights_[index] = next;
     next += round_up(stored[index].size(), block_alignment);
     if (file_) {
       MappedFile::evict(stored[index]);
     }
   }
+  memory.synchronize(nullptr);
   return block;
 }
 

@@ -16,6 +16,7 @@ namespace frit::runtime {
 class Model {
  public:
   explicit Model(const frit_weights &source);
+  explicit Model(const frit_weight_tensors &source);
 
   const Program &program() const { return program_; }
   const Device &device() const { return *device_; }
@@ -30,7 +31,11 @@ class Model {
  private:
   using Bytes = std::span<const std::byte>;
 
+  explicit Model(int device);
+
   std::vector<Bytes> find_weights(const frit_weights &source);
+  std::vector<Bytes> find_weights(const frit_weight_tensors &source) const;
+  void load(const std::vector<Bytes> &stored, int threads);
   // Copies to one block the weights whose `kept` is as given, but for those usable where they are.
   Block place_weights(const std::vector<Bytes> &stored, bool kept);
   void prepare(const std::vector<Bytes> &stored, int threads);
@@ -39,6 +44,8 @@ class Model {
   Program program_;
   std::unique_ptr<Device> device_;
   std::unique_ptr<MappedFile> file_;
+  bool source_is_on_device_ = false;
+  bool source_is_borrowed_ = false;
   Block kept_weights_;
   Block constants_;
   Block prepared_;
