@@ -28,6 +28,10 @@ bool Operand::is_dense(int axis, int64_t length) const {
   return address->substitute(inside) - address->substitute(first) == offset;
 }
 
+int Group::parameter(const std::string &name, const std::vector<int> &candidates) const {
+  return parameters->declare(name, candidates);
+}
+
 Func Group::func(const std::string &role) const {
   const std::vector<Func> found = funcs(role);
   if (found.size() != 1) {

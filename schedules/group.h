@@ -10,6 +10,7 @@
 #include "generators/axes.h"
 #include "ir/graph.h"
 #include "ir/target.h"
+#include "schedules/parameters.h"
 
 namespace frit {
 
@@ -35,7 +36,11 @@ struct Group {
   std::vector<Operand> operands;
   // The Funcs that the anchor's generator named, producers first.
   std::map<std::string, std::vector<Func>> roles;
+  ScheduleParameters *parameters = nullptr;
 
+  // Declares a choice for records and the tuner to make, and returns it. The first candidate is the
+  // default. Each must give right results, or else make the schedule throw.
+  int parameter(const std::string &name, const std::vector<int> &candidates) const;
   // The one Func of a role.
   Func func(const std::string &role) const;
   std::vector<Func> funcs(const std::string &role) const;

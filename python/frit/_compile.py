@@ -27,6 +27,7 @@ def compile(
     arch: str | Sequence[str] | None = None,
     no_weights: bool = False,
     no_fuse: bool = False,
+    records: StrPath | None = None,
     dump: StrPath | None = None,
 ) -> Model:
     """Compiles a torch.nn.Module or a file, with the options of `frit compile` as keywords.
@@ -53,6 +54,7 @@ def compile(
         "precision": precision,
         "name": name,
         "arch": arch if arch is None or isinstance(arch, str) else ",".join(arch),
+        "records": records and os.fspath(records),
         "dump": dump and os.fspath(dump),
     }
     arguments = [f"--{key}={value}" for key, value in options.items() if value is not None]

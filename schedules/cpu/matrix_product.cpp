@@ -28,7 +28,7 @@ Blocking blocking_for(const Group &group, bool stages_left) {
   const int widest = panel_columns(group.target) * blocking.lanes / vector_lanes(group.target);
   const auto fitting = std::bit_ceil<unsigned>(at_most(group.extents[0], widest));
   blocking.tile_columns = std::max(static_cast<int>(fitting), blocking.lanes);
-  blocking.tile_rows = at_most(group.extents[1], 6);
+  blocking.tile_rows = at_most(group.extents[1], group.parameter("rows", {6, 4, 3}));
   // Staged rows are made again for each block of columns, so those blocks are wider.
   blocking.block_columns = at_most(ceil_divide(group.extents[0], blocking.tile_columns),
                                    (stages_left ? 128 : 64) / blocking.tile_columns);

@@ -21,6 +21,7 @@ struct Arguments {
   std::string source;
   std::string output;
   std::string dump;
+  std::string records;
   std::string entry;
   std::string name = "model";
   std::string target = "cpu";
@@ -67,6 +68,7 @@ void add_compile(CLI::App &app, Arguments &given) {
   add_repeated(command, "--dim", given.dims, "A dimension's range: batch=1..32 or seq=128");
   command.add_flag("--no-weights", given.no_weights, "Write no weights.safetensors");
   command.add_flag("--no-fuse", given.no_fuse, "Give each op a kernel of its own");
+  command.add_option("--records", given.records, "Schedule parameters, as `frit tune` writes them");
   command.add_option("--dump", given.dump, "A folder for what each step of the compiler made");
   command.callback([&] {
     compile_command({.model = given.source,
@@ -76,6 +78,7 @@ void add_compile(CLI::App &app, Arguments &given) {
                      .dims = parse_ranges(given.dims),
                      .with_weights = !given.no_weights,
                      .fuse = !given.no_fuse,
+                     .records = given.records,
                      .dump = given.dump});
   });
 }

@@ -9,10 +9,11 @@
 
 namespace frit {
 
-Files compile_kernel(const Graph &kernel, const Target &target, const std::string &symbol) {
+Files compile_kernel(const Graph &kernel, const Target &target, const std::string &symbol,
+                     ScheduleParameters &parameters) {
   try {
-    return target.backend == Backend::cpu ? compile_for_cpu(kernel, target, symbol)
-                                          : compile_for_cuda(kernel, target, symbol);
+    return target.backend == Backend::cpu ? compile_for_cpu(kernel, target, symbol, parameters)
+                                          : compile_for_cuda(kernel, target, symbol, parameters);
   } catch (const Halide::Error &error) {
     fail("{}", error.what());
   }

@@ -5,11 +5,13 @@
 #include "codegen/files.h"
 #include "ir/graph.h"
 #include "ir/target.h"
+#include "schedules/parameters.h"
 
 namespace frit {
 
 // Compiles one of a plan's kernels. Halide's own errors come out as Errors too.
-Files compile_kernel(const Graph &kernel, const Target &target, const std::string &symbol);
+Files compile_kernel(const Graph &kernel, const Target &target, const std::string &symbol,
+                     ScheduleParameters &parameters);
 
 // The builds of the outside compilers that a back end's code depends on.
 std::string identify_compilers(Backend backend);

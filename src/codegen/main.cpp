@@ -22,6 +22,7 @@ struct Request {
   std::string precision = "f32";
   std::string symbol = "kernel";
   std::string folder = ".";
+  std::vector<std::string> settings;
   bool identify = false;
 };
 
@@ -36,8 +37,10 @@ void serve(const Request &request) {
   if (!(text << std::ifstream(request.kernel).rdbuf())) {
     fail("cannot read '{}'", request.kernel);
   }
-  for (const auto &[name, contents] :
-       compile_kernel(parse_graph(text.str()), target, request.symbol)) {
+  ScheduleParameters parameters(request.settings);
+  Files files = compile_kernel(parse_graph(text.str()), target, request.symbol, parameters);
+  files["parameters.txt"] = parameters.report();
+  for (const auto &[name, contents] : files) {
     const auto path = std::filesystem::path(request.folder) / name;
     if (!(std::ofstream(path, std::ios::binary) << contents << std::flush)) {
       fail("cannot write '{}'", path.string());
@@ -53,6 +56,7 @@ int run(int count, char **arguments) {
   app.add_option("--arch", request.architectures)->delimiter(',')->allow_extra_args(false);
   app.add_option("--precision", request.precision);
   app.add_option("--symbol", request.symbol);
+  app.add_option("--set", request.settings)->allow_extra_args(false);
   app.add_option("-o", request.folder);
   app.add_flag("--identify", request.identify);
   CLI11_PARSE(app, count, arguments);

@@ -117,9 +117,10 @@ class CancelConversions : public ir::IRMutator {
 
 }  // namespace
 
-KernelPipeline compose_kernel(const Graph &kernel, const Target &target) {
+KernelPipeline compose_kernel(const Graph &kernel, const Target &target,
+                              ScheduleParameters &parameters) {
   Composer composer(kernel);
-  Group group{.target = target};
+  Group group{.target = target, .parameters = &parameters};
   const std::optional<Value> anchor = find_anchor(kernel);
   const Loops loops = anchor ? loops_of(kernel[*anchor]) : element_loops(kernel);
   group.extents = {loops.extents.rbegin(), loops.extents.rend()};

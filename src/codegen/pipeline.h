@@ -23,8 +23,9 @@ struct KernelPipeline {
   std::vector<Halide::Parameter> outputs;
 };
 
-// `kernel` is one of a plan's.
-KernelPipeline compose_kernel(const Graph &kernel, const Target &target);
+// `kernel` is one of a plan's. `parameters` must outlive the result.
+KernelPipeline compose_kernel(const Graph &kernel, const Target &target,
+                              ScheduleParameters &parameters);
 
 // Applies the schedule and lowers. `finish` gets the finished loop nest, free of Halide's checks of
 // its buffers, and returns what the module is to hold.

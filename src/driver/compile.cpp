@@ -10,6 +10,7 @@
 #include "driver/dump.h"
 #include "driver/kernel_cache.h"
 #include "driver/kernels.h"
+#include "driver/settings.h"
 #include "driver/source.h"
 #include "passes/optimize.h"
 #include "planner/plan.h"
@@ -23,6 +24,7 @@ CompileReport compile(const CompileOptions &options) {
   check_destination(options.output);
   const ChosenTarget chosen = choose_target(options.target);
   Contents contents{.name = options.name, .target = chosen.target};
+  const std::vector<Record> records = records_with(options.records);
   Dump dump(options);
 
   auto [model, source_ops, signature] =
@@ -38,6 +40,7 @@ CompileReport compile(const CompileOptions &options) {
   contents.plan = plan_model(model, {.target = chosen.target, .fuse = options.fuse});
   check_callable(contents.plan);
   dump.plan(contents.plan);
+  const std::vector<Settings> settings = apply_records(records, chosen.target, contents.plan);
   if (options.with_weights) {
     contents.weights = weights_for(contents.plan, model);
   }
@@ -45,7 +48,8 @@ CompileReport compile(const CompileOptions &options) {
   // From here on there are temporary files and child processes, which an interrupt must not leave.
   const DeferredInterrupts interrupts;
   const KernelCache cache;
-  const BuiltKernels kernels = build_kernels(contents.plan.kernels, chosen.target, cache);
+  const BuiltKernels kernels = build_kernels(contents.plan.kernels, settings, chosen.target, cache);
+  check_layer_records(records, chosen.target, contents.plan, kernels.compiled);
   contents.kernels = kernels.compiled;
   dump.kernels(contents.kernels);
 

@@ -19,7 +19,8 @@ struct CompileOptions {
   std::map<std::string, Range> dims;
   bool with_weights = true;
   bool fuse = true;
-  std::filesystem::path dump;  // or empty, for none
+  std::filesystem::path records;  // or empty, for the shipped ones alone
+  std::filesystem::path dump;     // or empty, for none
 };
 
 struct CompileReport {

@@ -32,9 +32,10 @@ bool is_within(const fs::path &inner, const fs::path &outer) {
 std::string command_of(const CompileOptions &options, const Target &target) {
   return fmt::format(
       "frit compile model.frit -o DIR --name {} --target {} --arch {} "
-      "--precision {}{}{}",
+      "--precision {}{}{}{}",
       options.name, name_of(target), architectures_text(target), name_of(target.precision),
-      options.fuse ? "" : " --no-fuse", options.with_weights ? "" : " --no-weights");
+      options.fuse ? "" : " --no-fuse", options.with_weights ? "" : " --no-weights",
+      options.records.empty() ? "" : " --records model.records");
 }
 
 std::string groups_of(const std::string &title, const Sequence &sequence,
@@ -84,6 +85,9 @@ void Dump::source(const Model &model, const Target &target) const {
   }
   write_file(folder_ / "model.frit",
              fmt::format("# {}\n{}", command_of(options_, target), text_of(model)));
+  if (!options_.records.empty()) {
+    write_file(folder_ / "model.records", read_file(options_.records));
+  }
   fs::remove(folder_ / "model.safetensors");
   if (options_.with_weights && !model.weights.empty()) {
     write_safetensors(folder_ / "model.safetensors", model.weights);

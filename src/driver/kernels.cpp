@@ -25,6 +25,7 @@ constexpr size_t digits_in_symbol = 12;
 struct Job {
   std::string symbol;
   std::string text;
+  Settings settings;
   std::string key;
 };
 
@@ -40,8 +41,8 @@ std::vector<Op> distinct_ops(const Graph &kernel) {
   return ops;
 }
 
-// All that decides a kernel's code, but for the kernel itself.
-std::string settings_of(const fs::path &worker, const Target &target) {
+// All that decides a kernel's code, but for the kernel itself and its settings.
+std::string toolchain_of(const fs::path &worker, const Target &target) {
   const std::string backend(name_of(target));
   return fmt::format("{} {} {} {}\n{}\n", digest_of(read_file(worker)), backend,
                      architectures_text(target), name_of(target.precision),
@@ -51,10 +52,17 @@ std::string settings_of(const fs::path &worker, const Target &target) {
 void run_worker(const fs::path &worker, const Job &job, const Target &target,
                 const fs::path &folder) {
   write_file(folder / "kernel.frit", job.text);
+  std::vector<std::string> command = {worker,        folder / "kernel.frit",
+                                      "--target",    std::string(name_of(target)),
+                                      "--arch",      architectures_text(target),
+                                      "--precision", std::string(name_of(target.precision)),
+                                      "--symbol",    job.symbol,
+                                      "-o",          folder};
+  for (const auto &[name, value] : job.settings) {
+    command.push_back(fmt::format("--set={}={}", name, value));
+  }
   try {
-    run_program({worker, folder / "kernel.frit", "--target", std::string(name_of(target)), "--arch",
-                 architectures_text(target), "--precision", std::string(name_of(target.precision)),
-                 "--symbol", job.symbol, "-o", folder});
+    run_program(command);
   } catch (const Error &error) {
     fail("cannot build {} (--dump writes it out): {}", job.symbol, error.what());
   }
@@ -99,15 +107,20 @@ std::string symbol_of(const Graph &kernel) {
   return symbol + digest_of(digest_of(text_of(kernel))).substr(0, digits_in_symbol);
 }
 
-BuiltKernels build_kernels(const std::vector<Graph> &kernels, const Target &target,
-                           const KernelCache &cache) {
+BuiltKernels build_kernels(const std::vector<Graph> &kernels, const std::vector<Settings> &settings,
+                           const Target &target, const KernelCache &cache) {
   const fs::path worker = installed_file("bin/frit-worker");
-  const std::string settings = settings_of(worker, target);
+  const std::string toolchain = toolchain_of(worker, target);
   BuiltKernels result;
   std::vector<Job> missing;
-  for (const Graph &kernel : kernels) {
-    Job job{.symbol = symbol_of(kernel), .text = text_of(kernel)};
-    job.key = digest_of(job.text + job.symbol + settings);
+  std::map<std::string, int> uses;
+  for (size_t index = 0; index < kernels.size(); ++index) {
+    Job job{symbol_of(kernels[index]), text_of(kernels[index]), settings[index]};
+    // Equal kernels that have different settings are linked into one library.
+    if (const int use = ++uses[job.symbol]; use > 1) {
+      job.symbol += fmt::format("_{}", use);
+    }
+    job.key = digest_of(job.text + job.symbol + text_of(job.settings) + toolchain);
     result.compiled.push_back({job.symbol, cache.folder_of(job.key)});
     if (!cache.has(job.key)) {
       missing.push_back(std::move(job));

@@ -5,6 +5,7 @@
 
 #include "artifact/contents.h"
 #include "driver/kernel_cache.h"
+#include "driver/records.h"
 
 namespace frit {
 
@@ -17,7 +18,7 @@ struct BuiltKernels {
 };
 
 // Compiles the kernels that the cache lacks, each in a worker process, one for each core at a time.
-BuiltKernels build_kernels(const std::vector<Graph> &kernels, const Target &target,
-                           const KernelCache &cache);
+BuiltKernels build_kernels(const std::vector<Graph> &kernels, const std::vector<Settings> &settings,
+                           const Target &target, const KernelCache &cache);
 
 }  // namespace frit

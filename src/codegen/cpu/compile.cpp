@@ -52,8 +52,9 @@ void order_arguments(ir::LoweredFunc &function) {
 
 }  // namespace
 
-Files compile_for_cpu(const Graph &kernel, const Target &target, const std::string &symbol) {
-  KernelPipeline pipeline = compose_kernel(kernel, target);
+Files compile_for_cpu(const Graph &kernel, const Target &target, const std::string &symbol,
+                      ScheduleParameters &parameters) {
+  KernelPipeline pipeline = compose_kernel(kernel, target, parameters);
   std::ostringstream loops;
   Halide::Module module =
       lower_kernel(pipeline, halide_target(target), symbol, [&](const ir::Stmt &nest) {

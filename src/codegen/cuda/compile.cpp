@@ -20,8 +20,9 @@ std::string launch_json(const CudaSource &source) {
 
 }  // namespace
 
-Files compile_for_cuda(const Graph &kernel, const Target &target, const std::string &symbol) {
-  KernelPipeline pipeline = compose_kernel(kernel, target);
+Files compile_for_cuda(const Graph &kernel, const Target &target, const std::string &symbol,
+                       ScheduleParameters &parameters) {
+  KernelPipeline pipeline = compose_kernel(kernel, target, parameters);
   const Signature signature = signature_of(kernel, pipeline, symbol);
   const CudaSource source = pipeline.schedule.tensor_cores ? print_template(pipeline, signature)
                                                            : print_loop_nest(pipeline, signature);

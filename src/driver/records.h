@@ -1,0 +1,49 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/target.h"
+
+// Records set the parameters that schedules declare. docs/tuning.md describes their text form.
+//
+//   frit-records 1
+//   kernel frit_kernel_matmul_add_5f0c2a9b31d4 sm_90a bf16 rows=128 stages=4
+//   layer "encoder.0.up" cpu rows=4
+
+namespace frit {
+
+constexpr int records_version = 1;
+
+// Values of a schedule's parameters, by name.
+using Settings = std::map<std::string, int>;
+
+struct Record {
+  enum class Subject : uint8_t { kernel, layer };
+
+  Subject subject = Subject::kernel;
+  std::string name;  // the kernel's symbol, or the layer's name
+  // Targets, architectures and precisions, all of which must be those of the compile.
+  std::vector<std::string> conditions;
+  Settings settings;
+
+  bool holds_for(const Target &target) const;
+};
+
+// Throws an Error that gives the line.
+std::vector<Record> parse_records(std::string_view text);
+std::vector<Record> read_records(const std::filesystem::path &file);
+// Those of schedules/tuned, and after them those of `file`, unless that is empty.
+std::vector<Record> records_with(const std::filesystem::path &file);
+
+// "rows=4 stages=3"
+std::string text_of(const Settings &settings);
+// One line, with no end.
+std::string text_of(const Record &record);
+// The line that a file of records starts with.
+std::string records_heading();
+
+}  // namespace frit
