@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from frit import _native
 from frit._native import TYPE_CODES, Error
 from frit._types import FRIT_NAMES, LIBRARY_NAMES
 
 Allocator = Callable[[tuple[int, ...]], Any]
 
 HOST = -1  # A place is this, or the ordinal of a GPU.
+DEVICE = 0  # The GPU that models are loaded on.
 _DLPACK_CUDA = 2
 
 # Filled as types are met, since naming a dtype is slow.
@@ -30,10 +32,10 @@ def type_name(dtype: Any, subject: str) -> str:
     return name
 
 
-def type_code(dtype: Any, input_name: str) -> int:
+def type_code(dtype: Any, role: str, name: str) -> int:
     code = _codes.get(dtype)
     if code is None:
-        code = _codes[dtype] = TYPE_CODES[type_name(dtype, f"input '{input_name}'")]
+        code = _codes[dtype] = TYPE_CODES[type_name(dtype, f"{role} '{name}'")]
     return code
 
 
@@ -69,6 +71,21 @@ def import_torch() -> Any:
     except ImportError as error:
         raise Error("this needs PyTorch; without it, give `run` arrays on the host") from error
     return torch
+
+
+@functools.cache
+def torch_tensors() -> "_native.TorchTensors | None":
+    """The extension's quick way to read tensors, unless PyTorch is too old for it."""
+    try:
+        return _native.torch_tensors(import_torch())
+    except Error:
+        return None
+
+
+def strided_allocator(is_cuda: bool) -> Any:
+    """Inductor's, which skips the dispatcher and the parsing of arguments. It may be None."""
+    name = "_empty_strided_cuda" if is_cuda else "_empty_strided_cpu"
+    return getattr(import_torch()._C._dynamo.guards, name, None)
 
 
 def current_stream(device: int) -> int:

@@ -10,7 +10,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from frit._model import Model, StrPath, load, read_plan
+from frit import _weights
+from frit._model import WEIGHTS_FILE, Model, StrPath, load, read_plan
 from frit._native import Error
 
 
@@ -21,7 +22,7 @@ def compile(
     target: str = "cpu",
     precision: str | None = None,
     dims: Mapping[str, int | tuple[int, int]] | None = None,
-    dynamic_axes: Mapping[str, Mapping[int, str]] | None = None,
+    dynamic_axes: Mapping[str, Mapping[Any, Any]] | None = None,
     output: StrPath | None = None,
     name: str | None = None,
     arch: str | Sequence[str] | None = None,
@@ -32,15 +33,19 @@ def compile(
 ) -> Model:
     """Compiles a torch.nn.Module or a file, with the options of `frit compile` as keywords.
 
+    A dict of modules gives an entry for each; `example_inputs` and `dynamic_axes` are then dicts by
+    entry too.
+
     The artifact is written to `output`, or else lasts only as long as the result. If it cannot run
     here, for want of its weights or its GPU, the result still has its `plan`, and calls raise.
     """
     torch = sys.modules.get("torch")
     is_module = torch is not None and isinstance(model, torch.nn.Module)
+    is_module = is_module or (isinstance(model, Mapping) and len(model) > 0)
     if not is_module and not isinstance(model, str | os.PathLike):
         raise Error(
             "the model must be the path of an .onnx, .pt2 or .frit file, or a torch.nn.Module, "
-            f"not {type(model)}"
+            f"or a dict of modules, not {type(model)}"
         )
     if not is_module and (example_inputs is not None or dynamic_axes is not None):
         raise Error(
@@ -58,25 +63,36 @@ def compile(
         "dump": dump and os.fspath(dump),
     }
     arguments = [f"--{key}={value}" for key, value in options.items() if value is not None]
-    arguments += ["--no-weights"] if no_weights else []
     arguments += ["--no-fuse"] if no_fuse else []
 
     # A library and weights that are mapped outlive their files.
     with tempfile.TemporaryDirectory(prefix="frit-") as workspace:
+        weights = None
         if is_module:
             from frit._torch import capture, program, script
 
-            captured = capture.capture_module(model, example_inputs, ranges, dynamic_axes or {})
+            entries = capture.capture_modules(model, example_inputs, ranges, dynamic_axes or {})
             model = Path(workspace, script.FILE_NAME)
-            program.write_program(captured, model, with_weights=not no_weights)
+            weights = program.write_program(entries, model)
+            if no_weights or any(tensor.is_meta for tensor in weights.values()):
+                weights = None
+            elif dump:
+                _weights.save(weights, model.with_suffix(".safetensors"))
         else:
             arguments += [f"--dim={key}={low}..{high}" for key, (low, high) in ranges.items()]
+        arguments += ["--no-weights"] if no_weights else []
         folder = Path(workspace, "artifact") if output is None else Path(output)
         run_compiler(model, arguments, folder)
+
+        # A module's weights may be gigabytes on a GPU, so the compiler never sees them.
+        plan = read_plan(folder)
+        if weights and plan["weights"] and output is not None:
+            needed = {port["name"]: weights[port["name"]] for port in plan["weights"]}
+            _weights.save(needed, folder / WEIGHTS_FILE)
         try:
-            return load(folder)
+            return load(folder, weights)
         except Error as error:
-            return Model(read_plan(folder), error)
+            return Model(plan, error)
 
 
 def run_compiler(model: StrPath, arguments: list[str], folder: Path) -> None:

@@ -1,7 +1,10 @@
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, NewType
 
 Session = NewType("Session", object)
+TorchTensors = NewType("TorchTensors", object)
+TorchCaller = NewType("TorchCaller", object)
 
 TYPE_CODES: dict[str, int]
 
@@ -15,6 +18,17 @@ def load(
     weights_data: bytes | None,
     /,
 ) -> Session: ...
+def load_tensors(
+    library: bytes,
+    name: bytes,
+    is_cuda: bool,
+    # Contiguous arrays or tensors, each with its type's code.
+    weights: list[tuple[Any, int]],
+    on_device: bool,
+    borrowed: bool,
+    /,
+) -> Session | None:  # None for an artifact that is too old to take tensors.
+    ...
 def run(
     session: Session,
     entry: int,
@@ -24,8 +38,25 @@ def run(
     outputs: tuple[tuple[int, Callable[[tuple[int, ...]], Any]], ...],
     # The stream for tensors on the GPU, or None for tensors on the host.
     stream: int | None,
+    # On a CPU, or 0 for as many as before.
+    threads: int,
     /,
 ) -> tuple[Any, ...]: ...
+def torch_tensors(torch: ModuleType, /) -> TorchTensors: ...
+def stamp(torch: TorchTensors, weights: tuple[Any, ...], /) -> int: ...
+def torch_caller(
+    torch: TorchTensors,
+    session: Session,
+    entry: int,
+    # Each output's rank and dtype.
+    outputs: tuple[tuple[int, Any], ...],
+    # Takes a shape, strides and a dtype.
+    allocate: Callable[..., Any],
+    /,
+) -> TorchCaller: ...
+
+# None unless the inputs are plain contiguous tensors on the artifact's device.
+def call(caller: TorchCaller, inputs: tuple[Any, ...], /) -> tuple[Any, ...] | None: ...
 def fork(session: Session, /) -> Session: ...
 def reset(session: Session, /) -> None: ...
 def wait(session: Session, /) -> None: ...

@@ -3,7 +3,8 @@
 The `signature` of plan.json has a tree of `inputs` by parameter, how many of those may be
 `positional`, a tree for the `output`, and `mutations`: pairs of an input and the output that holds
 its new value. A tree's `kind` is "tensor" or "integer", with a `port`; "value", for a constant; or
-that of a container, with `keys`, `items` and perhaps a `class`.
+that of a container, with `keys`, `items` and perhaps a `class`. That is the first entry's;
+`later_entries` has the same for each of the others.
 """
 
 import collections
@@ -25,15 +26,19 @@ class Signature:
         inputs = description["inputs"]
         self._parameters: dict[str, Tree] = dict(zip(inputs["keys"], inputs["items"], strict=True))
         self._positional = inputs["keys"][: description["positional"]]
-        self._is_flat = all(tree["kind"] == "tensor" for tree in inputs["items"])
         self._mutations = description["mutations"]
         self._output = description["output"]
+        has_only_tensors = all(tree["kind"] == "tensor" for tree in inputs["items"])
+        self.is_flat = has_only_tensors and len(self._positional) == len(self._parameters)
+        self.returns_first = self._output == {"kind": "tensor", "port": 0} and not self._mutations
+
+    @staticmethod
+    def of(plan: Mapping[str, Any], entry: int) -> "Signature | None":
+        first = plan.get("signature")
+        return Signature([first, *first.get("later_entries", [])][entry]) if first else None
 
     def flatten(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
         """The tensors among a call's arguments, in the order of the artifact's inputs."""
-        is_complete = len(inputs) == len(self._positional) == len(self._parameters)
-        if self._is_flat and is_complete and not named:
-            return inputs
         given = dict(zip(self._positional, inputs, strict=False))
         if len(given) < len(inputs) or given.keys() & named.keys():
             raise self._refusal("too many inputs")

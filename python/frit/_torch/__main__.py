@@ -3,16 +3,20 @@
 import sys
 from pathlib import Path
 
+from frit import _weights
 from frit._native import Error
 from frit._torch.capture import capture_file
 from frit._torch.program import write_program
+from frit._torch.script import ONLY_ENTRY
 
 
 def main(file: str, script: str, refusal: str, with_weights: str, *dims: str) -> int:
     """`dims` has a name, a minimum and a maximum for each dimension."""
     ranges = {dims[k]: (int(dims[k + 1]), int(dims[k + 2])) for k in range(0, len(dims), 3)}
     try:
-        write_program(capture_file(Path(file), ranges), Path(script), with_weights == "1")
+        weights = write_program({ONLY_ENTRY: capture_file(Path(file), ranges)}, Path(script))
+        if with_weights == "1" and not any(tensor.is_meta for tensor in weights.values()):
+            _weights.save(weights, Path(script).with_suffix(".safetensors"))
     except Error as error:
         Path(refusal).write_text(str(error))
         return 1

@@ -239,7 +239,7 @@ def _memory_order(node: Node) -> list[int]:
 
 def _compile_script(calls: script.Script, target: str) -> Model:
     with tempfile.TemporaryDirectory(prefix="frit-") as folder:
-        calls.write(Path(folder, script.FILE_NAME))
+        Path(folder, script.FILE_NAME).write_text(script.text_of({script.ONLY_ENTRY: calls}))
         run_compiler(Path(folder, script.FILE_NAME), [f"--target={target}"], Path(folder, "out"))
         return load(Path(folder, "out"))
 

@@ -3,6 +3,7 @@
 import inspect
 import itertools
 import traceback
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from torch.utils import _pytree as pytree
 from frit._native import Error
 from frit._torch.decompositions import decompositions
 from frit._torch.dims import Range
+from frit._torch.script import ONLY_ENTRY
 from frit._torch.structure import Structure
 from frit._torch.translate import traced_value
 
@@ -52,7 +54,52 @@ def user_inputs(program: torch.export.ExportedProgram) -> list[torch.fx.Node]:
     return [n for n, spec in zip(nodes, specs, strict=True) if spec.kind == InputKind.USER_INPUT]
 
 
-def capture_module(
+def capture_modules(
+    modules: Any, examples: Any, ranges: Ranges, dynamic_axes: Mapping[str, Any]
+) -> dict[str, Captured]:
+    """Of one module, or of a dict of them, whose examples and axes are then by entry too."""
+    if not isinstance(modules, Mapping):
+        modules, examples, dynamic_axes = (
+            {ONLY_ENTRY: value} for value in (modules, examples, dynamic_axes)
+        )
+    _check_entries(modules, examples, dynamic_axes)
+    _check_ranges(ranges, dynamic_axes)
+    return {
+        entry: _capture_module(module, examples[entry], ranges, dynamic_axes.get(entry, {}))
+        for entry, module in modules.items()
+    }
+
+
+def _check_entries(modules: Mapping[Any, Any], examples: Any, axes: Mapping[str, Any]) -> None:
+    entries = ", ".join(map(str, modules))
+    for entry, module in modules.items():
+        if not isinstance(entry, str) or not (entry.isidentifier() and entry.isascii()):
+            raise Error(f"an entry's name must be an identifier, not {entry!r}")
+        if not isinstance(module, torch.nn.Module):
+            raise Error(f"entry '{entry}' must be a torch.nn.Module, not {type(module)}")
+    if not isinstance(examples, Mapping) or examples.keys() != modules.keys():
+        raise Error(f"example_inputs must be a dict with the inputs of each entry: {entries}")
+    for entry in axes.keys() - modules.keys():
+        raise Error(f"dynamic_axes names '{entry}', but the entries are: {entries}")
+
+
+def _check_ranges(ranges: Ranges, dynamic_axes: Mapping[str, DynamicAxes]) -> None:
+    inputs = [axes for entry in dynamic_axes.values() for axes in entry.values()]
+    for axes in inputs:
+        if not isinstance(axes, Mapping):
+            raise Error(f"dynamic_axes must give each input a dict such as {{0: 'n'}}, not {axes}")
+    used = {dim for axes in inputs for dim in axes.values()}
+    for dim, (low, high) in ranges.items():
+        if dim not in used:
+            raise Error(f"dims has '{dim}', which dynamic_axes gives to no axis of an input")
+        if not dim.isidentifier() or not 1 <= low <= high:
+            raise Error(
+                f"dimension '{dim}' of {low}..{high} needs a name that is an identifier, and a "
+                "range with 1 <= min <= max"
+            )
+
+
+def _capture_module(
     module: torch.nn.Module, examples: Any, ranges: Ranges, dynamic_axes: DynamicAxes
 ) -> Captured:
     names, args, kwargs = _bind(module, examples)
@@ -216,27 +263,15 @@ def _structure_of(spec: pytree.TreeSpec, names: list[str]) -> Structure:
 
 def _check_axes(examples: Mapping[str, Any], ranges: Ranges, dynamic_axes: DynamicAxes) -> None:
     tensors = [name for name, value in examples.items() if isinstance(value, torch.Tensor)]
-    used = set()
     for name, axes in dynamic_axes.items():
         if name not in tensors:
             raise Error(f"dynamic_axes names '{name}', but the inputs are: {', '.join(tensors)}")
-        if not isinstance(axes, Mapping):
-            raise Error(f"dynamic_axes['{name}'] must be a dict such as {{0: 'batch'}}, not {axes}")
         rank = examples[name].dim()
         for axis, dim in axes.items():
             if axis not in range(-rank, rank):
                 raise Error(f"input '{name}' has rank {rank}, and so no axis {axis}")
             if dim not in ranges:
                 raise Error(f"dimension '{dim}' needs a range, as in dims={{'{dim}': (1, 32)}}")
-            used.add(dim)
-    for dim, (low, high) in ranges.items():
-        if dim not in used:
-            raise Error(f"dims has '{dim}', which dynamic_axes gives to no axis of an input")
-        if not dim.isidentifier() or not 1 <= low <= high:
-            raise Error(
-                f"dimension '{dim}' of {low}..{high} needs a name that is an identifier, and a "
-                "range with 1 <= min <= max"
-            )
 
 
 def _stand_in(
@@ -252,7 +287,10 @@ def _stand_in(
 @contextmanager
 def _explained() -> Iterator[None]:
     try:
-        yield
+        with warnings.catch_warnings():
+            # PyTorch warns of its own use of this class, each time that it copies a program.
+            warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)
+            yield
     except Exception as error:
         cause = str(error).strip()
         way_out = 'Or use torch.compile(module, backend="frit"), which runs such code in eager.'

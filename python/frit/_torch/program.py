@@ -1,59 +1,57 @@
-"""Turns an exported program into a script of builder calls, and a file of weights."""
+"""Turns exported programs into a script of builder calls, with an entry for each."""
 
 import json
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.export.graph_signature import InputKind, OutputKind
+from torch.export.graph_signature import OutputKind
 
-from frit import _weights
 from frit._native import Error
 from frit._torch.capture import Captured, user_inputs
 from frit._torch.dims import Unsupported
-from frit._torch.script import Array
+from frit._torch.script import Array, text_of
+from frit._torch.stored import STORED_KINDS, UPDATE_KINDS, Stored
 from frit._torch.structure import Structure
 from frit._torch.translate import Translator, is_scalar, traced_value
 
-# A tensor that the module's state_dict lacks is baked in, if it has no more elements than this.
-_LARGEST_CONSTANT = 4096
 
-_UPDATES = (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION)
-_STORED = (InputKind.PARAMETER, InputKind.BUFFER, InputKind.CONSTANT_TENSOR)
-
-
-def write_program(captured: Captured, script: Path, with_weights: bool) -> None:
-    """The weights go beside the script, unless some are on the meta device."""
-    writer = _Writer(captured)
-    try:
-        signature = writer.translate()
-    except Unsupported as reason:
-        raise Error(f"Frit cannot compile a module {reason}") from reason
-    writer.script.write(script, json.dumps(signature))
-    if with_weights and not any(tensor.is_meta for tensor in writer.weights.values()):
-        _weights.save(writer.weights, script.with_suffix(".safetensors"))
+def write_program(entries: Mapping[str, Captured], path: Path) -> dict[str, torch.Tensor]:
+    """Writes the script, and returns the weights."""
+    stored = Stored({name: captured.program for name, captured in entries.items()})
+    writers = {name: _Writer(name, captured, stored) for name, captured in entries.items()}
+    if missing := {node: op for writer in writers.values() for node, op in writer.missing.items()}:
+        raise Error(_report(missing))
+    first, *later = (writer.signature for writer in writers.values())
+    signature = json.dumps({**first, "later_entries": later} if later else first)
+    path.write_text(text_of({name: writer.script for name, writer in writers.items()}, signature))
+    return stored.weights
 
 
 class _Writer:
-    def __init__(self, captured: Captured) -> None:
+    """Translates one entry. It has a `signature` unless ops are `missing`."""
+
+    def __init__(self, entry: str, captured: Captured, stored: Stored) -> None:
+        self._entry = entry
         self._captured = captured
         self._program = captured.program
+        self._stored = stored
         self._translator = Translator(captured.symbols)
         self._input_ports: dict[str, tuple[int, str]] = {}
         self._output_names: list[str] = []
         self.script = self._translator.script
-        self.weights: dict[str, torch.Tensor] = {}
+        try:
+            self._declare_inputs()
+            self._declare_stored()
+            nodes = (node for node in self._program.graph.nodes if node.op == "call_function")
+            self.missing = self._translator.translate(nodes)
+            self.signature = {} if self.missing else self._declare_results()
+        except Unsupported as reason:
+            raise Error(f"Frit cannot compile a module {reason}") from reason
 
-    def translate(self) -> dict[str, Any]:
-        """Returns the signature."""
-        self._declare_inputs()
-        self._declare_stored()
-        nodes = (node for node in self._program.graph.nodes if node.op == "call_function")
-        missing = self._translator.translate(nodes)
-        if missing:
-            raise Error(_report(missing))
-
+    def _declare_results(self) -> dict[str, Any]:
         specs = self._program.graph_signature.output_specs
         results = list(zip(specs, self._program.graph.output_node().args[0], strict=True))
         output = self._declare_outputs(
@@ -61,11 +59,11 @@ class _Writer:
         )
         mutations = []
         for spec, node in results:
-            if spec.kind in _UPDATES:
-                example = self._stored_value(spec.target)
+            if spec.kind in UPDATE_KINDS:
+                state = self._stored.find(self._entry, spec.target)
                 value = self._translator.value_of(node)
-                value = value.apply("as_traced", example.dtype, list(example.shape))
-                self.script.call("update", spec.target, value)
+                value = value.apply("as_traced", state.value.dtype, list(state.value.shape))
+                self.script.call("update", state.name, value)
             elif spec.kind == OutputKind.USER_INPUT_MUTATION:
                 port, name = self._input_ports[spec.target]
                 value = self._translator.value_of(node)
@@ -94,30 +92,12 @@ class _Writer:
                 raise Error(f"input '{name}' must be a tensor or a constant; pass it as a tensor")
 
     def _declare_stored(self) -> None:
-        signature = self._program.graph_signature
-        states = {spec.target for spec in signature.output_specs if spec.kind in _UPDATES}
         nodes = self._program.graph.find_nodes(op="placeholder")
-        for node, spec in zip(nodes, signature.input_specs, strict=True):
-            if spec.kind in _STORED and (node.users or spec.target in states):
-                self._translator.bind(node, self._stored(spec.target, spec.target in states))
-
-    def _stored_value(self, name: str) -> torch.Tensor:
-        state_dict = self._program.state_dict
-        return state_dict[name] if name in state_dict else self._program.constants[name]
-
-    def _stored(self, name: str, is_state: bool) -> Array:
-        tensor = self._stored_value(name)
-        shape = self._translator.shape_of(tensor)
-        if is_state:
-            starts_as_weight = tensor.is_meta or bool(tensor.any())
-            if starts_as_weight:
-                self.weights[name] = tensor
-            return self.script.call("state", name, tensor.dtype, shape, starts_as_weight)
-        is_small = not tensor.is_meta and tensor.numel() <= _LARGEST_CONSTANT
-        if is_small and name not in self._program.state_dict:
-            return self.script.constant(tensor.dtype, tensor.shape, tensor.flatten().tolist())
-        self.weights[name] = tensor
-        return self.script.call("weight", name, tensor.dtype, shape)
+        for node, spec in zip(nodes, self._program.graph_signature.input_specs, strict=True):
+            if spec.kind in STORED_KINDS:
+                tensor = self._stored.find(self._entry, spec.target)
+                if node.users or tensor.is_state:
+                    self._translator.bind(node, self._stored.declare(tensor, self._translator))
 
     def _declare_outputs(self, results: list[Any]) -> Structure:
         output = Structure(Structure.nest(self._program.call_spec.out_spec))

@@ -1,13 +1,13 @@
 """Writes down calls of the C++ builder, which `src/frontend/script` replays.
 
-A script is JSON: its `version`, the `dims` with their ranges, and the `calls`. Each call has a
-`function`, a `layer` and `arguments`, and makes one array. Among the arguments, an array is
-{"result": the position of its call}, and an expression or a real number is a string.
+A file of scripts is JSON: its `version`, and `entries`, each with a `name`, the `dims` with their
+ranges, and the `calls`. Each call has a `function`, a `layer` and `arguments`, and makes one array.
+Among the arguments, an array is {"result": the position of its call}, and an expression or a real
+number is a string.
 """
 
 import json
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,35 +16,39 @@ from frit._torch.dims import Dim, Expression, Range, Unsupported
 from frit._types import FRIT_NAMES
 
 FILE_NAME = "model.frit-script"
-_VERSION = 1
+ONLY_ENTRY = "main"
+_VERSION = 2
 
 
 class Script:
     def __init__(self, dims: Mapping[str, Range]) -> None:
         self.layer = ""
         self.source_ops = 0
-        self._dims = dict(dims)
-        self._calls: list[dict[str, Any]] = []
+        self.dims = dict(dims)
+        self.calls: list[dict[str, Any]] = []
 
     def call(self, function: str, *arguments: Any) -> "Array":
-        self._calls.append(
+        self.calls.append(
             {"function": function, "layer": self.layer, "arguments": _encode(arguments)}
         )
-        return Array(self, len(self._calls) - 1)
+        return Array(self, len(self.calls) - 1)
 
     def constant(self, dtype: torch.dtype, shape: Sequence[int], values: Sequence[Any]) -> "Array":
         numbers = [_element(value, dtype) for value in values]
         return self.call("constant", {"type": dtype, "shape": shape, "values": numbers})
 
-    def write(self, path: Path, signature: str = "") -> None:
-        contents = {
-            "version": _VERSION,
-            "source_ops": self.source_ops,
-            "signature": signature,
-            "dims": self._dims,
-            "calls": self._calls,
-        }
-        path.write_text(json.dumps(contents))
+
+def text_of(entries: Mapping[str, Script], signature: str = "") -> str:
+    contents = {
+        "version": _VERSION,
+        "source_ops": sum(script.source_ops for script in entries.values()),
+        "signature": signature,
+        "entries": [
+            {"name": name, "dims": script.dims, "calls": script.calls}
+            for name, script in entries.items()
+        ],
+    }
+    return json.dumps(contents)
 
 
 class Array:

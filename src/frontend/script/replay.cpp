@@ -12,7 +12,7 @@ using script::Arguments;
 using Name = const std::string &;
 using Call = std::function<Array(Arguments &)>;
 
-constexpr int script_version = 1;
+constexpr int script_version = 2;
 
 template <typename... Parameters>
 Call calling(Array (*function)(Parameters...)) {
@@ -142,6 +142,27 @@ const std::map<std::string, Call> &calls() {
   return table;
 }
 
+void replay_entry(const Json &entry, script::Scope &scope) {
+  scope.builder.entry(entry.at("name"));
+  scope.dims.clear();
+  scope.results.clear();
+  for (const auto &[name, bounds] : entry.at("dims").items()) {
+    const Json &max = bounds.at(1);
+    const Range range = {bounds.at(0), max.is_null() ? Range::unbounded : max.get<int64_t>()};
+    scope.builder.dim(name, range);
+    scope.dims.emplace(name, range);
+  }
+  for (const Json &call : entry.at("calls")) {
+    const auto found = calls().find(call.at("function").get<std::string>());
+    if (found == calls().end()) {
+      fail("the builder has no function {}", call.at("function").dump());
+    }
+    Arguments arguments(scope, call.at("arguments"));
+    scope.results.push_back(
+        scope.builder.layer(call.at("layer"), [&] { return found->second(arguments); }));
+  }
+}
+
 ImportedModel replay(const Json &json) {
   if (json.at("version") != script_version) {
     fail(
@@ -150,20 +171,8 @@ ImportedModel replay(const Json &json) {
         json.at("version").dump(), script_version);
   }
   script::Scope scope;
-  for (const auto &[name, bounds] : json.at("dims").items()) {
-    const Json &max = bounds.at(1);
-    const Range range = {bounds.at(0), max.is_null() ? Range::unbounded : max.get<int64_t>()};
-    scope.builder.dim(name, range);
-    scope.dims.emplace(name, range);
-  }
-  for (const Json &call : json.at("calls")) {
-    const auto found = calls().find(call.at("function").get<std::string>());
-    if (found == calls().end()) {
-      fail("the builder has no function {}", call.at("function").dump());
-    }
-    Arguments arguments(scope, call.at("arguments"));
-    scope.results.push_back(
-        scope.builder.layer(call.at("layer"), [&] { return found->second(arguments); }));
+  for (const Json &entry : json.at("entries")) {
+    replay_entry(entry, scope);
   }
   return {scope.builder.finish(), json.at("source_ops"), json.at("signature")};
 }

@@ -1,6 +1,6 @@
 // frit._native: sessions of loaded artifacts. `_native.pyi` describes each function.
 
-#include <Python.h>
+#include "objects.h"
 
 #include <array>
 #include <exception>
@@ -8,99 +8,31 @@
 #include <new>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "host/session.h"
 #include "runtime/support/types.h"
+#include "torch_caller.h"
+#include "torch_tensors.h"
 
 namespace frit::python {
+
+template <>
+inline constexpr const char *capsule_name<host::Session> = "frit.Session";
+template <>
+inline constexpr const char *capsule_name<TorchTensors> = "frit.TorchTensors";
+template <>
+inline constexpr const char *capsule_name<TorchCaller> = "frit.TorchCaller";
+
 namespace {
 
 using host::Session;
 using Arguments = std::span<PyObject *const>;
 
-constexpr const char *capsule_name = "frit.Session";
-
 PyObject *error_class = nullptr;
 PyObject *data_ptr_name = nullptr;
 PyObject *shape_name = nullptr;
-
-// Python's error is set already.
-struct PythonError : std::exception {};
-
-PyObject *checked(PyObject *object) {
-  if (object == nullptr) {
-    throw PythonError();
-  }
-  return object;
-}
-
-using Reference = std::unique_ptr<PyObject, decltype([](PyObject *object) { Py_DecRef(object); })>;
-
-Reference owned(PyObject *object) {
-  return Reference(checked(object));
-}
-
-int64_t integer_of(PyObject *object) {
-  const int64_t value = PyLong_AsLongLong(object);
-  if (value == -1 && PyErr_Occurred() != nullptr) {
-    throw PythonError();
-  }
-  return value;
-}
-
-void *address_of(PyObject *object) {
-  void *address = PyLong_AsVoidPtr(object);
-  if (address == nullptr && PyErr_Occurred() != nullptr) {
-    throw PythonError();
-  }
-  return address;
-}
-
-std::span<const char> bytes_of(PyObject *object) {
-  char *data = nullptr;
-  Py_ssize_t size = 0;
-  if (PyBytes_AsStringAndSize(object, &data, &size) != 0) {
-    throw PythonError();
-  }
-  return {data, static_cast<size_t>(size)};
-}
-
-PyObject *item_of(PyObject *tuple, Py_ssize_t index) {
-  return checked(PyTuple_GetItem(tuple, index));
-}
-
-// Lets other threads run while it lives.
-class WithoutGil {
- public:
-  WithoutGil() = default;
-  WithoutGil(const WithoutGil &) = delete;
-  WithoutGil &operator=(const WithoutGil &) = delete;
-  ~WithoutGil() { PyEval_RestoreThread(thread_); }
-
- private:
-  PyThreadState *thread_ = PyEval_SaveThread();
-};
-
-template <typename Work>
-auto without_gil(const Work &work) {
-  const WithoutGil released;
-  return work();
-}
-
-Session &session_of(PyObject *capsule) {
-  void *session = PyCapsule_GetPointer(capsule, capsule_name);
-  if (session == nullptr) {
-    throw PythonError();
-  }
-  return *static_cast<Session *>(session);
-}
-
-PyObject *capsule_of(std::unique_ptr<Session> session) {
-  return PyCapsule_New(session.release(), capsule_name, [](PyObject *capsule) {
-    delete static_cast<Session *>(PyCapsule_GetPointer(capsule, capsule_name));
-  });
-}
 
 // The tensors of one call. The arrays whose memory they point to are held by the caller.
 class Tensors {
@@ -149,35 +81,38 @@ void add_input(Tensors &inputs, PyObject *array, PyObject *type_code) {
   }
 }
 
-Reference allocate_output(frit_tensor &tensor, PyObject *allocate) {
-  const Reference shape = owned(PyTuple_New(tensor.rank));
-  for (int axis = 0; axis < tensor.rank; ++axis) {
-    PyTuple_SetItem(shape.get(), axis, checked(PyLong_FromLongLong(tensor.shape[axis])));
+// Of a list of pairs: a contiguous array, and the code of its type.
+Tensors tensors_of(PyObject *list) {
+  const Py_ssize_t count = PyList_Size(list);
+  Tensors tensors(count);
+  for (Py_ssize_t index = 0; index < count; ++index) {
+    PyObject *pair = checked(PyList_GetItem(list, index));
+    add_input(tensors, item_of(pair, 0), item_of(pair, 1));
   }
+  return tensors;
+}
+
+Reference allocate_output(frit_tensor &tensor, PyObject *allocate) {
+  const Reference shape = tuple_of({tensor.shape, static_cast<size_t>(tensor.rank)});
   Reference array = owned(PyObject_CallFunctionObjArgs(allocate, shape.get(), nullptr));
   tensor.data = data_of(array.get());
   return array;
 }
 
 PyObject *run(Arguments arguments) {
-  Session &session = session_of(arguments[0]);
-  PyObject *given = arguments[2];
+  Session &session = held_by<Session>(arguments[0]);
   PyObject *wanted = arguments[3];
   const bool on_host = arguments[4] == Py_None;
 
-  const Py_ssize_t input_count = PyList_Size(given);
-  Tensors inputs(input_count);
-  for (Py_ssize_t index = 0; index < input_count; ++index) {
-    PyObject *pair = checked(PyList_GetItem(given, index));
-    add_input(inputs, item_of(pair, 0), item_of(pair, 1));
-  }
+  Tensors inputs = tensors_of(arguments[2]);
   const Py_ssize_t output_count = PyTuple_Size(wanted);
   Tensors outputs(output_count);
   for (Py_ssize_t index = 0; index < output_count; ++index) {
     outputs.add(integer_of(item_of(item_of(wanted, index), 0)));
   }
   const host::Call call{static_cast<uint32_t>(integer_of(arguments[1])), inputs.all(),
-                        outputs.all(), on_host ? nullptr : address_of(arguments[4])};
+                        outputs.all(), on_host ? nullptr : address_of(arguments[4]),
+                        static_cast<int>(integer_of(arguments[5]))};
   session.infer_shapes(call);
 
   Reference results = owned(PyTuple_New(output_count));
@@ -207,14 +142,51 @@ PyObject *load(Arguments arguments) {
   }));
 }
 
+PyObject *load_tensors(Arguments arguments) {
+  host::Library library(bytes_of(arguments[0]).data(), bytes_of(arguments[1]).data());
+  if (!library.takes_tensors()) {
+    return Py_NewRef(Py_None);
+  }
+  const bool is_cuda = arguments[2] == Py_True;
+  Tensors tensors = tensors_of(arguments[3]);
+  const frit_weight_tensors weights{.size = sizeof(frit_weight_tensors),
+                                    .tensors = tensors.all().data(),
+                                    .count = static_cast<uint32_t>(tensors.all().size()),
+                                    .on_device = arguments[4] == Py_True ? 1 : 0,
+                                    .borrowed = arguments[5] == Py_True ? 1 : 0};
+  return capsule_of(without_gil([&] {
+    return std::make_unique<Session>(
+        std::make_shared<host::LoadedModel>(std::move(library), is_cuda, weights));
+  }));
+}
+
+PyObject *torch_tensors(Arguments arguments) {
+  return capsule_of(std::make_unique<TorchTensors>(arguments[0]));
+}
+
+PyObject *stamp(Arguments arguments) {
+  return PyLong_FromUnsignedLongLong(held_by<TorchTensors>(arguments[0]).stamp(arguments[1]));
+}
+
+PyObject *torch_caller(Arguments arguments) {
+  return capsule_of(std::make_unique<TorchCaller>(
+      held_by<TorchTensors>(arguments[0]), held_by<Session>(arguments[1]), arguments[1],
+      static_cast<uint32_t>(integer_of(arguments[2])), arguments[3], arguments[4]));
+}
+
+PyObject *call(Arguments arguments) {
+  Reference results = held_by<TorchCaller>(arguments[0]).call(arguments[1]);
+  return results ? results.release() : Py_NewRef(Py_None);
+}
+
 PyObject *fork(Arguments arguments) {
-  Session &session = session_of(arguments[0]);
+  Session &session = held_by<Session>(arguments[0]);
   return capsule_of(without_gil([&] { return session.fork(); }));
 }
 
 template <void (Session::*method)()>
 PyObject *call_method(Arguments arguments) {
-  Session &session = session_of(arguments[0]);
+  Session &session = held_by<Session>(arguments[0]);
   without_gil([&] { (session.*method)(); });
   return Py_NewRef(Py_None);
 }
@@ -244,7 +216,12 @@ PyMethodDef method(const char *name) noexcept {
 }
 
 std::array methods = {method<load, 5>("load"),
-                      method<run, 5>("run"),
+                      method<load_tensors, 6>("load_tensors"),
+                      method<run, 6>("run"),
+                      method<torch_tensors, 1>("torch_tensors"),
+                      method<stamp, 2>("stamp"),
+                      method<torch_caller, 5>("torch_caller"),
+                      method<call, 2>("call"),
                       method<fork, 1>("fork"),
                       method<call_method<&Session::reset>, 1>("reset"),
                       method<call_method<&Session::wait>, 1>("wait"),

@@ -1,0 +1,171 @@
+#include "torch_tensors.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstring>
+#include <stdexcept>
+
+namespace frit::python {
+namespace {
+
+using dlpack::Kind;
+using dlpack::Place;
+using dlpack::View;
+
+// How many places of a weight `stamp` reads. Each may miss the cache.
+constexpr uint64_t sampled_places = 4;
+
+PyObject *attribute_of(PyObject *object, const char *name) {
+  return checked(PyObject_GetAttrString(object, name));
+}
+
+// 0 for a type that Frit lacks.
+int32_t type_of(const View &view) {
+  if (view.lanes != 1 || view.bits < 8 || view.bits > 64) {
+    return 0;
+  }
+  const int doublings = std::countr_zero(view.bits) - 3;
+  switch (view.kind) {
+    case Kind::boolean:
+      return FRIT_BOOL;
+    case Kind::integer:
+      return FRIT_I8 + doublings;
+    case Kind::natural:
+      return FRIT_U8 + doublings;
+    case Kind::bfloat:
+      return FRIT_BF16;
+    case Kind::real:
+      return view.bits == 16 ? FRIT_F16 : FRIT_F32 + doublings - 2;
+  }
+  return 0;
+}
+
+std::byte *start_of(const View &view) {
+  return static_cast<std::byte *>(view.data) + view.byte_offset;
+}
+
+bool is_at(const View &view, Place place) {
+  return view.place == place && (place == Place::cpu || view.ordinal == 0);
+}
+
+// From the first element to the last.
+uint64_t bytes_spanned(const View &view) {
+  int64_t last = 0;
+  for (int axis = 0; axis < view.rank; ++axis) {
+    if (view.shape[axis] == 0) {
+      return 0;
+    }
+    last += (view.shape[axis] - 1) * view.strides[axis];
+  }
+  return (last + 1) * (view.bits / 8);
+}
+
+uint64_t mixed(uint64_t hash, uint64_t word) {
+  constexpr uint64_t golden_ratio = 0x9E3779B97F4A7C15;
+  return std::rotl((hash ^ word) * golden_ratio, 29);
+}
+
+uint64_t mixed_with_samples(uint64_t hash, const View &view) {
+  const uint64_t bytes = view.data == nullptr ? 0 : bytes_spanned(view);
+  const uint64_t width = std::min<uint64_t>(bytes, sizeof(uint64_t));
+  for (uint64_t sample = 0; sample < sampled_places && width > 0; ++sample) {
+    uint64_t word = 0;
+    std::memcpy(&word, start_of(view) + (bytes - width) * sample / (sampled_places - 1), width);
+    hash = mixed(hash, word);
+  }
+  return hash;
+}
+
+}  // namespace
+
+TorchTensors::TorchTensors(PyObject *torch)
+    : tensor_class_(attribute_of(torch, "Tensor")),
+      parameter_class_(attribute_of(owned(attribute_of(torch, "nn")).get(), "Parameter")),
+      is_negated_(attribute_of(tensor_class_, "is_neg")),
+      get_threads_(attribute_of(torch, "get_num_threads")),
+      version_name_(checked(PyUnicode_InternFromString("_version"))) {
+  const Reference capsule(PyObject_GetAttrString(tensor_class_, "__dlpack_c_exchange_api__"));
+  if (capsule) {
+    exchange_ = static_cast<const dlpack::Exchange *>(
+        PyCapsule_GetPointer(capsule.get(), dlpack::exchange_capsule));
+  }
+  if (exchange_ == nullptr || exchange_->major != dlpack::major_version ||
+      exchange_->view_of == nullptr) {
+    PyErr_Clear();
+    throw std::runtime_error("this PyTorch has no DLPack exchange table of version 1");
+  }
+}
+
+std::optional<View> TorchTensors::view_of(PyObject *tensor) const {
+  View view{};
+  if (exchange_->view_of(tensor, &view) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
+  return view;
+}
+
+std::optional<frit_tensor> TorchTensors::dense(PyObject *tensor, Place place) const {
+  // A subclass may keep its values anywhere.
+  const auto *own_class = reinterpret_cast<PyObject *>(Py_TYPE(tensor));
+  if (own_class != tensor_class_ && own_class != parameter_class_) {
+    return std::nullopt;
+  }
+  const std::optional<View> view = view_of(tensor);
+  if (!view || !is_at(*view, place) || type_of(*view) == 0) {
+    return std::nullopt;
+  }
+  int64_t elements = 1;
+  bool is_contiguous = true;
+  for (int axis = view->rank - 1; axis >= 0; --axis) {
+    is_contiguous &= view->shape[axis] == 1 || view->strides[axis] == elements;
+    elements *= view->shape[axis];
+  }
+  if ((!is_contiguous && elements != 0) ||
+      owned(PyObject_CallFunctionObjArgs(is_negated_, tensor, nullptr)).get() == Py_True) {
+    return std::nullopt;
+  }
+  return frit_tensor{.data = start_of(*view),
+                     .capacity = static_cast<uint64_t>(elements) * (view->bits / 8),
+                     .shape = view->shape,
+                     .rank = view->rank,
+                     .type = type_of(*view)};
+}
+
+std::optional<void *> TorchTensors::data_of(PyObject *tensor, Place place) const {
+  const std::optional<View> view = view_of(tensor);
+  return view && is_at(*view, place) ? std::optional<void *>(start_of(*view)) : std::nullopt;
+}
+
+uint64_t TorchTensors::stamp(PyObject *tuple) const {
+  uint64_t hash = 0;
+  const Py_ssize_t count = PyTuple_Size(tuple);
+  for (Py_ssize_t index = 0; index < count; ++index) {
+    PyObject *tensor = item_of(tuple, index);
+    View view{};
+    if (exchange_->view_of(tensor, &view) != 0) {
+      throw PythonError();
+    }
+    hash = mixed(hash, reinterpret_cast<uintptr_t>(start_of(view)));
+    hash = mixed(hash, integer_of(owned(PyObject_GetAttr(tensor, version_name_)).get()));
+    if (view.place == Place::cpu) {
+      hash = mixed_with_samples(hash, view);
+    }
+  }
+  return hash;
+}
+
+void *TorchTensors::current_stream() const {
+  void *stream = nullptr;
+  if (exchange_->current_stream(Place::cuda, 0, &stream) != 0) {
+    throw PythonError();
+  }
+  return stream;
+}
+
+int TorchTensors::threads() const {
+  return static_cast<int>(integer_of(owned(PyObject_CallNoArgs(get_threads_)).get()));
+}
+
+}  // namespace frit::python
