@@ -13,7 +13,7 @@ namespace frit {
 // keys and values, which may have any strides, and no fold runs across lanes.
 class Attention : public Halide::Generator<Attention> {
  public:
-  GeneratorParam<int> key_block{"key_block", 0};  // 0 makes all the keys one block
+  GeneratorParam<int> key_block{"key_block", 32};
   GeneratorParam<double> scale{"scale", 1};
   GeneratorParam<bool> causal{"causal", false};
   GeneratorParam<std::string> masked_rows{"masked_rows", "nan"};
@@ -50,12 +50,10 @@ class Attention : public Halide::Generator<Attention> {
     return over(std::move(inner), q.dimensions() - 2);
   }
 
-  Expr block_length() const { return key_block == 0 ? Expr(key_count) : Expr(key_block.value()); }
+  Expr block_length() const { return key_block.value(); }
 
   // Whether a key exists, which one at the end of the last block may not.
-  Expr exists(const Expr &key) const {
-    return key_block == 0 ? Halide::Internal::const_true() : key < key_count;
-  }
+  Expr exists(const Expr &key) const { return key < key_count; }
 
   void define_scores() {
     const RDom step(0, depth);
@@ -97,11 +95,6 @@ class Attention : public Halide::Generator<Attention> {
   }
 
   void merge_blocks() {
-    if (key_block == 0) {
-      total_(query_, _) = block_total_(query_, 0, _);
-      mixed_(query_, d_, _) = settled(block_mixed_(query_, d_, 0, _));
-      return;
-    }
     const RDom block(0, (key_count + block_length() - 1) / block_length());
     Func merged("merged");
     merged(batched({query_, d_})) = Tuple(-FLT_MAX, 0.0F, 0.0F);

@@ -52,7 +52,7 @@ Schedule choose_schedule(const Group &group) {
     case Nest::matrix_product:
       return is_cpu ? cpu::matrix_product() : cuda::matrix_product(group);
     default:
-      return is_cpu ? cpu::attention() : cuda::attention(group);
+      return is_cpu ? cpu::attention(group) : cuda::attention(group);
   }
 }
 

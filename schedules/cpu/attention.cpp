@@ -1,70 +1,223 @@
+#include <numeric>
+
 #include "schedules/cpu/schedules.h"
 
 namespace frit::cpu {
 namespace {
 
+using Halide::LoopLevel;
 using Halide::TailStrategy;
 
-class AttentionSchedule {
- public:
-  explicit AttentionSchedule(Group &group)
-      : group_(group),
-        lanes_(vector_lanes(group.target)),
-        strip_(group.extents[1].range().max > lanes_ ? 2 * lanes_ : lanes_) {}
+struct Sizes {
+  int lanes;
+  int strip;  // 0 if there are always few queries
+  int few;    // 0 if there never are
+  int key_block;
+  int tile_rows;  // keys, or elements of a value, whose sums for a strip are held in registers
+  int depth;
+  int width;
 
-  void apply() {
-    const Var d = group_.axes()[0];
-    const Var query = group_.axes()[1];
-    std::vector<Var> strips = group_.axes(2);
-    strips.insert(strips.begin(), Var());
-    group_.output.split(query, strips[0], query, strip_, TailStrategy::GuardWithIf);
-    group_.output.vectorize(d, lanes_, TailStrategy::GuardWithIf).never_partition_all();
-    const Var task = fuse_loops(group_.output, strips);
-    group_.output.parallel(task);
+  // The longest vector that divides `extent`.
+  int lanes_of(int extent) const { return std::gcd(extent, lanes); }
+};
 
-    for (const char *role :
-         {"queries", "scores", "peak", "weights", "block_total", "share", "attended"}) {
-      across_queries(group_.func(role)).compute_at(group_.output, task);
+Sizes sizes_for(const Group &group) {
+  const int lanes = vector_lanes(group.target);
+  const Range queries = group.extents[1].range();
+  const int few = lanes / 2;
+  const int vectors = at_most(ceil_divide(group.extents[1], lanes),
+                              group.parameter("strip_vectors", {lanes == 8 ? 3 : 2, 4}));
+  return {.lanes = lanes,
+          .strip = queries.max > few ? vectors * lanes : 0,
+          .few = queries.min <= few ? few : 0,
+          .key_block = group.parameter("key_block", {64, 32, 128}),
+          .tile_rows = vectors > 2 ? 4 : 8,
+          .depth = at_most(group.operands[0].shape.back(), Range::unbounded),
+          .width = at_most(group.extents[0], Range::unbounded)};
+}
+
+// What the two forms of `generators/strip_attention.cpp` share.
+class Form {
+ protected:
+  Form(const Group &group, const Sizes &sizes, std::string name, const LoopLevel &strip)
+      : group_(group), sizes_(sizes), name_(std::move(name)), strip_(strip) {}
+
+  Func func(const std::string &role) const { return group_.func(name_ + role); }
+  std::vector<Func> funcs(const std::string &role) const { return group_.funcs(name_ + role); }
+
+  void place(int queries) const {
+    for (Func found : funcs("found")) {
+      const Var lane = found.args()[0];
+      found.compute_at(strip_).vectorize(lane).update().reorder(lane, found.rvars()[0]);
+      found.update().vectorize(lane).never_partition_all();
     }
-    // As many rows as leave registers for the operands.
-    const int rows = lanes_ == 16 ? 8 : 6;
-    tile(group_.func("scores"), group_.func("dot"), rows);
-    tile(group_.func("attended"), group_.func("block_mixed"),
-         always_divides(rows, group_.extents[0]) ? rows : 4);
+    for (Func any : funcs("any")) {
+      any.compute_at(strip_).update().unroll(any.rvars()[0]);
+    }
+    for (const char *role : {"queries", "scores", "peaks", "peak", "mixed", "share", "attended"}) {
+      Func whole = func(role);
+      const Var strip = whole.args()[whole.dimensions() - group_.extents.size() + 1];
+      whole.compute_at(strip_).bound(whole.args()[0], 0, queries).bound_extent(strip, 1);
+    }
+    Func mixed = func("mixed");
+    mixed.update().reorder(mixed.args()[0], mixed.args()[1], mixed.rvars()[0]);
+    Func peaks = func("peaks");
+    peaks.update().reorder(peaks.args()[0], peaks.args()[1], peaks.rvars()[0]);
+    for (const char *role : {"weights", "block_total"}) {
+      func(role).compute_at(mixed, mixed.rvars()[0]).bound(func(role).args()[0], 0, queries);
+    }
+    for (const char *role : {"scores", "weights"}) {
+      func(role).bound(func(role).args()[1], 0, sizes_.key_block).never_partition_all();
+    }
+  }
+
+  const Group &group_;
+  Sizes sizes_;
+
+ private:
+  std::string name_;
+  LoopLevel strip_;
+};
+
+class StripForm : Form {
+ public:
+  StripForm(const Group &group, const Sizes &sizes, const LoopLevel &strip)
+      : Form(group, sizes, "strip_", strip) {}
+
+  void apply() const {
+    place(sizes_.strip);
+    for (const char *role : {"queries", "scores", "peaks", "peak", "weights", "block_total",
+                             "mixed", "share", "attended"}) {
+      across_queries(func(role));
+    }
+    for (const char *role : {"peak", "block_total"}) {
+      func(role).update().reorder(func(role).args()[0], func(role).rvars()[0]);
+    }
+    Func scores = func("scores");
+    Func mixed = func("mixed");
+    tile(scores, scores, func("dot"));
+    tile(mixed, mixed.update(), func("block_mixed"));
+    stage(func("keys"), group_.operands[1], {scores, scores.args()[2]}, sizes_.depth);
+    stage(func("values"), group_.operands[2], {mixed, mixed.rvars()[0]}, sizes_.width);
   }
 
  private:
-  // Gives a Func the strip's queries as unrolled vectors, innermost.
-  Func across_queries(Func func) const {
+  void across_queries(Func func) const {
     const Var query = func.args()[0];
-    func.bound_extent(query, strip_).vectorize(query, lanes_).unroll(query).never_partition_all();
+    func.vectorize(query, sizes_.lanes).unroll(query).never_partition_all();
     if (func.has_update_definition()) {
-      func.update().reorder(query, func.rvars()[0]).vectorize(query, lanes_).unroll(query);
-      func.update().never_partition_all();
+      func.update().vectorize(query, sizes_.lanes).unroll(query).never_partition_all();
     }
-    return func;
   }
 
-  // Keeps `rows` of the accumulator's second axis in registers.
-  void tile(Func consumer, Func accumulator, int rows) const {
+  // Keeps some of the accumulator's second axis in registers.
+  void tile(const Func &consumer, Halide::Stage stage, Func accumulator) const {
     const Var tile;
     const Var row = consumer.args()[1];
-    consumer.split(row, tile, row, rows, TailStrategy::RoundUp).unroll(row);
-    across_queries(accumulator).compute_at(consumer, tile).unroll(accumulator.args()[1]);
-    accumulator.update().reorder(accumulator.args()[0], accumulator.args()[1],
-                                 accumulator.rvars()[0]);
-    accumulator.update().unroll(accumulator.args()[1]);
+    stage.split(row, tile, row, sizes_.tile_rows, TailStrategy::RoundUp).unroll(row);
+    const std::vector<Var> axes = accumulator.args();
+    accumulator.compute_at(consumer, tile).bound(axes[0], 0, sizes_.strip);
+    accumulator.bound_extent(axes[1], sizes_.tile_rows).unroll(axes[1]);
+    accumulator.update().reorder(axes[0], axes[1], accumulator.rvars()[0]).unroll(axes[1]);
+    across_queries(accumulator);
   }
 
-  Group &group_;
-  int lanes_;
-  int strip_;
+  // An element that is not a float in memory is made once a block, in vectors.
+  void stage(Func block, const Operand &operand, const LoopLevel &level, int length) const {
+    if (!operand.address || operand.type != ElementType::f32) {
+      block.compute_at(level).bound(block.args()[0], 0, length).never_partition_all();
+      block.vectorize(block.args()[0], sizes_.lanes_of(length));
+    }
+  }
 };
+
+class SingleForm : Form {
+ public:
+  SingleForm(const Group &group, const Sizes &sizes, const LoopLevel &query)
+      : Form(group, sizes, "single_", query) {}
+
+  void apply() const {
+    place(1);
+    Func queries = func("queries");
+    queries.vectorize(queries.args()[1], sizes_.lanes_of(sizes_.depth));
+    for (const char *role : {"scores", "peaks", "weights"}) {
+      along(func(role), sizes_.lanes);
+    }
+    for (const char *role : {"mixed", "attended", "block_mixed"}) {
+      func(role).bound(func(role).args()[1], 0, sizes_.width);
+      along(func(role), sizes_.lanes_of(sizes_.width));
+    }
+    schedule_dot();
+
+    const Func mixed = func("mixed");
+    Func sum = func("block_mixed");
+    const Var d = sum.args()[1];
+    sum.compute_at(mixed, mixed.rvars()[0]).bound(sum.args()[0], 0, 1);
+    sum.update().reorder(d, sum.rvars()[0]);
+    if (sizes_.width / sizes_.lanes_of(sizes_.width) <= 16) {
+      sum.unroll(d).update().unroll(d);
+      func("mixed").update().unroll(d);
+    }
+  }
+
+ private:
+  static void along(Func func, int lanes) {
+    const Var axis = func.args()[1];
+    const Var lane;
+    func.split(axis, axis, lane, lanes, TailStrategy::RoundUp).vectorize(lane);
+    if (func.has_update_definition()) {
+      func.update().split(axis, axis, lane, lanes, TailStrategy::RoundUp).vectorize(lane);
+      func.update().never_partition_all();
+    }
+  }
+
+  void schedule_dot() const {
+    const Func scores = func("scores");
+    const LoopLevel block(scores, scores.args()[2]);
+    const int lanes = sizes_.lanes_of(sizes_.depth);
+    int sums = sizes_.key_block * lanes;
+    Func dot = func("dot");
+    const Var index = dot.args()[0];
+    dot.compute_at(block).bound(index, 0, sums).vectorize(index, sizes_.lanes);
+    dot.update().vectorize(index, lanes).reorder(dot.rvars()[0], index).never_partition_all();
+    if (sizes_.depth / lanes <= 16) {
+      dot.update().unroll(dot.rvars()[0]);
+    }
+    for (Func halved : funcs("halved")) {
+      sums /= 2;
+      halved.compute_at(block).bound(index, 0, sums).vectorize(index, sizes_.lanes);
+    }
+  }
+};
+
+void schedule_attention(Group &group, const Sizes &sizes) {
+  const Var d = group.axes()[0];
+  const Var query = group.axes()[1];
+  std::vector<Var> strips = group.axes(2);
+  strips.insert(strips.begin(), Var());
+  group.output.split(query, strips[0], query, std::max(sizes.strip, 1), TailStrategy::GuardWithIf);
+  group.output.vectorize(d, sizes.lanes, TailStrategy::GuardWithIf).never_partition_all();
+  const Var task = fuse_loops(group.output, strips);
+  group.output.parallel(task);
+  if (sizes.strip > 0) {
+    StripForm(group, sizes, {group.output, task}).apply();
+  }
+  if (sizes.few > 0) {
+    SingleForm(group, sizes, {group.output, query}).apply();
+  }
+}
 
 }  // namespace
 
-Schedule attention() {
-  return {.apply = [](Group &group) { AttentionSchedule(group).apply(); }};
+Schedule attention(const Group &group) {
+  const Sizes sizes = sizes_for(group);
+  return {.order = {{"strip", std::to_string(sizes.strip)},
+                    {"few", std::to_string(sizes.few)},
+                    {"key_block", std::to_string(sizes.key_block)},
+                    {"key_tile", std::to_string(sizes.tile_rows)},
+                    {"lanes", std::to_string(sizes.lanes)},
+                    {"depth_lanes", std::to_string(sizes.lanes_of(sizes.depth))}},
+          .apply = [sizes](Group &scheduled) { schedule_attention(scheduled, sizes); }};
 }
 
 }  // namespace frit::cpu

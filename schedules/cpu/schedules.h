@@ -15,8 +15,8 @@ Schedule rows(const Group &group);
 Schedule sequential();
 // Register tiles over panels of the right operand.
 Schedule matrix_product();
-// A strip of queries at a time, against all the keys.
-Schedule attention();
+// A strip of queries at a time, or one alone, against the blocks of keys that it sees.
+Schedule attention(const Group &group);
 
 // Fuses `loops` and shares them out, `iterations` a task. Returns the loop inside a task.
 Var parallelize(Halide::Stage stage, const std::vector<Var> &loops, int64_t iterations);

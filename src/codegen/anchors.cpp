@@ -33,6 +33,26 @@ Shape positions_of(const Shape &image) {
   return {image.begin() + 1, image.end() - 1};
 }
 
+std::string generator_of(const Node &anchor, const Target &target) {
+  const bool has_strips = anchor.op == Op::attention && target.backend == Backend::cpu;
+  return has_strips ? "strip_attention" : std::string(name_of(anchor.op));
+}
+
+std::string mask_varies(const Graph &kernel, const Node &attention) {
+  if (attention.operands.size() <= 3) {
+    return "nothing";
+  }
+  const Value mask = attention.operands[3];
+  for (const Access &access : accesses_of(kernel, mask, axes_of(kernel[mask].shape))) {
+    for (const Dim &index : access.indices) {
+      if (index.uses_axis(attention.rank() - 2)) {
+        return "queries";
+      }
+    }
+  }
+  return "keys";
+}
+
 class AnchorComposer {
  public:
   AnchorComposer(Composer &composer, const Node &anchor, const Target &target,
@@ -41,7 +61,7 @@ class AnchorComposer {
         kernel_(composer.kernel()),
         anchor_(anchor),
         target_(target),
-        call_(std::string(name_of(anchor.op)), order) {}
+        call_(generator_of(anchor, target), order) {}
 
   Func compose() {
     for (const char *key : {"combine", "masked_rows"}) {
@@ -153,6 +173,9 @@ class AnchorComposer {
       mask = operand(3);
     } else {
       mask(over({}, anchor_.rank())) = -0.0F;
+    }
+    if (target_.backend == Backend::cpu) {
+      call_.set("mask_varies", mask_varies(kernel_, anchor_));
     }
     call_.set("causal", anchor_.integer("causal") == 1 ? "true" : "false")
         .bind("q", factor(0))

@@ -1,0 +1,250 @@
+#include <cfloat>
+#include <cmath>
+
+#include "generators/arithmetic.h"
+#include "generators/strict.h"
+
+namespace frit {
+
+// Attention for a machine with large caches. A strip of queries gets all its scores, and then meets
+// the values a block of keys at a time. A block that is hidden from the whole strip is not read.
+//
+// Inner Funcs are over (query of the strip, key of the block or d, block, strip, _). They come in
+// two forms, and a role starts with the name of its form. "strip_" is for vectors of queries, which
+// meet single elements of the keys and values. "single_" has strips of one query, and is for
+// vectors along the depth.
+class StripAttention : public Halide::Generator<StripAttention> {
+ public:
+  GeneratorParam<int> strip{"strip", 0};  // 0 leaves the strip form out
+  GeneratorParam<int> few{"few", 0};      // the most queries that take the single form
+  GeneratorParam<int> key_block{"key_block", 64};
+  GeneratorParam<int> key_tile{"key_tile", 1};        // keys whose products are made together
+  GeneratorParam<int> lanes{"lanes", 1};              // divides `key_block`
+  GeneratorParam<int> depth_lanes{"depth_lanes", 1};  // a power of two that divides `depth`
+  GeneratorParam<double> scale{"scale", 1};
+  GeneratorParam<bool> causal{"causal", false};
+  // What the mask varies with: "nothing", "keys" or "queries".
+  GeneratorParam<std::string> mask_varies{"mask_varies", "queries"};
+  GeneratorParam<std::string> masked_rows{"masked_rows", "nan"};
+  Input<Func> q{"q"};
+  Input<Func> k{"k"};
+  Input<Func> v{"v"};
+  Input<Func> mask{"mask"};  // mask(key, query, _)
+  Input<int> query_count{"query_count"};
+  Input<int> key_count{"key_count"};
+  Input<int> depth{"depth"};
+  Input<int> width{"width"};
+  Output<Func> result{"result"};
+
+  void generate() {
+    const Var query("query");
+    const auto attended = [&](const Form &form) -> Expr {
+      return attend(form)(query % form.queries, d_, query / form.queries, _);
+    };
+    const Form single{"single_", 1};
+    const Form strips{"strip_", strip};
+    if (strip == 0 || few == 0) {
+      result(d_, query, _) = attended(strip == 0 ? single : strips);
+    } else {
+      result(d_, query, _) = select(query_count <= few, attended(single), attended(strips));
+    }
+  }
+
+ private:
+  struct Form {
+    std::string name;
+    int queries;
+
+    Func func(const std::string &role) const { return Func(name + role); }
+  };
+
+  std::vector<Var> batched(std::vector<Var> inner) const {
+    return over(std::move(inner), q.dimensions() - 2);
+  }
+
+  // Where the keys that a strip may see end.
+  Expr end_of_keys(const Form &form) const {
+    return causal ? Halide::min(key_count, (strip_ + 1) * form.queries) : Expr(key_count);
+  }
+
+  Expr mask_at(const Expr &key, const Expr &query) const {
+    return mask(within(key, key_count), within(query, query_count), _);
+  }
+
+  // Whether `test` ever holds, over its reduction domain and a vector of `key_`. A Func of `axes`.
+  Func any_key(const Form &form, const std::vector<Var> &axes, const Expr &test) const {
+    std::vector<Var> spread = axes;
+    spread.insert(spread.begin(), key_);
+    Func found = form.func("found");
+    found(batched(spread)) = 0;
+    found(batched(spread)) = found(batched(spread)) | Halide::cast<int>(test);
+
+    const RDom lane(0, lanes);
+    const std::vector<Var> all = batched(axes);
+    std::vector<Expr> site(all.begin(), all.end());
+    site.insert(site.begin(), lane);
+    Func any = form.func("any");
+    any(all) = 0;
+    any(all) = any(all) | found(site);
+    return any;
+  }
+
+  // is_seen(block, strip, _). Besides -inf, a mask near the lowest float hides a key, but only from
+  // a query that has a key with an ordinary one.
+  Func seen_blocks(const Form &form) const {
+    Func is_seen = form.func("is_seen");
+    if (mask_varies.value() == "nothing") {
+      is_seen(batched({block_, strip_})) = Halide::Internal::const_true();
+      return is_seen;
+    }
+    const RDom step(0, key_block / lanes.value(), 0,
+                    mask_varies.value() == "keys" ? 1 : form.queries);
+    const Expr first = strip_ * form.queries;
+    Expr hidden = -HUGE_VALF;
+    if (!causal) {
+      const RDom run(0, (key_count + lanes.value() - 1) / lanes);
+      const Expr is_ordinary = strict::less(-1e30F, mask_at(run * lanes + key_, first + query_));
+      const Func has_ordinary = any_key(form, {query_, strip_}, is_ordinary);
+      hidden = select(has_ordinary(step.y, strip_, _) != 0, -FLT_MAX / 2, hidden);
+    }
+    const Expr bias = mask_at(block_ * key_block + step.x * lanes + key_, first + step.y);
+    is_seen(block_, strip_, _) =
+        any_key(form, {block_, strip_}, !strict::at_most(bias, hidden))(block_, strip_, _) != 0;
+    return is_seen;
+  }
+
+  Func staged(const Form &form, const std::string &role, const Func &rows) const {
+    Func block = form.func(role);
+    block(d_, key_, block_, _) = rows(d_, within(block_ * key_block + key_, key_count), _);
+    return block;
+  }
+
+  Expr dot_across_queries(const Form &form, const Func &queries, const Func &keys) const {
+    const RDom step(0, depth);
+    Func dot = form.func("dot");
+    const std::vector<Var> axes = batched({query_, key_, block_, strip_});
+    dot(axes) = 0.0F;
+    dot(axes) =
+        multiply_add(dot(axes), queries(query_, step, strip_, _), keys(step, key_, block_, _));
+    return dot(axes);
+  }
+
+  // Each key has `depth_lanes` partial sums side by side. Adding neighbours halves them for many
+  // keys at once, which costs far less than a fold across the lanes of each.
+  Expr dot_along_depth(const Form &form, const Func &queries, const Func &keys) const {
+    const RDom step(0, depth / depth_lanes);
+    const Expr d = step * depth_lanes + key_ % depth_lanes;
+    const std::vector<Var> axes = batched({key_, block_, strip_});
+    Func sums = form.func("dot");
+    sums(axes) = 0.0F;
+    sums(axes) =
+        multiply_add(sums(axes), queries(0, d, strip_, _), keys(d, key_ / depth_lanes, block_, _));
+    for (int count = depth_lanes; count > 1; count /= 2) {
+      Func halved = form.func("halved");
+      halved(axes) = sums(2 * key_, block_, strip_, _) + sums(2 * key_ + 1, block_, strip_, _);
+      sums = halved;
+    }
+    return sums(axes);
+  }
+
+  Func scores_of(const Form &form, const Func &is_seen) const {
+    const Expr query = strip_ * form.queries + query_;
+    const Expr key = block_ * key_block + key_;
+    Func queries = form.func("queries");
+    queries(query_, d_, strip_, _) = q(d_, within(query, query_count), _);
+    const Func keys = staged(form, "keys", k);
+    const Expr dot = form.queries == 1 ? dot_along_depth(form, queries, keys)
+                                       : dot_across_queries(form, queries, keys);
+
+    Expr score = strict::multiply(settled(dot), static_cast<float>(scale.value()));
+    score = strict::add(score, mask_at(key, query));
+    const Expr counts = causal ? key < key_count && key <= query : key < key_count;
+    score = frit::apply(Op::select, {counts, score, -HUGE_VALF});
+    // Halide leaves out a producer under a condition that is the same throughout its tile.
+    const Expr is_needed = is_seen(block_, strip_, _) && block_ * key_block < end_of_keys(form) &&
+                           block_ * key_block + key_ / key_tile * key_tile < end_of_keys(form);
+    Func scores = form.func("scores");
+    scores(query_, key_, block_, strip_, _) = select(is_needed, score, -HUGE_VALF);
+    return scores;
+  }
+
+  RDom blocks_of(const Form &form, const Func &is_seen) const {
+    RDom block(0, (key_count + key_block.value() - 1) / key_block);
+    block.where(block * key_block < end_of_keys(form));
+    block.where(is_seen(block, strip_, _));
+    return block;
+  }
+
+  // Never -inf, so that a masked score's weight is 0 even when all are masked. A NaN is passed over
+  // here, and comes through its own weight.
+  Func peak_of(const Form &form, const Func &scores, const RDom &block) const {
+    Func peaks = form.func("peaks");
+    peaks(batched({query_, key_, strip_})) = -FLT_MAX;
+    peaks(query_, key_, strip_, _) =
+        strict::greater(scores(query_, key_, block, strip_, _), peaks(query_, key_, strip_, _));
+
+    const RDom key(0, key_block);
+    Func peak = form.func("peak");
+    peak(batched({query_, strip_})) = -FLT_MAX;
+    peak(query_, strip_, _) =
+        strict::greater(peaks(query_, key, strip_, _), peak(query_, strip_, _));
+    return peak;
+  }
+
+  // The weighted sum of the values and, so that one loop over the blocks makes both, the weights'.
+  Func mixed_of(const Form &form, const Func &weights, const RDom &block) const {
+    RDom key(0, key_block);
+    key.where(block_ * key_block + key < end_of_keys(form));
+    const Expr weight = weights(query_, key, block_, strip_, _);
+
+    Func total = form.func("block_total");
+    const std::vector<Var> per_query = batched({query_, block_, strip_});
+    total(per_query) = 0.0F;
+    total(per_query) = strict::add(total(per_query), weight);
+
+    Func sum = form.func("block_mixed");
+    const std::vector<Var> per_element = batched({query_, d_, block_, strip_});
+    sum(per_element) = 0.0F;
+    sum(per_element) = multiply_add(sum(per_element), weight,
+                                    staged(form, "values", v)(within(d_, width), key, block_, _));
+
+    Func mixed = form.func("mixed");
+    mixed(batched({query_, d_, strip_})) = Tuple(0.0F, 0.0F);
+    const Tuple before = mixed(query_, d_, strip_, _);
+    mixed(query_, d_, strip_, _) =
+        Tuple(strict::add(before[0], settled(sum(query_, d_, block, strip_, _))),
+              strict::add(before[1], total(query_, block, strip_, _)));
+    return mixed;
+  }
+
+  Func attend(const Form &form) const {
+    const Func is_seen = seen_blocks(form);
+    const Func scores = scores_of(form, is_seen);
+    const Func peak = peak_of(form, scores, blocks_of(form, is_seen));
+    Func weights = form.func("weights");
+    weights(query_, key_, block_, strip_, _) = frit::apply(
+        Op::exp,
+        {strict::subtract(scores(query_, key_, block_, strip_, _), peak(query_, strip_, _))});
+    const Func mixed = mixed_of(form, weights, blocks_of(form, is_seen));
+
+    const Expr total = mixed(query_, 0, strip_, _)[1];
+    const Expr is_zero =
+        masked_rows.value() == "zero" ? strict::equal(total, 0.0F) : key_count == 0;
+    Func share = form.func("share");
+    share(query_, strip_, _) = select(is_zero, 0.0F, strict::divide(1.0F, total));
+    Func attended = form.func("attended");
+    attended(query_, d_, strip_, _) =
+        strict::multiply(mixed(query_, d_, strip_, _)[0], share(query_, strip_, _));
+    return attended;
+  }
+
+  Var query_{"query_in_strip"};
+  Var key_{"key"};
+  Var d_{"d"};
+  Var block_{"block"};
+  Var strip_{"strip_index"};
+};
+
+}  // namespace frit
+
+HALIDE_REGISTER_GENERATOR(frit::StripAttention, strip_attention)
