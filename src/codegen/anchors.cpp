@@ -6,6 +6,7 @@
 
 #include "codegen/generator_call.h"
 #include "generators/arithmetic.h"
+#include "ir/register_tile.h"
 #include "planner/accesses.h"
 #include "planner/layout.h"
 #include "schedules/schedule.h"
@@ -133,7 +134,7 @@ class AnchorComposer {
     if (target_.backend == Backend::cpu && is_matrix_product(anchor_) &&
         is_plain_load(kernel_, anchor_.operands[1])) {
       Loops wide = loops;
-      const int panel = panel_columns(target_);
+      const int panel = register_tile(target_, loops.extents.back()).columns;
       wide.extents.back() = ceil_divide(loops.extents.back(), panel) * panel;
       wide.indices = substitute(loops.indices, axes_of(wide.extents));
       const Access read = accesses_of(kernel_, anchor_.operands[1], wide.indices).at(0);

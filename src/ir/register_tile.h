@@ -1,0 +1,18 @@
+#pragma once
+
+#include "ir/dim.h"
+#include "ir/target.h"
+
+namespace frit {
+
+// The sums of a matrix product that a CPU keeps in its vector registers. Weights are packed in
+// panels as wide as the tile.
+struct RegisterTile {
+  int rows = 0;
+  int columns = 0;
+};
+
+// The tile that wastes the fewest lanes on a product of this many columns.
+RegisterTile register_tile(const Target &target, const Dim &columns);
+
+}  // namespace frit
