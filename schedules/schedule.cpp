@@ -50,7 +50,7 @@ Schedule choose_schedule(const Group &group) {
     case Nest::sequential:
       return is_cpu ? cpu::sequential() : cuda::sequential();
     case Nest::matrix_product:
-      return is_cpu ? cpu::matrix_product() : cuda::matrix_product(group);
+      return is_cpu ? cpu::matrix_product(group) : cuda::matrix_product(group);
     default:
       return is_cpu ? cpu::attention(group) : cuda::attention(group);
   }

@@ -117,7 +117,7 @@ void schedule_matrix_product(Group &group) {
 
 }  // namespace
 
-Schedule matrix_product() {
+Schedule matrix_product(const Group & /*group*/) {
   return {.apply = schedule_matrix_product};
 }
 

@@ -14,7 +14,7 @@ Schedule rows(const Group &group);
 // Independent lines in parallel, each in order.
 Schedule sequential();
 // Register tiles over panels of the right operand.
-Schedule matrix_product();
+Schedule matrix_product(const Group &group);
 // A strip of queries at a time, or one alone, against the blocks of keys that it sees.
 Schedule attention(const Group &group);
 
