@@ -17,12 +17,19 @@ struct CompiledKernel {
   std::filesystem::path folder;  // has the files that `frit-worker` wrote
 };
 
+// The model as it is planned and compiled for one architecture.
+struct Variant {
+  Target target;
+  Plan plan;
+  std::vector<CompiledKernel> kernels;
+};
+
 // All that goes into an artifact.
 struct Contents {
   std::string name;
   Target target;
-  Plan plan;
-  std::vector<CompiledKernel> kernels;
+  // One for each of the target's architectures. They differ in no entry, state or weight.
+  std::vector<Variant> variants;
   int source_ops = 0;
   std::string signature;  // JSON for the Python package, or empty
   // The plan's weights, or nothing for an artifact without them.

@@ -81,8 +81,9 @@ void check_artifact_name(const std::string &name) {
 
 std::string header_text(const Contents &contents) {
   Constants constants;
-  for (size_t index = 0; index < contents.plan.entries.size(); ++index) {
-    const EntryPlan &entry = contents.plan.entries[index];
+  const std::vector<EntryPlan> &entries = contents.variants.front().plan.entries;
+  for (size_t index = 0; index < entries.size(); ++index) {
+    const EntryPlan &entry = entries[index];
     constants.add(contents.name + "_entry_" + entry.name, index);
     constants.add_ports(contents.name + "_" + entry.name + "_input", entry.inputs);
     constants.add_ports(contents.name + "_" + entry.name + "_output", entry.outputs);

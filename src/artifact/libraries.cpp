@@ -1,9 +1,11 @@
 #include "artifact/libraries.h"
 
 #include "artifact/folder.h"
+#include "artifact/image.h"
 #include "ir/error.h"
 #include "system/files.h"
 #include "system/process.h"
+#include "system/toolchain.h"
 
 // The tools run in the workspace on relative names, so no path ends up in their output or needs
 // quoting.
@@ -19,61 +21,37 @@ Words operator+(Words left, const Words &right) {
   return left;
 }
 
-// C that defines `symbol` as a file's bytes and a terminator.
-std::string embed(const std::string &symbol, const std::string &file) {
-  return fmt::format(R"(__asm__(".pushsection .rodata\n.balign 64\n.globl {0}\n.hidden {0}\n"
-        "{0}:\n.incbin \"{1}\"\n.byte 0\n.popsection");
-extern const char {0}[];
-)",
-                     symbol, file);
-}
-
-struct KernelCode {
-  std::string declarations;
-  std::string table;
+// Variants have kernels of the same names, so each is linked apart, and shows only its table.
+std::string link_variant(const Variant &variant, const fs::path &workspace) {
+  const std::string table = table_of(variant);
+  make_folder(workspace / table);
   Words objects;
-};
-
-KernelCode gather_objects(const Contents &contents, const fs::path &workspace) {
-  KernelCode code;
-  for (const CompiledKernel &kernel : contents.kernels) {
-    code.objects.push_back(kernel.symbol + ".o");
-    fs::copy_file(kernel.folder / "kernel.o", workspace / code.objects.back());
-    code.declarations += fmt::format("int {}_argv(void **);\n", kernel.symbol);
-    code.table += fmt::format("  (void *){}_argv,\n", kernel.symbol);
+  for (const CompiledKernel &kernel : variant.kernels) {
+    objects.push_back(fmt::format("{}/{}.o", table, kernel.symbol));
+    fs::copy_file(kernel.folder / "kernel.o", workspace / objects.back());
   }
-  return code;
+  std::string linked = table + ".o";
+  run_program(Words{tool_for(variant.target, "cc"), "-r", "-nostdlib", "-fPIC",
+                    "-Wl,--force-group-allocation,-z,noexecstack", "-o", linked, table + ".c"} +
+                  objects,
+              workspace);
+  run_program({tool_for(variant.target, "objcopy"), "--keep-global-symbol", table, linked},
+              workspace);
+  return linked;
 }
 
-KernelCode gather_cubins(const Contents &contents, const fs::path &workspace) {
-  KernelCode code;
-  for (const std::string &architecture : contents.target.architectures) {
-    for (const CompiledKernel &kernel : contents.kernels) {
-      const std::string symbol = fmt::format("{}_{}", kernel.symbol, architecture);
-      fs::copy_file(kernel.folder / fmt::format("kernel.{}.cubin", architecture),
-                    workspace / symbol);
-      code.declarations += embed(symbol, symbol);
-      code.table += fmt::format("  (void *){},\n", symbol);
+Words runtime_libraries(const Target &target) {
+  if (is_foreign(target)) {
+    try {
+      return {installed_file("lib/libfrit_runtime_aarch64.a")};
+    } catch (const Error &) {
+      fail(
+          "this Frit has no runtime for aarch64; install aarch64-linux-gnu-g++, and build it "
+          "again");
     }
   }
-  return code;
-}
-
-// Defines what `runtime/image.h` declares.
-std::string image_source(const std::string &name, const KernelCode &code) {
-  return embed("frit_image_plan", "image.json") + embed("frit_image_constants", "constants.bin") +
-         code.declarations +
-         fmt::format(R"(void *const frit_image_kernels[] = {{
-{}  0}};
-const void *frit_runtime_table(unsigned version);
-const void *{}_api(unsigned version) {{ return frit_runtime_table(version); }}
-)",
-                     code.table, name);
-}
-
-Words runtime_libraries(Backend backend) {
   Words paths;
-  for (const std::string_view part : {std::string_view("core"), name_of(backend), {"support"}}) {
+  for (const auto part : {std::string_view("core"), name_of(target.backend), {"support"}}) {
     paths.push_back(installed_file(fmt::format("lib/libfrit_runtime_{}.a", part)));
   }
   return paths;
@@ -87,21 +65,27 @@ Words system_libraries(Backend backend) {
 }
 
 void link_libraries(const Contents &contents, const WrittenPlan &plan, const fs::path &workspace) {
-  const Backend backend = contents.target.backend;
-  const KernelCode code = backend == Backend::cpu ? gather_objects(contents, workspace)
-                                                  : gather_cubins(contents, workspace);
-  write_file(workspace / "image.json", plan.embedded);
-  write_file(workspace / "constants.bin", plan.constants);
-  write_file(workspace / "image.c", image_source(contents.name, code));
+  const Target &target = contents.target;
+  const Words runtime = runtime_libraries(target);
+  write_image(contents, plan, workspace);
+  Words objects;
+  if (target.backend == Backend::cpu) {
+    for (const Variant &variant : contents.variants) {
+      objects.push_back(link_variant(variant, workspace));
+    }
+  }
 
   const ArtifactFiles files(contents.name);
   const std::string api = contents.name + "_api";
-  const auto run = [&](const Words &command) { run_program(command, workspace); };
+  const auto run = [&](Words command) {
+    command.front() = tool_for(target, command.front());
+    run_program(command, workspace);
+  };
   run({"cc", "-c", "-O1", "-fPIC", "image.c", "-o", "image.o"});
   // Dissolving the groups that share inline functions lets those become local too.
   run(Words{"ld", "-r", "--force-group-allocation", "--gc-sections", "-u", api, "-z", "noexecstack",
             "-o", "linked.o", "image.o"} +
-      code.objects + runtime_libraries(backend));
+      objects + runtime);
   run({"objcopy", "--keep-global-symbol", api, "linked.o"});
   // The kernels keep their names, for profilers.
   const Words strip = {"objcopy", "--strip-unneeded", "--wildcard", "--keep-symbol=frit_kernel_*"};
@@ -110,7 +94,7 @@ void link_libraries(const Contents &contents, const WrittenPlan &plan, const fs:
   run(Words{"cc", "-shared", "-o", files.shared_library, "artifact.o",
             "-Wl,-soname," + files.shared_library, "-Wl,--no-undefined,--as-needed,--gc-sections",
             "-Wl,-z,relro,-z,now"} +
-      system_libraries(backend));
+      system_libraries(target.backend));
   run(strip + Words{files.shared_library});
 }
 

@@ -64,24 +64,24 @@ Json describe_entry(const EntryPlan &entry) {
           {"dims", dims}};
 }
 
-Json largest_arena(const Plan &plan) {
+int64_t largest_arena(const Plan &plan) {
   int64_t bytes = 0;
   for (const EntryPlan &entry : plan.entries) {
     bytes = std::max(bytes, entry.sequence.arena_bytes.range().max);
   }
-  return describe_bound(bytes);
+  return bytes;
 }
 
-Json report_launches(const Contents &contents) {
+Json report_launches(const Variant &variant) {
   const auto describe_boundary = [](const Boundary &boundary) {
     return Json{
         {"value", boundary.value}, {"reader", boundary.reader}, {"reason", boundary.reason}};
   };
   Json report = Json::array();
-  for (const EntryPlan &entry : contents.plan.entries) {
+  for (const EntryPlan &entry : variant.plan.entries) {
     for (const Launch &launch : entry.sequence.launches) {
       report.push_back({{"entry", entry.name},
-                        {"symbol", contents.kernels[launch.kernel].symbol},
+                        {"symbol", variant.kernels[launch.kernel].symbol},
                         {"kind", launch.kind},
                         {"ops", launch.ops},
                         {"layers", launch.layers},
@@ -95,7 +95,9 @@ Json report_launches(const Contents &contents) {
 // Writes the part of the plan that only the runtime reads. It lays out the constants and states.
 class ProgramWriter {
  public:
-  explicit ProgramWriter(const Contents &contents) : contents_(contents), plan_(contents.plan) {
+  // `weights` is the artifact's list, whose order need not be the variant's.
+  ProgramWriter(const Variant &variant, const std::vector<Port> &weights)
+      : target_(variant.target), plan_(variant.plan), weights_(weights) {
     for (const Tensor &constant : plan_.constants) {
       constants_.resize(runtime::round_up(constants_.size(), buffer_alignment));
       constant_offsets_.push_back(std::ssize(constants_));
@@ -107,7 +109,7 @@ class ProgramWriter {
       state_bytes_ = state_offsets_.back() + static_bytes(state.port);
     }
     for (size_t index = 0; index < plan_.kernels.size(); ++index) {
-      add_kernel(contents.kernels[index], plan_.kernels[index].symbols());
+      add_kernel(variant.kernels[index], plan_.kernels[index].symbols());
     }
   }
 
@@ -118,6 +120,8 @@ class ProgramWriter {
     Steps prepare_steps({});
     return {{"kernels", kernel_list_},
             {"constant_bytes", constants_.size()},
+            {"prepared_bytes", plan_.prepared_bytes},
+            {"state_bytes", state_bytes_},
             {"initial_states", write_initial_states()},
             {"prepare", write_sequence(plan_.prepare, prepare_steps)},
             {"entries", list_of(plan_.entries, [&](auto &entry) { return write_entry(entry); })}};
@@ -130,7 +134,7 @@ class ProgramWriter {
   };
 
   void add_kernel(const CompiledKernel &compiled, const std::map<std::string, Range> &symbols) {
-    const Json launch = contents_.target.backend == Backend::cuda
+    const Json launch = target_.backend == Backend::cuda
                             ? Json::parse(read_file(compiled.folder / "launch.json"))
                             : Json{{"blocks", "1"}, {"threads", {1, 1, 1}}, {"shared_bytes", 0}};
     Kernel kernel{.blocks = parse_dim(launch.at("blocks").get<std::string>(), symbols)};
@@ -143,6 +147,19 @@ class ProgramWriter {
                             {"shared_bytes", launch.at("shared_bytes")}});
   }
 
+  size_t weight_named(const std::string &name) const {
+    const auto weight = std::ranges::find(weights_, name, &Port::name);
+    if (weight == weights_.end()) {
+      fail("the plan needs a weight '{}' that the artifact lacks", name);
+    }
+    return weight - weights_.begin();
+  }
+
+  size_t index_of(const Buffer &buffer) const {
+    return buffer.space == Space::weight ? weight_named(plan_.weights[buffer.index].name)
+                                         : buffer.index;
+  }
+
   Json write_initial_states() const {
     Json list = Json::array();
     for (size_t index = 0; index < plan_.states.size(); ++index) {
@@ -150,11 +167,7 @@ class ProgramWriter {
       if (!plan_.states[index].starts_as_weight) {
         continue;
       }
-      const auto weight = std::ranges::find(plan_.weights, port.name, &Port::name);
-      if (weight == plan_.weights.end()) {
-        fail("state '{}' starts as a weight that the plan lacks", port.name);
-      }
-      list.push_back({{"weight", weight - plan_.weights.begin()},
+      list.push_back({{"weight", weight_named(port.name)},
                       {"offset", state_offsets_[index]},
                       {"bytes", static_bytes(port)}});
     }
@@ -174,7 +187,7 @@ class ProgramWriter {
   Json write_launch(const Launch &launch, Steps &steps) const {
     const auto value_of = [&](const Dim &dim) { return steps.value_of(dim); };
     const auto write_argument = [&](const Buffer &buffer) {
-      return Json{space_names.at(static_cast<size_t>(buffer.space)), buffer.index,
+      return Json{space_names.at(static_cast<size_t>(buffer.space)), index_of(buffer),
                   value_of(offset_of(buffer)), value_of(element_count(buffer.shape))};
     };
     const Kernel &kernel = kernels_[launch.kernel];
@@ -217,8 +230,9 @@ class ProgramWriter {
     return json;
   }
 
-  const Contents &contents_;
+  const Target &target_;
   const Plan &plan_;
+  const std::vector<Port> &weights_;
   std::string constants_;
   std::vector<int64_t> constant_offsets_;
   std::vector<int64_t> state_offsets_;
@@ -275,8 +289,19 @@ void check_callable(const Plan &plan) {
 }
 
 WrittenPlan write_plan(const Contents &contents) {
-  const Plan &plan = contents.plan;
-  const ProgramWriter writer(contents);
+  const Plan &plan = contents.variants.front().plan;
+  WrittenPlan written;
+  int64_t arena_bytes = 0;
+  int64_t prepared_bytes = 0;
+  int64_t state_bytes = 0;
+  for (const Variant &variant : contents.variants) {
+    const ProgramWriter writer(variant, plan.weights);
+    written.programs.push_back({compact(writer.write()), writer.constants()});
+    arena_bytes = std::max(arena_bytes, largest_arena(variant.plan));
+    prepared_bytes = std::max(prepared_bytes, variant.plan.prepared_bytes);
+    state_bytes = std::max(state_bytes, writer.state_bytes());
+  }
+
   const auto describe_state = [](const StatePlan &state) { return describe_port(state.port); };
   Json json = {{"format", artifact_format},
                {"version", artifact_version},
@@ -285,22 +310,22 @@ WrittenPlan write_plan(const Contents &contents) {
                {"architectures", contents.target.architectures},
                {"precision", name_of(contents.target.precision)},
                {"source_ops", contents.source_ops},
-               {"arena_bytes", largest_arena(plan)},
-               {"prepared_bytes", plan.prepared_bytes},
-               {"state_bytes", writer.state_bytes()},
+               {"arena_bytes", describe_bound(arena_bytes)},
+               {"prepared_bytes", prepared_bytes},
+               {"state_bytes", state_bytes},
                {"entries", list_of(plan.entries, describe_entry)},
                {"states", list_of(plan.states, describe_state)},
                {"weights", list_of(plan.weights, describe_port)},
-               {"kernels", report_launches(contents)},
-               {"program", writer.write()}};
+               {"kernels", report_launches(contents.variants.front())},
+               {"program", Json::parse(written.programs.front().json)}};
   if (!contents.signature.empty()) {
     json["signature"] = Json::parse(contents.signature);
   }
-  WrittenPlan written{.whole = lined(json), .constants = writer.constants()};
-  json.erase("source_ops");
-  json.erase("kernels");
-  json.erase("signature");
-  written.embedded = compact(json);
+  written.whole = lined(json);
+  for (const char *key : {"source_ops", "kernels", "program", "signature"}) {
+    json.erase(key);
+  }
+  written.description = compact(json);
   return written;
 }
 

@@ -1,15 +1,22 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "artifact/contents.h"
 
 namespace frit {
 
-struct WrittenPlan {
-  std::string whole;      // plan.json
-  std::string embedded;   // what the runtime needs of it, which is all but the report on fusion
+// What the runtime executes for one variant.
+struct WrittenProgram {
+  std::string json;
   std::string constants;  // the bytes that its offsets of constants refer to
+};
+
+struct WrittenPlan {
+  std::string whole;        // plan.json
+  std::string description;  // what the library says of itself
+  std::vector<WrittenProgram> programs;
 };
 
 WrittenPlan write_plan(const Contents &contents);

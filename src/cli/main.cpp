@@ -62,7 +62,7 @@ void add_compile(CLI::App &app, Arguments &given) {
   command.add_option("--name", given.name, "Names its files and C function (default: model)");
   command.add_option("--target", given.target, "cpu (the default) or cuda");
   add_repeated(command, "--arch", given.architectures,
-               "avx2 or avx512; or a list such as sm_80,sm_90a (default: this machine's)")
+               "A list such as avx2,avx512 or sm_80,sm_90a; or aarch64 (default: this machine's)")
       ->delimiter(',');
   command.add_option("--precision", given.precision, "f32 (the default), tf32, bf16 or f16");
   add_repeated(command, "--dim", given.dims, "A dimension's range: batch=1..32 or seq=128");

@@ -54,6 +54,14 @@ ChosenTarget choose_target(const Target &target) {
   return chosen;
 }
 
+std::vector<Target> one_for_each_architecture(const Target &target) {
+  std::vector<Target> targets;
+  for (const std::string &name : target.architectures) {
+    targets.emplace_back(target).architectures = {name};
+  }
+  return targets;
+}
+
 std::string architectures_text(const Target &target) {
   std::string text;
   for (const std::string &name : target.architectures) {

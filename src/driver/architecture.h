@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "ir/target.h"
 
@@ -13,6 +14,8 @@ struct ChosenTarget {
 
 // Gives a target that has no architectures those of this machine, and verifies it.
 ChosenTarget choose_target(const Target &target);
+
+std::vector<Target> one_for_each_architecture(const Target &target);
 
 // As --arch spells them.
 std::string architectures_text(const Target &target);

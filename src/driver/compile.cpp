@@ -37,34 +37,41 @@ CompileReport compile(const CompileOptions &options) {
     entry.graph = optimize(std::move(entry.graph), dump.passes_of(entry.name));
   }
 
-  contents.plan = plan_model(model, {.target = chosen.target, .fuse = options.fuse});
-  check_callable(contents.plan);
-  dump.plan(contents.plan);
-  const std::vector<Settings> settings = apply_records(records, chosen.target, contents.plan);
+  std::vector<std::vector<Settings>> settings;
+  for (const Target &target : one_for_each_architecture(chosen.target)) {
+    Plan plan = plan_model(model, {.target = target, .fuse = options.fuse});
+    check_callable(plan);
+    dump.plan(plan, target);
+    settings.push_back(apply_records(records, target, plan));
+    contents.variants.push_back({target, std::move(plan)});
+  }
+  const Plan &first_plan = contents.variants.front().plan;
   if (options.with_weights) {
-    contents.weights = weights_for(contents.plan, model);
+    contents.weights = weights_for(first_plan, model);
+  }
+  CompileReport report{.target = chosen.target,
+                       .architecture_origin = chosen.origin,
+                       .source_ops = source_ops,
+                       .has_weights = contents.weights.has_value()};
+  for (const EntryPlan &entry : first_plan.entries) {
+    report.launches += entry.sequence.launches.size();
   }
 
   // From here on there are temporary files and child processes, which an interrupt must not leave.
   const DeferredInterrupts interrupts;
   const KernelCache cache;
-  const BuiltKernels kernels = build_kernels(contents.plan.kernels, settings, chosen.target, cache);
-  check_layer_records(records, chosen.target, contents.plan, kernels.compiled);
-  contents.kernels = kernels.compiled;
-  dump.kernels(contents.kernels);
+  for (size_t index = 0; index < contents.variants.size(); ++index) {
+    auto &[target, plan, compiled] = contents.variants[index];
+    const BuiltKernels kernels = build_kernels(plan.kernels, settings[index], target, cache);
+    compiled = kernels.compiled;
+    check_layer_records(records, target, plan, compiled);
+    dump.kernels(compiled, target);
+    report.kernels_built += kernels.built;
+    report.kernels_cached += compiled.size() - kernels.built;
+  }
 
   const TemporaryFolder workspace(cache.workspaces());
   write_artifact(contents, workspace.path(), options.output);
-
-  CompileReport report{.target = chosen.target,
-                       .architecture_origin = chosen.origin,
-                       .source_ops = source_ops,
-                       .kernels_built = kernels.built,
-                       .kernels_cached = kernels.compiled.size() - kernels.built,
-                       .has_weights = contents.weights.has_value()};
-  for (const EntryPlan &entry : contents.plan.entries) {
-    report.launches += entry.sequence.launches.size();
-  }
   return report;
 }
 

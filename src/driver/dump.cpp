@@ -19,8 +19,11 @@ namespace fs = std::filesystem;
 constexpr std::string_view marker = ".frit-dump";
 
 // A file that the worker may write, and the ending that it gets in the dump.
-constexpr std::array<std::pair<const char *, const char *>, 3> kernel_files = {
-    {{"loops.txt", ".loops.txt"}, {"kernel.cu", ".cu"}, {"kernel.ptx", ".ptx"}}};
+constexpr std::array<std::pair<const char *, const char *>, 4> kernel_files = {
+    {{"loops.txt", ".loops.txt"},
+     {"kernel.cpp", ".cpp"},
+     {"kernel.cu", ".cu"},
+     {"kernel.ptx", ".ptx"}}};
 
 bool is_within(const fs::path &inner, const fs::path &outer) {
   const auto resolved = [](const fs::path &path) {
@@ -68,10 +71,11 @@ Dump::Dump(const CompileOptions &options) : options_(options), folder_(options.d
   }
 }
 
-void Dump::source(const Model &model, const Target &target) const {
+void Dump::source(const Model &model, const Target &target) {
   if (folder_.empty()) {
     return;
   }
+  first_architecture_ = target.architectures.front();
   for (const char *part : {"passes", "kernels"}) {
     fs::remove_all(folder_ / part);
     make_folder(folder_ / part);
@@ -104,30 +108,38 @@ PassObserver Dump::passes_of(const std::string &entry) {
   };
 }
 
-void Dump::plan(const Plan &plan) const {
+fs::path Dump::folder_for(const Target &target) const {
+  const std::string &architecture = target.architectures.front();
+  return folder_ / "kernels" / (architecture == first_architecture_ ? "" : architecture);
+}
+
+void Dump::plan(const Plan &plan, const Target &target) const {
   if (folder_.empty()) {
     return;
   }
+  const fs::path folder = folder_for(target);
+  make_folder(folder);
   std::vector<std::string> symbols;
   for (const Graph &kernel : plan.kernels) {
     symbols.push_back(symbol_of(kernel));
-    write_file(folder_ / "kernels" / (symbols.back() + ".frit"), text_of(kernel));
+    write_file(folder / (symbols.back() + ".frit"), text_of(kernel));
   }
   std::string groups = groups_of("prepare", plan.prepare, symbols);
   for (const EntryPlan &entry : plan.entries) {
     groups += groups_of("entry " + entry.name, entry.sequence, symbols);
   }
-  write_file(folder_ / "groups.txt", groups);
+  const bool is_first = target.architectures.front() == first_architecture_;
+  write_file((is_first ? folder_ : folder) / "groups.txt", groups);
 }
 
-void Dump::kernels(const std::vector<CompiledKernel> &kernels) const {
+void Dump::kernels(const std::vector<CompiledKernel> &kernels, const Target &target) const {
   if (folder_.empty()) {
     return;
   }
   for (const CompiledKernel &kernel : kernels) {
     for (const auto &[name, ending] : kernel_files) {
       if (fs::exists(kernel.folder / name)) {
-        fs::copy_file(kernel.folder / name, folder_ / "kernels" / (kernel.symbol + ending));
+        fs::copy_file(kernel.folder / name, folder_for(target) / (kernel.symbol + ending));
       }
     }
   }

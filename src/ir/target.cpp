@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::array<std::string_view, 2> backends = {"cpu", "cuda"};
 constexpr std::array<std::string_view, 3> targets = {"cpu", "cuda", "cpp"};
+constexpr std::array<std::string_view, 3> processors = {"avx2", "avx512", "aarch64"};
 constexpr std::array<std::string_view, 4> precisions = {"f32", "tf32", "bf16", "f16"};
 
 template <typename Choice, size_t count>
@@ -88,22 +89,26 @@ ElementType stored_type(Precision precision) {
 
 void verify(const Target &target) {
   const auto &names = target.architectures;
-  if (target.backend == Backend::cpu) {
-    if (names.size() != 1 || (names[0] != "avx2" && names[0] != "avx512")) {
-      fail("the cpu target takes one architecture, avx2 or avx512");
-    }
-    return;
-  }
   if (names.empty()) {
-    fail("the cuda target needs an architecture, such as sm_80 or sm_90a");
+    fail("the {} target needs an architecture", name_of(target));
   }
   for (const std::string &name : names) {
-    if (!is_supported_gpu(name)) {
+    if (target.backend == Backend::cuda && !is_supported_gpu(name)) {
       fail("'{}' is not a CUDA architecture from sm_80 on, such as sm_80 or sm_90a", name);
+    }
+    if (target.backend == Backend::cpu && std::ranges::count(processors, name) == 0) {
+      fail("'{}' is not an architecture of the {} target; choose avx2 or avx512, or aarch64", name,
+           name_of(target));
     }
     if (std::ranges::count(names, name) > 1) {
       fail("the architecture '{}' is named twice", name);
     }
+  }
+  if (names.size() > 1 && target.as_cpp) {
+    fail("the cpp target takes one architecture");
+  }
+  if (names.size() > 1 && std::ranges::count(names, "aarch64") > 0) {
+    fail("a library is for x86-64 or for aarch64, so compile for aarch64 apart");
   }
 }
 

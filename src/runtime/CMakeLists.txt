@@ -8,6 +8,13 @@ file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${headers}/runtime SYMBOLIC)
 configure_file(${PROJECT_SOURCE_DIR}/include/frit/runtime.h
                ${PROJECT_BINARY_DIR}/include/frit/runtime.h COPYONLY)
 
+# A folder with the JSON library and none of this machine's other headers.
+set(json_headers ${PROJECT_BINARY_DIR}/headers/json)
+get_target_property(folders nlohmann_json::nlohmann_json INTERFACE_INCLUDE_DIRECTORIES)
+list(GET folders 0 json_folder)
+file(MAKE_DIRECTORY ${json_headers})
+file(CREATE_LINK ${json_folder}/nlohmann ${json_headers}/nlohmann SYMBOLIC)
+
 function(frit_runtime_library name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_library(${name} STATIC ${sources})
@@ -31,3 +38,39 @@ target_link_libraries(frit_runtime_cpu PRIVATE OpenMP::OpenMP_CXX)
 add_custom_target(frit_runtime)
 add_dependencies(frit_runtime frit_runtime_support frit_runtime_core frit_runtime_cpu
                  frit_runtime_cuda)
+
+# `--arch aarch64` needs the runtime for that processor. One build has one compiler, so the cross
+# compiler is called by hand.
+find_program(FRIT_AARCH64_COMPILER aarch64-linux-gnu-g++)
+find_program(FRIT_AARCH64_ARCHIVER aarch64-linux-gnu-ar)
+if(FRIT_AARCH64_COMPILER AND FRIT_AARCH64_ARCHIVER)
+  file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+       *.cpp cpu/*.cpp support/*.cpp)
+  list(FILTER sources EXCLUDE REGEX cuda)
+  set(objects "")
+  foreach(source IN LISTS sources)
+    string(MAKE_C_IDENTIFIER aarch64/${source} stem)
+    list(APPEND objects ${CMAKE_CURRENT_BINARY_DIR}/${stem}.o)
+    add_custom_command(
+      OUTPUT ${stem}.o
+      COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${FRIT_AARCH64_COMPILER} -std=c++20 -DNDEBUG -O2 -fPIC
+              -fopenmp -ffunction-sections -fdata-sections -fno-gnu-unique -fvisibility=hidden
+              -Wno-psabi -I${headers} -I${PROJECT_SOURCE_DIR}/include -I${json_headers}
+              -MMD -MF ${stem}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${stem}.o
+      DEPENDS ${source}
+      DEPFILE ${stem}.d
+      COMMENT "Building the runtime's ${source} for aarch64"
+      VERBATIM)
+  endforeach()
+  set(archive ${PROJECT_BINARY_DIR}/lib/libfrit_runtime_aarch64.a)
+  add_custom_command(
+    OUTPUT ${archive}
+    COMMAND ${CMAKE_COMMAND} -E rm -f ${archive}
+    COMMAND ${CMAKE_COMMAND} -E make_directory ${PROJECT_BINARY_DIR}/lib
+    COMMAND ${FRIT_AARCH64_ARCHIVER} qcsD ${archive} ${objects}
+    DEPENDS ${objects}
+    COMMENT "Linking the runtime for aarch64"
+    VERBATIM)
+  add_custom_target(frit_runtime_aarch64 DEPENDS ${archive})
+  add_dependencies(frit_runtime frit_runtime_aarch64)
+endif()

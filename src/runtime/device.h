@@ -49,7 +49,9 @@ class Device {
   virtual std::unique_ptr<Executor> create_executor(int threads) const = 0;
 };
 
-// Throws unless the device can run the program, which must outlive it.
+// The artifact's variant that suits a device best. Throws if the device can run none.
+const frit_image_variant &choose_variant(int ordinal);
+// `program` is that variant's, and must outlive the device.
 std::unique_ptr<Device> open_device(const Program &program, int ordinal);
 
 [[noreturn]] inline void refuse_index() {

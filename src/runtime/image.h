@@ -9,11 +9,20 @@
 // defines the data, and its NAME_api calls the function.
 extern "C" {
 
-// JSON, terminated.
+// The model as it was compiled for one architecture.
+struct frit_image_variant {
+  // As --arch spells it. For PTX, "compute_" takes the place of "sm_".
+  const char *architecture;
+  const char *program;  // JSON, terminated
+  const std::byte *constants;
+  // Each kernel's code: a function on a CPU, and a cubin or PTX on CUDA.
+  void *const *kernels;
+};
+
+// JSON, terminated: what all variants have in common.
 extern const char frit_image_plan[];
-extern const std::byte frit_image_constants[];
-// For each architecture in turn, each kernel's code: a function on a CPU, and a cubin on CUDA.
-extern void *const frit_image_kernels[];
+extern const frit_image_variant frit_image_variants[];
+extern const size_t frit_image_variant_count;
 
 const frit_api *frit_runtime_table(uint32_t version);
 }

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <string>
 
-#include "runtime/image.h"
 #include "runtime/support/failure.h"
 #include "runtime/support/safetensors.h"
 
@@ -41,7 +40,7 @@ std::span<const std::byte> checked_bytes(const Weight &weight, const frit_tensor
 }  // namespace
 
 Model::Model(int device)
-    : program_(read_program(static_cast<const char *>(frit_image_plan))),
+    : program_(read_program(choose_variant(device))),
       device_(open_device(program_, device)),
       weights_(program_.weights.size()) {}
 
@@ -59,7 +58,7 @@ void Model::load(const std::vector<Bytes> &stored, int threads) {
   const Memory &memory = device_->memory();
   kept_weights_ = place_weights(stored, true);
   constants_ = memory.allocate(program_.constant_bytes);
-  memory.upload(constants_.get(), frit_image_constants, program_.constant_bytes);
+  memory.upload(constants_.get(), program_.constants, program_.constant_bytes);
   prepared_ = memory.allocate(program_.prepared_bytes);
   prepare(stored, threads);
   if (!memory.is_host()) {

@@ -135,19 +135,22 @@ void mark_kept_weights(Program &program) {
 
 }  // namespace
 
-Program read_program(std::string_view plan) {
-  const Json described = Json::parse(plan.data(), plan.data() + plan.size());
-  const Json &computed = described.at("program");
-  Program program{.architectures = read_all(described.at("architectures"), text),
-                  .kernels = read_all(computed.at("kernels"), read_kernel),
+Program read_program(const frit_image_variant &variant) {
+  const Json described = Json::parse(static_cast<const char *>(frit_image_plan));
+  const Json computed = Json::parse(variant.program);
+  Program program{.kernels = read_all(computed.at("kernels"), read_kernel),
                   .weights = read_all(described.at("weights"), read_weight),
                   .initial_states = read_all(computed.at("initial_states"), read_initial_state),
+                  .constants = variant.constants,
                   .constant_bytes = count(computed.at("constant_bytes")),
-                  .prepared_bytes = count(described.at("prepared_bytes")),
-                  .state_bytes = count(described.at("state_bytes")),
+                  .prepared_bytes = count(computed.at("prepared_bytes")),
+                  .state_bytes = count(computed.at("state_bytes")),
                   .prepare = read_sequence(computed.at("prepare"))};
   for (const Json &entry : described.at("entries")) {
     program.entries.push_back(read_entry(entry, computed.at("entries").at(program.entries.size())));
+  }
+  for (size_t index = 0; index < program.kernels.size(); ++index) {
+    program.kernels[index].code = variant.kernels[index];
   }
   mark_kept_weights(program);
   return program;

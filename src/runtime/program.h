@@ -4,9 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <string_view>
 #include <vector>
 
+#include "runtime/image.h"
 #include "runtime/support/types.h"
 
 // An artifact's plan, as the runtime holds it.
@@ -102,15 +102,16 @@ struct InitialState {
 
 struct Kernel {
   std::string symbol;
+  void *code = nullptr;                  // a function on a CPU, and a cubin or PTX on CUDA
   std::array<unsigned, 3> threads = {};  // on CUDA
   unsigned shared_bytes = 0;
 };
 
 struct Program {
-  std::vector<std::string> architectures;
   std::vector<Kernel> kernels;
   std::vector<Weight> weights;
   std::vector<InitialState> initial_states;
+  const std::byte *constants = nullptr;
   size_t constant_bytes = 0;
   size_t prepared_bytes = 0;
   size_t state_bytes = 0;
@@ -119,6 +120,6 @@ struct Program {
 };
 
 // The plan was written by the compiler that linked this runtime, and so is trusted.
-Program read_program(std::string_view plan);
+Program read_program(const frit_image_variant &variant);
 
 }  // namespace frit::runtime

@@ -122,7 +122,9 @@ Result cuDeviceGet(int *device, int ordinal) {
 }
 
 Result cuDeviceGetAttribute(int *value, int attribute, int /*device*/) {
-  *value = attribute == attribute_capability_major ? 8 : 0;
+  const char *chosen = std::getenv("CUDA_SHIM_CAPABILITY");
+  const int capability = chosen == nullptr ? 80 : std::atoi(chosen);
+  *value = attribute == attribute_capability_major ? capability / 10 : capability % 10;
   const bool known =
       attribute == attribute_capability_major || attribute == attribute_capability_minor;
   return known ? success : invalid_value;

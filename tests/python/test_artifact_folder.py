@@ -128,7 +128,7 @@ def with_linker(folder, script):
 
 def test_failed_link_changes_nothing(source, destination, tmp_path):
     environment = with_linker(tmp_path, "echo out of order >&2; exit 1")
-    with pytest.raises(frit.Error, match="ld failed: out of order"):
+    with pytest.raises(frit.Error, match="failed: out of order"):
         run_frit("compile", source, "-o", destination.path, environment=environment)
     assert destination.snapshot() == destination.before
 

@@ -14,6 +14,9 @@ namespace {
 namespace ir = Halide::Internal;
 
 Halide::Target halide_target(const Target &target) {
+  if (target.architectures[0] == "aarch64") {
+    return Halide::Target("arm-64-linux-no_runtime-user_context");
+  }
   const std::string avx2 = "x86-64-linux-sse41-avx-avx2-fma-f16c-no_runtime-user_context";
   return Halide::Target(target.architectures[0] == "avx512" ? avx2 + "-avx512-avx512_skylake"
                                                             : avx2);

@@ -4,16 +4,17 @@
 #include <vector>
 
 #include "runtime/cpu/team.h"
-#include "runtime/image.h"
 #include "runtime/support/host_memory.h"
 #include "runtime/support/processor.h"
+#include "runtime/variants.h"
 
 namespace frit::runtime {
 namespace {
 
 class CpuExecutor final : public Executor {
  public:
-  explicit CpuExecutor(int threads) : team_(threads) {}
+  CpuExecutor(const std::vector<Kernel> &kernels, int threads)
+      : kernels_(kernels), team_(threads) {}
 
   void run(const Job &job, void * /*stream*/) override {
     for (const Launch &launch : job.launches) {
@@ -44,7 +45,7 @@ class CpuExecutor final : public Executor {
     }
     arguments_.push_back(static_cast<void *>(&fault_word));
 
-    const auto kernel = reinterpret_cast<cpu::Team::Kernel>(frit_image_kernels[launch.kernel]);
+    const auto kernel = reinterpret_cast<cpu::Team::Kernel>(kernels_[launch.kernel].code);
     if (team_.call(kernel, arguments_.data()) != 0) {
       refuse(FRIT_OUT_OF_MEMORY, "out of memory: cannot allocate a kernel's temporary buffers");
     }
@@ -53,6 +54,7 @@ class CpuExecutor final : public Executor {
     }
   }
 
+  const std::vector<Kernel> &kernels_;
   cpu::Team team_;
   std::vector<int32_t> symbols_;
   std::vector<void *> arguments_;
@@ -60,30 +62,40 @@ class CpuExecutor final : public Executor {
 
 class CpuDevice final : public Device {
  public:
+  explicit CpuDevice(const Program &program) : kernels_(program.kernels) {}
+
   const Memory &memory() const override { return memory_; }
   size_t state_alignment() const override { return alignof(int64_t); }
 
   std::unique_ptr<Executor> create_executor(int threads) const override {
-    return std::make_unique<CpuExecutor>(threads);
+    return std::make_unique<CpuExecutor>(kernels_, threads);
   }
 
  private:
+  const std::vector<Kernel> &kernels_;
   HostMemory memory_;
 };
 
 }  // namespace
 
-std::unique_ptr<Device> open_device(const Program &program, int ordinal) {
+const frit_image_variant &choose_variant(int ordinal) {
   if (ordinal != 0) {
     refuse(FRIT_INVALID_ARGUMENT, "`device` must be 0 for a CPU artifact, but is ", ordinal);
   }
-  const std::string &architecture = program.architectures.front();
-  if (!processor_runs(architecture)) {
-    refuse(FRIT_UNSUPPORTED_DEVICE, "the model was compiled for ", architecture,
+  const frit_image_variant *best = best_variant([](std::string_view architecture) {
+    const int score = architecture == "avx512" ? 2 : 1;
+    return processor_runs(architecture) ? score : 0;
+  });
+  if (best == nullptr) {
+    refuse(FRIT_UNSUPPORTED_DEVICE, "the model was compiled for ", architecture_names(),
            ", which this processor lacks",
            processor_runs("avx2") ? "; compile it with --arch avx2" : "");
   }
-  return std::make_unique<CpuDevice>();
+  return *best;
+}
+
+std::unique_ptr<Device> open_device(const Program &program, int /*ordinal*/) {
+  return std::make_unique<CpuDevice>(program);
 }
 
 }  // namespace frit::runtime

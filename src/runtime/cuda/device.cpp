@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <charconv>
 #include <optional>
-#include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "runtime/cuda/graph_cache.h"
 #include "runtime/cuda/kernels.h"
 #include "runtime/support/cuda_memory.h"
+#include "runtime/variants.h"
 
 namespace frit::runtime {
 namespace cuda {
@@ -159,8 +160,7 @@ class CudaExecutor final : public Executor {
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(const Program &program, int ordinal, size_t architecture)
-      : memory_(ordinal), kernels_(memory_, program, architecture) {}
+  CudaDevice(const Program &program, int ordinal) : memory_(ordinal), kernels_(memory_, program) {}
 
   const Memory &memory() const override { return memory_; }
   size_t state_alignment() const override { return block_alignment; }
@@ -176,37 +176,35 @@ class CudaDevice final : public Device {
 
 // How well code for an architecture such as "sm_80" suits a GPU: higher is better, and 0 is not at
 // all. Code runs on later GPUs of its major version, but code with the suffix "a" on its own alone.
-int suitability(const std::string &architecture, int capability) {
+// PTX runs on any later GPU, and comes last because the driver has to compile it.
+int suitability(std::string_view architecture, int capability) {
   int version = 0;
-  std::from_chars(architecture.data() + architecture.find('_') + 1,
-                  architecture.data() + architecture.size(), version);
+  std::from_chars(architecture.begin() + architecture.find('_') + 1, architecture.end(), version);
+  if (is_ptx(architecture)) {
+    return version <= capability ? version : 0;
+  }
   if (architecture.ends_with('a')) {
-    return version == capability ? version + 1 : 0;
+    return version == capability ? capability + version + 1 : 0;
   }
-  return version / 10 == capability / 10 && version <= capability ? version : 0;
-}
-
-size_t pick_architecture(const std::vector<std::string> &architectures, int capability) {
-  const auto score = [&](const std::string &name) { return suitability(name, capability); };
-  const auto best = std::ranges::max_element(architectures, {}, score);
-  if (score(*best) == 0) {
-    std::string names;
-    for (const std::string &name : architectures) {
-      names += (names.empty() ? "" : ", ") + name;
-    }
-    refuse(FRIT_UNSUPPORTED_DEVICE, "the model was compiled for ", names, ", but the GPU is sm_",
-           capability, "; compile it with --arch sm_", capability);
-  }
-  return best - architectures.begin();
+  return version / 10 == capability / 10 && version <= capability ? capability + version : 0;
 }
 
 }  // namespace
 }  // namespace cuda
 
-std::unique_ptr<Device> open_device(const Program &program, int ordinal) {
+const frit_image_variant &choose_variant(int ordinal) {
   const int capability = cuda::compute_capability(ordinal);
-  const size_t architecture = cuda::pick_architecture(program.architectures, capability);
-  return std::make_unique<cuda::CudaDevice>(program, ordinal, architecture);
+  const frit_image_variant *best = best_variant(
+      [&](std::string_view architecture) { return cuda::suitability(architecture, capability); });
+  if (best == nullptr) {
+    refuse(FRIT_UNSUPPORTED_DEVICE, "the model was compiled for ", architecture_names(),
+           ", but the GPU is sm_", capability, "; compile it with --arch sm_", capability);
+  }
+  return *best;
+}
+
+std::unique_ptr<Device> open_device(const Program &program, int ordinal) {
+  return std::make_unique<cuda::CudaDevice>(program, ordinal);
 }
 
 }  // namespace frit::runtime

@@ -1,14 +1,11 @@
 #include "runtime/cuda/kernels.h"
 
-#include "runtime/image.h"
-
 namespace frit::runtime::cuda {
 
-Kernels::Kernels(const Program &program, size_t architecture) {
-  void *const *cubin = &frit_image_kernels[architecture * program.kernels.size()];
+Kernels::Kernels(const Program &program) {
   for (const Kernel &kernel : program.kernels) {
     Handle module = nullptr;
-    check(driver().load_module(&module, *cubin++),
+    check(driver().load_module(&module, kernel.code),
           "load a kernel, which needs a driver as new as the CUDA release that compiled it");
     modules_.emplace_back(module, driver().unload_module);
 

@@ -15,8 +15,7 @@ using Owned = std::unique_ptr<void, Result (*)(Handle)>;
 // A program's kernels, loaded in the current context.
 class Kernels {
  public:
-  // `architecture` is a position in the program's list.
-  Kernels(const Program &program, size_t architecture);
+  explicit Kernels(const Program &program);
 
   // All of a launch but its block count and parameters.
   const KernelNode &operator[](size_t kernel) const { return nodes_[kernel]; }

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/target.h"
+
+// The system's compilers and linker, as Frit calls them for a target.
+
+namespace frit {
+
+// Whether the target's code is for another kind of processor than this one.
+bool is_foreign(const Target &target);
+
+// The program that does for the target what `tool` does for this machine: "cc", "c++", "ld",
+// "objcopy" or "ar".
+std::string tool_for(const Target &target, const std::string &tool);
+
+// What GCC and Clang need to compile the kernels that are printed for the target "cpp".
+std::vector<std::string> printed_kernel_flags(const Target &target);
+
+}  // namespace frit
