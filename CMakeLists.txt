@@ -6,8 +6,9 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+# `frit` finds its parts by this layout, so no generator may add a folder for each configuration.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/bin>)
+set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY $<1:${PROJECT_BINARY_DIR}/lib>)
 
 # The compiler's time goes to Halide and LLVM, so its own code is built for a quick build.
 if(NOT CMAKE_BUILD_TYPE)
@@ -16,6 +17,7 @@ endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 
 option(FRIT_BUILD_TESTS "Build the tests" OFF)
+option(FRIT_BUILD_PYTHON "Build the Python extension" ${PROJECT_IS_TOP_LEVEL})
 
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
@@ -39,7 +41,10 @@ add_subdirectory(src/artifact)
 add_subdirectory(src/driver)
 add_subdirectory(src/host)
 add_subdirectory(src/cli)
-add_subdirectory(python)
+if(FRIT_BUILD_PYTHON)
+  add_subdirectory(python)
+endif()
+include(cmake/package.cmake)
 
 if(FRIT_BUILD_TESTS)
   enable_testing()

@@ -1,11 +1,18 @@
 # Finds Halide, in its wheel unless Halide_ROOT says otherwise, and precompiles its header once.
 
+# A project that adds Frit's folder gets the Python that scripts/setup made, unless it has chosen one.
+if(NOT DEFINED Python3_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+  set(Python3_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
+endif()
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
+# While pip builds a wheel, the packages are not in the interpreter's own folder.
 execute_process(
-  COMMAND ${Python3_EXECUTABLE} -c "import sysconfig; print(sysconfig.get_path('platlib'))"
-  OUTPUT_VARIABLE FRIT_SITE_PACKAGES OUTPUT_STRIP_TRAILING_WHITESPACE)
+  COMMAND ${Python3_EXECUTABLE} -c "import importlib.util as u; print(u.find_spec('halide').origin)"
+  OUTPUT_VARIABLE halide_module OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+cmake_path(GET halide_module PARENT_PATH halide_package)
+cmake_path(GET halide_package PARENT_PATH FRIT_SITE_PACKAGES)
 find_package(Halide 21.0.0 EXACT REQUIRED COMPONENTS Halide
-             HINTS ${FRIT_SITE_PACKAGES}/halide/lib64/cmake/Halide)
+             HINTS ${halide_package}/lib64/cmake/Halide)
 
 # frit_use_halide(TARGET)
 function(frit_use_halide target)

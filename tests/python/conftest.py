@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import harness
+import projects
 
 
 def pytest_addoption(parser):
@@ -53,3 +54,21 @@ def compile_model(request, target, tmp_path_factory):
         record=request.config.getoption("--record-cuda"),
         replay=request.config.getoption("--replay-cuda"),
     )
+
+
+@pytest.fixture(scope="session")
+def installed_frit(tmp_path_factory):
+    """The prefix of an installed package, which pytest's workers share."""
+    folder = tmp_path_factory.getbasetemp()
+    return projects.install(folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder)
+
+
+@pytest.fixture
+def cmake_project(installed_frit, tmp_path_factory):
+    """Makes a `projects.Project` of a source folder, or of the name of one under examples/."""
+
+    def make(source, target="cpu"):
+        folder = tmp_path_factory.mktemp("project")
+        return projects.Project(projects.EXAMPLES / source, folder, installed_frit, target)
+
+    return make
