@@ -20,6 +20,12 @@ struct Operand {
   ElementType type = ElementType::f32;  // as stored, if it has an address
   // Over the axes of `shape`, if the operand is one buffer seen through views and casts.
   std::optional<Dim> address;
+  // Of that buffer: which of the kernel's inputs it is, its size, whether it is sure to start on a
+  // vector's boundary, and whether it is the same at every call, as weights are.
+  size_t input = 0;
+  Dim elements;
+  bool is_aligned = false;
+  bool is_fixed = false;
 
   // How far the address moves for one step along `axis`, if that is the same everywhere.
   std::optional<int64_t> step(int axis) const;
@@ -34,6 +40,7 @@ struct Group {
   Shape extents;  // of the output's loops, innermost first
   std::optional<Node> anchor;
   std::vector<Operand> operands;
+  Shape window;  // of a convolution
   // The Funcs that the anchor's generator named, producers first.
   std::map<std::string, std::vector<Func>> roles;
   ScheduleParameters *parameters = nullptr;

@@ -8,6 +8,7 @@
 #include "generators/arithmetic.h"
 #include "ir/register_tile.h"
 #include "planner/accesses.h"
+#include "planner/kernel.h"
 #include "planner/layout.h"
 #include "schedules/schedule.h"
 
@@ -210,6 +211,7 @@ class AnchorComposer {
 }  // namespace
 
 std::vector<Operand> describe_operands(const Graph &kernel, const Node &anchor) {
+  const std::vector<Value> inputs = kernel.nodes_of(Op::input);
   std::vector<Operand> operands;
   for (const Value value : anchor.operands) {
     const Loops loops = operand_loops(kernel, anchor, operands.size());
@@ -218,6 +220,10 @@ std::vector<Operand> describe_operands(const Graph &kernel, const Node &anchor) 
       const Access read = accesses_of(kernel, value, loops.indices).at(0);
       operand.type = kernel[read.value].type;
       operand.address = flatten(read.indices, kernel[read.value].shape);
+      operand.input = std::ranges::find(inputs, read.value) - inputs.begin();
+      operand.elements = element_count(kernel[read.value].shape);
+      operand.is_aligned = is_aligned(kernel[read.value].text("name"));
+      operand.is_fixed = is_fixed(kernel[read.value].text("name"));
     }
     operands.push_back(std::move(operand));
   }

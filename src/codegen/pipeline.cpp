@@ -127,6 +127,10 @@ KernelPipeline compose_kernel(const Graph &kernel, const Target &target,
   if (anchor) {
     group.anchor = kernel[*anchor];
     group.operands = describe_operands(kernel, kernel[*anchor]);
+    if (group.anchor->op == Op::convolution) {
+      const Shape &filters = kernel[group.anchor->operands[1]].shape;
+      group.window = {filters.begin(), filters.end() - 2};
+    }
   }
   const Schedule schedule = choose_schedule(group);
 

@@ -7,6 +7,7 @@ namespace frit {
 namespace {
 
 constexpr const char *unaligned_prefix = "unaligned_";
+constexpr const char *fixed_prefix = "fixed_";
 
 // `inside` where the indices fall within `part`, which starts at `start`, and `outside` elsewhere.
 // The part is read at clamped indices, so that the discarded reads stay in bounds.
@@ -72,7 +73,10 @@ class Extractor {
   Graph &graph() { return kernel_.graph; }
 
   std::string port_name(Value value, size_t position) const {
-    return (storage_.unaligned.contains(value) ? unaligned_prefix : "") + std::to_string(position);
+    const char *prefix = storage_.unaligned.contains(value) ? unaligned_prefix
+                         : storage_.fixed.contains(value)   ? fixed_prefix
+                                                            : "";
+    return prefix + std::to_string(position);
   }
 
   Value compute(Value value) {
@@ -130,6 +134,10 @@ Kernel extract_kernel(const Graph &graph, const FusedGroup &group, const Storage
 
 bool is_aligned(const std::string &port) {
   return !port.starts_with(unaligned_prefix);
+}
+
+bool is_fixed(const std::string &port) {
+  return port.starts_with(fixed_prefix);
 }
 
 Graph copy_kernel(ElementType type, const Shape &shape) {

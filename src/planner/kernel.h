@@ -25,6 +25,7 @@ struct Storage {
   std::vector<ElementType> types;
   Layouts layouts;
   std::set<Value> unaligned;  // in the caller's memory, which has only its element's alignment
+  std::set<Value> fixed;      // written before any call, as weights are
 
   // The node that has the shape of a value's buffer.
   Value image_of(Value value) const {
@@ -37,6 +38,8 @@ Kernel extract_kernel(const Graph &graph, const FusedGroup &group, const Storage
 
 // Whether the input or output of a kernel that has this name starts on a vector's boundary.
 bool is_aligned(const std::string &port);
+// Whether the input that has this name holds the same at every call.
+bool is_fixed(const std::string &port);
 
 // The kernel that copies one buffer to another.
 Graph copy_kernel(ElementType type, const Shape &shape);

@@ -2,6 +2,7 @@
 
 #include "ir/compose.h"
 #include "ir/rewrite.h"
+#include "ir/tensor_cores.h"
 
 namespace frit {
 namespace {
@@ -32,13 +33,11 @@ Value pack(Graph &graph, const Node &contraction, const Target &target) {
   const Shape shape = graph[right].shape;
   const Value matrix = reshape(graph, right, {element_count(shape) / shape.back(), shape.back()});
   const bool is_grouped = contraction.op == Op::convolution && contraction.integer("groups") > 1;
-  const bool is_narrowed =
-      contraction.type == ElementType::f32 && target.precision != Precision::f32;
 
   if (target.backend == Backend::cpu && !is_grouped) {
     return reshape(graph, through_panels(graph, matrix, panel_columns(target)), shape);
   }
-  if ((is_narrowed || is_half(contraction.type)) && !is_grouped) {
+  if (tensor_core_operands(contraction.type, target) && !is_grouped) {
     return reshape(graph, through_transpose(graph, matrix), shape);
   }
   return reshape(graph, graph.add(Op::copy, {matrix}), shape);

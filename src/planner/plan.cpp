@@ -140,6 +140,11 @@ class Planner {
       storage.types[value] = home.type;
       // A CPU's vectors need no alignment, so there it does not tell kernels apart.
       const bool is_callers = home.space == Space::input || home.space == Space::output;
+      const bool is_loaded =
+          class_of(graph[value].op) == OpClass::source && !is_callers && home.space != Space::state;
+      if (is_loaded && options_.target.backend == Backend::cuda) {
+        storage.fixed.insert(value);
+      }
       if (is_callers && options_.target.backend == Backend::cuda) {
         storage.unaligned.insert(value);
         if (graph[value].op == Op::scatter) {
