@@ -1,17 +1,23 @@
 """torch.compile(backend="frit")."""
 
+import copy
+import functools
+import gc
+import json
 import os
 import subprocess
 import sys
 import warnings
+import weakref
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch import nn
 
 import frit
-from frit._torch import backend
-from torch_models import LAYER_ERROR, assert_matches, relative_error, seeded
+from frit._torch import graph_cache, preparing
+from torch_models import LAYER_ERROR, CachedAttention, assert_matches, relative_error, seeded
 
 STRICT = {"backend": "frit", "options": {"fallback": False}}
 
@@ -22,12 +28,33 @@ def fresh_dynamo():
 
 
 @pytest.fixture
-def compiles(monkeypatch):
-    """A list that grows by one each time that the compiler runs."""
-    runs = []
-    run_compiler = backend.run_compiler
-    monkeypatch.setattr(backend, "run_compiler", lambda *a: runs.append(run_compiler(*a)))
-    return runs
+def compiles(monkeypatch, tmp_path):
+    """A list that gains the artifact's plan each time that the compiler runs."""
+    plans = []
+    run_compiler = graph_cache.run_compiler
+
+    def run_and_record(source, arguments, folder):
+        run_compiler(source, arguments, folder)
+        plans.append(json.loads((folder / "plan.json").read_text()))
+
+    monkeypatch.setattr(graph_cache, "_cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(graph_cache, "run_compiler", run_and_record)
+    return plans
+
+
+@pytest.fixture
+def preparations(monkeypatch):
+    """A list that gains a weak reference to each model whose weights are prepared."""
+    models = []
+    load_tensors = preparing.load_tensors
+
+    def load_and_record(*arguments, **named):
+        model = load_tensors(*arguments, **named)
+        models.append(weakref.ref(model))
+        return model
+
+    monkeypatch.setattr(preparing, "load_tensors", load_and_record)
+    return models
 
 
 def linear():
@@ -43,6 +70,109 @@ def test_twenty_lengths_cost_two_compiles_and_weights_may_change(compiles):
     module[0].bias = nn.Parameter(torch.randn(16))
     assert_matches(compiled, module, torch.randn(5, 8), error=LAYER_ERROR)
     assert len(compiles) == 2
+
+
+class Projections(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.convolution, self.norm = nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8)
+        self.query, self.key, self.value = (nn.Linear(8, 16) for _ in range(3))
+
+    def forward(self, image):
+        x = self.norm(self.convolution(image)).flatten(2).mT
+        return F.scaled_dot_product_attention(
+            *(layer(x)[None] for layer in (self.query, self.key, self.value))
+        )
+
+
+def recalibrate(module):
+    with torch.no_grad():
+        module.train()(torch.randn(2, 3, 6, 6) + 5)
+    module.eval()
+
+
+def take_a_fused_step(module):
+    module(torch.randn(2, 3, 6, 6)).sum().backward()
+    torch.optim.Adam(module.parameters(), lr=0.1, fused=True).step()
+
+
+WEIGHT_CHANGES = [
+    lambda module: module.key.weight.detach()[3, 3].add_(1),
+    lambda module: module.value.weight.data.mul_(2),
+    lambda module: setattr(module.query.weight, "data", torch.randn(16, 8)),
+    lambda module: setattr(module.value, "bias", nn.Parameter(torch.randn(16))),
+    lambda module: module.load_state_dict(Projections().state_dict()),
+    recalibrate,
+    take_a_fused_step,
+]
+
+
+def test_weights_are_prepared_once_for_each_change(compiles, preparations):
+    module = seeded(Projections).to(memory_format=torch.channels_last)
+    compiled, image = torch.compile(module, **STRICT), torch.randn(2, 3, 6, 6)
+    for change in [lambda module: None, *WEIGHT_CHANGES]:
+        change(module)
+        for _ in range(2):
+            assert_matches(compiled, module, image)
+    assert len(preparations) == 1 + len(WEIGHT_CHANGES)
+    (plan,) = compiles
+    assert [kernel["kind"] for kernel in plan["kernels"]].count("matmul") == 1
+    assert not any("sqrt" in kernel["ops"] for kernel in plan["kernels"])
+
+
+def test_equal_modules_keep_their_own_weights_until_they_die(compiles, preparations):
+    modules = [linear() for _ in range(5)]
+    call = torch.compile(lambda module, x: module(x), **STRICT)
+    for k in [*range(5), *range(5)]:
+        assert_matches(functools.partial(call, modules[k]), modules[k], torch.randn(2, 8))
+    assert (len(compiles), len(preparations)) == (1, 5)
+    del modules[1:]
+    gc.collect()
+    assert [model() is not None for model in preparations] == [True, False, False, False, False]
+
+
+def test_weights_that_change_with_every_call_stop_being_prepared(preparations):
+    module = seeded(linear)
+    compiled = torch.compile(module, **STRICT)
+    for _ in range(10):
+        module[0].weight.detach().add_(0.1)
+        assert_matches(compiled, module, torch.randn(2, 8))
+    assert len(preparations) == 4
+
+
+def test_weights_whose_changes_could_go_unseen_are_not_prepared(preparations):
+    module, x = seeded(linear), torch.randn(2, 8)
+    assert_matches(torch.compile(module, backend="frit", options={"prepare": False}), module, x)
+    with torch.inference_mode():
+        module = linear()
+        torch.testing.assert_close(torch.compile(module, **STRICT)(x), module(x))
+    assert not preparations
+
+
+def test_a_mutated_buffer_is_written_back(preparations):
+    module = seeded(CachedAttention)
+    eager = copy.deepcopy(module)
+    compiled = torch.compile(module, **STRICT)
+    for position in range(5):
+        inputs = torch.randn(1, 1, 32), torch.tensor([position])
+        with torch.no_grad():
+            torch.testing.assert_close(compiled(*inputs), eager(*inputs))
+    torch.testing.assert_close(module.state_dict(), eager.state_dict())
+    assert len(preparations) == 1
+
+
+def test_a_damaged_artifact_in_the_cache_is_compiled_again(compiles, tmp_path):
+    def double():
+        torch.compiler.reset()
+        assert torch.compile(lambda x: x * 2, **STRICT)(torch.ones(3)).tolist() == [2, 2, 2]
+        return len(compiles)
+
+    assert (double(), double()) == (1, 1)
+    (library,) = tmp_path.rglob("libmodel.so")
+    start = library.read_bytes()[:5000]
+    library.unlink()
+    library.write_bytes(start)
+    assert double() == 2
 
 
 def test_integer_arguments_become_dimensions(compiles):
@@ -158,16 +288,19 @@ def test_gradients_flow_through_a_compiled_module():
 
 
 @pytest.mark.full
-def test_a_second_process_builds_no_kernel_and_needs_no_import(tmp_path):
-    code = (
-        "import torch\n"
-        "double = torch.compile(lambda x: x * 2, backend='frit', dynamic=True)\n"
-        "assert double(torch.ones(3)).tolist() == [2, 2, 2]"
-    )
-    kernels = []
-    for _ in range(2):
-        environment = os.environ | {"FRIT_CACHE_DIR": str(tmp_path)}
-        subprocess.run([sys.executable, "-c", code], env=environment, check=True)
-        kernels.append({path: path.stat().st_mtime_ns for path in tmp_path.rglob("kernel.o")})
-    assert len(kernels[0]) == 1
-    assert kernels[1] == kernels[0]
+def test_a_second_process_compiles_nothing_and_needs_no_import(tmp_path):
+    code = """if True:
+        import sys, torch
+        sys.addaudithook(lambda event, what: event == "subprocess.Popen" and print(what[0]))
+        module = torch.nn.Linear(8, 4)
+        compiled = torch.compile(module, backend="frit", dynamic=True)
+        x = torch.randn(3, 8)
+        with torch.no_grad():
+            torch.testing.assert_close(compiled(x), module(x))
+    """
+    environment = os.environ | {"FRIT_CACHE_DIR": str(tmp_path)}
+    programs = [
+        subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+        for _ in range(2)
+    ]
+    assert [text.count("/frit\n") for text in programs] == [1, 0]

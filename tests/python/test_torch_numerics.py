@@ -112,3 +112,29 @@ def test_an_index_out_of_range_is_an_error():
     assert model(x, torch.tensor([-1, -3, 0])).tolist() == [5, 3, 1]
     with pytest.raises(frit.Error, match="out of range"):
         model(x, torch.tensor([0, 5, 0]))
+
+
+def test_the_fused_ops_of_cuda_translate():
+    """They have no CPU kernels, but trace on the meta device."""
+    aten = torch.ops.aten
+
+    def fused(q, k, v, bias, scale):
+        return (
+            aten._scaled_dot_product_flash_attention(k, k, v, 0.0, True)[0],
+            aten._scaled_dot_product_flash_attention(q, k, v, 0.0, True, scale=0.5)[0],
+            aten._scaled_dot_product_efficient_attention(q, k, v, bias, False, scale=0.5)[0],
+            aten._scaled_dot_product_cudnn_attention(q, k, v, None, False, 0.0, True)[0],
+            aten._fused_rms_norm(q, [8], scale, 1e-3)[0],
+        )
+
+    shapes = [(1, 2, 3, 8), (1, 2, 5, 8), (1, 2, 5, 8), (1, 2, 3, 5), (8,)]
+    q, k, v, bias, scale = inputs = [torch.randn(shape) for shape in shapes]
+    model = frit.compile(Function(fused), [x.to("meta") for x in inputs])
+    expected = (
+        F.scaled_dot_product_attention(k, k, v, is_causal=True),
+        F.scaled_dot_product_attention(q, k, v, torch.ones(3, 5).tril(2).bool(), scale=0.5),
+        F.scaled_dot_product_attention(q, k, v, bias, scale=0.5),
+        F.scaled_dot_product_attention(q, k, v, is_causal=True),
+        F.rms_norm(q, [8], scale, 1e-3),
+    )
+    assert_same(model(*inputs), expected)

@@ -2,10 +2,8 @@
 
 import functools
 import operator
-import tempfile
 import warnings
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,17 +14,19 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
 from torch.utils import _pytree as pytree
 
-from frit._compile import run_compiler
-from frit._model import Model, load
+from frit._model import load
 from frit._native import Error
-from frit._torch import script
 from frit._torch.decompositions import decompositions
 from frit._torch.dims import Range, inverse
+from frit._torch.graph_cache import artifact_of
 from frit._torch.partition import Part, Partition
+from frit._torch.preparing import PreparingPart
 from frit._torch.translate import Translator, is_item, is_scalar, op_name, traced_value
 
 # Inductor's. None of them has anything to change here.
 _MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+
+_OPTIONS = {"fallback": True, "prepare": True}
 
 # Kernels take each dimension as a 32-bit integer.
 _LARGEST_SIZE = 2**31 - 1
@@ -45,22 +45,27 @@ class Backend:
         mode: str = "default",
         options: Mapping[str, Any] | None = None,
     ) -> Any:
-        settings = {"fallback": True, **(options or {})}
-        fallback = settings.pop("fallback")
-        if settings:
-            return _raising(f"there is no option '{next(iter(settings))}'; Frit has: fallback")
+        settings = {**_OPTIONS, **(options or {})}
+        for name in settings.keys() - _OPTIONS.keys():
+            return _raising(f"there is no option '{name}'; Frit has: {', '.join(_OPTIONS)}")
         if mode not in _MODES:
             return _raising(f"there is no mode '{mode}'; choose from: {', '.join(_MODES)}")
-        compiler = functools.partial(self._compile, fallback)
-        return aot_autograd(fw_compiler=compiler, decompositions=decompositions())(module, examples)
+        compiler = functools.partial(self._compile, settings["fallback"])
+        return aot_autograd(
+            fw_compiler=functools.partial(compiler, False),
+            inference_compiler=functools.partial(compiler, settings["prepare"]),
+            decompositions=decompositions(),
+        )(module, examples)
 
     def reset(self) -> None:
         """Called by torch.compiler.reset."""
         self._reported.clear()
 
-    def _compile(self, fallback: bool, module: torch.fx.GraphModule, examples: list[Any]) -> Any:
+    def _compile(
+        self, fallback: bool, prepare: bool, module: torch.fx.GraphModule, examples: list[Any]
+    ) -> Any:
         with unset_fake_temporarily():
-            graph = _Graph(module)
+            graph = _Graph(module, _weights_of(module) if prepare else set())
             lacking = set(graph.missing.values())
             if lacking and not fallback:
                 ops = ", ".join(sorted(lacking))
@@ -95,8 +100,9 @@ def _raising(message: str) -> Callable[..., Any]:
 class _Graph:
     """Rewrites an ATen graph as one that calls artifacts."""
 
-    def __init__(self, module: torch.fx.GraphModule) -> None:
+    def __init__(self, module: torch.fx.GraphModule, weights: set[Node]) -> None:
         self._module = module
+        self._weights = weights
         nodes = list(module.graph.nodes)
         on_gpu = any(tensor.is_cuda for node in nodes for tensor in _tensors_of(node))
         self._device = torch.device("cuda", 0) if on_gpu else torch.device("cpu")
@@ -130,7 +136,10 @@ class _Graph:
             is_unknown = reads_data or free_unbacked_symbols(traced_value(node))
             has_tensor = any(map(_tensors_of, node.all_input_nodes))
             return "with a number that depends on data" if is_unknown and has_tensor else None
-        for value in (node, *node.all_input_nodes):
+        # Of several results, one that is not used may be anywhere, as attention's random seed is.
+        results = [user for user in node.users if is_item(user) and user.users] or [node]
+        operands = [operand for operand in node.all_input_nodes if not _is_host_scalar(operand)]
+        for value in (*results, *operands):
             for tensor in _tensors_of(value):
                 if tensor.device != self._device:
                     return f"with a tensor on {tensor.device}"
@@ -143,16 +152,25 @@ class _Graph:
 
     def _call_artifact(self, part: Part) -> None:
         translator = Translator(self._symbols)
-        arguments = [self._pass_tensor(translator, node) for node in part.inputs]
+        inputs = [node for node in part.inputs if node not in self._weights]
+        arguments = [self._pass_tensor(translator, node) for node in inputs]
         arguments += [self._pass_size(translator, size) for size in self._hidden_sizes(part)]
         if not arguments:  # The inputs' device is that of the outputs.
             arguments.append(self._pass_size(translator, None))
+        weights = [node for node in part.inputs if node in self._weights]
+        for node in weights:
+            _declare(translator, "weight", node)
+            arguments.append(self._in_eager(node))
         translator.translate(part.nodes)
         for node in part.outputs:
             value = translator.value_of(node).apply("transpose", _memory_order(node))
             translator.script.call("output", node.name, value)
 
-        model = _compile_script(translator.script, self._device.type)
+        script, target = translator.script, self._device.type
+        orders = {node.name: _memory_order(node) for node in weights}
+        model = (
+            PreparingPart(script, target, orders) if orders else load(artifact_of(script, target))
+        )
         results = self._result.call_function(_caller_of(model), tuple(arguments))
         for position, node in enumerate(part.outputs):
             value = results
@@ -166,13 +184,11 @@ class _Graph:
             self._copies[node] = value
 
     def _pass_tensor(self, translator: Translator, node: Node) -> Node:
-        """Its axes go in the order of its strides, so that a channels-last one is not copied."""
-        example = traced_value(node)
+        _declare(translator, "input", node)
         order = _memory_order(node)
-        shape = translator.shape_of(example)
-        array = translator.script.call("input", node.name, example.dtype, [shape[k] for k in order])
-        translator.bind(node, array.apply("transpose", inverse(order)))
         value = self._in_eager(node)
+        if traced_value(node).device != self._device:
+            value = self._result.call_method("to", (value, self._device))
         return (
             value if order == sorted(order) else self._result.call_method("permute", (value, order))
         )
@@ -195,6 +211,35 @@ class _Graph:
         return self._result.call_function(
             torch.empty, ([size and self._in_eager(size), 0],), options
         )
+
+
+def _weights_of(module: torch.fx.GraphModule) -> set[Node]:
+    """The parameters and buffers that the graph only reads."""
+    facts = getattr(torch._guards.TracingContext.try_get(), "fw_metadata", None)
+    nodes = module.graph.find_nodes(op="placeholder")
+    if facts is None or len(facts.input_info) != len(nodes):
+        return set()
+    unchanged = (k for k in facts.static_input_indices if not facts.input_info[k].mutates_data)
+    return {
+        node
+        for node in (nodes[k] for k in unchanged)
+        if _tensors_of(node) and traced_value(node).dim() and not free_symbols(traced_value(node))
+    }
+
+
+def _declare(translator: Translator, role: str, node: Node) -> None:
+    """Its axes go in the order of its strides, so that a channels-last one is not copied."""
+    example = traced_value(node)
+    order = _memory_order(node)
+    shape = translator.shape_of(example)
+    array = translator.script.call(role, node.name, example.dtype, [shape[k] for k in order])
+    translator.bind(node, array.apply("transpose", inverse(order)))
+
+
+def _is_host_scalar(node: Node) -> bool:
+    """PyTorch lets such a tensor join those on a GPU."""
+    value = traced_value(node)
+    return isinstance(value, torch.Tensor) and value.device.type == "cpu" and value.dim() == 0
 
 
 def _tensors_of(node: Node) -> list[torch.Tensor]:
@@ -237,14 +282,7 @@ def _memory_order(node: Node) -> list[int]:
     return order
 
 
-def _compile_script(calls: script.Script, target: str) -> Model:
-    with tempfile.TemporaryDirectory(prefix="frit-") as folder:
-        Path(folder, script.FILE_NAME).write_text(script.text_of({script.ONLY_ENTRY: calls}))
-        run_compiler(Path(folder, script.FILE_NAME), [f"--target={target}"], Path(folder, "out"))
-        return load(Path(folder, "out"))
-
-
-def _caller_of(model: Model) -> Callable[..., Any]:
+def _caller_of(model: Callable[..., Any]) -> Callable[..., Any]:
     """A graph can call a function, but not any other object."""
 
     def artifact(*inputs: torch.Tensor) -> Any:

@@ -41,7 +41,7 @@ def attention(
     queries: Traced,
     keys: Traced,
     values: Traced,
-    mask: Traced | None,
+    mask: Array | None,
     dropout: float,
     causal: bool,
     scale: Value | None,
@@ -68,6 +68,40 @@ def flash_attention(
     scale: Value | None,
 ) -> list[Array]:
     return [attention(call, queries, keys, values, mask, dropout, causal, scale)]
+
+
+@translates("_scaled_dot_product_flash_attention")
+def cuda_flash_attention(
+    call: Call,
+    queries: Traced,
+    keys: Traced,
+    values: Traced,
+    dropout: float,
+    causal: bool,
+    returns_mask: bool,
+    scale: Value | None,
+) -> list[Array]:
+    rows, columns = queries.shape[-2], keys.shape[-2]
+    mask = None
+    if causal and rows != columns:  # Here alone, it is the last query that sees the last key.
+        lead = dims.axis(0) + columns - rows - dims.axis(1)
+        mask, causal = call.script.call("iota", [rows, columns], lead) >= 0, False
+    return [attention(call, queries, keys, values, mask, dropout, causal, scale)]
+
+
+@translates("_scaled_dot_product_efficient_attention", "_scaled_dot_product_cudnn_attention")
+def cuda_attention(
+    call: Call,
+    queries: Traced,
+    keys: Traced,
+    values: Traced,
+    mask: Traced | None,
+    for_gradients: bool,
+    dropout: float,
+    causal: bool,
+    *others: Any,
+) -> list[Array]:
+    return [attention(call, queries, keys, values, mask, dropout, causal, scale=others[-1])]
 
 
 @translates("_softmax")
@@ -114,6 +148,15 @@ def rms_norm(
     return _affine(x.apply("rms_norm", range(-len(shape), 0), epsilon), scale, None)
 
 
+@translates("_fused_rms_norm")
+def fused_rms_norm(
+    call: Call, x: Traced, shape: list[Dim], scale: Traced | None, epsilon: float | None
+) -> list[Array]:
+    epsilon = torch.finfo(widened(x.dtype)).eps if epsilon is None else epsilon
+    squares = (call.wide(x) * call.wide(x)).apply("mean", range(-len(shape), 0), True)
+    return [rms_norm(call, x, shape, scale, epsilon), 1 / (squares + epsilon).map("sqrt")]
+
+
 @translates("native_group_norm")
 def group_norm(
     call: Call,
@@ -136,7 +179,7 @@ def group_norm(
     return [result, *_statistics(call.wide(rows), [-1], epsilon, keep_axes=False)]
 
 
-@translates("_native_batch_norm_legit_no_training")
+@translates("_native_batch_norm_legit_no_training", "_batch_norm_no_update")
 def batch_norm(
     call: Call,
     x: Traced,

@@ -1,0 +1,85 @@
+"""Keeps the backend's artifacts beside the kernel cache, so that another process compiles none."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import torch
+
+from frit._compile import _find_compiler, run_compiler
+from frit._native import Error
+from frit._torch.script import FILE_NAME, ONLY_ENTRY, Script, text_of
+
+_FOLDER = "graphs-v1"
+_FILES = ("plan.json", "libmodel.so")
+_CHECKSUM = "checksum.txt"
+
+
+def artifact_of(script: Script, target: str) -> Path:
+    """The folder of an artifact without weights, compiled now unless the cache has it."""
+    text = text_of({ONLY_ENTRY: script})
+    key = "\n".join([text, target, _compiler_identity(), _machine_identity(target)])
+    folder = _cache_folder() / _FOLDER / hashlib.sha256(key.encode()).hexdigest()
+    if not _is_whole(folder):
+        try:
+            _add(text, target, folder)
+        except OSError as error:
+            raise Error(f"cannot write {folder}: {error}; set FRIT_CACHE_DIR") from error
+    return folder
+
+
+def _add(text: str, target: str, folder: Path) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as workspace:
+        source, artifact, entry = (Path(workspace, name) for name in (FILE_NAME, "out", "entry"))
+        source.write_text(text)
+        run_compiler(source, [f"--target={target}"], artifact)
+        entry.mkdir()
+        for name in _FILES:
+            (artifact / name).rename(entry / name)
+        (entry / _CHECKSUM).write_text(_checksum_of(entry))
+        # Another process may have added the same meanwhile, and be reading it. A damaged one goes.
+        if folder.exists() and not _is_whole(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+        try:
+            entry.rename(folder)
+        except OSError:
+            if not _is_whole(folder):
+                raise
+
+
+def _checksum_of(folder: Path) -> str:
+    return hashlib.sha256(b"".join((folder / name).read_bytes() for name in _FILES)).hexdigest()
+
+
+def _is_whole(folder: Path) -> bool:
+    with contextlib.suppress(OSError, ValueError):
+        return (folder / _CHECKSUM).read_text() == _checksum_of(folder)
+    return False
+
+
+def _cache_folder() -> Path:
+    """As `src/driver/kernel_cache.cpp` finds it."""
+    if own := os.environ.get("FRIT_CACHE_DIR"):
+        return Path(own).absolute()
+    shared = Path(os.environ.get("XDG_CACHE_HOME", ""))
+    return (shared if shared.is_absolute() else Path.home() / ".cache") / "frit"
+
+
+def _compiler_identity() -> str:
+    program = Path(_find_compiler()).resolve()
+    files = [path.stat() for path in sorted(program.parent.glob("frit*"))]
+    return str([(file.st_size, file.st_mtime_ns) for file in files])
+
+
+@functools.cache
+def _machine_identity(target: str) -> str:
+    """What the default architecture follows from, as machines may share a home folder."""
+    if target == "cuda":
+        return str(torch.cuda.get_device_capability(0))
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return next((line for line in lines if line.startswith(("flags", "Features"))), "")

@@ -1,0 +1,102 @@
+"""Runs a part of a graph whose weights are prepared once, and again whenever they change."""
+
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from frit import _arrays, _native
+from frit._model import Model, load, load_tensors, read_plan
+from frit._torch.graph_cache import artifact_of
+from frit._torch.script import Script
+
+# After this many preparations in a row that served a single call, weights are passed as inputs.
+_WASTE_ALLOWED = 3
+
+Weights = tuple[torch.Tensor, ...]
+
+
+@dataclass
+class _Prepared:
+    model: Model
+    stamp: int
+    memory: list[torch.Tensor]  # The model reads these where they lie.
+    watchers: list[Any]
+    was_reused: bool = False
+
+
+class PreparingPart:
+    """Takes the script's inputs, and then its weights, which `orders` names.
+
+    Each order is that of a weight's axes in the script. Dynamo gives equal modules one graph, so
+    there is a model for each set of weights, for as long as that set lives.
+    """
+
+    def __init__(self, script: Script, target: str, orders: Mapping[str, list[int]]) -> None:
+        self._script = script
+        self._target = target
+        self._orders = orders
+        self._prepared: dict[tuple[int, ...], _Prepared] = {}
+        self._wasted = 0
+        self._unprepared: Model | None = None
+        artifact_of(script, target)  # A refusal must come now, when the graph can still fall back.
+
+    def __call__(self, *arguments: torch.Tensor) -> Any:
+        inputs, weights = arguments[: -len(self._orders)], arguments[-len(self._orders) :]
+        stamp = _stamp_of(weights) if self._wasted < _WASTE_ALLOWED else None
+        if stamp is None:
+            return self._call_unprepared(inputs, weights)
+        key = tuple(map(id, weights))
+        prepared = self._prepared.get(key)
+        if prepared is not None and prepared.stamp == stamp:
+            prepared.was_reused = True
+        else:
+            del prepared  # Its memory goes before the next is allocated.
+            self._drop(key)
+            prepared = self._prepared[key] = self._prepare(weights, stamp, self._dropper_of(key))
+        return prepared.model(*inputs)
+
+    def _prepare(self, weights: Weights, stamp: int, on_death: Callable[[Any], None]) -> _Prepared:
+        # `data` keeps a weight's memory, so that no other can take its address, but not the weight.
+        memory = [x.contiguous() for x in self._in_order([weight.data for weight in weights])]
+        folder = artifact_of(self._script, self._target)
+        named = dict(zip(self._orders, memory, strict=True))
+        model = load_tensors(folder, read_plan(folder), named, borrowed=True)
+        return _Prepared(model, stamp, memory, [weakref.ref(x, on_death) for x in weights])
+
+    def _dropper_of(self, key: tuple[int, ...]) -> Callable[[Any], None]:
+        part = weakref.ref(self)
+
+        def drop(weight: Any) -> None:
+            if alive := part():
+                alive._drop(key)
+
+        return drop
+
+    def _drop(self, key: tuple[int, ...]) -> None:
+        if prepared := self._prepared.pop(key, None):
+            self._wasted = 0 if prepared.was_reused else self._wasted + 1
+
+    def _call_unprepared(self, inputs: Sequence[torch.Tensor], weights: Weights) -> Any:
+        if self._unprepared is None:
+            self._prepared.clear()
+            script = self._script.with_weights_as_inputs()
+            self._unprepared = load(artifact_of(script, self._target))
+        return self._unprepared(*inputs, *self._in_order(weights))
+
+    def _in_order(self, weights: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        return [
+            weight if order == sorted(order) else weight.permute(order)
+            for weight, order in zip(weights, self._orders.values(), strict=True)
+        ]
+
+
+def _stamp_of(weights: Weights) -> int | None:
+    """None if a change would not show, as in a tensor that was made in inference mode."""
+    tensors = _arrays.torch_tensors()
+    try:
+        return None if tensors is None else _native.stamp(tensors, weights)
+    except (RuntimeError, BufferError):
+        return None
