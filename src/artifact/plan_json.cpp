@@ -92,6 +92,22 @@ Json report_launches(const Variant &variant) {
   return report;
 }
 
+// What `frit bench --kernels` counts the work of, and `frit verify` interprets.
+Json report_graphs(const Contents &contents) {
+  Json graphs = Json::object();
+  for (const Variant &variant : contents.variants) {
+    for (const EntryPlan &entry : variant.plan.entries) {
+      for (const Launch &launch : entry.sequence.launches) {
+        if (const std::string &symbol = variant.kernels[launch.kernel].symbol;
+            !graphs.contains(symbol)) {
+          graphs[symbol] = text_of(variant.plan.kernels[launch.kernel]);
+        }
+      }
+    }
+  }
+  return graphs;
+}
+
 // Writes the part of the plan that only the runtime reads. It lays out the constants and states.
 class ProgramWriter {
  public:
@@ -317,12 +333,13 @@ WrittenPlan write_plan(const Contents &contents) {
                {"states", list_of(plan.states, describe_state)},
                {"weights", list_of(plan.weights, describe_port)},
                {"kernels", report_launches(contents.variants.front())},
+               {"graphs", report_graphs(contents)},
                {"program", Json::parse(written.programs.front().json)}};
   if (!contents.signature.empty()) {
     json["signature"] = Json::parse(contents.signature);
   }
   written.whole = lined(json);
-  for (const char *key : {"source_ops", "kernels", "program", "signature"}) {
+  for (const char *key : {"source_ops", "kernels", "graphs", "program", "signature"}) {
     json.erase(key);
   }
   written.description = compact(json);

@@ -23,6 +23,13 @@ std::optional<Range> parse_range(std::string_view text) {
   return min && max && *min <= *max ? std::optional(Range{*min, *max}) : std::nullopt;
 }
 
+std::optional<double> parse_number(std::string_view text) {
+  double number = 0;
+  const char *end = text.data() + text.size();
+  const auto parsed = std::from_chars(text.data(), end, number);
+  return parsed.ec == std::errc() && parsed.ptr == end ? std::optional(number) : std::nullopt;
+}
+
 std::optional<std::filesystem::path> parse_path(std::string_view text) {
   return text.empty() ? std::nullopt : std::optional<std::filesystem::path>(text);
 }
@@ -61,8 +68,12 @@ std::map<std::string, Range> parse_ranges(const std::vector<std::string> &argume
                      parse_range);
 }
 
-SymbolValues parse_sizes(const std::vector<std::string> &arguments) {
-  return parse_named(arguments, {"--dim", "NAME=SIZE", true}, parse_size);
+SymbolValues parse_sizes(const std::vector<std::string> &arguments, std::string_view option) {
+  return parse_named(arguments, {option, "NAME=SIZE", true}, parse_size);
+}
+
+std::map<std::string, double> parse_fills(const std::vector<std::string> &arguments) {
+  return parse_named(arguments, {"--fill", "NAME=NUMBER", true}, parse_number);
 }
 
 std::map<std::string, std::filesystem::path> parse_inputs(

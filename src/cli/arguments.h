@@ -4,6 +4,7 @@
 #include <map>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ir/dim.h"
@@ -21,7 +22,9 @@ class UsageError : public std::runtime_error {
 // "batch=1..32" or "seq=128"
 std::map<std::string, Range> parse_ranges(const std::vector<std::string> &arguments);
 // "seq=128"
-SymbolValues parse_sizes(const std::vector<std::string> &arguments);
+SymbolValues parse_sizes(const std::vector<std::string> &arguments, std::string_view option);
+// "position=100"
+std::map<std::string, double> parse_fills(const std::vector<std::string> &arguments);
 // "ids=ids.npy"
 std::map<std::string, std::filesystem::path> parse_inputs(
     const std::vector<std::string> &arguments);

@@ -71,7 +71,8 @@ Description read_description(const Json &plan) {
       .source_ops = plan.at("source_ops").get<int>(),
       .prepared_bytes = plan.at("prepared_bytes").get<int64_t>(),
       .state_bytes = plan.at("state_bytes").get<int64_t>(),
-      .weight_count = plan.at("weights").size()};
+      .weights = read_ports(plan.at("weights"), {}),
+      .graphs = plan.value("graphs", std::map<std::string, std::string>())};
   if (!plan.at("arena_bytes").is_null()) {
     description.arena_bytes = plan.at("arena_bytes").get<int64_t>();
   }

@@ -32,8 +32,10 @@ struct Description {
   std::optional<int64_t> arena_bytes;
   int64_t prepared_bytes = 0;
   int64_t state_bytes = 0;
-  size_t weight_count = 0;
+  std::vector<Port> weights;
   std::vector<Entry> entries;
+  // The text of each kernel of every architecture, by symbol. An artifact of 0.1 has none.
+  std::map<std::string, std::string> graphs;
 };
 
 // Throws an Error unless `folder` is an artifact.

@@ -4,9 +4,11 @@
 #include <utility>
 
 #include "artifact/folder.h"
+#include "driver/architecture.h"
 #include "formats/npy.h"
 #include "formats/runtime_type.h"
 #include "ir/error.h"
+#include "ir/text.h"
 
 namespace frit::cli {
 namespace {
@@ -18,20 +20,88 @@ std::string names_of(const std::vector<Named> &items) {
   return listed(names);
 }
 
-std::shared_ptr<host::LoadedModel> load(const std::filesystem::path &folder,
-                                        const Description &artifact) {
+}  // namespace
+
+std::shared_ptr<host::LoadedModel> load_artifact(const std::filesystem::path &folder,
+                                                 const Description &artifact) {
   const std::filesystem::path weights = folder / ArtifactFiles::weights;
-  if (artifact.weight_count > 0 && !std::filesystem::exists(weights)) {
+  if (!artifact.weights.empty() && !std::filesystem::exists(weights)) {
     fail("{} has no weights; put them in {}", folder.string(), weights.string());
   }
   return std::make_shared<host::LoadedModel>(
       folder / ArtifactFiles(artifact.name).shared_library, artifact.name,
       artifact.target.backend == Backend::cuda,
       frit_weights{.size = sizeof(frit_weights),
-                   .path = artifact.weight_count > 0 ? weights.c_str() : nullptr});
+                   .path = artifact.weights.empty() ? nullptr : weights.c_str()});
 }
 
-}  // namespace
+std::shared_ptr<host::LoadedModel> load_artifact(const std::filesystem::path &folder,
+                                                 const Description &artifact,
+                                                 const Tensors &weights) {
+  host::Library library(folder / ArtifactFiles(artifact.name).shared_library, artifact.name);
+  if (!library.takes_tensors()) {
+    return load_artifact(folder, artifact);
+  }
+  std::vector<frit_tensor> tensors;
+  for (const Port &port : artifact.weights) {
+    if (!weights.contains(port.name)) {
+      fail("the artifact needs a weight '{}', and the model has none", port.name);
+    }
+    const Tensor &weight = weights.at(port.name);
+    tensors.push_back({.data = const_cast<std::byte *>(weight.bytes().data()),
+                       .capacity = weight.bytes().size(),
+                       .shape = const_cast<int64_t *>(weight.extents().data()),
+                       .rank = static_cast<int32_t>(weight.extents().size()),
+                       .type = runtime_type(weight.type()).code});
+  }
+  return std::make_shared<host::LoadedModel>(
+      std::move(library), artifact.target.backend == Backend::cuda,
+      frit_weight_tensors{.size = sizeof(frit_weight_tensors),
+                          .tensors = tensors.data(),
+                          .count = static_cast<uint32_t>(tensors.size())});
+}
+
+void print_call(const Description &artifact, const Description::Entry &entry, const Tensors &inputs,
+                bool has_made_up_weights) {
+  fmt::print("{}, entry {}: {} for {} {} in {}{}\n", artifact.name, entry.name,
+             counted(entry.kernels.size(), "kernel"), name_of(artifact.target),
+             architectures_text(artifact.target), name_of(artifact.target.precision),
+             has_made_up_weights ? ", with made-up weights" : "");
+  for (const auto &[name, input] : inputs) {
+    fmt::print("  {}: {}{}\n", name, name_of(input.type()),
+               text_of(Shape(input.extents().begin(), input.extents().end())));
+  }
+}
+
+Tensor download_tensor(const runtime::Memory &memory, const void *data, ElementType type,
+                       const std::vector<int64_t> &extents) {
+  const int64_t count = element_count(Shape(extents.begin(), extents.end())).evaluate({});
+  std::vector<std::byte> bytes(count * bytes_of(type));
+  memory.download(bytes.data(), data, bytes.size());
+  return {type, extents, std::move(bytes)};
+}
+
+DescribedLaunch describe_launch(const Description &artifact, const Description::Entry &entry,
+                                const host::Probe::Launch &launch) {
+  const auto text = artifact.graphs.find(launch.symbol);
+  if (text == artifact.graphs.end()) {
+    fail("plan.json does not describe the library's kernel {}", launch.symbol);
+  }
+  DescribedLaunch described{.graph = parse_graph(text->second)};
+  for (const auto &[name, range] : described.graph.symbols()) {
+    described.dims.emplace(name, launch.dimensions.at(described.dims.size()));
+  }
+  // plan.json lists the launches of the first architecture, and another's may differ.
+  const auto &kernels = entry.kernels;
+  const auto listed =
+      launch.position < kernels.size() && kernels[launch.position].symbol == launch.symbol
+          ? kernels.begin() + launch.position
+          : std::ranges::find(kernels, launch.symbol, &Description::Kernel::symbol);
+  if (listed != kernels.end()) {
+    described.layers = listed->launch.layers;
+  }
+  return described;
+}
 
 uint32_t choose_entry(const Description &artifact, const CallOptions &options) {
   for (uint32_t index = 0; index < artifact.entries.size(); ++index) {
@@ -42,20 +112,24 @@ uint32_t choose_entry(const Description &artifact, const CallOptions &options) {
   fail("there is no entry '{}'; the model has: {}", options.entry, names_of(artifact.entries));
 }
 
+void check_input_name(const Description::Entry &entry, const std::string &name) {
+  if (std::ranges::count(entry.inputs, name, &Port::name) == 0) {
+    fail("there is no input '{}'; the model takes: {}", name, names_of(entry.inputs));
+  }
+}
+
 Tensors read_inputs(const Description::Entry &entry, const CallOptions &options) {
   Tensors inputs;
   for (const auto &[name, file] : options.inputs) {
-    if (std::ranges::count(entry.inputs, name, &Port::name) == 0) {
-      fail("there is no input '{}'; the model takes: {}", name, names_of(entry.inputs));
-    }
+    check_input_name(entry, name);
     inputs[name] = read_npy(file);
   }
   return inputs;
 }
 
-LoadedCall::LoadedCall(const std::filesystem::path &folder, const Description &artifact,
+LoadedCall::LoadedCall(std::shared_ptr<host::LoadedModel> model, const Description &artifact,
                        uint32_t entry, const Tensors &inputs)
-    : session_(load(folder, artifact)), entry_(entry) {
+    : session_(std::move(model)), entry_(entry) {
   for (const Port &port : artifact.entries[entry].inputs) {
     const auto found = inputs.find(port.name);
     if (found == inputs.end()) {
@@ -94,13 +168,16 @@ void LoadedCall::run() {
   session_.wait();
 }
 
+host::Probe LoadedCall::probe() {
+  session_.reset();
+  return {session_, {entry_, inputs_, outputs_}};
+}
+
 Tensor LoadedCall::output(size_t index) const {
   const frit_tensor &output = outputs_[index];
-  std::vector<std::byte> bytes(output.capacity);
-  session_.memory().download(bytes.data(), output.data, bytes.size());
-  return {element_type(*runtime::find_type(&runtime::Type::code, output.type)),
-          {output.shape, output.shape + output.rank},
-          std::move(bytes)};
+  return download_tensor(session_.memory(), output.data,
+                         element_type(*runtime::find_type(&runtime::Type::code, output.type)),
+                         {output.shape, output.shape + output.rank});
 }
 
 }  // namespace frit::cli

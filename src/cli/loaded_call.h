@@ -7,26 +7,53 @@
 
 #include "cli/commands.h"
 #include "cli/description.h"
+#include "cli/made_up.h"
+#include "host/probe.h"
 #include "host/session.h"
 
 namespace frit::cli {
 
-using Tensors = std::map<std::string, Tensor>;
-
 // The position of the entry that the options name.
 uint32_t choose_entry(const Description &artifact, const CallOptions &options);
+void check_input_name(const Description::Entry &entry, const std::string &name);
 // Reads the inputs' files, and throws if the entry has no input of such a name.
 Tensors read_inputs(const Description::Entry &entry, const CallOptions &options);
 
-// An artifact, loaded, with the tensors of one call in its memory. The outputs start poisoned.
+// With the weights in the folder.
+std::shared_ptr<host::LoadedModel> load_artifact(const std::filesystem::path &folder,
+                                                 const Description &artifact);
+// `weights` has a tensor for each of the artifact's.
+std::shared_ptr<host::LoadedModel> load_artifact(const std::filesystem::path &folder,
+                                                 const Description &artifact,
+                                                 const Tensors &weights);
+
+// Says what is about to be measured.
+void print_call(const Description &artifact, const Description::Entry &entry, const Tensors &inputs,
+                bool has_made_up_weights);
+
+Tensor download_tensor(const runtime::Memory &memory, const void *data, ElementType type,
+                       const std::vector<int64_t> &extents);
+
+// One launch of a call, with what plan.json says of it.
+struct DescribedLaunch {
+  Graph graph;
+  SymbolValues dims;
+  std::vector<std::string> layers;
+};
+DescribedLaunch describe_launch(const Description &artifact, const Description::Entry &entry,
+                                const host::Probe::Launch &launch);
+
+// A loaded artifact, with the tensors of one call in its memory. The outputs start poisoned.
 class LoadedCall {
  public:
-  LoadedCall(const std::filesystem::path &folder, const Description &artifact, uint32_t entry,
+  LoadedCall(std::shared_ptr<host::LoadedModel> model, const Description &artifact, uint32_t entry,
              const Tensors &inputs);
 
   // Returns once the outputs are ready.
   void run();
   Tensor output(size_t index) const;
+  // Resets the state, and opens the call up into its launches.
+  host::Probe probe();
 
  private:
   frit_tensor describe(std::vector<int64_t> extents, int32_t type);

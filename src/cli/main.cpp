@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <exception>
 #include <new>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,7 @@ constexpr int usage_status = 2;
 // The command line, before its values are interpreted.
 struct Arguments {
   std::string source;
+  std::string artifact;
   std::string output;
   std::string dump;
   std::string records;
@@ -29,6 +31,10 @@ struct Arguments {
   std::vector<std::string> architectures;
   std::vector<std::string> dims;
   std::vector<std::string> inputs;
+  std::vector<std::string> fills;
+  std::vector<std::string> sizes;
+  BenchOptions bench;
+  std::optional<double> tolerance;
   bool no_weights = false;
   bool no_fuse = false;
 };
@@ -45,8 +51,21 @@ Target target_of(const Arguments &given) {
   }
 }
 
-CallOptions call_of(const Arguments &given) {
-  return {given.source, given.entry, parse_inputs(given.inputs)};
+CompileOptions compile_options_of(const Arguments &given) {
+  return {.model = given.source,
+          .output = given.output,
+          .name = given.name,
+          .target = target_of(given),
+          .dims = parse_ranges(given.dims),
+          .with_weights = !given.no_weights,
+          .fuse = !given.no_fuse,
+          .records = given.records,
+          .dump = given.dump};
+}
+
+CallOptions call_of(const Arguments &given, std::string_view size_option = "--dim") {
+  return {given.artifact, given.entry, parse_inputs(given.inputs), parse_fills(given.fills),
+          parse_sizes(given.sizes, size_option)};
 }
 
 // An option that takes one value each time that it is given.
@@ -55,44 +74,46 @@ CLI::Option *add_repeated(CLI::App &command, const std::string &name,
   return command.add_option(name, values, help)->allow_extra_args(false);
 }
 
-void add_compile(CLI::App &app, Arguments &given) {
-  CLI::App &command = *app.add_subcommand("compile", "Compile a model into an artifact");
+// With the options that decide which kernels a model becomes.
+CLI::App &add_model_command(CLI::App &app, Arguments &given, const std::string &name,
+                            const std::string &help) {
+  CLI::App &command = *app.add_subcommand(name, help);
   command.add_option("MODEL", given.source, "An .onnx, .pt2 or .frit file")->required();
-  command.add_option("-o,--output", given.output, "The artifact's folder")->required();
-  command.add_option("--name", given.name, "Names its files and C function (default: model)");
   command.add_option("--target", given.target, "cpu (the default) or cuda");
   add_repeated(command, "--arch", given.architectures,
                "A list such as avx2,avx512 or sm_80,sm_90a; or aarch64 (default: this machine's)")
       ->delimiter(',');
   command.add_option("--precision", given.precision, "f32 (the default), tf32, bf16 or f16");
   add_repeated(command, "--dim", given.dims, "A dimension's range: batch=1..32 or seq=128");
-  command.add_flag("--no-weights", given.no_weights, "Write no weights.safetensors");
   command.add_flag("--no-fuse", given.no_fuse, "Give each op a kernel of its own");
   command.add_option("--records", given.records, "Schedule parameters, as `frit tune` writes them");
+  return command;
+}
+
+void add_compile(CLI::App &app, Arguments &given) {
+  CLI::App &command = add_model_command(app, given, "compile", "Compile a model into an artifact");
+  command.add_option("-o,--output", given.output, "The artifact's folder")->required();
+  command.add_option("--name", given.name, "Names its files and C function (default: model)");
+  command.add_flag("--no-weights", given.no_weights, "Write no weights.safetensors");
   command.add_option("--dump", given.dump, "A folder for what each step of the compiler made");
-  command.callback([&] {
-    compile_command({.model = given.source,
-                     .output = given.output,
-                     .name = given.name,
-                     .target = target_of(given),
-                     .dims = parse_ranges(given.dims),
-                     .with_weights = !given.no_weights,
-                     .fuse = !given.no_fuse,
-                     .records = given.records,
-                     .dump = given.dump});
-  });
+  command.callback([&] { compile_command(compile_options_of(given)); });
 }
 
 CLI::App &add_artifact_command(CLI::App &app, Arguments &given, const std::string &name,
                                const std::string &help) {
   CLI::App &command = *app.add_subcommand(name, help);
-  command.add_option("DIR", given.source, "The artifact's folder")->required();
+  command.add_option("DIR", given.artifact, "The artifact's folder")->required();
   return command;
 }
 
 void add_call_options(CLI::App &command, Arguments &given) {
   add_repeated(command, "--input", given.inputs, "An input, as NAME=FILE.npy");
   command.add_option("--entry", given.entry, "The entry to call (default: the first)");
+}
+
+void add_made_up_options(CLI::App &command, Arguments &given, const std::string &size_option) {
+  add_repeated(command, "--fill", given.fills, "An input that is all one value: position=100");
+  add_repeated(command, size_option, given.sizes, "A size for inputs that are not given: seq=128");
 }
 
 void add_run(CLI::App &app, Arguments &given) {
@@ -105,13 +126,28 @@ void add_run(CLI::App &app, Arguments &given) {
 void add_bench(CLI::App &app, Arguments &given) {
   CLI::App &command = add_artifact_command(app, given, "bench", "Time an artifact");
   add_call_options(command, given);
-  add_repeated(command, "--dim", given.dims, "A size for inputs that are not given: seq=128");
-  command.callback([&] { bench_command(call_of(given), parse_sizes(given.dims)); });
+  add_made_up_options(command, given, "--dim");
+  command.add_flag("--kernels", given.bench.lists_kernels, "Time each kernel against its roofline");
+  command.add_option("--trace", given.bench.trace, "A file for a trace that Perfetto opens");
+  command.callback([&] { bench_command(call_of(given), given.bench); });
 }
 
 void add_explain(CLI::App &app, Arguments &given) {
   add_artifact_command(app, given, "explain", "List the kernels, and why each boundary stands")
-      .callback([&] { explain_command(given.source); });
+      .callback([&] { explain_command(given.artifact); });
+}
+
+void add_verify(CLI::App &app, Arguments &given) {
+  CLI::App &command =
+      add_model_command(app, given, "verify", "Compare a model's results with the reference's");
+  add_call_options(command, given);
+  add_made_up_options(command, given, "--size");
+  command.add_option("--artifact", given.artifact, "Check this one, and compile nothing");
+  command.add_option("--tolerance", given.tolerance, "The relative error that is allowed")
+      ->check(CLI::NonNegativeNumber);
+  command.callback([&] {
+    verify_command(compile_options_of(given), call_of(given, "--size"), given.tolerance);
+  });
 }
 
 int run(int count, char **words) {
@@ -123,6 +159,7 @@ int run(int count, char **words) {
   add_run(app, given);
   add_bench(app, given);
   add_explain(app, given);
+  add_verify(app, given);
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError &error) {

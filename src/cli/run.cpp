@@ -30,7 +30,8 @@ void run_command(const CallOptions &options, const std::filesystem::path &output
   const Description artifact = describe_artifact(options.artifact);
   const uint32_t index = choose_entry(artifact, options);
   const Description::Entry &entry = artifact.entries[index];
-  LoadedCall call(options.artifact, artifact, index, read_inputs(entry, options));
+  const Tensors inputs = read_inputs(entry, options);
+  LoadedCall call(load_artifact(options.artifact, artifact), artifact, index, inputs);
   call.run();
 
   make_folder(output);

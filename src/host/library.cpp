@@ -34,9 +34,8 @@ Library::Library(const std::filesystem::path &file, const std::string &name)
     }
     runtime::refuse(FRIT_INVALID_ARGUMENT, "cannot load ", file.string(), ": ", reason);
   }
-  const auto get_api = reinterpret_cast<const frit_api *(*)(uint32_t)>(
-      dlsym(handle_.get(), (name + "_api").c_str()));
-  api_ = get_api == nullptr ? nullptr : get_api(FRIT_API_VERSION);
+  get_api_ = reinterpret_cast<decltype(get_api_)>(dlsym(handle_.get(), (name + "_api").c_str()));
+  api_ = get_api_ == nullptr ? nullptr : get_api_(FRIT_API_VERSION);
   if (api_ == nullptr) {
     runtime::refuse(FRIT_INVALID_ARGUMENT, file.string(), " has no function ", name,
                     "_api of version ", FRIT_API_VERSION, "; compile the model again");

@@ -18,9 +18,12 @@ class Library {
 
   const frit_api &api() const { return *api_; }
   bool takes_tensors() const { return api_->size > offsetof(frit_api, load_tensors); }
+  // What NAME_api returns for another version, which may be null.
+  const void *table(uint32_t version) const { return get_api_(version); }
 
  private:
   std::unique_ptr<void, int (*)(void *)> handle_;
+  const frit_api *(*get_api_)(uint32_t) = nullptr;
   const frit_api *api_ = nullptr;
 };
 

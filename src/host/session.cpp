@@ -2,20 +2,12 @@
 
 #include <utility>
 
+#include "host/checked.h"
 #include "runtime/support/cuda_memory.h"
-#include "runtime/support/failure.h"
 #include "runtime/support/host_memory.h"
 
 namespace frit::host {
 namespace {
-
-template <typename Function, typename... Arguments>
-void checked(Function function, Arguments... arguments) {
-  frit_error error;
-  if (function(arguments..., &error) != FRIT_OK) {
-    throw runtime::Failure(error.status, static_cast<const char *>(error.message));
-  }
-}
 
 std::unique_ptr<runtime::Memory> memory_of(bool is_cuda, int device) {
   if (is_cuda) {

@@ -25,6 +25,7 @@ class LoadedModel {
   // Check `Library::takes_tensors` first.
   LoadedModel(Library library, bool is_cuda, const frit_weight_tensors &weights);
 
+  const Library &library() const { return library_; }
   const frit_api &api() const { return library_.api(); }
   const frit_model *get() const { return model_.get(); }
   // Where the artifact's tensors and state must be.
@@ -63,6 +64,8 @@ class Session {
   std::unique_ptr<Session> fork();
 
  private:
+  friend class Probe;
+
   struct Copy {
     runtime::Block block;
     uint64_t bytes = 0;

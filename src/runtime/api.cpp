@@ -154,9 +154,22 @@ constexpr frit_api table = {.size = sizeof(frit_api),
                             .wait = wait,
                             .load_tensors = load_tensors};
 
+constexpr ProbeTable probe_table = {
+    .bind = [](frit_context *context, const frit_call *call,
+               frit_error *error) { return guarded(error, [&] { context->bind(call); }); },
+    .describe = [](frit_context *context, uint32_t launch,
+                   LaunchView *view) { return context->describe(launch, *view); },
+    .run =
+        [](frit_context *context, const uint32_t *launches, uint32_t count, frit_error *error) {
+          return guarded(error, [&] { context->run({launches, count}); });
+        }};
+
 }  // namespace
 }  // namespace frit::runtime
 
 const frit_api *frit_runtime_table(uint32_t version) {
+  if (version == frit::runtime::probe_version) {
+    return reinterpret_cast<const frit_api *>(&frit::runtime::probe_table);
+  }
   return version >= 1 && version <= FRIT_API_VERSION ? &frit::runtime::table : nullptr;
 }

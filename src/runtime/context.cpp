@@ -31,6 +31,12 @@ Context::Context(std::shared_ptr<const Model> model, int threads)
 
 void Context::run(const frit_call *call) {
   const Turn turn(busy_);
+  bind(call);
+  const Sequence &sequence = model_->program().entries[bound_entry_].sequence;
+  executor_->run({sequence.launches, values_[bound_entry_], pointers_}, call->stream);
+}
+
+void Context::bind(const frit_call *call) {
   const Program &program = model_->program();
   const Entry &entry = checked_entry(program, call);
   Values &values = values_[call->entry];
@@ -43,7 +49,36 @@ void Context::run(const frit_call *call) {
 
   grow_arena(values[entry.sequence.arena_bytes]);
   model_->resolve(entry.sequence, values, *call, arena_.get(), pointers_);
-  executor_->run({entry.sequence.launches, values, pointers_}, call->stream);
+  bound_entry_ = call->entry;
+}
+
+bool Context::describe(uint32_t launch, LaunchView &view) {
+  const Program &program = model_->program();
+  const Job job{program.entries[bound_entry_].sequence.launches, values_[bound_entry_], pointers_};
+  if (launch >= job.launches.size()) {
+    return false;
+  }
+  const Launch &described = job.launches[launch];
+  described_dimensions_.clear();
+  for (const Expression symbol : described.symbols) {
+    described_dimensions_.push_back(job.values[symbol]);
+  }
+  view = {.symbol = program.kernels[described.kernel].symbol.c_str(),
+          .is_skipped = job.skips(described),
+          .argument_count = static_cast<uint32_t>(described.argument_count),
+          .dimension_count = static_cast<uint32_t>(described_dimensions_.size()),
+          .arguments = job.pointers_of(described).data(),
+          .dimensions = described_dimensions_.data()};
+  return true;
+}
+
+void Context::run(std::span<const uint32_t> launches) {
+  const Sequence &sequence = model_->program().entries[bound_entry_].sequence;
+  std::vector<Launch> &selection = selections_[{bound_entry_, {launches.begin(), launches.end()}}];
+  while (selection.size() < launches.size()) {
+    selection.push_back(sequence.launches.at(launches[selection.size()]));
+  }
+  executor_->run({selection, values_[bound_entry_], pointers_}, nullptr);
 }
 
 void Context::wait() {

@@ -2,10 +2,13 @@
 
 #include <atomic>
 #include <cstddef>
+#include <map>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "runtime/model.h"
+#include "runtime/probe.h"
 
 namespace frit::runtime {
 
@@ -17,6 +20,11 @@ class Context {
   void run(const frit_call *call);
   void wait();
 
+  // As the ProbeTable describes them.
+  void bind(const frit_call *call);
+  bool describe(uint32_t launch, LaunchView &view);
+  void run(std::span<const uint32_t> launches);
+
  private:
   void grow_arena(size_t bytes);
 
@@ -27,6 +35,10 @@ class Context {
   std::unique_ptr<Executor> executor_;
   std::vector<Values> values_;  // for each entry, as of its last call
   std::vector<void *> pointers_;
+  uint32_t bound_entry_ = 0;
+  std::vector<int64_t> described_dimensions_;
+  // Executors know a job again by where its launches lie, so these stay where they are.
+  std::map<std::pair<uint32_t, std::vector<uint32_t>>, std::vector<Launch>> selections_;
   std::atomic<bool> busy_ = false;
 };
 

@@ -8,6 +8,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -31,7 +32,10 @@ constexpr Result not_found = 500;
 constexpr size_t alignment = 256;
 constexpr unsigned most_threads = 1024;
 
-// What a context or an event points to.
+// When it was last recorded.
+using Event = std::chrono::steady_clock::time_point;
+
+// What a context points to.
 int token = 0;
 thread_local int contexts_pushed = 0;
 
@@ -312,15 +316,23 @@ Result cuStreamWaitEvent(Handle stream, Handle /*event*/, unsigned /*flags*/) {
 }
 
 Result cuEventCreate(Handle *event, unsigned /*flags*/) {
-  return in_context([&] { *event = &token; });
+  return in_context([&] { *event = new Event; });
 }
 
-Result cuEventDestroy_v2(Handle /*event*/) {
+Result cuEventDestroy_v2(Handle event) {
+  delete static_cast<Event *>(event);
   return success;
 }
 
-Result cuEventRecord(Handle /*event*/, Handle stream) {
+Result cuEventRecord(Handle event, Handle stream) {
+  *static_cast<Event *>(event) = std::chrono::steady_clock::now();
   return cuStreamSynchronize(stream);
+}
+
+extern "C" Result cuEventElapsedTime(float *milliseconds, Handle start, Handle end) {
+  const auto elapsed = *static_cast<Event *>(end) - *static_cast<Event *>(start);
+  *milliseconds = std::chrono::duration<float, std::milli>(elapsed).count();
+  return success;
 }
 
 Result cuEventSynchronize(Handle /*event*/) {

@@ -1,0 +1,34 @@
+#include "host/probe.h"
+
+#include "host/checked.h"
+
+namespace frit::host {
+
+Probe::Probe(Session &session, const Call &call)
+    : session_(session),
+      table_(static_cast<const runtime::ProbeTable *>(
+          session.model_->library().table(runtime::probe_version))) {
+  if (table_ == nullptr) {
+    runtime::refuse(FRIT_INVALID_ARGUMENT, "another release of Frit made this artifact, so its ",
+                    "kernels cannot be run apart; compile the model again");
+  }
+  const frit_call completed = session.complete(call);
+  checked(table_->bind, session.context_.get(), &completed);
+  runtime::LaunchView view;
+  for (uint32_t position = 0; table_->describe(session.context_.get(), position, &view);
+       ++position) {
+    if (!view.is_skipped) {
+      launches_.push_back({position,
+                           view.symbol,
+                           {view.arguments, view.arguments + view.argument_count},
+                           {view.dimensions, view.dimensions + view.dimension_count}});
+    }
+  }
+}
+
+void Probe::run(std::span<const uint32_t> positions) {
+  checked(table_->run, session_.context_.get(), positions.data(),
+          static_cast<uint32_t>(positions.size()));
+}
+
+}  // namespace frit::host
