@@ -1,43 +1,87 @@
-"""Times several systems against each other."""
+"""Times one system's call, and names the machine."""
 
+import contextlib
+import importlib.metadata
 import os
-import statistics
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 
-ROUNDS = 15
-ROUND_SECONDS = 0.2
-# Long enough for the idle threads of the system before to stop spinning.
-PAUSE_SECONDS = 0.15
+Call = Callable[[], object]
+
+# Calls are timed in batches of about this long, which hides the wait at the end of each.
+BATCH_SECONDS = 0.01
+PACKAGES = ("frit", "torch", "triton", "onnxruntime", "openvino", "transformers")
 
 
-def median_microseconds(calls: Mapping[str, Callable[[], object]]) -> dict[str, float]:
-    """The systems take turns, so that a drift in the machine's speed falls on them all alike."""
-    times: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(ROUNDS):
-        for name, call in calls.items():
-            time.sleep(PAUSE_SECONDS)
-            _time_calls(call, ROUND_SECONDS / 4)
-            times[name] += _time_calls(call, ROUND_SECONDS)
-    return {name: statistics.median(samples) * 1e6 for name, samples in times.items()}
+def sample_microseconds(call: Call, finish: Call, seconds: float) -> list[float]:
+    """The time of one call in each batch. `finish` waits for calls that are only queued."""
 
+    def time_batch(calls: int) -> float:
+        start = time.perf_counter()
+        for _ in range(calls):
+            call()
+        finish()
+        return time.perf_counter() - start
 
-def _time_calls(call: Callable[[], object], seconds: float) -> list[float]:
-    times = []
+    # Finding the size of a batch warms the system up too.
+    time_batch(1)
+    calls = 1
+    while time_batch(calls) < BATCH_SECONDS:
+        calls *= 2
+    samples: list[float] = []
     end = time.perf_counter() + seconds
-    while (start := time.perf_counter()) < end:
-        call()
-        times.append(time.perf_counter() - start)
-    return times
+    while not samples or time.perf_counter() < end:
+        samples.append(time_batch(calls) / calls * 1e6)
+    return samples
 
 
-def core_count() -> int:
-    return len(os.sched_getaffinity(0))
+def frit_program() -> str:
+    return shutil.which("frit", path=Path(sys.executable).parent) or "frit"
+
+
+def processor_ceilings() -> dict[str, float]:
+    """Bytes and FLOPs a microsecond, from the bare loops of `frit bench --kernels`.
+
+    No library's product is near the peak on every make of processor.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        source, artifact = Path(folder, "model.frit"), f"{folder}/artifact"
+        source.write_text('frit 1\nentry main {\n%x = input f32[1] name="x"\noutput y = %x\n}\n')
+        for command in (["compile", str(source), "-o", artifact], ["bench", artifact, "--kernels"]):
+            printed = subprocess.check_output([frit_program(), *command], text=True)
+    ((gigabytes, gigaflops),) = re.findall(r"ceilings: (\S+) GB/s, (\S+) GFLOP/s", printed)
+    return {"bytes": float(gigabytes) * 1e3, "float32": float(gigaflops) * 1e3}
+
+
+def thread_count() -> int:
+    return int(os.environ.get("OMP_NUM_THREADS") or len(os.sched_getaffinity(0)))
 
 
 def processor_name() -> str:
-    for line in Path("/proc/cpuinfo").read_text().splitlines():
-        if line.startswith("model name"):
-            return line.partition(":")[2].strip()
-    return "an unknown processor"
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    facts = {key.strip(): value.strip() for key, _, value in (x.partition(":") for x in lines)}
+    vectors = "AVX-512" if "avx512f" in facts.get("flags", "") else "AVX2"
+    return f"{facts.get('model name', 'an unknown processor')} ({vectors})"
+
+
+def machine_name(target: str) -> str:
+    if target == "cpu":
+        threads = thread_count()
+        return f"{processor_name()}, {threads} thread{'' if threads == 1 else 's'}"
+    import torch
+
+    return str(torch.cuda.get_device_name())
+
+
+def versions() -> dict[str, str]:
+    found = {}
+    for package in PACKAGES:
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            found[package] = importlib.metadata.version(package)
+    return found

@@ -16,6 +16,7 @@ from onnx_models import oracle, random_floats, relative_error
 WHOLE_MODEL_ERROR = 1e-4
 MINILM = "Xenova/all-MiniLM-L6-v2"
 MINILM_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
+MINILM_DIMS = {"batch_size": (1, 32), "sequence_length": (1, 512)}
 EXPORTERS = ["dynamo", "torchscript"]
 
 
@@ -52,7 +53,7 @@ def minilm_path():
 
 @pytest.fixture
 def minilm(compile_model, minilm_path):
-    return compile_model(minilm_path, dims={"batch_size": (1, 32), "sequence_length": (1, 512)})
+    return compile_model(minilm_path, dims=MINILM_DIMS)
 
 
 def needed_libraries(library):
@@ -78,17 +79,34 @@ def test_minilm_at_its_largest(minilm, minilm_path):
     assert_matches(minilm, minilm_path, encoder_inputs(32, 512, 30522))
 
 
+def minilm_module(path):
+    """The model of `transformers`, with the ONNX file's weights."""
+    import torch
+    import transformers
+
+    graph = onnx.load(path).graph
+    weights = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    # The export transposed each linear layer's weight, and left its name only in that of the node.
+    for node in graph.node:
+        if node.op_type == "MatMul" and node.input[1] in weights:
+            layer = node.name.strip("/").removesuffix("/MatMul").replace("/", ".")
+            weights[f"{layer}.weight"] = weights[node.input[1]].T
+    config = hf_hub_download(MINILM, "config.json", revision=MINILM_REVISION)
+    module = transformers.BertModel(
+        transformers.BertConfig.from_json_file(config), add_pooling_layer=False
+    )
+    module.load_state_dict({name: torch.tensor(weights[name]) for name in module.state_dict()})
+    return module.eval().requires_grad_(False)
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("precision", ["tf32", "bf16", "f16"])
 def test_minilm_in_a_narrow_precision(compile_model, minilm_path, target, precision, request):
     import torch
 
-    from minilm import DIMS, torch_module
-
-    compiled = compile_model(minilm_path, dims=DIMS, precision=precision)
-    hf_hub_download(MINILM, "config.json", revision=MINILM_REVISION)
+    compiled = compile_model(minilm_path, dims=MINILM_DIMS, precision=precision)
     dtype = {"tf32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}[precision]
-    module = torch_module(minilm_path.parents[1]).to(dtype)
+    module = minilm_module(minilm_path).to(dtype)
     torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
     request.addfinalizer(lambda: setattr(torch.backends.cuda.matmul, "allow_tf32", False))
     # Eager's 16-bit matmuls would take minutes on a CPU at the largest shape.

@@ -1,0 +1,151 @@
+"""Times 30 matrix products from real models under Frit and under PyTorch's own library.
+
+Each is a linear layer with no bias. On CUDA it is in bf16, the library is cuBLAS, and a CUDA graph
+holds 20 calls of either system, so that launching it counts for little. On a CPU it is in f32.
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+import frit
+import report
+import results
+import systems
+import timing
+from cell import finish
+from rows import FRIT
+from workloads import Workload, seeded
+
+CALLS_IN_GRAPH = 20
+ROUNDS = 3
+SECONDS = {"cpu": 0.2, "cuda": 0.03}
+DTYPES = {"cpu": torch.float32, "cuda": torch.bfloat16}
+
+# Rows, depth and columns.
+SHAPES = {
+    "MiniLM QKV": (128, 384, 1152),
+    "MiniLM down": (128, 1536, 384),
+    "BERT QKV": (128, 768, 2304),
+    "BERT up": (128, 768, 3072),
+    "BERT down": (128, 3072, 768),
+    "BERT up, batch 32": (4096, 768, 3072),
+    "BERT down, batch 32": (4096, 3072, 768),
+    "BERT vocabulary": (128, 768, 30522),
+    "GPT-2 vocabulary, one token": (1, 768, 50257),
+    "GPT-2 vocabulary": (1024, 768, 50257),
+    "ViT-B QKV": (197, 768, 2304),
+    "ViT-B down, batch 32": (6304, 3072, 768),
+    "ViT-L/14 patches": (256, 588, 1024),
+    "CLIP text up": (77, 512, 2048),
+    "Whisper-tiny up": (1500, 384, 1536),
+    "Whisper-large down": (1500, 5120, 1280),
+    "Swin-T QKV": (3136, 96, 288),
+    "ResNet-50 first block, batch 32": (100352, 64, 256),
+    "ResNet-50 last block": (49, 2048, 512),
+    "ResNet-50 classes, batch 32": (32, 2048, 1000),
+    "MobileNetV3 expand": (196, 80, 184),
+    "Stable Diffusion gate": (4096, 320, 2560),
+    "SmolLM2-135M up, one token": (1, 576, 1536),
+    "Llama-1B down, one token": (1, 8192, 2048),
+    "Llama-1B up, prefill": (512, 2048, 8192),
+    "Llama-7B up, one token": (1, 4096, 11008),
+    "Llama-7B QKV, 16 tokens": (16, 4096, 12288),
+    "Llama-7B down, 64 tokens": (64, 11008, 4096),
+    "Llama-7B up, prefill": (2048, 4096, 11008),
+    "Falcon-7B QKV, prefill": (333, 4544, 4672),
+}
+
+
+def build(shape: tuple[int, int, int], device: str, dtype: torch.dtype) -> Workload:
+    rows, depth, columns = shape
+    with torch.device(device):
+        workload = seeded(lambda: (nn.Linear(depth, columns, False), (torch.randn(rows, depth),)))
+    return systems.converted(workload, dtype)
+
+
+def measure(workload: Workload, folder: Path, target: str) -> dict[str, dict[str, Any]]:
+    module, inputs = workload
+    model = systems.load_frit(module, folder)
+    reference = systems.reference_output(workload, DTYPES[target])
+    facts = systems.check_frit(model(*inputs), module(*inputs), reference)
+    calls: dict[str, timing.Call] = {FRIT: lambda: model(*inputs), "eager": lambda: module(*inputs)}
+    repeats = CALLS_IN_GRAPH if target == "cuda" else 1
+    if target == "cuda":
+        calls = {name: systems.captured(call, repeats).call for name, call in calls.items()}
+    samples: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(ROUNDS):
+        for name, call in calls.items():
+            samples[name] += timing.sample_microseconds(
+                call, lambda: finish(target), SECONDS[target]
+            )
+    times = {
+        name: round(statistics.median(values) / repeats, 2) for name, values in samples.items()
+    }
+    return {FRIT: {"microseconds": times[FRIT], **facts}, "eager": {"microseconds": times["eager"]}}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--target", choices=DTYPES, default="cuda")
+    add("--rows", nargs="+", default=[""], metavar="TEXT", help="only shapes with such a name")
+    add("-o", "--output", type=Path, help="the JSON file (default: build/TARGET-matmuls.json)")
+    add("--publish", action="store_true", help="merge the results into the docs")
+    add("--artifacts", type=Path, metavar="DIR", help="take Frit's from DIR, or compile into it")
+    add("--compile-only", action="store_true", help="only fill --artifacts, which needs no GPU")
+    add("--arch", help="as for `frit compile`")
+    add("--records", type=Path, help="as for `frit compile`")
+    return parser.parse_args()
+
+
+def sweep(options: argparse.Namespace, artifacts: Path) -> results.Results:
+    target, dtype, run = options.target, DTYPES[options.target], results.run_name()
+    output = options.output or report.ROOT / "build" / f"{target}-matmuls.json"
+    found = results.new("matmuls", target)
+    for title, shape in SHAPES.items():
+        if not any(text in title for text in options.rows):
+            continue
+        size = "x".join(map(str, shape))
+        folder = artifacts / f"matmul_{size}"
+        try:
+            if options.compile_only or not (folder / "plan.json").exists():
+                outline = build(shape, "meta", dtype)
+                systems.compile_frit(
+                    outline, target, folder, arch=options.arch, records=options.records
+                )
+            if options.compile_only:
+                continue
+            found["machine"] = timing.machine_name(target)
+            cells = measure(build(shape, target, dtype), folder, target)
+        except (frit.Error, ValueError) as error:
+            cells = {FRIT: {"failure": str(error)[:300]}}
+        found["rows"][title] = {
+            system: cell | {"shape": shape, "run": run} for system, cell in cells.items()
+        }
+        results.write(output, found)
+        print(f"{title}, {size}: {report.summary(cells, target)}", flush=True)
+    return found
+
+
+def main() -> None:
+    options = parse_arguments()
+    torch.set_grad_enabled(False)
+    with tempfile.TemporaryDirectory(prefix="frit-benchmark-") as workspace:
+        found = sweep(options, options.artifacts or Path(workspace))
+    if not options.compile_only:
+        print(f"\n{report.section(found)}")
+    if options.publish:
+        report.publish([found])
+    if any("failure" in cells[FRIT] for cells in found["rows"].values()):
+        sys.exit("Frit failed on some shapes")
+
+
+if __name__ == "__main__":
+    main()

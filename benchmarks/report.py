@@ -1,0 +1,182 @@
+"""Merges files of results, and prints them as tables.
+
+With --publish they are also merged into benchmarks/results, from which the tables of
+docs/performance.md and the chart are made again.
+"""
+
+import argparse
+import re
+import statistics
+import sys
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import chart
+import results
+from results import Cells, Results
+from rows import FRIT, FRIT_CAPTURED, PEERS, ROWS, TITLES, Row
+
+ROOT = Path(__file__).resolve().parents[1]
+UNITS = {"bytes": "GB/s", "float32": "GFLOP/s in `f32`", "bfloat16": "GFLOP/s in `bf16`"}
+SHOWN_VERSIONS = {
+    "cpu": {"torch": "PyTorch", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"},
+    "cuda": {"torch": "PyTorch", "triton": "Triton"},
+}
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.1f}"
+
+
+def summary(cells: Cells, target: str) -> str:
+    parts = [
+        f"{system} "
+        + (
+            f"FAILED ({cell['failure']})"
+            if "failure" in cell
+            else f"{number(cell['microseconds'])} us"
+        )
+        for system, cell in cells.items()
+    ]
+    ratio = results.ratio(cells, target)
+    return ", ".join(parts) + ("" if ratio is None else f"; ratio {ratio:.2f}")
+
+
+def table(heads: Sequence[str], lines: Sequence[Sequence[str]]) -> str:
+    rule = "|---|" + "--:|" * (len(heads) - 1)
+    first, *rest = (f"| {' | '.join(line)} |" for line in (heads, *lines))
+    return "\n".join([first, rule, *rest]) + "\n"
+
+
+def paragraph(text: str) -> str:
+    return textwrap.fill(text, 100, break_on_hyphens=False) + "\n"
+
+
+def time_of(cell: dict[str, Any] | None, is_fastest: bool = False) -> str:
+    if cell is None or "failure" in cell:
+        return "" if cell is None else "failed"
+    text = number(cell["microseconds"])
+    text = f"**{text}**" if is_fastest else text
+    return text + (f" ({cell['kernels']})" if "kernels" in cell else "")
+
+
+def workload_line(row: Row, found: Results, systems: Sequence[str]) -> list[str]:
+    cells, target = found["rows"][row.name], found["target"]
+    ratio, peer = results.ratio(cells, target), results.fastest_peer(cells, target)
+    fastest = FRIT if ratio is not None and ratio >= 1 else peer
+    verdict = share = ""
+    if ratio is not None:
+        verdict = f"{ratio:.2f}" + ("" if cells[FRIT]["run"] == cells[peer]["run"] else " †")
+    if floor := results.floor_microseconds(cells.get(FRIT, {}), row.dtype, found["ceilings"]):
+        share = f"{floor / cells[FRIT]['microseconds']:.0%}"
+    goal = f"{row.goal:g}" + ("" if ratio is None else ", met" if ratio >= row.goal else ", missed")
+    times = [time_of(cells.get(system), system == fastest) for system in systems]
+    return [f"`{row.name}`", *times, verdict, goal, share]
+
+
+def workloads_table(found: Results) -> str:
+    target, measured = found["target"], found["rows"]
+    systems = [
+        system
+        for system in (FRIT, FRIT_CAPTURED, *PEERS[target])
+        if any(system in cells for cells in measured.values())
+    ]
+    lines = [workload_line(row, found, systems) for row in ROWS[target] if row.name in measured]
+    heads = ["Workload", *(TITLES[system] for system in systems), "Ratio", "Goal", "Of floor"]
+    text = table(heads, lines)
+    if "†" in text:
+        text += "\n† Frit and its fastest peer were timed in different runs.\n"
+    return text
+
+
+def matmuls_table(found: Results) -> str:
+    lines, ratios = [], []
+    for title, cells in found["rows"].items():
+        ratio = results.ratio(cells, found["target"])
+        ratios += [] if ratio is None else [ratio]
+        shape = " × ".join(map(str, cells[FRIT]["shape"]))  # noqa: RUF001
+        times = [time_of(cells[FRIT]), time_of(cells.get("eager"))]
+        lines.append([title, shape, *times, "" if ratio is None else f"{ratio:.2f}"])
+    library = "cuBLAS" if found["target"] == "cuda" else "PyTorch"
+    text = table(["Layer", "Rows, depth, columns", "Frit", library, "Ratio"], lines)
+    if ratios:
+        mean = statistics.geometric_mean(ratios)
+        text += f"\nOf {len(ratios)} ratios, the geometric mean is {mean:.2f} "
+        text += f"and the least is {min(ratios):.2f}.\n"
+    return text
+
+
+def waits_table(found: Results) -> str:
+    lines = [
+        [title, cells[FRIT]["figure"], cells["peer"]["figure"]]
+        for title, cells in found["rows"].items()
+    ]
+    return table(["What", "Frit", "Beside it"], lines)
+
+
+def section(found: Results) -> str:
+    versions = [
+        f"{title} {found['versions'][package]}"
+        for package, title in SHOWN_VERSIONS[found["target"]].items()
+        if package in found["versions"]
+    ]
+    setting = f"On {found['machine']}, with {', '.join(versions)}."
+    if ceilings := [f"{number(x / 1e3)} {UNITS[unit]}" for unit, x in found["ceilings"].items()]:
+        setting += f" Ceilings: {', '.join(ceilings)}."
+    tables = {"workloads": workloads_table, "matmuls": matmuls_table, "waits": waits_table}
+    return paragraph(setting) + "\n" + tables[found["suite"]](found)
+
+
+def name_of(found: Results) -> str:
+    return f"{found['target']}-{found['suite']}"
+
+
+def merged(files: Sequence[Results]) -> dict[str, Results]:
+    by_name: dict[str, Results] = {}
+    for found in files:
+        name = name_of(found)
+        by_name[name] = results.merge(by_name[name], found) if name in by_name else found
+    return by_name
+
+
+def publish(files: Sequence[Results], root: Path = ROOT) -> None:
+    """Results from another machine take the place of those that were published."""
+    folder, page = root / "benchmarks" / "results", root / "docs" / "performance.md"
+    published = merged([results.read(path) for path in sorted(folder.glob("*.json"))])
+    for name, found in merged(files).items():
+        is_same_machine = name in published and published[name]["machine"] == found["machine"]
+        published[name] = results.merge(published[name], found) if is_same_machine else found
+        results.write(folder / f"{name}.json", published[name])
+
+    text = page.read_text()
+    for name, found in published.items():
+        place = re.search(f"<!-- {name} -->\n(.*?)<!-- end -->", text, re.DOTALL)
+        if place is None:
+            raise ValueError(f"{page} has no place marked <!-- {name} --> for a table")
+        text = text[: place.start(1)] + section(found) + text[place.end(1) :]
+    page.write_text(text)
+    panels = [published[name] for name in ("cuda-workloads", "cpu-workloads") if name in published]
+    if panels:
+        (root / "docs" / "speed.svg").write_text(chart.draw(panels))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "files", nargs="*", type=Path, help="later ones replace earlier ones' cells"
+    )
+    parser.add_argument("--publish", action="store_true")
+    options = parser.parse_args()
+    try:
+        files = [results.read(path) for path in options.files]
+        print("\n".join(map(section, merged(files).values())))
+        if options.publish:
+            publish(files)
+    except (OSError, ValueError) as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

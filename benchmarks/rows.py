@@ -1,0 +1,78 @@
+"""Which workloads each target runs, in what type, and against which peers."""
+
+from dataclasses import dataclass
+
+FRIT = "frit"
+# Frit's call replayed as a CUDA graph, as its peers are. It shows what Python costs, and counts
+# toward no ratio.
+FRIT_CAPTURED = "frit-captured"
+# Not a workload: what the machine can do at best.
+CEILINGS = "ceilings"
+
+PEERS = {
+    "cpu": ("eager", "compile", "onnxruntime", "openvino"),
+    "cuda": ("eager", "compile", "max-autotune"),
+}
+TITLES = {
+    FRIT: "Frit",
+    FRIT_CAPTURED: "Frit, captured",
+    "eager": "Eager",
+    "compile": "torch.compile",
+    "max-autotune": "max-autotune",
+    "onnxruntime": "ONNX Runtime",
+    "openvino": "OpenVINO",
+}
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    goal: float  # the fastest peer's time over Frit's
+    dtype: str = "float32"
+
+    @property
+    def is_model(self) -> bool:
+        return "_b" in self.name or self.is_decode
+
+    @property
+    def is_decode(self) -> bool:
+        """Then the peers' weights are not frozen, since freezing takes the cache for a weight."""
+        return self.name.startswith("decode")
+
+    @property
+    def is_convolutional(self) -> bool:
+        return self.name.startswith("resnet")
+
+
+ROWS = {
+    "cpu": (
+        Row("chain", 2.5),
+        Row("linear_relu", 1.0),
+        Row("matmul_softmax", 1.3),
+        Row("gelu_norm", 2.0),
+        Row("attention_1k", 1.4),
+        Row("minilm_b1", 1.1),
+        Row("bert_b1", 1.1),
+        Row("resnet50_b1", 1.1),
+        Row("decode_135m", 2.0),
+    ),
+    "cuda": (
+        Row("chain", 0.98),
+        Row("linear_relu", 1.5),
+        Row("matmul_softmax", 1.5),
+        Row("gelu_norm", 2.0, "bfloat16"),
+        Row("attention_1k", 0.95, "bfloat16"),
+        Row("attention_4k", 0.95, "bfloat16"),
+        Row("minilm_b1", 1.3, "bfloat16"),
+        Row("bert_b1", 1.3, "bfloat16"),
+        Row("bert_b32", 1.05, "bfloat16"),
+        Row("resnet50_b1", 1.1, "bfloat16"),
+        Row("resnet50_b32", 1.0, "bfloat16"),
+        Row("decode_1b", 1.45, "bfloat16"),
+        Row("decode_7b", 1.3, "bfloat16"),
+    ),
+}
+
+
+def row_named(target: str, name: str) -> Row:
+    return next(row for row in ROWS[target] if row.name == name)

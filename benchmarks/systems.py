@@ -1,0 +1,153 @@
+"""Makes each system ready to run a module."""
+
+import ctypes
+import sys
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+import gpu_lock
+import timing
+from timing import Call
+from workloads import Workload
+
+F32_ERROR = 1e-4
+# In a narrow type, Frit's error may be this many times eager's.
+NARROW_ERROR_RATIO = 1.5
+
+
+@dataclass
+class Prepared:
+    call: Call
+    facts: dict[str, Any] = field(default_factory=dict)
+
+
+def relative_error(values: Any, reference: Tensor) -> float:
+    difference = torch.as_tensor(values).double() - reference.double()
+    return float(difference.norm() / reference.double().norm())
+
+
+def converted(workload: Workload, dtype: torch.dtype) -> Workload:
+    """The module is changed in place."""
+    module, inputs = workload
+    return module.to(dtype), tuple(x.to(dtype) if x.is_floating_point() else x for x in inputs)
+
+
+def reference_output(workload: Workload, dtype: torch.dtype) -> Tensor:
+    """Computed in float64 for a workload in float32, and in float32 for a narrower one."""
+    module, inputs = converted(workload, torch.float64 if dtype == torch.float32 else torch.float32)
+    output = module(*inputs)
+    module.to(dtype)
+    return output
+
+
+def check_frit(output: Tensor, eager: Tensor, reference: Tensor) -> dict[str, Any]:
+    error = relative_error(output, reference)
+    allowed = F32_ERROR
+    if eager.dtype != torch.float32:
+        allowed = NARROW_ERROR_RATIO * relative_error(eager, reference)
+    if not error <= allowed:
+        raise ValueError(f"wrong output: an error of {error:.2e}, of {allowed:.2e} allowed")
+    return {"error": error, "allowed_error": allowed}
+
+
+def compile_frit(workload: Workload, target: str, folder: Path, **options: Any) -> None:
+    """The artifact has no weights, so the workload may be on the meta device."""
+    import frit
+
+    frit.compile(*workload, target=target, output=folder, no_weights=True, **options)
+
+
+def load_frit(module: nn.Module, folder: Path) -> Any:
+    import frit
+
+    tensors = dict(module.named_parameters()) | dict(module.named_buffers())
+    return frit.load(folder, {name: tensor.detach() for name, tensor in tensors.items()})
+
+
+def captured(call: Call, repeats: int = 1) -> Prepared:
+    """Replays `call` as a CUDA graph."""
+    stream = torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        for _ in range(3):
+            call()
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph(keep_graph=True)
+    with torch.cuda.graph(graph, stream=stream):
+        for _ in range(repeats):
+            output = call()
+    graph.replay()
+    torch.cuda.synchronize()
+
+    nodes = ctypes.c_size_t()
+    handle = ctypes.c_void_p(graph.raw_cuda_graph())
+    ctypes.CDLL("libcuda.so.1").cuGraphGetNodes(handle, None, ctypes.byref(nodes))
+    # The graph holds only addresses, so what it reads and writes must live as long as it does.
+    graph.used = (call, output)
+    return Prepared(graph.replay, {"kernels": nodes.value // repeats})
+
+
+def inductor(workload: Workload, frozen: bool, autotunes: bool) -> Call:
+    import torch._inductor.config
+    from torch._inductor.runtime.benchmarking import benchmarker
+
+    measure = benchmarker.benchmark_gpu
+
+    # Inductor picks kernels by timing them, and would pick badly on a GPU that others are using.
+    def measure_alone(*arguments: Any, **named: Any) -> Any:
+        with gpu_lock.turn(alone=True):
+            return measure(*arguments, **named)
+
+    benchmarker.benchmark_gpu = measure_alone
+    torch._inductor.config.freezing = frozen
+    module, inputs = workload
+    mode = "max-autotune-no-cudagraphs" if autotunes else "default"
+    compiled = torch.compile(module, mode=mode, dynamic=False)
+    compiled(*inputs)
+    return lambda: compiled(*inputs)
+
+
+def export_onnx(workload: Workload, folder: Path) -> Path:
+    path = folder / "model.onnx"
+    torch.onnx.export(*workload, path, opset_version=20, verbose=False)
+    return path
+
+
+def open_onnxruntime(path: Path) -> Any:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = timing.thread_count()
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def onnxruntime_call(workload: Workload) -> Call:
+    with tempfile.TemporaryDirectory() as folder:
+        session = open_onnxruntime(export_onnx(workload, Path(folder)))
+    feed = {port.name: x.numpy() for port, x in zip(session.get_inputs(), workload[1], strict=True)}
+    return lambda: session.run(None, feed)[0]
+
+
+def openvino_call(workload: Workload) -> Call:
+    # Without this package, OpenVINO reports on its use to no one.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    import openvino
+
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": timing.thread_count(),
+        # Otherwise it takes one thread a core, whatever number it is given.
+        "ENABLE_HYPER_THREADING": True,
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        model = openvino.Core().compile_model(export_onnx(workload, Path(folder)), "CPU", settings)
+    request = model.create_infer_request()
+    arrays = [x.numpy() for x in workload[1]]
+    return lambda: request.infer(arrays, share_inputs=True, share_outputs=True)[0]
