@@ -71,6 +71,16 @@ std::string type_name(Type type) {
   return fmt::format("{}{}", type.is_int() ? 'i' : 'u', type.bits());
 }
 
+std::string bare(const std::string &text) {
+  int depth = 0;
+  const auto closing = std::ranges::find_if(text, [&](char character) {
+    depth += character == '(' ? 1 : (character == ')' ? -1 : 0);
+    return depth == 0;
+  });
+  const bool is_wrapped = text.starts_with('(') && closing + 1 == text.end();
+  return is_wrapped ? text.substr(1, text.size() - 2) : text;
+}
+
 Lanes ExpressionPrinter::print(const Expr &expression) {
   expression.accept(this);
   return std::move(result_);
@@ -98,14 +108,15 @@ Lanes ExpressionPrinter::declare(const std::string &wish, Type type, Lanes lanes
     }
     if (!declared.contains(lane)) {
       declared[lane] = writer_.fresh_name(wish);
-      writer_.line(fmt::format("const {} {} = {};", type_name(type), declared[lane], lane));
+      writer_.line(fmt::format("const {} {} = {};", type_name(type), declared[lane], bare(lane)));
     }
     lane = declared[lane];
   }
   return lanes;
 }
 
-void ExpressionPrinter::fill(const std::string &pattern, const std::vector<Expr> &operands) {
+void ExpressionPrinter::fill(const std::string &pattern, const std::vector<Expr> &operands,
+                             size_t bare_count) {
   std::vector<Lanes> printed;
   size_t count = 1;
   for (const Expr &operand : operands) {
@@ -114,8 +125,9 @@ void ExpressionPrinter::fill(const std::string &pattern, const std::vector<Expr>
   result_.clear();
   for (size_t lane = 0; lane < count; ++lane) {
     fmt::dynamic_format_arg_store<fmt::format_context> arguments;
-    for (const Lanes &lanes : printed) {
-      arguments.push_back(lanes[lane % lanes.size()]);
+    for (size_t index = 0; index < printed.size(); ++index) {
+      const std::string &text = printed[index][lane % printed[index].size()];
+      arguments.push_back(index < bare_count ? bare(text) : text);
     }
     result_.push_back(fmt::vformat(pattern, arguments));
   }
@@ -124,14 +136,17 @@ void ExpressionPrinter::fill(const std::string &pattern, const std::vector<Expr>
 void ExpressionPrinter::arithmetic(const Expr &left, const std::string &symbol, const Expr &right) {
   // C++ would promote a narrow integer to int, where it could overflow.
   const bool is_narrow = left.type().bits() < 32;
+  const bool is_sum = symbol == "+" || symbol == "-";
+  const bool leads = left.as<ir::Mul>() != nullptr ||
+                     (is_sum && (left.as<ir::Add>() != nullptr || left.as<ir::Sub>() != nullptr));
   fill(is_narrow ? fmt::format("{}(u32({{}}) {} u32({{}}))", type_name(left.type()), symbol)
                  : fmt::format("({{}} {} {{}})", symbol),
-       {left, right});
+       {left, right}, leads ? 1 : 0);
 }
 
 void ExpressionPrinter::typed_call(const std::string &function, const Expr &left,
                                    const Expr &right) {
-  fill(fmt::format("{}<{}>({{}}, {{}})", function, type_name(left.type())), {left, right});
+  fill(fmt::format("{}<{}>({{}}, {{}})", function, type_name(left.type())), {left, right}, 2);
 }
 
 void ExpressionPrinter::visit(const ir::IntImm *op) {
@@ -143,7 +158,9 @@ void ExpressionPrinter::visit(const ir::IntImm *op) {
 }
 
 void ExpressionPrinter::visit(const ir::UIntImm *op) {
-  result_ = {fmt::format("{}({}ULL)", type_name(op->type), op->value)};
+  result_ = {op->type == Halide::UInt(32)
+                 ? fmt::format("{:#x}U", op->value)
+                 : fmt::format("{}({}ULL)", type_name(op->type), op->value)};
 }
 
 void ExpressionPrinter::visit(const ir::FloatImm *op) {
@@ -167,7 +184,7 @@ void ExpressionPrinter::visit(const ir::Let *op) {
 }
 
 void ExpressionPrinter::visit(const ir::Cast *op) {
-  fill(type_name(op->type) + "({})", {op->value});
+  fill(type_name(op->type) + "({})", {op->value}, 1);
 }
 
 void ExpressionPrinter::visit(const ir::Reinterpret *op) {
@@ -175,7 +192,7 @@ void ExpressionPrinter::visit(const ir::Reinterpret *op) {
     fail("the printer cannot reinterpret across lanes");
   }
   fill(fmt::format("frit_bits<{}, {}>({{}})", type_name(op->type), type_name(op->value.type())),
-       {op->value});
+       {op->value}, 1);
 }
 
 void ExpressionPrinter::visit(const ir::Div *op) {
@@ -272,7 +289,7 @@ void ExpressionPrinter::visit(const ir::Load *op) {
   }
   const std::string element = pointer(op->name, op->type, /*is_const=*/true) + "[{}]";
   if (ir::is_const_one(op->predicate)) {
-    fill(element, {op->index});
+    fill(element, {op->index}, 1);
   } else {
     fill("({} ? " + element + " : " + type_name(op->type) + "(0))", {op->predicate, op->index});
   }
@@ -291,9 +308,9 @@ void ExpressionPrinter::print_store(const ir::Store &store) {
   const Lanes indices = print(store.index);
   const Lanes conditions = ir::is_const_one(store.predicate) ? Lanes() : print(store.predicate);
   for (size_t lane = 0; lane < values.size(); ++lane) {
-    writer_.line(
-        fmt::format("{}{}[{}] = {};", conditions.empty() ? "" : "if (" + conditions[lane] + ") ",
-                    pointer(store.name, type, /*is_const=*/false), indices[lane], values[lane]));
+    writer_.line(fmt::format(
+        "{}{}[{}] = {};", conditions.empty() ? "" : "if (" + conditions[lane] + ") ",
+        pointer(store.name, type, /*is_const=*/false), bare(indices[lane]), bare(values[lane])));
   }
 }
 
@@ -324,7 +341,8 @@ void ExpressionPrinter::visit(const ir::Call *op) {
   } else if (const Expr lowered = ir::lower_intrinsic(op); lowered.defined()) {
     lowered.accept(this);
   } else {
-    fill(pattern_of(*op), op->args);
+    fill(pattern_of(*op), op->args,
+         op->is_extern() && op->name != intrinsic::settle ? op->args.size() : 0);
   }
 }
 

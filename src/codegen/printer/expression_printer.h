@@ -27,6 +27,8 @@ struct Memory {
 };
 
 std::string type_name(Halide::Type type);
+// A printed expression without the parentheses around it, for where nothing binds tighter.
+std::string bare(const std::string &text);
 
 // Whether a load or a store is of all of `lanes` neighbouring elements, from a multiple of `lanes`.
 template <typename Access>
@@ -87,7 +89,8 @@ class ExpressionPrinter : private Halide::Internal::IRVisitor {
   void visit(const Halide::Internal::Call *op) override;
 
   // Each lane is `pattern`, with the operands' lanes in its braces.
-  void fill(const std::string &pattern, const std::vector<Expr> &operands);
+  // The first `bare_count` operands need no parentheses there.
+  void fill(const std::string &pattern, const std::vector<Expr> &operands, size_t bare_count = 0);
   void arithmetic(const Expr &left, const std::string &symbol, const Expr &right);
   void typed_call(const std::string &function, const Expr &left, const Expr &right);
   void print_branches(const Halide::Internal::Call &op);

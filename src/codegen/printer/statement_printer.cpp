@@ -37,7 +37,7 @@ void StatementPrinter::visit(const ir::For *op) {
 
 void StatementPrinter::print_loop(const ir::For &loop, const std::string &pragma) {
   const std::string index = writer_.fresh_name(loop.name);
-  const std::string first = expressions_.print_scalar(loop.min);
+  const std::string first = bare(expressions_.print_scalar(loop.min));
   const std::string end = expressions_.print_scalar(ir::simplify(loop.min + loop.extent));
   if (!pragma.empty()) {
     writer_.line("#pragma " + pragma);
@@ -48,7 +48,7 @@ void StatementPrinter::print_loop(const ir::For &loop, const std::string &pragma
 }
 
 void StatementPrinter::visit(const ir::IfThenElse *op) {
-  writer_.open(fmt::format("if ({})", expressions_.print_scalar(op->condition)));
+  writer_.open(fmt::format("if ({})", bare(expressions_.print_scalar(op->condition))));
   print(op->then_case);
   writer_.close();
   if (op->else_case.defined()) {
