@@ -1,6 +1,8 @@
 frit_component(schedules USES generators)
 frit_use_halide(frit_schedules)
 
+frit_embed(frit_schedules cpp_prelude_source ${CMAKE_CURRENT_SOURCE_DIR}/cpp/includes.h
+           ${CMAKE_CURRENT_SOURCE_DIR}/prelude.h ${CMAKE_CURRENT_SOURCE_DIR}/cpp/prelude.h)
 frit_embed(frit_schedules prelude_source ${CMAKE_CURRENT_SOURCE_DIR}/prelude.h
            ${CMAKE_CURRENT_SOURCE_DIR}/cuda/prelude.cuh)
 foreach(name mma matrix_product attention)

@@ -1,0 +1,3 @@
+#include <math.h>
+#include <omp.h>
+#include <string.h>
