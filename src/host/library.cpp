@@ -1,8 +1,10 @@
 #include "host/library.h"
 
 #include <dlfcn.h>
+#include <elf.h>
 
 #include <atomic>
+#include <fstream>
 
 #include "runtime/support/failure.h"
 
@@ -21,6 +23,13 @@ std::string fresh_spelling(const std::filesystem::path &file) {
   return path + file.filename().string();
 }
 
+// Of such a library dlopen says only that there is no such file.
+bool is_for_aarch64(const std::filesystem::path &file) {
+  Elf64_Ehdr header = {};
+  std::ifstream(file, std::ios::binary).read(reinterpret_cast<char *>(&header), sizeof header);
+  return header.e_machine == EM_AARCH64;
+}
+
 }  // namespace
 
 Library::Library(const std::filesystem::path &file, const std::string &name)
@@ -28,7 +37,7 @@ Library::Library(const std::filesystem::path &file, const std::string &name)
   const std::string path = fresh_spelling(file);
   handle_.reset(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL));
   if (!handle_) {
-    std::string reason = dlerror();
+    std::string reason = is_for_aarch64(file) ? "it was compiled for aarch64" : dlerror();
     if (reason.starts_with(path + ": ")) {
       reason.erase(0, path.size() + 2);
     }

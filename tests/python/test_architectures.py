@@ -139,3 +139,14 @@ def test_minilm_on_aarch64(tmp_path, minilm_path):  # noqa: F811
     output = output_of(AARCH64, link_caller(tmp_path / "model", "aarch64-linux-gnu-gcc"), inputs)
     (expected,) = oracle(minilm_path)(inputs).values()
     assert relative_error(output, expected.ravel()) < WHOLE_MODEL_ERROR
+    with pytest.raises(frit.Error, match="compiled for aarch64"):
+        frit.load(tmp_path / "model")
+
+
+def test_artifact_needs_no_later_system_than_the_docs_say(tmp_path):
+    if platform.libc_ver() != ("glibc", "2.36"):
+        pytest.skip("the docs give the versions for Debian 12")
+    folder = small_models.build(tmp_path, LINEAR, linear_weights())
+    needed = run("objdump", "-p", folder / "libmodel.so")
+    assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", needed))) <= 34
+    assert max(map(int, re.findall(r"GLIBCXX_3\.4\.(\d+)", needed))) <= 29  # GCC 11
