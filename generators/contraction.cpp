@@ -5,7 +5,7 @@
 namespace frit {
 
 Func contract(const Func &a, const Func &b, const Expr &rows, const Expr &columns,
-              const Expr &depth) {
+              const Expr &depth, const Summation &summation) {
   const Var column("column");
   const Var row("row");
   const Var k("k");
@@ -14,14 +14,32 @@ Func contract(const Func &a, const Func &b, const Expr &rows, const Expr &column
   Func right("right");
   right(column, k, _) = b(within(column, columns), k, _);
 
-  const RDom step(0, depth);
+  const int length = summation.depth_block;
+  const Var block("block");
+  const RDom step(0, length == 0 ? depth : length);
+  const Expr index = length == 0 ? Expr(step) : block * length + step;
+  const std::vector<Var> axes = over(
+      length == 0 ? std::vector{column, row} : std::vector{column, row, block}, a.dimensions() - 2);
+  const Expr zero = identity_of(Op::add, a.type());
   Func sum("sum");
-  sum(over({column, row}, a.dimensions() - 2)) = identity_of(Op::add, a.type());
-  sum(column, row, _) =
-      multiply_add(sum(column, row, _), left(step, row, _), right(column, step, _));
+  sum(axes) = zero;
+  Expr next = multiply_add(sum(axes), left(index, row, _), right(column, index, _));
+  if (summation.marks_rows) {
+    next = Halide::Internal::Call::make(next.type(), intrinsic::if_needed,
+                                        {row < rows, next, sum(axes)},
+                                        Halide::Internal::Call::PureExtern);
+  }
+  sum(axes) = next;
 
   Func product("product");
-  product(column, row, _) = settled(sum(column, row, _));
+  if (length == 0) {
+    product(axes) = settled(sum(axes));
+    return product;
+  }
+  const RDom blocks(0, depth / length);
+  product(over({column, row}, a.dimensions() - 2)) = zero;
+  product(column, row, _) =
+      frit::apply(Op::add, {product(column, row, _), settled(sum(column, row, blocks, _))});
   return product;
 }
 

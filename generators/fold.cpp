@@ -22,7 +22,8 @@ Func fold(const Func &terms, Op combine, const Expr &length, int lanes) {
   Func partial("partial");
   partial(over({lane}, outer)) = identity;
   partial(lane, _) = frit::apply(
-      combine, {partial(lane, _), terms(Halide::unsafe_promise_clamped(index, 0, length - 1), _)});
+      combine,
+      {partial(lane, _), terms(Halide::Internal::promise_clamped(index, 0, length - 1), _)});
 
   const RDom share(0, lanes / gathered_lanes);
   Func gathered("gathered");

@@ -4,6 +4,8 @@ namespace frit {
 
 class Matmul : public Halide::Generator<Matmul> {
  public:
+  GeneratorParam<int> depth_block{"depth_block", 0};
+  GeneratorParam<bool> marks_rows{"marks_rows", false};
   Input<Func> a{"a"};
   Input<Func> b{"b"};
   Input<int> rows{"rows"};
@@ -11,7 +13,9 @@ class Matmul : public Halide::Generator<Matmul> {
   Input<int> depth{"depth"};
   Output<Func> result{"result"};
 
-  void generate() { result(_) = contract(a, b, rows, columns, depth)(_); }
+  void generate() {
+    result(_) = contract(a, b, rows, columns, depth, {depth_block, marks_rows})(_);
+  }
 };
 
 }  // namespace frit

@@ -2,6 +2,7 @@
 
 #include "generators/arithmetic.h"
 #include "generators/contraction.h"
+#include "generators/winograd.h"
 
 namespace frit {
 namespace {
@@ -33,6 +34,7 @@ std::vector<Expr> unflatten(Expr position, const Extents &extents) {
 template <typename Layer>
 class WindowLayer : public Halide::Generator<Layer> {
  public:
+  Halide::GeneratorParam<bool> is_padded{"is_padded", true};
   Halide::GeneratorInput<Func> image{"image"};
   Extents extents{"extents"};
   Extents taps{"taps"};
@@ -46,16 +48,25 @@ class WindowLayer : public Halide::Generator<Layer> {
   Expr read(const Expr &channel, const Expr &tap, const std::vector<Expr> &place,
             const Expr &padding) const {
     const std::vector<Expr> offsets = unflatten(tap, taps);
+    std::vector<Expr> corner;
+    for (size_t axis = 0; axis < taps.size(); ++axis) {
+      corner.push_back(place[axis] * strides[axis] + offsets[axis] * dilations[axis]);
+    }
+    corner.push_back(place.back());
+    return read_padded(channel, corner, padding);
+  }
+
+  // `place` counts from the start of the padding.
+  Expr read_padded(const Expr &channel, const std::vector<Expr> &place, const Expr &padding) const {
     std::vector<Expr> indices = {channel};
     Expr is_inside = Halide::Internal::const_true();
     for (size_t axis = 0; axis < taps.size(); ++axis) {
-      const Expr position =
-          place[axis] * strides[axis] + offsets[axis] * dilations[axis] - before[axis];
+      const Expr position = place[axis] - before[axis];
       is_inside = is_inside && position >= 0 && position < extents[axis];
-      indices.push_back(Halide::clamp(position, 0, extents[axis] - 1));
+      indices.push_back(is_padded ? Halide::clamp(position, 0, extents[axis] - 1) : position);
     }
     indices.push_back(place.back());
-    return Halide::select(is_inside, image(indices), padding);
+    return is_padded ? Halide::select(is_inside, image(indices), padding) : image(indices);
   }
 };
 
@@ -64,6 +75,10 @@ class WindowLayer : public Halide::Generator<Layer> {
 class Convolution : public WindowLayer<Convolution> {
  public:
   GeneratorParam<int> groups{"groups", 1};
+  GeneratorParam<int> depth_block{"depth_block", 0};
+  GeneratorParam<bool> marks_rows{"marks_rows", false};
+  GeneratorParam<int> winograd{"winograd", 0};        // as the op's attribute
+  GeneratorParam<int> block_bands{"block_bands", 1};  // rows of Winograd's tiles in a block
   Input<Func> filters{"filters"};
   Input<int> channels{"channels"};
   Input<int> columns{"columns"};  // that `filters` can be read at
@@ -71,29 +86,81 @@ class Convolution : public WindowLayer<Convolution> {
   Extents places{"places"};
 
   void generate() {
-    const Expr zero = identity_of(Op::add, image.type());
-    const Var filter("filter");
-    const Var pixel("pixel");
-    const std::vector<Expr> place = unflatten(pixel, places);
-
-    if (groups == 1) {
-      const Var k("k");
-      Func patches("patches");
-      patches(k, pixel) = read(k % channels, k / channels, place, zero);
-      result(_) = contract(patches, filters, pixels, columns, channels * product_of(taps))(_);
-      return;
+    if (winograd != 0) {
+      convolve_by_tiles();
+    } else if (groups == 1) {
+      multiply_patches();
+    } else {
+      convolve_groups();
     }
-
-    // Filters of different groups share no patch, so this is no matmul.
-    const Expr depth = channels / groups;
-    const RDom step(0, depth, 0, product_of(taps));
-    const Expr first = filter / (columns / groups) * depth;
-    Func sum("sum");
-    sum(filter, pixel) = zero;
-    sum(filter, pixel) = multiply_add(sum(filter, pixel), read(first + step.x, step.y, place, zero),
-                                      filters(filter, step.y * depth + step.x));
-    result(filter, pixel) = settled(sum(filter, pixel));
   }
+
+ private:
+  Expr zero() const { return identity_of(Op::add, image.type()); }
+
+  void multiply_patches() {
+    const Var k("k");
+    const bool has_one_tap = Halide::Internal::is_const_one(product_of(taps));
+    Expr tap = has_one_tap ? 0 : k / channels;
+    if (!is_padded) {
+      // Or Halide joins this division to the next, and can no longer take it out of the inner loop.
+      tap = Halide::Internal::promise_clamped(tap, 0, product_of(taps) - 1);
+    }
+    Func patches("patches");
+    patches(k, pixel_) =
+        read(has_one_tap ? k : k % channels, tap, unflatten(pixel_, places), zero());
+    result(_) = contract(patches, filters, pixels, columns, channels * product_of(taps),
+                         {depth_block, marks_rows})(_);
+  }
+
+  // Filters of different groups share no patch, so this is no matmul. A line is the pixels that
+  // differ only in their place along the last axis.
+  void convolve_groups() {
+    const Var x("x");
+    const Var line("line");
+    std::vector<Expr> place = unflatten(line * places[0], places);
+    place[0] = x;
+    const Expr depth = channels / groups;
+    const RDom step(0, taps[0], 0, depth, 0, product_of(taps) / taps[0]);
+    const Expr tap = step.z * taps[0] + step.x;
+    const Expr first = filter_ / (columns / groups) * depth;
+    Func sum("sum");
+    sum(filter_, x, line) = zero();
+    sum(filter_, x, line) =
+        multiply_add(sum(filter_, x, line), read(first + step.y, tap, place, zero()),
+                     filters(filter_, tap * depth + step.y));
+    Func lines("lines");
+    lines(filter_, x, line) = settled(sum(filter_, x, line));
+    result(filter_, pixel_) = lines(filter_, pixel_ % places[0], pixel_ / places[0]);
+  }
+
+  // A band is one row of tiles, of any image of the batch.
+  void convolve_by_tiles() {
+    const int size = winograd;
+    const Expr across = places[0] / size;
+    const Expr down = places[1] / size;
+    const Expr bands = pixels / (places[0] * size);
+    const Var x("x");
+    const Var y("y");
+    const Var tile("tile");
+    const Var block("block");
+    const Expr band = within(block * block_bands + tile / across, bands);
+    Func patches("patches");
+    patches(filter_, x, y, tile, block) = read_padded(
+        filter_, {tile % across * size + x, band % down * size + y, band / down}, zero());
+
+    const Expr count = Halide::min(bands - Var::implicit(2) * block_bands, block_bands) * across;
+    const Func tiles = convolve_tiles(Winograd(size), {patches, count, channels}, filters, columns,
+                                      {.marks_rows = marks_rows});
+    const Expr column = pixel_ % places[0];
+    const Expr row = pixel_ / places[0];
+    result(filter_, pixel_) =
+        tiles(filter_, column % size, row % size, row / size % block_bands * across + column / size,
+              row / size / block_bands);
+  }
+
+  Var filter_{"filter"};
+  Var pixel_{"pixel"};
 };
 
 class Pool : public WindowLayer<Pool> {

@@ -122,9 +122,11 @@ class StripForm : Form {
     across_queries(accumulator);
   }
 
-  // An element that is not a float in memory is made once a block, in vectors.
+  // An element that is not a float in memory is made once a block, in vectors. So are rows that lie
+  // far apart, which would share a few sets of the cache.
   void stage(Func block, const Operand &operand, const LoopLevel &level, int length) const {
-    if (!operand.address || operand.type != ElementType::f32) {
+    const int row_axis = static_cast<int>(operand.shape.size()) - 2;
+    if (operand.type != ElementType::f32 || operand.step(row_axis) != length) {
       block.compute_at(level).bound(block.args()[0], 0, length).never_partition_all();
       block.vectorize(block.args()[0], sizes_.lanes_of(length));
     }

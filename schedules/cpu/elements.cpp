@@ -24,16 +24,26 @@ void schedule_elements(Group &group) {
   if (group.extents.empty()) {
     return;
   }
+  const Op op = group.anchor ? group.anchor->op : Op::copy;
+  if (op == Op::convolution && group.anchor->shape.rbegin()[1].constant() > 0) {
+    schedule_groups(group);
+    return;
+  }
   const Var x = group.axes()[0];
   const int64_t budget = task_elements / reads_per_element(group);
   const int lanes = static_cast<int>(
-      std::bit_floor<unsigned>(at_most(group.extents[0], vector_lanes(group.target))));
+      std::bit_floor<unsigned>(at_most(group.extents[0], lanes_along(group, group.extents[0]))));
   const int64_t vectors = budget / lanes + 1;
 
   const Var vector;
   group.output.split(x, vector, x, lanes, TailStrategy::GuardWithIf);
   if (lanes > 1) {
     group.output.vectorize(x);
+  }
+  if (op == Op::pool && reads_per_element(group) <= 25) {
+    // Unrolled, the taps' addresses are worked out once for all the channels.
+    Func total = group.func("total");
+    total.compute_at(group.output, x).update().unroll(total.rvars()[0]);
   }
   std::vector<Var> outer = group.axes(1);
   if (group.extents[0].range().max > vectors * lanes) {
@@ -61,6 +71,11 @@ Schedule elements() {
 
 Schedule sequential() {
   return {.apply = schedule_sequential};
+}
+
+int lanes_along(const Group &group, const Dim &extent) {
+  const int wide = vector_lanes(group.target) * group.parameter("vectors", {2, 1, 4});
+  return always_divides(wide, extent) ? wide : vector_lanes(group.target);
 }
 
 Var parallelize(Halide::Stage stage, const std::vector<Var> &loops, int64_t iterations) {

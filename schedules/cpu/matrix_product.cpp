@@ -2,123 +2,201 @@
 #include <bit>
 
 #include "schedules/cpu/schedules.h"
+#include "schedules/cpu/tiles.h"
 
 namespace frit::cpu {
 namespace {
 
+using Halide::LoopLevel;
 using Halide::TailStrategy;
 
-// A task is a block of tiles. Each panel of the right operand meets all the block's rows while it
-// is in the nearest cache, and those rows stay in the next one for the following panel.
+// A task is a block of tiles. Its part of the right operand stays in the second cache for all its
+// rows, while the next part is fetched. The left operand streams: a tile needs little of it.
 struct Blocking {
-  int lanes;
-  int tile_columns;
-  int tile_rows;
-  int block_columns;  // in tiles
-  int block_rows;     // in tiles
+  Tile tile;
+  bool stages_left;
+  Dim depth;
+  int depth_block;     // 0 if the depth is taken whole
+  int block_columns;   // in tiles
+  int block_rows;      // in tiles
+  int stacked_blocks;  // that are run one after another, with the same columns
 };
 
-Blocking blocking_for(const Group &group, bool stages_left) {
-  constexpr int64_t cached_elements = 56 << 10;
-  const Operand &right = group.operands[1];
-  const int depth = at_most(right.shape[right.shape.size() - 2], 1 << 12);
+bool is_padded(const Node &anchor) {
+  const Shape none(anchor.rank() - 2);
+  return anchor.op == Op::convolution &&
+         (anchor.dims("before") != none || anchor.dims("after") != none);
+}
 
-  Blocking blocking{.lanes = vector_lanes(group.target) * 4 /
-                             std::max(bytes_of(group.anchor.value().type), 4)};
-  const int widest = panel_columns(group.target) * blocking.lanes / vector_lanes(group.target);
-  const auto fitting = std::bit_ceil<unsigned>(at_most(group.extents[0], widest));
-  blocking.tile_columns = std::max(static_cast<int>(fitting), blocking.lanes);
-  blocking.tile_rows = at_most(group.extents[1], group.parameter("rows", {6, 4, 3}));
-  // Staged rows are made again for each block of columns, so those blocks are wider.
-  blocking.block_columns = at_most(ceil_divide(group.extents[0], blocking.tile_columns),
-                                   (stages_left ? 128 : 64) / blocking.tile_columns);
-  const int64_t cached_rows = std::clamp<int64_t>(cached_elements / depth, 24, 144);
-  blocking.block_rows =
-      at_most(ceil_divide(group.extents[1], blocking.tile_rows), cached_rows / blocking.tile_rows);
+// The longest block of the depth up to `limit`, in whole taps or whole unrolled steps.
+int depth_block_for(const Group &group, const Dim &depth, int64_t limit) {
+  const int64_t whole = depth.constant().value_or(0);
+  if (whole <= limit) {
+    return 0;
+  }
+  const int64_t unit = depth_run(group) == depth ? 4 : at_most(depth_run(group), whole);
+  for (int64_t length = std::max<int64_t>(limit / unit, 1) * unit; length > limit / 8;
+       length -= unit) {
+    if (whole % length == 0) {
+      return static_cast<int>(length);
+    }
+  }
+  return 0;
+}
+
+// Enough tasks for many threads, if each can have a few tiles.
+void choose_rows(const Group &group, Blocking &blocking) {
+  constexpr int64_t wanted_tasks = 48;
+  constexpr int64_t tallest = 24;
+  const int64_t lowest = group.parameter("least_block_rows", {8, 4, 24});
+  const Dim tiles = ceil_divide(group.extents[1], blocking.tile.rows);
+  if (!tiles.constant()) {
+    blocking.block_rows = at_most(tiles, lowest);
+    blocking.stacked_blocks = at_most(ceil_divide(tiles, blocking.block_rows), tallest / lowest);
+    return;
+  }
+  Shape others(group.extents.begin() + 1, group.extents.end());
+  others[0] = ceil_divide(group.extents[0], blocking.tile.columns * blocking.block_columns);
+  const Dim even_share = tiles * element_count(others).range().min / wanted_tasks;
+  const Dim blocks = max(ceil_divide(tiles, max(min(even_share, tallest), lowest)), 1);
+  blocking.block_rows = at_most(ceil_divide(tiles, blocks), tallest);
+  blocking.stacked_blocks = always_at_most(tiles, 2 * tallest) ? at_most(blocks, 2 * tallest) : 1;
+}
+
+Blocking blocking_for(const Group &group) {
+  const Node &anchor = group.anchor.value();
+  const Operand &left = group.operands[0];
+  const Operand &right = group.operands[1];
+  Blocking blocking{.tile = tile_for(group, group.extents[1]),
+                    .stages_left = is_padded(anchor) || is_half(left.type) || !left.address ||
+                                   (anchor.op == Op::matmul &&
+                                    !left.step(static_cast<int>(left.shape.size()) - 1)),
+                    .depth = right.shape[right.shape.size() - 2]};
+  const Tile &tile = blocking.tile;
+
+  const int64_t cached = int64_t{group.parameter("cached_kilobytes", {256, 128, 512})} << 10;
+  const int64_t step_bytes = int64_t{tile.columns} * bytes_of(right.type);
+  if (group.extents[1].range().max > tile.rows) {
+    blocking.depth_block = depth_block_for(group, blocking.depth, cached / step_bytes);
+  }
+  // Wide enough to write long runs, and to make good use of rows that are staged for the block.
+  const int64_t panel_bytes = step_bytes * at_most(blocking.depth, 1 << 12);
+  const int64_t fitting = cached / panel_bytes;
+  const int64_t wanted = blocking.stages_left
+                             ? 128 / tile.columns
+                             : std::max(fitting / 4, std::min<int64_t>(fitting, 64 / tile.columns));
+  const Dim panels = ceil_divide(group.extents[0], tile.columns);
+  blocking.block_columns = blocking.depth_block == 0 ? at_most(panels, wanted) : 1;
+  choose_rows(group, blocking);
   return blocking;
 }
 
-void schedule_register_tile(const Group &group, const Blocking &blocking,
-                            const Halide::LoopLevel &tile) {
-  const auto unroll_tile = [&](Halide::Stage stage, const Var &column, const Var &row) {
-    stage.vectorize(column, blocking.lanes).unroll(column).unroll(row);
-  };
-  // The epilogue reads the finished tile from the stack, so its code is not unrolled with the tile.
-  for (Func func : {group.func("sum"), group.func("product")}) {
-    const Var column = func.args()[0];
-    const Var row = func.args()[1];
-    func.compute_at(tile).align_bounds(column, blocking.tile_columns);
-    func.bound_extent(column, blocking.tile_columns).bound_extent(row, blocking.tile_rows);
-    unroll_tile(func, column, row);
-    if (func.has_update_definition()) {
-      const RVar k = func.rvars()[0];
-      unroll_tile(func.update().reorder(column, row, k), column, row);
-      if (const Operand &right = group.operands[1];
-          always_divides(4, right.shape[right.shape.size() - 2])) {
-        func.update().unroll(k, 4);
-      }
-    }
-  }
-}
-
-void stage_left(const Group &group, const Blocking &blocking, const Halide::LoopLevel &block) {
+void stage_left(const Group &group, const Blocking &blocking, const LoopLevel &level) {
   Func left = group.func("left");
   const Var k = left.args()[0];
-  left.compute_at(block).never_partition_all();
+  left.compute_at(level).never_partition_all();
   const Dim run = depth_run(group);
-  if (group.anchor.value().op == Op::convolution && run != 0) {
+  if (run != blocking.depth && run != 0) {
     const Var tap;
     left.split(k, tap, k, at_most(run, Range::unbounded), TailStrategy::RoundUp);
   }
-  const auto lanes = static_cast<int>(std::bit_floor<unsigned>(at_most(run, blocking.lanes)));
+  const auto lanes = static_cast<int>(std::bit_floor<unsigned>(at_most(run, blocking.tile.lanes)));
   if (lanes > 1) {
     left.vectorize(k, lanes, TailStrategy::GuardWithIf);
   }
 }
 
-void schedule_matrix_product(Group &group) {
-  const Operand &left = group.operands[0];
+// Whether tiles can read the right operand where it lies, with no clamp and no long stride.
+bool is_packed(const Group &group, const Tile &tile) {
   const Operand &right = group.operands[1];
   const int last = static_cast<int>(right.shape.size()) - 1;
-  const bool stages_left = group.anchor.value().op == Op::convolution || is_half(left.type) ||
-                           !left.step(last).has_value();
-  const Blocking blocking = blocking_for(group, stages_left);
+  const int64_t stride = right.step(last - 1).value_or(Range::unbounded);
+  return right.is_dense(last, tile.lanes) && stride <= 128 &&
+         (stride % tile.columns == 0 || always_divides(tile.columns, group.extents[0]));
+}
 
+// The epilogue reads the finished tile from the stack, so its code is not unrolled with the tile.
+void sum_whole_depth(const Group &group, const Blocking &blocking, const LoopLevel &level) {
+  const Tile &tile = blocking.tile;
+  Func product = group.func("product");
+  product.compute_at(level).align_bounds(product.args()[0], tile.columns);
+  product.bound_extent(product.args()[0], tile.columns).bound_extent(product.args()[1], tile.rows);
+  unroll_tile(product, product, tile);
+  schedule_sum(group, tile, {product, Var::outermost()}, depth_run(group), blocking.depth);
+}
+
+// Returns the loop over the blocks.
+LoopLevel sum_blocks_of_depth(const Group &group, const Blocking &blocking, const LoopLevel &task) {
+  const Tile &tile = blocking.tile;
+  Func product = group.func("product");
+  const Var column = product.args()[0];
+  const Var row = product.args()[1];
+  const RVar block = product.rvars()[0];
+  const Var tile_row;
+  product.compute_at(task).align_bounds(column, tile.columns);
+  product.bound_extent(column, tile.columns).vectorize(column, tile.lanes).unroll(column);
+  product.update().split(row, tile_row, row, tile.rows, TailStrategy::RoundUp);
+  unroll_tile(product.update().reorder(column, row, tile_row, block), product, tile);
+  product.update().never_partition_all();
+  const Dim run = depth_run(group) == blocking.depth ? blocking.depth_block : depth_run(group);
+  schedule_sum(group, tile, {product, tile_row}, run, blocking.depth_block);
+  return {product, block};
+}
+
+void schedule_matrix_product(Group &group, const Blocking &blocking) {
+  const Tile &tile = blocking.tile;
   const Var column = group.axes()[0];
   const Var row = group.axes()[1];
   const Var tile_column;
   const Var tile_row;
   const Var block_column;
   const Var block_row;
+  const Var stack;
   group.output
-      .tile(column, row, tile_column, tile_row, column, row, blocking.tile_columns,
-            blocking.tile_rows, TailStrategy::GuardWithIf)
+      .tile(column, row, tile_column, tile_row, column, row, tile.columns, tile.rows,
+            TailStrategy::GuardWithIf)
       .tile(tile_column, tile_row, block_column, block_row, tile_column, tile_row,
             blocking.block_columns, blocking.block_rows, TailStrategy::GuardWithIf)
-      .reorder(column, row, tile_row, tile_column, block_column, block_row)
-      .vectorize(column, blocking.lanes)
+      .split(block_row, stack, block_row, blocking.stacked_blocks, TailStrategy::GuardWithIf)
+      .reorder(column, row, tile_column, tile_row, block_row, block_column, stack)
+      .vectorize(column, tile.lanes)
       .never_partition_all();
   std::vector<Var> blocks = group.axes(2);
-  blocks.insert(blocks.begin(), {block_column, block_row});
+  blocks.insert(blocks.begin(), {block_row, block_column, stack});
   const Var task = fuse_loops(group.output, blocks);
   group.output.parallel(task).never_partition(task);
 
-  schedule_register_tile(group, blocking, {group.output, tile_row});
-  if (stages_left) {
-    stage_left(group, blocking, {group.output, task});
+  LoopLevel staging(group.output, task);
+  if (blocking.depth_block == 0) {
+    sum_whole_depth(group, blocking, {group.output, tile_column});
+  } else {
+    staging = sum_blocks_of_depth(group, blocking, staging);
   }
-  const bool is_packed = right.is_dense(last, blocking.tile_columns) &&
-                         right.step(last - 1).value_or(Range::unbounded) <= 128;
-  if (!is_packed && group.extents[1].range().max > blocking.tile_rows) {
+  if (blocking.stages_left) {
+    stage_left(group, blocking, staging);
+  }
+  if (!is_packed(group, tile) && group.extents[1].range().max > tile.rows) {
     Func panel = group.func("right");
-    panel.compute_at(group.output, tile_column).vectorize(panel.args()[0], blocking.lanes);
+    panel.compute_at(staging).vectorize(panel.args()[0], tile.lanes, TailStrategy::RoundUp);
   }
 }
 
 }  // namespace
 
-Schedule matrix_product(const Group & /*group*/) {
-  return {.apply = schedule_matrix_product};
+Schedule matrix_product(const Group &group) {
+  const Node &anchor = group.anchor.value();
+  if (anchor.attributes.contains("winograd")) {
+    return winograd(group);
+  }
+  const Blocking blocking = blocking_for(group);
+  Schedule schedule{
+      .order = {{"depth_block", std::to_string(blocking.depth_block)},
+                {"marks_rows", marks_rows(group)}},
+      .apply = [blocking](Group &scheduled) { schedule_matrix_product(scheduled, blocking); }};
+  if (anchor.op == Op::convolution) {
+    schedule.order["is_padded"] = is_padded(anchor) ? "true" : "false";
+  }
+  return schedule;
 }
 
 }  // namespace frit::cpu

@@ -38,8 +38,17 @@ void schedule_rows(Group &group) {
   const Operand &operand = group.operands[0];
   const int lanes = vector_lanes(group.target);
   const bool keeps_row = class_of(group.anchor.value().op) == OpClass::row;
-  const Var row = parallelize(group.output, group.axes(keeps_row ? 1 : 0),
-                              task_elements / at_most(operand.shape.back(), task_elements));
+  const int length = at_most(operand.shape.back(), task_elements);
+  std::vector<Var> rows = group.axes(keeps_row ? 1 : 0);
+  // Short rows go through each pass together, as the last steps of a fold wait for one another.
+  int together = 1;
+  if (!rows.empty()) {
+    together = at_most(group.extents[keeps_row ? 1 : 0], std::min(2048 / length, 8));
+    const Var inner;
+    group.output.split(rows[0], rows[0], inner, together, TailStrategy::GuardWithIf);
+    group.output.never_partition(inner);
+  }
+  const Var row = parallelize(group.output, rows, task_elements / length / together);
   if (keeps_row) {
     group.output.vectorize(group.axes()[0], lanes, TailStrategy::GuardWithIf);
   }
@@ -49,7 +58,8 @@ void schedule_rows(Group &group) {
     kept.erase(kept.begin());  // it is in memory as it stands
   }
   for (Func func : kept) {
-    func.compute_at(group.output, row).vectorize(func.args()[0], lanes, TailStrategy::GuardWithIf);
+    func.compute_at(group.output, row).align_storage(func.args()[0], lanes);
+    func.vectorize(func.args()[0], lanes_along(group, operand.shape.back()), TailStrategy::GuardWithIf);
   }
   schedule_folds(group, {group.output, row});
 }

@@ -5,6 +5,7 @@
 #include "ir/error.h"
 #include "ir/index_map.h"
 #include "ir/verify.h"
+#include "ir/winograd.h"
 
 namespace frit {
 namespace {
@@ -213,6 +214,24 @@ Shape slide(const Node &node, const Node &image, const std::vector<int64_t> &win
   return shape;
 }
 
+// With `winograd`, the side of a tile, the filters are 3×3 ones as `Winograd::transform` left them.
+Shape winograd_shape(const Node &node, const Node &image, const Node &filter) {
+  const Winograd winograd(static_cast<int>(std::clamp<int64_t>(node.integer("winograd"), 0, 8)));
+  const Shape ones = {1, 1};
+  require(node.integer("groups") == 1 && node.dims("strides") == ones &&
+              node.dims("dilations") == ones && image.type == ElementType::f32,
+          "`winograd` is for a dense two-dimensional f32 convolution of stride 1");
+  Shape shape = slide(node, image, {Winograd::window, Winograd::window});
+  shape.back() = filter.shape.back();
+  require(filter.shape[0] == winograd.points() && filter.shape[1] == winograd.points() &&
+              always_divides(16, filter.shape[2]) && always_divides(16, filter.shape[3]),
+          "its filters are not transformed, or their channels are not multiples of 16");
+  for (const Dim &side : {shape[1], shape[2]}) {
+    require(side.constant() && always_divides(winograd.outputs(), side), "its tiles are not whole");
+  }
+  return shape;
+}
+
 Shape convolution_shape(const Node &node, const Node &image, const Node &filter) {
   auto window = static_extents(filter.shape);
   if (!window || filter.rank() != image.rank() || filter.rank() < 3) {
@@ -222,6 +241,9 @@ Shape convolution_shape(const Node &node, const Node &image, const Node &filter)
   require(groups > 0 && window->back() % groups == 0, "its groups must divide its filters");
   require(from_end(filter, 2) * groups == image.shape.back(), "the channels do not agree");
   window->resize(window->size() - 2);
+  if (node.attributes.contains("winograd")) {
+    return winograd_shape(node, image, filter);
+  }
   Shape shape = slide(node, image, *window);
   shape.back() = filter.shape.back();
   return shape;

@@ -1,26 +1,13 @@
 #include "planner/pack_weights.h"
 
 #include "ir/compose.h"
+#include "ir/error.h"
 #include "ir/rewrite.h"
 #include "ir/tensor_cores.h"
+#include "planner/cpu_products.h"
 
 namespace frit {
 namespace {
-
-// [depth, columns] as [panels, depth, width], with the last panel filled up with zeros.
-Value through_panels(Graph &graph, Value matrix, int64_t width) {
-  const Shape shape = graph[matrix].shape;
-  const Dim panels = ceil_divide(shape[1], width);
-  if (const Dim missing = panels * width - shape[1]; missing != 0) {
-    const Value zero = filled(graph, graph[matrix].type, {}, 0);
-    matrix =
-        graph.add(Op::pad, {matrix, zero}, {{"before", Shape{0, 0}}, {"after", Shape{0, missing}}});
-  }
-  const Value split = reshape(graph, matrix, {shape[0], panels, width});
-  const Value packed = graph.add(Op::copy, {transpose(graph, split, {1, 0, 2})});
-  const Indices axes = axes_of(shape);
-  return reindex(graph, packed, shape, {axes[1] / width, axes[0], axes[1] % width});
-}
 
 // Tensor cores read both operands along the depth.
 Value through_transpose(Graph &graph, Value matrix) {
@@ -34,9 +21,6 @@ Value pack(Graph &graph, const Node &contraction, const Target &target) {
   const Value matrix = reshape(graph, right, {element_count(shape) / shape.back(), shape.back()});
   const bool is_grouped = contraction.op == Op::convolution && contraction.integer("groups") > 1;
 
-  if (target.backend == Backend::cpu && !is_grouped) {
-    return reshape(graph, through_panels(graph, matrix, panel_columns(target)), shape);
-  }
   if (tensor_core_operands(contraction.type, target) && !is_grouped) {
     return reshape(graph, through_transpose(graph, matrix), shape);
   }
@@ -53,7 +37,14 @@ Graph pack_weights(const Graph &graph, const Target &target) {
     }
     const Value right = graph[original].operands[1];
     const bool is_batched = node.op == Op::matmul && node.rank() > 2;
-    if (!known[right] || is_batched || element_count(graph[right].shape) == 0) {
+    const bool has_weights = known[right] && !is_batched && element_count(graph[right].shape) != 0;
+    if (target.backend == Backend::cpu) {
+      return add_cpu_product(result, std::move(node), has_weights, target);
+    }
+    if (node.attributes.contains("winograd")) {
+      fail("a convolution with `winograd` runs only on a CPU");
+    }
+    if (!has_weights) {
       return std::nullopt;
     }
     node.operands[1] = pack(result, node, target);

@@ -4,6 +4,7 @@
 #include <limits>
 #include <optional>
 
+#include "ir/winograd.h"
 #include "reference/interpreter.h"
 #include "reference/scalars.h"
 
@@ -171,10 +172,26 @@ void pool(const Call &call, Array &result) {
   });
 }
 
+// The filters that were transformed for Winograd's algorithm.
+Array recovered(const Array &transformed, int size) {
+  const Winograd winograd(size);
+  const Index &extents = transformed.extents;
+  Array filters(transformed.type, {Winograd::window, Winograd::window, extents[2], extents[3]});
+  for_each_index(filters.extents, [&](const Index &tap) {
+    for_each_index({extents[0], extents[1]}, [&](const Index &point) {
+      filters[tap].real += winograd.recover[tap[0]][point[0]] * winograd.recover[tap[1]][point[1]] *
+                           transformed[{point[0], point[1], tap[2], tap[3]}].real;
+    });
+  });
+  return filters;
+}
+
 void convolution(const Call &call, Array &result) {
   const Windows windows(call);
   const Array &image = call[0];
-  const Array &filters = call[1];
+  const Array filters = call.node.attributes.contains("winograd")
+                            ? recovered(call[1], static_cast<int>(call.node.integer("winograd")))
+                            : call[1];
   const Index taps(filters.extents.begin(), filters.extents.end() - 1);
   const int64_t filters_a_group = filters.extents.back() / call.node.integer("groups");
   for_each_index(result.extents, [&](const Index &index) {

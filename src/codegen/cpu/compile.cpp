@@ -5,6 +5,7 @@
 
 #include "codegen/cpu/dense_loads.h"
 #include "codegen/cpu/intrinsics.h"
+#include "codegen/cpu/tile_loops.h"
 #include "codegen/pipeline.h"
 #include "ir/error.h"
 
@@ -62,7 +63,8 @@ Files compile_for_cpu(const Graph &kernel, const Target &target, const std::stri
   Halide::Module module =
       lower_kernel(pipeline, halide_target(target), symbol, [&](const ir::Stmt &nest) {
         loops << nest;
-        return expand_intrinsics(densify_clamped_loads(UseBarePointers().mutate(nest)));
+        const ir::Stmt dense = densify_clamped_loads(UseBarePointers().mutate(nest));
+        return expand_intrinsics(optimize_tile_loops(dense));
       });
   module.set_any_strict_float(true);
   order_arguments(module.functions().back());

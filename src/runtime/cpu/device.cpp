@@ -17,11 +17,13 @@ class CpuExecutor final : public Executor {
       : kernels_(kernels), team_(threads) {}
 
   void run(const Job &job, void * /*stream*/) override {
-    for (const Launch &launch : job.launches) {
-      if (!job.skips(launch)) {
-        call(job, launch);
+    team_.lead([&] {
+      for (const Launch &launch : job.launches) {
+        if (!job.skips(launch)) {
+          call(job, launch);
+        }
       }
-    }
+    });
   }
 
   void wait() override {}

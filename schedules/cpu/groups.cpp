@@ -1,0 +1,66 @@
+#include <algorithm>
+#include <bit>
+#include <numeric>
+
+#include "schedules/cpu/schedules.h"
+
+namespace frit::cpu {
+namespace {
+
+using Halide::TailStrategy;
+
+// A vector of filters should read one channel, or a run of channels.
+int lanes_for(const Group &group) {
+  const int filters = at_most(group.extents[0], Range::unbounded);
+  const int lanes =
+      static_cast<int>(std::bit_floor<unsigned>(at_most(filters, vector_lanes(group.target))));
+  const int shared = std::gcd(filters / group.anchor.value().integer("groups"), lanes);
+  return shared >= 4 ? shared : lanes;
+}
+
+// As many pixels as hide the latency of their sums, and best a number that divides the line.
+int pixels_for(int width) {
+  for (const int pixels : {8, 7, 6, 5, 4}) {
+    if (width % pixels == 0) {
+      return pixels;
+    }
+  }
+  return std::min(width, 7);
+}
+
+}  // namespace
+
+void schedule_groups(Group &group) {
+  const int width = at_most(group.anchor.value().shape.rbegin()[1], Range::unbounded);
+  const int filters = at_most(group.extents[0], Range::unbounded);
+  const int lanes = lanes_for(group);
+  const int pixels = pixels_for(width);
+
+  const Var line;
+  group.output.split(group.axes()[1], line, group.axes()[1], width, TailStrategy::GuardWithIf);
+  group.output.vectorize(group.axes()[0], lanes, TailStrategy::GuardWithIf);
+  const Var step = parallelize(group.output, {line}, task_elements / 2 / filters / width);
+
+  Func lines = group.func("lines");
+  const Var filter = lines.args()[0];
+  const Var x = lines.args()[1];
+  const Var vector;
+  const Var tile;
+  lines.compute_at(group.output, step).bound_extent(lines.args()[2], 1);
+  lines.bound(filter, 0, filters).bound(x, 0, width);
+  lines.tile(filter, x, vector, tile, filter, x, lanes, pixels, TailStrategy::ShiftInwards);
+  lines.vectorize(filter).unroll(x).never_partition_all();
+
+  // Neighbouring pixels share their loads, once the taps along the line are unrolled.
+  Func sum = group.func("sum");
+  const RVar along = sum.rvars()[0];
+  sum.compute_at(lines, vector).vectorize(filter).unroll(x);
+  sum.update().reorder(filter, x, along, sum.rvars()[1], sum.rvars()[2]);
+  sum.update().vectorize(filter).unroll(x).never_partition_all();
+  if (always_at_most(group.operands[1].shape[0] * group.anchor->integer("groups"),
+                     group.operands[0].shape.back() * 121)) {
+    sum.update().unroll(along);
+  }
+}
+
+}  // namespace frit::cpu

@@ -1,0 +1,339 @@
+#include "codegen/cpu/tile_loops.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "generators/contraction.h"
+
+namespace frit {
+namespace {
+
+namespace ir = Halide::Internal;
+
+bool is_marked(const ir::Stmt &statement) {
+  class Search : public ir::IRVisitor {
+    using IRVisitor::visit;
+    void visit(const ir::Call *op) override {
+      found = found || op->name == intrinsic::if_needed;
+      IRVisitor::visit(op);
+    }
+
+   public:
+    bool found = false;
+  } search;
+  statement.accept(&search);
+  return search.found;
+}
+
+// Knows the loops that it is in, and what the integers bound there stand for.
+class LoopMutator : public ir::IRMutator {
+ protected:
+  using IRMutator::visit;
+
+  // Takes a loop that has no other inside it, and is the last of `loops()`.
+  virtual ir::Stmt innermost(const ir::For *loop) = 0;
+
+  const std::vector<const ir::For *> &loops() const { return loops_; }
+
+  Expr expanded(Expr expression) const {
+    for (const auto &[name, value] : lets_ | std::views::reverse) {
+      expression = ir::substitute(name, value, expression);
+    }
+    return ir::simplify(expression);
+  }
+
+  // Visits each node of one kind in a loop's body, with the bindings around it in force.
+  template <typename Node>
+  void for_each(const ir::Stmt &body, const std::function<void(const Node *)> &visit) {
+    Finder<Node> finder(*this, visit);
+    body.accept(&finder);
+  }
+
+  ir::Stmt visit(const ir::LetStmt *op) override {
+    const Binding binding(*this, op->name, op->value);
+    return IRMutator::visit(op);
+  }
+
+  ir::Stmt visit(const ir::For *op) override {
+    loops_.push_back(op);
+    const size_t seen = ++loops_seen_;
+    ir::Stmt result = IRMutator::visit(op);
+    if (loops_seen_ == seen) {
+      result = innermost(op);
+    }
+    loops_.pop_back();
+    return result;
+  }
+
+ private:
+  class Binding {
+   public:
+    Binding(LoopMutator &owner, const std::string &name, const Expr &value)
+        : lets_(owner.lets_), size_(lets_.size()) {
+      if (!value.type().is_float() && !value.type().is_handle()) {
+        lets_.emplace_back(name, value);
+      }
+    }
+    Binding(const Binding &) = delete;
+    Binding &operator=(const Binding &) = delete;
+    ~Binding() { lets_.resize(size_); }
+
+   private:
+    std::vector<std::pair<std::string, Expr>> &lets_;
+    size_t size_;
+  };
+
+  template <typename Node>
+  class Finder : public ir::IRVisitor {
+   public:
+    Finder(LoopMutator &owner, const std::function<void(const Node *)> &found)
+        : owner_(owner), found_(found) {}
+
+   private:
+    using IRVisitor::visit;
+
+    template <typename Let>
+    void visit_let(const Let *op) {
+      op->value.accept(this);
+      const Binding binding(owner_, op->name, op->value);
+      op->body.accept(this);
+    }
+
+    void visit(const ir::Let *op) override { visit_let(op); }
+    void visit(const ir::LetStmt *op) override { visit_let(op); }
+    void visit(const Node *op) override {
+      found_(op);
+      IRVisitor::visit(op);
+    }
+
+    LoopMutator &owner_;
+    const std::function<void(const Node *)> &found_;
+  };
+
+  std::vector<std::pair<std::string, Expr>> lets_;
+  std::vector<const ir::For *> loops_;
+  size_t loops_seen_ = 0;
+};
+
+class DropSteps : public ir::IRMutator {
+ public:
+  explicit DropSteps(std::set<const ir::Call *> dropped = {}) : dropped_(std::move(dropped)) {}
+
+ private:
+  using IRMutator::visit;
+
+  Expr visit(const ir::Call *op) override {
+    if (op->name != intrinsic::if_needed) {
+      return IRMutator::visit(op);
+    }
+    return mutate(op->args[dropped_.contains(op) ? 2 : 1]);
+  }
+
+  std::set<const ir::Call *> dropped_;
+};
+
+class RaggedTiles : public LoopMutator {
+  struct Row {
+    Expr is_needed;
+    std::vector<const ir::Call *> steps;
+  };
+
+  // Each version runs when all the rows that it drops are not needed.
+  ir::Stmt innermost(const ir::For *loop) override {
+    std::vector<Row> rows;
+    for_each<ir::Call>(loop->body, [&](const ir::Call *call) {
+      if (call->name != intrinsic::if_needed) {
+        return;
+      }
+      Expr condition = expanded(call->args[0]);
+      if (const auto *broadcast = condition.as<ir::Broadcast>()) {
+        condition = broadcast->value;
+      }
+      if (condition.type().is_vector() || ir::is_const_one(condition) ||
+          ir::expr_uses_var(condition, loop->name)) {
+        return;
+      }
+      const auto row = std::ranges::find_if(
+          rows, [&](const Row &other) { return ir::equal(other.is_needed, condition); });
+      (row == rows.end() ? rows.emplace_back(Row{condition}) : *row).steps.push_back(call);
+    });
+    return versions(loop, rows, {});
+  }
+
+  static ir::Stmt versions(const ir::For *loop, std::vector<Row> rows,
+                           std::set<const ir::Call *> dropped) {
+    ir::Stmt version = DropSteps(dropped).mutate(loop);
+    if (rows.empty()) {
+      return version;
+    }
+    const Row last = rows.back();
+    rows.pop_back();
+    dropped.insert(last.steps.begin(), last.steps.end());
+    return ir::IfThenElse::make(last.is_needed, version, versions(loop, rows, dropped));
+  }
+};
+
+class PanelPrefetcher : public LoopMutator {
+  static constexpr int line_bytes = 64;
+  static constexpr int most_prefetches = 8;
+  static constexpr int most_repeats = 32;
+
+  // What one iteration loads of an input, in vectors.
+  struct Run {
+    const ir::Load *first = nullptr;
+    Expr start;
+    std::set<int64_t> offsets;
+  };
+
+  static Expr variable_of(const ir::For *loop) {
+    return ir::Variable::make(Halide::Int(32), loop->name);
+  }
+
+  static std::optional<int64_t> stride_of(const Expr &index, const ir::For *loop) {
+    return ir::as_const_int(
+        ir::simplify(ir::substitute(loop->name, variable_of(loop) + 1, index) - index));
+  }
+
+  Run run_in(const ir::For *loop) {
+    Run run;
+    for_each<ir::Load>(loop->body, [&](const ir::Load *load) {
+      const auto *ramp = load->index.as<ir::Ramp>();
+      if (ramp == nullptr || !load->param.defined() ||
+          (run.first && run.first->name != load->name)) {
+        return;
+      }
+      const Expr base = expanded(ramp->base);
+      if (run.first == nullptr) {
+        run = {load, base};
+      }
+      if (const auto offset = ir::as_const_int(ir::simplify(base - run.start))) {
+        run.offsets.insert(*offset);
+      }
+    });
+    return run;
+  }
+
+  ir::Stmt innermost(const ir::For *loop) override {
+    if (!is_marked(loop)) {
+      return loop;
+    }
+    const Run run = run_in(loop);
+    if (run.first == nullptr) {
+      return loop;
+    }
+    const auto step = static_cast<int>(run.offsets.size()) * run.first->type.lanes();
+    Expr span = step;
+    Expr position = 0;
+    for (const ir::For *outer : loops() | std::views::reverse) {
+      const auto stride = stride_of(run.start, outer);
+      const Expr extent = expanded(outer->extent);
+      const Expr iteration = variable_of(outer) - outer->min;
+      if (stride == 0 && outer != loop && !outer->is_parallel()) {
+        const auto repeats = ir::find_constant_bound(extent, ir::Direction::Upper);
+        const int64_t most = repeats.defined() ? ir::as_const_int(repeats).value() : most_repeats;
+        return prefetching(loop, run, step,
+                           static_cast<int>(std::clamp<int64_t>(most, 1, most_repeats)),
+                           run.start - position + span, iteration * span + position);
+      }
+      if (!stride || !ir::is_const(span, *stride) || outer->is_parallel()) {
+        break;
+      }
+      position += iteration * span;
+      span = ir::simplify(span * extent);
+    }
+    return loop;
+  }
+
+  // `progress` counts the elements read so far, in all `repeats` of the run.
+  static ir::Stmt prefetching(const ir::For *loop, const Run &run, int step, int repeats,
+                              const Expr &next, const Expr &progress) {
+    const int bytes = run.first->type.bytes();
+    const int lines = (step * bytes + repeats * line_bytes - 1) / (repeats * line_bytes);
+    if (lines > most_prefetches) {
+      return loop;
+    }
+    const auto wide = [](const Expr &value) { return Halide::cast<uint64_t>(value); };
+    const Expr buffer =
+        Halide::reinterpret<uint64_t>(ir::Variable::make(Halide::Handle(), run.first->name));
+    const Expr share = Halide::cast<uint32_t>(ir::simplify(progress)) / repeats;
+    const Expr address = buffer + (wide(ir::simplify(next)) + wide(share)) * bytes;
+    std::vector<ir::Stmt> body;
+    for (int line = 0; line < lines; ++line) {
+      // Halide's own prefetch is for data that is used once. This one is a read, of data, to be
+      // kept in the second cache.
+      const Expr pointer = Halide::reinterpret(Halide::Handle(), address + line * line_bytes);
+      body.push_back(ir::Evaluate::make(ir::Call::make(Halide::Int(32), "llvm.prefetch.p0",
+                                                       {pointer, 0, 2, 1}, ir::Call::Extern)));
+    }
+    body.push_back(loop->body);
+    return ir::For::make(loop->name, loop->min, loop->extent, loop->for_type,
+                         loop->partition_policy, loop->device_api, ir::Block::make(body));
+  }
+};
+
+// Takes out of a tile what its caller should do: bind the integers that are outside every loop, and
+// free its own buffers.
+class TakeCallersPart : public ir::IRMutator {
+ public:
+  std::vector<std::pair<std::string, Expr>> offsets;
+  std::vector<ir::Stmt> frees;
+
+ private:
+  using IRMutator::visit;
+
+  ir::Stmt visit(const ir::Allocate *op) override {
+    inside_.push(op->name);
+    return IRMutator::visit(op);
+  }
+
+  ir::Stmt visit(const ir::Free *op) override {
+    if (inside_.contains(op->name)) {
+      return op;
+    }
+    frees.emplace_back(op);
+    return ir::Evaluate::make(0);
+  }
+
+  ir::Stmt visit(const ir::For *op) override { return op; }
+
+  ir::Stmt visit(const ir::LetStmt *op) override {
+    if (op->value.type() != Halide::Int(32) || !ir::is_pure(op->value) ||
+        ir::expr_uses_vars(op->value, inside_)) {
+      inside_.push(op->name);
+      return IRMutator::visit(op);
+    }
+    offsets.emplace_back(op->name, op->value);
+    return mutate(op->body);
+  }
+
+  ir::Scope<> inside_;
+};
+
+// A task is the only function that Halide has, and the runtime calls a lone one at once.
+class OutlineTiles : public ir::IRMutator {
+  using IRMutator::visit;
+
+  ir::Stmt visit(const ir::Allocate *op) override {
+    if (op->name.substr(0, op->name.find('$')) != "sum" || !is_marked(op)) {
+      return IRMutator::visit(op);
+    }
+    TakeCallersPart part;
+    ir::Stmt call =
+        ir::For::make(ir::unique_name("tile"), 0, 1, ir::ForType::Parallel,
+                      Halide::Partition::Never, Halide::DeviceAPI::None, part.mutate(ir::Stmt(op)));
+    for (const auto &[name, value] : part.offsets | std::views::reverse) {
+      call = ir::LetStmt::make(name, value, call);
+    }
+    part.frees.insert(part.frees.begin(), call);
+    return ir::Block::make(part.frees);
+  }
+};
+
+}  // namespace
+
+ir::Stmt optimize_tile_loops(const ir::Stmt &statement) {
+  const ir::Stmt outlined = OutlineTiles().mutate(PanelPrefetcher().mutate(statement));
+  return DropSteps().mutate(RaggedTiles().mutate(outlined));
+}
+
+}  // namespace frit

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <vector>
+
+namespace frit {
+
+// Winograd's way to `size` outputs of a window of three, with `size + 2` products:
+//
+//   outputs = gather * ((transform * window) . (spread * inputs))
+//
+// The matrices come from evaluating polynomials at a few points, and apply to each axis in turn.
+struct Winograd {
+  using Matrix = std::vector<std::vector<double>>;
+
+  static constexpr int window = 3;
+
+  // `size` is 2 or 4.
+  explicit Winograd(int size);
+
+  int outputs() const { return static_cast<int>(gather.size()); }
+  int points() const { return static_cast<int>(spread.size()); }
+
+  Matrix spread;     // [points, inputs]
+  Matrix transform;  // [points, window]
+  Matrix recover;    // [window, points], a left inverse of `transform`
+  Matrix gather;     // [outputs, points]
+};
+
+}  // namespace frit

@@ -1,0 +1,151 @@
+#include "planner/cpu_products.h"
+
+#include <algorithm>
+
+#include "ir/compose.h"
+#include "ir/register_tile.h"
+#include "ir/winograd.h"
+
+namespace frit {
+namespace {
+
+Value padded(Graph &graph, Value value, const Shape &before, const Shape &after,
+             const std::string &layer) {
+  const Value zero = filled(graph, graph[value].type, {}, 0);
+  return graph.add(Op::pad, {value, zero}, {{"before", before}, {"after", after}}, layer);
+}
+
+// [depth, columns] as [panels, depth, width], with the last panel filled up with zeros.
+Value through_panels(Graph &graph, Value matrix, int64_t width) {
+  const Shape shape = graph[matrix].shape;
+  const Dim panels = ceil_divide(shape[1], width);
+  if (const Dim missing = panels * width - shape[1]; missing != 0) {
+    matrix = padded(graph, matrix, {0, 0}, {0, missing}, {});
+  }
+  const Value split = reshape(graph, matrix, {shape[0], panels, width});
+  const Value packed = graph.add(Op::copy, {transpose(graph, split, {1, 0, 2})});
+  const Indices axes = axes_of(shape);
+  return reindex(graph, packed, shape, {axes[1] / width, axes[0], axes[1] % width});
+}
+
+// The side of the tiles that Winograd's algorithm should take, or 0 if it does not pay.
+int winograd_size(const Graph &graph, const Node &convolution, const Target &target) {
+  const Shape &filters = graph[convolution.operands[1]].shape;
+  // In 16 bits the transforms would lose too much.
+  if (convolution.rank() != 4 || convolution.type != ElementType::f32 ||
+      stored_type(target.precision) != ElementType::f32 || filters[0] != Winograd::window ||
+      filters[1] != Winograd::window || convolution.dims("strides") != Shape{1, 1} ||
+      convolution.dims("dilations") != Shape{1, 1}) {
+    return 0;
+  }
+  const auto sides = static_extents({convolution.shape[1], convolution.shape[2]});
+  const auto is_deep = [](const Dim &extent) {
+    return always_divides(16, extent) && always_at_most(32, extent);
+  };
+  if (!sides || !is_deep(filters[2]) || !is_deep(filters[3])) {
+    return 0;
+  }
+  // With fewer tiles than this, the time goes to reading the larger weights.
+  constexpr int64_t fewest_tiles = 25;
+  for (const int size : {4, 2}) {
+    if (sides->front() % size == 0 && sides->back() % size == 0 &&
+        sides->front() * sides->back() >= fewest_tiles * size * size) {
+      return size;
+    }
+  }
+  return 0;
+}
+
+Value transformed(Graph &graph, Value filters, const Winograd &winograd) {
+  std::vector<double> both_axes;
+  for (const auto &row : winograd.transform) {
+    for (const auto &column : winograd.transform) {
+      for (const double vertical : row) {
+        for (const double horizontal : column) {
+          both_axes.push_back(vertical * horizontal);
+        }
+      }
+    }
+  }
+  const int64_t points = winograd.points();
+  constexpr int64_t taps = int64_t{Winograd::window} * Winograd::window;
+  const Shape shape = graph[filters].shape;
+  const Value matrix =
+      constant(graph, Tensor::of_reals(ElementType::f32, {points * points, taps}, both_axes));
+  const Value dense = graph.add(Op::copy, {reshape(graph, filters, {taps, shape[2] * shape[3]})});
+  return reshape(graph, graph.add(Op::matmul, {matrix, dense}),
+                 {points, points, shape[2], shape[3]});
+}
+
+// Where each axis of a transposed value comes from in its source, if it is one.
+std::optional<std::vector<int>> permutation_of(const Graph &graph, Value value) {
+  const auto [source, indices] = view_of(graph, value);
+  const Shape &shape = graph[value].shape;
+  const Indices axes = axes_of(shape);
+  std::vector<int> permutation;
+  for (size_t axis = 0; axis < shape.size() && indices.size() == shape.size(); ++axis) {
+    for (int from = 0; from < std::ssize(indices); ++from) {
+      if (indices[from] == axes[axis] && graph[source].shape[from] == shape[axis] &&
+          std::ranges::count(permutation, from) == 0) {
+        permutation.push_back(from);
+        break;
+      }
+    }
+  }
+  return permutation.size() == shape.size() ? std::optional(permutation) : std::nullopt;
+}
+
+// A transposed image is padded as it lies, since a patch is read an element at a time anyway.
+void pad_in_memory(Graph &graph, Node &convolution) {
+  const Shape none(convolution.rank() - 2);
+  if (convolution.dims("before") == none && convolution.dims("after") == none) {
+    return;
+  }
+  Value image = convolution.operands[0];
+  auto permutation = permutation_of(graph, image);
+  if (permutation) {
+    image = view_of(graph, image).source;
+  }
+  Shape before(convolution.rank());
+  Shape after(convolution.rank());
+  for (size_t axis = 0; axis < none.size(); ++axis) {
+    const size_t from = permutation ? permutation->at(axis + 1) : axis + 1;
+    before[from] = convolution.dims("before")[axis];
+    after[from] = convolution.dims("after")[axis];
+    if (!always_at_most(0, before[from]) || !always_at_most(0, after[from])) {
+      return;
+    }
+  }
+  image = padded(graph, image, before, after, convolution.layer);
+  convolution.operands[0] = permutation ? transpose(graph, image, *permutation) : image;
+  convolution.attributes["before"] = convolution.attributes["after"] = none;
+}
+
+}  // namespace
+
+Value add_cpu_product(Graph &graph, Node contraction, bool has_weights, const Target &target) {
+  const bool is_convolution = contraction.op == Op::convolution;
+  const bool is_grouped = is_convolution && contraction.integer("groups") > 1;
+  const bool is_settled =
+      contraction.attributes.contains("winograd") || contraction.attributes.contains("schedule");
+  if (is_convolution && !is_grouped && !is_settled) {
+    if (const int size = has_weights ? winograd_size(graph, contraction, target) : 0) {
+      contraction.attributes["winograd"] = Dim(size);
+      contraction.operands[1] = transformed(graph, contraction.operands[1], Winograd(size));
+    } else {
+      pad_in_memory(graph, contraction);
+    }
+  }
+  if (has_weights) {
+    const Shape shape = graph[contraction.operands[1]].shape;
+    const Value matrix = reshape(graph, contraction.operands[1],
+                                 {element_count(shape) / shape.back(), shape.back()});
+    const Value packed =
+        is_grouped ? graph.add(Op::copy, {matrix})
+                   : through_panels(graph, matrix, register_tile(target, shape.back()).columns);
+    contraction.operands[1] = reshape(graph, packed, shape);
+  }
+  return graph.add(std::move(contraction));
+}
+
+}  // namespace frit

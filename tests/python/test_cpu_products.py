@@ -1,0 +1,92 @@
+"""The forms that a CPU's matrix products and convolutions take, against PyTorch in float64."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from test_kernels import error_of, normal, text
+
+pytestmark = pytest.mark.parametrize("target", ["cpu"])
+ARCHITECTURES = pytest.mark.parametrize("options", [{}, {"arch": "avx2"}], ids=["native", "avx2"])
+
+
+def constant(name, values):
+    numbers = ", ".join(map(repr, values.ravel().tolist()))
+    return f"%{name} = constant f32{list(values.shape)} value={{{numbers}}}"
+
+
+def convolution(compile_model, image, filters, groups=1, stride=1, **options):
+    pad = filters.shape[0] // 2
+    model = compile_model(
+        text(
+            f'%x = input f32[batch, {image[0]}, {image[1]}, {image[2]}] name="x"',
+            constant("w", filters),
+            f"%y = convolution(%x, %w) groups={groups} strides=[{stride}, {stride}]"
+            f" dilations=[1, 1] before=[{pad}, {pad}] after=[{pad}, {pad}]",
+            "output y = %y",
+            dims="dim batch 1..3",
+        ),
+        **options,
+    )
+
+    def expected(x):
+        x, w = (torch.from_numpy(array).double() for array in (x, filters))
+        y = F.conv2d(x.permute(0, 3, 1, 2), w.permute(3, 2, 0, 1), None, stride, pad, 1, groups)
+        return y.permute(0, 2, 3, 1).numpy()
+
+    return model, expected
+
+
+@ARCHITECTURES
+@pytest.mark.parametrize(("depth", "columns"), [(4400, 72), (388, 40), (24, 200), (7, 9)])
+def test_every_number_of_ragged_rows(compile_model, options, depth, columns):
+    w = normal(w=(depth, columns))["w"]
+    model = compile_model(
+        text(
+            f'%x = input f32[rows, {depth}] name="x"',
+            constant("w", w),
+            "%y = matmul(%x, %w)",
+            "output y = %y",
+            dims="dim rows 1..",
+        ),
+        **options,
+    )
+    for rows in [*range(1, 14), 49, 301]:
+        inputs = normal(x=(rows, depth))
+        assert error_of(model.run(inputs)["y"], inputs["x"].astype(np.float64) @ w) < 1e-5
+
+
+@ARCHITECTURES
+@pytest.mark.parametrize("image", [(20, 24, 32), (10, 14, 48)], ids=["four", "two"])
+def test_winograd_keeps_special_values(compile_model, options, image):
+    filters = normal(w=(3, 3, image[2], 80))["w"]
+    model, expected = convolution(compile_model, image, filters, **options)
+    assert len(model.plan["kernels"]) == 1  # any other form pads first
+    for batch in (1, 3):
+        x = normal(x=(batch, *image))["x"]
+        assert error_of(model.run({"x": x})["y"], expected(x)) < 3e-6
+
+    x[0, 0, 0, 0], x[1, 4, 7, 31], x[2, 9, 2, 17], x[2, 3, 12, 5] = np.nan, np.inf, -np.inf, 1e37
+    y, right = model.run({"x": x})["y"], expected(x)
+    is_huge = np.isfinite(right) & (np.abs(right) > 1e30)
+    np.testing.assert_allclose(y[is_huge], right[is_huge], atol=1e32)
+    np.testing.assert_allclose(y[~is_huge], right[~is_huge], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("image", "window", "filters", "groups", "stride"),
+    [
+        ((5, 7, 400), 3, 24, 1, 1),
+        ((13, 11, 3), 7, 64, 1, 2),
+        ((9, 23, 24), 5, 24, 24, 2),
+        ((6, 14, 40), 3, 40, 40, 1),
+        ((6, 9, 16), 3, 32, 4, 1),
+        ((4, 3, 6), 3, 18, 6, 1),
+    ],
+)
+def test_convolution_with_weights(compile_model, image, window, filters, groups, stride):
+    weights = normal(w=(window, window, image[2] // groups, filters))["w"]
+    model, expected = convolution(compile_model, image, weights, groups, stride)
+    x = normal(x=(2, *image))["x"]
+    assert error_of(model.run({"x": x})["y"], expected(x)) < 1e-5
