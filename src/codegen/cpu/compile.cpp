@@ -56,6 +56,11 @@ void order_arguments(ir::LoweredFunc &function) {
 
 }  // namespace
 
+ir::Stmt finish_for_cpu(const ir::Stmt &nest) {
+  const ir::Stmt dense = densify_clamped_loads(UseBarePointers().mutate(nest));
+  return expand_intrinsics(optimize_tile_loops(dense));
+}
+
 Files compile_for_cpu(const Graph &kernel, const Target &target, const std::string &symbol,
                       ScheduleParameters &parameters) {
   KernelPipeline pipeline = compose_kernel(kernel, target, parameters);
@@ -63,8 +68,7 @@ Files compile_for_cpu(const Graph &kernel, const Target &target, const std::stri
   Halide::Module module =
       lower_kernel(pipeline, halide_target(target), symbol, [&](const ir::Stmt &nest) {
         loops << nest;
-        const ir::Stmt dense = densify_clamped_loads(UseBarePointers().mutate(nest));
-        return expand_intrinsics(optimize_tile_loops(dense));
+        return finish_for_cpu(nest);
       });
   module.set_any_strict_float(true);
   order_arguments(module.functions().back());

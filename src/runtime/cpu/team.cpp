@@ -172,6 +172,18 @@ int halide_error_buffer_allocation_too_large(void * /*user_context*/, const char
   return -1;
 }
 
+int frit_thread_count(void *team, int tasks) {
+  return tasks > 1 ? static_cast<Team *>(team)->thread_count() : 1;
+}
+
+void *frit_take_scratch(void *team, int thread, size_t bytes) {
+  return static_cast<Team *>(team)->scratch_of(thread).take(bytes);
+}
+
+void frit_give_back_scratch(void *team, int thread, const void *data) {
+  static_cast<Team *>(team)->scratch_of(thread).give_back(data);
+}
+
 int32_t frit_report_index_fault(int32_t *fault_word) {
   std::atomic_ref(*fault_word).store(1, std::memory_order_relaxed);
   return 0;

@@ -35,6 +35,10 @@ class Team {
   int call(Kernel kernel, void **arguments);
   int run_tasks(Task task, int first, int count, uint8_t *closure);
 
+  // For kernels that were printed as C++, which start their own parallel loops.
+  int thread_count() const { return can_share() ? static_cast<int>(members_.size()) : 1; }
+  Scratch &scratch_of(int thread) { return members_[thread].scratch; }
+
  private:
   struct alignas(64) Member {
     // What is left of its share of the tasks: the next in the low half, and the end in the high.
