@@ -29,6 +29,7 @@ def compile(
     no_weights: bool = False,
     no_fuse: bool = False,
     records: StrPath | None = None,
+    plugin: StrPath | Sequence[StrPath] = (),
     dump: StrPath | None = None,
 ) -> Model:
     """Compiles a torch.nn.Module or a file, with the options of `frit compile` as keywords.
@@ -64,6 +65,8 @@ def compile(
     }
     arguments = [f"--{key}={value}" for key, value in options.items() if value is not None]
     arguments += ["--no-fuse"] if no_fuse else []
+    plugins = [plugin] if isinstance(plugin, str | os.PathLike) else plugin
+    arguments += [f"--plugin={os.fspath(path)}" for path in plugins]
 
     # A library and weights that are mapped outlive their files.
     with tempfile.TemporaryDirectory(prefix="frit-") as workspace:

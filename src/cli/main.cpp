@@ -24,6 +24,7 @@ struct Arguments {
   std::string output;
   std::string dump;
   std::string records;
+  std::vector<std::string> plugins;
   std::string entry;
   std::string name = "model";
   std::string target = "cpu";
@@ -60,7 +61,8 @@ CompileOptions compile_options_of(const Arguments &given) {
           .with_weights = !given.no_weights,
           .fuse = !given.no_fuse,
           .records = given.records,
-          .dump = given.dump};
+          .dump = given.dump,
+          .plugins = {given.plugins.begin(), given.plugins.end()}};
 }
 
 CallOptions call_of(const Arguments &given, std::string_view size_option = "--dim") {
@@ -78,7 +80,8 @@ CLI::Option *add_repeated(CLI::App &command, const std::string &name,
 CLI::App &add_model_command(CLI::App &app, Arguments &given, const std::string &name,
                             const std::string &help) {
   CLI::App &command = *app.add_subcommand(name, help);
-  command.add_option("MODEL", given.source, "An .onnx, .pt2 or .frit file")->required();
+  command.add_option("MODEL", given.source, "An .onnx, .pt2 or .frit file, or a generator's .so")
+      ->required();
   command.add_option("--target", given.target, "cpu (the default) or cuda");
   add_repeated(command, "--arch", given.architectures,
                "A list such as avx2,avx512 or sm_80,sm_90a; or aarch64 (default: this machine's)")
@@ -87,6 +90,7 @@ CLI::App &add_model_command(CLI::App &app, Arguments &given, const std::string &
   add_repeated(command, "--dim", given.dims, "A dimension's range: batch=1..32 or seq=128");
   command.add_flag("--no-fuse", given.no_fuse, "Give each op a kernel of its own");
   command.add_option("--records", given.records, "Schedule parameters, as `frit tune` writes them");
+  add_repeated(command, "--plugin", given.plugins, "A library of layers or schedules");
   return command;
 }
 

@@ -5,6 +5,8 @@
 #include "codegen/cpu/compile.h"
 #include "codegen/cuda/compile.h"
 #include "codegen/cuda/nvrtc.h"
+#include "codegen/user/halide_errors.h"
+#include "codegen/user/schedule.h"
 #include "ir/error.h"
 
 namespace frit {
@@ -12,10 +14,15 @@ namespace frit {
 Files compile_kernel(const Graph &kernel, const Target &target, const std::string &symbol,
                      ScheduleParameters &parameters) {
   try {
-    return target.backend == Backend::cpu ? compile_for_cpu(kernel, target, symbol, parameters)
-                                          : compile_for_cuda(kernel, target, symbol, parameters);
+    Files files = target.backend == Backend::cpu
+                      ? compile_for_cpu(kernel, target, symbol, parameters)
+                      : compile_for_cuda(kernel, target, symbol, parameters);
+    if (!requested_packing().empty()) {
+      files["packing.txt"] = requested_packing();
+    }
+    return files;
   } catch (const Halide::Error &error) {
-    fail("{}", error.what());
+    fail("{}", message_of(error));
   }
 }
 

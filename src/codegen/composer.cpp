@@ -3,6 +3,7 @@
 #include <ranges>
 
 #include "codegen/generator_call.h"
+#include "codegen/user/compose.h"
 #include "generators/arithmetic.h"
 #include "ir/error.h"
 
@@ -64,6 +65,9 @@ Func Composer::build(Value value, const Loops &loops) {
     for (const Value operand : node.operands) {
       operands.push_back(func_of(operand, loops));
     }
+    if (node.op == Op::user_map) {
+      return compose_user_map(*this, node, operands);
+    }
     operands.resize(3, Func(operands[0]));
     return GeneratorCall("pointwise")
         .set("op", std::string(name_of(node.op)))
@@ -74,8 +78,12 @@ Func Composer::build(Value value, const Loops &loops) {
         .result();
   }
   const std::vector<Var> axes = over({}, static_cast<int>(loops.extents.size()));
+  std::vector<Expr> element(axes.rbegin(), axes.rend());
+  for (size_t axis = 0; clamps_reads_ && axis < element.size(); ++axis) {
+    element[axis] = Halide::clamp(element[axis], 0, symbols_.expression(loops.extents[axis] - 1));
+  }
   Func func;
-  func(axes) = leaf(value, loops.indices, {axes.rbegin(), axes.rend()});
+  func(axes) = leaf(value, loops.indices, element);
   return func;
 }
 

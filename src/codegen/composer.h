@@ -27,6 +27,10 @@ class Composer {
   // `value` at the element that `loops` give, as a Func of the loops, innermost first.
   Func func_of(Value value, const Loops &loops);
 
+  // Whether the Funcs that are built from now on repeat their edges, so that a user's schedule that
+  // computes one beyond them still reads nothing outside a buffer.
+  void clamp_reads(bool clamps) { clamps_reads_ = clamps; }
+
   // Gives the anchor its Func, which is over the kernel's loops and is only ever read there.
   void define_anchor(Value anchor, Func func);
 
@@ -37,6 +41,7 @@ class Composer {
 
   const Graph &kernel_;
   Symbols symbols_;
+  bool clamps_reads_ = false;
   std::map<Value, Halide::Parameter> buffers_;
   std::map<Value, Func> anchors_;
   std::map<std::pair<Value, std::string>, Func> funcs_;

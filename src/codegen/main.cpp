@@ -1,6 +1,7 @@
 // frit-worker compiles one kernel. It is a program of its own because Halide's generated names come
 // from global counters, so that only a fresh process gives the same bytes each time, and because
-// nothing else in Frit then needs to load Halide.
+// nothing else in Frit then needs to load Halide. For the same reason it alone loads plugins, and
+// so it also runs generators and evaluates users' layers.
 
 #include <CLI/CLI.hpp>
 #include <filesystem>
@@ -9,8 +10,10 @@
 #include <sstream>
 
 #include "codegen/compile.h"
+#include "codegen/user/requests.h"
 #include "ir/error.h"
 #include "ir/text.h"
+#include "plugins/registry.h"
 
 namespace frit {
 namespace {
@@ -21,12 +24,19 @@ struct Request {
   std::vector<std::string> architectures;
   std::string precision = "f32";
   std::string symbol = "kernel";
-  std::string folder = ".";
+  std::string output = ".";
   std::vector<std::string> settings;
   bool identify = false;
+
+  std::vector<std::string> plugins;
+  std::string generator;
+  std::string onnx;
+  std::vector<std::tuple<std::string, int64_t, int64_t>> dims;
+  bool no_weights = false;
+  std::string layer;
 };
 
-void serve(const Request &request) {
+void compile(const Request &request) {
   const Target target = target_named(request.backend, request.architectures, request.precision);
   if (request.identify) {
     std::cout << identify_compilers(target.backend) << '\n';
@@ -41,10 +51,30 @@ void serve(const Request &request) {
   Files files = compile_kernel(parse_graph(text.str()), target, request.symbol, parameters);
   files["parameters.txt"] = parameters.report();
   for (const auto &[name, contents] : files) {
-    const auto path = std::filesystem::path(request.folder) / name;
+    const auto path = std::filesystem::path(request.output) / name;
     if (!(std::ofstream(path, std::ios::binary) << contents << std::flush)) {
       fail("cannot write '{}'", path.string());
     }
+  }
+}
+
+void serve(const Request &request) {
+  if (!request.generator.empty()) {
+    load_plugin(request.generator, /*is_generator=*/true);
+  }
+  for (const std::string &plugin : request.plugins) {
+    load_plugin(plugin);
+  }
+  if (!request.generator.empty() || !request.onnx.empty()) {
+    SourceRequest source{.onnx = request.onnx, .with_weights = !request.no_weights};
+    for (const auto &[name, min, max] : request.dims) {
+      source.dims[name] = {min, max};
+    }
+    describe_model(source, request.output);
+  } else if (!request.layer.empty()) {
+    evaluate_layer_file(request.layer, request.output);
+  } else {
+    compile(request);
   }
 }
 
@@ -57,8 +87,14 @@ int run(int count, char **arguments) {
   app.add_option("--precision", request.precision);
   app.add_option("--symbol", request.symbol);
   app.add_option("--set", request.settings)->allow_extra_args(false);
-  app.add_option("-o", request.folder);
+  app.add_option("-o", request.output);
   app.add_flag("--identify", request.identify);
+  app.add_option("--plugin", request.plugins)->allow_extra_args(false);
+  app.add_option("--generator", request.generator);
+  app.add_option("--onnx", request.onnx);
+  app.add_option("--dim", request.dims)->allow_extra_args(false);
+  app.add_flag("--no-weights", request.no_weights);
+  app.add_option("--evaluate", request.layer);
   CLI11_PARSE(app, count, arguments);
   serve(request);
   return 0;

@@ -2,8 +2,12 @@
 
 #include "codegen/anchors.h"
 #include "codegen/element_loops.h"
+#include "codegen/user/compose.h"
+#include "codegen/user/halide_errors.h"
+#include "codegen/user/schedule.h"
 #include "generators/arithmetic.h"
 #include "ir/compose.h"
+#include "planner/directives.h"
 #include "planner/layout.h"
 
 namespace frit {
@@ -30,9 +34,8 @@ std::map<std::string, std::vector<Func>> roles_of(const Func &anchor) {
   return roles;
 }
 
-Func compose_outputs(Composer &composer, const Loops &loops) {
+Func compose_outputs(Composer &composer, const Loops &loops, const std::vector<Var> &axes) {
   const Graph &kernel = composer.kernel();
-  const std::vector<Var> axes(loops.extents.size());
   std::vector<Expr> elements;
   for (const NamedValue &output : kernel.outputs) {
     const Func value = composer.func_of(view_of(kernel, output.value).source, loops);
@@ -132,19 +135,37 @@ KernelPipeline compose_kernel(const Graph &kernel, const Target &target,
       group.window = {filters.begin(), filters.end() - 2};
     }
   }
-  const Schedule schedule = choose_schedule(group);
+  const bool is_users = anchor && is_user_layer(kernel[*anchor].op);
+  Schedule schedule = is_users ? default_for_user_anchor(group) : choose_schedule(group);
+  const std::string name = schedule_named_in(kernel);
+  bool has_user_schedule = !name.empty();
+  if (has_user_schedule) {
+    schedule = named_schedule(name, schedule);
+  }
 
-  if (anchor) {
+  if (is_users) {
+    has_user_schedule = compose_user_anchor(composer, group, schedule, has_user_schedule);
+  } else if (anchor) {
+    composer.clamp_reads(has_user_schedule);
     group.output = compose_anchor(composer, kernel[*anchor], target, schedule.order);
     group.roles = roles_of(group.output);
+    composer.clamp_reads(false);
+  }
+  if (anchor) {
     composer.define_anchor(*anchor, group.output);
   }
   // A sequential op builds its result in the output's memory, so it is the output itself.
   if (!anchor || class_of(kernel[*anchor].op) != OpClass::sequential) {
-    group.output = compose_outputs(composer, loops);
+    group.output = compose_outputs(
+        composer, loops,
+        has_user_schedule ? familiar_axes(group) : std::vector<Var>(loops.extents.size()));
   }
-  return {group, schedule, composer.symbols(), composer.buffers(),
-          lay_out(composer, group.output, loops)};
+  return {group,
+          schedule,
+          composer.symbols(),
+          composer.buffers(),
+          lay_out(composer, group.output, loops),
+          has_user_schedule};
 }
 
 Halide::Module lower_kernel(KernelPipeline &pipeline, const Halide::Target &target,
@@ -164,6 +185,9 @@ Halide::Module lower_kernel(KernelPipeline &pipeline, const Halide::Target &targ
   // The artifact's entry checks the shapes, once. The checks that Halide adds after this pass, of
   // allocations and tasks, stay.
   LastPass last([&](const ir::Stmt &nest) {
+    if (pipeline.has_user_schedule) {
+      refuse_short_bounds(nest);
+    }
     return finish(
         cancel_conversions(UseFixedStrides(pipeline.outputs).mutate(ir::strip_asserts(nest))));
   });

@@ -21,6 +21,7 @@ struct KernelPipeline {
   Symbols symbols;
   std::vector<Halide::Parameter> inputs;
   std::vector<Halide::Parameter> outputs;
+  bool has_user_schedule = false;
 };
 
 // `kernel` is one of a plan's. `parameters` must outlive the result.

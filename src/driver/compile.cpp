@@ -1,5 +1,6 @@
 #include "driver/compile.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "artifact/artifact.h"
@@ -25,10 +26,11 @@ CompileReport compile(const CompileOptions &options) {
   const ChosenTarget chosen = choose_target(options.target);
   Contents contents{.name = options.name, .target = chosen.target};
   const std::vector<Record> records = records_with(options.records);
+  const Plugins plugins = plugins_of(options);
   Dump dump(options);
 
   auto [model, source_ops, signature] =
-      load_source(options.model, options.dims, options.with_weights);
+      load_source(options.model, options.dims, options.with_weights, plugins);
   contents.source_ops = source_ops;
   contents.signature = signature;
   dump.source(model, chosen.target);
@@ -37,13 +39,16 @@ CompileReport compile(const CompileOptions &options) {
     entry.graph = optimize(std::move(entry.graph), dump.passes_of(entry.name));
   }
 
-  std::vector<std::vector<Settings>> settings;
-  for (const Target &target : one_for_each_architecture(chosen.target)) {
-    Plan plan = plan_model(model, {.target = target, .fuse = options.fuse});
+  const auto make_plan = [&](const Model &model, const Target &target, Plan &plan) {
+    plan = plan_model(model, {.target = target, .fuse = options.fuse});
     check_callable(plan);
     dump.plan(plan, target);
-    settings.push_back(apply_records(records, target, plan));
-    contents.variants.push_back({target, std::move(plan)});
+    return apply_records(records, target, plan);
+  };
+  std::vector<std::vector<Settings>> settings;
+  for (const Target &target : one_for_each_architecture(chosen.target)) {
+    contents.variants.push_back({target});
+    settings.push_back(make_plan(model, target, contents.variants.back().plan));
   }
   const Plan &first_plan = contents.variants.front().plan;
   if (options.with_weights) {
@@ -62,7 +67,14 @@ CompileReport compile(const CompileOptions &options) {
   const KernelCache cache;
   for (size_t index = 0; index < contents.variants.size(); ++index) {
     auto &[target, plan, compiled] = contents.variants[index];
-    const BuiltKernels kernels = build_kernels(plan.kernels, settings[index], target, cache);
+    BuiltKernels kernels = build_kernels(plan, settings[index], target, plugins, cache);
+    // Only by running does a user's schedule say how it wants its weights packed.
+    if (const auto packed = with_packings(model, plan, kernels.compiled, target)) {
+      const size_t built = kernels.built;
+      settings[index] = make_plan(*packed, target, plan);
+      kernels = build_kernels(plan, settings[index], target, plugins, cache);
+      kernels.built = std::min(kernels.built + built, kernels.compiled.size());
+    }
     compiled = kernels.compiled;
     check_layer_records(records, target, plan, compiled);
     dump.kernels(compiled, target);

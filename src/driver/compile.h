@@ -11,7 +11,7 @@
 namespace frit {
 
 struct CompileOptions {
-  std::filesystem::path model;  // .onnx, .pt2 or .frit
+  std::filesystem::path model;  // .onnx, .pt2, .frit, or a generator's .so
   std::filesystem::path output;
   std::string name = "model";
   // With no architectures, those of this machine are taken.
@@ -21,6 +21,7 @@ struct CompileOptions {
   bool fuse = true;
   std::filesystem::path records;  // or empty, for the shipped ones alone
   std::filesystem::path dump;     // or empty, for none
+  std::vector<std::filesystem::path> plugins;
 };
 
 struct CompileReport {

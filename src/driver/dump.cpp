@@ -33,12 +33,16 @@ bool is_within(const fs::path &inner, const fs::path &outer) {
 }
 
 std::string command_of(const CompileOptions &options, const Target &target) {
+  std::string plugins;
+  for (const fs::path &plugin : plugins_of(options)) {
+    plugins += " --plugin " + fs::absolute(plugin).string();
+  }
   return fmt::format(
       "frit compile model.frit -o DIR --name {} --target {} --arch {} "
-      "--precision {}{}{}{}",
+      "--precision {}{}{}{}{}",
       options.name, name_of(target), architectures_text(target), name_of(target.precision),
       options.fuse ? "" : " --no-fuse", options.with_weights ? "" : " --no-weights",
-      options.records.empty() ? "" : " --records model.records");
+      options.records.empty() ? "" : " --records model.records", plugins);
 }
 
 std::string groups_of(const std::string &title, const Sequence &sequence,
@@ -119,6 +123,12 @@ void Dump::plan(const Plan &plan, const Target &target) const {
   }
   const fs::path folder = folder_for(target);
   make_folder(folder);
+  // A target that is planned again has other kernels.
+  for (const fs::directory_entry &file : fs::directory_iterator(folder)) {
+    if (file.path().extension() == ".frit") {
+      fs::remove(file);
+    }
+  }
   std::vector<std::string> symbols;
   for (const Graph &kernel : plan.kernels) {
     symbols.push_back(symbol_of(kernel));

@@ -1,5 +1,7 @@
 #include "driver/kernels.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <atomic>
 #include <exception>
@@ -11,6 +13,7 @@
 #include "driver/progress.h"
 #include "ir/error.h"
 #include "ir/text.h"
+#include "planner/directives.h"
 #include "system/files.h"
 #include "system/process.h"
 
@@ -27,6 +30,8 @@ struct Job {
   std::string text;
   Settings settings;
   std::string key;
+  Plugins plugins;
+  std::string title;  // for its errors
 };
 
 // The anchor comes first, since it says the most.
@@ -49,22 +54,40 @@ std::string toolchain_of(const fs::path &worker, const Target &target) {
                      run_program({worker, "--identify", "--target", backend}));
 }
 
-void run_worker(const fs::path &worker, const Job &job, const Target &target,
-                const fs::path &folder) {
+// A user's code can fail a kernel, and the user knows it by its layers.
+std::string title_of(const Plan &plan, size_t kernel) {
+  const std::string schedule = schedule_named_in(plan.kernels[kernel]);
+  for (const EntryPlan &entry : plan.entries) {
+    for (const Launch &launch : entry.sequence.launches) {
+      if (launch.kernel == kernel && !launch.layers.empty()) {
+        return fmt::format("the group of '{}'{}", fmt::join(launch.layers, "', '"),
+                           schedule.empty() ? "" : " under the schedule '" + schedule + "'");
+      }
+    }
+  }
+  return symbol_of(plan.kernels[kernel]);
+}
+
+void build(const Job &job, const Target &target, const fs::path &folder) {
   write_file(folder / "kernel.frit", job.text);
-  std::vector<std::string> command = {worker,        folder / "kernel.frit",
-                                      "--target",    std::string(name_of(target)),
-                                      "--arch",      architectures_text(target),
-                                      "--precision", std::string(name_of(target.precision)),
-                                      "--symbol",    job.symbol,
-                                      "-o",          folder};
+  std::vector<std::string> command = {folder / "kernel.frit",
+                                      "--target",
+                                      std::string(name_of(target)),
+                                      "--arch",
+                                      architectures_text(target),
+                                      "--precision",
+                                      std::string(name_of(target.precision)),
+                                      "--symbol",
+                                      job.symbol,
+                                      "-o",
+                                      folder};
   for (const auto &[name, value] : job.settings) {
     command.push_back(fmt::format("--set={}={}", name, value));
   }
   try {
-    run_program(command);
+    run_worker(job.plugins, command);
   } catch (const Error &error) {
-    fail("cannot build {} (--dump writes it out): {}", job.symbol, error.what());
+    fail("cannot build {} (--dump writes it out): {}", job.title, error.what());
   }
 }
 
@@ -107,10 +130,12 @@ std::string symbol_of(const Graph &kernel) {
   return symbol + digest_of(digest_of(text_of(kernel))).substr(0, digits_in_symbol);
 }
 
-BuiltKernels build_kernels(const std::vector<Graph> &kernels, const std::vector<Settings> &settings,
-                           const Target &target, const KernelCache &cache) {
+BuiltKernels build_kernels(const Plan &plan, const std::vector<Settings> &settings,
+                           const Target &target, const Plugins &plugins, const KernelCache &cache) {
+  const std::vector<Graph> &kernels = plan.kernels;
   const fs::path worker = installed_file("bin/frit-worker");
   const std::string toolchain = toolchain_of(worker, target);
+  const std::string plugins_digest = digest_of_plugins(plugins);
   BuiltKernels result;
   std::vector<Job> missing;
   std::map<std::string, int> uses;
@@ -120,7 +145,11 @@ BuiltKernels build_kernels(const std::vector<Graph> &kernels, const std::vector<
     if (const int use = ++uses[job.symbol]; use > 1) {
       job.symbol += fmt::format("_{}", use);
     }
-    job.key = digest_of(job.text + job.symbol + text_of(job.settings) + toolchain);
+    const bool is_users = needs_plugins(kernels[index]);
+    job.plugins = is_users ? plugins : Plugins();
+    job.title = is_users ? title_of(plan, index) : job.symbol;
+    job.key = digest_of(job.text + job.symbol + text_of(job.settings) + toolchain +
+                        (is_users ? plugins_digest : ""));
     result.compiled.push_back({job.symbol, cache.folder_of(job.key)});
     if (!cache.has(job.key)) {
       missing.push_back(std::move(job));
@@ -129,7 +158,7 @@ BuiltKernels build_kernels(const std::vector<Graph> &kernels, const std::vector<
 
   ProgressBar progress(missing.size());
   run_in_parallel(missing, [&](const Job &job) {
-    cache.add(job.key, [&](const fs::path &folder) { run_worker(worker, job, target, folder); });
+    cache.add(job.key, [&](const fs::path &folder) { build(job, target, folder); });
     progress.advance();
   });
   result.built = missing.size();

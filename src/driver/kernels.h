@@ -5,6 +5,7 @@
 
 #include "artifact/contents.h"
 #include "driver/kernel_cache.h"
+#include "driver/plugins.h"
 #include "driver/records.h"
 
 namespace frit {
@@ -17,8 +18,9 @@ struct BuiltKernels {
   size_t built = 0;  // how many of them were not in the cache
 };
 
-// Compiles the kernels that the cache lacks, each in a worker process, one for each core at a time.
-BuiltKernels build_kernels(const std::vector<Graph> &kernels, const std::vector<Settings> &settings,
-                           const Target &target, const KernelCache &cache);
+// Compiles the plan's kernels that the cache lacks, each in a worker process, one for each core at
+// a time.
+BuiltKernels build_kernels(const Plan &plan, const std::vector<Settings> &settings,
+                           const Target &target, const Plugins &plugins, const KernelCache &cache);
 
 }  // namespace frit

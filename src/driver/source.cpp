@@ -73,11 +73,25 @@ Model load_text(const fs::path &file, bool with_weights) {
   }
 }
 
+ImportedModel load_with_plugins(const fs::path &file, const std::map<std::string, Range> &dims,
+                                bool with_weights, const Plugins &plugins) {
+  const DeferredInterrupts interrupts;
+  const TemporaryFolder folder(fs::temp_directory_path());
+  const fs::path text = folder.path() / "model.frit";
+  write_source(file, plugins, dims, with_weights, text);
+  ImportedModel source{.model = load_text(text, with_weights)};
+  source.source_ops = count_ops(source.model);
+  return source;
+}
+
 }  // namespace
 
 ImportedModel load_source(const fs::path &file, const std::map<std::string, Range> &dims,
-                          bool with_weights) {
+                          bool with_weights, const Plugins &plugins) {
   const std::string extension = extension_of(file);
+  if (is_generator(file) || (extension == ".onnx" && !plugins.empty())) {
+    return load_with_plugins(file, dims, with_weights, plugins);
+  }
   if (extension == ".onnx") {
     return import_onnx(file, dims);
   }
@@ -88,8 +102,10 @@ ImportedModel load_source(const fs::path &file, const std::map<std::string, Rang
     return load_script(file, with_weights);
   }
   if (extension != ".frit") {
-    fail("cannot tell what kind of model {} is: its name must end in .onnx, .pt2 or .frit",
-         file.string());
+    fail(
+        "cannot tell what kind of model {} is: its name must end in .onnx, .pt2 or .frit, or for a "
+        "generator in .so",
+        file.string());
   }
   if (!dims.empty()) {
     fail("{} declares its own dimensions, so it takes no --dim; edit its `dim` lines",

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "driver/plugins.h"
 #include "frontend/onnx.h"
 #include "planner/plan.h"
 
@@ -13,7 +14,8 @@ namespace frit {
 // Reads a model by its extension. The weights of a .frit file are in the .safetensors file of the
 // same stem, if there is one; `with_weights` says whether to look.
 ImportedModel load_source(const std::filesystem::path &file,
-                          const std::map<std::string, Range> &dims, bool with_weights);
+                          const std::map<std::string, Range> &dims, bool with_weights,
+                          const Plugins &plugins);
 
 // The weights that the plan needs, or nothing if the model came with none. Throws if it has only
 // some of them.

@@ -41,8 +41,9 @@ std::vector<bool> overwritable_inputs(const Graph &kernel) {
     const Access access = std::move(pending.back());
     pending.pop_back();
     const Node &node = kernel[access.value];
-    if (class_of(node.op) == OpClass::row) {
-      // A row is read whole before any of it is written.
+    if (class_of(node.op) == OpClass::row && !is_user_layer(node.op) &&
+        !node.attributes.contains("schedule")) {
+      // Under Frit's own schedules, a row is read whole before any of it is written.
       const std::vector<Access> row = accesses_of(kernel, node.operands[0], access.indices);
       pending.insert(pending.end(), row.begin(), row.end());
     } else if (node.op != Op::input || flatten(access.indices, node.shape) != position) {

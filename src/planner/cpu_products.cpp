@@ -15,19 +15,6 @@ Value padded(Graph &graph, Value value, const Shape &before, const Shape &after,
   return graph.add(Op::pad, {value, zero}, {{"before", before}, {"after", after}}, layer);
 }
 
-// [depth, columns] as [panels, depth, width], with the last panel filled up with zeros.
-Value through_panels(Graph &graph, Value matrix, int64_t width) {
-  const Shape shape = graph[matrix].shape;
-  const Dim panels = ceil_divide(shape[1], width);
-  if (const Dim missing = panels * width - shape[1]; missing != 0) {
-    matrix = padded(graph, matrix, {0, 0}, {0, missing}, {});
-  }
-  const Value split = reshape(graph, matrix, {shape[0], panels, width});
-  const Value packed = graph.add(Op::copy, {transpose(graph, split, {1, 0, 2})});
-  const Indices axes = axes_of(shape);
-  return reindex(graph, packed, shape, {axes[1] / width, axes[0], axes[1] % width});
-}
-
 // The side of the tiles that Winograd's algorithm should take, or 0 if it does not pay.
 int winograd_size(const Graph &graph, const Node &convolution, const Target &target) {
   const Shape &filters = graph[convolution.operands[1]].shape;
@@ -122,6 +109,18 @@ void pad_in_memory(Graph &graph, Node &convolution) {
 }
 
 }  // namespace
+
+Value through_panels(Graph &graph, Value matrix, int64_t width) {
+  const Shape shape = graph[matrix].shape;
+  const Dim panels = ceil_divide(shape[1], width);
+  if (const Dim missing = panels * width - shape[1]; missing != 0) {
+    matrix = padded(graph, matrix, {0, 0}, {0, missing}, {});
+  }
+  const Value split = reshape(graph, matrix, {shape[0], panels, width});
+  const Value packed = graph.add(Op::copy, {transpose(graph, split, {1, 0, 2})});
+  const Indices axes = axes_of(shape);
+  return reindex(graph, packed, shape, {axes[1] / width, axes[0], axes[1] % width});
+}
 
 Value add_cpu_product(Graph &graph, Node contraction, bool has_weights, const Target &target) {
   const bool is_convolution = contraction.op == Op::convolution;

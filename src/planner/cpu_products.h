@@ -5,6 +5,9 @@
 
 namespace frit {
 
+// [depth, columns] as a view of [panels, depth, width], with the last panel filled up with zeros.
+Value through_panels(Graph &graph, Value matrix, int64_t width);
+
 // Adds `contraction` to the graph in the form that a CPU runs fastest, and returns its value.
 //
 // If `has_weights`, its right operand is known at load, and is packed in panels, or for a 3×3

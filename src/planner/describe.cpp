@@ -25,6 +25,12 @@ Launch describe(const Graph &graph, const FusedGroup &group) {
 
 }  // namespace
 
+Boundary describe_cut(const Graph &graph, const Grouping &grouping, const Cut &cut) {
+  const FusedGroup &reader = grouping.groups[cut.reader];
+  return {label_of(graph[cut.value]), label_of(graph[reader.anchor.value_or(reader.outputs[0])]),
+          cut.reason};
+}
+
 std::vector<Launch> describe_groups(const Graph &graph, const Grouping &grouping) {
   std::vector<Launch> launches;
   std::map<Value, size_t> writers;
@@ -35,10 +41,7 @@ std::vector<Launch> describe_groups(const Graph &graph, const Grouping &grouping
     launches.push_back(describe(graph, group));
   }
   for (const Cut &cut : grouping.cuts) {
-    const FusedGroup &reader = grouping.groups[cut.reader];
-    launches[writers.at(cut.value)].boundaries.push_back(
-        {label_of(graph[cut.value]), label_of(graph[reader.anchor.value_or(reader.outputs[0])]),
-         cut.reason});
+    launches[writers.at(cut.value)].boundaries.push_back(describe_cut(graph, grouping, cut));
   }
   return launches;
 }

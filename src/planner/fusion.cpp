@@ -16,6 +16,9 @@ namespace {
 using GroupId = Value;
 constexpr GroupId every_reader = -1;
 
+// In microseconds: more than any move could cost, so that forced moves are made, and made first.
+constexpr double forced_gain = 1e12;
+
 // With `every_reader` as its consumer, a move inlines its producer.
 struct Move {
   double gain = 0;
@@ -40,8 +43,12 @@ struct Outcome {
 
 class Fuser {
  public:
-  Fuser(const Graph &graph, const Device &device)
-      : graph_(graph), device_(device), stored_(graph.size()), readers_(graph.size()) {
+  Fuser(const Graph &graph, const Device &device, const FusionRules &rules)
+      : graph_(graph),
+        device_(device),
+        rules_(rules),
+        stored_(graph.size()),
+        readers_(graph.size()) {
     for (const Value result : graph.results()) {
       const Value source = view_of(graph, result).source;
       pinned_.insert(source);
@@ -144,8 +151,39 @@ class Fuser {
            (move.consumer == every_reader || consumers_of(move.producer).contains(move.consumer));
   }
 
+  // Whether the move would join an output of its producer with a reader of it.
+  bool joins(const Move &move, Value output, GroupId reader) const {
+    return readers_[output].contains(reader) &&
+           (move.consumer == every_reader || move.consumer == reader);
+  }
+
+  bool crosses_boundary(const Move &move) const {
+    return std::ranges::any_of(groups_.at(move.producer).outputs, [&](Value output) {
+      return rules_.stored.contains(output) &&
+             (move.consumer == every_reader || joins(move, output, move.consumer));
+    });
+  }
+
+  bool is_forced(const Move &move) const {
+    for (const std::set<Value> &nodes : rules_.together) {
+      const auto is_named = [&](const auto &member) { return nodes.contains(member.first); };
+      for (const Value output : groups_.at(move.producer).outputs) {
+        for (const GroupId reader : readers_[output]) {
+          if (nodes.contains(output) && joins(move, output, reader) &&
+              std::ranges::any_of(groups_.at(reader).members, is_named)) {
+            return true;
+          }
+        }
+      }
+    }
+    return false;
+  }
+
   Outcome try_move(const Move &move) {
     const FusedGroup &producer = groups_.at(move.producer);
+    if (crosses_boundary(move)) {
+      return {.refusal = "the model asks for a boundary here"};
+    }
     if (move.consumer == every_reader) {
       if (auto refusal = check_inlining(graph_, producer, pinned_.contains(producer.outputs[0]))) {
         return {.refusal = refusal};
@@ -154,7 +192,7 @@ class Fuser {
       for (const GroupId consumer : consumers_of(move.producer)) {
         outcome.changed[consumer].outputs = groups_.at(consumer).outputs;
       }
-      return priced(std::move(outcome));
+      return priced(std::move(outcome), is_forced(move));
     }
 
     const FusedGroup &consumer = groups_.at(move.consumer);
@@ -169,11 +207,11 @@ class Fuser {
       (is_private ? outcome.unstored : outputs).push_back(output);
     }
     outputs.insert(outputs.end(), consumer.outputs.begin(), consumer.outputs.end());
-    return priced(std::move(outcome));
+    return priced(std::move(outcome), is_forced(move));
   }
 
   // Traces the changed groups, of which only the outputs are given, and compares the costs.
-  Outcome priced(Outcome outcome) {
+  Outcome priced(Outcome outcome, bool is_forced) {
     set_stored(outcome.unstored, false);
     outcome.gain = cost_of(graph_, groups_.at(outcome.removed), device_);
     for (auto &[id, group] : outcome.changed) {
@@ -182,6 +220,7 @@ class Fuser {
       outcome.refusal = outcome.refusal ? outcome.refusal : check_size(group);
     }
     set_stored(outcome.unstored, true);
+    outcome.gain += is_forced ? forced_gain : 0;
     if (!outcome.refusal && outcome.gain <= 0) {
       outcome.refusal = fmt::format(
           "the repeated work would cost about {:.3g} µs more than it saves", -outcome.gain);
@@ -249,7 +288,7 @@ class Fuser {
   std::string reason_for(GroupId producer, GroupId consumer) {
     std::string reason = try_move({.producer = producer, .consumer = consumer})
                              .refusal.value_or("the reader also waits for a kernel that needs it");
-    if (!groups_.at(producer).anchor) {
+    if (!groups_.at(producer).anchor && !crosses_boundary({.producer = producer})) {
       if (const Refusal refusal = try_move({.producer = producer}).refusal) {
         reason += "; not inlined, as " + *refusal;
       }
@@ -281,6 +320,7 @@ class Fuser {
 
   const Graph &graph_;
   Device device_;
+  const FusionRules &rules_;
   std::vector<bool> stored_;
   std::set<Value> pinned_;  // stored whatever the cost
   Layouts layouts_;
@@ -314,8 +354,9 @@ void choose_layouts(const Graph &graph, Grouping &grouping) {
 
 }  // namespace
 
-Grouping group_nodes(const Graph &graph, const Device &device, bool fuse) {
-  Fuser fuser(graph, device);
+Grouping group_nodes(const Graph &graph, const Device &device, bool fuse,
+                     const FusionRules &rules) {
+  Fuser fuser(graph, device, rules);
   if (fuse) {
     fuser.fuse();
   }

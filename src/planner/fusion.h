@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,11 +22,18 @@ struct Grouping {
   Layouts layouts;
 };
 
+// What a model's directives ask, beside what pays.
+struct FusionRules {
+  std::set<Value> stored;                 // no reader shares their kernel
+  std::vector<std::set<Value>> together;  // each shares a kernel if it legally can
+};
+
 // Groups the nodes of a legalized graph into kernels.
 //
 // Each computed node starts as a group, and views are part of whatever reads them. Two moves join
 // groups: inlining one into all its readers, and running one as the epilogue of another. The legal
 // move that saves the most time is made first, until none saves any. With `fuse` off, none is.
-Grouping group_nodes(const Graph &graph, const Device &device, bool fuse);
+Grouping group_nodes(const Graph &graph, const Device &device, bool fuse,
+                     const FusionRules &rules = {});
 
 }  // namespace frit

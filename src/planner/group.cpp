@@ -16,6 +16,10 @@ double size_of(const Node &node) {
 double operand_evaluations(const Graph &graph, const Node &anchor, size_t operand,
                            const Device &device) {
   const double size = size_of(graph[anchor.operands[operand]]);
+  if (anchor.op == Op::user_stencil) {
+    const Shape &repeats = anchor.dims("repeats");
+    return operand < repeats.size() ? size * nominal(repeats[operand]) : size;
+  }
   if (anchor.op == Op::pool) {
     return size_of(anchor) * nominal(element_count(anchor.dims("window")));
   }

@@ -15,12 +15,24 @@ Value through_transpose(Graph &graph, Value matrix) {
   return transpose(graph, packed, {1, 0});
 }
 
+// In the panels that a user's schedule asked for.
+Value as_scheduled(Graph &graph, Value matrix, const Node &contraction) {
+  const int64_t width = contraction.integer("panel_width");
+  if (contraction.text("panel_axis") == "n") {
+    return through_panels(graph, matrix, width);
+  }
+  return transpose(graph, through_panels(graph, transpose(graph, matrix, {1, 0}), width), {1, 0});
+}
+
 Value pack(Graph &graph, const Node &contraction, const Target &target) {
   const Value right = contraction.operands[1];
   const Shape shape = graph[right].shape;
   const Value matrix = reshape(graph, right, {element_count(shape) / shape.back(), shape.back()});
   const bool is_grouped = contraction.op == Op::convolution && contraction.integer("groups") > 1;
 
+  if (contraction.attributes.contains("panel_width")) {
+    return reshape(graph, as_scheduled(graph, matrix, contraction), shape);
+  }
   if (tensor_core_operands(contraction.type, target) && !is_grouped) {
     return reshape(graph, through_transpose(graph, matrix), shape);
   }
@@ -38,7 +50,7 @@ Graph pack_weights(const Graph &graph, const Target &target) {
     const Value right = graph[original].operands[1];
     const bool is_batched = node.op == Op::matmul && node.rank() > 2;
     const bool has_weights = known[right] && !is_batched && element_count(graph[right].shape) != 0;
-    if (target.backend == Backend::cpu) {
+    if (target.backend == Backend::cpu && !node.attributes.contains("panel_width")) {
       return add_cpu_product(result, std::move(node), has_weights, target);
     }
     if (node.attributes.contains("winograd")) {

@@ -6,6 +6,7 @@
 #include "ir/text.h"
 #include "planner/arena.h"
 #include "planner/describe.h"
+#include "planner/directives.h"
 #include "planner/legalize.h"
 #include "planner/memory.h"
 #include "planner/narrowing.h"
@@ -47,11 +48,14 @@ class Planner {
     Preparation preparation(options_.target.precision);
     std::vector<Graph> graphs;
     for (const Entry &entry : model.entries) {
-      graphs.push_back(legalize(preparation.take_from(pack_weights(entry.graph, options_.target))));
+      const Graph marked = mark_schedules(entry.graph, model.directives, options_.target);
+      graphs.push_back(legalize(preparation.take_from(pack_weights(marked, options_.target))));
     }
+    check_layers_exist(graphs, model.directives);
     plan_prepare(legalize(preparation.graph()));
     for (size_t index = 0; index < graphs.size(); ++index) {
-      plan_.entries.push_back(plan_entry(model.entries[index].name, graphs[index]));
+      plan_.entries.push_back(
+          plan_entry(model.entries[index].name, graphs[index], model.directives));
     }
     return std::move(plan_);
   }
@@ -67,10 +71,10 @@ class Planner {
       end = end + aligned(element_count(node.shape) * bytes_of(node.type));
     }
     plan_.prepared_bytes = end.evaluate({});
-    plan_.prepare = plan_sequence(graph, std::move(homes), /*fuse=*/true, ElementType::f32);
+    plan_.prepare = plan_sequence(graph, std::move(homes), /*fuse=*/true, {}, ElementType::f32);
   }
 
-  EntryPlan plan_entry(const std::string &name, const Graph &graph) {
+  EntryPlan plan_entry(const std::string &name, const Graph &graph, const Directives &directives) {
     EntryPlan entry{.name = name};
     Homes homes = source_homes(graph);
     for (const Value input : graph.nodes_of(Op::input)) {
@@ -89,8 +93,9 @@ class Planner {
       homes[view_of(graph, value).source] = {Space::state, states_.at(state), 0, node.type,
                                              node.shape};
     }
-    entry.sequence = plan_sequence(graph, std::move(homes), options_.fuse,
+    entry.sequence = plan_sequence(graph, std::move(homes), options_.fuse, directives,
                                    stored_type(options_.target.precision));
+    check_kernel_count(entry, directives);
     return entry;
   }
 
@@ -155,8 +160,11 @@ class Planner {
     return storage;
   }
 
-  Sequence plan_sequence(const Graph &graph, Homes homes, bool fuse, ElementType narrow) {
-    const Grouping grouping = group_nodes(graph, device_of(options_.target), fuse);
+  Sequence plan_sequence(const Graph &graph, Homes homes, bool fuse, const Directives &directives,
+                         ElementType narrow) {
+    const Grouping grouping =
+        group_nodes(graph, device_of(options_.target), fuse, fusion_rules(graph, directives));
+    check_fused(graph, grouping, directives);
     const Storage storage = storage_of(graph, homes, grouping.layouts, narrow);
     std::vector<Kernel> kernels;
     for (const FusedGroup &group : grouping.groups) {

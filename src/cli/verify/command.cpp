@@ -99,7 +99,8 @@ void conclude(const std::vector<LaunchCheck> &checks, double tolerance, bool dif
 
 void verify_command(CompileOptions options, CallOptions call, std::optional<double> tolerance) {
   const TemporaryFolder workspace(fs::temp_directory_path());
-  const Model model = load_source(options.model, options.dims, true).model;
+  const Plugins plugins = plugins_of(options);
+  const Model model = load_source(options.model, options.dims, true, plugins).model;
   if (call.artifact.empty()) {
     call.artifact = options.output = workspace.path() / "artifact";
     options.with_weights = false;
@@ -111,7 +112,7 @@ void verify_command(CompileOptions options, CallOptions call, std::optional<doub
   const Graph &graph = graph_of(model, entry.name);
   const double allowed = tolerance.value_or(tolerance_of(graph, artifact.target.precision));
 
-  const Arguments settings;
+  const Arguments settings{.user_layer = user_layer_evaluator(plugins)};
   Arguments arguments = settings;
   arguments.weights = model.weights.empty() ? made_up_weights(model) : model.weights;
   const Tensors plain_inputs = choose_inputs(entry, call, usual_size);
