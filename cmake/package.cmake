@@ -17,6 +17,8 @@ target_include_directories(frit_plugin INTERFACE $<BUILD_INTERFACE:${PROJECT_SOU
 add_library(frit::plugin ALIAS frit_plugin)
 add_executable(frit::frit ALIAS frit)
 add_executable(frit::worker ALIAS frit-worker)
+add_executable(frit::generator ALIAS frit-generator)
+set_target_properties(frit-generator PROPERTIES EXPORT_NAME generator)
 set_target_properties(frit_plugin PROPERTIES EXPORT_NAME plugin)
 set_target_properties(frit-worker PROPERTIES EXPORT_NAME worker)
 include(cmake/frit-add-model.cmake)
@@ -26,13 +28,17 @@ if(NOT PROJECT_IS_TOP_LEVEL)
 endif()
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME frit)
-set(programs frit frit-worker)
+set(programs frit frit-worker frit-generator)
 set_target_properties(${programs} PROPERTIES
                       INSTALL_RPATH "$ORIGIN/../lib/frit;$ORIGIN/../../halide/lib64")
 install(TARGETS ${programs} frit_plugin EXPORT frit RUNTIME DESTINATION bin)
 install(DIRECTORY include/frit DESTINATION include)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/ DESTINATION lib
         FILES_MATCHING PATTERN "libfrit_runtime_*.a")
+foreach(part IN ITEMS runtime nlohmann)
+  file(REAL_PATH ${PROJECT_BINARY_DIR}/share/frit/source/${part} folder)
+  install(DIRECTORY ${folder}/ DESTINATION share/frit/source/${part})
+endforeach()
 get_target_property(fmt_kind fmt::fmt TYPE)
 if(fmt_kind STREQUAL SHARED_LIBRARY)
   # Under the name that the loader asks for, since a wheel can hold no link.

@@ -125,8 +125,9 @@ Value through_panels(Graph &graph, Value matrix, int64_t width) {
 Value add_cpu_product(Graph &graph, Node contraction, bool has_weights, const Target &target) {
   const bool is_convolution = contraction.op == Op::convolution;
   const bool is_grouped = is_convolution && contraction.integer("groups") > 1;
-  const bool is_settled =
-      contraction.attributes.contains("winograd") || contraction.attributes.contains("schedule");
+  const bool is_settled = contraction.attributes.contains("winograd") ||
+                          contraction.attributes.contains("schedule") ||
+                          contraction.attributes.contains("one_kernel");
   if (is_convolution && !is_grouped && !is_settled) {
     if (const int size = has_weights ? winograd_size(graph, contraction, target) : 0) {
       contraction.attributes["winograd"] = Dim(size);
