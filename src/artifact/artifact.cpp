@@ -4,6 +4,7 @@
 #include "artifact/header.h"
 #include "artifact/libraries.h"
 #include "artifact/plan_json.h"
+#include "artifact/source_folder.h"
 #include "formats/safetensors.h"
 #include "system/files.h"
 
@@ -19,6 +20,9 @@ void write_artifact(const Contents &contents, const std::filesystem::path &works
     std::filesystem::copy_file(workspace / files.shared_library, folder / files.shared_library);
     write_file(folder / files.header, header_text(contents));
     write_file(folder / files.plan, plan.whole);
+    if (contents.target.as_cpp) {
+      write_source_folder(contents, plan, folder / files.source);
+    }
     if (contents.weights) {
       write_safetensors(folder / files.weights, *contents.weights);
     }

@@ -54,8 +54,11 @@ void keep_other_files(const fs::path &earlier, const fs::path &folder) {
     return;
   }
   const ArtifactFiles files(plan->at("name").get<std::string>());
-  const std::set<fs::path> replaced = {files.static_library, files.shared_library, files.header,
-                                       ArtifactFiles::weights, ArtifactFiles::plan};
+  std::set<fs::path> replaced = {files.static_library, files.shared_library, files.header,
+                                 ArtifactFiles::weights, ArtifactFiles::plan};
+  if (plan->value("target", Json()) == "cpp") {
+    replaced.emplace(ArtifactFiles::source);
+  }
   for (const fs::directory_entry &entry : fs::directory_iterator(earlier)) {
     const fs::path name = entry.path().filename();
     if (replaced.contains(name)) {

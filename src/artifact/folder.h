@@ -25,6 +25,7 @@ struct ArtifactFiles {
   std::string header;
   static constexpr std::string_view weights = "weights.safetensors";
   static constexpr std::string_view plan = "plan.json";
+  static constexpr std::string_view source = "source";  // a folder, for the target "cpp" alone
 };
 
 // The plan.json of a folder. Throws unless it is an artifact of this version.

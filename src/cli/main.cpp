@@ -82,7 +82,7 @@ CLI::App &add_model_command(CLI::App &app, Arguments &given, const std::string &
   CLI::App &command = *app.add_subcommand(name, help);
   command.add_option("MODEL", given.source, "An .onnx, .pt2 or .frit file, or a generator's .so")
       ->required();
-  command.add_option("--target", given.target, "cpu (the default) or cuda");
+  command.add_option("--target", given.target, "cpu (the default), cuda or cpp");
   add_repeated(command, "--arch", given.architectures,
                "A list such as avx2,avx512 or sm_80,sm_90a; or aarch64 (default: this machine's)")
       ->delimiter(',');

@@ -2,6 +2,7 @@
 
 #include <Halide.h>
 
+#include "codegen/cpp/compile.h"
 #include "codegen/cpu/compile.h"
 #include "codegen/cuda/compile.h"
 #include "codegen/cuda/nvrtc.h"
@@ -14,9 +15,9 @@ namespace frit {
 Files compile_kernel(const Graph &kernel, const Target &target, const std::string &symbol,
                      ScheduleParameters &parameters) {
   try {
-    Files files = target.backend == Backend::cpu
-                      ? compile_for_cpu(kernel, target, symbol, parameters)
-                      : compile_for_cuda(kernel, target, symbol, parameters);
+    const auto for_processor = target.as_cpp ? compile_for_cpp : compile_for_cpu;
+    const auto compile = target.backend == Backend::cpu ? for_processor : compile_for_cuda;
+    Files files = compile(kernel, target, symbol, parameters);
     if (!requested_packing().empty()) {
       files["packing.txt"] = requested_packing();
     }

@@ -16,6 +16,7 @@
 #include "planner/directives.h"
 #include "system/files.h"
 #include "system/process.h"
+#include "system/toolchain.h"
 
 namespace frit {
 namespace {
@@ -49,9 +50,12 @@ std::vector<Op> distinct_ops(const Graph &kernel) {
 // All that decides a kernel's code, but for the kernel itself and its settings.
 std::string toolchain_of(const fs::path &worker, const Target &target) {
   const std::string backend(name_of(target));
-  return fmt::format("{} {} {} {}\n{}\n", digest_of(read_file(worker)), backend,
+  const std::vector<std::string> version = cpp_command(target, {"--version"});
+  const std::string cpp_compiler =
+      target.as_cpp ? fmt::format("{}\n{}", fmt::join(version, " "), run_program(version)) : "";
+  return fmt::format("{} {} {} {}\n{}\n{}", digest_of(read_file(worker)), backend,
                      architectures_text(target), name_of(target.precision),
-                     run_program({worker, "--identify", "--target", backend}));
+                     run_program({worker, "--identify", "--target", backend}), cpp_compiler);
 }
 
 // A user's code can fail a kernel, and the user knows it by its layers.
@@ -86,6 +90,9 @@ void build(const Job &job, const Target &target, const fs::path &folder) {
   }
   try {
     run_worker(job.plugins, command);
+    if (target.as_cpp) {
+      run_program(cpp_command(target, {"-c", "kernel.cpp"}), folder);
+    }
   } catch (const Error &error) {
     fail("cannot build {} (--dump writes it out): {}", job.title, error.what());
   }

@@ -8,12 +8,13 @@ file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${headers}/runtime SYMBOLIC)
 configure_file(${PROJECT_SOURCE_DIR}/include/frit/runtime.h
                ${PROJECT_BINARY_DIR}/include/frit/runtime.h COPYONLY)
 
-# A folder with the JSON library and none of this machine's other headers.
-set(json_headers ${PROJECT_BINARY_DIR}/headers/json)
+# The runtime's source and the one library that it uses, for `--target cpp` to ship.
+set(source_folder ${PROJECT_BINARY_DIR}/share/frit/source)
 get_target_property(folders nlohmann_json::nlohmann_json INTERFACE_INCLUDE_DIRECTORIES)
 list(GET folders 0 json_folder)
-file(MAKE_DIRECTORY ${json_headers})
-file(CREATE_LINK ${json_folder}/nlohmann ${json_headers}/nlohmann SYMBOLIC)
+file(MAKE_DIRECTORY ${source_folder})
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${source_folder}/runtime SYMBOLIC)
+file(CREATE_LINK ${json_folder}/nlohmann ${source_folder}/nlohmann SYMBOLIC)
 
 function(frit_runtime_library name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
@@ -55,7 +56,7 @@ if(FRIT_AARCH64_COMPILER AND FRIT_AARCH64_ARCHIVER)
       OUTPUT ${stem}.o
       COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${FRIT_AARCH64_COMPILER} -std=c++20 -DNDEBUG -O2 -fPIC
               -fopenmp -ffunction-sections -fdata-sections -fno-gnu-unique -fvisibility=hidden
-              -Wno-psabi -I${headers} -I${PROJECT_SOURCE_DIR}/include -I${json_headers}
+              -Wno-psabi -I${source_folder} -I${PROJECT_SOURCE_DIR}/include
               -MMD -MF ${stem}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${stem}.o
       DEPENDS ${source}
       DEPFILE ${stem}.d

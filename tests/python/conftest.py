@@ -11,6 +11,7 @@ import projects
 
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="also run the slow tests")
+    parser.addoption("--cpp", action="store_true", help="run the CPU's tests with --target cpp")
     parser.addoption(
         "--record-cuda", type=Path, metavar="DIR", help="keep each CUDA test's artifacts in DIR"
     )
@@ -28,10 +29,11 @@ def pytest_configure(config):
 def is_wanted(item, config):
     if item.get_closest_marker("full") and not config.getoption("--full"):
         return False
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    target = parameters.get("target") if "compile_model" in item.fixturenames else None
     if config.getoption("--record-cuda") or config.getoption("--replay-cuda"):
-        parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        return "compile_model" in item.fixturenames and parameters.get("target") == "cuda"
-    return True
+        return target == "cuda"
+    return target == "cpu" or not config.getoption("--cpp")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -53,6 +55,7 @@ def compile_model(request, target, tmp_path_factory):
         test_name=f"{request.node.path.name}::{request.node.name}",
         record=request.config.getoption("--record-cuda"),
         replay=request.config.getoption("--replay-cuda"),
+        as_cpp=request.config.getoption("--cpp"),
     )
 
 

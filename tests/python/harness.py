@@ -135,12 +135,13 @@ def load_array(file, element_type):
 class Compiler:
     """Compiles the models of one test."""
 
-    def __init__(self, target, folder, test_name, record=None, replay=None):
+    def __init__(self, target, folder, test_name, record=None, replay=None, as_cpp=False):
         self.target = target
         self.folder = folder
         self.key = hashlib.sha256(test_name.encode()).hexdigest()[:16]
         self.record = record
         self.replay = replay
+        self.as_cpp = as_cpp
         self.count = 0
 
     def __call__(self, model, **options):
@@ -153,7 +154,7 @@ class Compiler:
         if self.replay:
             return replay(self.replay / name)
         folder = self.folder / name
-        command = ["compile", self.save(model), "--target", self.target]
+        command = ["compile", self.save(model), "--target", "cpp" if self.as_cpp else self.target]
         if self.record:
             record([*command, *flags_for(**options)], self.record / name)
         if self.target == "cpu" or has_gpu():

@@ -134,6 +134,11 @@ void ExpressionPrinter::fill(const std::string &pattern, const std::vector<Expr>
 }
 
 void ExpressionPrinter::arithmetic(const Expr &left, const std::string &symbol, const Expr &right) {
+  if (const auto *addend = right.as<ir::IntImm>();
+      symbol == "+" && addend != nullptr && addend->value < 0 && addend->value > INT8_MIN) {
+    arithmetic(left, "-", ir::make_const(right.type(), -addend->value));
+    return;
+  }
   // C++ would promote a narrow integer to int, where it could overflow.
   const bool is_narrow = left.type().bits() < 32;
   const bool is_sum = symbol == "+" || symbol == "-";
@@ -166,8 +171,8 @@ void ExpressionPrinter::visit(const ir::UIntImm *op) {
 void ExpressionPrinter::visit(const ir::FloatImm *op) {
   const auto single = static_cast<float>(op->value);
   if (std::isfinite(op->value)) {
-    result_ = {op->type.bits() == 32 ? fmt::format("{:#.9g}F", single)
-                                     : fmt::format("{:#.17g}", op->value)};
+    result_ = {op->type.bits() == 32 ? fmt::format("{:#}F", single)
+                                     : fmt::format("{:#}", op->value)};
   } else {
     result_ = {fmt::format("{}(frit_bits<float>({:#x}U))", type_name(op->type),
                            std::bit_cast<uint32_t>(single))};

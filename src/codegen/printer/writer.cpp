@@ -26,10 +26,15 @@ void Writer::close(const std::string &suffix) {
 std::string Writer::fresh_name(const std::string &wish) {
   // Halide's names list every split that led to them, and end in numbers of its own. The letters
   // of the last part say enough.
-  std::string stem = identifier_for(wish.substr(wish.rfind('.') + 1));
+  const std::string name = scheduled_name(wish);
+  std::string stem = identifier_for(name.substr(name.rfind('.') + 1));
   stem.erase(stem.find_last_not_of("0123456789_") + 1);
   stem = stem.empty() ? "v" : stem;
   return fmt::format("{}{}", stem, uses_[stem]++);
+}
+
+std::string scheduled_name(const std::string &loop) {
+  return loop.ends_with(".rebased") ? loop.substr(0, loop.rfind('.')) : loop;
 }
 
 std::string identifier_for(std::string name) {

@@ -24,6 +24,9 @@ class Writer {
   std::map<std::string, int> uses_;
 };
 
+// What a schedule calls a loop, to which Halide adds a suffix when it makes it start from 0.
+std::string scheduled_name(const std::string &loop);
+
 // `name` with an underscore for each character that an identifier cannot have.
 std::string identifier_for(std::string name);
 
