@@ -141,3 +141,13 @@ def test_a_refusal_fails_the_build_with_its_reason(write_project):
     project = write_project("frit_add_model(net MODEL linear.frit DIMS columns=3)")
     project.configure()
     assert "declares its own dimensions" in project.build(runner=fails)
+
+
+@pytest.mark.full
+def test_frit_as_a_subdirectory(cmake_project):
+    """This builds all of Frit, and so without optimising."""
+    project = cmake_project("classify")
+    added = f'add_subdirectory("{harness.ROOT}" frit EXCLUDE_FROM_ALL)'
+    edit(project.source / "CMakeLists.txt", "find_package(frit REQUIRED)", added)
+    check_classifier(project, CMAKE_PREFIX_PATH="", CMAKE_BUILD_TYPE="None")
+    assert steps_of(project) == set()
