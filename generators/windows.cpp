@@ -102,9 +102,9 @@ class Convolution : public WindowLayer<Convolution> {
     const Var k("k");
     const bool has_one_tap = Halide::Internal::is_const_one(product_of(taps));
     Expr tap = has_one_tap ? 0 : k / channels;
-    if (!is_padded) {
+    if (!has_one_tap && Halide::Internal::is_const(channels, depth_block)) {
       // Or Halide joins this division to the next, and can no longer take it out of the inner loop.
-      tap = Halide::Internal::promise_clamped(tap, 0, product_of(taps) - 1);
+      tap = settled(tap);
     }
     Func patches("patches");
     patches(k, pixel_) =

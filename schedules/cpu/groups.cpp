@@ -57,8 +57,7 @@ void schedule_groups(Group &group) {
   sum.compute_at(lines, vector).vectorize(filter).unroll(x);
   sum.update().reorder(filter, x, along, sum.rvars()[1], sum.rvars()[2]);
   sum.update().vectorize(filter).unroll(x).never_partition_all();
-  if (always_at_most(group.operands[1].shape[0] * group.anchor->integer("groups"),
-                     group.operands[0].shape.back() * 121)) {
+  if (always_at_most(group.window.back(), 11)) {
     sum.update().unroll(along);
   }
 }

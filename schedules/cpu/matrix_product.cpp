@@ -28,14 +28,21 @@ bool is_padded(const Node &anchor) {
          (anchor.dims("before") != none || anchor.dims("after") != none);
 }
 
-// The longest block of the depth up to `limit`, in whole taps or whole unrolled steps.
+// The longest block of the depth up to `limit`: whole unrolled steps, whole rows of a window, or
+// else one tap.
 int depth_block_for(const Group &group, const Dim &depth, int64_t limit) {
   const int64_t whole = depth.constant().value_or(0);
   if (whole <= limit) {
     return 0;
   }
-  const int64_t unit = depth_run(group) == depth ? 4 : at_most(depth_run(group), whole);
-  for (int64_t length = std::max<int64_t>(limit / unit, 1) * unit; length > limit / 8;
+  int64_t unit = 4;
+  if (const Dim run = depth_run(group); run != depth) {
+    unit = at_most(run * group.window.back(), whole);
+    if (unit > limit) {
+      return at_most(run, whole);
+    }
+  }
+  for (int64_t length = limit / unit * unit; length > limit / 8;
        length -= unit) {
     if (whole % length == 0) {
       return static_cast<int>(length);

@@ -1,7 +1,6 @@
 #include "schedules/cpu/tiles.h"
 
 #include <algorithm>
-#include <cmath>
 
 namespace frit::cpu {
 
@@ -47,11 +46,13 @@ void schedule_sum(const Group &group, const Tile &tile, const Halide::LoopLevel 
   if (run != depth && run != 0) {
     const RVar tap;
     sum.update().split(k, tap, k, at_most(run, Range::unbounded)).never_partition(tap);
-    // Of a few channels, a row of the window is unrolled, on the guess that the window is square.
-    const int taps = at_most(depth / run, 1 << 10);
-    if (const auto side = static_cast<int>(std::sqrt(taps));
-        is_short && side * side == taps && side < 8) {
-      sum.update().unroll(tap, side);
+    // With a loop for each axis of the window, no address needs a division.
+    if (const int side = at_most(group.window.back(), Range::unbounded); always_divides(side, depth / run)) {
+      const RVar window_row;
+      sum.update().split(tap, window_row, tap, side).never_partition(window_row);
+      if (is_short && side < 8) {
+        sum.update().unroll(tap);
+      }
     }
   }
   if (is_short) {

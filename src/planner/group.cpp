@@ -37,6 +37,9 @@ double operand_evaluations(const Graph &graph, const Node &anchor, size_t operan
     return main_loop_penalty * size * std::ceil(rows / static_cast<double>(device.block_rows));
   }
   const double patches = rows * size_of(graph[anchor.operands[1]]) / columns;
+  if (anchor.op == Op::convolution && anchor.integer("groups") > 1) {
+    return main_loop_penalty * patches * static_cast<double>(anchor.integer("groups"));
+  }
   return main_loop_penalty * (anchor.op == Op::convolution ? patches : size) *
          std::ceil(columns / static_cast<double>(device.block_columns));
 }
