@@ -147,6 +147,20 @@ class StripAttention : public Halide::Generator<StripAttention> {
     return sums(axes);
   }
 
+  // A mask that varies with the query has to be transposed for a strip, unless its block is all 0.
+  Expr bias_of(const Form &form, const Expr &key, const Expr &query) const {
+    if (mask_varies.value() != "queries" || form.queries == 1) {
+      return mask_at(key, query);
+    }
+    Func biases = form.func("biases");
+    biases(query_, key_, block_, strip_, _) = mask_at(key, query);
+    const RDom step(0, key_block / lanes.value(), 0, form.queries);
+    const Expr bias =
+        mask_at(block_ * key_block + step.x * lanes + key_, strip_ * form.queries + step.y);
+    const Func has_bias = any_key(form, {block_, strip_}, !strict::equal(bias, 0.0F));
+    return select(has_bias(block_, strip_, _) != 0, biases(query_, key_, block_, strip_, _), 0.0F);
+  }
+
   Func scores_of(const Form &form, const Func &is_seen) const {
     const Expr query = strip_ * form.queries + query_;
     const Expr key = block_ * key_block + key_;
@@ -157,7 +171,7 @@ class StripAttention : public Halide::Generator<StripAttention> {
                                        : dot_across_queries(form, queries, keys);
 
     Expr score = strict::multiply(settled(dot), static_cast<float>(scale.value()));
-    score = strict::add(score, mask_at(key, query));
+    score = strict::add(score, bias_of(form, key, query));
     const Expr counts = causal ? key < key_count && key <= query : key < key_count;
     score = frit::apply(Op::select, {counts, score, -HUGE_VALF});
     // Halide leaves out a producer under a condition that is the same throughout its tile.

@@ -97,6 +97,10 @@ class StripForm : Form {
     Func mixed = func("mixed");
     tile(scores, scores, func("dot"));
     tile(mixed, mixed.update(), func("block_mixed"));
+    for (Func biases : funcs("biases")) {
+      biases.compute_at(scores, scores.args()[2]).bound(biases.args()[0], 0, sizes_.strip);
+      across_queries(biases.bound(biases.args()[1], 0, sizes_.key_block));
+    }
     stage(func("keys"), group_.operands[1], {scores, scores.args()[2]}, sizes_.depth);
     stage(func("values"), group_.operands[2], {mixed, mixed.rvars()[0]}, sizes_.width);
   }

@@ -42,8 +42,7 @@ int depth_block_for(const Group &group, const Dim &depth, int64_t limit) {
       return at_most(run, whole);
     }
   }
-  for (int64_t length = limit / unit * unit; length > limit / 8;
-       length -= unit) {
+  for (int64_t length = limit / unit * unit; length > limit / 8; length -= unit) {
     if (whole % length == 0) {
       return static_cast<int>(length);
     }

@@ -47,7 +47,8 @@ void schedule_sum(const Group &group, const Tile &tile, const Halide::LoopLevel 
     const RVar tap;
     sum.update().split(k, tap, k, at_most(run, Range::unbounded)).never_partition(tap);
     // With a loop for each axis of the window, no address needs a division.
-    if (const int side = at_most(group.window.back(), Range::unbounded); always_divides(side, depth / run)) {
+    if (const int side = at_most(group.window.back(), Range::unbounded);
+        always_divides(side, depth / run)) {
       const RVar window_row;
       sum.update().split(tap, window_row, tap, side).never_partition(window_row);
       if (is_short && side < 8) {
