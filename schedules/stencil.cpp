@@ -79,29 +79,30 @@ std::vector<Func> staged_operands(const Group &group, const std::vector<Func> &w
   return staged;
 }
 
-// The reductions that a row's elements share, and the scans and histograms, which cost a whole row
-// however little of it is read.
-std::vector<Func> shared_by_row(const Group &group) {
-  const Footprints element(group.output);
-  const Footprints pair = footprints_of(group, pair_along(group, 0));
-  std::vector<Func> shared;
-  for (const Func &func : group.funcs("update")) {
-    const auto is_pure = [](const Expr &index) {
-      const auto *variable = index.as<Halide::Internal::Variable>();
-      return variable != nullptr && !variable->reduction_domain.defined();
+// The axis of a Func with updates that runs along one of the output's. It has none where the
+// output's elements share it: along a fold, or along a scan, which costs the same however little of
+// it is read.
+std::optional<Var> axis_along(const Func &func, const Footprints &element, size_t output_axis) {
+  namespace ir = Halide::Internal;
+  const Expr corner = Footprints::corner(static_cast<int>(output_axis));
+  for (int axis = 0; axis < func.dimensions(); ++axis) {
+    const Var own = func.args()[axis];
+    const auto is_pure = [&](const ir::Definition &update) {
+      return ir::equal(update.args()[axis], own);
     };
-    if (!std::ranges::all_of(func.update_args(), is_pure) ||
-        (element.volume(func) && pair.volume(func) == element.volume(func))) {
-      shared.push_back(func);
+    const ir::Interval &read = element.box(func)[axis];
+    if (std::ranges::all_of(func.function().updates(), is_pure) &&
+        (!read.is_bounded() || ir::expr_uses_var(read.min, corner.as<ir::Variable>()->name))) {
+      return own;
     }
   }
-  return shared;
+  return std::nullopt;
 }
 
-void vectorize(Func func, const Var &axis, int extent, const Target &target) {
+void vectorize(Halide::Stage stage, const Var &axis, int extent, const Target &target) {
   const auto lanes = std::bit_floor<unsigned>(std::min(extent, vector_lanes(target)));
   if (lanes > 1) {
-    func.vectorize(axis, static_cast<int>(lanes), TailStrategy::GuardWithIf);
+    stage.vectorize(axis, static_cast<int>(lanes), TailStrategy::GuardWithIf);
   }
 }
 
@@ -168,6 +169,43 @@ void schedule_tiles(Group &group) {
   }
 }
 
+// Neighbouring lines that run along `inner` go side by side, a lane or a thread each.
+void schedule_columns(Group &group, const std::vector<Func> &shared, const std::vector<Var> &inner,
+                      std::vector<Var> outer) {
+  const Footprints element(group.output);
+  const bool is_cpu = group.target.backend == Backend::cpu;
+  const int lanes = is_cpu ? at_most(group.extents[0], vector_lanes(group.target)) : 1;
+  const Var lane;
+  group.output.split(outer[0], outer[0], lane, lanes, TailStrategy::GuardWithIf);
+  std::vector<Halide::VarOrRVar> order = {lane};
+  order.insert(order.end(), inner.begin(), inner.end());
+  order.insert(order.end(), outer.begin(), outer.end());
+  group.output.reorder(order);
+  vectorize(group.output, lane, lanes, group.target);
+
+  const Var block;
+  Var line;
+  if (is_cpu) {
+    line = cpu::parallelize(group.output, outer, 1);
+  } else {
+    group.output.gpu_tile(fuse_loops(group.output, outer), block, line, block_threads,
+                          TailStrategy::GuardWithIf);
+    group.output.never_partition_all();
+  }
+  for (Func func : shared) {
+    func.compute_at(group.output, line);
+    if (!is_cpu) {
+      func.store_in(Halide::MemoryType::Stack);
+    }
+    if (const auto across = axis_along(func, element, 0)) {
+      vectorize(func, *across, lanes, group.target);
+      for (int update = 0; update < func.num_update_definitions(); ++update) {
+        vectorize(func.update(update), *across, lanes, group.target);
+      }
+    }
+  }
+}
+
 void schedule_stencil(Group &group) {
   if (group.extents.empty()) {
     if (group.target.backend == Backend::cuda) {
@@ -175,13 +213,39 @@ void schedule_stencil(Group &group) {
     }
     return;
   }
-  const std::vector<Func> shared = shared_by_row(group);
+  // A Func that is shared along some axes is computed once, outside their loops.
+  const Footprints element(group.output);
+  std::vector<Func> shared;
+  std::vector<bool> is_inner(group.extents.size());
+  for (const Func &func : group.funcs("update")) {
+    bool is_shared = false;
+    for (size_t axis = 0; axis < is_inner.size(); ++axis) {
+      if (group.extents[axis] != 1 && !axis_along(func, element, axis)) {
+        is_shared = is_inner[axis] = true;
+      }
+    }
+    if (is_shared) {
+      shared.push_back(func);
+    }
+  }
   if (shared.empty()) {
     schedule_tiles(group);
     return;
   }
-  const Halide::LoopLevel row = spread(group, {group.axes()[0]}, group.axes(1),
-                                       at_most(group.extents[0], cpu::task_elements));
+  std::vector<Var> inner;
+  std::vector<Var> outer;
+  for (size_t axis = 0; axis < is_inner.size(); ++axis) {
+    (is_inner[axis] ? inner : outer).push_back(group.axes()[axis]);
+  }
+  if (!is_inner[0]) {
+    schedule_columns(group, shared, inner, outer);
+    return;
+  }
+  std::vector<Halide::VarOrRVar> order(inner.begin(), inner.end());
+  order.insert(order.end(), outer.begin(), outer.end());
+  group.output.reorder(order);
+  const Halide::LoopLevel row =
+      spread(group, inner, outer, at_most(group.extents[0], cpu::task_elements));
   for (Func func : shared) {
     func.compute_at(row);
   }

@@ -124,6 +124,31 @@ struct Decay : SameShape<Decay> {
   }
 };
 
+// Zeros around, in Halide's own idiom, and weights that are chosen by index.
+struct Taps : SameShape<Taps> {
+  void generate() {
+    const Func padded = Halide::BoundaryConditions::constant_exterior(x, 0.0F, {{0, extent(x, 0)}});
+    const RDom tap(0, 3);
+    y(c, t) = sum(mux(tap, {1.0F, 2.0F, 3.0F}) * padded(c + tap - 1, t));
+  }
+};
+
+// A scan and a fold, both down the columns.
+struct Shares : SameShape<Shares> {
+  void generate() {
+    const RDom k(1, extent(x, 1) - 1);
+    Func running;
+    running(c, t) = x(c, t);
+    running(c, k) += running(c, k - 1);
+    const RDom all(0, extent(x, 1));
+    y(c, t) = running(c, t) / sum(x(c, all));
+  }
+};
+
+struct ReadsBuffer : SameShape<ReadsBuffer> {
+  void generate() { y(c, t) = x(c, t) * Halide::Buffer<float>(40)(c); }
+};
+
 struct Difference : SameShape<Difference> {
   void generate() { y(c, t) = x(c, t) - x(c - 1, t); }
 
@@ -155,6 +180,9 @@ FRIT_LAYER(Lookup, "test.Lookup")
 FRIT_LAYER(Softmax, "test.Softmax")
 FRIT_LAYER(Length, "test.Length")
 FRIT_LAYER(Decay, "test.Decay")
+FRIT_LAYER(Taps, "test.Taps")
+FRIT_LAYER(Shares, "test.Shares")
+FRIT_LAYER(ReadsBuffer, "test.ReadsBuffer")
 FRIT_LAYER(Difference, "test.Difference")
 FRIT_LAYER(WrongRank, "test.WrongRank")
 FRIT_LAYER(SchedulesItself, "test.SchedulesItself")

@@ -102,6 +102,16 @@ def test_a_stencil_takes_in_its_neighbours(compile_model):
         assert relative_error(model.run({"x": x})["y"], box(np.exp(x), 2) - x) < 1e-6
 
 
+def test_a_stencils_own_clamps_do_not_hide_its_window(compile_model):
+    graph = "(float[64, 200] x) => (float[] y) { grown = Exp(x) y = test.Taps(grown) }"
+    model = compile_model(parse(graph), plugin=LAYERS)
+    assert kinds_of(model) == ["user_stencil"]
+    x = random_floats(64, 200)
+    padded = np.pad(np.exp(x.astype(float)), [(0, 0), (1, 1)])
+    expected = padded[:, :-2] + 2 * padded[:, 1:-1] + 3 * padded[:, 2:]
+    assert relative_error(model.run({"x": x})["y"], expected) < 1e-6
+
+
 def test_reads_outside_an_input_repeat_its_edge(compile_model):
     graph = """(float[6] table, float[8] places) => (float[8] y) {
         y = test.Lookup(table, places)
@@ -141,8 +151,15 @@ def test_a_scan(compile_model):
     np.testing.assert_array_equal(y, expected)
 
 
+def test_a_scan_and_a_fold_down_the_columns(compile_model):
+    model = compile_model(one_layer("test.Shares", "n, 37"), plugin=LAYERS, dims={"n": (1, 50)})
+    for rows in [1, 50]:
+        x = np.abs(random_floats(rows, 37))
+        assert relative_error(model.run({"x": x})["y"], x.cumsum(0) / x.sum(0)) < 1e-6
+
+
 @on_cpu
-@pytest.mark.parametrize("layer", ["acme.Smooth", "test.Box", "test.Softmax", "test.Length"])
+@pytest.mark.parametrize("layer", ["test.Shares", "acme.Smooth", "test.Box", "test.Softmax", "test.Length"])
 def test_the_default_schedule_is_parallel_and_vectorised(compile_model, tmp_path, layer):
     plugin = ACME if layer.startswith("acme") else LAYERS
     compile_model(one_layer(layer, "512, 512"), plugin=plugin, dump=tmp_path)
@@ -170,6 +187,7 @@ def test_a_layers_own_schedule_serves_its_target_alone(compile_model, target, tm
         ("test.Tilt", "test.Tilt: it has 2 inputs, but is given 1"),
         ("test.WrongRank", r"gives 'y' the shape \[5, 40\], but it is defined with 1 axes"),
         ("test.SchedulesItself", "it schedules 'y' as it generates"),
+        ("test.ReadsBuffer", "it reads a Buffer or an ImageParam"),
         ("test.Crashes", "ended by a signal"),
     ],
 )

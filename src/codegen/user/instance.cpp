@@ -1,6 +1,7 @@
 #include "codegen/user/instance.h"
 
 #include <algorithm>
+#include <type_traits>
 
 #include "codegen/cuda/inline.h"
 #include "codegen/user/halide_errors.h"
@@ -53,6 +54,64 @@ Func placeholder(const std::string &name, const LayerInput &input, const Symbols
   return func;
 }
 
+// Whether `limit` is a clamp of an index that only does what `connect` will.
+template <typename Limit>
+bool repeats_edge(const Limit *limit, const Expr &extent) {
+  constexpr bool is_lower = std::is_same_v<Limit, ir::Max>;
+  return limit != nullptr && ir::can_prove(is_lower ? limit->b <= 0 : limit->b >= extent - 1);
+}
+
+// Refuses what a kernel cannot be given. It also drops the clamps that layers put on their reads by
+// habit, as they would hide how small a window is.
+class CheckReads : public ir::IRMutator {
+  using IRMutator::visit;
+
+  static Expr unclamped(const Expr &index, const Expr &extent) {
+    if (repeats_edge(index.as<ir::Max>(), extent)) {
+      return unclamped(index.as<ir::Max>()->a, extent);
+    }
+    if (repeats_edge(index.as<ir::Min>(), extent)) {
+      return unclamped(index.as<ir::Min>()->a, extent);
+    }
+    return ir::remove_likelies(index);
+  }
+
+  // An index is of no use behind a name.
+  Expr visit(const ir::Let *op) override {
+    return op->value.type() == Halide::Int(32)
+               ? mutate(ir::substitute(op->name, op->value, op->body))
+               : IRMutator::visit(op);
+  }
+
+  Expr visit(const ir::Call *op) override {
+    if (op->call_type == ir::Call::Image) {
+      fail("it reads a Buffer or an ImageParam; make that an Input<Func>, or spell it with mux");
+    }
+    const auto extents = placeholder_extents.find(op->name);
+    if (extents == placeholder_extents.end()) {
+      return IRMutator::visit(op);
+    }
+    std::vector<Expr> indices;
+    for (const Expr &index : op->args) {
+      indices.push_back(unclamped(mutate(index), extents->second[indices.size()]));
+    }
+    return ir::Call::make(ir::Function(op->func), indices, op->value_index);
+  }
+};
+
+// Halide's boundary conditions read an input through a Func that only passes it on.
+void note_if_alias(const Func &func) {
+  const auto *call = func.function().values()[0].as<ir::Call>();
+  if (call == nullptr || !placeholder_extents.contains(call->name) || func.outputs() != 1 ||
+      func.has_update_definition()) {
+    return;
+  }
+  const auto is_same = [](const Expr &index, const Var &axis) { return ir::equal(index, axis); };
+  if (std::ranges::equal(call->args, func.args(), is_same)) {
+    placeholder_extents[func.name()] = placeholder_extents.at(call->name);
+  }
+}
+
 Func checked_output(const Func &func, const std::string &name, const Shape &shape) {
   if (func.outputs() != 1) {
     fail("its '{}' is a Tuple; give it an Output for each part", name);
@@ -70,6 +129,9 @@ Func checked_output(const Func &func, const std::string &name, const Shape &shap
       fail("it schedules '{}' as it generates; do that in cpu_schedule or cuda_schedule",
            role_of(part));
     }
+    CheckReads reads;
+    part.function().mutate(&reads);
+    note_if_alias(part);
   }
   Func output;
   output(func.args()) = func(func.args());

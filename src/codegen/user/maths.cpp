@@ -85,6 +85,9 @@ class FritMaths : public ir::IRGraphMutator {
 
   Expr visit(const ir::Call *op) override {
     const bool is_real = op->type.is_float();
+    if (op->is_intrinsic(ir::Call::mux)) {
+      return mutate(ir::lower_mux(op));
+    }
     if (is_real && op->is_intrinsic(ir::Call::lerp)) {
       return mutate(op->args[0] +
                     (op->args[1] - op->args[0]) * Halide::cast(op->type, op->args[2]));
