@@ -92,7 +92,9 @@ def recalibrate(module):
 
 
 def take_a_fused_step(module):
-    module(torch.randn(2, 3, 6, 6)).sum().backward()
+    """It changes one element, which neither the version nor a sample of the elements shows."""
+    module.value.weight.grad = torch.zeros(16, 8)
+    module.value.weight.grad[3, 3] = 1
     torch.optim.Adam(module.parameters(), lr=0.1, fused=True).step()
 
 
@@ -216,7 +218,7 @@ def test_outputs_alias_as_in_eager_and_outlast_the_next_call():
 
 def test_a_missing_op_runs_in_eager_between_parts_with_one_warning(compiles):
     def function(x):
-        return (x * 2 + 1).sort().values.T * 2 + x.T
+        return (x * 2 + 1).lgamma().T * 2 + x.T
 
     compiled = torch.compile(function, backend="frit")
     with warnings.catch_warnings(record=True) as caught:
@@ -225,7 +227,7 @@ def test_a_missing_op_runs_in_eager_between_parts_with_one_warning(compiles):
             x = torch.randn(rows, 6)
             torch.testing.assert_close(compiled(x), function(x))
     messages = [str(warning.message) for warning in caught if "Frit" in str(warning.message)]
-    assert messages == ["Frit lacks these ops, which run in eager: aten.sort"]
+    assert messages == ["Frit lacks these ops, which run in eager: aten.lgamma"]
     assert len(compiles) == 4
 
 
@@ -252,8 +254,8 @@ def test_sizes_that_depend_on_data_run_in_eager():
 
 def test_refusals_are_frit_errors():
     x = torch.rand(4)
-    with pytest.raises(frit.Error, match="fallback is off: aten.lgamma, aten.sort"):
-        torch.compile(lambda x: x.sort().values.lgamma(), **STRICT)(x)
+    with pytest.raises(frit.Error, match="fallback is off: aten.erfinv, aten.lgamma"):
+        torch.compile(lambda x: x.erfinv().lgamma(), **STRICT)(x)
     with pytest.raises(frit.Error, match="no option 'fall_back'"):
         torch.compile(lambda x: x + 1, backend="frit", options={"fall_back": False})(x)
 

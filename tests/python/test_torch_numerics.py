@@ -138,3 +138,39 @@ def test_the_fused_ops_of_cuda_translate():
         F.rms_norm(q, [8], scale, 1e-3),
     )
     assert_same(model(*inputs), expected)
+
+
+def test_sorting_is_stable_and_puts_nan_last():
+    def function(x):
+        return (
+            *x.sort(stable=True),
+            *x.sort(dim=0, descending=True, stable=True),
+            x.topk(3).values,
+        )
+
+    x = torch.tensor([[2, NAN, -INF, 2, 0], [2, 1, NAN, NAN, INF]])
+    assert_same(frit.compile(Function(function), x)(x), function(x))
+
+
+def test_shifts_hold_for_any_count():
+    x = torch.tensor([[-128], [-5], [0], [77], [127]], dtype=torch.int8)
+    counts = torch.tensor([-1, 0, 1, 6, 7, 8, 100], dtype=torch.int8)
+    module = Function(lambda x, n: (x << n, x >> n, x.byte() >> n.byte()))
+    assert_same(frit.compile(module, (x, counts))(x, counts), module(x, counts))
+
+
+@pytest.mark.full
+def test_reductions_by_index():
+    def function(table, ids, offsets):
+        bags = [
+            F.embedding_bag(ids, table, offsets, mode=mode, padding_idx=3)
+            for mode in ("sum", "mean", "max")
+        ]
+        rows = [
+            table[0].scatter_reduce(0, ids, table[1], combine, include_self=with_own)
+            for combine, with_own in [("mean", True), ("mean", False), ("amax", False)]
+        ]
+        return bags, rows
+
+    inputs = torch.randn(5, 6), torch.tensor([4, 0, 3, 4, 1, 3]), torch.tensor([0, 3, 3, 5])
+    assert_same(frit.compile(Function(function), inputs)(*inputs), function(*inputs))

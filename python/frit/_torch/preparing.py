@@ -1,11 +1,13 @@
 """Runs a part of a graph whose weights are prepared once, and again whenever they change."""
 
+import functools
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from frit import _arrays, _native
 from frit._model import Model, load, load_tensors, read_plan
@@ -41,6 +43,7 @@ class PreparingPart:
         self._prepared: dict[tuple[int, ...], _Prepared] = {}
         self._wasted = 0
         self._unprepared: Model | None = None
+        _watched_parts().add(self)
         artifact_of(script, target)  # A refusal must come now, when the graph can still fall back.
 
     def __call__(self, *arguments: torch.Tensor) -> Any:
@@ -57,6 +60,12 @@ class PreparingPart:
             self._drop(key)
             prepared = self._prepared[key] = self._prepare(weights, stamp, self._dropper_of(key))
         return prepared.model(*inputs)
+
+    def forget(self, changed: set[int]) -> None:
+        """Drops what was prepared from any weight with one of these ids."""
+        for key in list(self._prepared):
+            if not changed.isdisjoint(key):
+                self._drop(key)
 
     def _prepare(self, weights: Weights, stamp: int, on_death: Callable[[Any], None]) -> _Prepared:
         # `data` keeps a weight's memory, so that no other can take its address, but not the weight.
@@ -91,6 +100,21 @@ class PreparingPart:
             weight if order == sorted(order) else weight.permute(order)
             for weight, order in zip(weights, self._orders.values(), strict=True)
         ]
+
+
+@functools.cache
+def _watched_parts() -> weakref.WeakSet[PreparingPart]:
+    """A fused optimiser writes to weights, yet leaves their versions as they were."""
+    parts: weakref.WeakSet[PreparingPart] = weakref.WeakSet()
+
+    def after_step(optimiser: Any, *arguments: Any) -> None:
+        if not torch.compiler.is_compiling():
+            stepped = {id(weight) for group in optimiser.param_groups for weight in group["params"]}
+            for part in list(parts):
+                part.forget(stepped)
+
+    register_optimizer_step_post_hook(after_step)
+    return parts
 
 
 def _stamp_of(weights: Weights) -> int | None:

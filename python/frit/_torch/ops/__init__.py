@@ -1,6 +1,15 @@
 """One small function an ATen op, which spells it in the builder's calls."""
 
-from frit._torch.ops import arithmetic, functions, indexing, layers, reductions, sources, views
+from frit._torch.ops import (
+    arithmetic,
+    functions,
+    indexing,
+    layers,
+    reductions,
+    sorting,
+    sources,
+    views,
+)
 from frit._torch.ops.table import TRANSLATORS
 
 __all__ = [
@@ -10,6 +19,7 @@ __all__ = [
     "indexing",
     "layers",
     "reductions",
+    "sorting",
     "sources",
     "views",
 ]

@@ -133,6 +133,25 @@ def invert(call: Call, x: Traced) -> Array:
     return ~call.typed(x)
 
 
+def _shifts(direction: str) -> list[str]:
+    own = f"__{direction[0]}shift__"
+    forms = ("Tensor", "Tensor_Scalar", "Scalar_Tensor")
+    return [f"{own}.Tensor", f"{own}.Scalar", *(f"bitwise_{direction}_shift.{f}" for f in forms)]
+
+
+@translates(*_shifts("left"))
+def shift_left(call: Call, x: Value, count: Value) -> Array:
+    return call.typed(x) * call.typed(2).apply("power", call.typed(count))
+
+
+@translates(*_shifts("right"))
+def shift_right(call: Call, x: Value, count: Value) -> Array:
+    number, places = call.typed(x), call.typed(count)
+    bits: int = torch.iinfo(call.dtype).max.bit_length()
+    shifted = floor_divide(call, number, call.typed(2).apply("power", places))
+    return ((places < 0) | (places >= bits)).select(-call.typed(number < 0), shifted)
+
+
 def _stand_in(value: Value) -> Any:
     """What has the same say in type promotion."""
     if isinstance(value, Traced):

@@ -1,11 +1,13 @@
 """Reading and writing at indices."""
 
+import math
 from typing import Any
 
 import torch
 
 from frit._torch import dims
 from frit._torch.dims import Dim, Unsupported
+from frit._torch.ops.arithmetic import divide
 from frit._torch.ops.table import Call, Value, as_vector, translates
 from frit._torch.script import Array, Traced
 
@@ -18,6 +20,8 @@ _COMBINES = {
     "amin": "minimum",
     "amax": "maximum",
 }
+
+_BAG_MODES = ("sum", "mean", "max")
 
 
 @translates("embedding")
@@ -61,9 +65,67 @@ def scatter_add(call: Call, x: Traced, axis: int, indices: Traced, source: Trace
 def scatter_reduce(
     call: Call, x: Traced, axis: int, indices: Traced, source: Traced, combine: str, with_own: bool
 ) -> Array:
-    if combine not in _COMBINES or not with_own:
-        raise Unsupported("with a mean, or with include_self=False")
-    return scatter(call, x, axis, indices, source, combine)
+    if not with_own:
+        neutral = scatter(call, x, axis, indices, _neutral_for(combine, x.dtype))
+        x = Traced(neutral, x.example, x.shape)
+    if combine != "mean":
+        return scatter(call, x, axis, indices, source, combine)
+    start = Traced(call.typed(int(with_own)).apply("broadcast", x.shape), x.example, x.shape)
+    counts = scatter(call, start, axis, indices, 1, "add").map("maximum", 1)
+    rounding = None if x.dtype.is_floating_point else "floor"
+    return divide(call, scatter(call, x, axis, indices, source, "add"), counts, rounding)
+
+
+def _neutral_for(combine: str, dtype: torch.dtype) -> float:
+    low, high = (-math.inf, math.inf) if dtype.is_floating_point else (0, 1)
+    if not dtype.is_floating_point and dtype != torch.bool:
+        low, high = torch.iinfo(dtype).min, torch.iinfo(dtype).max
+    return {"prod": 1, "amin": high, "amax": low}.get(combine, 0)
+
+
+@translates("masked_scatter")
+def masked_scatter(call: Call, x: Traced, mask: Traced, source: Traced) -> Array:
+    if 0 in source.shape:
+        return x
+    picked = mask.apply("broadcast", call.shape).reshape([dims.product(call.shape)])
+    counts = call.script.call("scan", "add", picked.cast(torch.int64), 0)
+    values = source.reshape([dims.product(source.shape)]).apply("take", counts - 1, 0)
+    return mask.select(values.reshape(call.shape), x)
+
+
+@translates("_embedding_bag", "_embedding_bag_forward_only")
+def embedding_bag(
+    call: Call,
+    table: Traced,
+    ids: Traced,
+    offsets: Traced,
+    scales_gradients: bool,
+    mode: int,
+    is_sparse: bool,
+    factors: Traced | None,
+    has_last_offset: bool,
+    padding: int,
+) -> list[Array]:
+    (count,), (bags, width) = ids.shape, call.shape
+    positions = call.script.call("iota", [count, 1], dims.axis(0))
+    started = (offsets.cast(torch.int64) <= positions).cast(torch.int64).reduce("add", [1], True)
+    # What is in no bag goes to a spare one.
+    places = (
+        ids.reshape([count, 1]).equals(padding).select(call.typed(bags, torch.int64), started - 1)
+    )
+
+    def gathered(values: Array, columns: Dim, combine: str, start: float) -> Array:
+        empty = call.wide(start).apply("broadcast", [bags + 1, columns])
+        spread = [part.apply("broadcast", [count, columns]) for part in (places, values)]
+        return empty.apply("scatter", *spread, 0, combine).apply("slice", 0, 0, bags, 1)
+
+    rows = call.wide(table.apply("take", ids, 0))
+    rows = rows * call.wide(factors).reshape([count, 1]) if factors else rows
+    sizes = gathered(call.wide(1), 1, "add", 0)
+    if _BAG_MODES[mode] == "max":
+        return [(sizes > 0).select(gathered(rows, width, "maximum", -math.inf), 0)]
+    total = gathered(rows, width, "add", 0)
+    return [total / sizes.map("maximum", 1) if _BAG_MODES[mode] == "mean" else total]
 
 
 @translates("slice_scatter")

@@ -1,5 +1,6 @@
 """The layers that stay whole: products, attention, norms, convolution and pooling."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -298,11 +299,34 @@ def _pools(count: int) -> None:
         count_padding: bool,
         divisor: int | None,
     ) -> Array:
-        if divisor is not None:
-            raise Unsupported("with divisor_override")
         strides = strides or extents
         window = _window(count, round_up, extents=extents, strides=strides, padding=padding)
-        return pooled(call, "average_pool", x, window, count_padding)
+        if divisor is None:
+            return pooled(call, "average_pool", x, window, count_padding)
+        if round_up:
+            raise Unsupported("with both divisor_override and ceil_mode")
+        means = call.wide(pooled(call, "average_pool", x, window, True))
+        return means * (math.prod(window["extents"]) / divisor)
+
+
+@translates("_adaptive_avg_pool3d")
+def adaptive_average_pool(call: Call, x: Traced, sizes: list[Dim]) -> Array:
+    """An axis at a time, each position is the mean of the longest window, masked to its own."""
+    result, shape = call.wide(x), list(x.shape)
+    for axis in range(x.rank - 3, x.rank):
+        extent, size = shape[axis], call.shape[axis]
+        if not isinstance(extent, int) or not isinstance(size, int) or not size:
+            raise Unsupported("with a symbolic or empty size")
+        shape[axis] = size
+        windows = [*shape, -(-extent // size) + bool(extent % size)]
+        start = dims.axis(axis) * extent // size
+        end = ((dims.axis(axis) + 1) * extent + size - 1) // size
+        indices = dims.axes(x.rank)
+        indices[axis] = dims.least(start + dims.axis(x.rank), extent - 1)
+        is_inside = call.script.call("iota", windows, end - start - dims.axis(x.rank)) > 0
+        total = is_inside.select(result.apply("reindex", windows, indices), 0).reduce("add", [-1])
+        result = total / call.wide(call.script.call("iota", shape, end - start))
+    return result
 
 
 _pools(2)

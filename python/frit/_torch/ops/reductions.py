@@ -1,10 +1,12 @@
 """Reductions and scans."""
 
+import math
 from collections.abc import Sequence
 
 import torch
 
 from frit._torch import dims
+from frit._torch.dims import Unsupported
 from frit._torch.ops.table import Call, as_vector, translates, widened
 from frit._torch.script import Array, Traced
 
@@ -81,6 +83,37 @@ def variance_and_mean(
     freedom = (count - call.wide(1 if correction is None else correction)).map("maximum", 0)
     squares = (offsets * offsets).reduce("add", axes, keep_axes)
     return [squares / freedom, centre.reshape(call.shape)]
+
+
+def _distance(offsets: Array, power: float) -> Array:
+    """The norm along the last axis."""
+    sizes = abs(offsets)
+    if power == math.inf:
+        return sizes.reduce("maximum", [-1]).map("maximum", 0)
+    if power == 0:
+        return (sizes > 0).select(1, sizes).reduce("add", [-1])
+    if power == 2:
+        return (sizes * sizes).reduce("add", [-1]).map("sqrt")
+    return sizes.map("power", power).reduce("add", [-1]).map("power", 1 / power)
+
+
+@translates("_cdist_forward")
+def distances(call: Call, left: Traced, right: Traced, power: float, method: int | None) -> Array:
+    rows = call.wide(left).reshape([*left.shape[:-1], 1, left.shape[-1]])
+    columns = call.wide(right).reshape([*right.shape[:-2], 1, *right.shape[-2:]])
+    return _distance(rows - columns, power)
+
+
+@translates("_pdist_forward")
+def pair_distances(call: Call, x: Traced, power: float) -> Array:
+    count = x.shape[0]
+    if not isinstance(count, int):
+        raise Unsupported("with a symbolic number of rows")
+    first, second = (
+        call.wide(x).apply("take", call.script.constant(torch.int64, [len(rows)], rows), 0)
+        for rows in torch.triu_indices(count, count, 1).tolist()
+    )
+    return _distance(first - second, power)
 
 
 @translates("var.correction")
