@@ -57,6 +57,16 @@ Weights = struct(
     bytes=c_uint64,
     threads=c_int64,
 )
+WeightTensors = struct(
+    "WeightTensors",
+    size=c_uint32,
+    device=c_int32,
+    tensors=POINTER(Tensor),
+    count=c_uint32,
+    threads=c_int32,
+    on_device=c_int32,
+    borrowed=c_int32,
+)
 Options = struct("Options", size=c_uint32, threads=c_int32)
 Api = struct(
     "Api",
@@ -71,6 +81,7 @@ Api = struct(
     reset_state=fallible(c_void_p, c_void_p, c_void_p),
     run=fallible(c_void_p, c_void_p),
     wait=fallible(c_void_p),
+    load_tensors=fallible(c_void_p, c_void_p),
 )
 
 

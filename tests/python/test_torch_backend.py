@@ -14,9 +14,10 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import frit
-from frit._torch import graph_cache, preparing
+from frit._torch import backend, graph_cache, preparing
 from torch_models import LAYER_ERROR, CachedAttention, assert_matches, relative_error, seeded
 
 STRICT = {"backend": "frit", "options": {"fallback": False}}
@@ -201,6 +202,17 @@ def test_strides_are_those_of_eager():
         torch.testing.assert_close(compiled(given), given * 2 + 1, check_stride=True)
 
 
+def test_a_dense_input_is_not_copied():
+    compiled = torch.compile(lambda x: x * 2 + 1, **STRICT)
+    x = torch.randn(2, 3, 4, 6).contiguous(memory_format=torch.channels_last)
+    compiled(x)
+    with torch.profiler.profile(acc_events=True) as profile:
+        compiled(x)
+    names = {event.name for event in profile.events()}
+    assert "aten::permute" in names
+    assert not names & {"aten::copy_", "aten::clone", "aten::mul"}
+
+
 def test_outputs_alias_as_in_eager_and_outlast_the_next_call():
     def function(x):
         doubled = x * 2
@@ -306,3 +318,15 @@ def test_a_second_process_compiles_nothing_and_needs_no_import(tmp_path):
         for _ in range(2)
     ]
     assert [text.count("/frit\n") for text in programs] == [1, 0]
+
+
+def test_a_graph_for_cuda_may_have_seeds_and_scalars_on_the_host():
+    def function(x, bias, factor):
+        flash = torch.ops.aten._scaled_dot_product_flash_attention(x, x, x)
+        efficient = torch.ops.aten._scaled_dot_product_efficient_attention(x, x, x, bias, False)
+        return [(flash[0] + efficient[0]) * factor]
+
+    with torch._subclasses.FakeTensorMode():
+        inputs = [torch.empty(1, 1, 8, 8, device="cuda") for _ in range(2)]
+        module = make_fx(function)(*inputs, torch.empty([]))
+    assert not backend._Graph(module, set()).missing

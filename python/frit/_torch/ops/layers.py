@@ -1,6 +1,5 @@
 """The layers that stay whole: products, attention, norms, convolution and pooling."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -266,6 +265,18 @@ def convolution(
     return x.apply("convolution", filters, bias, window, groups)
 
 
+def _window_sums(call: Call, x: Traced, window: dict[str, Any]) -> Array:
+    kept = x.rank - len(window["extents"])
+    before = [0] * kept + window["padding"]
+    after = [0] * kept + [p + s for p, s in zip(window["padding"], window["strides"], strict=True)]
+    indices = dims.axes(x.rank)
+    for k, stride in enumerate(window["strides"]):
+        indices[kept + k] = indices[kept + k] * stride + dims.axis(x.rank + k)
+    padded = call.wide(x).apply("pad", before, after, 0)
+    windows = padded.apply("reindex", [*call.shape, *window["extents"]], indices)
+    return windows.reduce("add", range(kept - x.rank, 0))
+
+
 def _pools(count: int) -> None:
     def pooled(call: Call, function: str, x: Traced, *arguments: Any) -> Array:
         if x.rank == count + 2:
@@ -303,10 +314,7 @@ def _pools(count: int) -> None:
         window = _window(count, round_up, extents=extents, strides=strides, padding=padding)
         if divisor is None:
             return pooled(call, "average_pool", x, window, count_padding)
-        if round_up:
-            raise Unsupported("with both divisor_override and ceil_mode")
-        means = call.wide(pooled(call, "average_pool", x, window, True))
-        return means * (math.prod(window["extents"]) / divisor)
+        return _window_sums(call, x, window) / divisor
 
 
 @translates("_adaptive_avg_pool3d")

@@ -53,4 +53,6 @@ def stable_sort(call: Call, x: Traced, stable: bool, axis: int, descending: bool
 
 @translates("topk")
 def top(call: Call, x: Traced, count: Dim, axis: int, largest: bool, ordered: bool) -> list[Array]:
+    if not x.dtype.is_floating_point:
+        raise Unsupported("of integers, whose many ties eager breaks in no stated order")
     return _first_in_order(call, x, axis, largest, count if x.rank else 1)
