@@ -99,7 +99,7 @@ def compile(
 
 
 def run_compiler(model: StrPath, arguments: list[str], folder: Path) -> None:
-    _run([_find_compiler(), "compile", *arguments, f"--output={folder}", "--", os.fspath(model)])
+    _run([find_compiler(), "compile", *arguments, f"--output={folder}", "--", os.fspath(model)])
 
 
 def _range_of(name: str, size: int | tuple[int, int]) -> tuple[int, int]:
@@ -110,7 +110,7 @@ def _range_of(name: str, size: int | tuple[int, int]) -> tuple[int, int]:
     return size[0], size[1]
 
 
-def _find_compiler() -> str:
+def find_compiler() -> str:
     beside_python = shutil.which("frit", path=sysconfig.get_path("scripts"))
     program = beside_python or shutil.which("frit")
     if program is None:

@@ -330,3 +330,38 @@ def test_a_graph_for_cuda_may_have_seeds_and_scalars_on_the_host():
         inputs = [torch.empty(1, 1, 8, 8, device="cuda") for _ in range(2)]
         module = make_fx(function)(*inputs, torch.empty([]))
     assert not backend._Graph(module, set()).missing
+
+
+def test_attention_over_a_cache_that_grows(compiles):
+    def step(x, keys, values, mask):
+        keys, values = torch.cat([keys, x], 2), torch.cat([values, x], 2)
+        return F.scaled_dot_product_attention(x, keys, values, mask)
+
+    compiled = torch.compile(step, **STRICT)
+    for length in range(3, 8):
+        x, keys, values = (torch.randn(1, 2, count, 16) for count in (1, length, length))
+        mask = torch.randn(1, length + 1)
+        torch.testing.assert_close(compiled(x, keys, values, mask), step(x, keys, values, mask))
+    assert len(compiles) == 2
+
+
+class OddWeights(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Linear(4, 4), nn.Linear(4, 4)
+        self.second.weight = self.first.weight
+        self.register_buffer("columns", torch.tensor([2, 0]))
+        self.register_buffer("repeated", torch.randn(4).expand(3, 4))
+
+    def forward(self, x):
+        y = self.second(self.first(x) + self.repeated)
+        return y[:, self.columns], self.first.weight * 2, self.first.bias
+
+
+def test_weights_may_be_tied_strided_or_returned():
+    module = OddWeights()
+    compiled = torch.compile(module, **STRICT)
+    for _ in range(2):
+        assert_matches(compiled, module, torch.randn(3, 4))
+        module.columns += 1
+        module.repeated[0] += 1

@@ -2,27 +2,16 @@
 
 import pytest
 import torch
+from torch import nn
 
 import frit
-from torch_models import UNet, assert_matches, launches, seeded
+from torch_architectures import ARCHITECTURES, tokens
+from torch_models import assert_matches, launches, seeded
 
 TEXT = {
     "dims": {"batch": (1, 4), "seq": (1, 32)},
     "dynamic_axes": {name: {0: "batch", 1: "seq"} for name in ("input_ids", "attention_mask")},
 }
-
-
-def tokens(batch, length):
-    mask = torch.ones(batch, length, dtype=torch.long)
-    mask[1:, length // 2 + 1 :] = 0
-    return {"input_ids": torch.randint(100, (batch, length)), "attention_mask": mask}
-
-
-def small(kind, **sizes):
-    import transformers
-
-    config = transformers.AutoConfig.for_model(kind, **sizes)
-    return seeded(lambda: transformers.AutoModel.from_config(config))
 
 
 def check(module, inputs, **options):
@@ -31,68 +20,32 @@ def check(module, inputs, **options):
     return model
 
 
-ENCODER = {
-    "num_hidden_layers": 2,
-    "hidden_size": 32,
-    "num_attention_heads": 2,
-    "intermediate_size": 64,
-}
+TEXT_MODELS = ["bert", "gpt2", "llama"]
 
 
-def test_bert():
-    module = small("bert", vocab_size=100, **ENCODER)
-    model = check(module, tokens(2, 9), **TEXT)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.full] * (name != "bert")) for name in TEXT_MODELS],
+)
+def test_text_of_any_length(name):
+    module, inputs = ARCHITECTURES[name]()
+    model = check(module, inputs, **TEXT)
     assert len(launches(model, "attention")) == 2
     for batch, length in [(1, 1), (4, 32)]:
         assert_matches(model, module, **tokens(batch, length))
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("kind", ["gpt2", "llama"])
-def test_decoder(kind):
-    extra = {"num_key_value_heads": 1} if kind == "llama" else {}
-    module = small(kind, vocab_size=100, use_cache=False, **ENCODER, **extra)
-    model = check(module, tokens(2, 9), **TEXT)
-    assert len(launches(model, "attention")) == 2
-    assert_matches(model, module, **tokens(1, 1))
-
-
-@pytest.mark.full
-def test_t5():
-    module = small("t5", vocab_size=100, d_model=32, d_kv=16, d_ff=64, num_layers=1, num_heads=2)
-    check(
-        module,
-        {**tokens(2, 9), "decoder_input_ids": torch.randint(100, (2, 5)), "use_cache": False},
-    )
-
-
-@pytest.mark.full
-def test_vit():
-    module = small("vit", image_size=32, patch_size=8, **ENCODER)
-    check(module, {"pixel_values": torch.randn(2, 3, 32, 32)})
-
-
-@pytest.mark.full
-def test_whisper():
-    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 64}
-    halves = {f"{half}_{key}": sizes[key] for half in ("encoder", "decoder") for key in sizes}
-    module = small("whisper", d_model=32, max_source_positions=20, use_cache=False, **halves)
-    ids = torch.randint(100, (1, 5))
-    check(module, {"input_features": torch.randn(1, 80, 40), "decoder_input_ids": ids})
-
-
-@pytest.mark.full
 def test_unet():
-    check(seeded(UNet), {"x": torch.randn(2, 3, 16, 16)})
+    check(*ARCHITECTURES["unet"]())
 
 
 @pytest.mark.full
 @pytest.mark.parametrize("name", ["mobilenet_v3_small", "efficientnet_b0", "convnext_tiny"])
-def test_first_stages_of_torchvision(name):
+def test_torchvision(name):
     import torchvision
 
-    module = seeded(getattr(torchvision.models, name)).features[:3]
-    check(module, {"input": torch.randn(1, 3, 64, 64)})
+    check(seeded(getattr(torchvision.models, name)), {"x": torch.randn(1, 3, 64, 64)})
 
 
 def ids(length):
@@ -125,3 +78,38 @@ def test_real_weights(name):
     else:
         module = transformers.AutoModel.from_pretrained(name)
     check(module.eval(), PRETRAINED[name]())
+
+
+def under_the_backend(module):
+    torch.compiler.reset()
+    return torch.compile(module, backend="frit", options={"fallback": False})
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("options", [{}, {"norm_first": True, "activation": "gelu"}], ids=str)
+def test_the_encoder_layer_of_pytorch(options):
+    module = seeded(lambda: nn.TransformerEncoderLayer(32, 2, 64, batch_first=True, **options))
+    x, padding = torch.randn(2, 5, 32), torch.arange(5) > torch.tensor([[4], [2]])
+    masks = {"src_key_padding_mask": padding}
+    if options:
+        masks["src_mask"] = torch.ones(5, 5, dtype=torch.bool).triu(1)
+    assert_matches(under_the_backend(module), module, x, **masks)
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("ignore:The tensor attributes")
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_recurrent_layers_are_unrolled(kind):
+    check(seeded(lambda: kind(8, 8)), {"input": torch.randn(3, 2, 8)})
+
+
+@pytest.mark.full
+def test_transformers_generates_through_the_backend():
+    import transformers
+
+    config = ARCHITECTURES["llama"]()[0].config
+    module = seeded(lambda: transformers.AutoModelForCausalLM.from_config(config))
+    options = {"inputs": ids(6)[:1], "max_new_tokens": 8, "do_sample": False, "use_cache": True}
+    expected = module.generate(**options)
+    module.forward = under_the_backend(module.forward)
+    assert torch.equal(module.generate(**options), expected)

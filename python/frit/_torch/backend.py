@@ -19,6 +19,7 @@ from frit._native import Error
 from frit._torch.decompositions import decompositions
 from frit._torch.dims import Range, inverse
 from frit._torch.graph_cache import artifact_of
+from frit._torch.ops import TRANSLATORS
 from frit._torch.partition import Part, Partition
 from frit._torch.preparing import PreparingPart
 from frit._torch.translate import Translator, is_item, is_scalar, op_name, traced_value
@@ -107,6 +108,9 @@ class _Graph:
         on_gpu = any(tensor.is_cuda for node in nodes for tensor in _tensors_of(node))
         self._device = torch.device("cuda", 0) if on_gpu else torch.device("cpu")
 
+        for node in nodes:
+            if node.target in TRANSLATORS and "_scaled_dot_product" in op_name(node):
+                _equate_sizes(node)
         self._sizes = _sizes_among(module.graph.find_nodes(op="placeholder"))
         self._symbols = {
             symbol: (str(symbol), _range_of(node)) for symbol, node in self._sizes.items()
@@ -247,6 +251,29 @@ def _tensors_of(node: Node) -> list[torch.Tensor]:
     return [value for value in values if isinstance(value, torch.Tensor)]
 
 
+def _equate_sizes(attention: Node) -> None:
+    """PyTorch traces fused attention without noting that, say, keys and values are equally many.
+
+    Comparing two sizes leaves a guard, and gives them one symbol.
+    """
+    queries, keys, values, *others = (
+        tensor.shape
+        for argument in (*attention.args, *attention.kwargs.values())
+        if isinstance(argument, Node)
+        for tensor in _tensors_of(argument)
+    )
+    pairs = [*zip(keys[:-1], values[:-1], strict=True), (queries[0], keys[0])]
+    for mask in others:
+        pairs += zip(mask[::-1], (keys[-2], *queries[-2::-1]), strict=False)
+    for left, right in pairs:
+        if _hint_of(left) is not None and _hint_of(left) == _hint_of(right):
+            bool(left == right)
+
+
+def _hint_of(size: Any) -> Any:
+    return size.node.hint if isinstance(size, torch.SymInt) else size
+
+
 def _sizes_among(placeholders: list[Node]) -> dict[Any, Node]:
     """The integer inputs, by symbol. Any that could not be a dimension becomes a constant."""
     sizes = {}
@@ -271,10 +298,7 @@ def _range_of(size: Node) -> Range:
 def _memory_order(node: Node) -> list[int]:
     """The axes, from the largest stride to the smallest. Those that take no room stay in place."""
     example = traced_value(node)
-    sizes, strides = (
-        [value.node.hint if isinstance(value, torch.SymInt) else value for value in values]
-        for values in (example.shape, example.stride())
-    )
+    sizes, strides = (list(map(_hint_of, values)) for values in (example.shape, example.stride()))
     order = list(range(example.dim()))
     moved = [axis for axis in order if sizes[axis] != 1 and strides[axis]]
     for place, axis in zip(moved, sorted(moved, key=lambda k: -strides[k]), strict=True):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from frit._compile import _find_compiler, run_compiler
+from frit._compile import find_compiler, run_compiler
 from frit._native import Error
 from frit._torch.script import FILE_NAME, ONLY_ENTRY, Script, text_of
 
@@ -71,7 +71,7 @@ def _cache_folder() -> Path:
 
 
 def _compiler_identity() -> str:
-    program = Path(_find_compiler()).resolve()
+    program = Path(find_compiler()).resolve()
     files = [path.stat() for path in sorted(program.parent.glob("frit*"))]
     return str([(file.st_size, file.st_mtime_ns) for file in files])
 
