@@ -8,3 +8,4 @@ add_dependencies(frit frit_runtime)
 # Its loops must run at the processor's peak in any build.
 set_source_files_properties(bench/processor_ceilings.cpp PROPERTIES
                             COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+frit_embed(frit_cli page_style ${CMAKE_CURRENT_SOURCE_DIR}/explain/page.css)

@@ -97,6 +97,12 @@ std::string counted(size_t count, const std::string &noun) {
   return std::to_string(count) + " " + noun + (count == 1 ? "" : "s");
 }
 
+std::string size_text(int64_t bytes) {
+  constexpr int64_t megabyte = 1'000'000;
+  return bytes < megabyte ? fmt::format("{} bytes", bytes)
+                          : fmt::format("{:.1f} MB", static_cast<double>(bytes) / megabyte);
+}
+
 std::string listed(const std::vector<std::string> &names) {
   std::string text;
   for (const std::string &name : names) {

@@ -43,6 +43,8 @@ Description describe_artifact(const std::filesystem::path &folder);
 
 // "a, b, c"
 std::string listed(const std::vector<std::string> &names);
+// "512 bytes", "12.3 MB"
+std::string size_text(int64_t bytes);
 // "1 kernel", "2 kernels"
 std::string counted(size_t count, const std::string &noun);
 

@@ -35,6 +35,8 @@ struct Arguments {
   std::vector<std::string> fills;
   std::vector<std::string> sizes;
   BenchOptions bench;
+  ExplainOptions explain;
+  TuneOptions tune;
   std::optional<double> tolerance;
   bool no_weights = false;
   bool no_fuse = false;
@@ -137,8 +139,19 @@ void add_bench(CLI::App &app, Arguments &given) {
 }
 
 void add_explain(CLI::App &app, Arguments &given) {
-  add_artifact_command(app, given, "explain", "List the kernels, and why each boundary stands")
-      .callback([&] { explain_command(given.artifact); });
+  CLI::App &command =
+      add_artifact_command(app, given, "explain", "List the kernels, and why each boundary stands");
+  ExplainOptions &options = given.explain;
+  CLI::Option *html =
+      command.add_option("--html", options.html, "A file for a page that draws them");
+  command.add_option("--dump", options.dump, "The compile's dump, for the page to show code")
+      ->needs(html);
+  command.add_option("--trace", options.trace, "A trace of `frit bench`, for it to show times")
+      ->needs(html);
+  command.callback([&] {
+    options.artifact = given.artifact;
+    explain_command(options);
+  });
 }
 
 void add_verify(CLI::App &app, Arguments &given) {
@@ -154,6 +167,35 @@ void add_verify(CLI::App &app, Arguments &given) {
   });
 }
 
+void add_tune(CLI::App &app, Arguments &given) {
+  CLI::App &command =
+      add_model_command(app, given, "tune", "Time schedules' parameters, and record the best");
+  command.footer("MODEL may also be a folder that --build wrote, whose candidates are then timed.");
+  TuneOptions &options = given.tune;
+  command.add_option("-o,--output", options.records, "The file of records")->required();
+  command.add_option("--budget", options.budget, "The seconds to spend (default: 60)")
+      ->check(CLI::PositiveNumber);
+  add_repeated(command, "--size", given.sizes, "A dimension's size to tune for: seq=128");
+  command.add_option("--integers", options.integers,
+                     "The value of every integer that a kernel reads");
+  command.add_option("--candidates", options.candidates, "How many of a kernel one trial has")
+      ->check(CLI::PositiveNumber);
+  command.add_option("--patience", options.patience, "The seconds until a candidate has hung")
+      ->check(CLI::PositiveNumber);
+  command.add_option("--build", options.trials, "A folder for candidates, to be timed elsewhere");
+  command.callback([&] {
+    options.sizes = parse_sizes(given.sizes, "--size");
+    tune_command(compile_options_of(given), options);
+  });
+
+  // With no group, it is left out of the help.
+  CLI::App &trial = *app.add_subcommand("tune-trial")->group("");
+  trial.add_option("TRIAL", options.trials)->required();
+  trial.add_option("LOG", options.records)->required();
+  trial.add_option("PATIENCE", options.patience)->required();
+  trial.callback([&] { trial_command(options.trials, options.records, options.patience); });
+}
+
 int run(int count, char **words) {
   Arguments given;
   CLI::App app("Frit compiles neural networks into small libraries for CPU or CUDA.", "frit");
@@ -164,6 +206,7 @@ int run(int count, char **words) {
   add_bench(app, given);
   add_explain(app, given);
   add_verify(app, given);
+  add_tune(app, given);
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError &error) {

@@ -3,6 +3,8 @@
 // nothing else in Frit then needs to load Halide. For the same reason it alone loads plugins, and
 // so it also runs generators and evaluates users' layers.
 
+#include <unistd.h>
+
 #include <CLI/CLI.hpp>
 #include <filesystem>
 #include <fstream>
@@ -26,6 +28,7 @@ struct Request {
   std::string symbol = "kernel";
   std::string output = ".";
   std::vector<std::string> settings;
+  unsigned patience = 0;  // the seconds after which it ends itself, or 0 for never
   bool identify = false;
 
   std::vector<std::string> plugins;
@@ -87,6 +90,7 @@ int run(int count, char **arguments) {
   app.add_option("--precision", request.precision);
   app.add_option("--symbol", request.symbol);
   app.add_option("--set", request.settings)->allow_extra_args(false);
+  app.add_option("--patience", request.patience);
   app.add_option("-o", request.output);
   app.add_flag("--identify", request.identify);
   app.add_option("--plugin", request.plugins)->allow_extra_args(false);
@@ -96,6 +100,7 @@ int run(int count, char **arguments) {
   app.add_flag("--no-weights", request.no_weights);
   app.add_option("--evaluate", request.layer);
   CLI11_PARSE(app, count, arguments);
+  alarm(request.patience);
   serve(request);
   return 0;
 }

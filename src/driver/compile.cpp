@@ -20,9 +20,7 @@
 
 namespace frit {
 
-CompileReport compile(const CompileOptions &options) {
-  check_artifact_name(options.name);
-  check_destination(options.output);
+Contents compile_contents(const CompileOptions &options, CompileReport &report) {
   const ChosenTarget chosen = choose_target(options.target);
   Contents contents{.name = options.name, .target = chosen.target};
   const std::vector<Record> records = records_with(options.records);
@@ -54,7 +52,7 @@ CompileReport compile(const CompileOptions &options) {
   if (options.with_weights) {
     contents.weights = weights_for(first_plan, model);
   }
-  CompileReport report{.target = chosen.target,
+  report = {.target = chosen.target,
                        .architecture_origin = chosen.origin,
                        .source_ops = source_ops,
                        .has_weights = contents.weights.has_value()};
@@ -81,8 +79,16 @@ CompileReport compile(const CompileOptions &options) {
     report.kernels_built += kernels.built;
     report.kernels_cached += compiled.size() - kernels.built;
   }
+  return contents;
+}
 
-  const TemporaryFolder workspace(cache.workspaces());
+CompileReport compile(const CompileOptions &options) {
+  check_artifact_name(options.name);
+  check_destination(options.output);
+  CompileReport report;
+  const Contents contents = compile_contents(options, report);
+  const DeferredInterrupts interrupts;
+  const TemporaryFolder workspace(KernelCache().workspaces());
   write_artifact(contents, workspace.path(), options.output);
   return report;
 }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "artifact/contents.h"
 #include "ir/dim.h"
 #include "ir/target.h"
 
@@ -34,6 +35,9 @@ struct CompileReport {
   size_t kernels_cached = 0;
   bool has_weights = false;
 };
+
+// All of `compile` but linking and writing the artifact.
+Contents compile_contents(const CompileOptions &options, CompileReport &report);
 
 // Compiles a model into an artifact. If this throws an Error, `options.output` is as it was.
 CompileReport compile(const CompileOptions &options);

@@ -3,8 +3,9 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
-#include <string>
+#include <utility>
 
 namespace frit {
 namespace {
@@ -14,13 +15,17 @@ constexpr const char *wipe_line = "\r\033[K";
 
 }  // namespace
 
-ProgressBar::ProgressBar(size_t total)
-    : total_(total), shown_(total > 0 && isatty(STDERR_FILENO) != 0) {
+ProgressBar::ProgressBar(std::string title, size_t total)
+    : title_(std::move(title)), total_(total), shown_(total > 0 && isatty(STDERR_FILENO) != 0) {
   draw();
 }
 
 ProgressBar::~ProgressBar() {
-  if (shown_) {
+  wipe();
+}
+
+void ProgressBar::wipe() {
+  if (std::exchange(shown_, false)) {
     std::fputs(wipe_line, stderr);
   }
 }
@@ -31,9 +36,15 @@ void ProgressBar::advance() {
   draw();
 }
 
+void ProgressBar::advance_to(size_t done) {
+  const std::scoped_lock lock(mutex_);
+  done_ = std::min(done, total_);
+  draw();
+}
+
 void ProgressBar::draw() const {
   if (shown_) {
-    fmt::print(stderr, "{}Building kernels [{:<{}}] {}/{}", wipe_line,
+    fmt::print(stderr, "{}{} [{:<{}}] {}/{}", wipe_line, title_,
                std::string(bar_width * done_ / total_, '#'), bar_width, done_, total_);
   }
 }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <mutex>
+#include <string>
 
 namespace frit {
 
@@ -9,16 +10,19 @@ namespace frit {
 // advance it.
 class ProgressBar {
  public:
-  explicit ProgressBar(size_t total);
+  ProgressBar(std::string title, size_t total);
   ProgressBar(const ProgressBar &) = delete;
   ProgressBar &operator=(const ProgressBar &) = delete;
   ~ProgressBar();
 
   void advance();
+  void advance_to(size_t done);
+  void wipe();
 
  private:
   void draw() const;
 
+  std::string title_;
   size_t total_;
   size_t done_ = 0;
   bool shown_;

@@ -1,1 +1,2 @@
-frit_component(system USES ir)
+find_package(Threads REQUIRED)
+frit_component(system USES ir LINKS Threads::Threads)

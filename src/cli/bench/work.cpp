@@ -35,6 +35,24 @@ class Counter {
     return bytes;
   }
 
+  // Views and conversions would need no kernel of their own.
+  double unfused_bytes() const {
+    double bytes = 0;
+    for (Value value = 0; value < kernel_.size(); ++value) {
+      const Node &node = kernel_[value];
+      if (class_of(node.op) <= OpClass::view || node.op == Op::cast || node.op == Op::scatter) {
+        continue;
+      }
+      bytes += needed_[value] * bytes_of(node.type);
+      for (const Value operand : node.operands) {
+        const double demand = is_anchor(node.op) ? size_of(operand) : needed_[value];
+        const Value source = stored_as(operand);
+        bytes += std::min(demand, size_of(source)) * bytes_of(kernel_[source].type);
+      }
+    }
+    return bytes;
+  }
+
   double other_operations() const {
     double operations = 0;
     for (Value value = 0; value < kernel_.size(); ++value) {
@@ -66,6 +84,13 @@ class Counter {
  private:
   double size_of(Value value) const {
     return static_cast<double>(element_count(kernel_[value].shape).evaluate(dims_));
+  }
+
+  Value stored_as(Value value) const {
+    while (kernel_[value].op == Op::reindex || kernel_[value].op == Op::cast) {
+      value = kernel_[value].operands[0];
+    }
+    return value;
   }
 
   // A slice or a gather needs no more elements than it makes.
@@ -107,7 +132,9 @@ Unit unit_of(const Node &anchor, const Target &target) {
 
 Work work_of(const Graph &kernel, const SymbolValues &dims, const Target &target) {
   const Counter counter(kernel, dims);
-  Work work{.bytes = counter.bytes(), .operations = counter.other_operations()};
+  Work work{.bytes = counter.bytes(),
+            .unfused_bytes = std::max(counter.unfused_bytes(), counter.bytes()),
+            .operations = counter.other_operations()};
   std::vector<int64_t> shape = extents_of(kernel[kernel.outputs[0].value].shape, dims);
   for (Value value = 0; value < kernel.size(); ++value) {
     const Node &node = kernel[value];

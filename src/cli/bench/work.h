@@ -13,6 +13,7 @@ enum class Unit : uint8_t { vectors, tf32_cores, half_cores };
 // The least that one launch of a kernel must do.
 struct Work {
   double bytes = 0;  // each element that it needs, read once, and each that it makes, written once
+  double unfused_bytes = 0;  // if each of its ops were a kernel
   // Two for each term of a contraction or of attention. Other kernels count one for each op.
   double operations = 0;
   Unit unit = Unit::vectors;

@@ -2,16 +2,12 @@
 
 #include "cli/commands.h"
 #include "cli/description.h"
+#include "cli/explain/page.h"
 #include "driver/architecture.h"
+#include "system/files.h"
 
 namespace frit::cli {
 namespace {
-
-std::string size_text(int64_t bytes) {
-  constexpr int64_t megabyte = 1'000'000;
-  return bytes < megabyte ? fmt::format("{} bytes", bytes)
-                          : fmt::format("{:.1f} MB", static_cast<double>(bytes) / megabyte);
-}
 
 void print_ports(std::string_view role, const std::vector<Port> &ports) {
   for (const Port &port : ports) {
@@ -50,8 +46,13 @@ void print_entry(const Description::Entry &entry) {
 
 }  // namespace
 
-void explain_command(const std::filesystem::path &artifact) {
-  const Description model = describe_artifact(artifact);
+void explain_command(const ExplainOptions &options) {
+  const Description model = describe_artifact(options.artifact);
+  if (!options.html.empty()) {
+    write_file(options.html, page_of(model, options));
+    fmt::print("Wrote {}\n", options.html.string());
+    return;
+  }
   fmt::print("{}: {}, for {} {} in {}\n", model.name, counted(model.source_ops, "source op"),
              name_of(model.target), architectures_text(model.target),
              name_of(model.target.precision));

@@ -1,0 +1,78 @@
+#include "cli/tune/findings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "ir/quote.h"
+#include "system/files.h"
+
+namespace frit::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Whether a line of a file of records is one for the same kernel and device.
+bool is_about(const std::string &line, const Record &subject) {
+  if (line.find(subject.name) == std::string::npos) {
+    return false;
+  }
+  const std::vector<Record> records = parse_records(records_heading() + "\n" + line);
+  return !records.empty() && records[0].subject == subject.subject &&
+         records[0].name == subject.name && records[0].conditions == subject.conditions;
+}
+
+}  // namespace
+
+void write_findings(const fs::path &file, const std::vector<Trial> &kernels, const TuningLog &log) {
+  std::istringstream text(fs::exists(file) ? read_file(file) : records_heading());
+  std::vector<std::string> lines;
+  for (std::string line; std::getline(text, line);) {
+    lines.push_back(line);
+  }
+  for (const Trial &kernel : kernels) {
+    const Outcome best = best_of(log.outcomes_of(kernel));
+    if (best.microseconds > 0) {
+      Record record = kernel.subject;
+      record.settings = best.settings;
+      std::erase_if(lines, [&](const std::string &line) { return is_about(line, record); });
+      lines.push_back(fmt::format("{}  # {:.2f} times the defaults' speed on {}", text_of(record),
+                                  best.speedup(), quote(kernel.label)));
+    }
+  }
+  std::string whole;
+  for (const std::string &line : lines) {
+    whole += line + "\n";
+  }
+  const fs::path partial = file.string() + ".partial";
+  write_file(partial, whole);
+  fs::rename(partial, file);
+}
+
+void print_findings(const std::vector<Trial> &kernels, const TuningLog &log) {
+  constexpr const char *columns = "{:>5} {:>10} {:>10} {:>5} {:>6}  {}\n";
+  fmt::print(columns, "count", "default us", "best us", "tried", "failed",
+             "kernel, shape, first layer: settings");
+  double before = 0;
+  double after = 0;
+  for (const Trial &kernel : kernels) {
+    const std::vector<Outcome> outcomes = log.outcomes_of(kernel);
+    const Outcome best = best_of(outcomes);
+    const auto failed = std::ranges::count_if(
+        outcomes, [](const Outcome &outcome) { return !outcome.failure.empty(); });
+    if (best.microseconds > 0) {
+      fmt::print(columns, kernel.uses, fmt::format("{:.2f}", best.default_microseconds),
+                 fmt::format("{:.2f}", best.microseconds), outcomes.size(), failed,
+                 fmt::format("{} {}: {}", kernel.subject.name, kernel.label,
+                             best.settings.empty() ? "the defaults" : text_of(best.settings)));
+      before += kernel.uses * best.default_microseconds;
+      after += kernel.uses * best.microseconds;
+    }
+  }
+  fmt::print(
+      "Timed alone, these kernels sum to {:.1f} us with the defaults, and to {:.1f} us tuned\n",
+      before, after);
+}
+
+}  // namespace frit::cli
