@@ -2,11 +2,11 @@
 
 As a program it tries every op, or those that it is given, and prints what became of each:
 
-    python tests/python/torch_opinfo.py float32|int64 [OP...]
+    python tests/python/torch_opinfo.py float32|int64 [OP...] [--seed N]
 """
 
+import argparse
 import random
-import sys
 import warnings
 
 import torch
@@ -14,8 +14,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 
 import frit
-
-PASSED, LACKING, UNTRACED, WRONG = "passed", "lacking", "not traced", "WRONG"
+from opinfo_table import LACKING, PASSED, UNTRACED, WRONG
 
 # Their values are whatever the memory held.
 UNDEFINED = ("empty", "new_empty", "resize")
@@ -67,9 +66,14 @@ def outcome_of(op, dtype, seed=0):
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("type", choices=["float32", "int64"])
+    parser.add_argument("ops", nargs="*")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    dtype = getattr(torch, sys.argv[1])
+    dtype = getattr(torch, arguments.type)
     ops = ops_of(dtype)
-    for name in sys.argv[2:] or ops:
-        outcome, cause = outcome_of(ops[name], dtype)
+    for name in arguments.ops or ops:
+        outcome, cause = outcome_of(ops[name], dtype, arguments.seed)
         print(name, outcome, " ".join(cause.split())[:300], sep="\t", flush=True)
