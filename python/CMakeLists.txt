@@ -5,7 +5,10 @@ Python3_add_library(frit_python MODULE USE_SABI 3.11 WITH_SOABI
                     native/module.cpp native/torch_caller.cpp native/torch_tensors.cpp)
 target_link_libraries(frit_python PRIVATE frit_host)
 target_compile_options(frit_python PRIVATE -O2)
-set_target_properties(frit_python PROPERTIES
-                      OUTPUT_NAME _native
-                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/frit
-                      CXX_VISIBILITY_PRESET hidden)
+set_target_properties(frit_python PROPERTIES OUTPUT_NAME _native CXX_VISIBILITY_PRESET hidden)
+if(SKBUILD)
+  install(TARGETS frit_python DESTINATION . COMPONENT frit)
+else()
+  set_target_properties(frit_python PROPERTIES
+                        LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/frit)
+endif()

@@ -20,9 +20,14 @@ std::vector<fs::path> folders_to_search() {
   if (const char *toolkit = std::getenv("CUDA_HOME")) {
     folders.push_back(fs::path(toolkit) / "lib64");
   }
+  const auto add_wheels = [&](const fs::path &packages) {
+    folders.push_back(packages / "nvidia/cu13/lib");
+    folders.push_back(packages / "nvidia/cuda_nvrtc/lib");
+  };
+  // In the wheel, this program is frit/bin/frit-worker.
+  add_wheels(fs::read_symlink("/proc/self/exe").parent_path().parent_path().parent_path());
   folders.emplace_back("/usr/local/cuda/lib64");
-  folders.emplace_back(FRIT_SITE_PACKAGES "/nvidia/cu13/lib");
-  folders.emplace_back(FRIT_SITE_PACKAGES "/nvidia/cuda_nvrtc/lib");
+  add_wheels(FRIT_SITE_PACKAGES);
   return folders;
 }
 
