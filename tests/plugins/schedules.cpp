@@ -45,6 +45,16 @@ FRIT_SCHEDULE(thread_each, frit::Group &group) {
   group.output().fuse(group.axis("n"), group.axis("m"), both).gpu_tile(both, block, thread, 96);
 }
 
+FRIT_SCHEDULE(shared_tiles, frit::Group &group) {
+  const Var n = group.axis("n");
+  const Var m = group.axis("m");
+  const Var column;
+  const Var row;
+  Func output = group.output().gpu_tile(n, m, column, row, 16, 8);
+  Func left = group.func("left");
+  left.compute_at(output, n).gpu_threads(left.args()[1]);
+}
+
 FRIT_SCHEDULE(overlapping, frit::Group &group) {
   group.output().vectorize(group.axis(0), 16, TailStrategy::ShiftInwards);
 }

@@ -159,7 +159,9 @@ def test_a_scan_and_a_fold_down_the_columns(compile_model):
 
 
 @on_cpu
-@pytest.mark.parametrize("layer", ["test.Shares", "acme.Smooth", "test.Box", "test.Softmax", "test.Length"])
+@pytest.mark.parametrize(
+    "layer", ["test.Shares", "acme.Smooth", "test.Box", "test.Softmax", "test.Length"]
+)
 def test_the_default_schedule_is_parallel_and_vectorised(compile_model, tmp_path, layer):
     plugin = ACME if layer.startswith("acme") else LAYERS
     compile_model(one_layer(layer, "512, 512"), plugin=plugin, dump=tmp_path)

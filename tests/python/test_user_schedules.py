@@ -67,9 +67,13 @@ def test_records_set_a_schedules_parameter(scheduled, tmp_path):
 
 
 @pytest.mark.parametrize("target", ["cuda"])
-def test_a_schedule_for_cuda(scheduled, tmp_path):
-    model = scheduled("thread_each")
-    assert "__launch_bounds__(96" in dumped(tmp_path, "frit_kernel_matmul*.cu")
+@pytest.mark.parametrize(
+    ("schedule", "sign"),
+    [("thread_each", "__launch_bounds__(96"), ("shared_tiles", "(frit_shared")],
+)
+def test_a_schedule_for_cuda(scheduled, tmp_path, schedule, sign):
+    model = scheduled(schedule)
+    assert sign in dumped(tmp_path, "frit_kernel_matmul*.cu")
     assert_linear(model)
 
 

@@ -4,6 +4,7 @@
 
 #include <regex>
 
+#include "codegen/user/cuda_blocks.h"
 #include "codegen/user/halide_errors.h"
 #include "codegen/user/instance.h"
 #include "ir/error.h"
@@ -183,6 +184,9 @@ Schedule user_schedule(std::function<void(api::Group &)> function, const Schedul
     for (const Func &func : funcs_behind(group.output)) {
       refuse_runtime_directives(func);
       refuse_foreign_loops(func, group.target.backend);
+    }
+    if (group.target.backend == Backend::cuda) {
+      fit_to_cuda_blocks(group.output);
     }
   };
   return schedule;
