@@ -34,6 +34,21 @@ std::map<std::string, std::vector<Func>> roles_of(const Func &anchor) {
   return roles;
 }
 
+bool has_user_anchor(const Group &group) {
+  return group.anchor && is_user_layer(group.anchor->op);
+}
+
+Schedule default_schedule(const Group &group) {
+  return has_user_anchor(group) ? default_for_user_anchor(group) : choose_schedule(group);
+}
+
+Schedule replacing_default(Group group, const std::string &name) {
+  // The default's parameters would change nothing, and could share a name with the user's.
+  ScheduleParameters unused;
+  group.parameters = &unused;
+  return named_schedule(name, default_schedule(group));
+}
+
 Func compose_outputs(Composer &composer, const Loops &loops, const std::vector<Var> &axes) {
   const Graph &kernel = composer.kernel();
   std::vector<Expr> elements;
@@ -135,15 +150,11 @@ KernelPipeline compose_kernel(const Graph &kernel, const Target &target,
       group.window = {filters.begin(), filters.end() - 2};
     }
   }
-  const bool is_users = anchor && is_user_layer(kernel[*anchor].op);
-  Schedule schedule = is_users ? default_for_user_anchor(group) : choose_schedule(group);
   const std::string name = schedule_named_in(kernel);
   bool has_user_schedule = !name.empty();
-  if (has_user_schedule) {
-    schedule = named_schedule(name, schedule);
-  }
+  Schedule schedule = has_user_schedule ? replacing_default(group, name) : default_schedule(group);
 
-  if (is_users) {
+  if (has_user_anchor(group)) {
     has_user_schedule = compose_user_anchor(composer, group, schedule, has_user_schedule);
   } else if (anchor) {
     composer.clamp_reads(has_user_schedule);

@@ -1,10 +1,13 @@
 """A user's schedule, chosen by a directive of the text form."""
 
+import json
+
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
 import frit
+import harness
 from onnx_models import random_floats, relative_error
 from plugins import LAYERS, SCHEDULES
 
@@ -64,6 +67,20 @@ def test_records_set_a_schedules_parameter(scheduled, tmp_path):
     records.write_text('frit-records 1\nlayer "up" cpu rows=8\n')
     assert_linear(scheduled("register_tiles", records=records))
     assert "float32 * 24 * 8]" in dumped(tmp_path, "frit_kernel_matmul*.loops.txt")
+
+
+def test_the_tuner_tries_a_schedules_own_parameters_alone(tmp_path):
+    path = tmp_path / "model.frit"
+    path.write_text(LINEAR + 'schedule("up") name="register_tiles" target="cpu"\n')
+    records = tmp_path / "tuned.records"
+    harness.run_frit("tune", path, "--plugin", SCHEDULES, "--size", "rows=48", "-o", records)
+    _, *trials = map(json.loads, records.with_suffix(".records.log").read_text().splitlines())
+    assert not any("failure" in trial for trial in trials)
+    assert {name for trial in trials for name in trial["settings"]} == {"rows"}
+    assert {trial["settings"].get("rows", 6) for trial in trials} == {4, 6, 8}
+
+    (kernel,) = frit.compile(path, plugin=SCHEDULES, records=records).plan["kernels"]
+    assert f"kernel {kernel['symbol']} " in records.read_text()
 
 
 @pytest.mark.parametrize("target", ["cuda"])
