@@ -2,7 +2,6 @@
 
 import ctypes
 import json
-import shutil
 import subprocess
 from ctypes import byref, sizeof
 
@@ -73,9 +72,8 @@ const frit_api *older_api(uint32_t version) {
 
 def test_an_artifact_without_the_function_takes_a_dict(artifact, tmp_path):
     (tmp_path / "older.c").write_text(SHORTER_TABLE)
-    shutil.copy(artifact / "libmodel.so", tmp_path)
     link = ["cc", "-shared", "-fPIC", "-I", artifact, "older.c", "-o", "libolder.so"]
-    subprocess.run([*link, "-L.", "-lmodel", f"-Wl,-rpath,{tmp_path}"], cwd=tmp_path, check=True)
+    subprocess.run([*link, artifact / "libmodel.a", "-lstdc++", "-lgomp"], cwd=tmp_path, check=True)
     plan = json.loads((artifact / "plan.json").read_text())
     (tmp_path / "plan.json").write_text(json.dumps(plan | {"name": "older"}))
     x, weights = whole_numbers(3, 8), linear_weights(seed=5)
