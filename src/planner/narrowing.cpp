@@ -11,6 +11,10 @@ std::vector<bool> narrowable_values(const Graph &graph) {
       is_delicate[node.operands[0]] = true;
     } else if (node.op == Op::attention && node.operands.size() > 3) {
       is_delicate[node.operands[3]] = true;
+    } else if (is_user_layer(node.op) && is_integer(node.type)) {
+      for (const Value operand : node.operands) {
+        is_delicate[operand] = true;
+      }
     } else if (node.op == Op::scatter) {
       narrowable[node.operands[0]] = false;
     }

@@ -2,7 +2,7 @@
 function(frit_test_plugin name)
   frit_add_plugin(test_${name} ${ARGN})
   set_target_properties(test_${name} PROPERTIES OUTPUT_NAME ${name} PREFIX ""
-                                                LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/plugins)
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/plugins)
 endfunction()
 
 frit_test_plugin(layers layers.cpp)

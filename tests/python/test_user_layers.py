@@ -87,6 +87,14 @@ def test_broadcasts_coordinates_and_several_outputs_stay_pointwise(compile_model
     np.testing.assert_allclose(outputs["rest"], tilted % 1, atol=1e-5)
 
 
+@on_cpu
+def test_what_a_layer_makes_an_integer_is_not_narrowed(compile_model):
+    graph = "(float[4] x) => (int32[4] y) { a = Neg(x) y = test.Split(a) }"
+    model = compile_model(parse(graph), plugin=LAYERS, precision="bf16", no_fuse=True)
+    x = np.float32([1001, -257, 3, 70001])
+    np.testing.assert_array_equal(model.run({"x": x})["y"], -x)
+
+
 def test_a_stencil_takes_in_its_neighbours(compile_model):
     graph = """(float[2, h, w] x) => (float[2, h, w] y) {
         grown = Exp(x)
