@@ -100,7 +100,7 @@ def test_the_encoder_layer_of_pytorch(options):
 @pytest.mark.filterwarnings("ignore:The tensor attributes")
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
 def test_recurrent_layers_are_unrolled(kind):
-    check(seeded(lambda: kind(8, 8)), {"input": torch.randn(3, 2, 8)})
+    check(seeded(lambda: kind(8, 8, bidirectional=True)), {"input": torch.randn(3, 2, 8)})
 
 
 @pytest.mark.full

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch._decomp import core_aten_decompositions, get_decompositions
+from torch._decomp.decompositions import lstm_impl
 
 from frit._torch.ops import TRANSLATORS
 
@@ -18,7 +19,7 @@ _PADDING_MASK = 1
 _BEYOND_CORE = """
     _adaptive_avg_pool2d _native_batch_norm_legit _native_batch_norm_legit_functional
     _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
-    adaptive_max_pool2d dist elu grid_sampler_2d gru leaky_relu linalg_vector_norm lstm narrow_copy
+    adaptive_max_pool2d dist elu grid_sampler_2d gru leaky_relu linalg_vector_norm narrow_copy
     native_batch_norm permute_copy rnn_relu rnn_tanh slice_copy unbind_copy upsample_bicubic2d
     upsample_bilinear2d upsample_nearest1d upsample_nearest2d upsample_nearest3d
     upsample_trilinear3d view_copy
@@ -61,6 +62,12 @@ def _encoder_layer(
     return x
 
 
+def _lstm(x: Tensor, initial: list[Tensor], *others: Any) -> tuple[Tensor, ...]:
+    """PyTorch's own leaves one axis too many in the final states."""
+    y, *final = lstm_impl(x, initial, *others)
+    return y, *(state.reshape(like.shape) for state, like in zip(final, initial, strict=True))
+
+
 @functools.cache
 def _all() -> dict[Any, Callable[..., Any]]:
     beyond = get_decompositions([getattr(torch.ops.aten, name) for name in _BEYOND_CORE.split()])
@@ -69,6 +76,7 @@ def _all() -> dict[Any, Callable[..., Any]]:
     }
     table = core | beyond
     table[torch.ops.aten._transformer_encoder_layer_fwd.default] = _encoder_layer
+    table[torch.ops.aten.lstm.input] = _lstm
     return {op: function for op, function in table.items() if op not in TRANSLATORS}
 
 
