@@ -78,7 +78,9 @@ class Counter {
     const int64_t depth = anchor.op == Op::matmul
                               ? right[right.size() - 2]
                               : static_cast<int64_t>(size_of(anchor.operands[1])) / columns;
-    return {rows, depth, result.back()};
+    // Winograd's products have a row for each tile of the output, and not for each position.
+    const int64_t side = anchor.attributes.contains("winograd") ? anchor.integer("winograd") : 1;
+    return {rows / (side * side), depth, result.back()};
   }
 
  private:

@@ -39,7 +39,10 @@ std::string family_of(const std::string &kind) {
 std::string draw_box(const EntryView &view, size_t launch, int top, double longest) {
   const Launch &described = view.entry.kernels[launch].launch;
   const Work &work = view.flow.steps[launch].work;
-  std::vector<std::string> ops = {described.kind};
+  std::vector<std::string> ops;
+  if (described.kind != "pointwise") {
+    ops.push_back(described.kind);
+  }
   std::ranges::copy_if(described.ops, std::back_inserter(ops),
                        [&](const std::string &op) { return std::ranges::count(ops, op) == 0; });
   const bool is_timed = !view.microseconds.empty();

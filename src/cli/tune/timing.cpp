@@ -219,8 +219,8 @@ void time_trial(const fs::path &folder, TuningLog &log, unsigned patience) {
   const Trial trial = read_trial(folder);
   while (first_untried(trial, log)) {
     try {
-      run_program(
-          {installed_file("bin/frit"), "tune-trial", folder, log.file(), std::to_string(patience)});
+      run_program({fs::read_symlink("/proc/self/exe"), "tune-trial", folder, log.file(),
+                   std::to_string(patience)});
       log.reload();
     } catch (const Error &error) {
       log.reload();
