@@ -102,7 +102,10 @@ def onnxruntime_bytes() -> int:
 
 
 def peak_bytes(artifact: Path) -> int:
-    """Of `frit bench`, which loads the artifact and calls it."""
+    """Of `frit bench`, which loads the artifact and calls it.
+
+    A child's peak is at least its parent's, which is why this process never imports torch.
+    """
     command = [timing.frit_program(), "bench", str(artifact)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
