@@ -15,6 +15,7 @@
 #include "passes/recognise_norms.h"
 #include "passes/recognise_softmax.h"
 #include "passes/share_subexpressions.h"
+#include "passes/shrink_maps.h"
 #include "passes/sink_views.h"
 #include "passes/split_reductions.h"
 
@@ -46,6 +47,7 @@ constexpr std::array passes = {
     Pass{"fold_scales", fold_scales},
     Pass{"merge_matmuls", merge_matmuls},
 
+    Pass{"shrink_maps", shrink_maps},
     Pass{"fold_constants", fold_constants},
     Pass{"share_subexpressions", share_subexpressions},
 };
