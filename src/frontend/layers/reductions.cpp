@@ -170,8 +170,10 @@ Array batch_norm(const Array &x, const BatchStatistics &statistics, double epsil
   }
   const Array factor = widened(scale) / unary(Op::sqrt, widened(variance) + epsilon);
   const Array offset = widened(shift) - widened(mean) * factor;
-  const Array scaled = x * per_channel(x, factor);
-  return scaled + per_channel(x, offset);
+  // Rounded to 16 bits, a factor would be wrong in the same way for a whole channel.
+  const Array wide = widened(x);
+  const Array scaled = wide * per_channel(wide, factor);
+  return cast(scaled + per_channel(wide, offset), x.type());
 }
 
 }  // namespace frit
