@@ -30,7 +30,7 @@ class Attention : public Halide::Generator<Attention> {
   void generate() {
     queries_(query_, d_, _) = q(d_, within(query_, query_count), _);
     keys_(d_, key_, _) = k(d_, within(key_, key_count), _);
-    values_(d_, key_, _) = v(within(d_, width), within(key_, key_count), _);
+    values_(d_, key_, _) = v(d_, within(key_, key_count), _);
     define_scores();
     define_blocks();
     merge_blocks();
@@ -64,7 +64,9 @@ class Attention : public Halide::Generator<Attention> {
 
     const Expr scaled =
         strict::multiply(settled(dot(query_, key_, _)), static_cast<float>(scale.value()));
-    const Expr bias = mask(within(key_, key_count), within(query_, query_count), _);
+    Func biases("biases");
+    biases(key_, query_, _) = mask(key_, query_, _);
+    const Expr bias = biases(within(key_, key_count), within(query_, query_count), _);
     const Expr is_seen = causal ? exists(key_) && key_ <= query_ : exists(key_);
     scores_(query_, key_, _) =
         frit::apply(Op::select, {is_seen, strict::add(scaled, bias), -HUGE_VALF});

@@ -1,5 +1,5 @@
 #include "generators/arithmetic.h"
-#include "generators/fold.h"
+#include "generators/thread_fold.h"
 
 namespace frit {
 
@@ -7,11 +7,14 @@ class Reduce : public Halide::Generator<Reduce> {
  public:
   GeneratorParam<std::string> combine{"combine", "add"};
   GeneratorParam<int> lanes{"lanes", 1};
+  GeneratorParam<int> run{"run", 0};  // if not 0, the lanes are a GPU's threads
   Input<Func> x{"x"};
   Input<int> length{"length"};
   Output<Func> result{"result"};
 
-  void generate() { result(_) = fold(x, op_named(combine.value()).value(), length, lanes)(_); }
+  void generate() {
+    result(_) = fold_in_order(x, op_named(combine.value()).value(), length, lanes, run)(_);
+  }
 };
 
 class Scan : public Halide::Generator<Scan> {

@@ -2,8 +2,8 @@
 // "statistic" has one value a row.
 
 #include "generators/arithmetic.h"
-#include "generators/fold.h"
 #include "generators/strict.h"
+#include "generators/thread_fold.h"
 
 namespace frit {
 
@@ -11,6 +11,7 @@ template <typename Layer>
 class RowLayer : public Halide::Generator<Layer> {
  public:
   Halide::GeneratorParam<int> lanes{"lanes", 1};
+  Halide::GeneratorParam<int> run{"run", 0};  // if not 0, the lanes are a GPU's threads
   Halide::GeneratorInput<Func> x{"x"};
   Halide::GeneratorInput<int> length{"length"};
   Halide::GeneratorOutput<Func> result{"result"};
@@ -29,7 +30,7 @@ class RowLayer : public Halide::Generator<Layer> {
   }
 
   Expr folded(const Func &terms, Op combine) const {
-    return fold(terms, combine, length, lanes)(_);
+    return fold_in_order(terms, combine, length, lanes, run)(_);
   }
 
   Expr mean_of(const Func &terms) const {

@@ -26,6 +26,8 @@ struct Operand {
   Dim elements;
   bool is_aligned = false;
   bool is_fixed = false;
+  // The address in the largest buffer that it reads, whatever it does with that.
+  std::optional<Dim> main_address;
 
   // How far the address moves for one step along `axis`, if that is the same everywhere.
   std::optional<int64_t> step(int axis) const;

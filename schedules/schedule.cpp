@@ -12,7 +12,8 @@ enum class Nest : uint8_t { elements, rows, sequential, matrix_product, attentio
 
 // A reduction is better run one result a lane when neighbouring results read neighbouring memory,
 // or when there is too little to share out.
-bool reduces_columns(const Operand &operand) {
+bool reduces_columns(Operand operand) {
+  operand.address = operand.main_address;
   const int last = static_cast<int>(operand.shape.size()) - 1;
   return operand.shape[last].range().max < int64_t{2} * gathered_lanes ||
          (last > 0 && operand.step(last) != 1 && operand.step(last - 1) == 1);

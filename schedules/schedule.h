@@ -2,26 +2,13 @@
 
 #include <functional>
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "schedules/cuda/tensor_core_template.h"
 #include "schedules/group.h"
 
 namespace frit {
-
-// A hand-written tensor-core main loop, which the group's expressions are printed into.
-struct TensorCoreTemplate {
-  ElementType operands = ElementType::bf16;  // f32 stands for tf32
-  // Of the tile that one block computes, and of its warps. For attention, rows are queries and
-  // columns are the keys taken at a time.
-  int rows = 0;
-  int columns = 0;
-  int warp_rows = 0;
-  int warp_columns = 0;
-  int depth = 0;
-  int stages = 0;
-};
 
 // How a group is to be run.
 struct Schedule {
@@ -29,7 +16,9 @@ struct Schedule {
   std::map<std::string, std::string> order;
   // One or the other.
   std::function<void(Group &)> apply;
-  std::optional<TensorCoreTemplate> tensor_cores;
+  std::vector<TensorCoreTemplate> tensor_cores;  // a call runs the first that suits it
+  // Whether `apply` stores in registers Funcs that it computes for a whole block of threads.
+  bool has_block_registers = false;
 };
 
 // The default schedule of a group, of which the target, the anchor and its operands are known.

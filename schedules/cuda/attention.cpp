@@ -1,4 +1,5 @@
 #include "schedules/cuda/schedules.h"
+#include "schedules/cuda/tensor_cores.h"
 
 namespace frit::cuda {
 namespace {
@@ -50,22 +51,11 @@ void schedule_shared_blocks(Group &group) {
 
 Schedule attention(const Group &group) {
   Schedule schedule{.order = {{"key_block", std::to_string(block_keys)}}};
-  const auto operands = tensor_core_operands(group);
-  if (!operands) {
+  if (const auto operands = tensor_core_operands(group.anchor.value().type, group.target)) {
+    schedule.tensor_cores = attention_templates(group, *operands);
+  } else {
     schedule.apply = schedule_shared_blocks;
-    return schedule;
   }
-  // Wide heads take fewer keys at a time, to stay within every card's shared memory.
-  const int64_t row_bytes = std::max(group.operands[0].shape.back().range().max,
-                                     group.operands[2].shape.back().range().max) *
-                            bytes_of(*operands);
-  const int keys = row_bytes <= 256 ? 64 : row_bytes <= 512 ? 32 : 16;
-  const int queries = row_bytes <= 512 ? 64 : 32;
-  schedule.tensor_cores = {.operands = *operands,
-                           .rows = queries,
-                           .columns = keys,
-                           .warp_rows = 16,
-                           .warp_columns = keys};
   return schedule;
 }
 

@@ -43,7 +43,7 @@ struct MatrixProduct {
 
   // Rows and columns past the edge repeat the last one, and are dropped at the end.
   FRIT_INLINE void fetch(int step) const {
-    constexpr int lanes = Problem::operand_lanes;
+    constexpr int lanes = Problem::left_lanes;
     constexpr int pieces = Problem::tile_depth / lanes;
     if (step * Problem::tile_depth < problem.depth()) {
       const auto is_inside = [&](int piece) {
@@ -94,20 +94,12 @@ struct MatrixProduct {
       spill_sums(sums[square], tile + (warp_row + square * 16) * result_pitch + warp_column,
                  result_pitch);
     }
-    __syncthreads();
-
-    constexpr int lanes = Problem::result_lanes;
-    for_each_piece<Problem::threads, Problem::tile_rows, Problem::tile_columns / lanes>(
-        [&](int row, int piece) {
-          if (first_row + row < problem.rows() &&
-              first_column + piece * lanes < problem.columns()) {
-            problem.finish(tile + row * result_pitch + piece * lanes, first_column / lanes + piece,
-                           first_row + row, batch);
-          }
-        });
+    finish_tile<Problem::tile_rows, Problem::tile_columns>(problem, tile, first_row, first_column,
+                                                           batch);
   }
 
   FRIT_INLINE void run() {
+    frit_await_earlier_kernels();
     accumulate();
     finish();
   }

@@ -208,3 +208,80 @@ FRIT_INLINE void spill_sums(const float (&sums)[column_eighths][4], float *corne
     frit_store<2>(corner, first + column * 8 + 8 * pitch, true, {{sum[2], sum[3]}});
   }
 }
+
+// The sum, in order, of `count` pieces that lie `stride` floats apart.
+template <int lanes, int count>
+FRIT_INLINE FritVector<float, lanes> add_shares(const float *first, int stride) {
+  FritVector<float, lanes> total = frit_load<lanes>(first, 0, true);
+#pragma unroll
+  for (int share = 1; share < count; ++share) {
+    const FritVector<float, lanes> next = frit_load<lanes>(first, share * stride, true);
+#pragma unroll
+    for (int lane = 0; lane < lanes; ++lane) {
+      total.lane[lane] += next.lane[lane];
+    }
+  }
+  return total;
+}
+
+// Loads what the epilogue reads beside the sums. A piece outside the result gets the nearest one's,
+// so that no branch keeps these loads apart.
+template <typename Problem, typename Part>
+FRIT_INLINE void fetch_part(const Problem &problem, Part &part, int piece, int row, int batch) {
+  problem.fetch(part, frit_min(piece, problem.columns() / Problem::result_lanes - 1),
+                frit_min(row, problem.rows() - 1), batch);
+}
+
+template <typename Problem>
+struct Extras {
+  typename Problem::ColumnExtras of_column;
+  typename Problem::RowExtras of_row;
+};
+
+template <typename Problem>
+FRIT_INLINE Extras<Problem> fetch_extras(const Problem &problem, int piece, int row, int batch) {
+  Extras<Problem> extras;
+  fetch_part(problem, extras.of_column, piece, row, batch);
+  fetch_part(problem, extras.of_row, piece, row, batch);
+  return extras;
+}
+
+template <typename Problem>
+FRIT_INLINE void finish_piece(const Problem &problem, const float *sums,
+                              const Extras<Problem> &extras, int piece, int row, int batch) {
+  if (row < problem.rows() && piece * Problem::result_lanes < problem.columns()) {
+    problem.finish(sums, extras.of_column, extras.of_row, piece, row, batch);
+  }
+}
+
+// Finishes a tile that the block has spilled, each thread taking neighbouring columns.
+template <int rows, int columns, typename Problem>
+FRIT_INLINE void finish_tile(const Problem &problem, const float *tile, int first_row,
+                             int first_column, int batch) {
+  constexpr int lanes = Problem::result_lanes;
+  __syncthreads();
+  for_each_piece<Problem::threads, rows, columns / lanes>([&](int row, int piece) {
+    const int place = first_column / lanes + piece;
+    finish_piece(problem, tile + row * (columns + 8) + piece * lanes,
+                 fetch_extras(problem, place, first_row + row, batch), place, first_row + row,
+                 batch);
+  });
+}
+
+// From sm_90 on, the blocks of a cluster can write each other's shared memory.
+FRIT_INLINE u32 address_in_block(u32 block, const void *pointer) {
+  u32 address;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;"
+      : "=r"(address)
+      : "r"(shared_address(pointer)), "r"(block));
+  return address;
+}
+
+FRIT_INLINE void send_pair(u32 address, float first, float second) {
+  asm volatile("st.shared::cluster.v2.f32 [%0], {%1, %2};" ::"r"(address), "f"(first), "f"(second)
+               : "memory");
+}
+
+FRIT_INLINE void synchronize_cluster() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}

@@ -2,6 +2,61 @@
 
 extern __shared__ __align__(16) unsigned char frit_shared[];
 
+// From sm_90 on, a kernel may start while the one before it still runs. Until it has awaited that
+// one, it may read nothing but weights and write nothing. It lets the next start only then: more
+// kernels in waiting would crowd each other's blocks onto a few multiprocessors.
+FRIT_INLINE void frit_await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+#endif
+}
+
+FRIT_INLINE void frit_prefetch_line([[maybe_unused]] const void *address) {
+#ifdef __CUDA_ARCH__
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
+// The first block brings a small weight to the cache, so that no block waits for memory to get it.
+FRIT_INLINE void frit_prefetch_weight(const void *weight, int bytes) {
+  if (blockIdx.x == 0 && threadIdx.y == 0 && threadIdx.z == 0) {
+    for (int line = threadIdx.x * 128; line < bytes; line += blockDim.x * 128) {
+      frit_prefetch_line(static_cast<const u8 *>(weight) + line);
+    }
+  }
+}
+
+template <typename Number>
+FRIT_INLINE Number frit_shuffle(Number value, int mask) {
+  return static_cast<Number>(__shfl_xor_sync(~0U, value, mask));
+}
+
+// 0 in place of a subnormal result.
+FRIT_INLINE float frit_power_of_two(float exponent) {
+#ifdef __CUDA_ARCH__
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(exponent));
+  return exponent;
+#else
+  return exp2f(exponent);
+#endif
+}
+
+// GELU's curve, to within 2e-7, in half the instructions that `erff` takes. The polynomial is a
+// minimax fit to log2(1 - erf), which falls all the way to -inf, so it needs no clamp.
+FRIT_INLINE float frit_one_plus_erf(float x) {
+  const float size = fabsf(x);
+  float sum = -3.9172548e-05F;
+  sum = fmaf(sum, size, 0.000397308992F);
+  sum = fmaf(sum, size, -0.00134302059F);
+  sum = fmaf(sum, size, -0.000995748211F);
+  sum = fmaf(sum, size, 0.0284290109F);
+  sum = fmaf(sum, size, -0.148552373F);
+  sum = fmaf(sum, size, -0.918403566F);
+  sum = fmaf(sum, size, -1.6279093F);
+  const float tail = frit_power_of_two(sum * size);
+  return x < 0 ? tail : 2 - tail;
+}
+
 // A host compiler, as the tests use, has to bring its own of these three.
 #ifdef __CUDA_ARCH__
 FRIT_INLINE float frit_widen_f16(u16 bits) {

@@ -1,64 +1,114 @@
 #include <algorithm>
-#include <bit>
 
-#include "generators/fold.h"
 #include "schedules/cuda/schedules.h"
 
 namespace frit::cuda {
 namespace {
 
+using Halide::MemoryType;
 using Halide::TailStrategy;
 
-int threads_for(const Group &group) {
-  const auto length = std::bit_ceil<unsigned>(at_most(group.operands[0].shape.back(), 1024));
-  return std::max(static_cast<int>(length) / 4, warp_threads);
-}
-
-// Neighbouring threads take neighbouring elements, and stride along the row.
-void stride_along_row(Halide::Stage stage, const Var &index, int threads) {
-  const Var step;
-  const Var thread;
-  stage.split(index, step, thread, threads, TailStrategy::GuardWithIf);
-  stage.reorder(step, thread).gpu_threads(thread);
-}
-
-void schedule_rows(Group &group) {
-  const int threads = threads_for(group);
-  const bool keeps_row = class_of(group.anchor.value().op) == OpClass::row;
-  if (keeps_row) {
-    stride_along_row(group.output, group.axes()[0], threads);
+// Neighbouring threads take neighbouring runs of a row, and stride along it.
+class RowBlock {
+ public:
+  explicit RowBlock(const Group &group)
+      : length_(group.operands[0].shape.back()),
+        run_(vector_length(length_, at_most(length_, 1024) > 128 ? 8 : 4)),
+        is_users_(is_user_layer(group.anchor.value().op)) {
+    // With few rows, time goes to waiting, and threads should be many. Else it goes to barriers.
+    const Shape &shape = group.operands[0].shape;
+    const bool is_busy = element_count({shape.begin(), shape.end() - 1}).range().min > 512;
+    const int share = group.parameter("share", {is_busy ? 32 : 8, 8, 16, 32, 64});
+    threads_ = at_most(ceil_divide(length_, share * warp_threads), 16) * warp_threads;
   }
-  const Var row = fuse_loops(group.output, group.axes(keeps_row ? 1 : 0));
-  group.output.gpu_blocks(row);
 
-  // A row that is too long for shared memory is computed again for each pass.
-  constexpr int64_t longest_kept = 4096;
-  const int64_t longest = group.operands[0].shape.back().range().max;
-  if (longest <= longest_kept) {
-    for (Func func : group.funcs("row")) {
-      func.compute_at(group.output, row).bound_storage(func.args()[0], at_most(longest, longest));
-      stride_along_row(func, func.args()[0], threads);
+  std::map<std::string, std::string> order() const {
+    // A user's fold may be over any extent.
+    return {{"lanes", std::to_string(threads_)}, {"run", std::to_string(is_users_ ? 1 : run_)}};
+  }
+
+  void operator()(Group &group) const {
+    const bool keeps_row = class_of(group.anchor.value().op) == OpClass::row;
+    if (keeps_row) {
+      stride_along(group.output, group.axes()[0]);
+    }
+    const Var block = fuse_loops(group.output, group.axes(keeps_row ? 1 : 0));
+    group.output.gpu_blocks(block).never_partition_all();
+    const Halide::LoopLevel level(group.output, block);
+    keep_rows(group, level);
+
+    for (Func partial : group.funcs("partial")) {
+      in_each_thread(partial, level).store_in(MemoryType::Register);
+      partial.update(0).unroll(partial.rvars(0)[0]);
+      if (is_unrolled()) {
+        partial.update(0).unroll(partial.rvars(0)[1]);
+      }
+      partial.update(1).unroll(partial.rvars(1)[0]);
+    }
+    for (const Func &gathered : group.funcs("gathered")) {
+      in_each_thread(gathered, level);
+    }
+    for (Func total : group.funcs("total")) {
+      in_each_thread(total, level).store_in(MemoryType::Register).update().unroll(total.rvars()[0]);
     }
   }
-  for (const char *role : {"partial", "gathered"}) {
-    for (Func func : group.funcs(role)) {
-      const Var lane = func.args()[0];
-      func.compute_at(group.output, row).gpu_threads(lane);
-      func.update().gpu_threads(lane);
+
+ private:
+  bool is_unrolled() const {
+    return !is_users_ && length_.constant() && always_at_most(length_, int64_t{64} * threads_);
+  }
+
+  Func in_each_thread(Func func, const Halide::LoopLevel &level) const {
+    const Var thread = func.args()[0];
+    func.compute_at(level).bound(thread, 0, threads_).gpu_threads(thread);
+    for (int update = 0; update < func.num_update_definitions(); ++update) {
+      func.update(update).gpu_threads(thread).never_partition_all();
+    }
+    return func;
+  }
+
+  void stride_along(Func func, const Var &index) const {
+    if (run_ > 1) {
+      func.vectorize(index, run_, TailStrategy::RoundUp);
+    }
+    const Var step;
+    const Var thread;
+    func.split(index, step, thread, threads_, TailStrategy::GuardWithIf);
+    func.reorder(step, thread).gpu_threads(thread).never_partition_all();
+    if (is_unrolled()) {
+      func.unroll(step);
     }
   }
-  for (Func total : group.funcs("total")) {
-    total.compute_at(group.output, row).update().unroll(total.rvars()[0]);
+
+  // Frit's own layers read an element only in the thread that made it. A row that is too long for
+  // registers and for shared memory is computed again for each pass.
+  void keep_rows(const Group &group, const Halide::LoopLevel &level) const {
+    const bool is_private = is_unrolled();
+    const int64_t longest = length_.range().max;
+    if (!is_private && longest > 4096) {
+      return;
+    }
+    for (Func row : group.funcs("row")) {
+      const Var index = row.args()[0];
+      row.compute_at(level).bound_storage(index, at_most(longest, longest));
+      if (is_private) {
+        row.store_in(MemoryType::Register).bound(index, 0, static_cast<int>(longest));
+      }
+      stride_along(row, index);
+    }
   }
-  for (Func statistic : group.funcs("statistic")) {
-    statistic.compute_at(group.output, row);
-  }
-}
+
+  Dim length_;
+  int run_;
+  bool is_users_;
+  int threads_ = 0;
+};
 
 }  // namespace
 
 Schedule rows(const Group &group) {
-  return {.order = {{"lanes", std::to_string(threads_for(group))}}, .apply = schedule_rows};
+  const RowBlock block(group);
+  return {.order = block.order(), .apply = block, .has_block_registers = true};
 }
 
 }  // namespace frit::cuda

@@ -17,9 +17,6 @@ Schedule matrix_product(const Group &group);
 // Tensor cores where the precision allows, and else blocks of scores in shared memory.
 Schedule attention(const Group &group);
 
-// What tensor cores would take the anchor's operands as, if they may be used; f32 stands for tf32.
-std::optional<ElementType> tensor_core_operands(const Group &group);
-
 // The greatest power of two, up to `limit`, that always divides `extent`.
 int vector_length(const Dim &extent, int limit);
 

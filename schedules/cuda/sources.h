@@ -7,6 +7,13 @@ namespace frit {
 extern const char *const prelude_source;
 extern const char *const mma_source;
 extern const char *const matrix_product_source;
+extern const char *const few_rows_source;
+extern const char *const softmax_source;
 extern const char *const attention_source;
+extern const char *const few_queries_source;
+extern const char *const hopper_source;
+extern const char *const epilogue_source;
+extern const char *const hopper_product_source;
+extern const char *const hopper_attention_source;
 
 }  // namespace frit

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "artifact/folder.h"
+#include "artifact/forms.h"
 #include "artifact/steps.h"
 #include "ir/error.h"
 #include "ir/text.h"
@@ -146,21 +147,21 @@ class ProgramWriter {
  private:
   struct Kernel {
     Shape symbols;
-    Dim blocks;
+    std::optional<Forms> forms;  // on CUDA
   };
 
   void add_kernel(const CompiledKernel &compiled, const std::map<std::string, Range> &symbols) {
-    const Json launch = target_.backend == Backend::cuda
-                            ? Json::parse(read_file(compiled.folder / "launch.json"))
-                            : Json{{"blocks", "1"}, {"threads", {1, 1, 1}}, {"shared_bytes", 0}};
-    Kernel kernel{.blocks = parse_dim(launch.at("blocks").get<std::string>(), symbols)};
+    Kernel kernel;
+    if (target_.backend == Backend::cuda) {
+      kernel.forms.emplace(compiled.folder, symbols);
+    }
     for (const auto &[name, range] : symbols) {
       kernel.symbols.push_back(Dim::symbol(name, range));
     }
     kernels_.push_back(kernel);
-    kernel_list_.push_back({{"symbol", compiled.symbol},
-                            {"threads", launch.at("threads")},
-                            {"shared_bytes", launch.at("shared_bytes")}});
+    kernel_list_.push_back(
+        {{"symbol", compiled.symbol},
+         {"functions", kernel.forms ? kernel.forms->write_functions() : Json::array()}});
   }
 
   size_t weight_named(const std::string &name) const {
@@ -211,7 +212,7 @@ class ProgramWriter {
             {"arguments", list_of(launch.arguments, write_argument)},
             {"symbols", list_of(kernel.symbols, value_of)},
             {"elements", value_of(launch.elements)},
-            {"blocks", value_of(kernel.blocks)}};
+            {"grids", kernel.forms ? kernel.forms->write_grids(steps) : Json::array()}};
   }
 
   // It ends with the steps, so nothing may add to them after this.

@@ -1,4 +1,4 @@
-frit_component(codegen USES planner generators schedules plugins LINKS ${CMAKE_DL_LIBS})
+frit_component(codegen USES planner generators schedules plugins LINKS nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 frit_use_halide(frit_codegen)
 
 add_executable(frit-worker main.cpp)

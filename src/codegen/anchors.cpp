@@ -31,6 +31,20 @@ bool is_plain_load(const Graph &kernel, Value value) {
   return kernel[value].op == Op::input;
 }
 
+std::optional<Dim> main_address(const Graph &kernel, Value value, const Indices &indices) {
+  std::optional<Dim> address;
+  int64_t largest = 0;
+  for (const Access &read : accesses_of(kernel, value, indices)) {
+    const Node &node = kernel[read.value];
+    if (const int64_t size = element_count(node.shape).range().max;
+        node.op == Op::input && size > largest) {
+      address = flatten(read.indices, node.shape);
+      largest = size;
+    }
+  }
+  return address;
+}
+
 Shape positions_of(const Shape &image) {
   return {image.begin() + 1, image.end() - 1};
 }
@@ -225,6 +239,7 @@ std::vector<Operand> describe_operands(const Graph &kernel, const Node &anchor) 
       operand.is_aligned = is_aligned(kernel[read.value].text("name"));
       operand.is_fixed = is_fixed(kernel[read.value].text("name"));
     }
+    operand.main_address = main_address(kernel, value, loops.indices);
     operands.push_back(std::move(operand));
   }
   return operands;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/tensor_cores.h"
+
 namespace frit {
 
 Device device_of(const Target &target) {
@@ -10,7 +12,8 @@ Device device_of(const Target &target) {
             .bytes_per_microsecond = 4e6,
             .additions_per_microsecond = 2e7,
             .block_rows = 64,
-            .block_columns = 64};
+            .block_columns = 64,
+            .with_copy_engine = is_hopper(target) ? std::optional(target) : std::nullopt};
   }
   return {.launch_microseconds = 1,
           .bytes_per_microsecond = 4e4,

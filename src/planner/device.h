@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "ir/dim.h"
 #include "ir/target.h"
@@ -15,6 +16,8 @@ struct Device {
   // A contraction evaluates each operand once for every block of this many rows or columns.
   int64_t block_rows = 0;
   int64_t block_columns = 0;
+  // If the target has a copy engine, the target. Its contractions are slower with a prologue.
+  std::optional<Target> with_copy_engine;
 };
 
 Device device_of(const Target &target);

@@ -8,6 +8,7 @@
 
 #include "ir/compose.h"
 #include "planner/legality.h"
+#include "planner/prologue_cost.h"
 
 namespace frit {
 namespace {
@@ -213,10 +214,10 @@ class Fuser {
   // Traces the changed groups, of which only the outputs are given, and compares the costs.
   Outcome priced(Outcome outcome, bool is_forced) {
     set_stored(outcome.unstored, false);
-    outcome.gain = cost_of(graph_, groups_.at(outcome.removed), device_);
+    outcome.gain = time_of(groups_.at(outcome.removed));
     for (auto &[id, group] : outcome.changed) {
       group = trace_group(graph_, stored_, group.outputs, device_, largest_group);
-      outcome.gain += cost_of(graph_, groups_.at(id), device_) - cost_of(graph_, group, device_);
+      outcome.gain += time_of(groups_.at(id)) - time_of(group);
       outcome.refusal = outcome.refusal ? outcome.refusal : check_size(group);
     }
     set_stored(outcome.unstored, true);
@@ -226,6 +227,10 @@ class Fuser {
           "the repeated work would cost about {:.3g} µs more than it saves", -outcome.gain);
     }
     return outcome;
+  }
+
+  double time_of(const FusedGroup &group) const {
+    return cost_of(graph_, group, device_) + prologue_cost(graph_, group, device_);
   }
 
   void set_stored(const std::vector<Value> &values, bool is_stored) {

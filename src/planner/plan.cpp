@@ -7,6 +7,7 @@
 #include "planner/arena.h"
 #include "planner/describe.h"
 #include "planner/directives.h"
+#include "planner/gather_taps.h"
 #include "planner/legalize.h"
 #include "planner/memory.h"
 #include "planner/narrowing.h"
@@ -49,7 +50,8 @@ class Planner {
     std::vector<Graph> graphs;
     for (const Entry &entry : model.entries) {
       const Graph marked = mark_schedules(entry.graph, model.directives, options_.target);
-      graphs.push_back(legalize(preparation.take_from(pack_weights(marked, options_.target))));
+      graphs.push_back(legalize(preparation.take_from(
+          pack_weights(gather_taps(marked, options_.target), options_.target))));
     }
     check_layers_exist(graphs, model.directives);
     plan_prepare(legalize(preparation.graph()));

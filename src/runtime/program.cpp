@@ -50,6 +50,29 @@ Argument read_argument(const Json &json) {
           count(json.at(3))};
 }
 
+template <typename Number>
+std::vector<Number> numbers(const Json &list) {
+  return read_all(list, [](const Json &json) { return static_cast<Number>(integer(json)); });
+}
+
+TensorMap read_map(const Json &json) {
+  return {.argument = count(json.at("input")),
+          .offset = count(json.at("offset")),
+          .extents = read_all(json.at("extents"), count),
+          .strides = read_all(json.at("strides"), count),
+          .box = numbers<uint32_t>(json.at("box")),
+          .lower = numbers<int>(json.at("lower")),
+          .upper = numbers<int>(json.at("upper")),
+          .steps = numbers<uint32_t>(json.at("steps"))};
+}
+
+Grid read_grid(const Json &json) {
+  return {.blocks = count(json.at("blocks")),
+          .slack = count(json.at("slack")),
+          .aligned = read_all(json.at("aligned"), count),
+          .maps = read_all(json.at("maps"), read_map)};
+}
+
 Sequence read_sequence(const Json &json) {
   Sequence sequence{.steps = read_all(json.at("steps"), read_step),
                     .arena_bytes = count(json.at("arena_bytes"))};
@@ -59,7 +82,7 @@ Sequence read_sequence(const Json &json) {
                                  .argument_count = launch.at("arguments").size(),
                                  .symbols = read_all(launch.at("symbols"), count),
                                  .elements = count(launch.at("elements")),
-                                 .blocks = count(launch.at("blocks"))});
+                                 .grids = read_all(launch.at("grids"), read_grid)});
     for (const Json &argument : launch.at("arguments")) {
       sequence.arguments.push_back(read_argument(argument));
     }
@@ -113,11 +136,18 @@ InitialState read_initial_state(const Json &json) {
   return {count(json.at("weight")), count(json.at("offset")), count(json.at("bytes"))};
 }
 
+Function read_function(const Json &json) {
+  Function function{.symbol = text(json.at("symbol")),
+                    .shared_bytes = static_cast<unsigned>(count(json.at("shared_bytes"))),
+                    .resident = static_cast<unsigned>(count(json.at("resident"))),
+                    .overlaps = json.at("overlaps").get<bool>()};
+  std::ranges::copy(read_all(json.at("threads"), count), function.threads.begin());
+  return function;
+}
+
 Kernel read_kernel(const Json &json) {
-  Kernel kernel{.symbol = text(json.at("symbol")),
-                .shared_bytes = static_cast<unsigned>(count(json.at("shared_bytes")))};
-  std::ranges::copy(read_all(json.at("threads"), count), kernel.threads.begin());
-  return kernel;
+  return {.symbol = text(json.at("symbol")),
+          .functions = read_all(json.at("functions"), read_function)};
 }
 
 void mark_kept_weights(Program &program) {

@@ -42,6 +42,28 @@ struct Argument {
   Expression elements = 0;
 };
 
+// How the copy engine sees one of a launch's arguments. Axes are innermost first.
+struct TensorMap {
+  size_t argument = 0;
+  Expression offset = 0;  // this and the strides are in bytes
+  std::vector<Expression> extents;
+  std::vector<Expression> strides;
+  std::vector<uint32_t> box;
+  // Of a convolution's window, if it has one.
+  std::vector<int> lower;
+  std::vector<int> upper;
+  std::vector<uint32_t> steps;
+};
+
+// How one of a CUDA kernel's functions is launched. A call runs the first whose `slack` is not
+// negative, and whose `aligned` arguments start on 16-byte boundaries.
+struct Grid {
+  Expression blocks = 0;
+  Expression slack = 0;
+  std::vector<size_t> aligned;
+  std::vector<TensorMap> maps;
+};
+
 struct Launch {
   size_t kernel = 0;
   // Its part of the sequence's arguments.
@@ -49,7 +71,7 @@ struct Launch {
   size_t argument_count = 0;
   std::vector<Expression> symbols;
   Expression elements = 0;  // the launch is skipped when this is 0
-  Expression blocks = 0;    // on CUDA
+  std::vector<Grid> grids;
 };
 
 struct Sequence {
@@ -100,11 +122,20 @@ struct InitialState {
   size_t bytes = 0;
 };
 
+struct Function {
+  std::string symbol;
+  std::array<unsigned, 3> threads = {};
+  unsigned shared_bytes = 0;
+  // If not 0, its blocks loop over the work, and a multiprocessor needs no more than this many.
+  unsigned resident = 0;
+  // Whether it waits for the kernel before it by itself, and so may be started early.
+  bool overlaps = false;
+};
+
 struct Kernel {
   std::string symbol;
-  void *code = nullptr;                  // a function on a CPU, and a cubin or PTX on CUDA
-  std::array<unsigned, 3> threads = {};  // on CUDA
-  unsigned shared_bytes = 0;
+  void *code = nullptr;             // a function on a CPU, and a cubin or PTX on CUDA
+  std::vector<Function> functions;  // on CUDA
 };
 
 struct Program {

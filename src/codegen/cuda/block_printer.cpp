@@ -30,7 +30,7 @@ void BlockPrinter::visit(const ir::Allocate *op) {
   writer().line(fmt::format("auto *{} = reinterpret_cast<{} *>(frit_shared + {});", name,
                             type_name(op->type), shared_bytes_));
   shared_bytes_ += (constant_bound(*op) * op->type.bytes() + 15) / 16 * 16;
-  expressions().add_memory(op->name, {name, op->type});
+  expressions().add_memory(op->name, {name, op->type, Memory::Alignment::vector});
   print(op->body);
 }
 

@@ -2,20 +2,52 @@
 
 #include <fmt/core.h>
 
+#include <nlohmann/json.hpp>
+
 #include "codegen/cuda/loop_nest.h"
 #include "codegen/cuda/nvrtc.h"
 #include "codegen/cuda/templates.h"
+#include "schedules/cuda/tensor_cores.h"
 
 namespace frit {
 namespace {
 
-// A Dim's text may hold quoted names, whose quotes and backslashes JSON needs escaped.
-std::string launch_json(const CudaSource &source) {
-  using Halide::Internal::replace_all;
-  const std::string blocks =
-      replace_all(replace_all(source.blocks.text(), "\\", "\\\\"), "\"", "\\\"");
-  return fmt::format(R"({{"blocks": "{}", "threads": [{}, {}, {}], "shared_bytes": {}}})", blocks,
-                     source.threads[0], source.threads[1], source.threads[2], source.shared_bytes);
+using Json = nlohmann::json;
+
+Json texts_of(const Shape &dims) {
+  Json texts = Json::array();
+  for (const Dim &dim : dims) {
+    texts.push_back(dim.text());
+  }
+  return texts;
+}
+
+// What artifact/forms.h reads.
+std::string launch_json(const CudaSource &source, const Target &target) {
+  Json forms = Json::array();
+  for (const auto &[symbol, grid] : source.forms) {
+    Json maps = Json::array();
+    for (const TensorMap &map : grid.maps) {
+      maps.push_back({{"input", map.input},
+                      {"offset", map.offset.text()},
+                      {"extents", texts_of(map.extents)},
+                      {"strides", texts_of(map.strides)},
+                      {"box", map.box},
+                      {"lower", map.lower},
+                      {"upper", map.upper},
+                      {"steps", map.steps}});
+    }
+    forms.push_back({{"symbol", symbol},
+                     {"blocks", grid.blocks.text()},
+                     {"threads", grid.threads},
+                     {"shared_bytes", grid.shared_bytes},
+                     {"resident", grid.resident},
+                     {"overlaps", cuda::is_from_hopper_on(target)},
+                     {"slack", grid.slack.text()},
+                     {"aligned", grid.aligned},
+                     {"maps", maps}});
+  }
+  return forms.dump();
 }
 
 }  // namespace
@@ -24,11 +56,12 @@ Files compile_for_cuda(const Graph &kernel, const Target &target, const std::str
                        ScheduleParameters &parameters) {
   KernelPipeline pipeline = compose_kernel(kernel, target, parameters);
   const Signature signature = signature_of(kernel, pipeline, symbol);
-  const CudaSource source = pipeline.schedule.tensor_cores ? print_template(pipeline, signature)
-                                                           : print_loop_nest(pipeline, signature);
+  const CudaSource source = pipeline.schedule.tensor_cores.empty()
+                                ? print_loop_nest(pipeline, signature)
+                                : print_templates(pipeline, signature);
   Files files = {{"loops.txt", source.loops},
                  {"kernel.cu", source.text},
-                 {"launch.json", launch_json(source)}};
+                 {"launch.json", launch_json(source, target)}};
   const Nvrtc nvrtc;
   for (const std::string &architecture : target.architectures) {
     Nvrtc::Code code = nvrtc.compile(source.text, architecture);

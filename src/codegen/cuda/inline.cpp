@@ -49,7 +49,7 @@ class Inliner : public ir::IRGraphMutator {
 }  // namespace
 
 Expr inline_funcs(const Expr &call, const Holes &holes) {
-  return ir::common_subexpression_elimination(Inliner(holes).mutate(call));
+  return Inliner(holes).mutate(call);
 }
 
 }  // namespace frit

@@ -13,6 +13,7 @@ namespace frit {
 using Holes = std::map<std::string, Expr>;
 
 // `call` as one expression of loads, with every Func that it reaches inlined, but for the holes.
+// Its shared parts are shared nodes: bind them before any pass that walks it as a tree.
 Expr inline_funcs(const Expr &call, const Holes &holes = {});
 
 }  // namespace frit

@@ -1,9 +1,13 @@
 #include "codegen/cuda/loop_nest.h"
 
+#include <fmt/format.h>
+
 #include <ranges>
 #include <sstream>
 
 #include "codegen/cuda/block_printer.h"
+#include "codegen/cuda/registers.h"
+#include "codegen/cuda/shortcuts.h"
 #include "ir/error.h"
 #include "schedules/cuda/sources.h"
 
@@ -64,6 +68,36 @@ class BlockFinder : public ir::IRVisitor {
   std::vector<Context> contexts_;
 };
 
+// An output may lie over an input, but only an element that is never read again. To the compiler,
+// that is as good as no overlap.
+void open_body(Writer &writer, const Signature &signature) {
+  std::vector<std::string> declarations;
+  for (const auto &[type, name, prefetched_bytes] : signature.parameters) {
+    const bool is_output = type.ends_with('*') && !type.starts_with("const");
+    declarations.push_back(fmt::format("{}{}{}", type, is_output ? "__restrict__ " : "", name));
+  }
+  writer.line("template <bool are_aligned>");
+  writer.open(fmt::format("FRIT_INLINE void run(\n    {})", fmt::join(declarations, ",\n    ")));
+  writer.line(
+      "[[maybe_unused]] const auto frit_is_aligned = [](const void *) { return are_aligned; };");
+}
+
+// The caller's buffers are looked at once. A branch at each load would make it wait for the last.
+std::string call_of_body(const Signature &signature, const std::string &body) {
+  std::vector<std::string> tests;
+  for (const auto &[name, memory] : signature.buffers) {
+    if (std::string test = "frit_is_aligned(" + memory.identifier + ")";
+        body.find(test) != std::string::npos) {
+      tests.push_back(std::move(test));
+    }
+  }
+  const std::string call =
+      tests.empty() ? "run<true>(ARGUMENTS)"
+                    : fmt::format("{}\n      ? run<true>(ARGUMENTS)\n      : run<false>(ARGUMENTS)",
+                                  fmt::join(tests, " && "));
+  return fmt::format("frit_await_earlier_kernels();\n  {};", call);
+}
+
 }  // namespace
 
 CudaSource print_loop_nest(KernelPipeline &pipeline, const Signature &signature) {
@@ -83,21 +117,22 @@ CudaSource print_loop_nest(KernelPipeline &pipeline, const Signature &signature)
   ExpressionPrinter expressions(writer);
   BlockPrinter statements(writer, expressions);
   signature.add_buffers_to(expressions);
-  writer.open("");
+  open_body(writer, signature);
   writer.line("const int frit_block = blockIdx.x;");
-  statements.print(finder.body);
+  const ir::Stmt body = take_shortcuts(finder.body);
+  statements.print(pipeline.schedule.has_block_registers ? keep_own_registers(body) : body);
   writer.close();
 
-  const auto &threads = statements.threads();
+  const Form form = {signature.symbol,
+                     {.blocks = pipeline.symbols.dim(finder.blocks),
+                      .threads = statements.threads(),
+                      .shared_bytes = statements.shared_bytes()}};
   std::ostringstream loops;
   loops << finder.body;
-  return {
-      .loops = loops.str(),
-      .text = fmt::format("{}\n{} {}", prelude_source,
-                          signature.header(threads[0] * threads[1] * threads[2]), writer.text()),
-      .blocks = pipeline.symbols.dim(finder.blocks),
-      .threads = threads,
-      .shared_bytes = statements.shared_bytes()};
+  return {.loops = loops.str(),
+          .text = fmt::format("{}\n{}{}", prelude_source, writer.text(),
+                              signature.kernel(form, call_of_body(signature, writer.text()))),
+          .forms = {form}};
 }
 
 }  // namespace frit

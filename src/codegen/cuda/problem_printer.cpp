@@ -3,8 +3,9 @@
 #include <fmt/format.h>
 
 #include "codegen/cuda/block_printer.h"
+#include "codegen/cuda/extras.h"
+#include "codegen/cuda/shortcuts.h"
 #include "generators/arithmetic.h"
-#include "schedules/cuda/sources.h"
 
 namespace frit {
 namespace {
@@ -39,25 +40,48 @@ class StoredValue : public ir::IRVisitor {
 
 }  // namespace
 
-ProblemPrinter::ProblemPrinter(const KernelPipeline &pipeline, const Signature &signature)
-    : pipeline_(pipeline),
-      signature_(signature),
-      operands_(pipeline.schedule.tensor_cores.value().operands) {
+ProblemPrinter::ProblemPrinter(const KernelPipeline &pipeline, const Signature &signature,
+                               const TensorCoreTemplate &tiles, const std::string &name)
+    : pipeline_(pipeline), operands_(tiles.operands) {
   signature.add_buffers_to(expressions_);
   expressions_.add_memory("destination",
                           {"destination", memory_type(operands_), Memory::Alignment::vector});
   expressions_.add_memory("sums", {"sums", Halide::Float(32), Memory::Alignment::vector});
 
-  writer_.open("struct Problem");
+  writer_.open("struct " + name);
   const char *half = operands_ == ElementType::bf16 ? "Bf16" : "F16";
   writer_.line(fmt::format("using Type = {};", is_half(operands_) ? half : "Tf32"));
-  for (const std::string &declaration : signature.declarations) {
-    writer_.line(declaration + ";");
+  for (const Signature::Parameter &parameter : signature.parameters) {
+    writer_.line(parameter.type + parameter.name + ";");
+  }
+  for (const TensorMap &map : tiles.grid.maps) {
+    writer_.line(fmt::format("const TensorMap &{};", map.name));
   }
 }
 
 void ProblemPrinter::constant(const std::string &name, int64_t value) {
   writer_.line(fmt::format("static constexpr int {} = {};", name, value));
+}
+
+void ProblemPrinter::constant(const std::string &name, float value) {
+  writer_.line(fmt::format("static constexpr float {} = {:#.9g}F;", name, value));
+}
+
+Expr ProblemPrinter::at_batch(const Dim &value) const {
+  const std::vector<Expr> axes = batched({0, 0});
+  return ir::simplify(pipeline_.symbols.expression(value, {axes.rbegin(), axes.rend()}));
+}
+
+void ProblemPrinter::origin(const std::string &name, const Dim &value) {
+  function(name + "(int batch)", at_batch(value));
+}
+
+void ProblemPrinter::pointer(const std::string &name, size_t input, const Dim &value) {
+  writer_.line("");
+  writer_.open(fmt::format("FRIT_INLINE const Type::Element *{}(int batch) const", name));
+  writer_.line(fmt::format("return {} + {};", pipeline_.inputs.at(input).name(),
+                           expressions_.print_scalar(at_batch(value))));
+  writer_.close();
 }
 
 void ProblemPrinter::extent(const std::string &name, const Dim &value) {
@@ -96,12 +120,13 @@ void ProblemPrinter::open_method(const std::string &head) {
 
 void ProblemPrinter::print_piece(const ir::Stmt &piece) {
   loops_ << piece;
-  BlockPrinter(writer_, expressions_).print(ir::common_subexpression_elimination(piece));
+  BlockPrinter(writer_, expressions_)
+      .print(ir::common_subexpression_elimination(take_shortcuts(piece)));
 }
 
 void ProblemPrinter::copy(const std::string &name, const Expr &operand, int lanes) {
   open_method(fmt::format("void {}(Type::Element *destination, ", name));
-  const Expr value = inline_funcs(operand);
+  const Expr value = ir::common_subexpression_elimination(inline_funcs(operand));
   if (!print_async_copy(value, lanes)) {
     print_piece(vectorized(store("destination", to_memory(value, operands_), lane()), lanes));
   }
@@ -147,20 +172,52 @@ bool ProblemPrinter::print_async_copy(const Expr &value, int lanes) {
   return true;
 }
 
-void ProblemPrinter::function(const std::string &name, const std::string &parameters,
-                              const Expr &value) {
-  open_method(fmt::format("{} {}({}", type_name(value.type()), name, parameters));
-  const Expr simple = ir::simplify(value);
-  loops_ << simple << '\n';
+void ProblemPrinter::floats(const std::string &name, const Expr &value, int lanes) {
+  expressions_.add_memory("floats", {"floats", Halide::Float(32)});
+  open_method(fmt::format("void {}(float *floats, ", name));
+  const Expr inlined = ir::common_subexpression_elimination(inline_funcs(value));
+  print_piece(vectorized(store("floats", inlined, lane()), lanes));
+  writer_.close();
+}
+
+void ProblemPrinter::function(const std::string &head, const Expr &value) {
+  writer_.line("");
+  writer_.open(fmt::format("FRIT_INLINE {} {} const", type_name(value.type()), head));
+  const Expr simple = ir::simplify(ir::common_subexpression_elimination(value));
+  loops_ << head << ":\n" << simple << '\n';
   writer_.line(fmt::format("return {};", expressions_.print_scalar(simple)));
   writer_.close();
 }
 
-void ProblemPrinter::finish(const std::string &parameters, const Func &accumulator, Holes holes,
-                            int lanes) {
-  holes[accumulator.name()] =
-      ir::Load::make(Halide::Float(32), "sums", lane(), {}, {}, ir::const_true(), {});
+void ProblemPrinter::print_fetch(const std::vector<Expr> &loads, int lanes, bool by_row) {
+  const std::string type = by_row ? "RowExtras" : "ColumnExtras";
+  std::vector<ir::Stmt> stores;
+  writer_.line("");
+  writer_.open("struct " + type);
+  for (size_t index = 0; index < loads.size(); ++index) {
+    const Expr load = ir::common_subexpression_elimination(loads[index]);
+    if (ir::expr_uses_var(load, "row") == by_row) {
+      const std::string name = Extras::name_of(index);
+      writer_.line(fmt::format("FritVector<{}, {}> {};", type_name(load.type()), lanes, name));
+      expressions_.add_memory(
+          name, {fmt::format("{}.{}.lane", by_row ? "of_row" : "of_column", name), load.type(),
+                 Memory::Alignment::vector});
+      stores.push_back(vectorized(store(name, load, lane()), lanes));
+    }
+  }
+  writer_.close(";");
+  open_method(by_row ? "void fetch(RowExtras &of_row, " : "void fetch(ColumnExtras &of_column, ");
+  for (const ir::Stmt &statement : stores) {
+    print_piece(statement);
+  }
+  writer_.close();
+}
+
+void ProblemPrinter::epilogue(const Func &accumulator, int lanes) {
+  const Holes holes = {{accumulator.name(), ir::Load::make(Halide::Float(32), "sums", lane(), {},
+                                                           {}, ir::const_true(), {})}};
   const std::vector<Expr> place = batched({element(lanes), row()});
+  Extras extras(lane());
   std::vector<ir::Stmt> stores;
   for (const Halide::Parameter &buffer : pipeline_.outputs) {
     Expr address = 0;
@@ -169,25 +226,20 @@ void ProblemPrinter::finish(const std::string &parameters, const Func &accumulat
     }
     const Expr call =
         ir::Call::make(pipeline_.group.output.function(), place, static_cast<int>(stores.size()));
-    stores.push_back(store(buffer.name(), inline_funcs(call, holes), address));
+    const Expr value = extras.take_from(inline_funcs(call, holes));
+    stores.push_back(store(buffer.name(), ir::common_subexpression_elimination(value), address));
   }
-  open_method("void finish(const float *sums, " + parameters);
+  print_fetch(extras.loads(), lanes, /*by_row=*/false);
+  print_fetch(extras.loads(), lanes, /*by_row=*/true);
+  open_method(
+      "void finish(const float *sums, const ColumnExtras &of_column, const RowExtras &of_row, ");
   print_piece(vectorized(ir::Block::make(stores), lanes));
   writer_.close();
 }
 
-CudaSource ProblemPrinter::assemble(const std::string &template_name, const char *template_source,
-                                    int threads) {
-  constant("threads", threads);
-  writer_.close(";\n");
-  writer_.open(signature_.header(threads));
-  writer_.line(fmt::format("const Problem problem{{{}}};", fmt::join(signature_.names, ", ")));
-  writer_.line(fmt::format("{}<Problem>(problem).run();", template_name));
-  writer_.close();
-  return {.loops = loops_.str(),
-          .text = fmt::format("{}\n{}\n{}\n{}", prelude_source, mma_source, template_source,
-                              writer_.text()),
-          .threads = {threads, 1, 1}};
+std::string ProblemPrinter::close() {
+  writer_.close(";");
+  return writer_.text();
 }
 
 }  // namespace frit

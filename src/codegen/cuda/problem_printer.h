@@ -14,10 +14,15 @@ namespace frit {
 // row of one batch.
 class ProblemPrinter {
  public:
-  ProblemPrinter(const KernelPipeline &pipeline, const Signature &signature);
+  ProblemPrinter(const KernelPipeline &pipeline, const Signature &signature,
+                 const TensorCoreTemplate &tiles, const std::string &name);
 
   void constant(const std::string &name, int64_t value);
+  void constant(const std::string &name, float value);
   void extent(const std::string &name, const Dim &value);
+  // `name(batch)` gives `value`, a Dim over an operand's axes, or a pointer that far into an input.
+  void origin(const std::string &name, const Dim &value);
+  void pointer(const std::string &name, size_t input, const Dim &value);
 
   // The position of an element within its piece.
   static Expr lane();
@@ -29,22 +34,26 @@ class ProblemPrinter {
 
   // `name(destination, piece, row, batch)` fetches a piece of an operand into shared memory.
   void copy(const std::string &name, const Expr &operand, int lanes);
-  // `name(parameters..., piece, row, batch)` returns `value`, where a piece is one element.
-  void function(const std::string &name, const std::string &parameters, const Expr &value);
-  // `finish(sums, parameters..., piece, row, batch)` computes and stores a piece of the outputs,
-  // with the piece at `sums` as the value of `accumulator`.
-  void finish(const std::string &parameters, const Func &accumulator, Holes holes, int lanes);
+  // `name(floats, piece, row, batch)` computes a piece of `value`.
+  void floats(const std::string &name, const Expr &value, int lanes);
+  void function(const std::string &head, const Expr &value);
+  // `finish(sums, of_column, of_row, piece, row, batch)` computes and stores a piece of the
+  // outputs, with the piece at `sums` as the value of `accumulator`. `fetch(extras, piece, row,
+  // batch)` loads what else it reads: `ColumnExtras`, which all rows share, or `RowExtras`.
+  void epilogue(const Func &accumulator, int lanes);
 
-  // Closes the struct, and adds the kernel that runs `template_name` on it.
-  CudaSource assemble(const std::string &template_name, const char *template_source, int threads);
+  // Ends the struct, and gives its text.
+  std::string close();
+  std::string loops() const { return loops_.str(); }
 
  private:
   void open_method(const std::string &head);
+  Expr at_batch(const Dim &value) const;
+  void print_fetch(const std::vector<Expr> &loads, int lanes, bool by_row);
   void print_piece(const Halide::Internal::Stmt &piece);
   bool print_async_copy(const Expr &value, int lanes);
 
   const KernelPipeline &pipeline_;
-  const Signature &signature_;
   ElementType operands_;
   Writer writer_;
   ExpressionPrinter expressions_{writer_};

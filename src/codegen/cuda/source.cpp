@@ -5,13 +5,54 @@
 #include "planner/kernel.h"
 
 namespace frit {
+namespace {
 
-std::string Signature::header(int threads) const {
+// A bias or a norm's scale is read late and by every block, so waiting for memory would show.
+int64_t prefetched_bytes(const Node &input) {
+  constexpr int64_t most = int64_t{32} * 1024;
+  const int64_t bytes = (element_count(input.shape) * bytes_of(input.type)).range().max;
+  return is_fixed(input.text("name")) && bytes <= most ? bytes : 0;
+}
+
+std::string attributes_of(const Grid &grid) {
   // A block of two warps or fewer hides latency by having many loads in flight, not many warps.
   // Promising no more than one block a multiprocessor frees the registers for that.
-  const char *blocks = threads <= 64 ? ", 1" : "";
-  return fmt::format("extern \"C\" __global__ void __launch_bounds__({}{}) {}(\n    {})", threads,
-                     blocks, symbol, fmt::join(declarations, ",\n    "));
+  const int threads = grid.threads[0] * grid.threads[1] * grid.threads[2];
+  const int resident = grid.resident == 0 && threads <= 64 ? 1 : grid.resident;
+  return fmt::format(
+      "{}__launch_bounds__({}{})",
+      grid.cluster > 1 ? fmt::format("__cluster_dims__({}, 1, 1) ", grid.cluster) : "", threads,
+      resident > 0 ? fmt::format(", {}", resident) : "");
+}
+
+}  // namespace
+
+// No pointer is `__restrict__` here. That would let the compiler take what it points to for
+// constant, and read it before the kernel that writes it has been awaited.
+std::string Signature::kernel(const Form &form, const std::string &statement) const {
+  std::vector<std::string> declarations;
+  std::vector<std::string> names;
+  for (const Parameter &parameter : parameters) {
+    declarations.push_back(parameter.type + parameter.name);
+    names.push_back(parameter.name);
+  }
+  for (const TensorMap &map : form.grid.maps) {
+    declarations.push_back("const __grid_constant__ TensorMap " + map.name);
+    names.push_back(map.name);
+  }
+  Writer writer;
+  writer.open(fmt::format("\nextern \"C\" __global__ void {} {}(\n    {})",
+                          attributes_of(form.grid), form.symbol,
+                          fmt::join(declarations, ",\n    ")));
+  for (const auto &[type, name, bytes] : parameters) {
+    if (bytes > 0) {
+      writer.line(fmt::format("frit_prefetch_weight({}, {});", name, bytes));
+    }
+  }
+  writer.line(Halide::Internal::replace_all(statement, "ARGUMENTS",
+                                            fmt::format("{}", fmt::join(names, ", "))));
+  writer.close();
+  return writer.text();
 }
 
 void Signature::add_buffers_to(ExpressionPrinter &printer) const {
@@ -23,31 +64,27 @@ void Signature::add_buffers_to(ExpressionPrinter &printer) const {
 Signature signature_of(const Graph &kernel, const KernelPipeline &pipeline,
                        const std::string &symbol) {
   Signature signature{.symbol = symbol};
-  const auto add = [&](const std::string &type, const std::string &name) {
-    signature.declarations.push_back(type + name);
-    signature.names.push_back(name);
-  };
-  // An output may lie over an input, but only an element that is never read again. To the
-  // compiler, that is as good as no overlap.
   const auto add_buffer = [&](const Halide::Parameter &buffer, const std::string &port,
-                              const char *qualifier) {
+                              const char *qualifier, int64_t prefetched) {
     const std::string name = identifier_for(buffer.name());
-    add(fmt::format("{}{} *__restrict__ ", qualifier, type_name(buffer.type())), name);
+    signature.parameters.push_back(
+        {fmt::format("{}{} *", qualifier, type_name(buffer.type())), name, prefetched});
     signature.buffers[buffer.name()] = {
         name, buffer.type(),
         is_aligned(port) ? Memory::Alignment::vector : Memory::Alignment::unknown};
   };
   const std::vector<Value> inputs = kernel.nodes_of(Op::input);
   for (size_t index = 0; index < inputs.size(); ++index) {
-    add_buffer(pipeline.inputs[index], kernel[inputs[index]].text("name"), "const ");
+    const Node &input = kernel[inputs[index]];
+    add_buffer(pipeline.inputs[index], input.text("name"), "const ", prefetched_bytes(input));
   }
   for (size_t index = 0; index < kernel.outputs.size(); ++index) {
-    add_buffer(pipeline.outputs[index], kernel.outputs[index].name, "");
+    add_buffer(pipeline.outputs[index], kernel.outputs[index].name, "", 0);
   }
   for (const Halide::Param<int> &parameter : pipeline.symbols.parameters()) {
-    add("int ", parameter.name());
+    signature.parameters.push_back({"int ", parameter.name()});
   }
-  add("int *", fault_word);
+  signature.parameters.push_back({"int *", fault_word});
   return signature;
 }
 

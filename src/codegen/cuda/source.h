@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <string>
 #include <vector>
 
@@ -9,24 +8,33 @@
 
 namespace frit {
 
+// One of a kernel's functions. A call runs the first whose grid suits it.
+struct Form {
+  std::string symbol;
+  Grid grid;
+};
+
 // A kernel as CUDA C++, and how to launch it.
 struct CudaSource {
   std::string loops;  // Halide's statements, which it was printed from
   std::string text;
-  Dim blocks;
-  std::array<int, 3> threads = {1, 1, 1};
-  int64_t shared_bytes = 0;
+  std::vector<Form> forms;
 };
 
-// A kernel's parameters.
+// The parameters that all of a kernel's forms have.
 struct Signature {
+  struct Parameter {
+    std::string type;
+    std::string name;
+    int64_t prefetched_bytes = 0;
+  };
+
   std::string symbol;
-  std::vector<std::string> declarations;
-  std::vector<std::string> names;
+  std::vector<Parameter> parameters;
   std::map<std::string, Memory> buffers;  // by Halide's names
 
-  // The kernel's first line, without its brace.
-  std::string header(int threads) const;
+  // The form's function, which does `statement` with its parameters in place of "ARGUMENTS".
+  std::string kernel(const Form &form, const std::string &statement) const;
   void add_buffers_to(ExpressionPrinter &printer) const;
 };
 

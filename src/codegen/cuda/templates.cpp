@@ -1,116 +1,106 @@
 #include "codegen/cuda/templates.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
 #include "codegen/cuda/problem_printer.h"
-#include "schedules/cuda/schedules.h"
+#include "codegen/cuda/wgmma.h"
 #include "schedules/cuda/sources.h"
 
 namespace frit {
 namespace {
 
-// These mirror the templates' own layouts, which assert that they were given enough.
-int64_t operand_bytes(int rows, int64_t columns, ElementType type) {
-  return rows * (columns * bytes_of(type) + 16);
+// Most operands' Funcs have the depth innermost, and these have it second.
+bool has_rows_innermost(const std::string &role) {
+  return role == "right" || role == "queries";
 }
 
-int64_t result_bytes(int rows, int64_t columns) {
-  return rows * (columns + 8) * 4;
+Expr given(const char *name) {
+  return Halide::Internal::Variable::make(Halide::Float(32), name);
 }
 
-int threads_of(const TensorCoreTemplate &tiles) {
-  return tiles.rows / tiles.warp_rows * (tiles.columns / tiles.warp_columns) * cuda::warp_threads;
-}
-
-// How many tiles of `rows` rows there are down all the batches.
-Dim count_strips(const Group &group, int rows) {
-  return ceil_divide(group.extents[1], rows) *
-         element_count({group.extents.begin() + 2, group.extents.end()});
-}
-
-int result_lanes(const Group &group) {
-  return cuda::vector_length(group.extents[0], group.output.types()[0].bytes() <= 2 ? 8 : 4);
-}
-
-CudaSource print_matrix_product(const Group &group, const TensorCoreTemplate &tiles,
-                                ProblemPrinter &problem) {
-  const int lanes = cuda::vector_length(depth_run(group), 16 / bytes_of(tiles.operands));
-  const int64_t shared_bytes = std::max(
-      tiles.stages * operand_bytes(tiles.rows + tiles.columns, tiles.depth, tiles.operands),
-      result_bytes(tiles.rows, tiles.columns));
-  problem.constant("tile_depth", tiles.depth);
-  problem.constant("warp_rows", tiles.warp_rows);
-  problem.constant("warp_columns", tiles.warp_columns);
-  problem.constant("stages", tiles.stages);
-  problem.constant("operand_lanes", lanes);
-  problem.constant("shared_bytes", shared_bytes);
-  problem.extent("columns", group.extents[0]);
-  problem.extent("rows", group.extents[1]);
-  problem.extent("depth", group.operands[1].shape.rbegin()[1]);
-
-  const Expr k = ProblemPrinter::element(lanes);
+void print_softmax(const Group &group, int bias_lanes, ProblemPrinter &problem) {
+  problem.constant("scale", static_cast<float>(group.anchor.value().real("scale")));
   const Expr row = ProblemPrinter::row();
-  problem.copy("copy_left", group.func("left")(problem.batched({k, row})), lanes);
-  problem.copy("copy_right", group.func("right")(problem.batched({row, k})), lanes);
-  problem.finish("", group.func("product"), {}, result_lanes(group));
-
-  CudaSource source = problem.assemble("MatrixProduct", matrix_product_source, threads_of(tiles));
-  source.blocks = ceil_divide(group.extents[0], tiles.columns) * count_strips(group, tiles.rows);
-  source.shared_bytes = shared_bytes;
-  return source;
-}
-
-CudaSource print_attention(const Group &group, const TensorCoreTemplate &tiles,
-                           ProblemPrinter &problem) {
-  const Dim &depth = group.operands[0].shape.back();
-  const Dim &width = group.extents[0];
-  const int lanes =
-      cuda::vector_length(width, cuda::vector_length(depth, 16 / bytes_of(tiles.operands)));
-  const int64_t tile_depth = (ceil_divide(max(depth, 1), 16) * 16).range().max;
-  const int64_t tile_width = (ceil_divide(width, 16) * 16).range().max;
-  const int64_t shared_bytes =
-      std::max(operand_bytes(tiles.rows + 2 * tiles.columns, tile_depth, tiles.operands) +
-                   operand_bytes(2 * tiles.columns, tile_width, tiles.operands),
-               result_bytes(tiles.rows, tile_width));
-  problem.constant("tile_depth", tile_depth);
-  problem.constant("tile_width", tile_width);
-  problem.constant("is_causal", group.anchor.value().integer("causal"));
-  problem.constant("operand_lanes", lanes);
-  problem.constant("shared_bytes", shared_bytes);
-  problem.extent("queries", group.extents[1]);
-  problem.extent("keys", group.operands[1].shape.rbegin()[1]);
-  problem.extent("depth", depth);
-  problem.extent("width", width);
-
-  const Expr d = ProblemPrinter::element(lanes);
-  const Expr row = ProblemPrinter::row();
-  const auto given = [](const char *name) {
-    return Halide::Internal::Variable::make(Halide::Float(32), name);
-  };
-  problem.copy("copy_queries", group.func("queries")(problem.batched({row, d})), lanes);
-  problem.copy("copy_keys", group.func("keys")(problem.batched({d, row})), lanes);
-  problem.copy("copy_values", group.func("values")(problem.batched({d, row})), lanes);
+  const Func biases = group.func("biases");
+  problem.floats("fetch_biases",
+                 biases(problem.batched({ProblemPrinter::element(bias_lanes), row})), bias_lanes);
   const Expr score = group.func("scores")(problem.batched({row, ProblemPrinter::element(1)}));
-  problem.function("score", "float dot, ",
-                   inline_funcs(score, {{group.func("dot").name(), given("dot")}}));
-  problem.finish("float total, ", group.func("mixed"),
-                 {{group.func("total").name(), given("total")}}, result_lanes(group));
+  problem.function("score(float dot, float bias, int piece, int row, int batch)",
+                   inline_funcs(score, {{group.func("dot").name(), given("dot")},
+                                        {biases.name(), given("bias")}}));
+  problem.function("share(float total)",
+                   inline_funcs(group.func("share")(problem.batched({row})),
+                                {{group.func("total").name(), given("total")}}));
+}
 
-  CudaSource source = problem.assemble("Attention", attention_source, threads_of(tiles));
-  source.blocks = count_strips(group, tiles.rows);
-  source.shared_bytes = shared_bytes;
-  return source;
+void print_problem(const Group &group, const TensorCoreTemplate &tiles, ProblemPrinter &problem) {
+  const int widest = group.output.types()[0].bytes() <= 2 ? 8 : 4;
+  const int result_lanes = std::min(tiles.result_lanes, widest);
+  problem.constant("threads", int64_t{tiles.grid.threads[0]});
+  problem.constant("shared_bytes", tiles.grid.shared_bytes);
+  problem.constant("result_lanes", int64_t{result_lanes});
+  for (const auto &[name, value] : tiles.constants) {
+    problem.constant(name, value);
+  }
+  for (const auto &[name, value] : tiles.extents) {
+    problem.extent(name, value);
+  }
+  for (const auto &[name, value] : tiles.origins) {
+    problem.origin(name, value);
+  }
+  for (const auto &[name, place] : tiles.pointers) {
+    problem.pointer(name, place.first, place.second);
+  }
+  for (const auto &[role, lanes] : tiles.copied) {
+    problem.constant(role + "_lanes", int64_t{lanes});
+    std::vector<Expr> place = {ProblemPrinter::element(lanes), ProblemPrinter::row()};
+    if (has_rows_innermost(role)) {
+      std::swap(place[0], place[1]);
+    }
+    problem.copy("copy_" + role, group.func(role)(problem.batched(place)), lanes);
+  }
+  const bool is_attention = group.anchor.value().op == Op::attention;
+  if (is_attention) {
+    print_softmax(group, static_cast<int>(tiles.constants.at("bias_lanes")), problem);
+  }
+  problem.epilogue(group.func(is_attention ? "attended" : "product"), result_lanes);
+}
+
+std::string print_sources(const std::vector<TensorCoreTemplate> &templates) {
+  std::string text = prelude_source;
+  std::set<const char *> printed;
+  std::set<int> widths;
+  for (const TensorCoreTemplate &tiles : templates) {
+    for (const char *source : tiles.sources) {
+      text += printed.insert(source).second ? fmt::format("\n{}", source) : "";
+    }
+    for (const int width : tiles.wgmma_widths) {
+      text += widths.insert(width).second ? print_wgmma(width, tiles.operands) : "";
+    }
+  }
+  return text;
 }
 
 }  // namespace
 
-CudaSource print_template(const KernelPipeline &pipeline, const Signature &signature) {
-  const Group &group = pipeline.group;
-  const TensorCoreTemplate &tiles = pipeline.schedule.tensor_cores.value();
-  ProblemPrinter problem(pipeline, signature);
-  problem.constant("tile_rows", tiles.rows);
-  problem.constant("tile_columns", tiles.columns);
-  problem.constant("result_lanes", result_lanes(group));
-  return group.anchor.value().op == Op::attention ? print_attention(group, tiles, problem)
-                                                  : print_matrix_product(group, tiles, problem);
+CudaSource print_templates(const KernelPipeline &pipeline, const Signature &signature) {
+  CudaSource source{.text = print_sources(pipeline.schedule.tensor_cores)};
+  for (const TensorCoreTemplate &tiles : pipeline.schedule.tensor_cores) {
+    const std::string suffix = source.forms.empty() ? "" : fmt::format("_{}", source.forms.size());
+    const Form form = {signature.symbol + suffix, tiles.grid};
+    ProblemPrinter problem(pipeline, signature, tiles, "Problem" + suffix);
+    print_problem(pipeline.group, tiles, problem);
+    source.text += "\n" + problem.close();
+    source.text += signature.kernel(
+        form,
+        fmt::format("{}<Problem{}>(Problem{}{{ARGUMENTS}}).run();", tiles.name, suffix, suffix));
+    source.loops += problem.loops();
+    source.forms.push_back(form);
+  }
+  return source;
 }
 
 }  // namespace frit

@@ -5,6 +5,6 @@
 namespace frit {
 
 // Prints a group's expressions into the tensor-core template that its schedule chose.
-CudaSource print_template(const KernelPipeline &pipeline, const Signature &signature);
+CudaSource print_templates(const KernelPipeline &pipeline, const Signature &signature);
 
 }  // namespace frit

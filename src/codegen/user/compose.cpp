@@ -51,8 +51,10 @@ std::vector<Expr> extents_to_clamp(const Func &input, const std::vector<Expr> &e
 // The roles that the schedules of rows look for. The layer's own names would only mislead them.
 void prepare_rows(const LayerInstance &layer, Group &group, const Schedule &schedule) {
   const std::set<std::string> own = names_behind(group.output);
-  const auto lanes = schedule.order.find("lanes");
-  use_frit_folds(group.output, lanes == schedule.order.end() ? 1 : std::stoi(lanes->second));
+  const auto order = [&](const std::string &key, int otherwise) {
+    return schedule.order.contains(key) ? std::stoi(schedule.order.at(key)) : otherwise;
+  };
+  use_frit_folds(group.output, order("lanes", 1), order("run", 0));
   for (const Func &func : funcs_behind(group.output)) {
     if (!own.contains(func.name())) {
       group.roles[role_of(func)].push_back(func);

@@ -19,8 +19,8 @@ struct PlainFold {
 
 std::optional<PlainFold> plain_fold_of(const Func &func);
 
-// Replaces each plain fold behind `output` by Frit's own, in place, with `lanes` partial results.
-// The schedules of rows then serve.
-void use_frit_folds(const Func &output, int lanes);
+// Replaces each plain fold behind `output` by Frit's own, in place, in the order that
+// `fold_in_order` takes. The schedules of rows then serve.
+void use_frit_folds(const Func &output, int lanes, int run);
 
 }  // namespace frit

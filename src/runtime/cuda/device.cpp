@@ -60,13 +60,31 @@ Owned create_event() {
   return {event, driver().destroy_event};
 }
 
+void launch_kernel(const KernelNode &node, Handle stream, bool may_start_early) {
+  const LaunchAttribute early;
+  const LaunchConfiguration configuration = {node.blocks, node.threads, node.shared_bytes,
+                                             stream,      &early,       1};
+  check(may_start_early
+            ? hopper_driver().launch_with_attributes(&configuration, node.function, node.parameters,
+                                                     nullptr)
+            : driver().launch_kernel(node.function, node.blocks[0], node.blocks[1], node.blocks[2],
+                                     node.threads[0], node.threads[1], node.threads[2],
+                                     node.shared_bytes, stream, node.parameters, nullptr),
+        "launch a kernel");
+}
+
 // Jobs in order, whichever streams they come on. It needs its context current.
 class Queue {
  public:
   explicit Queue(const Kernels &kernels) : writer_(kernels, address_on_device(fault_word_.get())) {}
   Queue(const Queue &) = delete;
   Queue &operator=(const Queue &) = delete;
-  ~Queue() { driver().synchronize_event(finished_.get()); }
+  ~Queue() {
+    if (is_end_unmarked_) {
+      driver().record_event(finished_.get(), nullptr);
+    }
+    driver().synchronize_event(finished_.get());
+  }
 
   void run(const Job &job, Handle stream) {
     const auto skips = [&](const Launch &launch) { return job.skips(launch); };
@@ -77,20 +95,28 @@ class Queue {
     check(driver().get_capture_status(stream, &capture_status), "query the stream");
     if (capture_status != capture_status_none) {
       arena_is_captured_ = true;
+      writer_.share_out_memory(job);
       launch_each(job, stream);
       return;
     }
     // The job before this one may still be using the arena.
     if (last_stream_ && *last_stream_ != stream) {
+      mark_end();
       check(driver().wait_for_event(stream, finished_.get(), 0), "order two streams");
     }
-    if (job.runs_once) {
+    // A graph would take longer to launch, and to update for new pointers, than one kernel does.
+    const bool is_short = job.launches.size() == 1;
+    if (job.runs_once || is_short) {
       launch_each(job, stream);
     } else {
       check(driver().launch_graph(graphs_.executable_for(job, writer_), stream), "launch a graph");
     }
-    check(driver().record_event(finished_.get(), stream), "record an event");
     last_stream_ = stream;
+    is_end_unmarked_ = true;
+    // Marking it takes a short job's time again, and the default stream will still exist later.
+    if (stream != nullptr || !is_short) {
+      mark_end();
+    }
   }
 
   void wait() {
@@ -101,23 +127,32 @@ class Queue {
   }
 
   void retire(Block arena) {
-    finish();
-    if (std::exchange(arena_is_captured_, false)) {
-      captured_arenas_.push_back(std::move(arena));
+    // The default stream may not be touched while the caller captures another.
+    if (std::exchange(arena_is_captured_, false) || is_end_unmarked_) {
+      kept_arenas_.push_back(std::move(arena));
+    } else {
+      finish();
     }
   }
 
  private:
-  void finish() { check(driver().synchronize_event(finished_.get()), "finish a call on the GPU"); }
+  void mark_end() {
+    if (std::exchange(is_end_unmarked_, false)) {
+      check(driver().record_event(finished_.get(), last_stream_.value_or(nullptr)),
+            "record an event");
+    }
+  }
 
+  void finish() {
+    mark_end();
+    check(driver().synchronize_event(finished_.get()), "finish a call on the GPU");
+  }
+
+  // What runs once writes the weights, which a kernel that starts early takes to be there already.
   void launch_each(const Job &job, Handle stream) {
     for (const Launch &launch : job.launches) {
       if (!job.skips(launch)) {
-        const KernelNode node = writer_.write(job, launch);
-        check(driver().launch_kernel(node.function, node.blocks[0], node.blocks[1], node.blocks[2],
-                                     node.threads[0], node.threads[1], node.threads[2],
-                                     node.shared_bytes, stream, node.parameters, nullptr),
-              "launch a kernel");
+        launch_kernel(writer_.write(job, launch), stream, writer_.overlap() && !job.runs_once);
       }
     }
   }
@@ -125,12 +160,13 @@ class Queue {
   Owned fault_word_ = create_fault_word();
   // Marks the end of the last job. Unlike the caller's stream, it is sure to still exist.
   Owned finished_ = create_event();
+  bool is_end_unmarked_ = false;
   std::optional<Handle> last_stream_;
   NodeWriter writer_;
   GraphCache graphs_;
   // A graph that the caller captured may be replayed at any time, so its arena must stay.
   bool arena_is_captured_ = false;
-  std::vector<Block> captured_arenas_;
+  std::vector<Block> kept_arenas_;
 };
 
 class CudaExecutor final : public Executor {
@@ -160,7 +196,8 @@ class CudaExecutor final : public Executor {
 
 class CudaDevice final : public Device {
  public:
-  CudaDevice(const Program &program, int ordinal) : memory_(ordinal), kernels_(memory_, program) {}
+  CudaDevice(const Program &program, int ordinal)
+      : memory_(ordinal), kernels_(memory_, program, ordinal) {}
 
   const Memory &memory() const override { return memory_; }
   size_t state_alignment() const override { return block_alignment; }

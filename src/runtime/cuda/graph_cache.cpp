@@ -18,19 +18,24 @@ GraphCache::Graph GraphCache::build(const Job &job, NodeWriter &writer) {
               .source = {source, driver().destroy_graph},
               .executable = {nullptr, driver().destroy_executable}};
 
+  writer.share_out_memory(job);
   // Launches reuse each other's memory, so they form a chain.
   Handle previous = nullptr;
   for (const Launch &launch : job.launches) {
     Handle node = nullptr;
     if (!job.skips(launch)) {
       const KernelNode kernel = writer.write(job, launch);
-      const bool is_first = previous == nullptr;
-      check(driver().add_kernel_node(&node, source, is_first ? nullptr : &previous,
-                                     is_first ? 0 : 1, &kernel),
+      const bool waits = previous != nullptr && !writer.overlap();
+      check(driver().add_kernel_node(&node, source, waits ? &previous : nullptr, waits ? 1 : 0,
+                                     &kernel),
             "add a kernel to a CUDA graph");
+      if (const Edge early; previous != nullptr && !waits) {
+        check(hopper_driver().add_edges(source, &previous, &node, &early, 1), "order two kernels");
+      }
       previous = node;
     }
     graph.nodes.push_back(node);
+    graph.forms.push_back(form_of(job, launch));
   }
   Handle executable = nullptr;
   check(driver().instantiate_graph(&executable, source, 0), "instantiate a CUDA graph");
@@ -38,18 +43,22 @@ GraphCache::Graph GraphCache::build(const Job &job, NodeWriter &writer) {
   return graph;
 }
 
-void GraphCache::update(Graph &graph, const Job &job, NodeWriter &writer) {
+bool GraphCache::update(Graph &graph, const Job &job, NodeWriter &writer) {
   for (size_t index = 0; index < job.launches.size(); ++index) {
     const Launch &launch = job.launches[index];
     const auto wanted = job.pointers_of(launch);
     void **held = graph.pointers.data() + launch.first_argument;
     if (!job.skips(launch) && !std::equal(wanted.begin(), wanted.end(), held)) {
+      if (form_of(job, launch) != graph.forms[index]) {
+        return false;
+      }
       const KernelNode kernel = writer.write(job, launch);
       check(driver().update_kernel_node(graph.executable.get(), graph.nodes[index], &kernel),
             "update a CUDA graph");
       std::ranges::copy(wanted, held);
     }
   }
+  return true;
 }
 
 Handle GraphCache::executable_for(const Job &job, NodeWriter &writer) {
@@ -58,7 +67,10 @@ Handle GraphCache::executable_for(const Job &job, NodeWriter &writer) {
   });
   if (found != graphs_.end()) {
     graphs_.splice(graphs_.begin(), graphs_, found);
-    update(graphs_.front(), job, writer);
+    if (!update(graphs_.front(), job, writer)) {
+      graphs_.pop_front();
+      graphs_.push_front(build(job, writer));
+    }
   } else {
     if (graphs_.size() == max_graphs) {
       graphs_.pop_back();  // The driver lets a graph that is in flight finish first.

@@ -19,12 +19,14 @@ class GraphCache {
     Values values;
     std::vector<void *> pointers;  // that the nodes hold now
     std::vector<Handle> nodes;     // for each launch, or null if it is skipped
+    std::vector<size_t> forms;     // for each launch
     Owned source;                  // owns the nodes, which updates name
     Owned executable;
   };
 
   static Graph build(const Job &job, NodeWriter &writer);
-  static void update(Graph &graph, const Job &job, NodeWriter &writer);
+  // False if a node would need another function, which takes a new graph.
+  static bool update(Graph &graph, const Job &job, NodeWriter &writer);
 
   std::list<Graph> graphs_;  // the most recently used first
 };

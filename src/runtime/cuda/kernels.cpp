@@ -1,23 +1,75 @@
 #include "runtime/cuda/kernels.h"
 
-namespace frit::runtime::cuda {
+#include <algorithm>
+#include <limits>
 
-Kernels::Kernels(const Program &program) {
+#include "runtime/cuda/tensor_map.h"
+
+namespace frit::runtime::cuda {
+namespace {
+
+KernelNode find_function(Handle module, const Function &function, int ordinal) {
+  const unsigned most_blocks = function.resident == 0
+                                   ? std::numeric_limits<unsigned>::max()
+                                   : function.resident * (count_multiprocessors(ordinal) / 2 * 2);
+  KernelNode node{.blocks = {most_blocks, 1, 1},
+                  .threads = function.threads,
+                  .shared_bytes = function.shared_bytes};
+  check(driver().get_function(&node.function, module, function.symbol.c_str()), "find a kernel");
+  if (function.shared_bytes > 0) {
+    check(driver().set_function_attribute(node.function, attribute_max_dynamic_shared_bytes,
+                                          static_cast<int>(function.shared_bytes)),
+          join("give ", function.symbol, " ", function.shared_bytes, " bytes of shared memory")
+              .c_str());
+  }
+  return node;
+}
+
+}  // namespace
+
+Kernels::Kernels(const Program &program, int ordinal) {
   for (const Kernel &kernel : program.kernels) {
     Handle module = nullptr;
     check(driver().load_module(&module, kernel.code),
           "load a kernel, which needs a driver as new as the CUDA release that compiled it");
     modules_.emplace_back(module, driver().unload_module);
-
-    KernelNode node{.threads = kernel.threads, .shared_bytes = kernel.shared_bytes};
-    check(driver().get_function(&node.function, module, kernel.symbol.c_str()), "find a kernel");
-    if (kernel.shared_bytes > 0) {
-      check(driver().set_function_attribute(node.function, attribute_max_dynamic_shared_bytes,
-                                            static_cast<int>(kernel.shared_bytes)),
-            join("give ", kernel.symbol, " ", kernel.shared_bytes, " bytes of shared memory")
-                .c_str());
+    nodes_.emplace_back();
+    for (const Function &function : kernel.functions) {
+      nodes_.back().push_back(find_function(module, function, ordinal));
+      overlap_ = function.overlaps;
     }
-    nodes_.push_back(node);
+  }
+}
+
+size_t form_of(const Job &job, const Launch &launch) {
+  const auto is_aligned = [&](size_t argument) {
+    return reinterpret_cast<uintptr_t>(job.pointers_of(launch)[argument]) % 16 == 0;
+  };
+  const auto suits = [&](const Grid &grid) {
+    return job.values[grid.slack] >= 0 && std::ranges::all_of(grid.aligned, is_aligned);
+  };
+  return std::find_if(launch.grids.begin(), launch.grids.end() - 1, suits) - launch.grids.begin();
+}
+
+// A multiprocessor must be idle to move the line between its shared memory and its cache. So
+// kernels overlap best if they agree on it, and those that stream through the cache need it large.
+void NodeWriter::share_out_memory(const Job &job) const {
+  if (!overlap()) {
+    return;
+  }
+  const auto node_of = [&](const Launch &launch) {
+    return kernels_.function(launch.kernel, form_of(job, launch));
+  };
+  unsigned largest = 0;
+  for (const Launch &launch : job.launches) {
+    largest = std::max(largest, node_of(launch).shared_bytes);
+  }
+  // Room for two of the largest blocks, each of which takes 1 KB more, out of 228 KB.
+  const auto percent = std::clamp(2 * (largest + 1024) * 100 / (228 * 1024), 50U, 100U);
+  for (const Launch &launch : job.launches) {
+    check(driver().set_function_attribute(node_of(launch).function, attribute_shared_percent,
+                                          static_cast<int>(percent)),
+          "share out a multiprocessor's memory");
   }
 }
 
@@ -35,8 +87,18 @@ KernelNode NodeWriter::write(const Job &job, const Launch &launch) {
   }
   parameters_.push_back(static_cast<void *>(&fault_word_));
 
-  KernelNode node = kernels_[launch.kernel];
-  node.blocks = {static_cast<unsigned>(job.values[launch.blocks]), 1, 1};
+  const size_t form = form_of(job, launch);
+  const Grid &grid = launch.grids[form];
+  maps_.clear();
+  for (const TensorMap &map : grid.maps) {
+    maps_.push_back(encode(map, job.values, job.pointers_of(launch)[map.argument]));
+  }
+  for (EncodedMap &map : maps_) {
+    parameters_.push_back(&map);
+  }
+
+  KernelNode node = kernels_.function(launch.kernel, form);
+  node.blocks[0] = std::min(node.blocks[0], static_cast<unsigned>(job.values[grid.blocks]));
   node.parameters = parameters_.data();
   return node;
 }

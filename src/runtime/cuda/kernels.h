@@ -15,15 +15,21 @@ using Owned = std::unique_ptr<void, Result (*)(Handle)>;
 // A program's kernels, loaded in the current context.
 class Kernels {
  public:
-  explicit Kernels(const Program &program);
+  Kernels(const Program &program, int ordinal);
 
-  // All of a launch but its block count and parameters.
-  const KernelNode &operator[](size_t kernel) const { return nodes_[kernel]; }
+  // All of a launch but its parameters, and with the most blocks that it may have.
+  const KernelNode &function(size_t kernel, size_t form) const { return nodes_[kernel][form]; }
+  // Whether a kernel may be started before the one ahead of it has ended.
+  bool overlap() const { return overlap_; }
 
  private:
   std::vector<Owned> modules_;
-  std::vector<KernelNode> nodes_;
+  std::vector<std::vector<KernelNode>> nodes_;
+  bool overlap_ = false;
 };
+
+// Which of its kernel's functions suits a launch's shapes and pointers.
+size_t form_of(const Job &job, const Launch &launch);
 
 // Spells launches as the driver takes them.
 class NodeWriter {
@@ -31,13 +37,17 @@ class NodeWriter {
   NodeWriter(const Kernels &kernels, Address fault_word)
       : kernels_(kernels), fault_word_(fault_word) {}
 
+  // Call it before writing the launches of a job that has several.
+  void share_out_memory(const Job &job) const;
   // The result points into this writer, and is valid until the next one.
   KernelNode write(const Job &job, const Launch &launch);
+  bool overlap() const { return kernels_.overlap(); }
 
  private:
   const Kernels &kernels_;
   Address fault_word_;
   std::vector<int32_t> symbols_;
+  std::vector<EncodedMap> maps_;
   std::vector<void *> parameters_;
 };
 

@@ -31,6 +31,13 @@ constexpr bool agree(Result (*)(Ours...), CUresult (*)(Theirs...)) {
   static_assert(agree(decltype(Driver::name)(), &(symbol))); \
   static_assert(std::string_view(#symbol) == FRIT_SPELLING(symbol));
 #include "runtime/support/cuda_driver.def"
+#undef FRIT_CUDA
+
+#if CUDA_VERSION >= 13000
+#define FRIT_CUDA(name, symbol, ...) \
+  static_assert(agree(decltype(HopperDriver::name)(), &(symbol)));
+#include "runtime/support/cuda_hopper.def"
+#endif
 
 static_assert(out_of_memory == CUDA_ERROR_OUT_OF_MEMORY);
 static_assert(attribute_capability_major == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
@@ -41,6 +48,16 @@ static_assert(host_memory_mapped == CU_MEMHOSTALLOC_DEVICEMAP);
 static_assert(event_without_timing == CU_EVENT_DISABLE_TIMING);
 static_assert(capture_status_none == CU_STREAM_CAPTURE_STATUS_NONE);
 static_assert(capture_mode_relaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
+
+static_assert(attribute_multiprocessors == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+static_assert(attribute_shared_percent == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT);
+static_assert(map_of_16_bits == CU_TENSOR_MAP_DATA_TYPE_UINT16);
+static_assert(map_swizzle_128 == CU_TENSOR_MAP_SWIZZLE_128B);
+static_assert(map_promotion_128 == CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
+static_assert(LaunchAttribute().id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
+static_assert(sizeof(LaunchAttribute) == sizeof(CUlaunchAttribute));
+static_assert(Edge().from_port == CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC);
+static_assert(Edge().type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC);
 
 using Theirs = CUDA_KERNEL_NODE_PARAMS;
 static_assert(offsetof(KernelNode, blocks) == offsetof(Theirs, gridDimX));

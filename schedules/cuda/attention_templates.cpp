@@ -1,0 +1,175 @@
+#include <algorithm>
+#include <bit>
+
+#include "ir/error.h"
+#include "schedules/cuda/plain_operands.h"
+#include "schedules/cuda/schedules.h"
+#include "schedules/cuda/sources.h"
+#include "schedules/cuda/tensor_cores.h"
+
+namespace frit::cuda {
+namespace {
+
+class AttentionSizes {
+ public:
+  AttentionSizes(const Group &group, ElementType operands)
+      : group_(group),
+        operands_(operands),
+        queries_(group.extents[1]),
+        keys_(group.operands[1].shape.rbegin()[1]),
+        depth_(rounded_up(max(group.operands[0].shape.back(), 1), 16)),
+        width_(rounded_up(group.extents[0], 16)) {}
+
+  // Wide heads take fewer keys at a time, to stay within every card's shared memory.
+  TensorCoreTemplate general() const {
+    const int keys = row_bytes() <= 256 ? 64 : row_bytes() <= 512 ? 32 : 16;
+    const int queries = row_bytes() <= 512 ? 64 : 32;
+    TensorCoreTemplate result = with_mma("Attention", queries, keys, keys);
+    result.grid = {
+        .blocks = count_strips(group_, queries),
+        .threads = {queries / 16 * warp_threads, 1, 1},
+        .shared_bytes = std::max(mma_bytes(queries, 2 * keys), result_bytes(queries, width_))};
+    return result;
+  }
+
+  Templates few_queries() const {
+    constexpr int warps = 4;
+    const int rows = at_most(queries_, queries_.constant() ? 8 : 2);
+    if (queries_.range().min > rows || row_bytes() > 512) {
+      return {};
+    }
+    const int warp_keys = tunable(group_, "warp_keys", row_bytes() <= 256 ? 32 : 16, {16, 32});
+    const int keys = warps * warp_keys;
+    int splits = 1;
+    if (is_from_hopper_on(group_.target)) {
+      const int64_t batches = std::max<int64_t>(count_batches(group_).range().min, 1);
+      const int wanted = at_most(min(ceil_divide(keys_, keys), 3 * multiprocessors / batches), 8);
+      splits = tunable(group_, "splits", std::bit_floor<unsigned>(wanted), {1, 2, 4, 8});
+    }
+    TensorCoreTemplate result = with_mma("FewQueries", 16, keys, warp_keys);
+    result.sources.push_back(few_queries_source);
+    result.constants.insert({{"splits", splits}, {"most_rows", rows}});
+    result.result_lanes = 1;
+    if (!group_.operands[0].address) {
+      result.copied["queries"] = 1;  // so that all threads share the prologue
+    }
+    result.grid = {
+        .blocks = count_batches(group_) * splits,
+        .threads = {warps * warp_threads, 1, 1},
+        .shared_bytes = mma_bytes(16, keys) + result_bytes((warps + splits) * rows, width_),
+        .cluster = splits,
+        .slack = rows - queries_};
+    return {result};
+  }
+
+  // Strips of 128 queries are the more efficient, once there are enough to fill the card.
+  Templates hopper() const {
+    const bool is_plain = std::ranges::all_of(
+        group_.operands.begin(), group_.operands.begin() + 3,
+        [&](const Operand &operand) { return as_plain_matrix(operand, operands_).has_value(); });
+    if (!is_hopper(group_.target) || !is_plain) {
+      return {};
+    }
+    const Dim spare = multiprocessors - count_strips(group_, 128);
+    if (spare.constant()) {
+      return {with_wgmma(tunable(group_, "consumers", always_at_most(0, spare) ? 1 : 2, {1, 2}))};
+    }
+    TensorCoreTemplate small = with_wgmma(1);
+    small.grid.slack = spare;
+    return {small, with_wgmma(2)};
+  }
+
+ private:
+  static int64_t rounded_up(const Dim &extent, int multiple) {
+    return (ceil_divide(extent, multiple) * multiple).range().max;
+  }
+
+  int64_t row_bytes() const { return std::max(depth_, width_) * bytes_of(operands_); }
+
+  int64_t mma_bytes(int queries, int keys) const {
+    return operand_bytes(queries + keys, depth_ * bytes_of(operands_)) +
+           operand_bytes(keys, width_ * bytes_of(operands_));
+  }
+
+  TensorCoreTemplate start(const std::string &name) const {
+    const Node &anchor = group_.anchor.value();
+    TensorCoreTemplate result = template_for(group_, name, operands_);
+    result.constants = {{"bias_lanes", vector_length(keys_, 2)},
+                        {"tile_depth", depth_},
+                        {"tile_width", width_},
+                        {"is_causal", anchor.integer("causal")},
+                        {"is_plain", anchor.operands.size() == 3 && anchor.real("scale") > 0}};
+    return result;
+  }
+
+  TensorCoreTemplate with_mma(const std::string &name, int queries, int keys, int warp_keys) const {
+    TensorCoreTemplate result = start(name);
+    result.sources = {mma_source, softmax_source, attention_source};
+    result.constants.insert(
+        {{"tile_rows", queries}, {"tile_keys", keys}, {"warp_keys", warp_keys}});
+    const int widest = 16 / bytes_of(operands_);
+    const int depth_lanes = vector_length(group_.operands[0].shape.back(), widest);
+    result.copied = {{"queries", depth_lanes},
+                     {"keys", depth_lanes},
+                     {"values", vector_length(group_.extents[0], widest)}};
+    return result;
+  }
+
+  TensorCoreTemplate with_wgmma(int consumers) const {
+    const int width = static_cast<int>(rounded_up(width_, 32));
+    const bool is_narrow = row_bytes() <= 256;
+    const bool has_room = row_bytes() <= (group_.operands.size() > 3 ? 128 : 256);
+    const int keys =
+        has_room ? tunable(group_, "keys", keys_.range().max > 64 ? 128 : 64, {64, 128}) : 64;
+    const int resident = consumers == 1 && row_bytes() <= 128 ? 2 : 1;
+    const int query_stages = is_narrow ? 2 : 1;
+    const int64_t query_bytes = rounded_up(depth_, 64) * 2 * consumers * 64;
+    const int64_t stage_bytes = (rounded_up(depth_, 64) + rounded_up(width, 64)) * 2 * keys;
+    const int64_t other_bytes =
+        query_stages * query_bytes + consumers * warpgroup_slab_bytes + barrier_bytes;
+    const int64_t stages =
+        std::min<int64_t>((hopper_shared_bytes(resident) - other_bytes) / stage_bytes, 3);
+
+    TensorCoreTemplate result = start("HopperAttention");
+    result.sources = {mma_source, softmax_source, hopper_source, epilogue_source,
+                      hopper_attention_source};
+    result.wgmma_widths = {keys, width};
+    result.constants["tile_width"] = width;
+    result.constants.insert({{"consumers", consumers},
+                             {"tile_keys", keys},
+                             {"stages", stages},
+                             {"query_stages", query_stages}});
+    result.grid = {.blocks = count_strips(group_, consumers * 64),
+                   .threads = {hopper_threads(consumers), 1, 1},
+                   .shared_bytes = stages * stage_bytes + other_bytes,
+                   // A mask takes more registers than two blocks can have.
+                   .resident = group_.operands.size() > 3 ? 1 : resident};
+    size_t operand = 0;
+    for (const char *name : {"queries", "keys", "values"}) {
+      map_matrix(result, name, as_plain_matrix(group_.operands[operand], operands_).value(),
+                 operand == 0 ? consumers * 64 : keys);
+      ++operand;
+    }
+    return result;
+  }
+
+  const Group &group_;
+  ElementType operands_;
+  Dim queries_;
+  Dim keys_;
+  int64_t depth_;  // these two as tiles have them
+  int64_t width_;
+};
+
+}  // namespace
+
+Templates attention_templates(const Group &group, ElementType operands) {
+  const AttentionSizes sizes(group, operands);
+  Templates templates = sizes.few_queries();
+  if (templates.empty() || !templates[0].grid.suits_every_call()) {
+    std::ranges::move(sizes.hopper(), std::back_inserter(templates));
+  }
+  return with_fallback(std::move(templates), [&] { return sizes.general(); });
+}
+
+}  // namespace frit::cuda

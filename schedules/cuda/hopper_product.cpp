@@ -1,0 +1,205 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "ir/error.h"
+#include "ir/index_map.h"
+#include "schedules/cuda/hopper_tiling.h"
+#include "schedules/cuda/plain_operands.h"
+#include "schedules/cuda/sources.h"
+#include "schedules/cuda/tensor_cores.h"
+
+namespace frit::cuda {
+namespace {
+
+constexpr int panel_depth = 64;
+
+// A number of rows that is not known gets a tiling for each of these ranges that it may lie in.
+struct RowClass {
+  int64_t most;
+  int64_t typical;
+};
+constexpr std::array row_classes = {RowClass{256, 128}, RowClass{1280, 768},
+                                    RowClass{Range::unbounded, 4096}};
+
+// The image of a convolution whose windows are its pixels, as a matrix of them.
+std::optional<Operand> as_pixels(const Node &convolution, const Operand &image) {
+  const auto is_all = [](const Shape &values, int value) {
+    return std::ranges::all_of(values, [&](const Dim &each) { return each == value; });
+  };
+  if (!image.address || !is_all(convolution.dims("strides"), 1) ||
+      !is_all(convolution.dims("before"), 0) || !is_all(convolution.dims("after"), 0)) {
+    return std::nullopt;
+  }
+  const Loops loops = as_matrix(image.shape);
+  Operand pixels = image;
+  pixels.shape = loops.extents;
+  pixels.address = image.address->substitute(loops.indices);
+  return pixels;
+}
+
+class HopperProduct {
+ public:
+  HopperProduct(const Group &group, ElementType operands)
+      : group_(group), anchor_(group.anchor.value()), operands_(operands) {}
+
+  // Whether the copy engine can bring both operands.
+  bool describe_operands() {
+    const Operand &left = group_.operands[0];
+    const Operand &right = group_.operands[1];
+    run_ = left.shape.back();
+    right_ = as_plain_matrix(right, operands_, /*is_transposed=*/true);
+    if (anchor_.op == Op::matmul) {
+      is_right_transposed_ = !right_;
+      right_ = right_ ? right_ : as_plain_matrix(right, operands_);
+      left_ = as_plain_matrix(left, operands_);
+      return left_ && right_;
+    }
+    if (!right_ || !always_divides(8, run_)) {
+      return false;
+    }
+    taps_ = group_.window;
+    right_->length = run_;
+    pixels_ = element_count(taps_) == 1 ? as_pixels(anchor_, left) : std::nullopt;
+    left_ = pixels_ ? as_plain_matrix(*pixels_, operands_) : std::nullopt;
+    // A step has one tap's channels, so few of those would leave most of it zeros.
+    if (!left_ && run_.range().min >= panel_depth / 4) {
+      image_ = map_image(anchor_, taps_, left, operands_);
+    }
+    return left_ || image_;
+  }
+
+  Templates templates() const {
+    const Range rows = group_.extents[1].range();
+    Templates templates;
+    std::optional<Tiling> previous;
+    int64_t least = std::max<int64_t>(rows.min, 1);
+    for (const auto &[most, typical_rows] : row_classes) {
+      if (least > std::min(most, rows.max)) {
+        continue;
+      }
+      const bool is_only = templates.empty() && most >= rows.max;
+      const ProductSize size = size_at(std::clamp(typical_rows, least, std::min(most, rows.max)));
+      const Tiling tiling = tuned(size, is_only ? "" : fmt::format("_{}", typical_rows));
+      if (tiling != previous) {
+        templates.push_back(template_of(tiling));
+      }
+      templates.back().grid.slack = most >= rows.max ? 0 : most - group_.extents[1];
+      previous = tiling;
+      least = std::min(most, Range::unbounded - 1) + 1;
+    }
+    return templates;
+  }
+
+ private:
+  Dim steps() const { return ceil_divide(run_, panel_depth) * element_count(taps_); }
+
+  ProductSize size_at(int64_t rows) const {
+    return {.rows = rows,
+            .columns = typical(group_.extents[0]),
+            .steps = typical(steps()),
+            .batches = typical(count_batches(group_)),
+            .has_fixed_steps = steps().constant().has_value(),
+            .is_right_transposed = is_right_transposed_};
+  }
+
+  Tiling tuned(const ProductSize &size, const std::string &suffix) const {
+    Tiling tiling = choose_tiling(size);
+    const auto tune = [&](const char *name, int &value, const std::vector<int> &candidates) {
+      value = tunable(group_, name + suffix, value, candidates);
+    };
+    tune("rows", tiling.rows, {64, 128});
+    tune("columns", tiling.columns, {32, 64, 96, 128, 192, 256});
+    tune("consumers", tiling.consumers, {1, 2});
+    tune("teams", tiling.teams, {1, 2});
+    tune("splits", tiling.splits, {1, 2, 4, 8});
+    tune("pair", tiling.pair, {1, 2});
+    if (!is_legal(tiling, size)) {
+      fail("these tiles do not suit the product");
+    }
+    return tiling;
+  }
+
+  TensorCoreTemplate template_of(const Tiling &tiling) const {
+    const int resident = tiling.consumers == 1 ? 2 : 1;
+    const int64_t stage_bytes = (tiling.rows + tiling.columns) * panel_row_bytes;
+    const int64_t other_bytes =
+        barrier_bytes + (tiling.splits > 1 ? result_bytes(tiling.rows, tiling.columns)
+                                           : tiling.consumers * warpgroup_slab_bytes);
+    const Dim tiles = ceil_divide(group_.extents[0], tiling.columns) *
+                      count_strips(group_, tiling.rows * tiling.pair) * tiling.pair;
+    // A block with one tile has no use for more stages than steps, and the next kernel has.
+    const bool has_one_tile = tiling.splits > 1 || tiles.range().max <= multiprocessors;
+    const int64_t stages =
+        std::min((hopper_shared_bytes(resident) - other_bytes) / stage_bytes,
+                 has_one_tile ? at_most(steps() / tiling.splits, 12) : int64_t{12});
+
+    TensorCoreTemplate result = template_for(group_, "HopperProduct", operands_);
+    result.sources = {mma_source, hopper_source, epilogue_source, hopper_product_source};
+    result.wgmma_widths = {tiling.columns};
+    result.constants = {{"tile_rows", tiling.rows},
+                        {"tile_columns", tiling.columns},
+                        {"consumers", tiling.consumers},
+                        {"teams", tiling.teams},
+                        {"splits", tiling.splits},
+                        {"is_paired", tiling.pair > 1},
+                        {"stages", stages},
+                        {"prefetched", tiling.consumers == 1 ? 64 : 0},
+                        {"taps", element_count(taps_).evaluate({})},
+                        {"has_window", image_.has_value()},
+                        {"is_right_transposed", is_right_transposed_},
+                        {"is_right_fixed", group_.operands[1].is_fixed}};
+    result.extents["steps"] = steps();
+    result.extents["tap_origin"] = run_ / 8;
+    result.grid = {.blocks = tiles * tiling.splits,
+                   .threads = {hopper_threads(tiling.consumers), 1, 1},
+                   .shared_bytes = stages * stage_bytes + other_bytes,
+                   .cluster = tiling.splits * tiling.pair,
+                   .resident = tiling.splits > 1 ? 0 : resident};
+    if (left_) {
+      map_matrix(result, "left", *left_, tiling.rows);
+    } else {
+      map_window(result, tiling.rows);
+    }
+    map_matrix(result, "right", right_.value(),
+               is_right_transposed_ ? panel_depth : tiling.columns / tiling.pair);
+    return result;
+  }
+
+  void map_window(TensorCoreTemplate &user, int pixels) const {
+    TensorMap map = image_.value();
+    map.box.push_back(pixels);
+    for (size_t axis = 0; axis < 2; ++axis) {
+      const std::string suffix = axis == 0 ? "_x" : "_y";
+      const bool exists = axis < taps_.size();
+      const auto along = [&](const Shape &values) { return exists ? values.rbegin()[axis] : 1; };
+      user.constants["before" + suffix] = -map.lower[axis];
+      user.constants["stride" + suffix] = map.steps[axis];
+      user.constants["taps" + suffix] = along(taps_).evaluate({});
+      user.constants["dilation" + suffix] = along(anchor_.dims("dilations")).evaluate({});
+      user.extents["places" + suffix] = along({anchor_.shape.begin(), anchor_.shape.end() - 1});
+    }
+    user.grid.maps.push_back(map);
+    require_alignment(user.grid, group_.operands[0]);
+  }
+
+  const Group &group_;
+  const Node &anchor_;
+  ElementType operands_;
+  Dim run_;  // the depth of one tap
+  Shape taps_;
+  std::optional<Operand> pixels_;
+  std::optional<PlainMatrix> left_;
+  std::optional<TensorMap> image_;  // in place of `left_`
+  std::optional<PlainMatrix> right_;
+  bool is_right_transposed_ = false;
+};
+
+}  // namespace
+
+Templates hopper_product(const Group &group, ElementType operands) {
+  HopperProduct product(group, operands);
+  return is_hopper(group.target) && product.describe_operands() ? product.templates() : Templates();
+}
+
+}  // namespace frit::cuda

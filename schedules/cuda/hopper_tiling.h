@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+
+namespace frit::cuda {
+
+// A product at one size, as the choice of its tiles sees it.
+struct ProductSize {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t steps = 0;  // of 64 along the depth
+  int64_t batches = 0;
+  bool has_fixed_steps = false;
+  bool is_right_transposed = false;
+};
+
+// How hopper_product.cuh shares out a product.
+struct Tiling {
+  int rows = 64;
+  int columns = 64;
+  int consumers = 1;  // warpgroups
+  int teams = 1;      // how many tiles those work on at once
+  int splits = 1;
+  int pair = 1;
+
+  bool operator==(const Tiling &) const = default;
+};
+
+bool is_legal(const Tiling &tiling, const ProductSize &size);
+
+// The legal tiling that a model of the card finds quickest.
+Tiling choose_tiling(const ProductSize &size);
+
+}  // namespace frit::cuda

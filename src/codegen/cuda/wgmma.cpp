@@ -1,0 +1,59 @@
+#include "codegen/cuda/wgmma.h"
+
+#include <fmt/format.h>
+
+#include <vector>
+
+#include "codegen/printer/writer.h"
+
+namespace frit {
+namespace {
+
+// `count` of an instruction's operands, from `first` on.
+std::string numbered(int first, int count) {
+  std::vector<std::string> names;
+  for (int number = first; number < first + count; ++number) {
+    names.push_back(fmt::format("%{}", number));
+  }
+  return fmt::format("{}", fmt::join(names, ", "));
+}
+
+void print_multiply(Writer &writer, int columns, ElementType operands, bool is_in_registers) {
+  const int sums = columns / 2;
+  writer.line("template <int is_transposed>");
+  writer.open(fmt::format(
+      "static FRIT_INLINE void multiply(float (&sums)[{}][4], {}, u64 right, bool adds)", sums / 4,
+      is_in_registers ? "const u32 (&left)[4]" : "u64 left"));
+  writer.line(fmt::format(R"(asm volatile("{{ .reg .pred adds; setp.ne.b32 adds, %{}, 0;")", sums));
+  writer.line(fmt::format(R"(  "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {{{2}}},")",
+                          columns, name_of(operands), numbered(0, sums)));
+  const std::string left =
+      is_in_registers ? "{" + numbered(sums + 3, 4) + "}" : numbered(sums + 3, 1);
+  writer.line(fmt::format(R"(  "{}, %{}, adds, 1, 1, {}%{}; }}" :)", left, sums + 2,
+                          is_in_registers ? "" : "0, ", sums + 1));
+  for (int eighth = 0; eighth < sums / 4; ++eighth) {
+    writer.line(fmt::format(
+        R"(  "+f"(sums[{0}][0]), "+f"(sums[{0}][1]), "+f"(sums[{0}][2]), "+f"(sums[{0}][3]){1})",
+        eighth, eighth + 1 < sums / 4 ? "," : " :"));
+  }
+  writer.line(fmt::format(R"(  "r"(int{{adds}}), "n"(is_transposed), "l"(right), {});)",
+                          is_in_registers
+                              ? R"("r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]))"
+                              : R"("l"(left))"));
+  writer.close();
+}
+
+}  // namespace
+
+std::string print_wgmma(int columns, ElementType operands) {
+  Writer writer;
+  writer.line("");
+  writer.line("template <>");
+  writer.open(fmt::format("struct Wgmma<{}>", columns));
+  print_multiply(writer, columns, operands, false);
+  print_multiply(writer, columns, operands, true);
+  writer.close(";");
+  return writer.text();
+}
+
+}  // namespace frit

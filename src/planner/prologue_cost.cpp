@@ -1,0 +1,39 @@
+#include "planner/prologue_cost.h"
+
+#include <algorithm>
+
+#include "ir/compose.h"
+#include "ir/tensor_cores.h"
+
+namespace frit {
+
+double prologue_cost(const Graph &graph, const FusedGroup &group, const Device &device) {
+  if (!device.with_copy_engine || !group.anchor) {
+    return 0;
+  }
+  const Node &anchor = graph[*group.anchor];
+  const bool is_product = class_of(anchor.op) == OpClass::contraction || anchor.op == Op::attention;
+  const auto type = tensor_core_operands(anchor.type, *device.with_copy_engine);
+  if (!is_product || !type || !is_half(*type) ||
+      (anchor.op == Op::convolution && anchor.integer("groups") > 1)) {
+    return 0;
+  }
+  const Shape &left = graph[anchor.operands[0]].shape;
+  const Shape &right = graph[anchor.operands[1]].shape;
+  const bool is_convolution = anchor.op == Op::convolution;
+  // A few rows are staged by threads anyway, and only the other operands are large.
+  const bool has_few_rows = !is_convolution && nominal(left.rbegin()[1]) <= 8;
+  for (size_t operand = 0; operand < anchor.operands.size(); ++operand) {
+    const bool is_small = has_few_rows && (operand == 0 || operand == 3);
+    if (!is_small && group.members.contains(view_of(graph, anchor.operands[operand]).source)) {
+      constexpr double products_lost_a_microsecond = 3e8;
+      const Dim depth =
+          is_convolution ? element_count({right.begin(), right.end() - 1}) : right.rbegin()[1];
+      return 1.5 * device.launch_microseconds +
+             nominal(element_count(anchor.shape)) * nominal(depth) / products_lost_a_microsecond;
+    }
+  }
+  return 0;
+}
+
+}  // namespace frit

@@ -1,0 +1,224 @@
+"""Each tensor-core template under each way of sharing out its work, at whole and ragged sizes.
+
+Products are of small whole numbers in float16, so they have to be exact.
+"""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+import small_models
+from test_kernels import error_of, text
+
+pytestmark = pytest.mark.parametrize("target", ["cuda"])
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.full)
+
+
+def small(*shape, seed=0):
+    return np.random.default_rng(seed).integers(-2, 3, shape).astype(np.float16)
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape).astype(np.float16)
+
+
+@pytest.fixture
+def build(compile_model, tmp_path):
+    """Compiles for sm_90a, sets the parameters of the layer "it", and sees which templates ran."""
+
+    def compile_with(source, template, weights=None, parameters=""):
+        records = tmp_path / "it.records"
+        records.write_text(f"frit-records 1\nlayer it sm_90a {parameters}\n")
+        path = small_models.save(tmp_path, source, weights or {})
+        model = compile_model(path, arch="sm_90a", records=records, dump=tmp_path / "dump")
+        sources = [file.read_text() for file in tmp_path.glob("dump/kernels/*.cu")]
+        assert not sources or any(f"  {template}<Problem" in source for source in sources)
+        return model
+
+    return compile_with
+
+
+def linear(rows, depth, columns, dims=""):
+    return text(
+        f'%x = input f16[{rows}, {depth}] name="x"',
+        f'%residual = input f16[{rows}, {columns}] name="residual"',
+        f'%w = weight f16[{depth}, {columns}] name="w"',
+        f'%b = weight f16[{columns}] name="b"',
+        '%product = matmul(%x, %w) @"it"',
+        f"%bias = reindex(%b) f16[{rows}, {columns}] indices=[$1]",
+        "%biased = add(%product, %bias)",
+        "%y = add(%biased, %residual)",
+        "output y = %y",
+        dims=dims,
+    ), {"w": small(depth, columns, seed=1), "b": small(columns, seed=2)}
+
+
+def check_linear(model, weights, rows):
+    w, b = weights["w"].astype(np.float32), weights["b"]
+    x, residual = small(rows, w.shape[0], seed=3), small(rows, w.shape[1], seed=4)
+    y = model.run({"x": x, "residual": residual})["y"]
+    np.testing.assert_array_equal(y, x.astype(np.float32) @ w + b + residual)
+
+
+def tiling(rows, columns, consumers=1, teams=1, splits=1, pair=1):
+    return " ".join(f"{name}={value}" for name, value in locals().items())
+
+
+@pytest.mark.parametrize(
+    ("parameters", "rows", "columns"),
+    [
+        (tiling(64, 96, splits=4), 100, 200),
+        slow(tiling(64, 32), 3000, 200),
+        slow(tiling(64, 128, splits=2), 70, 131),
+        slow(tiling(64, 64, splits=8), 64, 64),
+        slow(tiling(128, 256, 2), 4200, 1304),
+        slow(tiling(128, 192, 2, pair=2), 4200, 1304),
+        slow(tiling(128, 128, 2, 2), 4200, 1301),
+        slow(tiling(128, 96, 2, 2, pair=2), 4200, 1304),
+        slow(tiling(64, 256, 2, 2), 130, 1300),
+    ],
+)
+def test_hopper_product(build, parameters, rows, columns):
+    source, weights = linear(rows, 1000, columns)
+    check_linear(build(source, "HopperProduct", weights, parameters), weights, rows)
+
+
+@pytest.mark.parametrize(("depth", "columns"), [(72, 37), slow(2048, 64), slow(5000, 2300)])
+def test_each_number_of_rows_finds_its_form(build, depth, columns):
+    source, weights = linear("rows", depth, columns, dims="dim rows 1..2000")
+    model = build(source, "FewRows", weights)
+    for rows in (1, 3, 8, 9, 256, 257, 1281):
+        check_linear(model, weights, rows)
+
+
+@pytest.mark.full
+def test_an_operand_off_its_boundary_takes_the_general_form(build):
+    source, weights = linear(200, 64, 64)
+    model = build(source, "HopperProduct", weights)
+    check_linear(model, weights, 200)
+    x, zeros = torch.from_numpy(small(200 * 64 + 1)).cuda(), torch.zeros(200, 64).half().cuda()
+    for start in (0, 1, 0):
+        rows = x[start : start + 200 * 64].view(200, 64)
+        expected = rows.float().cpu().numpy() @ weights["w"].astype(np.float32) + weights["b"]
+        np.testing.assert_array_equal(model.loaded(rows, zeros).cpu(), expected)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("parameters", ["", tiling(128, 256, 2, pair=2), tiling(128, 128, 2, 2)])
+def test_batches_of_a_right_operand_that_is_not_packed(build, parameters):
+    source = text(
+        '%a = input f16[2, 3, 300, 136] name="a"',
+        '%b = input f16[3, 136, 328] name="b"',
+        "%right = reindex(%b) f16[2, 3, 136, 328] indices=[$1, $2, $3]",
+        '%y = matmul(%a, %right) @"it"',
+        "output y = %y",
+    )
+    a, b = small(2, 3, 300, 136), small(3, 136, 328, seed=1)
+    y = build(source, "HopperProduct", parameters=parameters).run({"a": a, "b": b})["y"]
+    np.testing.assert_array_equal(y, a.astype(np.float32) @ b.astype(np.float32))
+
+
+@pytest.mark.parametrize(
+    ("size", "channels", "window", "strides", "dilations", "before", "after"),
+    [
+        ([11, 9], 72, [3, 2], [2, 1], [1, 2], [1, 2], [0, 1]),
+        slow([30, 30], 64, [3, 3], [1, 1], [1, 1], [1, 1], [1, 1]),
+        slow([15, 14], 128, [1, 1], [2, 2], [1, 1], [0, 0], [0, 0]),
+        slow([15, 14], 40, [1, 1], [1, 1], [1, 1], [0, 0], [0, 0]),
+        slow([301], 80, [3], [2], [1], [1], [1]),
+    ],
+)
+def test_convolution(build, size, channels, window, strides, dilations, before, after):
+    w = small(*window, channels, 48, seed=1)
+    source = text(
+        f'%x = input f16[batch, {str(size)[1:-1]}, {channels}] name="x"',
+        f'%w = weight f16{list(w.shape)} name="w"',
+        f"%y = convolution(%x, %w) groups=1 strides={strides} dilations={dilations}"
+        f' before={before} after={after} @"it"',
+        "output y = %y",
+        dims="dim batch 1..40",
+    )
+    model = build(source, "HopperProduct", {"w": w})
+    convolve = F.conv2d if len(size) == 2 else F.conv1d
+    filters = torch.from_numpy(w).float().movedim((-1, -2), (0, 1))
+    for batch in (1, 3, 40):
+        x = small(batch, *size, channels)
+        padding = [side for pair in zip(before[::-1], after[::-1], strict=True) for side in pair]
+        image = F.pad(torch.from_numpy(x).float().movedim(-1, 1), padding)
+        expected = convolve(image, filters, None, strides, 0, dilations).movedim(1, -1)
+        np.testing.assert_array_equal(model.run({"x": x})["y"], expected)
+
+
+def attention(depth, causal, masked):
+    """Each two heads of queries share one of keys and values."""
+    return text(
+        f'%q = input f16[heads, 2, queries, {depth}] name="q"',
+        f'%k = input f16[heads, keys, {depth}] name="k"',
+        f'%v = input f16[heads, keys, {depth}] name="v"',
+        '%m = input f16[keys] name="m"',
+        *(
+            f"%{name}2 = reindex(%{name}) f16[heads, 2, keys, {depth}] indices=[$0, $2, $3]"
+            for name in "kv"
+        ),
+        "%mask = reindex(%m) f16[heads, 2, queries, keys] indices=[$3]",
+        f"%y = attention(%q, %k2, %v2{', %mask' * masked}) scale={depth**-0.5} causal={causal}"
+        ' masked_rows="zero" @"it"',
+        "output y = %y",
+        dims="dim heads 1..64\ndim queries 1..2000\ndim keys 1..2000",
+    )
+
+
+def attention_inputs(heads, queries, keys, depth):
+    shapes = {"q": (heads, 2, queries, depth), "k": (heads, keys, depth), "v": (heads, keys, depth)}
+    return {
+        name: normal(*shape, seed=seed)
+        for seed, (name, shape) in enumerate((shapes | {"m": (keys,)}).items())
+    }
+
+
+def attend(inputs, causal, masked):
+    q, k, v, mask = (torch.from_numpy(x).float() for x in inputs.values())
+    mask = (mask * masked).expand(q.shape[2], -1)
+    if causal:
+        mask = mask.masked_fill(torch.ones_like(mask, dtype=torch.bool).triu(1), -torch.inf)
+    return F.scaled_dot_product_attention(q, k[:, None], v[:, None], mask).numpy()
+
+
+# The weights and the result are each rounded once.
+HALF_ERROR = 2.0**-11
+
+
+@pytest.mark.parametrize(
+    ("depth", "causal", "masked"),
+    [slow(64, 1, 0), slow(32, 0, 1), slow(128, 1, 0), slow(80, 1, 1), slow(256, 0, 0)],
+)
+def test_attention(build, depth, causal, masked):
+    model = build(attention(depth, causal, masked), "HopperAttention")
+    for sizes in [
+        (3, 1, 1),
+        (2, 2, 1300),
+        (1, 3, 70),
+        (2, 128, 128),
+        (3, 333, 400),
+        (24, 650, 601),
+    ]:
+        inputs = attention_inputs(*sizes, depth)
+        y = model.run(inputs)["y"]
+        assert error_of(y.astype(np.float32), attend(inputs, causal, masked)) < HALF_ERROR, sizes
+        np.testing.assert_array_equal(model.run(inputs)["y"], y)
+
+
+@pytest.mark.full
+def test_one_query_does_not_read_the_keys_that_are_hidden(build):
+    model = build(attention(64, 0, 1), "FewQueries")
+    inputs = attention_inputs(4, 1, 2000, 64)
+    inputs["m"][33:] = -np.inf
+    expected = attend(inputs, 0, 1)
+    inputs["k"][:, 128:] = inputs["v"][:, 128:] = np.nan
+    assert error_of(model.run(inputs)["y"].astype(np.float32), expected) < HALF_ERROR
+    inputs["m"][:] = -np.inf
+    assert not model.run(inputs)["y"].any()
