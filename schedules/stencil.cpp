@@ -86,7 +86,7 @@ std::optional<Var> axis_along(const Func &func, const Footprints &element, size_
   namespace ir = Halide::Internal;
   const Expr corner = Footprints::corner(static_cast<int>(output_axis));
   for (int axis = 0; axis < func.dimensions(); ++axis) {
-    const Var own = func.args()[axis];
+    Var own = func.args()[axis];
     const auto is_pure = [&](const ir::Definition &update) {
       return ir::equal(update.args()[axis], own);
     };

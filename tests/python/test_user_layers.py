@@ -166,13 +166,13 @@ def test_a_scan_and_a_fold_down_the_columns(compile_model):
         assert relative_error(model.run({"x": x})["y"], x.cumsum(0) / x.sum(0)) < 1e-6
 
 
-@on_cpu
 @pytest.mark.parametrize(
     "layer", ["test.Shares", "acme.Smooth", "test.Box", "test.Softmax", "test.Length"]
 )
-def test_the_default_schedule_is_parallel_and_vectorised(compile_model, tmp_path, layer):
+def test_the_default_schedule_is_parallel_and_vectorised(tmp_path, layer):
     plugin = ACME if layer.startswith("acme") else LAYERS
-    compile_model(one_layer(layer, "512, 512"), plugin=plugin, dump=tmp_path)
+    path = onnx_models.save(one_layer(layer, "512, 512"), tmp_path)
+    frit.compile(path, plugin=plugin, dump=tmp_path / "dump")
     (loops,) = (path.read_text() for path in tmp_path.rglob("*.loops.txt"))
     assert "parallel" in loops
     assert re.search(r"input_0\[ramp\(", loops)

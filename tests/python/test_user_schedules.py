@@ -26,13 +26,18 @@ entry main {
 WEIGHT = random_floats(43, 50, seed=1) / 8
 
 
+def save(folder, schedule, text=LINEAR, layer="up", target="cpu"):
+    path = folder / "model.frit"
+    path.write_text(f'{text}schedule("{layer}") name="{schedule}" target="{target}"\n')
+    save_file({"w": WEIGHT}, folder / "model.safetensors")
+    return path
+
+
 @pytest.fixture
 def scheduled(compile_model, target, tmp_path):
-    def compile_with(schedule, text=LINEAR, layer="up", **options):
-        path = tmp_path / "model.frit"
-        path.write_text(f'{text}schedule("{layer}") name="{schedule}" target="{target}"\n')
-        save_file({"w": WEIGHT}, tmp_path / "model.safetensors")
-        return compile_model(path, **{"plugin": SCHEDULES, "dump": tmp_path / "dump"} | options)
+    def compile_with(schedule, text=LINEAR, layer="up"):
+        path = save(tmp_path, schedule, text, layer, target)
+        return compile_model(path, plugin=SCHEDULES, dump=tmp_path / "dump")
 
     return compile_with
 
@@ -61,17 +66,17 @@ def test_a_schedule_packs_weights_and_keeps_values(scheduled, tmp_path, schedule
     assert f"input {packed}" in kernel
 
 
-@on_cpu
-def test_records_set_a_schedules_parameter(scheduled, tmp_path):
+def test_records_set_a_schedules_parameter(tmp_path):
     records = tmp_path / "chosen.records"
     records.write_text('frit-records 1\nlayer "up" cpu rows=8\n')
-    assert_linear(scheduled("register_tiles", records=records))
+    path, folder = save(tmp_path, "register_tiles"), tmp_path / "artifact"
+    frit.compile(path, plugin=SCHEDULES, records=records, dump=tmp_path / "dump", output=folder)
+    assert_linear(harness.Artifact(folder))
     assert "float32 * 24 * 8]" in dumped(tmp_path, "frit_kernel_matmul*.loops.txt")
 
 
 def test_the_tuner_tries_a_schedules_own_parameters_alone(tmp_path):
-    path = tmp_path / "model.frit"
-    path.write_text(LINEAR + 'schedule("up") name="register_tiles" target="cpu"\n')
+    path = save(tmp_path, "register_tiles")
     records = tmp_path / "tuned.records"
     harness.run_frit("tune", path, "--plugin", SCHEDULES, "--size", "rows=48", "-o", records)
     _, *trials = map(json.loads, records.with_suffix(".records.log").read_text().splitlines())
@@ -88,9 +93,10 @@ def test_the_tuner_tries_a_schedules_own_parameters_alone(tmp_path):
     ("schedule", "sign"),
     [("thread_each", "__launch_bounds__(96"), ("shared_tiles", "(frit_shared")],
 )
-def test_a_schedule_for_cuda(scheduled, tmp_path, schedule, sign):
+def test_a_schedule_for_cuda(scheduled, compile_model, tmp_path, schedule, sign):
     model = scheduled(schedule)
-    assert sign in dumped(tmp_path, "frit_kernel_matmul*.cu")
+    if not compile_model.replay:
+        assert sign in dumped(tmp_path, "frit_kernel_matmul*.cu")
     assert_linear(model)
 
 
@@ -129,7 +135,6 @@ def test_rfactor_splits_the_sum_of_a_users_layer(tmp_path):
     np.testing.assert_allclose(y, np.linalg.norm(x.astype(float), axis=1), 1e-6)
 
 
-@on_cpu
 @pytest.mark.parametrize(
     ("schedule", "message"),
     [
@@ -146,9 +151,9 @@ def test_rfactor_splits_the_sum_of_a_users_layer(tmp_path):
         ("absent", "there is no schedule 'absent'; the plugins have 'along_depth', "),
     ],
 )
-def test_an_illegal_schedule_names_its_group_and_directive(scheduled, schedule, message):
+def test_an_illegal_schedule_names_its_group_and_directive(tmp_path, schedule, message):
     with pytest.raises(frit.Error, match=f"'up', 'act' under the schedule '{schedule}'.*{message}"):
-        scheduled(schedule)
+        frit.compile(save(tmp_path, schedule), plugin=SCHEDULES)
 
 
 @pytest.mark.parametrize("target", ["cuda"])

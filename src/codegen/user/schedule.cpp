@@ -155,16 +155,16 @@ int Group::parameter(const std::string &name, const std::vector<int> &candidates
   return state_.group.parameter(name, candidates);
 }
 
-void Group::pack(const std::string &role, const Halide::VarOrRVar &along, int width) {
+void Group::pack(const std::string &role, const Halide::VarOrRVar &axis, int width) {
   constexpr int widest = 1 << 16;
   const std::optional<Node> &anchor = state_.group.anchor;
   if (role != "weight" || !anchor || class_of(anchor->op) != OpClass::contraction) {
     fail("pack: there is no '{}' to pack; a matmul or a convolution has a \"weight\"", role);
   }
-  if ((!along.is_rvar && along.name() != axis(0).name()) || width < 1 || width > widest) {
+  if ((!axis.is_rvar && axis.name() != this->axis(0).name()) || width < 1 || width > widest) {
     fail("pack: a panel runs along \"n\" or the depth, and is 1 to {} wide", widest);
   }
-  packing = fmt::format("{} {}", along.is_rvar ? "k" : "n", width);
+  packing = fmt::format("{} {}", axis.is_rvar ? "k" : "n", width);
 }
 
 }  // namespace api
