@@ -83,8 +83,13 @@ Outcome best_of(const std::vector<Outcome> &outcomes) {
   if (best == outcomes.end() || !best->failure.empty()) {
     return {};
   }
-  const double usual = best->default_microseconds;
-  return best->speedup() >= least_speedup ? *best : Outcome{{}, usual, usual};
+  // A disturbance only ever slows a kernel down, so the defaults' least time is the surest.
+  double usual = best->default_microseconds;
+  for (const Outcome &outcome : outcomes) {
+    usual = outcome.failure.empty() ? std::min(usual, outcome.default_microseconds) : usual;
+  }
+  return best->speedup() >= least_speedup ? Outcome{best->settings, usual / best->speedup(), usual}
+                                          : Outcome{{}, usual, usual};
 }
 
 }  // namespace frit::cli
