@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import nn
 
+import flags
 import frit
 import report
 import results
@@ -92,16 +93,10 @@ def measure(workload: Workload, folder: Path, target: str) -> dict[str, dict[str
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("--target", choices=DTYPES, default="cuda")
-    add("--rows", nargs="+", default=[""], metavar="TEXT", help="only shapes with such a name")
-    add("-o", "--output", type=Path, help="the JSON file (default: build/TARGET-matmuls.json)")
-    add("--publish", action="store_true", help="merge the results into the docs")
-    add("--artifacts", type=Path, metavar="DIR", help="take Frit's from DIR, or compile into it")
-    add("--compile-only", action="store_true", help="only fill --artifacts, which needs no GPU")
-    add("--arch", help="as for `frit compile`")
-    add("--records", type=Path, help="as for `frit compile`")
+    parser = flags.parser_for(__doc__, "cuda")
+    parser.add_argument(
+        "--rows", nargs="+", default=[""], metavar="TEXT", help="only shapes with such a name"
+    )
     return parser.parse_args()
 
 

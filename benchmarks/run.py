@@ -15,6 +15,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import flags
 import gpu_lock
 import report
 import results
@@ -140,17 +141,10 @@ class Run:
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = flags.parser_for(__doc__, "cpu")
     add = parser.add_argument
-    add("--target", choices=ROWS, default="cpu")
     add("--rows", nargs="+", metavar="WORKLOAD", help="default: all of the target's")
     add("--systems", nargs="+", metavar="SYSTEM", help="default: frit and every peer")
-    add("-o", "--output", type=Path, help="the JSON file (default: build/TARGET.json)")
-    add("--publish", action="store_true", help="merge the results into the docs and the chart")
-    add("--artifacts", type=Path, metavar="DIR", help="take Frit's from DIR, or compile into it")
-    add("--compile-only", action="store_true", help="only fill --artifacts, which needs no GPU")
-    add("--arch", help="as for `frit compile`")
-    add("--records", type=Path, help="as for `frit compile`")
     add("--jobs", type=int, help="how many systems get ready at once")
     add("--time-limit", type=float, default=float("inf"), metavar="SECONDS", help="for the run")
     add("--logs", type=Path, metavar="DIR", help="keep what each process prints")
