@@ -45,7 +45,10 @@ def test_source_is_a_loop_nest_with_pragmas(folder):
     (kernel,) = (folder / "source" / "kernels").glob("*matmul*.cpp")
     text = kernel.read_text()
     assert text.count("#pragma omp parallel for") == 1
-    assert re.search(r"#pragma omp simd\n *for .*\n( *const .*\n)* *sum\d+\[.*\] = fmaf\(", text)
+    # The inner loop's indices are plain sums, or the compiler could not vectorise it.
+    element = r"\w+\[[\w *+]+\]"
+    update = rf"(?P<sum>{element}) = fmaf\({element}, {element}, (?P=sum)\);"
+    assert re.search(rf"#pragma omp simd\n *for .*\n *{update}", text)
     assert len(text.splitlines()) < 300
 
 

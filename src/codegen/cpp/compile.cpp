@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "codegen/cpp/openmp_printer.h"
+#include "codegen/cpp/plain_indices.h"
 #include "codegen/cpp/scalar_code.h"
 #include "codegen/pipeline.h"
 
@@ -72,7 +73,7 @@ Files compile_for_cpp(const Graph &kernel, const Target &target, const std::stri
   writer.open(
       fmt::format("static int {}(\n    {})", symbol, fmt::join(signature.declarations, ",\n    ")));
   writer.line("int status = 0;");
-  OpenMpPrinter(writer, expressions, kinds).print(spell_for_cpp(nest));
+  OpenMpPrinter(writer, expressions, kinds).print(spell_for_cpp(make_indices_plain(nest)));
   writer.line("return status;");
   writer.close();
   writer.line("");

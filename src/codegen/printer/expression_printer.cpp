@@ -142,11 +142,12 @@ void ExpressionPrinter::arithmetic(const Expr &left, const std::string &symbol, 
   // C++ would promote a narrow integer to int, where it could overflow.
   const bool is_narrow = left.type().bits() < 32;
   const bool is_sum = symbol == "+" || symbol == "-";
-  const bool leads = left.as<ir::Mul>() != nullptr ||
+  const bool leads = left.as<ir::Mul>() != nullptr || left.as<ir::Variable>() != nullptr ||
                      (is_sum && (left.as<ir::Add>() != nullptr || left.as<ir::Sub>() != nullptr));
+  const size_t bare_count = is_sum && right.as<ir::Mul>() != nullptr ? 2 : 1;
   fill(is_narrow ? fmt::format("{}(u32({{}}) {} u32({{}}))", type_name(left.type()), symbol)
                  : fmt::format("({{}} {} {{}})", symbol),
-       {left, right}, leads ? 1 : 0);
+       {left, right}, leads ? bare_count : 0);
 }
 
 void ExpressionPrinter::typed_call(const std::string &function, const Expr &left,
