@@ -105,6 +105,18 @@ def test_an_edit_rebuilds_what_it_changes_and_nothing_else(write_project, genera
     assert steps_of(project) >= {"model counter", "model lookup", "link app"}
 
 
+@pytest.mark.full
+def test_an_edit_of_a_generator_or_a_layer_rebuilds_it_alone(cmake_project):
+    project = cmake_project("layers")
+    project.configure()
+    project.build("on_cpu_artifact")
+    for file, library in (("model.cpp", "libon_cpu_generator.so"), ("layers.cpp", "libacme.so")):
+        (project.source / file).touch()
+        expected = {f"compile {file}", f"link {library}", "model on_cpu"}
+        assert steps_of(project, "on_cpu_artifact") == expected
+    assert steps_of(project, "on_cpu_artifact") == set()
+
+
 def test_keywords_become_flags(write_project, target):
     architecture = "avx2" if target == "cpu" or harness.has_gpu() else "sm_80"
     flags = f"TARGET {target} {'' if harness.has_gpu() else f'ARCH {architecture}'}"
