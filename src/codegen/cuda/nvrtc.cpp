@@ -16,16 +16,17 @@ namespace fs = std::filesystem;
 
 // The empty folder stands for the loader's own search.
 std::vector<fs::path> folders_to_search() {
-  std::vector<fs::path> folders = {""};
-  if (const char *toolkit = std::getenv("CUDA_HOME")) {
-    folders.push_back(fs::path(toolkit) / "lib64");
-  }
+  std::vector<fs::path> folders;
   const auto add_wheels = [&](const fs::path &packages) {
     folders.push_back(packages / "nvidia/cu13/lib");
     folders.push_back(packages / "nvidia/cuda_nvrtc/lib");
   };
-  // In the wheel, this program is frit/bin/frit-worker.
+  // In the wheel this program is frit/bin/frit-worker, and its extra's NVRTC comes first.
   add_wheels(fs::read_symlink("/proc/self/exe").parent_path().parent_path().parent_path());
+  folders.emplace_back("");
+  if (const char *toolkit = std::getenv("CUDA_HOME")) {
+    folders.push_back(fs::path(toolkit) / "lib64");
+  }
   folders.emplace_back("/usr/local/cuda/lib64");
   add_wheels(FRIT_SITE_PACKAGES);
   return folders;
