@@ -175,8 +175,8 @@ class RaggedTiles : public LoopMutator {
 
 class PanelPrefetcher : public LoopMutator {
   static constexpr int line_bytes = 64;
-  static constexpr int most_prefetches = 8;
-  static constexpr int most_repeats = 32;
+  // With fewer repeats, the hardware's own prefetch does as well.
+  static constexpr int fewest_repeats = 3;
 
   // What one iteration loads of an input, in vectors.
   struct Run {
@@ -229,11 +229,8 @@ class PanelPrefetcher : public LoopMutator {
       const Expr extent = expanded(outer->extent);
       const Expr iteration = variable_of(outer) - outer->min;
       if (stride == 0 && outer != loop && !outer->is_parallel()) {
-        const auto repeats = ir::find_constant_bound(extent, ir::Direction::Upper);
-        const int64_t most = repeats.defined() ? ir::as_const_int(repeats).value() : most_repeats;
-        return prefetching(loop, run, step,
-                           static_cast<int>(std::clamp<int64_t>(most, 1, most_repeats)),
-                           run.start - position + span, iteration * span + position);
+        return prefetching(loop, run, step, extent, run.start - position + span,
+                           iteration * span + position);
       }
       if (!stride || !ir::is_const(span, *stride) || outer->is_parallel()) {
         break;
@@ -245,18 +242,17 @@ class PanelPrefetcher : public LoopMutator {
   }
 
   // `progress` counts the elements read so far, in all `repeats` of the run.
-  static ir::Stmt prefetching(const ir::For *loop, const Run &run, int step, int repeats,
+  static ir::Stmt prefetching(const ir::For *loop, const Run &run, int step, const Expr &repeats,
                               const Expr &next, const Expr &progress) {
     const int bytes = run.first->type.bytes();
-    const int lines = (step * bytes + repeats * line_bytes - 1) / (repeats * line_bytes);
-    if (lines > most_prefetches) {
-      return loop;
-    }
+    const int64_t surely = std::max<int64_t>(ir::as_const_int(repeats).value_or(0), fewest_repeats);
+    const int64_t lines = (int64_t{step} * bytes - 1) / (surely * line_bytes) + 1;
     const auto wide = [](const Expr &value) { return Halide::cast<uint64_t>(value); };
     const Expr buffer =
         Halide::reinterpret<uint64_t>(ir::Variable::make(Halide::Handle(), run.first->name));
-    const Expr share = Halide::cast<uint32_t>(ir::simplify(progress)) / repeats;
-    const Expr address = buffer + (wide(ir::simplify(next)) + wide(share)) * bytes;
+    const Expr rate = (1 << 16) / Halide::max(repeats, fewest_repeats) + 1;
+    const Expr share = wide(ir::simplify(progress)) * wide(rate) >> 16;
+    const Expr address = buffer + (wide(ir::simplify(next)) + share) * bytes;
     std::vector<ir::Stmt> body;
     for (int line = 0; line < lines; ++line) {
       // Halide's own prefetch is for data that is used once. This one is a read, of data, to be
