@@ -26,6 +26,7 @@ def compile(
     output: StrPath | None = None,
     name: str | None = None,
     arch: str | Sequence[str] | None = None,
+    specialize: Mapping[str, int] | Sequence[Mapping[str, int]] = (),
     no_weights: bool = False,
     no_fuse: bool = False,
     records: StrPath | None = None,
@@ -65,6 +66,11 @@ def compile(
     }
     arguments = [f"--{key}={value}" for key, value in options.items() if value is not None]
     arguments += ["--no-fuse"] if no_fuse else []
+    for sizes in [specialize] if isinstance(specialize, Mapping) else specialize:
+        if not isinstance(sizes, Mapping):
+            raise Error(f"specialize takes a dict of sizes or a list of them, not {specialize!r}")
+        listed = ",".join(f"{key}={size}" for key, size in sizes.items())
+        arguments.append(f"--specialize={listed}")
     plugins = [plugin] if isinstance(plugin, str | os.PathLike) else plugin
     arguments += [f"--plugin={os.fspath(path)}" for path in plugins]
 

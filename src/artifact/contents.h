@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,16 +25,32 @@ struct Variant {
   std::vector<CompiledKernel> kernels;
 };
 
+// A copy of an entry, with some dimensions fixed, that runs in its place when a call has those
+// sizes.
+struct Specialization {
+  size_t entry = 0;
+  SymbolValues sizes;
+
+  bool operator==(const Specialization &) const = default;
+};
+
 // All that goes into an artifact.
 struct Contents {
   std::string name;
   Target target;
   // One for each of the target's architectures. They differ in no entry, state or weight.
   std::vector<Variant> variants;
+  // What the last entries of each plan are.
+  std::vector<Specialization> specializations;
   int source_ops = 0;
   std::string signature;  // JSON for the Python package, or empty
   // The plan's weights, or nothing for an artifact without them.
   std::optional<std::map<std::string, Tensor>> weights;
+
+  // Those that a caller can name.
+  std::span<const EntryPlan> entries_of(const Plan &plan) const {
+    return std::span(plan.entries).first(plan.entries.size() - specializations.size());
+  }
 };
 
 }  // namespace frit

@@ -81,7 +81,7 @@ void check_artifact_name(const std::string &name) {
 
 std::string header_text(const Contents &contents) {
   Constants constants;
-  const std::vector<EntryPlan> &entries = contents.variants.front().plan.entries;
+  const auto entries = contents.entries_of(contents.variants.front().plan);
   for (size_t index = 0; index < entries.size(); ++index) {
     const EntryPlan &entry = entries[index];
     constants.add(contents.name + "_entry_" + entry.name, index);

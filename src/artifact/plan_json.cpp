@@ -73,13 +73,14 @@ int64_t largest_arena(const Plan &plan) {
   return bytes;
 }
 
-Json report_launches(const Variant &variant) {
+Json report_launches(const Contents &contents) {
+  const Variant &variant = contents.variants.front();
   const auto describe_boundary = [](const Boundary &boundary) {
     return Json{
         {"value", boundary.value}, {"reader", boundary.reader}, {"reason", boundary.reason}};
   };
   Json report = Json::array();
-  for (const EntryPlan &entry : variant.plan.entries) {
+  for (const EntryPlan &entry : contents.entries_of(variant.plan)) {
     for (const Launch &launch : entry.sequence.launches) {
       report.push_back({{"entry", entry.name},
                         {"symbol", variant.kernels[launch.kernel].symbol},
@@ -330,12 +331,15 @@ WrittenPlan write_plan(const Contents &contents) {
                {"arena_bytes", describe_bound(arena_bytes)},
                {"prepared_bytes", prepared_bytes},
                {"state_bytes", state_bytes},
-               {"entries", list_of(plan.entries, describe_entry)},
+               {"entries", list_of(contents.entries_of(plan), describe_entry)},
                {"states", list_of(plan.states, describe_state)},
                {"weights", list_of(plan.weights, describe_port)},
-               {"kernels", report_launches(contents.variants.front())},
+               {"kernels", report_launches(contents)},
                {"graphs", report_graphs(contents)},
                {"program", Json::parse(written.programs.front().json)}};
+  for (const auto &[entry, sizes] : contents.specializations) {
+    json["entries"][entry]["specializations"].push_back(sizes);
+  }
   if (!contents.signature.empty()) {
     json["signature"] = Json::parse(contents.signature);
   }

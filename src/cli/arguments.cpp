@@ -72,6 +72,22 @@ SymbolValues parse_sizes(const std::vector<std::string> &arguments, std::string_
   return parse_named(arguments, {option, "NAME=SIZE", true}, parse_size);
 }
 
+std::vector<SymbolValues> parse_specializations(const std::vector<std::string> &arguments) {
+  std::vector<SymbolValues> specializations;
+  for (const std::string &argument : arguments) {
+    std::vector<std::string> sizes(1);
+    for (const char character : argument) {
+      if (character == ',') {
+        sizes.emplace_back();
+      } else {
+        sizes.back() += character;
+      }
+    }
+    specializations.push_back(parse_sizes(sizes, "--specialize"));
+  }
+  return specializations;
+}
+
 std::map<std::string, double> parse_fills(const std::vector<std::string> &arguments) {
   return parse_named(arguments, {"--fill", "NAME=NUMBER", true}, parse_number);
 }

@@ -23,6 +23,8 @@ class UsageError : public std::runtime_error {
 std::map<std::string, Range> parse_ranges(const std::vector<std::string> &arguments);
 // "seq=128"
 SymbolValues parse_sizes(const std::vector<std::string> &arguments, std::string_view option);
+// "batch=1,seq=128"
+std::vector<SymbolValues> parse_specializations(const std::vector<std::string> &arguments);
 // "position=100"
 std::map<std::string, double> parse_fills(const std::vector<std::string> &arguments);
 // "ids=ids.npy"

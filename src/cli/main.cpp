@@ -23,6 +23,7 @@ struct Arguments {
   std::string artifact;
   std::string output;
   std::string dump;
+  std::vector<std::string> specializations;
   std::string records;
   std::vector<std::string> plugins;
   std::string entry;
@@ -60,6 +61,7 @@ CompileOptions compile_options_of(const Arguments &given) {
           .name = given.name,
           .target = target_of(given),
           .dims = parse_ranges(given.dims),
+          .specializations = parse_specializations(given.specializations),
           .with_weights = !given.no_weights,
           .fuse = !given.no_fuse,
           .records = given.records,
@@ -100,6 +102,8 @@ void add_compile(CLI::App &app, Arguments &given) {
   CLI::App &command = add_model_command(app, given, "compile", "Compile a model into an artifact");
   command.add_option("-o,--output", given.output, "The artifact's folder")->required();
   command.add_option("--name", given.name, "Names its files and C function (default: model)");
+  add_repeated(command, "--specialize", given.specializations,
+               "Sizes that get kernels of their own: batch=1,seq=128");
   command.add_flag("--no-weights", given.no_weights, "Write no weights.safetensors");
   command.add_option("--dump", given.dump, "A folder for what each step of the compiler made");
   command.callback([&] { compile_command(compile_options_of(given)); });

@@ -13,6 +13,7 @@
 #include "driver/kernels.h"
 #include "driver/settings.h"
 #include "driver/source.h"
+#include "driver/specializations.h"
 #include "passes/optimize.h"
 #include "planner/plan.h"
 #include "system/interrupts.h"
@@ -32,6 +33,7 @@ Contents compile_contents(const CompileOptions &options, CompileReport &report) 
   contents.source_ops = source_ops;
   contents.signature = signature;
   dump.source(model, chosen.target);
+  contents.specializations = add_specializations(model, options.specializations);
 
   for (Entry &entry : model.entries) {
     entry.graph = optimize(std::move(entry.graph), dump.passes_of(entry.name));
@@ -53,10 +55,10 @@ Contents compile_contents(const CompileOptions &options, CompileReport &report) 
     contents.weights = weights_for(first_plan, model);
   }
   report = {.target = chosen.target,
-                       .architecture_origin = chosen.origin,
-                       .source_ops = source_ops,
-                       .has_weights = contents.weights.has_value()};
-  for (const EntryPlan &entry : first_plan.entries) {
+            .architecture_origin = chosen.origin,
+            .source_ops = source_ops,
+            .has_weights = contents.weights.has_value()};
+  for (const EntryPlan &entry : contents.entries_of(first_plan)) {
     report.launches += entry.sequence.launches.size();
   }
 

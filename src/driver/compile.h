@@ -18,6 +18,7 @@ struct CompileOptions {
   // With no architectures, those of this machine are taken.
   Target target = {.architectures = {}};
   std::map<std::string, Range> dims;
+  std::vector<SymbolValues> specializations;
   bool with_weights = true;
   bool fuse = true;
   std::filesystem::path records;  // or empty, for the shipped ones alone

@@ -5,6 +5,7 @@
 
 #include "driver/architecture.h"
 #include "driver/kernels.h"
+#include "driver/specializations.h"
 #include "formats/safetensors.h"
 #include "ir/error.h"
 #include "ir/text.h"
@@ -33,16 +34,19 @@ bool is_within(const fs::path &inner, const fs::path &outer) {
 }
 
 std::string command_of(const CompileOptions &options, const Target &target) {
-  std::string plugins;
+  std::string repeated;
+  for (const SymbolValues &sizes : options.specializations) {
+    repeated += " --specialize " + text_of(sizes);
+  }
   for (const fs::path &plugin : plugins_of(options)) {
-    plugins += " --plugin " + fs::absolute(plugin).string();
+    repeated += " --plugin " + fs::absolute(plugin).string();
   }
   return fmt::format(
       "frit compile model.frit -o DIR --name {} --target {} --arch {} "
       "--precision {}{}{}{}{}",
       options.name, name_of(target), architectures_text(target), name_of(target.precision),
       options.fuse ? "" : " --no-fuse", options.with_weights ? "" : " --no-weights",
-      options.records.empty() ? "" : " --records model.records", plugins);
+      options.records.empty() ? "" : " --records model.records", repeated);
 }
 
 std::string groups_of(const std::string &title, const Sequence &sequence,

@@ -22,6 +22,16 @@ class Turn {
   std::atomic<bool> &busy_;
 };
 
+const Specialization *specialization_for(const Entry &entry, const Values &values) {
+  const auto holds = [&](const auto &size) { return values[size.first] == size.second; };
+  for (const Specialization &specialization : entry.specializations) {
+    if (std::ranges::all_of(specialization.sizes, holds)) {
+      return &specialization;
+    }
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 Context::Context(std::shared_ptr<const Model> model, int threads)
@@ -31,12 +41,28 @@ Context::Context(std::shared_ptr<const Model> model, int threads)
 
 void Context::run(const frit_call *call) {
   const Turn turn(busy_);
-  bind(call);
-  const Sequence &sequence = model_->program().entries[bound_entry_].sequence;
-  executor_->run({sequence.launches, values_[bound_entry_], pointers_}, call->stream);
+  const Entry &entry = check(call);
+  const Sequence *sequence = &entry.sequence;
+  Values *values = &values_[call->entry];
+  if (const Specialization *special = specialization_for(entry, *values)) {
+    sequence = &special->sequence;
+    values = &specialized_values_[special];
+    // With all its sizes fixed, nothing that it evaluates can change.
+    if (values->empty() || special->sizes.size() < entry.symbols.size()) {
+      evaluate(*sequence, {call->inputs, call->input_count}, *values);
+    }
+  }
+  place(*sequence, *values, *call);
+  executor_->run({sequence->launches, *values, pointers_}, call->stream);
 }
 
 void Context::bind(const frit_call *call) {
+  const Entry &entry = check(call);
+  place(entry.sequence, values_[call->entry], *call);
+  bound_entry_ = call->entry;
+}
+
+const Entry &Context::check(const frit_call *call) {
   const Program &program = model_->program();
   const Entry &entry = checked_entry(program, call);
   Values &values = values_[call->entry];
@@ -46,10 +72,12 @@ void Context::bind(const frit_call *call) {
   describe_outputs(entry, *call, values);
   model_->check_state(call->state);
   check_buffers(entry, *call, values, program.state_bytes);
+  return entry;
+}
 
-  grow_arena(values[entry.sequence.arena_bytes]);
-  model_->resolve(entry.sequence, values, *call, arena_.get(), pointers_);
-  bound_entry_ = call->entry;
+void Context::place(const Sequence &sequence, const Values &values, const frit_call &call) {
+  grow_arena(values[sequence.arena_bytes]);
+  model_->resolve(sequence, values, call, arena_.get(), pointers_);
 }
 
 bool Context::describe(uint32_t launch, LaunchView &view) {

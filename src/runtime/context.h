@@ -26,6 +26,8 @@ class Context {
   void run(std::span<const uint32_t> launches);
 
  private:
+  const Entry &check(const frit_call *call);
+  void place(const Sequence &sequence, const Values &values, const frit_call &call);
   void grow_arena(size_t bytes);
 
   // The executor waits for its jobs when it is destroyed, so it comes after what they use.
@@ -34,6 +36,7 @@ class Context {
   size_t arena_bytes_ = 0;
   std::unique_ptr<Executor> executor_;
   std::vector<Values> values_;  // for each entry, as of its last call
+  std::map<const Specialization *, Values> specialized_values_;
   std::vector<void *> pointers_;
   uint32_t bound_entry_ = 0;
   std::vector<int64_t> described_dimensions_;

@@ -126,6 +126,23 @@ Entry read_entry(const Json &described, const Json &computed) {
           .sequence = read_sequence(computed)};
 }
 
+// Their sequences follow those of all the entries, in order.
+void read_specializations(Program &program, const Json &described, const Json &computed) {
+  size_t next = program.entries.size();
+  for (size_t index = 0; index < program.entries.size(); ++index) {
+    Entry &entry = program.entries[index];
+    for (const Json &sizes : described.at(index).value("specializations", Json::array())) {
+      Specialization specialization{.sequence = read_sequence(computed.at(next++))};
+      for (const Symbol &symbol : entry.symbols) {
+        if (sizes.contains(symbol.name)) {
+          specialization.sizes.emplace_back(symbol.value, integer(sizes.at(symbol.name)));
+        }
+      }
+      entry.specializations.push_back(std::move(specialization));
+    }
+  }
+}
+
 Weight read_weight(const Json &json) {
   return {.name = text(json.at("name")),
           .type = find_type(&Type::name, text(json.at("type"))),
@@ -154,11 +171,17 @@ void mark_kept_weights(Program &program) {
   for (const InitialState &state : program.initial_states) {
     program.weights[state.weight].kept = true;
   }
-  for (const Entry &entry : program.entries) {
-    for (const Argument &argument : entry.sequence.arguments) {
+  const auto keep_those_of = [&](const Sequence &sequence) {
+    for (const Argument &argument : sequence.arguments) {
       if (argument.space == Space::weight) {
         program.weights[argument.index].kept = true;
       }
+    }
+  };
+  for (const Entry &entry : program.entries) {
+    keep_those_of(entry.sequence);
+    for (const Specialization &specialization : entry.specializations) {
+      keep_those_of(specialization.sequence);
     }
   }
 }
@@ -182,6 +205,7 @@ Program read_program(const frit_image_variant &variant) {
   for (size_t index = 0; index < program.kernels.size(); ++index) {
     program.kernels[index].code = variant.kernels[index];
   }
+  read_specializations(program, described.at("entries"), computed.at("entries"));
   mark_kept_weights(program);
   return program;
 }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "runtime/image.h"
@@ -99,12 +100,19 @@ struct Symbol {
   Expression value = 0;
 };
 
+// What runs in place of an entry's sequence when some of its symbols have certain values.
+struct Specialization {
+  std::vector<std::pair<Expression, int64_t>> sizes;  // expressions of the entry's sequence
+  Sequence sequence;
+};
+
 struct Entry {
   std::string name;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<Symbol> symbols;
   Sequence sequence;
+  std::vector<Specialization> specializations;
 };
 
 struct Weight {

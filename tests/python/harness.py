@@ -81,6 +81,8 @@ def flags_for(dims=None, **options):
         flag = "--" + name.replace("_", "-")
         if value is True:
             flags.append(flag)
+        elif isinstance(value, list):
+            flags += [f"{flag}={item}" for item in value]
         elif value:
             flags += [flag, value]
     return flags
