@@ -28,6 +28,15 @@ bool is_padded(const Node &anchor) {
          (anchor.dims("before") != none || anchor.dims("after") != none);
 }
 
+// Whether tiles can read the right operand where it lies, with no clamp and no long stride.
+bool is_packed(const Group &group, const Tile &tile) {
+  const Operand &right = group.operands[1];
+  const int last = static_cast<int>(right.shape.size()) - 1;
+  const int64_t stride = right.step(last - 1).value_or(Range::unbounded);
+  return right.is_dense(last, tile.lanes) && stride <= 128 &&
+         (stride % tile.columns == 0 || always_divides(tile.columns, group.extents[0]));
+}
+
 // The longest block of the depth up to `limit`: whole unrolled steps, whole rows of a window, or
 // else one tap.
 int depth_block_for(const Group &group, const Dim &depth, int64_t limit) {
@@ -54,7 +63,9 @@ int depth_block_for(const Group &group, const Dim &depth, int64_t limit) {
 void choose_rows(const Group &group, Blocking &blocking) {
   constexpr int64_t wanted_tasks = 48;
   constexpr int64_t tallest = 24;
-  const int64_t lowest = group.parameter("least_block_rows", {8, 4, 24});
+  // A right operand that is staged is staged again for each block.
+  const int64_t lowest =
+      is_packed(group, blocking.tile) ? group.parameter("least_block_rows", {8, 4, 24}) : tallest;
   const Dim tiles = ceil_divide(group.extents[1], blocking.tile.rows);
   if (!tiles.constant()) {
     blocking.block_rows = at_most(tiles, lowest);
@@ -110,15 +121,6 @@ void stage_left(const Group &group, const Blocking &blocking, const LoopLevel &l
   if (lanes > 1) {
     left.vectorize(k, lanes, TailStrategy::GuardWithIf);
   }
-}
-
-// Whether tiles can read the right operand where it lies, with no clamp and no long stride.
-bool is_packed(const Group &group, const Tile &tile) {
-  const Operand &right = group.operands[1];
-  const int last = static_cast<int>(right.shape.size()) - 1;
-  const int64_t stride = right.step(last - 1).value_or(Range::unbounded);
-  return right.is_dense(last, tile.lanes) && stride <= 128 &&
-         (stride % tile.columns == 0 || always_divides(tile.columns, group.extents[0]));
 }
 
 // The epilogue reads the finished tile from the stack, so its code is not unrolled with the tile.
