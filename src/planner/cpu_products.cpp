@@ -18,8 +18,8 @@ Value padded(Graph &graph, Value value, const Shape &before, const Shape &after,
 // The side of the tiles that Winograd's algorithm should take, or 0 if it does not pay.
 int winograd_size(const Graph &graph, const Node &convolution, const Target &target) {
   const Shape &filters = graph[convolution.operands[1]].shape;
-  // In 16 bits the transforms would lose too much.
-  if (convolution.rank() != 4 || convolution.type != ElementType::f32 ||
+  // In 16 bits the transforms would lose too much, and printed C++ does not unroll them.
+  if (target.as_cpp || convolution.rank() != 4 || convolution.type != ElementType::f32 ||
       stored_type(target.precision) != ElementType::f32 || filters[0] != Winograd::window ||
       filters[1] != Winograd::window || convolution.dims("strides") != Shape{1, 1} ||
       convolution.dims("dilations") != Shape{1, 1}) {

@@ -8,7 +8,9 @@ import torch.nn.functional as F
 from test_kernels import error_of, normal, text
 
 pytestmark = pytest.mark.parametrize("target", ["cpu"])
-ARCHITECTURES = pytest.mark.parametrize("options", [{}, {"arch": "avx2"}], ids=["native", "avx2"])
+ARCHITECTURES = pytest.mark.parametrize(
+    "options", [{}, pytest.param({"arch": "avx2"}, marks=pytest.mark.full)], ids=["native", "avx2"]
+)
 
 
 def constant(name, values):
@@ -62,7 +64,8 @@ def test_every_number_of_ragged_rows(compile_model, options, depth, columns):
 def test_winograd_keeps_special_values(compile_model, options, image):
     filters = normal(w=(3, 3, image[2], 80))["w"]
     model, expected = convolution(compile_model, image, filters, **options)
-    assert len(model.plan["kernels"]) == 1  # any other form pads first
+    # Any other form pads first.
+    assert len(model.plan["kernels"]) == (2 if model.plan["target"] == "cpp" else 1)
     for batch in (1, 3):
         x = normal(x=(batch, *image))["x"]
         assert error_of(model.run({"x": x})["y"], expected(x)) < 3e-6
@@ -89,4 +92,11 @@ def test_convolution_with_weights(compile_model, image, window, filters, groups,
     weights = normal(w=(window, window, image[2] // groups, filters))["w"]
     model, expected = convolution(compile_model, image, weights, groups, stride)
     x = normal(x=(2, *image))["x"]
+    assert error_of(model.run({"x": x})["y"], expected(x)) < 1e-5
+
+
+def test_printed_convolution_of_a_size_for_winograd(compile_model):
+    compile_model.as_cpp = True
+    model, expected = convolution(compile_model, (10, 10, 32), normal(w=(3, 3, 32, 32))["w"])
+    x = normal(x=(1, 10, 10, 32))["x"]
     assert error_of(model.run({"x": x})["y"], expected(x)) < 1e-5
