@@ -1,4 +1,6 @@
 #include "generators/contraction.h"
+#include "generators/fold.h"
+#include "generators/strict.h"
 
 namespace frit {
 
@@ -6,6 +8,7 @@ class Matmul : public Halide::Generator<Matmul> {
  public:
   GeneratorParam<int> depth_block{"depth_block", 0};
   GeneratorParam<bool> marks_rows{"marks_rows", false};
+  GeneratorParam<double> epsilon{"epsilon", -1};  // unless negative, of an RMS norm of the rows
   Input<Func> a{"a"};
   Input<Func> b{"b"};
   Input<int> rows{"rows"};
@@ -14,7 +17,24 @@ class Matmul : public Halide::Generator<Matmul> {
   Output<Func> result{"result"};
 
   void generate() {
-    result(_) = contract(a, b, rows, columns, depth, {depth_block, marks_rows})(_);
+    const Func product = contract(a, b, rows, columns, depth, {depth_block, marks_rows});
+    result(_) = (epsilon < 0 ? product : normed(product))(_);
+  }
+
+ private:
+  Func normed(const Func &product) const {
+    const Var column("column");
+    const Var row("row");
+    Func squares("squares");
+    const Expr element = a(column, within(row, rows), _);
+    squares(column, row, _) = strict::multiply(element, element);
+    const Expr total = fold(squares, Op::add, depth, 1)(row, _);
+    const Expr mean = strict::divide(total, Halide::cast(total.type(), depth));
+    Func share("share");
+    share(row, _) = strict::divide(like(mean, 1), Halide::sqrt(strict::add(mean, like(mean, epsilon))));
+    Func result("normed");
+    result(column, row, _) = strict::multiply(product(column, row, _), share(row, _));
+    return result;
   }
 };
 

@@ -44,11 +44,11 @@ class AttentionSizes {
     if (is_from_hopper_on(group_.target)) {
       const int64_t batches = std::max<int64_t>(count_batches(group_).range().min, 1);
       const int wanted = at_most(min(ceil_divide(keys_, keys), 3 * multiprocessors / batches), 8);
-      splits = tunable(group_, "splits", std::bit_floor<unsigned>(wanted), {1, 2, 4, 8});
+      splits = tunable(group_, "key_splits", std::bit_floor<unsigned>(wanted), {1, 2, 4, 8});
     }
     TensorCoreTemplate result = with_mma("FewQueries", 16, keys, warp_keys);
     result.sources.push_back(few_queries_source);
-    result.constants.insert({{"splits", splits}, {"most_rows", rows}});
+    result.constants.insert({{"release", group_.parameter("release", {1, 0, 2})}, {"splits", splits}, {"most_rows", rows}});
     result.result_lanes = 1;
     if (!group_.operands[0].address) {
       result.copied["queries"] = 1;  // so that all threads share the prologue

@@ -55,6 +55,9 @@ struct FewQueries {
         warp.template fetch_queries<rows>();
       }
       commit_copies();
+      if (Problem::release == 1 && key + splits * Problem::tile_keys >= warp.end_key()) {
+        frit_let_next_kernel_start();
+      }
       await_copies<0>();
       if (is_seen) {
         warp.attend(stage, key, 0, threadIdx.x / 32 * Problem::warp_keys);
@@ -114,8 +117,10 @@ struct FewQueries {
     if constexpr (splits > 1) {
       synchronize_cluster();  // A block may be sent nothing until it has started.
     }
-    frit_await_earlier_kernels();
+    // The next kernel's weights would queue up in front of each of this one's few loads.
+    frit_await_earlier_kernels(/*lets_next_start=*/Problem::release == 0);
     accumulate();
+    frit_let_next_kernel_start();
     write_warp_share();
     __syncthreads();
     const auto finish_merged = [&](int row, int column, const auto &mixed, float, float total) {

@@ -10,8 +10,6 @@ namespace {
 
 constexpr int64_t block_columns = 16;
 constexpr int64_t step_depth = 32;
-// The left operand is kept whole in shared memory, which must leave room for other blocks.
-constexpr int64_t most_left_bytes = int64_t{48} * 1024;
 
 int64_t divide_up(int64_t dividend, int64_t divisor) {
   return (dividend + divisor - 1) / divisor;
@@ -27,7 +25,7 @@ Templates few_rows(const Group &group, ElementType operands) {
     return {};
   }
   const Range rows = group.extents[1].range();
-  const int64_t tile_rows = std::min({rows.max, int64_t{8}, most_left_bytes / (*depth * 2)});
+  const int64_t tile_rows = std::min(rows.max, most_streamed_rows(*depth));
   if (std::max<int64_t>(rows.min, 1) > tile_rows) {
     return {};
   }
@@ -45,7 +43,9 @@ Templates few_rows(const Group &group, ElementType operands) {
   result.constants = {{"tile_rows", tile_rows},
                       {"rounds", rounds},
                       {"slots", slots},
-                      {"is_right_fixed", right.is_fixed}};
+                      {"is_normed", group.anchor.value().attributes.contains("epsilon")},
+{"is_evicted", group.parameter("evicted", {1, 0})},
+{"is_right_fixed", right.is_fixed}};
   result.extents["right_stride"] = matrix->stride;
   result.pointers["right_matrix"] = {right.input, matrix->origin};
   result.copied = {{"left", 8}};
@@ -53,7 +53,7 @@ Templates few_rows(const Group &group, ElementType operands) {
   result.grid = {.blocks = blocks,
                  .threads = {warps * warp_threads, 1, 1},
                  .shared_bytes = tile_rows * (rounds * slots * warps * step_depth * 2 + 64 +
-                                              warps * block_columns * 4),
+                                              warps * (block_columns + 1) * 4),
                  .slack = tile_rows - group.extents[1]};
   require_alignment(result.grid, right);
   return {result};

@@ -16,7 +16,7 @@ struct FewRows {
   static constexpr int rounds = Problem::rounds;
   static constexpr int pieces = rounds * slots * warps * 4;
   static constexpr int pitch = pieces * 16 + 64;
-  static constexpr int share_floats = Problem::tile_rows * 16;
+  static constexpr int share_floats = Problem::tile_rows * 17;  // the sums, then the rows' squares
   static_assert(Problem::shared_bytes >= Problem::tile_rows * pitch + warps * share_floats * 4);
 
   const Problem &problem;
@@ -27,8 +27,15 @@ struct FewRows {
   const int batch = blockIdx.x / across;
   const Element *columns[2];
   Words loaded[slots][2];
+  u64 policy;
 
   FRIT_INLINE explicit FewRows(const Problem &given) : problem(given) {
+    // What is read once a call had better leave the cache to what is read again.
+    if constexpr (Problem::is_evicted) {
+      asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    } else {
+      asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
+    }
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const int column = frit_min(first_column + half * 8 + lane / 4, problem.columns() - 1);
@@ -52,9 +59,9 @@ struct FewRows {
       u32(&words)[4] = loaded[slot][half].lane;
       words[0] = words[1] = words[2] = words[3] = 0;
       if (is_inside(piece)) {
-        asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+        asm volatile("ld.global.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
                      : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                     : "l"(columns[half] + piece * lanes));
+                     : "l"(columns[half] + piece * lanes), "l"(policy));
       }
     }
   }
@@ -72,7 +79,7 @@ struct FewRows {
     await_copies<0>();
   }
 
-  FRIT_INLINE void accumulate(float (&sums)[2][4]) {
+  FRIT_INLINE void accumulate(float (&sums)[2][4], float (&squares)[4]) {
     const u8 *left = frit_shared + frit_min(lane / 4, problem.rows() - 1) * pitch;
 #pragma unroll(rounds <= 2 ? rounds : 1)
     for (int round = 0; round < rounds; ++round) {
@@ -84,6 +91,10 @@ struct FewRows {
         const u32(&high)[4] = loaded[slot][1].lane;
         Type::multiply(sums[0], {low[0], high[0], low[1], high[1]}, x.lane[0], x.lane[1]);
         Type::multiply(sums[1], {low[2], high[2], low[3], high[3]}, x.lane[2], x.lane[3]);
+        if constexpr (Problem::is_normed) {  // on the diagonal of the rows' product with themselves
+          Type::multiply(squares, {x.lane[0], x.lane[2], x.lane[1], x.lane[3]}, x.lane[0], x.lane[1]);
+          Type::multiply(squares, {x.lane[2], x.lane[0], x.lane[3], x.lane[1]}, x.lane[2], x.lane[3]);
+        }
         if (round + 1 < rounds) {
           load(round + 1, slot);
         }
@@ -106,7 +117,8 @@ struct FewRows {
     const auto extras = fetch_extras(problem, column, row, batch);
     stage_left();
     float sums[2][4] = {};
-    accumulate(sums);
+    float squares[4] = {};
+    accumulate(sums, squares);
 
     auto *shares = reinterpret_cast<float *>(frit_shared + Problem::tile_rows * pitch);
 #pragma unroll
@@ -116,9 +128,16 @@ struct FewRows {
             sums[0][index] + sums[1][index];
       }
     }
+    float *row_squares = shares + Problem::tile_rows * 16;
+    if (Problem::is_normed && lane / 4 < Problem::tile_rows && lane / 8 == lane % 4) {
+      row_squares[warp * share_floats + lane / 4] = lane / 4 % 2 == 0 ? squares[0] : squares[1];
+    }
     __syncthreads();
-    if (threadIdx.x < share_floats) {
-      const auto total = add_shares<1, warps>(shares + threadIdx.x, share_floats);
+    if (row < Problem::tile_rows) {
+      auto total = add_shares<1, warps>(shares + threadIdx.x, share_floats);
+      if constexpr (Problem::is_normed) {
+        total.lane[0] *= problem.share(add_shares<1, warps>(row_squares + row, share_floats).lane[0]);
+      }
       finish_piece(problem, total.lane, extras, column, row, batch);
     }
   }

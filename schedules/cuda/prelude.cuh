@@ -5,10 +5,19 @@ extern __shared__ __align__(16) unsigned char frit_shared[];
 // From sm_90 on, a kernel may start while the one before it still runs. Until it has awaited that
 // one, it may read nothing but weights and write nothing. It lets the next start only then: more
 // kernels in waiting would crowd each other's blocks onto a few multiprocessors.
-FRIT_INLINE void frit_await_earlier_kernels() {
+FRIT_INLINE void frit_let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
 #endif
+}
+
+FRIT_INLINE void frit_await_earlier_kernels(bool lets_next_start = true) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  if (lets_next_start) {
+    frit_let_next_kernel_start();
+  }
 }
 
 FRIT_INLINE void frit_prefetch_line([[maybe_unused]] const void *address) {

@@ -1,5 +1,7 @@
 #include "ir/tensor_cores.h"
 
+#include <algorithm>
+
 namespace frit {
 
 std::optional<ElementType> tensor_core_operands(ElementType type, const Target &target) {
@@ -10,6 +12,11 @@ std::optional<ElementType> tensor_core_operands(ElementType type, const Target &
     return stored_type(target.precision);
   }
   return std::nullopt;
+}
+
+int64_t most_streamed_rows(int64_t depth) {
+  constexpr int64_t most_elements = int64_t{24} * 1024;
+  return depth == 0 || depth % 8 != 0 ? 0 : std::min<int64_t>(most_elements / depth, 8);
 }
 
 bool is_hopper(const Target &target) {

@@ -7,6 +7,7 @@
 #include "planner/arena.h"
 #include "planner/describe.h"
 #include "planner/directives.h"
+#include "planner/fold_norms.h"
 #include "planner/gather_taps.h"
 #include "planner/legalize.h"
 #include "planner/memory.h"
@@ -49,7 +50,11 @@ class Planner {
     Preparation preparation(options_.target.precision);
     std::vector<Graph> graphs;
     for (const Entry &entry : model.entries) {
-      const Graph marked = mark_schedules(entry.graph, model.directives, options_.target);
+      Graph marked = mark_schedules(entry.graph, model.directives, options_.target);
+      // Another entry would need a second copy of the weights, and a directive may name the norm.
+      if (options_.fuse && model.entries.size() == 1 && model.directives.empty()) {
+        marked = fold_norms(marked, options_.target);
+      }
       graphs.push_back(legalize(preparation.take_from(
           pack_weights(gather_taps(marked, options_.target), options_.target))));
     }

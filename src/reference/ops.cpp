@@ -214,10 +214,15 @@ void matmul(const Call &call, Array &result) {
     Index left = index;
     Index right = index;
     Element sum;
+    double squares = 0;
     for (int64_t step = 0; step < call[0].extents.back(); ++step) {
       left.back() = step;
+      squares += call[0][left].real * call[0][left].real;
       right[row_axis] = step;
       sum = apply(Op::add, type, sum, apply(Op::multiply, type, call[0][left], call[1][right]));
+    }
+    if (call.node.attributes.contains("epsilon")) {
+      sum.real /= std::sqrt(squares / static_cast<double>(call[0].extents.back()) + call.node.real("epsilon"));
     }
     result[index] = sum;
   });

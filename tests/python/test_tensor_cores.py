@@ -222,3 +222,24 @@ def test_one_query_does_not_read_the_keys_that_are_hidden(build):
     assert error_of(model.run(inputs)["y"].astype(np.float32), expected) < HALF_ERROR
     inputs["m"][:] = -np.inf
     assert not model.run(inputs)["y"].any()
+
+
+@pytest.mark.parametrize(("rows", "depth"), [(1, 72), slow(5, 4104), slow(8, 512)])
+def test_a_few_rows_take_in_their_norm(build, rows, depth):
+    source = text(
+        f'%x = input f16[{rows}, {depth}] name="x"',
+        f'%g = weight f16[{depth}] name="g"',
+        f'%w = weight f16[{depth}, 100] name="w"',
+        "%normed = rms_norm(%x) epsilon=0.25",
+        f"%gains = reindex(%g) f16[{rows}, {depth}] indices=[$1]",
+        "%scaled = multiply(%gains, %normed)",
+        '%y = matmul(%scaled, %w) @"it"',
+        "output y = %y",
+    )
+    weights = {"g": small(depth, seed=1), "w": small(depth, 100, seed=2)}
+    model = build(source, "FewRows", weights)
+    assert len(model.plan["kernels"]) == 1
+    x = small(rows, depth) * np.arange(1, rows + 1, dtype=np.float16)[:, None]
+    normed = F.rms_norm(torch.from_numpy(x).double(), [depth], eps=0.25).numpy()
+    expected = normed * weights["g"] @ weights["w"].astype(np.float64)
+    np.testing.assert_allclose(model.run({"x": x})["y"], expected, rtol=2 * HALF_ERROR, atol=1e-6)

@@ -31,9 +31,6 @@ void print_softmax(const Group &group, int bias_lanes, ProblemPrinter &problem) 
   problem.function("score(float dot, float bias, int piece, int row, int batch)",
                    inline_funcs(score, {{group.func("dot").name(), given("dot")},
                                         {biases.name(), given("bias")}}));
-  problem.function("share(float total)",
-                   inline_funcs(group.func("share")(problem.batched({row})),
-                                {{group.func("total").name(), given("total")}}));
 }
 
 void print_problem(const Group &group, const TensorCoreTemplate &tiles, ProblemPrinter &problem) {
@@ -66,7 +63,14 @@ void print_problem(const Group &group, const TensorCoreTemplate &tiles, ProblemP
   if (is_attention) {
     print_softmax(group, static_cast<int>(tiles.constants.at("bias_lanes")), problem);
   }
-  problem.epilogue(group.func(is_attention ? "attended" : "product"), result_lanes);
+  // A template that has each row's total multiplies the row's sums by its share.
+  const bool has_shares = group.roles.contains("share");
+  if (has_shares) {
+    problem.function("share(float total)",
+                     inline_funcs(group.func("share")(problem.batched({ProblemPrinter::row()})),
+                                  {{group.func("total").name(), given("total")}}));
+  }
+  problem.epilogue(group.func(is_attention ? "attended" : has_shares ? "normed" : "product"), result_lanes);
 }
 
 std::string print_sources(const std::vector<TensorCoreTemplate> &templates) {
