@@ -48,7 +48,7 @@ class AttentionSizes {
     }
     TensorCoreTemplate result = with_mma("FewQueries", 16, keys, warp_keys);
     result.sources.push_back(few_queries_source);
-    result.constants.insert({{"release", group_.parameter("release", {1, 0, 2})}, {"splits", splits}, {"most_rows", rows}});
+    result.constants.insert({{"splits", splits}, {"most_rows", rows}});
     result.result_lanes = 1;
     if (!group_.operands[0].address) {
       result.copied["queries"] = 1;  // so that all threads share the prologue

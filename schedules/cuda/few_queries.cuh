@@ -55,7 +55,7 @@ struct FewQueries {
         warp.template fetch_queries<rows>();
       }
       commit_copies();
-      if (Problem::release == 1 && key + splits * Problem::tile_keys >= warp.end_key()) {
+      if (key + splits * Problem::tile_keys >= warp.end_key()) {
         frit_let_next_kernel_start();
       }
       await_copies<0>();
@@ -118,7 +118,7 @@ struct FewQueries {
       synchronize_cluster();  // A block may be sent nothing until it has started.
     }
     // The next kernel's weights would queue up in front of each of this one's few loads.
-    frit_await_earlier_kernels(/*lets_next_start=*/Problem::release == 0);
+    frit_await_earlier_kernels(/*lets_next_start=*/false);
     accumulate();
     frit_let_next_kernel_start();
     write_warp_share();

@@ -35,7 +35,7 @@ Templates few_rows(const Group &group, ElementType operands) {
   const bool is_lone = typical(blocks) <= multiprocessors && *depth > 2048;
   const int warps = tunable(group, "warps", *depth <= 512 ? 4 : is_lone ? 16 : 8, {4, 8, 16});
   const int64_t pairs = divide_up(*depth, 2 * step_depth * warps);
-  const int64_t rounds = divide_up(pairs, group.parameter("lines", {4, 2, 6}));
+  const int64_t rounds = divide_up(pairs, group.parameter("lines", {4, 2, 3, 6}));
   const int64_t slots = 2 * divide_up(pairs, rounds);
 
   TensorCoreTemplate result = template_for(group, "FewRows", operands);
@@ -44,7 +44,6 @@ Templates few_rows(const Group &group, ElementType operands) {
                       {"rounds", rounds},
                       {"slots", slots},
                       {"is_normed", group.anchor.value().attributes.contains("epsilon")},
-{"is_evicted", group.parameter("evicted", {1, 0})},
 {"is_right_fixed", right.is_fixed}};
   result.extents["right_stride"] = matrix->stride;
   result.pointers["right_matrix"] = {right.input, matrix->origin};

@@ -31,11 +31,7 @@ struct FewRows {
 
   FRIT_INLINE explicit FewRows(const Problem &given) : problem(given) {
     // What is read once a call had better leave the cache to what is read again.
-    if constexpr (Problem::is_evicted) {
-      asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-    } else {
-      asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
-    }
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const int column = frit_min(first_column + half * 8 + lane / 4, problem.columns() - 1);
@@ -59,7 +55,7 @@ struct FewRows {
       u32(&words)[4] = loaded[slot][half].lane;
       words[0] = words[1] = words[2] = words[3] = 0;
       if (is_inside(piece)) {
-        asm volatile("ld.global.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+        asm volatile("ld.global.L1::no_allocate.L2::cache_hint.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
                      : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
                      : "l"(columns[half] + piece * lanes), "l"(policy));
       }

@@ -121,8 +121,8 @@ class HopperProduct {
   }
 
   TensorCoreTemplate template_of(const Tiling &tiling) const {
-    const int resident = tiling.consumers == 1 ? 2 : 1;
-    const int64_t stage_bytes = (tiling.rows + tiling.columns) * panel_row_bytes;
+    const int left_rows = at_most(ceil_divide(group_.extents[1], 8) * 8, tiling.rows);
+    const int64_t stage_bytes = (left_rows + tiling.columns) * panel_row_bytes;
     const int64_t other_bytes =
         barrier_bytes + (tiling.splits > 1 ? result_bytes(tiling.rows, tiling.columns)
                                            : tiling.consumers * warpgroup_slab_bytes);
@@ -130,15 +130,19 @@ class HopperProduct {
                       count_strips(group_, tiling.rows * tiling.pair) * tiling.pair;
     // A block with one tile has no use for more stages than steps, and the next kernel has.
     const bool has_one_tile = tiling.splits > 1 || tiles.range().max <= multiprocessors;
+    // A lone block that streams a long way needs all the loads in flight that it can have.
+    const bool streams = (tiles * tiling.splits).range().max <= multiprocessors && typical(steps()) / tiling.splits >= 40;
+    const int resident = tiling.consumers == 1 && !streams ? 2 : 1;
     const int64_t stages =
         std::min((hopper_shared_bytes(resident) - other_bytes) / stage_bytes,
-                 has_one_tile ? at_most(steps() / tiling.splits, 12) : int64_t{12});
+                 has_one_tile ? at_most(steps() / tiling.splits, 16) : int64_t{16});
 
     TensorCoreTemplate result = template_for(group_, "HopperProduct", operands_);
     result.sources = {mma_source, hopper_source, epilogue_source, hopper_product_source};
     result.wgmma_widths = {tiling.columns};
     result.constants = {{"tile_rows", tiling.rows},
-                        {"tile_columns", tiling.columns},
+                        {"left_rows", left_rows},
+{"tile_columns", tiling.columns},
                         {"consumers", tiling.consumers},
                         {"teams", tiling.teams},
                         {"splits", tiling.splits},
@@ -151,15 +155,17 @@ class HopperProduct {
                         {"is_right_fixed", group_.operands[1].is_fixed}};
     result.extents["steps"] = steps();
     result.extents["tap_origin"] = run_ / 8;
+    // The rows of a tile that are not copied must still lie within the block's memory.
+    const int64_t least_bytes = (stages - 1) * stage_bytes + tiling.rows * panel_row_bytes;
     result.grid = {.blocks = tiles * tiling.splits,
                    .threads = {hopper_threads(tiling.consumers), 1, 1},
-                   .shared_bytes = stages * stage_bytes + other_bytes,
+                   .shared_bytes = std::max(stages * stage_bytes + other_bytes, least_bytes),
                    .cluster = tiling.splits * tiling.pair,
                    .resident = tiling.splits > 1 ? 0 : resident};
     if (left_) {
-      map_matrix(result, "left", *left_, tiling.rows);
+      map_matrix(result, "left", *left_, left_rows);
     } else {
-      map_window(result, tiling.rows);
+      map_window(result, left_rows);
     }
     map_matrix(result, "right", right_.value(),
                is_right_transposed_ ? panel_depth : tiling.columns / tiling.pair);

@@ -15,7 +15,8 @@ struct HopperProduct {
   static constexpr int teams = Problem::teams;
   static constexpr int team_size = Problem::consumers / teams;
   static constexpr int squares = tile_rows / team_size / 64;
-  static constexpr int left_bytes = tile_rows * panel_row_bytes;
+  // With fewer rows than a tile, the rest of its sums are of whatever follows, and are dropped.
+  static constexpr int left_bytes = Problem::left_rows * panel_row_bytes;
   static constexpr int stage_bytes = left_bytes + tile_columns * panel_row_bytes;
   static constexpr int square_bytes = 64 * panel_row_bytes;
   static constexpr int result_bytes =

@@ -8,7 +8,7 @@
 #include "planner/describe.h"
 #include "planner/directives.h"
 #include "planner/fold_norms.h"
-#include "planner/gather_taps.h"
+#include "planner/align_operands.h"
 #include "planner/legalize.h"
 #include "planner/memory.h"
 #include "planner/narrowing.h"
@@ -56,7 +56,7 @@ class Planner {
         marked = fold_norms(marked, options_.target);
       }
       graphs.push_back(legalize(preparation.take_from(
-          pack_weights(gather_taps(marked, options_.target), options_.target))));
+          pack_weights(align_operands(marked, options_.target), options_.target))));
     }
     check_layers_exist(graphs, model.directives);
     plan_prepare(legalize(preparation.graph()));

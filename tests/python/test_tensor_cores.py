@@ -75,6 +75,8 @@ def tiling(rows, columns, consumers=1, teams=1, splits=1, pair=1):
         slow(tiling(64, 32), 3000, 200),
         slow(tiling(64, 128, splits=2), 70, 131),
         slow(tiling(64, 64, splits=8), 64, 64),
+        slow(tiling(64, 32), 11, 64),
+        slow(tiling(128, 64, 2), 20, 64),
         slow(tiling(128, 256, 2), 4200, 1304),
         slow(tiling(128, 192, 2, pair=2), 4200, 1304),
         slow(tiling(128, 128, 2, 2), 4200, 1301),
@@ -87,7 +89,7 @@ def test_hopper_product(build, parameters, rows, columns):
     check_linear(build(source, "HopperProduct", weights, parameters), weights, rows)
 
 
-@pytest.mark.parametrize(("depth", "columns"), [(72, 37), slow(2048, 64), slow(5000, 2300)])
+@pytest.mark.parametrize(("depth", "columns"), [(72, 37), slow(2048, 64), slow(588, 100), slow(5000, 2300)])
 def test_each_number_of_rows_finds_its_form(build, depth, columns):
     source, weights = linear("rows", depth, columns, dims="dim rows 1..2000")
     model = build(source, "FewRows", weights)
@@ -129,6 +131,8 @@ def test_batches_of_a_right_operand_that_is_not_packed(build, parameters):
         slow([30, 30], 64, [3, 3], [1, 1], [1, 1], [1, 1], [1, 1]),
         slow([15, 14], 128, [1, 1], [2, 2], [1, 1], [0, 0], [0, 0]),
         slow([15, 14], 40, [1, 1], [1, 1], [1, 1], [0, 0], [0, 0]),
+        slow([23, 20], 3, [7, 7], [2, 2], [1, 1], [3, 3], [3, 3]),
+        slow([16, 17], 3, [4, 4], [4, 4], [1, 2], [0, 1], [0, 0]),
         slow([301], 80, [3], [2], [1], [1], [1]),
     ],
 )

@@ -1,4 +1,4 @@
-#include "planner/gather_taps.h"
+#include "planner/align_operands.h"
 
 #include <algorithm>
 #include <bit>
@@ -6,6 +6,7 @@
 #include "ir/compose.h"
 #include "ir/rewrite.h"
 #include "ir/tensor_cores.h"
+#include "planner/device.h"
 
 namespace frit {
 namespace {
@@ -69,29 +70,49 @@ Value with_taps_from(Graph &graph, Node node, size_t first) {
   return graph.add(std::move(node));
 }
 
+std::optional<Value> align_convolution(Graph &graph, const Node &node) {
+  const Shape filters = graph[node.operands[1]].shape;
+  if (node.integer("groups") > 1 || node.rank() < 3 || !always_at_most(filters.rbegin()[1], 2 * run - 1)) {
+    return std::nullopt;
+  }
+  size_t first = filters.size() - 3;
+  while (first > 0 && always_at_most(filters[first - 1], node.dims("strides")[first - 1])) {
+    --first;
+  }
+  return with_taps_from(graph, node, first);
+}
+
+std::optional<Value> align_matmul(Graph &graph, Node node) {
+  const auto [left, right] = std::pair(node.operands[0], node.operands[1]);
+  const int64_t depth = graph[right].shape[0].evaluate({});
+  const Node &source = graph[view_of(graph, left).source];
+  const bool is_large = nominal(element_count(node.shape) * depth) > 1e8;
+  if (depth % run != 0 && depth > 4 * run && !node.attributes.contains("epsilon")) {
+    node.operands = {rounded_up(graph, left, 1), rounded_up(graph, right, 0)};
+  } else if (is_large && source.op == Op::input && !is_half(source.type)) {
+    node.operands[0] = graph.add(Op::copy, {left}, {}, node.layer);
+  }
+  return graph.add(std::move(node));
+}
+
 }  // namespace
 
-Graph gather_taps(const Graph &graph, const Target &target) {
+Graph align_operands(const Graph &graph, const Target &target) {
   if (target.backend != Backend::cuda || !is_hopper(target)) {
     return graph;
   }
-  return rewrite(graph, [&](Graph &result, const Node &node, Value) -> std::optional<Value> {
-    if (node.op != Op::convolution || node.integer("groups") > 1 || node.rank() < 3 ||
-        node.attributes.contains("schedule") ||
-        !is_half(tensor_core_operands(node.type, target).value_or(ElementType::f32))) {
-      return std::nullopt;
-    }
-    const Shape filters = result[node.operands[1]].shape;
-    const int64_t channels = filters.rbegin()[1].evaluate({});
-    if (channels == 0 || channels >= 2 * run ||
+  const std::vector<bool> known = known_at_load(graph);
+  return rewrite(graph, [&](Graph &result, const Node &node, Value original) -> std::optional<Value> {
+    if (class_of(node.op) != OpClass::contraction || node.attributes.contains("schedule") ||
+        !is_half(tensor_core_operands(node.type, target).value_or(ElementType::f32)) ||
         element_count(result[node.operands[0]].shape).range().min == 0) {
       return std::nullopt;
     }
-    size_t first = filters.size() - 3;
-    while (first > 0 && always_at_most(filters[first - 1], node.dims("strides")[first - 1])) {
-      --first;
+    if (node.op == Op::convolution) {
+      return align_convolution(result, node);
     }
-    return with_taps_from(result, node, first);
+    const bool has_weights = node.rank() == 2 && known[graph[original].operands[1]];
+    return has_weights ? align_matmul(result, node) : std::nullopt;
   });
 }
 
