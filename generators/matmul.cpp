@@ -31,7 +31,8 @@ class Matmul : public Halide::Generator<Matmul> {
     const Expr total = fold(squares, Op::add, depth, 1)(row, _);
     const Expr mean = strict::divide(total, Halide::cast(total.type(), depth));
     Func share("share");
-    share(row, _) = strict::divide(like(mean, 1), Halide::sqrt(strict::add(mean, like(mean, epsilon))));
+    share(row, _) =
+        strict::divide(like(mean, 1), Halide::sqrt(strict::add(mean, like(mean, epsilon))));
     Func result("normed");
     result(column, row, _) = strict::multiply(product(column, row, _), share(row, _));
     return result;

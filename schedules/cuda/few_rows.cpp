@@ -44,7 +44,7 @@ Templates few_rows(const Group &group, ElementType operands) {
                       {"rounds", rounds},
                       {"slots", slots},
                       {"is_normed", group.anchor.value().attributes.contains("epsilon")},
-{"is_right_fixed", right.is_fixed}};
+                      {"is_right_fixed", right.is_fixed}};
   result.extents["right_stride"] = matrix->stride;
   result.pointers["right_matrix"] = {right.input, matrix->origin};
   result.copied = {{"left", 8}};

@@ -55,9 +55,10 @@ struct FewRows {
       u32(&words)[4] = loaded[slot][half].lane;
       words[0] = words[1] = words[2] = words[3] = 0;
       if (is_inside(piece)) {
-        asm volatile("ld.global.L1::no_allocate.L2::cache_hint.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
-                     : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-                     : "l"(columns[half] + piece * lanes), "l"(policy));
+        asm volatile(
+            "ld.global.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+            : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+            : "l"(columns[half] + piece * lanes), "l"(policy));
       }
     }
   }
@@ -88,8 +89,10 @@ struct FewRows {
         Type::multiply(sums[0], {low[0], high[0], low[1], high[1]}, x.lane[0], x.lane[1]);
         Type::multiply(sums[1], {low[2], high[2], low[3], high[3]}, x.lane[2], x.lane[3]);
         if constexpr (Problem::is_normed) {  // on the diagonal of the rows' product with themselves
-          Type::multiply(squares, {x.lane[0], x.lane[2], x.lane[1], x.lane[3]}, x.lane[0], x.lane[1]);
-          Type::multiply(squares, {x.lane[2], x.lane[0], x.lane[3], x.lane[1]}, x.lane[2], x.lane[3]);
+          Type::multiply(squares, {x.lane[0], x.lane[2], x.lane[1], x.lane[3]}, x.lane[0],
+                         x.lane[1]);
+          Type::multiply(squares, {x.lane[2], x.lane[0], x.lane[3], x.lane[1]}, x.lane[2],
+                         x.lane[3]);
         }
         if (round + 1 < rounds) {
           load(round + 1, slot);
@@ -132,7 +135,8 @@ struct FewRows {
     if (row < Problem::tile_rows) {
       auto total = add_shares<1, warps>(shares + threadIdx.x, share_floats);
       if constexpr (Problem::is_normed) {
-        total.lane[0] *= problem.share(add_shares<1, warps>(row_squares + row, share_floats).lane[0]);
+        total.lane[0] *=
+            problem.share(add_shares<1, warps>(row_squares + row, share_floats).lane[0]);
       }
       finish_piece(problem, total.lane, extras, column, row, batch);
     }

@@ -131,7 +131,8 @@ class HopperProduct {
     // A block with one tile has no use for more stages than steps, and the next kernel has.
     const bool has_one_tile = tiling.splits > 1 || tiles.range().max <= multiprocessors;
     // A lone block that streams a long way needs all the loads in flight that it can have.
-    const bool streams = (tiles * tiling.splits).range().max <= multiprocessors && typical(steps()) / tiling.splits >= 40;
+    const bool streams = (tiles * tiling.splits).range().max <= multiprocessors &&
+                         typical(steps()) / tiling.splits >= 40;
     const int resident = tiling.consumers == 1 && !streams ? 2 : 1;
     const int64_t stages =
         std::min((hopper_shared_bytes(resident) - other_bytes) / stage_bytes,
@@ -142,7 +143,7 @@ class HopperProduct {
     result.wgmma_widths = {tiling.columns};
     result.constants = {{"tile_rows", tiling.rows},
                         {"left_rows", left_rows},
-{"tile_columns", tiling.columns},
+                        {"tile_columns", tiling.columns},
                         {"consumers", tiling.consumers},
                         {"teams", tiling.teams},
                         {"splits", tiling.splits},

@@ -20,7 +20,8 @@ double estimate(const Tiling &tiling, const ProductSize &size) {
                         tiling.splits;
   const double waves = std::ceil(blocks / multiprocessors);
   const double area = tiling.rows * tiling.columns;
-  const double copied_rows = static_cast<double>(std::min<int64_t>(tiling.rows, size.rows)) + static_cast<double>(tiling.columns) / tiling.pair;
+  const double copied_rows = static_cast<double>(std::min<int64_t>(tiling.rows, size.rows)) +
+                             static_cast<double>(tiling.columns) / tiling.pair;
   const double step = std::hypot(0.015 * area, 0.89 * copied_rows);
   const double steps = static_cast<double>(size.steps) / tiling.splits;
   // A step takes this long if no other block or team fills its gaps.

@@ -166,7 +166,8 @@ Schedule matrix_product(const Group &group) {
   std::vector<TensorCoreTemplate> templates = few_rows(group, *operands);
   if (group.anchor.value().attributes.contains("epsilon")) {
     const bool is_served = !templates.empty() && templates[0].grid.suits_every_call();
-    return is_served ? Schedule{.tensor_cores = templates} : Schedule{.apply = schedule_register_tiles};
+    return is_served ? Schedule{.tensor_cores = templates}
+                     : Schedule{.apply = schedule_register_tiles};
   }
   std::ranges::move(hopper_product(group, *operands), std::back_inserter(templates));
   return {.tensor_cores =

@@ -72,7 +72,8 @@ Value with_taps_from(Graph &graph, Node node, size_t first) {
 
 std::optional<Value> align_convolution(Graph &graph, const Node &node) {
   const Shape filters = graph[node.operands[1]].shape;
-  if (node.integer("groups") > 1 || node.rank() < 3 || !always_at_most(filters.rbegin()[1], 2 * run - 1)) {
+  if (node.integer("groups") > 1 || node.rank() < 3 ||
+      !always_at_most(filters.rbegin()[1], 2 * run - 1)) {
     return std::nullopt;
   }
   size_t first = filters.size() - 3;
@@ -102,18 +103,19 @@ Graph align_operands(const Graph &graph, const Target &target) {
     return graph;
   }
   const std::vector<bool> known = known_at_load(graph);
-  return rewrite(graph, [&](Graph &result, const Node &node, Value original) -> std::optional<Value> {
-    if (class_of(node.op) != OpClass::contraction || node.attributes.contains("schedule") ||
-        !is_half(tensor_core_operands(node.type, target).value_or(ElementType::f32)) ||
-        element_count(result[node.operands[0]].shape).range().min == 0) {
-      return std::nullopt;
-    }
-    if (node.op == Op::convolution) {
-      return align_convolution(result, node);
-    }
-    const bool has_weights = node.rank() == 2 && known[graph[original].operands[1]];
-    return has_weights ? align_matmul(result, node) : std::nullopt;
-  });
+  return rewrite(
+      graph, [&](Graph &result, const Node &node, Value original) -> std::optional<Value> {
+        if (class_of(node.op) != OpClass::contraction || node.attributes.contains("schedule") ||
+            !is_half(tensor_core_operands(node.type, target).value_or(ElementType::f32)) ||
+            element_count(result[node.operands[0]].shape).range().min == 0) {
+          return std::nullopt;
+        }
+        if (node.op == Op::convolution) {
+          return align_convolution(result, node);
+        }
+        const bool has_weights = node.rank() == 2 && known[graph[original].operands[1]];
+        return has_weights ? align_matmul(result, node) : std::nullopt;
+      });
 }
 
 }  // namespace frit

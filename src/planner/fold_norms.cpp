@@ -20,15 +20,15 @@ bool varies_along(const Indices &indices, int axis) {
   return std::ranges::any_of(indices, [&](const Dim &index) { return index.uses_axis(axis); });
 }
 
-std::optional<NormedRows> find_norm(const Graph &graph, Value left,
-                                    const std::set<Value> &known) {
+std::optional<NormedRows> find_norm(const Graph &graph, Value left, const std::set<Value> &known) {
   NormedRows found = {{left, axes_of(graph[left].shape)}};
   auto &[value, indices] = found.norm;
   while (graph[value].op != Op::rms_norm) {
     const Node &node = graph[value];
     if (node.op == Op::reindex) {
       indices = substitute(node.dims("indices"), indices);
-    } else if (node.op == Op::multiply && known.contains(node.operands[0]) != known.contains(node.operands[1])) {
+    } else if (node.op == Op::multiply &&
+               known.contains(node.operands[0]) != known.contains(node.operands[1])) {
       const size_t scale = known.contains(node.operands[0]) ? 0 : 1;
       const View view = view_of(graph, node.operands[scale]);
       found.scales.push_back({view.source, substitute(view.indices, indices)});
@@ -65,10 +65,12 @@ Value with_norm(Graph &graph, Node matmul, const NormedRows &found) {
   const Node norm = graph[found.norm.source];
   const Shape left = graph[matmul.operands[0]].shape;
   const Shape right = graph[matmul.operands[1]].shape;
-  matmul.operands[0] = cast(graph, reindex(graph, norm.operands[0], left, found.norm.indices), matmul.type);
+  matmul.operands[0] =
+      cast(graph, reindex(graph, norm.operands[0], left, found.norm.indices), matmul.type);
   for (const auto &[source, indices] : found.scales) {
     const Value scale = reindex(graph, source, right, substitute(indices, {0, axes_of(right)[0]}));
-    matmul.operands[1] = graph.add(Op::multiply, {matmul.operands[1], cast(graph, scale, matmul.type)}, {}, norm.layer);
+    matmul.operands[1] = graph.add(
+        Op::multiply, {matmul.operands[1], cast(graph, scale, matmul.type)}, {}, norm.layer);
   }
   matmul.attributes["epsilon"] = norm.real("epsilon");
   return graph.add(std::move(matmul));
@@ -82,21 +84,25 @@ Graph fold_norms(const Graph &graph, const Target &target) {
   }
   const std::vector<bool> was_known = known_at_load(graph);
   std::set<Value> known;
-  return rewrite(graph, [&](Graph &result, const Node &node, Value original) -> std::optional<Value> {
-    if (was_known[original]) {
-      known.insert(result.size());
-      return std::nullopt;
-    }
-    if (node.op != Op::matmul || node.attributes.contains("epsilon") || !known.contains(node.operands[1]) || !has_few_rows(result, node)) {
-      return std::nullopt;
-    }
-    const ElementType operands = tensor_core_operands(node.type, target).value_or(ElementType::f32);
-    const auto found = find_norm(result, node.operands[0], known);
-    if (!is_half(operands) || !found || !fits(result, result[found->norm.source].operands[0], operands)) {
-      return std::nullopt;
-    }
-    return with_norm(result, node, *found);
-  });
+  return rewrite(graph,
+                 [&](Graph &result, const Node &node, Value original) -> std::optional<Value> {
+                   if (was_known[original]) {
+                     known.insert(result.size());
+                     return std::nullopt;
+                   }
+                   if (node.op != Op::matmul || node.attributes.contains("epsilon") ||
+                       !known.contains(node.operands[1]) || !has_few_rows(result, node)) {
+                     return std::nullopt;
+                   }
+                   const ElementType operands =
+                       tensor_core_operands(node.type, target).value_or(ElementType::f32);
+                   const auto found = find_norm(result, node.operands[0], known);
+                   if (!is_half(operands) || !found ||
+                       !fits(result, result[found->norm.source].operands[0], operands)) {
+                     return std::nullopt;
+                   }
+                   return with_norm(result, node, *found);
+                 });
 }
 
 }  // namespace frit

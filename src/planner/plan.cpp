@@ -4,11 +4,11 @@
 
 #include "ir/compose.h"
 #include "ir/text.h"
+#include "planner/align_operands.h"
 #include "planner/arena.h"
 #include "planner/describe.h"
 #include "planner/directives.h"
 #include "planner/fold_norms.h"
-#include "planner/align_operands.h"
 #include "planner/legalize.h"
 #include "planner/memory.h"
 #include "planner/narrowing.h"

@@ -222,7 +222,8 @@ void matmul(const Call &call, Array &result) {
       sum = apply(Op::add, type, sum, apply(Op::multiply, type, call[0][left], call[1][right]));
     }
     if (call.node.attributes.contains("epsilon")) {
-      sum.real /= std::sqrt(squares / static_cast<double>(call[0].extents.back()) + call.node.real("epsilon"));
+      sum.real /= std::sqrt(squares / static_cast<double>(call[0].extents.back()) +
+                            call.node.real("epsilon"));
     }
     result[index] = sum;
   });

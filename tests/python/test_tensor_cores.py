@@ -89,7 +89,9 @@ def test_hopper_product(build, parameters, rows, columns):
     check_linear(build(source, "HopperProduct", weights, parameters), weights, rows)
 
 
-@pytest.mark.parametrize(("depth", "columns"), [(72, 37), slow(2048, 64), slow(588, 100), slow(5000, 2300)])
+@pytest.mark.parametrize(
+    ("depth", "columns"), [(72, 37), slow(2048, 64), slow(588, 100), slow(5000, 2300)]
+)
 def test_each_number_of_rows_finds_its_form(build, depth, columns):
     source, weights = linear("rows", depth, columns, dims="dim rows 1..2000")
     model = build(source, "FewRows", weights)

@@ -70,7 +70,10 @@ void print_problem(const Group &group, const TensorCoreTemplate &tiles, ProblemP
                      inline_funcs(group.func("share")(problem.batched({ProblemPrinter::row()})),
                                   {{group.func("total").name(), given("total")}}));
   }
-  problem.epilogue(group.func(is_attention ? "attended" : has_shares ? "normed" : "product"), result_lanes);
+  problem.epilogue(group.func(is_attention ? "attended"
+                              : has_shares ? "normed"
+                                           : "product"),
+                   result_lanes);
 }
 
 std::string print_sources(const std::vector<TensorCoreTemplate> &templates) {

@@ -106,10 +106,10 @@ class Queue {
     }
     // A graph would take longer to launch, and to update for new pointers, than one kernel does.
     const bool is_short = job.launches.size() == 1;
-    if (job.runs_once || is_short) {
-      launch_each(job, stream);
+    if (Handle graph = job.runs_once || is_short ? nullptr : graphs_.executable_for(job, writer_)) {
+      check(driver().launch_graph(graph, stream), "launch a graph");
     } else {
-      check(driver().launch_graph(graphs_.executable_for(job, writer_), stream), "launch a graph");
+      launch_each(job, stream);
     }
     last_stream_ = stream;
     is_end_unmarked_ = true;

@@ -65,19 +65,18 @@ Handle GraphCache::executable_for(const Job &job, NodeWriter &writer) {
   const auto found = std::ranges::find_if(graphs_, [&](const Graph &graph) {
     return graph.sequence == job.launches.data() && graph.values == job.values;
   });
-  if (found != graphs_.end()) {
-    graphs_.splice(graphs_.begin(), graphs_, found);
-    if (!update(graphs_.front(), job, writer)) {
-      graphs_.pop_front();
-      graphs_.push_front(build(job, writer));
-    }
-  } else {
+  if (found == graphs_.end()) {
     if (graphs_.size() == max_graphs) {
       graphs_.pop_back();  // The driver lets a graph that is in flight finish first.
     }
-    graphs_.push_front(build(job, writer));
+    graphs_.push_front({.sequence = job.launches.data(), .values = job.values});
+    return nullptr;
   }
-  return graphs_.front().executable.get();
+  graphs_.splice(graphs_.begin(), graphs_, found);
+  if (!found->executable || !update(*found, job, writer)) {
+    *found = build(job, writer);
+  }
+  return found->executable.get();
 }
 
 }  // namespace frit::runtime::cuda

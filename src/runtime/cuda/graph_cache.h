@@ -10,18 +10,19 @@ namespace frit::runtime::cuda {
 // A CUDA graph for each of the entries and shapes that were called most recently.
 class GraphCache {
  public:
-  // The graph that does `job`. Only the nodes whose pointers have changed are updated.
+  // The graph that does `job`. Only the nodes whose pointers have changed are updated. The
+  // first job of some shapes gets null: building takes longer than launching each kernel once.
   Handle executable_for(const Job &job, NodeWriter &writer);
 
  private:
   struct Graph {
     const Launch *sequence = nullptr;
     Values values;
-    std::vector<void *> pointers;  // that the nodes hold now
-    std::vector<Handle> nodes;     // for each launch, or null if it is skipped
-    std::vector<size_t> forms;     // for each launch
-    Owned source;                  // owns the nodes, which updates name
-    Owned executable;
+    std::vector<void *> pointers;       // that the nodes hold now
+    std::vector<Handle> nodes;          // for each launch, or null if it is skipped
+    std::vector<size_t> forms;          // for each launch
+    Owned source = {nullptr, nullptr};  // owns the nodes, which updates name
+    Owned executable = {nullptr, nullptr};
   };
 
   static Graph build(const Job &job, NodeWriter &writer);
