@@ -75,6 +75,7 @@ class WindowLayer : public Halide::Generator<Layer> {
 class Convolution : public WindowLayer<Convolution> {
  public:
   GeneratorParam<int> groups{"groups", 1};
+  GeneratorParam<bool> by_lines{"by_lines", true};  // for groups: if not, each pixel is a line
   GeneratorParam<int> depth_block{"depth_block", 0};
   GeneratorParam<bool> marks_rows{"marks_rows", false};
   GeneratorParam<int> winograd{"winograd", 0};        // as the op's attribute
@@ -118,8 +119,9 @@ class Convolution : public WindowLayer<Convolution> {
   void convolve_groups() {
     const Var x("x");
     const Var line("line");
-    std::vector<Expr> place = unflatten(line * places[0], places);
-    place[0] = x;
+    const Expr length = by_lines ? Expr(places[0]) : 1;
+    std::vector<Expr> place = unflatten(line * length, places);
+    place[0] = by_lines ? x : place[0];
     const Expr depth = channels / groups;
     const RDom step(0, taps[0], 0, depth, 0, product_of(taps) / taps[0]);
     const Expr tap = step.z * taps[0] + step.x;
@@ -131,7 +133,8 @@ class Convolution : public WindowLayer<Convolution> {
                      filters(filter_, tap * depth + step.y));
     Func lines("lines");
     lines(filter_, x, line) = settled(sum(filter_, x, line));
-    result(filter_, pixel_) = lines(filter_, pixel_ % places[0], pixel_ / places[0]);
+    result(filter_, pixel_) =
+        by_lines ? lines(filter_, pixel_ % length, pixel_ / length) : lines(filter_, 0, pixel_);
   }
 
   // A band is one row of tiles, of any image of the batch.

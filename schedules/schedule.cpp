@@ -45,7 +45,7 @@ Schedule choose_schedule(const Group &group) {
   const bool is_cpu = group.target.backend == Backend::cpu;
   switch (nest_of(group)) {
     case Nest::elements:
-      return is_cpu ? cpu::elements() : cuda::elements();
+      return is_cpu ? cpu::elements() : cuda::elements(group);
     case Nest::rows:
       return is_cpu ? cpu::rows(group) : cuda::rows(group);
     case Nest::sequential:

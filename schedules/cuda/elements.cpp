@@ -31,8 +31,13 @@ void schedule_sequential(Group &group) {
 
 }  // namespace
 
-Schedule elements() {
-  return {.apply = schedule_elements};
+Schedule elements(const Group &group) {
+  Schedule schedule{.apply = schedule_elements};
+  // Halide cannot tell that a thread needs just one pixel of a line, and would compute them all.
+  if (group.anchor && group.anchor->op == Op::convolution) {
+    schedule.order["by_lines"] = "false";
+  }
+  return schedule;
 }
 
 Schedule sequential() {

@@ -7,7 +7,7 @@ namespace frit::cuda {
 constexpr int warp_threads = 32;
 
 // A short vector a thread. A reduction in the group runs inside each thread.
-Schedule elements();
+Schedule elements(const Group &group);
 // A block a row.
 Schedule rows(const Group &group);
 // A thread a line.
