@@ -115,12 +115,14 @@ class Block(nn.Module):
 
 @pytest.mark.skipif(not has_gpu(), reason="PyTorch's CUDA tensors need a real GPU")
 @pytest.mark.parametrize(("dtype", "error"), [(torch.float32, 1e-4), (torch.bfloat16, 2e-2)])
-def test_the_backend(target, dtype, error):
+@pytest.mark.parametrize("options", [{}, {"prepare": True}], ids=["plain", "prepared"])
+def test_the_backend(target, dtype, error, options):
     torch.compiler.reset()
     module = seeded(Block).to(target, dtype)
-    compiled = torch.compile(module, backend="frit", options={"fallback": False})
+    compiled = torch.compile(module, backend="frit", options={"fallback": False} | options)
     for length in (16, 24, 32):
         x = torch.randn(2, length, 128, device=target, dtype=dtype)
         mask = (torch.arange(length, device=target) < 9).expand(length, length)
         assert_matches(compiled, module, x, mask, error=error)
-        module.project.weight.detach().mul_(1.1)
+        weight = module.project.weight
+        (weight.detach() if options else weight.data).mul_(1.1)

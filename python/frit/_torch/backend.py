@@ -27,7 +27,7 @@ from frit._torch.translate import Translator, is_item, is_scalar, op_name, trace
 # Inductor's. None of them has anything to change here.
 _MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
-_OPTIONS = {"fallback": True, "prepare": True}
+_OPTIONS = {"fallback": True, "prepare": None}
 
 # Kernels take each dimension as a 32-bit integer.
 _LARGEST_SIZE = 2**31 - 1
@@ -63,10 +63,14 @@ class Backend:
         self._reported.clear()
 
     def _compile(
-        self, fallback: bool, prepare: bool, module: torch.fx.GraphModule, examples: list[Any]
+        self,
+        fallback: bool,
+        prepare: bool | None,
+        module: torch.fx.GraphModule,
+        examples: list[Any],
     ) -> Any:
         with unset_fake_temporarily():
-            graph = _Graph(module, _weights_of(module) if prepare else set())
+            graph = _Graph(module, _weights_of(module, prepare))
             lacking = set(graph.missing.values())
             if lacking and not fallback:
                 ops = ", ".join(sorted(lacking))
@@ -217,8 +221,11 @@ class _Graph:
         )
 
 
-def _weights_of(module: torch.fx.GraphModule) -> set[Node]:
-    """The parameters and buffers that the graph only reads."""
+def _weights_of(module: torch.fx.GraphModule, prepare: bool | None) -> set[Node]:
+    """The parameters and buffers that the graph only reads, and that are to be prepared.
+
+    Unless the user says, those on a GPU are not: a write through `.data` would go unseen there.
+    """
     facts = getattr(torch._guards.TracingContext.try_get(), "fw_metadata", None)
     nodes = module.graph.find_nodes(op="placeholder")
     if facts is None or len(facts.input_info) != len(nodes):
@@ -228,6 +235,7 @@ def _weights_of(module: torch.fx.GraphModule) -> set[Node]:
         node
         for node in (nodes[k] for k in unchanged)
         if _tensors_of(node) and traced_value(node).dim() and not free_symbols(traced_value(node))
+        if (traced_value(node).is_cpu if prepare is None else prepare)
     }
 
 
