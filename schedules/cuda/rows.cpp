@@ -48,7 +48,7 @@ class RowBlock {
     for (const Func &gathered : group.funcs("gathered")) {
       in_each_thread(gathered, level);
     }
-    for (Func total : group.funcs("total")) {
+    for (const Func &total : group.funcs("total")) {
       in_each_thread(total, level).store_in(MemoryType::Register).update().unroll(total.rvars()[0]);
     }
   }

@@ -249,3 +249,20 @@ def test_a_few_rows_take_in_their_norm(build, rows, depth):
     normed = F.rms_norm(torch.from_numpy(x).double(), [depth], eps=0.25).numpy()
     expected = normed * weights["g"] @ weights["w"].astype(np.float64)
     np.testing.assert_allclose(model.run({"x": x})["y"], expected, rtol=2 * HALF_ERROR, atol=1e-6)
+
+
+def test_no_load_can_pass_the_wait_for_the_kernel_before(target, tmp_path):
+    """The assembler may move a load of what it takes to be constant anywhere."""
+    source = text(
+        '%table = input f32[8, 64] name="table"',
+        '%row = input i64[1] name="row"',
+        "%rows = reindex(%row) i64[1, 64] indices=[0]",
+        "%x = gather(%table, %rows) axis=0",
+        "%y = layer_norm(%x) epsilon=1e-5",
+        "output y = %y",
+    )
+    flags = ["--target", target, "--arch", "sm_90a", "--dump", tmp_path / "dump"]
+    small_models.build(tmp_path, source, None, *flags)
+    (code,) = (file.read_text() for file in tmp_path.glob("dump/kernels/*.ptx"))
+    assert code.index("griddepcontrol.wait") < code.index("ld.global")
+    assert "ld.global.nc" not in code

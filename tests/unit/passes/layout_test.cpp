@@ -3,6 +3,7 @@
 #include "checks.h"
 #include "passes/fold_scales.h"
 #include "passes/merge_matmuls.h"
+#include "passes/shrink_maps.h"
 #include "passes/sink_views.h"
 
 namespace frit {
@@ -118,6 +119,20 @@ TEST_CASE("matmuls of one operand merge with their biases") {
   CHECK(work_of(checked(merge_matmuls, gated)) == "matmul add matmul tanh attention");
   CHECK(work_of(checked(merge_matmuls, replaced(body, "%wk = weight", "%wk = input"))) ==
         "matmul add matmul attention");
+}
+
+TEST_CASE("a map is computed once along the axes that it is broadcast over") {
+  const std::string body = R"(
+    %x = input f32[4] name="x"
+    %z = input f32[2] name="z"
+    %a = reindex(%x) f32[2, n, 4] indices=[$2]
+    %b = reindex(%z) f32[2, n, 4] indices=[$0]
+    %sum = add(%a, %b)
+    %y = exp(%sum)
+    output y = %y)";
+  CHECK(only(checked(shrink_maps, body), Op::exp).shape == Shape{2, 1, 4});
+  // Of an axis that may be empty, not even one element can be read.
+  CHECK(only(checked(shrink_maps, replaced(body, ", n,", ", m,")), Op::exp).shape[1] != 1);
 }
 
 }  // namespace
