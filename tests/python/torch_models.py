@@ -7,6 +7,8 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils import _pytree as pytree
 
+from workloads import randomise
+
 LAYER_ERROR = 1e-5
 WHOLE_MODEL_ERROR = 1e-4
 
@@ -21,16 +23,9 @@ class Function(nn.Module):
 
 
 def seeded(build):
-    """Also varies what initialisation leaves constant, so that a dropped bias or scale shows."""
     torch.manual_seed(0)
     module = build().eval()
-    for name, tensor in module.state_dict().items():
-        if tensor.is_meta or not tensor.is_floating_point() or tensor.min() != tensor.max():
-            continue
-        if name.endswith(("bias", "running_mean")) or tensor.squeeze().dim() > 1:
-            tensor.normal_(0, 0.1)
-        else:
-            tensor.uniform_(0.5, 1.5)
+    randomise(module)
     return module
 
 
