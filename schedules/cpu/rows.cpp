@@ -59,7 +59,8 @@ void schedule_rows(Group &group) {
   }
   for (Func func : kept) {
     func.compute_at(group.output, row).align_storage(func.args()[0], lanes);
-    func.vectorize(func.args()[0], lanes_along(group, operand.shape.back()), TailStrategy::GuardWithIf);
+    func.vectorize(func.args()[0], lanes_along(group, operand.shape.back()),
+                   TailStrategy::GuardWithIf);
   }
   schedule_folds(group, {group.output, row});
 }

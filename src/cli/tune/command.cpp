@@ -193,7 +193,8 @@ void tune_command(const CompileOptions &compile, const TuneOptions &options) {
   CompileReport report;
   auto [target, plan, kernels] = compile_contents(without_weights, report).variants.front();
   const std::vector<Settings> recorded = apply_records(records_with(compile.records), target, plan);
-  const std::vector<Subject> subjects = subjects_of(plan, recorded, target, options.sizes, options.integers);
+  const std::vector<Subject> subjects =
+      subjects_of(plan, recorded, target, options.sizes, options.integers);
 
   const DeferredInterrupts interrupts;
   const KernelCache cache;

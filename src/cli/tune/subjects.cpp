@@ -157,7 +157,8 @@ std::vector<Subject> subjects_of(const Plan &plan, const std::vector<Settings> &
   return subjects;
 }
 
-CompiledKernel build_candidate(const Subject &subject, const Settings &settings, const KernelBuilder &builder) {
+CompiledKernel build_candidate(const Subject &subject, const Settings &settings,
+                               const KernelBuilder &builder) {
   return builder.build(builder.job_for(subject.graph, subject.trial.subject.name, settings));
 }
 
@@ -169,7 +170,8 @@ void build_trial(const Subject &subject, const std::vector<Settings> &candidates
   std::vector<std::string> failures(all.size());
   run_in_parallel(all.size(), [&](size_t index) {
     try {
-      link_candidate(subject, build_candidate(subject, all[index], builder), library_of(folder, index));
+      link_candidate(subject, build_candidate(subject, all[index], builder),
+                     library_of(folder, index));
     } catch (const Error &error) {
       if (index == 0 || is_interrupted()) {
         throw;

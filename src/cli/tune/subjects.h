@@ -22,7 +22,8 @@ struct Subject {
 std::vector<Subject> subjects_of(const Plan &plan, const std::vector<Settings> &settings,
                                  const Target &target, const SymbolValues &sizes, int64_t integers);
 
-CompiledKernel build_candidate(const Subject &subject, const Settings &settings, const KernelBuilder &builder);
+CompiledKernel build_candidate(const Subject &subject, const Settings &settings,
+                               const KernelBuilder &builder);
 
 // Writes a trial of the candidates to `folder`, building them in parallel. Those that cannot be
 // built are left out, and logged as failed.
