@@ -13,6 +13,9 @@ Launch describe(const Graph &graph, const FusedGroup &group) {
   Launch launch{.kind = std::string(group.anchor ? name_of(graph[*group.anchor].op) : "pointwise")};
   for (const auto &[value, evaluations] : group.members) {
     const Node &node = graph[value];
+    if (node.op == Op::matmul && node.attributes.contains("epsilon")) {
+      launch.ops.emplace_back(name_of(Op::rms_norm));
+    }
     if (node.op != Op::reindex) {
       launch.ops.emplace_back(name_of(node.op));
     }

@@ -79,9 +79,19 @@ def test_calls_follow_changing_shapes_and_addresses(tools):
     assert int(tools.run(program, 1, 0)) >= 1
 
 
+# The plain chain is too small to be shared out. Here each row is a product, and so a task.
+CHAIN_BY_ROWS = small_models.CHAIN.replace(
+    '%y = matmul(%gram, %x) @"second"',
+    """%rows = reindex(%gram) f32[n, 1, n] indices=[$0, $2]
+       %copies = reindex(%x) f32[n, n, 16] indices=[$1, $2]
+       %each = matmul(%rows, %copies)
+       %y = reindex(%each) f32[n, 16] indices=[$0, 0, $1]""",
+)
+
+
 @pytest.mark.parametrize("target", ["cpu"])
 def test_threads(tools):
-    program = tools.link("changing_calls.c", [tools.artifact("chain", small_models.CHAIN)], "so")
+    program = tools.link("changing_calls.c", [tools.artifact("chain", CHAIN_BY_ROWS)], "so")
     assert int(tools.run(program, 1, 1)) == 1
     assert int(tools.run(program, 1, 3)) == 3
     tools.run(program, 8, 1)

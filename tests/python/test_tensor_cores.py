@@ -244,7 +244,7 @@ def test_a_few_rows_take_in_their_norm(build, rows, depth):
     )
     weights = {"g": small(depth, seed=1), "w": small(depth, 100, seed=2)}
     model = build(source, "FewRows", weights)
-    assert len(model.plan["kernels"]) == 1
+    assert [kernel["ops"] for kernel in model.plan["kernels"]] == [["rms_norm", "matmul"]]
     x = small(rows, depth) * np.arange(1, rows + 1, dtype=np.float16)[:, None]
     normed = F.rms_norm(torch.from_numpy(x).double(), [depth], eps=0.25).numpy()
     expected = normed * weights["g"] @ weights["w"].astype(np.float64)

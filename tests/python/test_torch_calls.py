@@ -1,5 +1,6 @@
 """Calls with torch tensors. From the second on, they take the extension's own path."""
 
+import os
 import subprocess
 import sys
 import threading
@@ -136,4 +137,6 @@ def test_frit_uses_the_threads_of_pytorch(tmp_path):
         assert threads() == shared
         assert len(set(re.findall(r"\\S*lib[gi]?omp\\S*", open("/proc/self/maps").read()))) == 1
     """
-    subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
+    # Loading takes OpenMP's default, and would start threads before any is counted.
+    alone = os.environ | {"OMP_NUM_THREADS": "1"}
+    subprocess.run([sys.executable, "-c", code, tmp_path], check=True, env=alone)
