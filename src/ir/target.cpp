@@ -75,11 +75,6 @@ int vector_lanes(const Target &target) {
   return architecture == "avx512" ? 16 : 8;
 }
 
-int panel_columns(const Target &target) {
-  // Six rows of this, and one of the right operand, fill the 16 or 32 vector registers.
-  return vector_lanes(target) == 16 ? 64 : 16;
-}
-
 ElementType stored_type(Precision precision) {
   if (precision == Precision::bf16) {
     return ElementType::bf16;

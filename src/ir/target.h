@@ -36,8 +36,6 @@ Target target_named(std::string_view name, std::vector<std::string> architecture
 
 // How many floats one of a CPU's vectors holds.
 int vector_lanes(const Target &target);
-// The width of a CPU's register tile, and so of the panels that weights are packed in.
-int panel_columns(const Target &target);
 
 // The type that a precision stores float32 values in.
 ElementType stored_type(Precision precision);
