@@ -17,8 +17,8 @@ from timing import sample_microseconds
 from workloads import Function
 
 TARGET_MICROSECONDS = 10
-ROUNDS = 10
-ROUND_SECONDS = 0.2
+ROUNDS = 5
+ROUND_SECONDS = 0.05
 
 
 def main(device: str = "cpu") -> int:

@@ -1,35 +1,51 @@
 """One system on one workload, in a process of its own. `run.py` starts it.
 
-It answers with a line of JSON once it is ready. Then, for each line of seconds that it reads, it
-answers with the times of its calls.
+It sends its facts once it is ready. Then, for each count of seconds that it receives, it sends the
+times of its calls.
 """
 
 import argparse
-import json
-import os
-import sys
+import contextlib
+import dataclasses
 import time
 import traceback
+from collections.abc import Callable, Iterator, Sequence
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 import floors
 import gpu_lock
 import systems
 import timing
-from rows import CEILINGS, FRIT, FRIT_CAPTURED, Row, row_named
+import workloads
+from rows import (
+    CEILINGS,
+    FRIT,
+    FRIT_CAPTURED,
+    FRIT_DYNAMIC,
+    FRIT_EARLY,
+    PEERS,
+    Row,
+    row_named,
+)
 from systems import Prepared
 from workloads import WORKLOADS, Workload, seeded
 
-# A workload of more parameters than this is built while no other is.
-MANY_PARAMETERS = 2e9
+# A workload of more parameters than this is built while no other such is.
+MANY_PARAMETERS = 1e9
+# Of a row's varying lengths, one in this many is checked.
+CHECKED_STRIDE = 16
+
+Inputs = tuple[Tensor, ...]
 
 
 def build(row: Row, device: str) -> Workload:
     with torch.device(device):
-        return systems.converted(seeded(WORKLOADS[row.name]), getattr(torch, row.dtype))
+        return systems.converted(seeded(WORKLOADS[row.workload]), getattr(torch, row.dtype))
 
 
 def finish(target: str) -> None:
@@ -43,82 +59,143 @@ def release_memory(target: str) -> None:
         torch.cuda.empty_cache()
 
 
-def is_large(module: torch.nn.Module) -> bool:
-    return bool(sum(tensor.numel() for tensor in module.parameters()) > MANY_PARAMETERS)
+def warm_up(row: Row, target: str) -> None:
+    """Starts CUDA and loads its libraries, which takes seconds that no lock should be held for."""
+    if target != "cuda":
+        return
+    x = torch.ones(1, 8, 8, 8, device=target, dtype=getattr(torch, row.dtype))
+    if row.is_model:
+        torch.nn.functional.linear(x[0, 0], x[0, 0], x[0, 0, 0])
+    if row.is_convolutional:
+        torch.nn.functional.conv2d(x.contiguous(memory_format=torch.channels_last), x)
+    finish(target)
 
 
-def compile_row(row: Row, outline: Workload, options: argparse.Namespace) -> Path:
-    folder: Path = options.artifacts / row.name
-    if options.compile_only or not (folder / "plan.json").exists():
-        systems.compile_frit(
-            outline, options.target, folder, arch=options.arch, records=options.records
-        )
+@contextlib.contextmanager
+def building(row: Row, target: str) -> Iterator[None]:
+    """A turn on the GPU, with the memory to build the row's workload in float32."""
+    outline = build(row, "meta")[0]
+    is_large = sum(tensor.numel() for tensor in outline.parameters()) > MANY_PARAMETERS
+    warm_up(row, target)
+    memory = gpu_lock.named("memory") if is_large else contextlib.nullcontext()
+    with memory, gpu_lock.turn(alone=False):
+        yield
+        release_memory(target)
+
+
+def compile_row(row: Row, system: str, options: argparse.Namespace) -> Path:
+    name, keywords = row.name, {}
+    if system == FRIT_DYNAMIC or row.has_varying_lengths:
+        name, keywords = "bert_dynamic", workloads.DYNAMIC_BERT
+        row = dataclasses.replace(row, name="bert_b32")
+    folder: Path = options.artifacts / name
+    # Rows may share an artifact.
+    with gpu_lock.named(name):
+        if options.compile_only or not (folder / "plan.json").exists():
+            outline = build(row, "meta")
+            keywords = keywords | {"arch": options.arch, "records": options.records}
+            systems.compile_frit(outline, options.target, folder, **keywords)
     return folder
 
 
-def prepare_frit(row: Row, options: argparse.Namespace) -> dict[str, Prepared]:
-    outline = build(row, "meta")
-    folder = compile_row(row, outline, options)
+def joined_outputs(function: Callable[..., Tensor], calls: Sequence[Inputs]) -> Tensor:
+    return torch.cat([function(*inputs).flatten() for inputs in calls])
+
+
+def in_turn(function: Callable[..., Any], calls: Sequence[Inputs]) -> timing.Call:
+    if len(calls) == 1:
+        (inputs,) = calls
+        return lambda: function(*inputs)
+    return lambda: [function(*inputs) for inputs in calls]
+
+
+def calls_of(row: Row, inputs: Inputs) -> list[Inputs]:
+    return workloads.varying_sentences(inputs[0].device) if row.has_varying_lengths else [inputs]
+
+
+def prepare_frit(system: str, row: Row, options: argparse.Namespace) -> dict[str, Prepared]:
+    folder, target = compile_row(row, system, options), options.target
     if options.compile_only:
         return {}
-    with gpu_lock.turn(alone=is_large(outline[0])):
-        module, inputs = build(row, options.target)
-        model = systems.load_frit(module, folder)
-        output = model(*inputs)
-        model.wait()
+    wanted = set(options.systems) & set(row.systems(target)) if system == FRIT else set()
+    with building(row, target):
+        module, inputs = build(row, target)
+        # In the order of their positions, so that a step reads no cache row that a later one wrote.
+        calls = {FRIT_EARLY: [workloads.early_step(inputs)]} if FRIT_EARLY in wanted else {}
+        calls[system] = calls_of(row, inputs)
+        checked = {name: listed[::CHECKED_STRIDE] for name, listed in calls.items()}
         with floors.FlopCounter() as counter:
-            eager = module(*inputs)
-        moved = floors.bytes_moved(module, inputs, eager)
-        reference = systems.reference_output((module, inputs), eager.dtype)
-        facts = systems.check_frit(output, eager, reference)
-        del module, output, eager, reference
-        release_memory(options.target)
-
-    facts |= {"kernels": len(model.plan["kernels"]), "flops": counter.flops, "bytes": moved}
-    prepared = {FRIT: Prepared(lambda: model(*inputs), facts)}
-    if options.captured:
-        with gpu_lock.turn(alone=False):
+            moved = floors.bytes_moved(module, inputs, module(*inputs))
+        eager = {name: joined_outputs(module, listed) for name, listed in checked.items()}
+        references = {
+            name: torch.cat([systems.reference_output((module, x), row.dtype) for x in listed])
+            for name, listed in checked.items()
+        }
+        # Frit's weights and a float32 copy might not fit together, and its caches must be new.
+        del module
+        release_memory(target)
+        model = systems.load_frit(build(row, target)[0], folder)
+        prepared = {}
+        for name, listed in calls.items():
+            output = joined_outputs(model, checked[name])
+            model.wait()
+            facts = systems.check_frit(output, eager[name], references[name])
+            facts["kernels"] = len(model.plan["kernels"])
+            prepared[name] = Prepared(in_turn(model, listed), facts, len(listed))
+        if not row.has_varying_lengths:
+            prepared[system].facts |= {"flops": counter.flops, "bytes": moved}
+        if FRIT_CAPTURED in wanted:
             prepared[FRIT_CAPTURED] = systems.captured(prepared[FRIT].call)
     return prepared
 
 
-def peer_call(system: str, row: Row, workload: Workload) -> timing.Call:
-    module, inputs = workload
+def peer_function(system: str, row: Row, workload: Workload) -> Callable[..., Any]:
     if system == "eager":
-        return lambda: module(*inputs)
-    if system == "onnxruntime":
-        return systems.onnxruntime_call(workload)
-    if system == "openvino":
-        return systems.openvino_call(workload)
-    return systems.inductor(workload, frozen=not row.is_decode, autotunes=system == "max-autotune")
+        module: Callable[..., Any] = workload[0]
+        return module
+    if system in ("onnxruntime", "openvino"):
+        make = systems.openvino_call if system == "openvino" else systems.onnxruntime_call
+        call = make(workload)
+        return lambda *_: call()
+    return systems.inductor(
+        workload,
+        frozen=not row.has_cache,
+        autotunes=system == "max-autotune",
+        dynamic=row.has_varying_lengths,
+        has_many_kernels=row.is_model,
+    )
 
 
 def prepare_peer(system: str, row: Row, target: str) -> Prepared:
-    # The outline also does the slow imports, before others can be kept waiting.
-    with gpu_lock.turn(alone=is_large(build(row, "meta")[0])):
+    with building(row, target):
         module, inputs = build(row, target)
-        release_memory(target)
-    if row.is_convolutional:
-        module = module.to(memory_format=torch.channels_last)
-        inputs = tuple(x.contiguous(memory_format=torch.channels_last) for x in inputs)
-    # cuDNN times its algorithms on the first call, and keeps its choices for compiled code too.
+        if row.is_convolutional:
+            module = module.to(memory_format=torch.channels_last)
+            inputs = tuple(x.contiguous(memory_format=torch.channels_last) for x in inputs)
+        calls = calls_of(row, inputs)
+    # cuDNN times each algorithm once, on the first call, and keeps its choices for compiled code.
     torch.backends.cudnn.benchmark = True
     with gpu_lock.turn(alone=row.is_convolutional):
-        eager = module(*inputs)
+        eager = module(*calls[0])
         finish(target)
 
-    call = peer_call(system, row, (module, inputs))
+    function = peer_function(system, row, (module, calls[0]))
+    # Whatever a new length makes it compile or plan is not timed.
+    for later in calls[1:]:
+        function(*later)
     with gpu_lock.turn(alone=False):
-        difference = systems.relative_error(call(), eager)
+        difference = systems.relative_error(function(*calls[0]), eager)
         if row.dtype == "float32" and not difference <= systems.F32_ERROR:
             raise ValueError(f"not true float32: it differs from eager by {difference:.1e}")
-        prepared = systems.captured(call) if target == "cuda" else Prepared(call)
+        prepared = Prepared(in_turn(function, calls), calls=len(calls))
+        if target == "cuda" and not row.has_varying_lengths:
+            prepared = systems.captured(prepared.call)
         release_memory(target)
     return prepared
 
 
-def prepare(options: argparse.Namespace) -> dict[str, Prepared]:
-    if options.row == CEILINGS:
+def prepare(name: str, system: str, options: argparse.Namespace) -> dict[str, Prepared]:
+    if name == CEILINGS:
         machine = timing.machine_name(options.target)
         with gpu_lock.turn(alone=False):
             calls = floors.ceiling_calls(options.target)
@@ -127,52 +204,35 @@ def prepare(options: argparse.Namespace) -> dict[str, Prepared]:
             name: Prepared(call, {"amount": amount, "machine": machine})
             for name, (call, amount) in calls.items()
         }
-    row = row_named(options.target, options.row)
-    if options.system == FRIT:
-        return prepare_frit(row, options)
-    return {options.system: prepare_peer(options.system, row, options.target)}
+    row = row_named(options.target, name)
+    if system in PEERS[options.target]:
+        return {system: prepare_peer(system, row, options.target)}
+    return prepare_frit(system, row, options)
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("target", "row", "system"):
-        parser.add_argument(name)
-    parser.add_argument("--artifacts", type=Path, required=True)
-    parser.add_argument("--arch")
-    parser.add_argument("--records")
-    parser.add_argument("--compile-only", action="store_true")
-    parser.add_argument("--captured", action="store_true")
-    return parser.parse_args()
+def sample(item: Prepared, target: str, seconds: float) -> list[float]:
+    times = timing.sample_microseconds(item.call, lambda: finish(target), seconds)
+    return [time / item.calls for time in times]
 
 
-def serve(options: argparse.Namespace) -> None:
-    # Whatever a library prints goes to the log, and not among the answers.
-    answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-
-    def answer(message: dict[str, Any]) -> None:
-        print(json.dumps(message), file=answers, flush=True)
-
+def serve(connection: Connection, row: str, system: str, options: argparse.Namespace) -> None:
     torch.set_grad_enabled(False)
     try:
         start = time.perf_counter()
-        prepared = prepare(options)
-        seconds = {"prepare_seconds": round(time.perf_counter() - start, 1)}
-        answer({name: item.facts | seconds for name, item in prepared.items()})
-        for line in sys.stdin:
-            answer(
-                {
-                    name: timing.sample_microseconds(
-                        item.call, lambda: finish(options.target), float(line)
-                    )
-                    for name, item in prepared.items()
-                }
+        prepared = prepare(row, system, options)
+        spent = {
+            "prepare_seconds": round(time.perf_counter() - start, 1),
+            "processor_seconds": round(time.process_time(), 1),
+        }
+        connection.send({name: item.facts | spent for name, item in prepared.items()})
+        while True:
+            seconds = connection.recv()
+            connection.send(
+                {name: sample(item, options.target, seconds) for name, item in prepared.items()}
             )
+    except EOFError:
+        return
     except Exception as error:
         traceback.print_exc()
         reason = str(error).strip().partition("\n")[0]
-        answer({"failure": f"{type(error).__name__}: {reason}"[:300]})
-
-
-if __name__ == "__main__":
-    serve(parse_arguments())
+        connection.send({"failure": f"{type(error).__name__}: {reason}"[:300]})

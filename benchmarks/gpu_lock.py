@@ -1,33 +1,49 @@
-"""Lets the processes of one run take turns on the GPU."""
+"""Lets the processes of one run take turns: on the GPU, and at whatever else needs a lock."""
 
 import contextlib
 import fcntl
 import os
 import signal
 from collections.abc import Iterator
+from pathlib import Path
 
-# The environment variable that names the lock's file.
-VARIABLE = "FRIT_BENCHMARK_LOCK"
+# The environment variable that names the folder of the locks.
+VARIABLE = "FRIT_BENCHMARK_LOCKS"
 
-_is_held = False
+_has_turn = False
+
+
+@contextlib.contextmanager
+def named(name: str, kind: int = fcntl.LOCK_EX) -> Iterator[None]:
+    """Take it before a turn, or hold it only for work that waits for nothing."""
+    if VARIABLE not in os.environ:
+        yield
+        return
+    with Path(os.environ[VARIABLE], f"{name}.lock").open("a") as file:
+        fcntl.flock(file, kind)
+        try:
+            yield
+        finally:
+            # Closing alone would leave it locked in any child that was forked meanwhile.
+            fcntl.flock(file, fcntl.LOCK_UN)
 
 
 @contextlib.contextmanager
 def turn(alone: bool) -> Iterator[None]:
-    """Work that measures, or needs much memory, goes alone. Other work may share the GPU."""
-    global _is_held
-    if _is_held or VARIABLE not in os.environ:
+    """Work that one stray kernel would mislead goes alone. Other work may share the GPU."""
+    global _has_turn
+    if _has_turn:
         yield
         return
-    with open(os.environ[VARIABLE], "a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
-        _is_held = True
+    with contextlib.ExitStack() as stack:
+        # Without the queue, a stream of sharers would keep one that goes alone waiting for ever.
+        with named("queue"):
+            stack.enter_context(named("gpu", fcntl.LOCK_EX if alone else fcntl.LOCK_SH))
+        _has_turn = True
         try:
             yield
         finally:
-            _is_held = False
-            # Closing alone would leave it locked in any child that was forked meanwhile.
-            fcntl.flock(file, fcntl.LOCK_UN)
+            _has_turn = False
 
 
 @contextlib.contextmanager

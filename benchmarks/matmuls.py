@@ -27,7 +27,7 @@ from workloads import Workload, seeded
 CALLS_IN_GRAPH = 20
 ROUNDS = 3
 SECONDS = {"cpu": 0.2, "cuda": 0.03}
-DTYPES = {"cpu": torch.float32, "cuda": torch.bfloat16}
+DTYPES = {"cpu": "float32", "cuda": "bfloat16"}
 
 # Rows, depth and columns.
 SHAPES = {
@@ -64,11 +64,11 @@ SHAPES = {
 }
 
 
-def build(shape: tuple[int, int, int], device: str, dtype: torch.dtype) -> Workload:
+def build(shape: tuple[int, int, int], device: str, dtype: str) -> Workload:
     rows, depth, columns = shape
     with torch.device(device):
         workload = seeded(lambda: (nn.Linear(depth, columns, False), (torch.randn(rows, depth),)))
-    return systems.converted(workload, dtype)
+    return systems.converted(workload, getattr(torch, dtype))
 
 
 def measure(workload: Workload, folder: Path, target: str) -> dict[str, dict[str, Any]]:

@@ -1,15 +1,62 @@
 """Starts, questions, pauses and ends the process of one cell."""
 
+import argparse
 import contextlib
-import json
+import ctypes
+import multiprocessing
 import os
-import select
 import signal
-import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
+
+CUDA_ERROR_NOT_INITIALIZED = 3
+
+
+def _exit_by_whether_cuda_has_started() -> None:
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return
+    status = driver.cuDeviceGetCount(ctypes.byref(ctypes.c_int()))
+    sys.exit(status != CUDA_ERROR_NOT_INITIALIZED or driver.cuInit(0) != 0)
+
+
+def starter(modules: Sequence[str], target: str) -> Any:
+    """What starts cells. Imports take longer than most cells' work, so they are made once."""
+    # The usual check for a GPU starts CUDA, which a forked process could then not use.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
+    forking = multiprocessing.get_context("forkserver")
+    forking.set_forkserver_preload(list(modules))
+    # The server of Python 3.11 and 3.12 is not told this script's folder.
+    paths = [str(Path(__file__).resolve().parent), os.environ.get("PYTHONPATH")]
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    if target == "cuda":
+        check = forking.Process(target=_exit_by_whether_cuda_has_started)
+        check.start()
+        check.join()
+        if check.exitcode != 0:
+            print("A forked process cannot use CUDA here, so each cell imports for itself")
+            return multiprocessing.get_context("spawn")
+    return forking
+
+
+def _serve(connection: Connection, log: Path, niceness: int, *arguments: Any) -> None:
+    # In a group of its own, so that a signal reaches the compilers that it starts too.
+    os.setpgid(0, 0)
+    os.nice(niceness)
+    # As a new Python has it. Otherwise libraries make named semaphores, which a kill would leak.
+    multiprocessing.set_start_method("fork", force=True)
+    with log.open("w") as file:
+        os.dup2(file.fileno(), sys.stdout.fileno())
+        os.dup2(file.fileno(), sys.stderr.fileno())
+    connection.send("started")
+    import cell
+
+    cell.serve(connection, *arguments)
 
 
 class Cell:
@@ -20,7 +67,7 @@ class Cell:
         self.facts: dict[str, dict[str, Any]] | None = None
         self.samples: dict[str, list[float]] = {}
         self.failure: str | None = None
-        self._process: subprocess.Popen[str] | None = None
+        self._process: BaseProcess | None = None
 
     @property
     def is_settled(self) -> bool:
@@ -31,25 +78,20 @@ class Cell:
     def is_preparing(self) -> bool:
         return self._process is not None and not self.is_settled
 
-    def start(
-        self, target: str, flags: Sequence[str], environment: Mapping[str, str], logs: Path
-    ) -> None:
-        script = Path(__file__).with_name("cell.py")
-        with (logs / f"{self.row}.{self.system}.log").open("w") as log:
-            # In a group of its own, so that a signal reaches the compilers that it starts too.
-            self._process = subprocess.Popen(
-                [sys.executable, script, target, self.row, self.system, *flags],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                env=os.environ | environment,
-                text=True,
-                process_group=0,
-            )
+    def start(self, starter: Any, options: argparse.Namespace, niceness: int) -> None:
+        self._connection, theirs = starter.Pipe()
+        log = options.logs / f"{self.row}.{self.system}.log"
+        process = starter.Process(
+            target=_serve, args=(theirs, log, niceness, self.row, self.system, options)
+        )
+        with theirs:
+            process.start()
+        self._process = process
+        # Until it says so, it has no group that a signal could reach.
+        self._receive()
 
     def fileno(self) -> int:
-        assert self._process and self._process.stdout
-        return self._process.stdout.fileno()
+        return int(self._connection.fileno())
 
     def receive_facts(self) -> None:
         self.facts = self._receive()
@@ -58,11 +100,10 @@ class Cell:
         """It runs only meanwhile, so its idle threads slow no other system down."""
         if self._process is None:
             return
-        assert self._process.stdin
         self.signal(signal.SIGCONT)
-        with contextlib.suppress(BrokenPipeError):
-            os.write(self._process.stdin.fileno(), f"{seconds}\n".encode())
-        if not select.select([self], [], [], patience)[0]:
+        with contextlib.suppress(ConnectionError):
+            self._connection.send(seconds)
+        if not self._connection.poll(patience):
             self.fail("it hung while it was timed")
             return
         for name, samples in (self._receive() or {}).items():
@@ -70,7 +111,7 @@ class Cell:
         self.signal(signal.SIGSTOP)
 
     def signal(self, number: int) -> None:
-        if self._process is not None:
+        if self._process is not None and self._process.pid is not None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self._process.pid, number)
 
@@ -81,13 +122,14 @@ class Cell:
     def end(self) -> None:
         self.signal(signal.SIGKILL)
         if self._process is not None:
-            with self._process:
-                self._process = None
+            self._connection.close()
+            self._process = None
 
     def _receive(self) -> Any:
-        assert self._process and self._process.stdout
-        line = self._process.stdout.readline()
-        message = json.loads(line) if line.endswith("\n") else {"failure": "its process died"}
+        try:
+            message = self._connection.recv()
+        except (EOFError, ConnectionError):
+            message = {"failure": "its process died"}
         if "failure" in message:
             self.fail(message["failure"])
             return None

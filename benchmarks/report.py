@@ -16,13 +16,18 @@ from typing import Any
 import chart
 import results
 from results import Cells, Results
-from rows import FRIT, FRIT_CAPTURED, PEERS, ROWS, TITLES, Row
+from rows import FRIT, FRIT_CAPTURED, FRIT_DYNAMIC, FRIT_EARLY, PEERS, ROWS, TITLES, Row
 
 ROOT = Path(__file__).resolve().parents[1]
 UNITS = {"bytes": "GB/s", "float32": "GFLOP/s in `f32`", "bfloat16": "GFLOP/s in `bf16`"}
 SHOWN_VERSIONS = {
     "cpu": {"torch": "PyTorch", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"},
     "cuda": {"torch": "PyTorch", "triton": "Triton"},
+}
+# What is compared with a row's own time under Frit, and the most that it may be of that.
+COMPARISONS = {
+    FRIT_DYNAMIC: ("by an artifact for batch 1..32 and sequence 1..512", 1.15),
+    FRIT_EARLY: ("at position 32, not 1,023", 1.0),
 }
 
 
@@ -62,18 +67,38 @@ def time_of(cell: dict[str, Any] | None, is_fastest: bool = False) -> str:
     return text + (f" ({cell['kernels']})" if "kernels" in cell else "")
 
 
+def mark(cell: dict[str, Any], other: dict[str, Any]) -> str:
+    return "" if cell["run"] == other["run"] else " †"
+
+
 def workload_line(row: Row, found: Results, systems: Sequence[str]) -> list[str]:
     cells, target = found["rows"][row.name], found["target"]
     ratio, peer = results.ratio(cells, target), results.fastest_peer(cells, target)
     fastest = FRIT if ratio is not None and ratio >= 1 else peer
     verdict = share = ""
     if ratio is not None:
-        verdict = f"{ratio:.2f}" + ("" if cells[FRIT]["run"] == cells[peer]["run"] else " †")
+        verdict = f"{ratio:.2f}" + mark(cells[FRIT], cells[peer])
     if floor := results.floor_microseconds(cells.get(FRIT, {}), row.dtype, found["ceilings"]):
         share = f"{floor / cells[FRIT]['microseconds']:.0%}"
     goal = f"{row.goal:g}" + ("" if ratio is None else ", met" if ratio >= row.goal else ", missed")
     times = [time_of(cells.get(system), system == fastest) for system in systems]
     return [f"`{row.name}`", *times, verdict, goal, share]
+
+
+def comparisons_table(found: Results) -> str:
+    lines = []
+    for system, (title, most) in COMPARISONS.items():
+        for row in ROWS[found["target"]]:
+            cells = found["rows"].get(row.name, {})
+            if system not in cells or "microseconds" not in cells.get(FRIT, {}):
+                continue
+            share, goal = "", f"under {most:.0%}"
+            if "microseconds" in cells[system]:
+                fraction = cells[system]["microseconds"] / cells[FRIT]["microseconds"]
+                share = f"{fraction:.1%}" + mark(cells[system], cells[FRIT])
+                goal += ", met" if fraction < most else ", missed"
+            lines.append([f"`{row.name}` {title}", time_of(cells[system]), share, goal])
+    return "\n" + table(["Frit runs", "Time", "Of its time above", "Goal"], lines) if lines else ""
 
 
 def workloads_table(found: Results) -> str:
@@ -85,9 +110,9 @@ def workloads_table(found: Results) -> str:
     ]
     lines = [workload_line(row, found, systems) for row in ROWS[target] if row.name in measured]
     heads = ["Workload", *(TITLES[system] for system in systems), "Ratio", "Goal", "Of floor"]
-    text = table(heads, lines)
+    text = table(heads, lines) + comparisons_table(found)
     if "†" in text:
-        text += "\n† Frit and its fastest peer were timed in different runs.\n"
+        text += "\n† The two times are from different runs.\n"
     return text
 
 

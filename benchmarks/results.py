@@ -58,13 +58,21 @@ def merge(earlier: Results, later: Results) -> Results:
     rows = {name: dict(cells) for name, cells in earlier["rows"].items()}
     for name, cells in later["rows"].items():
         for system, cell in cells.items():
-            if system == FRIT or "failure" not in cell or system not in rows.get(name, {}):
+            if system.startswith(FRIT) or "failure" not in cell or system not in rows.get(name, {}):
                 rows.setdefault(name, {})[system] = cell
     return later | {
         "machine": later["machine"] or earlier["machine"],
         "ceilings": later["ceilings"] or earlier["ceilings"],
         "rows": rows,
     }
+
+
+def has_frit_failed(found: Results) -> bool:
+    return any(
+        system.startswith(FRIT) and "failure" in cell
+        for cells in found["rows"].values()
+        for system, cell in cells.items()
+    )
 
 
 def fastest_peer(cells: Cells, target: str) -> str | None:

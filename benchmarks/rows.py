@@ -6,6 +6,12 @@ FRIT = "frit"
 # Frit's call replayed as a CUDA graph, as its peers are. It shows what Python costs, and counts
 # toward no ratio.
 FRIT_CAPTURED = "frit-captured"
+# Frit with an artifact for a range of shapes.
+FRIT_DYNAMIC = "frit-dynamic"
+# Frit's step of decoding early in the cache, where the row's own is at its end.
+FRIT_EARLY = "frit-early"
+# These run in the process of Frit's own call.
+RIDERS = (FRIT_CAPTURED, FRIT_EARLY)
 # Not a workload: what the machine can do at best.
 CEILINGS = "ceilings"
 
@@ -29,15 +35,31 @@ class Row:
     name: str
     goal: float  # the fastest peer's time over Frit's
     dtype: str = "float32"
+    variants: tuple[str, ...] = ()  # other ways to run it with Frit, which count toward no ratio
+
+    def systems(self, target: str) -> tuple[str, ...]:
+        if self.has_varying_lengths:
+            return (FRIT, "compile")
+        captured = (FRIT_CAPTURED,) if target == "cuda" else ()
+        return (FRIT, *captured, *self.variants, *PEERS[target])
+
+    @property
+    def workload(self) -> str:
+        return "bert_b1" if self.has_varying_lengths else self.name
 
     @property
     def is_model(self) -> bool:
-        return "_b" in self.name or self.is_decode
+        return "_b" in self.workload or self.has_cache
 
     @property
-    def is_decode(self) -> bool:
+    def has_cache(self) -> bool:
         """Then the peers' weights are not frozen, since freezing takes the cache for a weight."""
-        return self.name.startswith("decode")
+        return self.name.startswith(("decode", "prefill"))
+
+    @property
+    def has_varying_lengths(self) -> bool:
+        """Then each call has a new length and new pointers, and no graph can be replayed."""
+        return self.name == "bert_varying"
 
     @property
     def is_convolutional(self) -> bool:
@@ -64,12 +86,14 @@ ROWS = {
         Row("attention_1k", 0.95, "bfloat16"),
         Row("attention_4k", 0.95, "bfloat16"),
         Row("minilm_b1", 1.3, "bfloat16"),
-        Row("bert_b1", 1.3, "bfloat16"),
-        Row("bert_b32", 1.05, "bfloat16"),
+        Row("bert_b1", 1.3, "bfloat16", (FRIT_DYNAMIC,)),
+        Row("bert_b32", 1.05, "bfloat16", (FRIT_DYNAMIC,)),
+        Row("bert_varying", 1.0, "bfloat16"),
         Row("resnet50_b1", 1.1, "bfloat16"),
         Row("resnet50_b32", 1.0, "bfloat16"),
-        Row("decode_1b", 1.45, "bfloat16"),
-        Row("decode_7b", 1.3, "bfloat16"),
+        Row("prefill_1b", 1.0, "bfloat16"),
+        Row("decode_1b", 1.45, "bfloat16", (FRIT_EARLY,)),
+        Row("decode_7b", 1.3, "bfloat16", (FRIT_EARLY,)),
     ),
 }
 

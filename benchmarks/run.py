@@ -20,51 +20,66 @@ import gpu_lock
 import report
 import results
 import timing
-from processes import Cell
-from rows import CEILINGS, FRIT, FRIT_CAPTURED, PEERS, ROWS
+from processes import Cell, starter
+from rows import CEILINGS, FRIT, PEERS, RIDERS, ROWS, Row
 
 # The rounds of a row, and the seconds that a system has in each.
 TURNS = {"cpu": (7, 0.3), "cuda": (3, 0.08)}
 PATIENCE_SECONDS = {"cpu": 120, "cuda": 20}
-# Without these, page faults on each call's fresh outputs would slow the peers down.
-KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "8000000000"}
+ENVIRONMENTS = {
+    "cpu": {
+        # Without these, page faults on each call's fresh outputs would slow the peers down.
+        "MALLOC_MMAP_MAX_": "0",
+        "MALLOC_TRIM_THRESHOLD_": "8000000000",
+        "OMP_NUM_THREADS": str(timing.thread_count()),
+    },
+    "cuda": {"OMP_NUM_THREADS": "1", "NVIDIA_TF32_OVERRIDE": "0"},
+}
+# Of every cell but those that a run on a GPU ends up waiting for.
+NICENESS = 5
+
+
+def stage_of(row: Row, system: str) -> int:
+    """Cells that take longest start first. A model's quick ones would only hold memory early."""
+    if not row.is_model:
+        return 2
+    return {"max-autotune": 0, "compile": 1}.get(system, 3)
+
+
+def modules_of(rows: list[Row], systems: list[str]) -> list[str]:
+    """What several cells would import."""
+    modules = ["cell", "torch._dynamo"]
+    modules += ["frit._torch.capture", "frit._torch.program"] * (FRIT in systems)
+    if {"compile", "max-autotune"} & set(systems):
+        modules += ["torch._inductor.compile_fx", "torch._inductor.select_algorithm"]
+    if any("bert" in row.name or "minilm" in row.name for row in rows):
+        modules += ["transformers.models.bert.modeling_bert"]
+    return modules + ["torchvision"] * any(row.is_convolutional for row in rows)
 
 
 class Run:
-    def __init__(self, options: argparse.Namespace, workspace: Path) -> None:
+    def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
         self.name = results.run_name()
         self.results = results.new("workloads", options.target)
         self.start = time.monotonic()
-        self.logs: Path = options.logs or workspace
-        self.flags = [f"--artifacts={options.artifacts or workspace}"]
-        self.flags += [f"--arch={options.arch}"] if options.arch else []
-        self.flags += [f"--records={options.records}"] if options.records else []
-        self.flags += ["--compile-only"] if options.compile_only else []
-        self.flags += ["--captured"] if FRIT_CAPTURED in options.systems else []
 
-        # Models take longest to get ready, so they start first.
         chosen = [row for row in ROWS[options.target] if row.name in options.rows]
-        self.models = {row.name for row in chosen if row.is_model}
         self.rows = {} if options.compile_only else {CEILINGS: [Cell(CEILINGS, "torch")]}
-        for row in sorted(chosen, key=lambda row: not row.is_model):
-            systems = [system for system in options.systems if system != FRIT_CAPTURED]
-            self.rows[row.name] = [Cell(row.name, system) for system in systems]
-        self.unstarted = self.cells()
+        self.stages = dict.fromkeys(self.cells(), 2)
+        # A later row is a larger one.
+        for row in reversed(chosen):
+            for system in row.systems(options.target):
+                if system in options.systems and system not in RIDERS:
+                    cell = Cell(row.name, system)
+                    self.rows.setdefault(row.name, []).append(cell)
+                    self.stages[cell] = stage_of(row, system)
+        self.unstarted = sorted(self.cells(), key=self.stages.__getitem__)
+        os.environ |= ENVIRONMENTS[options.target]
+        self.starter = starter(modules_of(chosen, options.systems), options.target)
 
     def cells(self) -> list[Cell]:
         return [cell for cells in self.rows.values() for cell in cells]
-
-    def environment_of(self, cell: Cell) -> dict[str, str]:
-        if self.options.target == "cpu":
-            return KEEP_FREED_MEMORY | {"OMP_NUM_THREADS": str(timing.thread_count())}
-        # Only these cells have enough kernels to repay a pool of compilers.
-        has_many_kernels = cell.system == "max-autotune" and cell.row in self.models
-        return {
-            "OMP_NUM_THREADS": "1",
-            "TORCHINDUCTOR_COMPILE_THREADS": "6" if has_many_kernels else "1",
-            "NVIDIA_TF32_OVERRIDE": "0",
-        }
 
     def seconds_left(self) -> float:
         """For getting ready, after what it will take to time the rows that are left."""
@@ -76,9 +91,10 @@ class Run:
         preparing = [cell for cell in self.cells() if cell.is_preparing]
         while self.unstarted and len(preparing) < self.options.jobs:
             cell = self.unstarted.pop(0)
-            cell.start(self.options.target, self.flags, self.environment_of(cell), self.logs)
-            preparing.append(cell)
-        for cell in select.select(preparing, [], [], 1)[0]:
+            is_nice = self.options.target == "cuda" and self.stages[cell] > 0
+            cell.start(self.starter, self.options, NICENESS * is_nice)
+            preparing += [cell] * cell.is_preparing
+        for cell in select.select(preparing, [], [], 1 if preparing else 0)[0]:
             cell.receive_facts()
         if self.seconds_left() <= 0:
             self.unstarted.clear()
@@ -88,7 +104,7 @@ class Run:
         for row, cells in list(self.rows.items()):
             if all(cell.is_settled for cell in cells):
                 # A cell that hangs with the lock must not hold the others up past the limit.
-                with gpu_lock.turn_if_free(seconds=2) as has_turn:
+                with gpu_lock.turn_if_free(seconds=10) as has_turn:
                     if not has_turn:
                         return
                     if not self.options.compile_only:
@@ -144,24 +160,33 @@ def parse_arguments() -> argparse.Namespace:
     parser = flags.parser_for(__doc__, "cpu")
     add = parser.add_argument
     add("--rows", nargs="+", metavar="WORKLOAD", help="default: all of the target's")
-    add("--systems", nargs="+", metavar="SYSTEM", help="default: frit and every peer")
+    add(
+        "--systems",
+        nargs="+",
+        metavar="SYSTEM",
+        help="default: every way to run Frit, and every peer",
+    )
     add("--jobs", type=int, help="how many systems get ready at once")
     add("--time-limit", type=float, default=float("inf"), metavar="SECONDS", help="for the run")
     add("--logs", type=Path, metavar="DIR", help="keep what each process prints")
     options = parser.parse_args()
 
     rows = [row.name for row in ROWS[options.target]]
-    systems = [FRIT, *PEERS[options.target]] + [FRIT_CAPTURED] * (options.target == "cuda")
+    systems = list(
+        {name: 0 for row in ROWS[options.target] for name in row.systems(options.target)}
+    )
     for given, known in ((options.rows, rows), (options.systems, systems)):
         if unknown := set(given or ()) - set(known):
             parser.error(f"there is no {', '.join(unknown)}; choose from {', '.join(known)}")
     if options.compile_only and options.artifacts is None:
         parser.error("--compile-only needs --artifacts")
     options.rows = options.rows or rows
-    options.systems = [FRIT] if options.compile_only else options.systems or systems
+    options.systems = options.systems or systems
+    if options.compile_only:
+        options.systems = [name for name in options.systems if name not in PEERS[options.target]]
     options.output = options.output or report.ROOT / "build" / f"{options.target}.json"
     cores = len(os.sched_getaffinity(0))
-    options.jobs = options.jobs or (cores if options.target == "cpu" else cores * 3 // 2)
+    options.jobs = options.jobs or (cores if options.target == "cpu" else cores * 5 // 4)
     return options
 
 
@@ -174,14 +199,16 @@ def main() -> None:
         options.logs.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="frit-benchmark-") as workspace:
         if options.target == "cuda":
-            os.environ[gpu_lock.VARIABLE] = str(Path(workspace, "gpu.lock"))
-        run = Run(options, Path(workspace))
+            os.environ[gpu_lock.VARIABLE] = workspace
+        options.logs = options.logs or Path(workspace)
+        options.artifacts = options.artifacts or Path(workspace)
+        run = Run(options)
         run.complete()
     if not options.compile_only:
         print(f"\n{report.section(run.results)}\nWrote {options.output}")
     if options.publish:
         report.publish([run.results])
-    if any("failure" in cells.get(FRIT, {}) for cells in run.results["rows"].values()):
+    if results.has_frit_failed(run.results):
         sys.exit("Frit failed on some rows")
 
 

@@ -3,6 +3,7 @@
 import ctypes
 import sys
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ NARROW_ERROR_RATIO = 1.5
 class Prepared:
     call: Call
     facts: dict[str, Any] = field(default_factory=dict)
+    calls: int = 1  # of the model, in one `call`
 
 
 def relative_error(values: Any, reference: Tensor) -> float:
@@ -37,19 +39,19 @@ def converted(workload: Workload, dtype: torch.dtype) -> Workload:
     return module.to(dtype), tuple(x.to(dtype) if x.is_floating_point() else x for x in inputs)
 
 
-def reference_output(workload: Workload, dtype: torch.dtype) -> Tensor:
-    """Computed in float64 for a workload in float32, and in float32 for a narrower one."""
-    module, inputs = converted(workload, torch.float64 if dtype == torch.float32 else torch.float32)
+def reference_output(workload: Workload, dtype: str) -> Tensor:
+    """Flat. Computed in float64 for a workload in float32, and in float32 for a narrower one."""
+    module, inputs = converted(workload, torch.float64 if dtype == "float32" else torch.float32)
     output = module(*inputs)
-    module.to(dtype)
-    return output
+    module.to(getattr(torch, dtype))
+    return output.flatten()
 
 
 def check_frit(output: Tensor, eager: Tensor, reference: Tensor) -> dict[str, Any]:
-    error = relative_error(output, reference)
+    error = relative_error(output.flatten(), reference)
     allowed = F32_ERROR
     if eager.dtype != torch.float32:
-        allowed = NARROW_ERROR_RATIO * relative_error(eager, reference)
+        allowed = NARROW_ERROR_RATIO * relative_error(eager.flatten(), reference)
     if not error <= allowed:
         raise ValueError(f"wrong output: an error of {error:.2e}, of {allowed:.2e} allowed")
     return {"error": error, "allowed_error": allowed}
@@ -92,24 +94,36 @@ def captured(call: Call, repeats: int = 1) -> Prepared:
     return Prepared(graph.replay, {"kernels": nodes.value // repeats})
 
 
-def inductor(workload: Workload, frozen: bool, autotunes: bool) -> Call:
+def inductor(
+    workload: Workload,
+    frozen: bool,
+    autotunes: bool,
+    dynamic: bool = False,
+    has_many_kernels: bool = False,
+) -> Callable[..., Any]:
     import torch._inductor.config
     from torch._inductor.runtime.benchmarking import benchmarker
 
     measure = benchmarker.benchmark_gpu
 
-    # Inductor picks kernels by timing them, and would pick badly on a GPU that others are using.
-    def measure_alone(*arguments: Any, **named: Any) -> Any:
-        with gpu_lock.turn(alone=True):
-            return measure(*arguments, **named)
+    # Inductor picks a kernel by the least of a hundred times. Another process's brief work spoils
+    # few of those, but its own timing would spoil them all.
+    def measure_in_turn(kernel: Call, *arguments: Any, **named: Any) -> Any:
+        # The first call may compile the kernel and its launcher, which takes far longer.
+        kernel()
+        with gpu_lock.turn(alone=False), gpu_lock.named("inductor"):
+            return measure(kernel, *arguments, **named)
 
-    benchmarker.benchmark_gpu = measure_alone
+    benchmarker.benchmark_gpu = measure_in_turn
     torch._inductor.config.freezing = frozen
     module, inputs = workload
+    if inputs[0].is_cuda:
+        # Only then are there enough kernels to repay a pool of compilers.
+        torch._inductor.config.compile_threads = 8 if autotunes and has_many_kernels else 1
     mode = "max-autotune-no-cudagraphs" if autotunes else "default"
-    compiled = torch.compile(module, mode=mode, dynamic=False)
+    compiled: Callable[..., Any] = torch.compile(module, mode=mode, dynamic=dynamic)
     compiled(*inputs)
-    return lambda: compiled(*inputs)
+    return compiled
 
 
 def export_onnx(workload: Workload, folder: Path) -> Path:

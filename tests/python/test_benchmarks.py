@@ -1,17 +1,25 @@
 """The benchmark's bookkeeping, and one small run of it."""
 
+import argparse
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
+import time
 from xml.etree import ElementTree
 
 import pytest
+import torch
 
+import cell
+import gpu_lock
 import harness
 import report
 import results
+import rows
+import workloads
 
 
 def run_of(name, machine="a card", **rows):
@@ -47,6 +55,82 @@ def test_merging_keeps_peers_times_and_marks_mixed_ratios():
         results.merge(FIRST, run_of("later", machine="another card"))
 
 
+def test_other_ways_to_run_frit_are_set_against_its_own_time():
+    found = run_of(
+        "first",
+        bert_b1={"frit": 200, "frit-dynamic": 220, "eager": 400},
+        bert_b32={"frit": 100, "frit-dynamic": 120},
+        decode_1b={"frit": 800, "frit-early": None},
+    )
+    table = report.section(found)
+    assert "| `bert_b1` | **200** | 400 | 2.00 |" in table
+    assert "sequence 1..512 | 220 | 110.0% | under 115%, met |" in table
+    assert "| 120 | 120.0% | under 115%, missed |" in table
+    assert "| `decode_1b` at position 32, not 1,023 | failed |" in table
+    assert results.has_frit_failed(found)
+    assert not results.has_frit_failed(FIRST)
+
+
+def test_sharers_who_overlap_do_not_keep_the_gpu_from_one_who_goes_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv(gpu_lock.VARIABLE, str(tmp_path))
+    share = "import gpu_lock, time\nwhile True:\n with gpu_lock.turn(False):"
+    share += " print(flush=True); time.sleep(0.1)"
+    sharers = []
+    try:
+        for _ in range(3):
+            command, folder = [sys.executable, "-c", share], os.path.dirname(gpu_lock.__file__)
+            sharers.append(subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE))
+            assert sharers[-1].stdout.readline()
+            time.sleep(0.03)
+        with gpu_lock.turn_if_free(seconds=10) as has_turn:
+            assert has_turn
+    finally:
+        for sharer in sharers:
+            with sharer:
+                sharer.kill()
+
+
+def test_a_prefill_leaves_what_steps_of_decoding_do():
+    sizes = (2, 32, 4, 2, 48, 50)
+    prefill, (tokens,) = workloads.seeded(lambda: workloads.prefill(*sizes))
+    step, _ = workloads.seeded(lambda: workloads.decode(*sizes))
+    step.load_state_dict(prefill.state_dict())
+    with torch.no_grad():
+        scores = [step(tokens[:, [n]], torch.tensor([n])) for n in range(5)]
+        torch.testing.assert_close(prefill(tokens[:, :5]), scores[-1][0])
+    torch.testing.assert_close(prefill.state_dict(), step.state_dict())
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("row", "system", "names"),
+    [
+        ("decode_1b", "frit", ["frit-early", "frit"]),
+        ("prefill_1b", "frit", ["frit"]),
+        ("bert_b1", "frit-dynamic", ["frit-dynamic"]),
+        ("bert_varying", "frit", ["frit"]),
+    ],
+)
+def test_a_gpu_s_rows_get_ready_at_a_small_size(row, system, names, monkeypatch, tmp_path):
+    small = {
+        "decode_1b": lambda: workloads.decode(1, 32, 4, 2, 48, 50),
+        "prefill_1b": lambda: workloads.prefill(1, 32, 4, 2, 48, 50),
+        "bert_b1": lambda: workloads.bert(1, layers=1, dim=24),
+        "bert_b32": lambda: workloads.bert(32, layers=1, dim=24),
+    }
+    monkeypatch.setattr(cell, "WORKLOADS", small)
+    monkeypatch.setitem(rows.ROWS, "cpu", rows.ROWS["cuda"])
+    options = argparse.Namespace(target="cpu", artifacts=tmp_path, systems=names)
+    options.compile_only = options.arch = options.records = None
+    with torch.no_grad():
+        prepared = cell.prepare(row, system, options)
+    assert list(prepared) == names
+    for item in prepared.values():
+        assert 0 < item.facts["error"] <= item.facts["allowed_error"]
+        assert item.calls == (96 if row == "bert_varying" else 1)
+        assert min(cell.sample(item, "cpu", 0)) > 0
+
+
 def test_publishing_writes_the_table_and_the_chart(tmp_path):
     (tmp_path / "docs").mkdir()
     shutil.copy(harness.ROOT / "docs/performance.md", tmp_path / "docs")
@@ -76,8 +160,8 @@ def test_a_run_times_what_it_can_and_reports_the_rest(tmp_path):
     command += ["--rows", "linear_relu", "matmul_softmax", "--systems", "frit", "eager"]
     assert subprocess.run([*command, "-o", tmp_path / "out.json"], check=False).returncode == 1
 
-    rows = json.loads((tmp_path / "out.json").read_text())["rows"]
-    assert rows["linear_relu"]["frit"]["flops"] == 2 * 32 * 512 * 512
-    assert results.ratio(rows["linear_relu"], "cpu") > 0
-    assert "not a Frit artifact" in rows["matmul_softmax"]["frit"]["failure"]
-    assert rows["matmul_softmax"]["eager"]["microseconds"] > 0
+    found = json.loads((tmp_path / "out.json").read_text())["rows"]
+    assert found["linear_relu"]["frit"]["flops"] == 2 * 32 * 512 * 512
+    assert results.ratio(found["linear_relu"], "cpu") > 0
+    assert "not a Frit artifact" in found["matmul_softmax"]["frit"]["failure"]
+    assert found["matmul_softmax"]["eager"]["microseconds"] > 0

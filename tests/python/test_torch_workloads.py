@@ -11,7 +11,7 @@ from workloads import WORKLOADS, seeded
 pytestmark = pytest.mark.full
 
 # How many layers each has, of those with attention.
-ENCODERS = {"minilm_b1": 6, "bert_b1": 12, "bert_b32": 12}
+WHOLE_SEQUENCES = {"minilm_b1": 6, "bert_b1": 12, "bert_b32": 12, "prefill_1b": 16}
 DECODERS = {"decode_135m": 30, "decode_1b": 16, "decode_7b": 32}
 
 
@@ -25,7 +25,9 @@ def plan_of(name, dtype, **options):
 def check(name, plan):
     ops = collections.Counter(op for kernel in plan["kernels"] for op in kernel["ops"])
     assert plan["kernels"]
-    assert ops["attention"] == (ENCODERS | DECODERS).get(name, int(name.startswith("attention")))
+    assert ops["attention"] == (WHOLE_SEQUENCES | DECODERS).get(
+        name, int(name.startswith("attention"))
+    )
     if name in DECODERS:
         assert ops["rms_norm"] > 2 * DECODERS[name]
         assert len(plan["states"]) == ops["scatter"] == 2 * DECODERS[name]
