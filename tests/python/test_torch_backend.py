@@ -243,14 +243,14 @@ def test_a_missing_op_runs_in_eager_between_parts_with_one_warning(compiles):
     assert len(compiles) == 4
 
 
-def test_random_numbers_are_drawn_in_eager_order():
+def test_random_ops_that_fall_back_draw_in_eager_order():
     def function(x):
-        return torch.rand_like(x * 2) - torch.rand(4)
+        return torch.poisson(x * 20) - torch.poisson(x)
 
     torch.manual_seed(0)
     expected = function(torch.ones(4))
     torch.manual_seed(0)
-    with pytest.warns(UserWarning, match="aten.rand"):
+    with pytest.warns(UserWarning, match="aten.poisson"):
         torch.testing.assert_close(torch.compile(function, backend="frit")(torch.ones(4)), expected)
 
 

@@ -20,8 +20,10 @@ from frit._torch.decompositions import decompositions
 from frit._torch.dims import Range, inverse
 from frit._torch.graph_cache import artifact_of
 from frit._torch.ops import TRANSLATORS
+from frit._torch.ops.randomness import SEED_RANGE, is_seed
 from frit._torch.partition import Part, Partition
 from frit._torch.preparing import PreparingPart
+from frit._torch.training import needs_gradients, split_joint_graph
 from frit._torch.translate import Translator, is_item, is_scalar, op_name, traced_value
 
 # Inductor's. None of them has anything to change here.
@@ -55,7 +57,8 @@ class Backend:
         return aot_autograd(
             fw_compiler=functools.partial(compiler, False),
             inference_compiler=functools.partial(compiler, settings["prepare"]),
-            decompositions=decompositions(),
+            decompositions=decompositions(needs_gradients(examples)),
+            partition_fn=split_joint_graph,
         )(module, examples)
 
     def reset(self) -> None:
@@ -119,17 +122,20 @@ class _Graph:
         self._symbols = {
             symbol: (str(symbol), _range_of(node)) for symbol, node in self._sizes.items()
         }
+        self._seeds = [x for x in nodes if is_seed(x) and traced_value(x).device == self._device]
         calls = [node for node in nodes if node.op == "call_function" and not is_item(node)]
+        calls = [node for node in calls if node not in self._seeds]
         self.missing = Translator(self._symbols).translate(calls)
         for node in calls:
             if reason := self._reason_for_eager(node):
                 self.missing.setdefault(node, f"{op_name(node)} {reason}")
 
-        self._partition = Partition(module.graph, self.missing)
+        self._partition = Partition(module.graph, {*self.missing, *self._seeds})
         self._result = torch.fx.Graph()
         self._copies: dict[Node, Node] = {}
 
     def compile(self) -> torch.fx.GraphModule:
+        self._draw_seeds()
         for step in self._partition.steps():
             if not isinstance(step, Part):
                 self._in_eager(step)
@@ -137,6 +143,15 @@ class _Graph:
                 self._call_artifact(step)
         self._in_eager(self._module.graph.output_node())
         return torch.fx.GraphModule(self._module, self._result)
+
+    def _draw_seeds(self) -> None:
+        """All at once. PyTorch's generator draws afresh even when a CUDA graph is replayed."""
+        if self._seeds:
+            arguments = *SEED_RANGE, [len(self._seeds)]
+            drawn = self._result.call_function(torch.randint, arguments, {"device": self._device})
+            seeds = self._result.call_method("unbind", (drawn,))
+            for position, node in enumerate(self._seeds):
+                self._copies[node] = self._result.call_function(operator.getitem, (seeds, position))
 
     def _reason_for_eager(self, node: Node) -> str | None:
         if is_scalar(node):

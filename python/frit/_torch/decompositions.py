@@ -1,6 +1,7 @@
 """Which of PyTorch's decompositions bring a graph down to the ops that have translators."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,11 +10,16 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch._decomp import core_aten_decompositions, get_decompositions
 from torch._decomp.decompositions import lstm_impl
+from torch.fx.experimental.symbolic_shapes import guard_or_false
 
-from frit._torch.ops import TRANSLATORS
+from frit._torch.ops import DECOMPOSITIONS, TRANSLATORS
+from frit._torch.ops.table import entering, widened
 
 # Of PyTorch's kinds of mask, that with a row for each item of the batch.
 _PADDING_MASK = 1
+
+# Of its reductions of a loss.
+_MEAN = 1
 
 # Core ATen keeps these whole, or has no place for them.
 _BEYOND_CORE = """
@@ -68,23 +74,63 @@ def _lstm(x: Tensor, initial: list[Tensor], *others: Any) -> tuple[Tensor, ...]:
     return y, *(state.reshape(like.shape) for state, like in zip(final, initial, strict=True))
 
 
+# Smaller ops let the partitioner save less, and leave the backward pass no tensor of zeros to fill.
+_FOR_TRAINING: dict[Any, Callable[..., Any]] = {}
+
+
+@entering(_FOR_TRAINING, "_log_softmax")
+def _log_softmax(x: Tensor, axis: int, widens: bool) -> Any:
+    if not x.dim() or guard_or_false(x.numel() == 0):
+        return NotImplemented
+    wide = x.to(widened(x.dtype))
+    shifted = wide - x.amax(axis, keepdim=True)
+    result = shifted - shifted.exp().sum(axis, keepdim=True).log()
+    return result if widens else result.to(x.dtype)
+
+
+@entering(_FOR_TRAINING, "nll_loss_backward")
+def _nll_loss_backward(
+    gradient: Tensor,
+    x: Tensor,
+    targets: Tensor,
+    weights: Tensor | None,
+    reduction: int,
+    ignored: int,
+    total_weight: Tensor,
+) -> Tensor:
+    counts = targets != ignored
+    if reduction == _MEAN:
+        gradient = gradient / total_weight
+    if weights is not None:
+        gradient = gradient * weights.take(targets * counts)
+    is_target = torch.arange(x.shape[-1], device=x.device) == targets[..., None]
+    return torch.where(is_target, torch.where(counts, -gradient, 0)[..., None], 0).view(x.shape)
+
+
+@entering(_FOR_TRAINING, "split_with_sizes")
+def _split(x: Tensor, sizes: list[int], dim: int = 0) -> list[Tensor]:
+    """The partitioner would save each part, where for slices it saves the whole."""
+    starts = itertools.accumulate(sizes, initial=0)
+    return [x.narrow(dim, start, size) for start, size in zip(starts, sizes, strict=False)]
+
+
 @functools.cache
 def _all() -> dict[Any, Callable[..., Any]]:
     beyond = get_decompositions([getattr(torch.ops.aten, name) for name in _BEYOND_CORE.split()])
     core = {
         op: function for op, function in core_aten_decompositions().items() if not _is_random(op)
     }
-    table = core | beyond
+    table = core | beyond | DECOMPOSITIONS
     table[torch.ops.aten._transformer_encoder_layer_fwd.default] = _encoder_layer
     table[torch.ops.aten.lstm.input] = _lstm
     return {op: function for op, function in table.items() if op not in TRANSLATORS}
 
 
 def _is_random(op: Any) -> bool:
-    """Spelled in other ops, it would not draw the numbers that it does in eager."""
+    """Frit spells the common ones itself, and the others draw in eager."""
     return torch.Tag.nondeterministic_seeded in getattr(op, "tags", ())
 
 
-def decompositions() -> dict[Any, Callable[..., Any]]:
+def decompositions(for_training: bool = False) -> dict[Any, Callable[..., Any]]:
     """A new table each time, since export changes the one that it is given."""
-    return dict(_all())
+    return _all() | (_FOR_TRAINING if for_training else {})

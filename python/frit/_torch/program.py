@@ -1,7 +1,9 @@
 """Turns exported programs into a script of builder calls, with an entry for each."""
 
+import itertools
 import json
 import re
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,10 +14,14 @@ from torch.export.graph_signature import OutputKind
 from frit._native import Error
 from frit._torch.capture import Captured, user_inputs
 from frit._torch.dims import Unsupported
+from frit._torch.ops.randomness import is_seed, seeds_from_state
 from frit._torch.script import Array, text_of
 from frit._torch.stored import STORED_KINDS, UPDATE_KINDS, Stored
 from frit._torch.structure import Structure
 from frit._torch.translate import Translator, is_scalar, traced_value
+
+# No buffer of a module can have this name, as none has an empty part.
+_SEED_STATE = ".seeds_drawn"
 
 
 def write_program(entries: Mapping[str, Captured], path: Path) -> dict[str, torch.Tensor]:
@@ -45,8 +51,9 @@ class _Writer:
         try:
             self._declare_inputs()
             self._declare_stored()
-            nodes = (node for node in self._program.graph.nodes if node.op == "call_function")
-            self.missing = self._translator.translate(nodes)
+            nodes = [node for node in self._program.graph.nodes if node.op == "call_function"]
+            self._declare_seeds(list(filter(is_seed, nodes)))
+            self.missing = self._translator.translate(itertools.filterfalse(is_seed, nodes))
             self.signature = {} if self.missing else self._declare_results()
         except Unsupported as reason:
             raise Error(f"Frit cannot compile a module {reason}") from reason
@@ -98,6 +105,18 @@ class _Writer:
                 tensor = self._stored.find(self._entry, spec.target)
                 if node.users or tensor.is_state:
                     self._translator.bind(node, self._stored.declare(tensor, self._translator))
+
+    def _declare_seeds(self, nodes: list[torch.fx.Node]) -> None:
+        if not nodes:
+            return
+        if any("dropout" in str(node.meta.get("from_node")) for node in nodes):
+            message = (
+                "the artifact applies dropout at each call, which goes away with module.eval()"
+            )
+            warnings.warn(message, stacklevel=2)
+        seeds = seeds_from_state(self.script, _SEED_STATE, len(nodes))
+        for node, seed in zip(nodes, seeds, strict=True):
+            self._translator.bind(node, seed)
 
     def _declare_outputs(self, results: list[Any]) -> Structure:
         output = Structure(Structure.nest(self._program.call_spec.out_spec))

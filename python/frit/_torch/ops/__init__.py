@@ -3,21 +3,26 @@
 from frit._torch.ops import (
     arithmetic,
     functions,
+    gradients,
     indexing,
     layers,
+    randomness,
     reductions,
     sorting,
     sources,
     views,
 )
-from frit._torch.ops.table import TRANSLATORS
+from frit._torch.ops.table import DECOMPOSITIONS, TRANSLATORS
 
 __all__ = [
+    "DECOMPOSITIONS",
     "TRANSLATORS",
     "arithmetic",
     "functions",
+    "gradients",
     "indexing",
     "layers",
+    "randomness",
     "reductions",
     "sorting",
     "sources",

@@ -194,7 +194,7 @@ def batch_norm(
     return [x.apply("batch_norm", scale or ones, shift or zeros, mean, variance, epsilon)]
 
 
-def _each(values: Sequence[Any] | int, count: int) -> list[Any]:
+def for_each_axis(values: Sequence[Any] | int, count: int) -> list[Any]:
     """One value may stand for every axis."""
     values = [values] if isinstance(values, int) else values
     return list(values) * count if len(values) == 1 else list(values)
@@ -202,7 +202,7 @@ def _each(values: Sequence[Any] | int, count: int) -> list[Any]:
 
 def _window(count: int, round_up: bool = False, **lists: Sequence[Dim] | int) -> dict[str, Any]:
     keys = ("extents", "strides", "dilations", "padding")
-    window = {key: _each(lists.get(key, []), count) for key in keys}
+    window = {key: for_each_axis(lists.get(key, []), count) for key in keys}
     if not all(isinstance(value, int) for key in keys[:3] for value in window[key]):
         raise Unsupported("with a window whose size or stride is symbolic")
     return {**window, "round_up": round_up}

@@ -20,9 +20,19 @@ Value = Array | Expression | int | float
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 TRANSLATORS: dict[Any, Callable[..., Any]] = {}
+DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {}
 
 
 def translates(*names: str) -> Callable[[Function], Function]:
+    return entering(TRANSLATORS, *names)
+
+
+def decomposes(*names: str) -> Callable[[Function], Function]:
+    """For a function of tensors that PyTorch traces in the op's place."""
+    return entering(DECOMPOSITIONS, *names)
+
+
+def entering(table: dict[Any, Callable[..., Any]], *names: str) -> Callable[[Function], Function]:
     """Each name is "op", "op.overload" or "namespace::op"."""
 
     def register(function: Function) -> Function:
@@ -30,7 +40,7 @@ def translates(*names: str) -> Callable[[Function], Function]:
             namespace, _, rest = name.rpartition("::")
             op, _, overload = rest.partition(".")
             packet = getattr(getattr(torch.ops, namespace or "aten"), op)
-            TRANSLATORS[getattr(packet, overload or "default")] = function
+            table[getattr(packet, overload or "default")] = function
         return function
 
     return register

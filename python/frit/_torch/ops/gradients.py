@@ -1,0 +1,156 @@
+"""The backward ops of convolution and pooling, for which PyTorch has no decomposition."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from frit._torch import dims
+from frit._torch.dims import Dim, Unsupported
+from frit._torch.ops.layers import convolution, for_each_axis
+from frit._torch.ops.table import Call, translates
+from frit._torch.script import Array, Traced
+
+
+def _like(call: Call, x: Traced) -> Call:
+    return Call(call.script, x.dtype, x.shape)
+
+
+def _filter_gradient(
+    image: Traced, gradient: Traced, filters: Traced, window: Sequence[list[Dim]], groups: int
+) -> Array:
+    """One product a group: the gradient's channels by the image's patches, over all the pixels."""
+    batch, _, *places = gradient.shape
+    count, channels, *taps = filters.shape
+    rank = len(taps)
+    strides, padding, dilations = (for_each_axis(values, rank) for values in window)
+    pixels = dims.product([batch, *places])
+
+    indices = [dims.axis(1), dims.axis(0) * channels + dims.axis(2 + rank)]
+    for k in range(rank):
+        indices.append(dims.axis(2 + k) * strides[k] + dims.axis(3 + rank + k) * dilations[k])
+    padded = image.apply("pad", [0, 0, *padding], [0, 0, *padding], 0)
+    patches = padded.apply("reindex", [groups, batch, *places, channels, *taps], indices)
+
+    rows = gradient.apply("transpose", [1, 0, *range(2, gradient.rank)])
+    outer = [groups] if groups > 1 else []
+    product = rows.reshape([*outer, count // groups, pixels]).apply(
+        "matmul", patches.reshape([*outer, pixels, dims.product([channels, *taps])])
+    )
+    return product.reshape(filters.shape)
+
+
+@translates("convolution_backward")
+def convolution_backward(
+    call: Call,
+    gradient: Traced,
+    x: Traced,
+    filters: Traced,
+    bias_shape: list[Dim] | None,
+    strides: list[Dim],
+    padding: list[Dim],
+    dilations: list[Dim],
+    is_transposed: bool,
+    output_padding: list[Dim],
+    groups: int,
+    wanted: list[bool],
+) -> list[Array]:
+    window = strides, padding, dilations
+    spread = convolution(
+        _like(call, x), gradient, filters, None, *window, not is_transposed, [], groups
+    )
+    image, result = (gradient, x) if is_transposed else (x, gradient)
+    return [
+        # A transposed convolution's `output_padding` can make room for one window too many.
+        spread.apply("reindex", x.shape, dims.axes(x.rank)),
+        _filter_gradient(image, result, filters, window, groups),
+        gradient.reduce("add", [0, *range(2, x.rank)]),
+    ]
+
+
+@dataclass
+class _Cover:
+    """Along one axis, the windows that hold the position `$axis`: from `first` up to `end`."""
+
+    first: Dim
+    end: Dim
+    most: Dim
+
+
+def _sum_over_windows(call: Call, shares: Array, counts: list[Dim], covers: list[_Cover]) -> Array:
+    """Each position gathers from its windows, so no two threads add to one element."""
+    rank = len(call.shape)
+    kept = rank - len(covers)
+    shape = [*call.shape, *(cover.most for cover in covers)]
+    indices = dims.axes(kept)
+    room: Dim = 1
+    for k, (cover, count) in enumerate(zip(covers, counts, strict=True)):
+        window = cover.first + dims.axis(rank + k)
+        indices.append(dims.least(window, count - 1))
+        room = dims.least(room, dims.least(cover.end, count) - window)
+    is_inside = call.script.call("iota", shape, room) > 0
+    terms = is_inside.select(shares.apply("reindex", shape, indices), 0)
+    return terms.reduce("add", range(rank, len(shape)))
+
+
+def _rounded_up(dividend: Dim, divisor: Dim) -> Dim:
+    return (dividend + divisor - 1) // divisor
+
+
+def _pool_gradients(count: int) -> None:
+    @translates(f"max_pool{count}d_with_indices_backward")
+    def max_pool(call: Call, gradient: Traced, x: Traced, *window_and_places: Any) -> Array:
+        def flat(array: Traced) -> Array:
+            return array.reshape([*array.shape[:-count], dims.product(array.shape[-count:])])
+
+        zeros = call.typed(0).apply(
+            "broadcast", [*x.shape[:-count], dims.product(x.shape[-count:])]
+        )
+        sums = zeros.apply("scatter", flat(window_and_places[-1]), flat(gradient), -1, "add")
+        return sums.reshape(x.shape)
+
+    @translates(f"avg_pool{count}d_backward")
+    def average_pool(
+        call: Call,
+        gradient: Traced,
+        x: Traced,
+        extents: list[int],
+        strides: list[int],
+        padding: list[int],
+        round_up: bool,
+        count_padding: bool,
+        divisor: Dim | None,
+    ) -> Array:
+        lists = (for_each_axis(values, count) for values in (extents, strides or extents, padding))
+        covers = []
+        size: Dim = 1
+        for axis, (extent, stride, pad) in enumerate(zip(*lists, strict=True), x.rank - count):
+            if not isinstance(extent, int) or not isinstance(stride, int):
+                raise Unsupported("with a window whose size or stride is symbolic")
+            position = dims.axis(axis) + pad
+            first = _rounded_up(dims.greatest(position - extent + 1, 0), stride)
+            covers.append(_Cover(first, position // stride + 1, _rounded_up(extent, stride)))
+            start = dims.axis(axis) * stride - pad
+            margin = pad if count_padding else 0
+            end = dims.least(start + extent, x.shape[axis] + margin)
+            size = size * (end - dims.greatest(start, -margin))
+        sizes = call.script.call("iota", gradient.shape, divisor or size)
+        shares = call.wide(gradient) / call.wide(sizes)
+        return _sum_over_windows(call, shares, gradient.shape[-count:], covers)
+
+    @translates(f"_adaptive_avg_pool{count}d_backward")
+    def adaptive_average_pool(call: Call, gradient: Traced, x: Traced) -> Array:
+        covers = []
+        size: Dim = 1
+        for axis in range(x.rank - count, x.rank):
+            extent, windows, index = x.shape[axis], gradient.shape[axis], dims.axis(axis)
+            if extent == 0 or windows == 0:
+                return call.typed(0)
+            first, end = index * windows // extent, _rounded_up((index + 1) * windows, extent)
+            covers.append(_Cover(first, end, _rounded_up(windows, extent) + 1))
+            size = size * (_rounded_up((index + 1) * extent, windows) - index * extent // windows)
+        shares = call.wide(gradient) / call.wide(call.script.call("iota", gradient.shape, size))
+        return _sum_over_windows(call, shares, gradient.shape[-count:], covers)
+
+
+_pool_gradients(2)
+_pool_gradients(3)

@@ -1,0 +1,77 @@
+"""Each kind of layer's gradients, through the backend with fallback off."""
+
+import functools
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from training import assert_gradients_match, leaves, on_each_device, strictly
+
+pytestmark = on_each_device
+
+
+def embedding(table, **options):
+    ids = torch.tensor([[3, 0, 3], [1, 3, 2]], device=table.device)
+    return F.embedding(ids, table, **options)
+
+
+def cross_entropy(logits, weighted=False, **options):
+    targets = torch.tensor([2, -100, 0, 2], device=logits.device)
+    weights = torch.arange(1, 6).to(logits) if weighted else None
+    return F.cross_entropy(logits, targets, weights, **options)
+
+
+def case(name, function, *shapes, full=True, **options):
+    marks = [pytest.mark.full] if full else []
+    return pytest.param(functools.partial(function, **options), shapes, id=name, marks=marks)
+
+
+IMAGE = 2, 4, 7, 8
+
+CASES = [
+    case("strided", F.conv2d, IMAGE, (6, 4, 3, 2), (6,), stride=2, padding=(1, 0), full=False),
+    case("grouped", F.conv2d, IMAGE, (6, 2, 2, 3), dilation=2, padding=3, groups=2),
+    case("line", F.conv1d, (2, 3, 11), (4, 3, 2), stride=4),
+    case(
+        "transposed",
+        F.conv_transpose2d,
+        *(IMAGE, (4, 3, 3, 2), (6,)),
+        stride=(2, 1),
+        padding=1,
+        output_padding=1,
+        dilation=2,
+        groups=2,
+    ),
+    case("max", F.max_pool2d, IMAGE, kernel_size=3, stride=2, padding=1, full=False),
+    case("max_3d", F.max_pool3d, IMAGE, kernel_size=2, ceil_mode=True),
+    case("mean", F.avg_pool2d, IMAGE, kernel_size=3, stride=2, padding=1, ceil_mode=True),
+    case("mean_inside", F.avg_pool2d, IMAGE, kernel_size=3, padding=1, count_include_pad=False),
+    case("mean_gaps", F.avg_pool3d, IMAGE, kernel_size=2, stride=3, divisor_override=5),
+    case("adaptive", F.adaptive_avg_pool2d, IMAGE, output_size=(3, 11)),
+    case("embedding", embedding, (5, 24), padding_idx=1, full=False),
+    case("embedding_by_frequency", embedding, (5, 3), scale_grad_by_freq=True),
+    case("cross_entropy", cross_entropy, (4, 5), full=False),
+    case("weighted_entropy", cross_entropy, (4, 5), weighted=True, reduction="none"),
+    case("softmax", F.softmax, (3, 20, 2), dim=1),
+    case("layer_norm", lambda x, *affine: F.layer_norm(x, [7, 8], *affine), IMAGE, (7, 8), (7, 8)),
+    case("rms_norm", lambda x, scale: F.rms_norm(x, [8], scale, 1e-5), IMAGE, (8,)),
+    case("group_norm", lambda x, *affine: F.group_norm(x, 2, *affine), IMAGE, (4,), (4,)),
+    case("batch_norm", lambda x, *xs: F.batch_norm(x, None, None, *xs, True), IMAGE, (4,), (4,)),
+]
+
+
+@pytest.mark.parametrize(("function", "shapes"), CASES)
+def test_gradients(function, shapes, device):
+    assert_gradients_match(function, *leaves(*shapes, device=device))
+
+
+@pytest.mark.full
+def test_one_backward_graph_serves_every_batch_and_image(device):
+    def function(x, filters):
+        return F.avg_pool2d(F.max_pool2d(F.conv2d(x, filters, stride=2), 2), 2, 1)
+
+    compiled = strictly(function)
+    for shape in (2, 3, 12, 13), (4, 3, 14, 11), (5, 3, 11, 16):
+        inputs = leaves(shape, (4, 3, 3, 3), device=device)
+        assert_gradients_match(function, *inputs, compiled=compiled)

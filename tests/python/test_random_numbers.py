@@ -1,0 +1,124 @@
+"""Random ops, under the backend and ahead of time."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+import frit
+from frit._torch.ops.randomness import uniform
+from torch_models import Function
+from training import needs_gpu, on_each_device, strictly
+
+COUNT = 100_000
+
+
+def assert_mean(samples, mean, deviation):
+    """Within five standard errors."""
+    assert abs(samples.double().mean() - mean) < 5 * deviation / math.sqrt(samples.numel())
+
+
+@on_each_device
+def test_kernels_draw_the_numbers_of_splitmix64(device):
+    types = torch.float64, torch.float32, torch.bfloat16, torch.float16
+
+    def function(seed):
+        return [uniform(seed, [3, 50], dtype) for dtype in types]
+
+    seed = torch.tensor(0, device=device)
+    drawn = strictly(function)(seed)
+    torch.testing.assert_close(drawn, function(seed), rtol=0, atol=0)
+    assert drawn[0][0, 1].item() * 2**53 == 0xE220A8397B1DCDAF >> 11  # its first from a seed of 0
+    assert all(numbers.max() < 1 for numbers in drawn)
+
+
+@on_each_device
+def test_draws_follow_manual_seed_and_are_fresh(device):
+    compiled = strictly(lambda x: (torch.rand_like(x), torch.rand_like(x)))
+    x = torch.empty(COUNT, device=device)
+    torch.manual_seed(3)
+    draws = torch.stack([*compiled(x), *compiled(x)])
+    torch.manual_seed(3)
+    assert torch.equal(torch.stack(compiled(x)), draws[:2])
+    for numbers in draws:
+        assert_mean(numbers, 0.5, math.sqrt(1 / 12))
+    neighbours = torch.cat([draws, draws.roll(1, 1)])
+    assert (neighbours.corrcoef().cpu() - torch.eye(8)).abs().max() < 5 / math.sqrt(COUNT)
+
+
+@pytest.mark.full
+@on_each_device
+def test_distributions(device):
+    def function(x):
+        return (
+            torch.randn(x.shape, device=x.device),
+            torch.normal(x, 2.0),
+            torch.empty_like(x).uniform_(-3, 1),
+            torch.bernoulli(x),
+            torch.empty_like(x).bernoulli_(0.9),
+            torch.randint(-2, 5, x.shape, device=x.device),
+            torch.randint_like(x, 2),
+            torch.randperm(200, device=x.device),
+        )
+
+    x = torch.full([COUNT], 0.25, device=device)
+    normal, shifted, flat, rare, common, integers, bits, order = strictly(function)(x)
+    assert_mean(normal, 0, 1)
+    assert_mean(normal**4, 3, math.sqrt(96))
+    assert_mean((shifted - 0.25) ** 2, 4, math.sqrt(32))
+    assert_mean(flat, -1, math.sqrt(16 / 12))
+    assert_mean(rare, 0.25, 0.5)
+    assert_mean(common, 0.9, 0.3)
+    assert_mean(integers, 1, 2)
+    assert integers.unique().tolist() == list(range(-2, 5))
+    assert bits.unique().tolist() == [0, 1]
+    assert order.tolist() != sorted(order.tolist()) == list(range(200))
+
+
+@on_each_device
+def test_dropout_saves_only_its_seed_and_drops_the_same_gradients(device):
+    x = torch.ones(COUNT, device=device, requires_grad=True)
+    saved = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
+        y = strictly(lambda x: F.dropout(x, 0.2))(x)
+    y.backward(torch.ones_like(y))
+    assert [tensor.numel() for tensor in saved] == [1]
+    assert y.unique().tolist() == [0, 1.25]
+    assert_mean(y, 1, 0.5)
+    assert torch.equal(x.grad, y)
+
+
+@needs_gpu
+def test_each_replay_of_a_cuda_graph_draws_afresh():
+    compiled, x = strictly(lambda x: F.dropout(x, 0.5)), torch.ones(4096, device="cuda")
+    compiled(x)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = compiled(x)
+
+    def replayed(seed):
+        torch.manual_seed(seed)
+        return [graph.replay() or y.clone() for _ in range(2)]
+
+    first, again = replayed(0), replayed(0)
+    assert not torch.equal(*first)
+    assert torch.equal(torch.stack(first), torch.stack(again))
+
+
+def test_an_artifact_draws_from_its_state():
+    module = Function(lambda x: (torch.rand_like(x), torch.rand_like(x)))
+    x = torch.empty(COUNT)
+    model = frit.compile(module, (x,))
+    draws = torch.stack([*model(x), *model(x)])
+    assert (draws.corrcoef() - torch.eye(4)).abs().max() < 5 / math.sqrt(COUNT)
+    model.reset()
+    assert torch.equal(torch.stack(model(x)), draws[:2])
+
+
+def test_a_module_that_was_left_in_training_mode_gets_a_warning():
+    x = torch.ones(64)
+    with pytest.warns(UserWarning, match=r"module\.eval\(\)"):
+        model = frit.compile(nn.Dropout(0.5), (x,))
+    assert model(x).unique().tolist() == [0, 2]
