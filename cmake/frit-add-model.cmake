@@ -20,6 +20,21 @@ function(frit_add_plugin name)
   set_target_properties(${name} PROPERTIES CXX_SCAN_FOR_MODULES OFF)
 endfunction()
 
+# Builds the module NAME_generator of a model's sources, and the program that compiles it. The model
+# is not linked into the program, since each of the compiler's workers loads it for its layers.
+function(_frit_add_generator name)
+  frit_add_plugin(${name}_generator ${ARGN})
+  file(READ ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/frit-generator.cpp.in text)
+  string(CONFIGURE "${text}" text @ONLY)
+  set(main ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${name}.main$<CONFIG>/main.cpp)
+  file(GENERATE OUTPUT ${main} CONTENT "${text}")
+  add_executable(${name}_generator_program ${main})
+  add_dependencies(${name}_generator_program ${name}_generator frit::frit frit::worker)
+  target_compile_features(${name}_generator_program PRIVATE cxx_std_11)
+  set_target_properties(${name}_generator_program PROPERTIES OUTPUT_NAME ${name}_generator
+                                                             CXX_SCAN_FOR_MODULES OFF)
+endfunction()
+
 # Sets `result` to a target's file, or to a path made absolute from the current source folder.
 function(_frit_file_of item result)
   if(TARGET ${item})
@@ -52,10 +67,12 @@ function(frit_add_model name)
   if(DEFINED ARG_MODEL AND NOT DEFINED ARG_GENERATOR)
     _frit_file_of(${ARG_MODEL} model)
     _frit_weights_beside(${model} inputs)
+    set(compile frit::frit compile ${model})
   elseif(DEFINED ARG_GENERATOR AND NOT DEFINED ARG_MODEL)
-    frit_add_plugin(${name}_generator ${ARG_GENERATOR})
+    _frit_add_generator(${name} ${ARG_GENERATOR})
     _frit_file_of(${name}_generator model)
-    set(inputs "")
+    set(inputs ${name}_generator_program)
+    set(compile ${name}_generator_program)
   else()
     message(FATAL_ERROR "frit_add_model(${name}) takes one of MODEL and GENERATOR")
   endif()
@@ -98,7 +115,7 @@ function(frit_add_model name)
   add_custom_command(
     OUTPUT ${linked}/stamp
     BYPRODUCTS ${linked}/lib${name}.a ${linked}/${name}.h
-    COMMAND frit::frit compile ${model} -o ${artifact} ${flags}
+    COMMAND ${compile} -o ${artifact} ${flags}
     COMMAND ${CMAKE_COMMAND} -E copy_if_different ${artifact}/lib${name}.a ${artifact}/${name}.h
             ${linked}
     COMMAND ${CMAKE_COMMAND} -E touch ${linked}/stamp

@@ -55,5 +55,5 @@ install(FILES ${halide_headers}/../share/doc/Halide/LICENSE.txt DESTINATION shar
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(frit-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(EXPORT frit NAMESPACE frit:: FILE frit-targets.cmake DESTINATION lib/cmake/frit)
-install(FILES cmake/frit-config.cmake cmake/frit-add-model.cmake
+install(FILES cmake/frit-config.cmake cmake/frit-add-model.cmake cmake/frit-generator.cpp.in
               ${PROJECT_BINARY_DIR}/frit-config-version.cmake DESTINATION lib/cmake/frit)

@@ -63,6 +63,15 @@ def test_users_layers_fuse_on_both_targets(cmake_project):
         for output, values in expected.items():
             assert relative_error(outputs[output], values) < tolerance
 
+    folder = project.build_folder / "by hand"
+    flags = ["-o", folder, "--plugin", project.build_folder / "libacme.so", "--dim", "time=45"]
+    project.run("on_cpu_generator", *flags)
+    by_hand = frit.load(folder, weights)
+    assert relative_error(by_hand.run({"x": x})["y"], expected["y"]) < 1e-6
+    with pytest.raises(frit.Error, match="45"):
+        by_hand.run({"x": x[1:]})
+    assert "--output is required" in projects.fails(project.build_folder / "on_cpu_generator")
+
     model = project.source / "model.cpp"
     model.write_text(model.read_text().replace("at_most(2)", "at_most(1)"))
     assert "launches 2 kernels" in project.build("on_cpu_artifact", runner=projects.fails)
