@@ -54,6 +54,10 @@ bool has_axes(const Dim &dim) {
   return found;
 }
 
+bool varies_along(const Indices &indices, int axis) {
+  return std::ranges::any_of(indices, [&](const Dim &index) { return index.uses_axis(axis); });
+}
+
 Indices axes_of(const Shape &shape) {
   Indices axes;
   for (const Dim &extent : shape) {

@@ -11,6 +11,7 @@ namespace frit {
 using Indices = std::vector<Dim>;
 
 bool has_axes(const Dim &dim);
+bool varies_along(const Indices &indices, int axis);
 
 // [$0, $1, ...] over `shape`. An axis of extent 1 is the constant 0.
 Indices axes_of(const Shape &shape);

@@ -8,11 +8,6 @@
 namespace frit {
 namespace {
 
-bool varies_along(const Graph &graph, Value value, int axis) {
-  return std::ranges::any_of(view_of(graph, value).indices,
-                             [&](const Dim &index) { return index.uses_axis(axis); });
-}
-
 std::optional<Value> shrink(Graph &graph, Node node, Value /*original*/) {
   if (class_of(node.op) != OpClass::map || node.op == Op::copy ||
       element_count(node.shape).range().min == 0) {
@@ -20,7 +15,9 @@ std::optional<Value> shrink(Graph &graph, Node node, Value /*original*/) {
   }
   const Shape whole = node.shape;
   for (int axis = 0; axis < node.rank(); ++axis) {
-    const auto varies = [&](Value operand) { return varies_along(graph, operand, axis); };
+    const auto varies = [&](Value operand) {
+      return varies_along(view_of(graph, operand).indices, axis);
+    };
     node.shape[axis] = std::ranges::any_of(node.operands, varies) ? whole[axis] : 1;
   }
   if (node.shape == whole) {

@@ -16,10 +16,6 @@ struct NormedRows {
   std::vector<View> scales;
 };
 
-bool varies_along(const Indices &indices, int axis) {
-  return std::ranges::any_of(indices, [&](const Dim &index) { return index.uses_axis(axis); });
-}
-
 std::optional<NormedRows> find_norm(const Graph &graph, Value left, const std::set<Value> &known) {
   NormedRows found = {{left, axes_of(graph[left].shape)}};
   auto &[value, indices] = found.norm;

@@ -41,11 +41,12 @@ Nvrtc::Nvrtc() {
       if (library_ == nullptr) {
         continue;
       }
-      // NVRTC opens its companion by name alone, which fails outside the loader's own folders.
       int major = 0;
       int minor = 0;
       call("nvrtcVersion", &major, &minor);
-      dlopen((folder / fmt::format("libnvrtc-builtins.so.{}.{}", major, minor)).c_str(), RTLD_NOW);
+      version_ = fmt::format("{}.{}", major, minor);
+      // NVRTC opens its companion by name alone, which fails outside the loader's own folders.
+      dlopen((folder / ("libnvrtc-builtins.so." + version_)).c_str(), RTLD_NOW);
       return;
     }
   }
@@ -64,13 +65,10 @@ int Nvrtc::call(const std::string &function, Arguments... arguments) const {
 }
 
 std::string Nvrtc::identity() const {
-  int major = 0;
-  int minor = 0;
-  call("nvrtcVersion", &major, &minor);
   // The version leaves out the patch release, which the file's size tells apart.
   Dl_info library{};
   dladdr(dlsym(library_, "nvrtcVersion"), &library);
-  return fmt::format("NVRTC {}.{} of {} bytes", major, minor, fs::file_size(library.dli_fname));
+  return fmt::format("NVRTC {} of {} bytes", version_, fs::file_size(library.dli_fname));
 }
 
 std::string Nvrtc::fetch(void *program, const std::string &what) const {

@@ -24,6 +24,7 @@ class Nvrtc {
   std::string fetch(void *program, const std::string &what) const;
 
   void *library_ = nullptr;
+  std::string version_;
 };
 
 }  // namespace frit
