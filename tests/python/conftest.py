@@ -1,12 +1,17 @@
 """Options and fixtures for every Python test. docs/testing.md describes them."""
 
 import os
+import re
 from pathlib import Path
 
 import pytest
 
+import frit
 import harness
 import projects
+
+# These call `frit.compile` on modules, and name no target.
+AHEAD_OF_TIME = re.compile(r"test_(sorting|torch_(calls|core|entries|export|models|numerics))\.py")
 
 
 def pytest_addoption(parser):
@@ -33,12 +38,27 @@ def is_wanted(item, config):
     target = parameters.get("target") if "compile_model" in item.fixturenames else None
     if config.getoption("--record-cuda") or config.getoption("--replay-cuda"):
         return target == "cuda"
+    if target is None and AHEAD_OF_TIME.fullmatch(item.path.name):
+        target = None if "backend" in item.name else "cpu"
     return target == "cpu" or not config.getoption("--cpp")
 
 
 def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item, config)])
     items[:] = [item for item in items if is_wanted(item, config)]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cpp_in_place_of_cpu(pytestconfig):
+    original = frit.compile
+
+    def compile(*arguments, target="cpu", **options):
+        return original(*arguments, target="cpp" if target == "cpu" else target, **options)
+
+    with pytest.MonkeyPatch.context() as patch:
+        if pytestconfig.getoption("--cpp"):
+            patch.setattr(frit, "compile", compile)
+        yield
 
 
 @pytest.fixture(params=["cpu", "cuda"])
