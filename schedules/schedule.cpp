@@ -8,7 +8,7 @@ namespace frit {
 namespace {
 
 // The kinds of loop nest. Each target has one schedule a kind.
-enum class Nest : uint8_t { elements, rows, sequential, matrix_product, attention };
+enum class Nest : uint8_t { elements, rows, sequential, sorting, matrix_product, attention };
 
 // A reduction is better run one result a lane when neighbouring results read neighbouring memory,
 // or when there is too little to share out.
@@ -31,7 +31,7 @@ Nest nest_of(const Group &group) {
     case OpClass::row:
       return Nest::rows;
     case OpClass::sequential:
-      return Nest::sequential;
+      return anchor.op == Op::argsort ? Nest::sorting : Nest::sequential;
     case OpClass::contraction:
       return is_matrix_product(anchor) ? Nest::matrix_product : Nest::elements;
     default:
@@ -50,6 +50,8 @@ Schedule choose_schedule(const Group &group) {
       return is_cpu ? cpu::rows(group) : cuda::rows(group);
     case Nest::sequential:
       return is_cpu ? cpu::sequential() : cuda::sequential();
+    case Nest::sorting:
+      return is_cpu ? cpu::sorting() : cuda::sorting();
     case Nest::matrix_product:
       return is_cpu ? cpu::matrix_product(group) : cuda::matrix_product(group);
     default:

@@ -13,6 +13,8 @@ Schedule elements();
 Schedule rows(const Group &group);
 // Independent lines in parallel, each in order.
 Schedule sequential();
+// Rows in parallel, each through the whole network.
+Schedule sorting();
 // Register tiles over panels of the right operand.
 Schedule matrix_product(const Group &group);
 // The same between Winograd's transforms, a block of its tiles at a time.

@@ -12,6 +12,8 @@ Schedule elements(const Group &group);
 Schedule rows(const Group &group);
 // A thread a line.
 Schedule sequential();
+// A block a row, and a thread a pair of each step of the network.
+Schedule sorting();
 // Tensor cores where the precision allows, and else a small register tile a thread.
 Schedule matrix_product(const Group &group);
 // Tensor cores where the precision allows, and else blocks of scores in shared memory.

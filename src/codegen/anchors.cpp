@@ -114,6 +114,9 @@ class AnchorComposer {
       case Op::scatter:
         bind_scatter();
         break;
+      case Op::argsort:
+        call_.set("descending", anchor_.integer("descending") == 1 ? "true" : "false");
+        [[fallthrough]];
       default:
         call_.bind("x", operand(0)).bind("length", extent(0, 0));
     }

@@ -134,6 +134,16 @@ struct BatchStatistics {
 };
 Array batch_norm(const Array &x, const BatchStatistics &statistics, double epsilon);
 
+// Sorting (layers/sorting.cpp).
+
+enum class Order : uint8_t { ascending, descending };
+
+// The i64 indices at which `gather` finds the elements of `axis` in order. NaN is the greatest, and
+// equal elements keep their order.
+Array argsort(const Array &x, int64_t axis, Order order);
+// The first `count` of those, which on a long axis costs far less than all of them.
+Array arg_top(const Array &x, int64_t axis, const Dim &count, Order order);
+
 // Products (layers/products.cpp).
 
 // NumPy's rules: a vector is a matrix for the while, and batch axes broadcast.

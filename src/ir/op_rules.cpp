@@ -97,6 +97,9 @@ ElementType result_type(const Node &node, Operands operands) {
   if (types == OpTypes::compared) {
     return ElementType::boolean;
   }
+  if (node.op == Op::argsort) {
+    return ElementType::i64;
+  }
   return node.op == Op::cast ? node.type : type;
 }
 
@@ -286,6 +289,9 @@ Shape line_shape(const Node &node, const Node &operand) {
   require(operand.rank() > 0, "its operand needs an axis");
   if (node.op == Op::reduce || node.op == Op::scan) {
     require_combine(node);
+  } else if (node.op == Op::argsort) {
+    const int64_t descending = node.integer("descending");
+    require(descending == 0 || descending == 1, "'descending' is 0 or 1");
   } else if (node.op != Op::softmax) {
     node.real("epsilon");
   }

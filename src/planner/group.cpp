@@ -23,6 +23,9 @@ double operand_evaluations(const Graph &graph, const Node &anchor, size_t operan
   if (anchor.op == Op::pool) {
     return size_of(anchor) * nominal(element_count(anchor.dims("window")));
   }
+  if (anchor.op == Op::argsort && bytes_of(graph[anchor.operands[0]].type) == 8) {
+    return size * info_of(anchor.op).cost;  // so wide a key is read again for each comparison
+  }
   const bool is_reused = class_of(anchor.op) == OpClass::contraction ||
                          (anchor.op == Op::attention && (operand == 1 || operand == 2));
   if (!is_reused) {

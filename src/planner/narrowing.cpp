@@ -7,7 +7,8 @@ std::vector<bool> narrowable_values(const Graph &graph) {
   std::vector<bool> is_delicate(graph.size());
   for (Value value = graph.size(); value-- > 0;) {
     const Node &node = graph[value];
-    if (node.op == Op::softmax || (node.op == Op::cast && is_integer(node.type))) {
+    if (node.op == Op::softmax || node.op == Op::argsort ||
+        (node.op == Op::cast && is_integer(node.type))) {
       is_delicate[node.operands[0]] = true;
     } else if (node.op == Op::attention && node.operands.size() > 3) {
       is_delicate[node.operands[3]] = true;

@@ -1,7 +1,9 @@
 #include "reference/ops.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 #include <optional>
 
 #include "ir/winograd.h"
@@ -250,6 +252,27 @@ void for_each_row(const Array &array, const std::function<void(const Index &)> &
   for_each_index(with_last(array.extents, 1), visit);
 }
 
+void argsort(const Call &call, Array &result) {
+  const Array &x = call[0];
+  const bool descending = call.node.integer("descending") != 0;
+  const auto is_less = [&](const Element &left, const Element &right) {
+    return apply(Op::less, x.type, left, right).integer != 0 ||
+           (std::isnan(right.real) && !std::isnan(left.real));
+  };
+  for_each_row(result, [&](const Index &row) {
+    Index order(x.extents.back());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, [&](int64_t first, int64_t second) {
+      const Element &left = x[with_last(row, first)];
+      const Element &right = x[with_last(row, second)];
+      return descending ? is_less(right, left) : is_less(left, right);
+    });
+    for (int64_t place = 0; place < std::ssize(order); ++place) {
+      result[with_last(row, place)].integer = order[place];
+    }
+  });
+}
+
 double dot(const Row &left, const Row &right) {
   double sum = 0;
   for (size_t position = 0; position < left.size(); ++position) {
@@ -372,6 +395,8 @@ Computation computation_of(Op op) {
       return scan;
     case Op::scatter:
       return scatter;
+    case Op::argsort:
+      return argsort;
     case Op::matmul:
       return matmul;
     case Op::convolution:

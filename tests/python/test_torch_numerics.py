@@ -146,9 +146,13 @@ def test_sorting_is_stable_and_puts_nan_last():
             *x.sort(stable=True),
             *x.sort(dim=0, descending=True, stable=True),
             x.topk(3).values,
+            x.kthvalue(2).values,
+            *x.median(1),
+            *x.nanmedian(1),
+            x.nanmedian(),
         )
 
-    x = torch.tensor([[2, NAN, -INF, 2, 0], [2, 1, NAN, NAN, INF]])
+    x = torch.tensor([[2, NAN, -INF, 2, 0], [2, 1, NAN, NAN, INF], [3, -1, 7, 5, 4]])
     assert_same(frit.compile(Function(function), x)(x), function(x))
 
 

@@ -85,6 +85,13 @@ Value scatter(Draft &draft) {
                          {{"axis", Dim(axis)}, {"combine", combine}});
 }
 
+Value sort(Draft &draft) {
+  const Value x = rows(draft, OpTypes::any);
+  const Value order = draft.graph.add(Op::argsort, {x}, {{"descending", Dim(draft.dice.below(2))}});
+  const Dim axis = draft.graph[x].rank() - 1;
+  return draft.dice.one_in(2) ? order : draft.graph.add(Op::gather, {x, order}, {{"axis", axis}});
+}
+
 Value softmax(Draft &draft) {
   return layer(draft, {.op = Op::softmax, .operands = {rows(draft, OpTypes::real)}});
 }
@@ -226,7 +233,7 @@ Value convolution(Draft &draft) {
 std::span<const Step> anchor_steps() {
   static constexpr std::array steps = {reduce,         linear, softmax, convolution, scan,
                                        attention,      norm,   pool,    matmul,      scatter,
-                                       self_attention, reduce, gelu};
+                                       self_attention, reduce, gelu,    sort};
   return steps;
 }
 

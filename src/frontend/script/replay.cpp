@@ -81,6 +81,10 @@ Array first_best(Op combine, const Array &x, int64_t axis, bool keep_axis) {
   return arg_reduce(combine, x, axis, keep_axis);
 }
 
+Array first_positions(const Array &x, int64_t axis, const Dim &count, bool descending) {
+  return arg_top(x, axis, count, descending ? Order::descending : Order::ascending);
+}
+
 Array normalise_batch(const Array &x, const Array &scale, const Array &shift, const Array &mean,
                       const Array &variance, double epsilon) {
   return batch_norm(x, {scale, shift, mean, variance}, epsilon);
@@ -127,6 +131,7 @@ const std::map<std::string, Call> &calls() {
       {"mean", calling(mean)},
       {"arg_reduce", calling(first_best)},
       {"scan", calling(scan)},
+      {"arg_top", calling(first_positions)},
       {"softmax", calling(softmax)},
       {"log_softmax", calling(log_softmax)},
       {"layer_norm", calling(layer_norm)},

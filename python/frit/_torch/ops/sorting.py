@@ -1,49 +1,33 @@
-"""Sorting along a short axis, such as that of the experts in a mixture."""
+"""Sorting, and what follows from it. NaN is the greatest, and equal values keep their order."""
+
+import math
 
 import torch
 
 from frit._torch import dims
-from frit._torch.dims import Dim, Unsupported
+from frit._torch.dims import Dim
 from frit._torch.ops.table import Call, as_vector, translates
 from frit._torch.script import Array, Traced
 
-# Each element is compared with every other, which beyond this is slower than eager's sort.
-_LONGEST = 256
+
+def _length(x: Traced, axis: int) -> Dim:
+    return x.shape[axis] if x.rank else 1
 
 
-def _is_less(left: Array, right: Array) -> Array:
-    """NaN is the greatest."""
-    return (left < right) | (right.is_nan() & ~left.is_nan())
-
-
-def _first_in_order(call: Call, x: Traced, axis: int, descending: bool, count: Dim) -> list[Array]:
-    """The values and their indices. Equal values keep their order."""
-    shape = x.shape or [1]
-    rank = len(shape)
-    axis %= rank
-    length = shape[axis]
-    if not isinstance(length, int) or length > _LONGEST:
-        raise Unsupported(f"along an axis that is symbolic or longer than {_LONGEST}")
-
-    # The last axis of a pair runs over the other elements of a row.
-    rows = as_vector(x).cast(torch.uint8 if x.dtype == torch.bool else x.dtype)
-    pairs = [*shape, length]
-    own = rows.apply("reindex", pairs, dims.axes(rank))
-    other = rows.apply("reindex", pairs, [dims.axis(rank if k == axis else k) for k in range(rank)])
-    first, second = (own, other) if descending else (other, own)
-    is_earlier = call.script.call("iota", pairs, dims.axis(rank) - dims.axis(axis)) < 0
-    is_before = _is_less(first, second) | (is_earlier & ~_is_less(second, first))
-    places = is_before.cast(torch.int32).reduce("add", [-1])
-
-    positions = call.script.call("iota", shape, dims.axis(axis))
-    indices = positions.apply("scatter", places, positions, axis, None)
-    indices = indices.apply("slice", axis, 0, count, 1)
+def _with_values(call: Call, rows: Array, indices: Array, axis: int) -> list[Array]:
     return [part.reshape(call.shape) for part in (rows.apply("gather", indices, axis), indices)]
+
+
+@translates("topk")
+def top(call: Call, x: Traced, count: Dim, axis: int, largest: bool, ordered: bool) -> list[Array]:
+    rows = as_vector(x)
+    indices = rows.apply("arg_top", axis, count if x.rank else 1, largest)
+    return _with_values(call, rows, indices, axis)
 
 
 @translates("sort")
 def sort(call: Call, x: Traced, axis: int, descending: bool) -> list[Array]:
-    return _first_in_order(call, x, axis, descending, x.shape[axis] if x.rank else 1)
+    return top(call, x, _length(x, axis), axis, descending, True)
 
 
 @translates("sort.stable")
@@ -51,8 +35,35 @@ def stable_sort(call: Call, x: Traced, stable: bool, axis: int, descending: bool
     return sort(call, x, axis, descending)
 
 
-@translates("topk")
-def top(call: Call, x: Traced, count: Dim, axis: int, largest: bool, ordered: bool) -> list[Array]:
-    if not x.dtype.is_floating_point:
-        raise Unsupported("of integers, whose many ties eager breaks in no stated order")
-    return _first_in_order(call, x, axis, largest, count if x.rank else 1)
+@translates("kthvalue")
+def kth_value(call: Call, x: Traced, count: Dim, axis: int, keep_axis: bool) -> list[Array]:
+    rows = as_vector(x)
+    indices = rows.apply("arg_top", axis, count, False).apply("slice", axis, count - 1, 1, 1)
+    return _with_values(call, rows, indices, axis)
+
+
+def _median(name: str, skips_nan: bool) -> None:
+    """Of an even count, the lower of the middle two."""
+
+    def of_rows(call: Call, rows: Array, axis: int, length: Dim) -> list[Array]:
+        numbers = (~rows.is_nan()).reduce("add", [axis], True)
+        place = (numbers - 1).map("maximum", 0) / 2
+        if not skips_nan:  # The first NaN follows the numbers.
+            place = (numbers < call.typed(length, torch.int64)).select(numbers, place)
+        indices = rows.apply("arg_top", axis, length, False).apply("gather", place, axis)
+        return _with_values(call, rows, indices, axis)
+
+    @translates(f"{name}.dim")
+    def along_axis(call: Call, x: Traced, axis: int, keep_axis: bool) -> list[Array]:
+        return of_rows(call, as_vector(x), axis, _length(x, axis))
+
+    @translates(name)
+    def of_all(call: Call, x: Traced) -> Array:
+        count = dims.product(x.shape)
+        if count == 0:
+            return call.typed(math.nan if x.dtype.is_floating_point else torch.iinfo(x.dtype).min)
+        return of_rows(call, x.reshape([count]), 0, count)[0]
+
+
+_median("median", skips_nan=False)
+_median("nanmedian", skips_nan=True)

@@ -1,0 +1,82 @@
+"""Sorting, against PyTorch's stable sort, on values with many ties and every special one."""
+
+import numpy as np
+import pytest
+import torch
+
+import frit
+from torch_models import Function
+
+TYPES = {
+    "f32": np.float32,
+    "f64": np.float64,
+    "f16": np.float16,
+    "i8": np.int8,
+    "u32": np.uint32,
+    "i64": np.int64,
+    "u64": np.uint64,
+    "bool": np.bool_,
+}
+
+
+def values_of(dtype, *shape):
+    """A quarter of them are special."""
+    random = np.random.default_rng(shape)
+    if dtype == np.bool_:
+        return random.random(shape) < 0.5
+    if np.issubdtype(dtype, np.floating):
+        tiny = np.finfo(dtype).smallest_subnormal
+        special = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, tiny, -tiny, 1]
+        plain = random.standard_normal(shape).astype(dtype)
+    else:
+        limits = np.iinfo(dtype)
+        special = [limits.min, limits.min + 1, limits.max - 1, limits.max, 0, 1]
+        plain = random.integers(limits.min, limits.max, shape, dtype)
+    chosen = random.choice(np.array(special, dtype), shape)
+    return np.where(random.random(shape) < 0.25, chosen, plain)
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_rows_of_any_length(compile_model, name):
+    descending = list(TYPES).index(name) % 2 == 0
+    model = compile_model(
+        f"""frit 1
+        dim length 0..
+        entry main {{
+          %x = input {name}[3, length] name="x"
+          %order = argsort(%x) descending={int(descending)}
+          output order = %order
+        }}"""
+    )
+    for length in [0, 1, 2, 37, 2100] if name in ("f32", "i64") else [37]:
+        x = values_of(TYPES[name], 3, length)
+        expected = torch.from_numpy(x).argsort(descending=descending, stable=True)
+        np.testing.assert_array_equal(model.run({"x": x})["order"], expected, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "largest"),
+    [
+        (np.float32, True),
+        pytest.param(np.float32, False, marks=pytest.mark.full),
+        pytest.param(np.int64, True, marks=pytest.mark.full),
+        pytest.param(np.int8, False, marks=pytest.mark.full),
+    ],
+)
+def test_top_of_a_long_axis_is_the_start_of_a_stable_sort(dtype, largest):
+    model = frit.compile(
+        Function(lambda x: x.topk(20, 0, largest)),
+        torch.from_numpy(values_of(dtype, 64, 4)),
+        dims={"length": (20, 60000)},
+        dynamic_axes={"inputs_0": {0: "length"}},
+    )
+    for length in [20, 100, 50257]:
+        x = torch.from_numpy(values_of(dtype, length, 4))
+        # Where the best values are rare, so that those that come last are needed too.
+        worst = x[:, 0].sort(descending=largest).values[-1]
+        x[:-7, 1] = worst
+        if x.is_floating_point():
+            x[:, 2] = torch.randn(length)
+            x[:, 3] = torch.where(torch.rand(length) < 2e-4, torch.inf, torch.nan)
+        expected = [part[:20] for part in x.sort(dim=0, descending=largest, stable=True)]
+        torch.testing.assert_close(list(model(x)), expected, rtol=0, atol=0, equal_nan=True)
