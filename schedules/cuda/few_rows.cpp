@@ -11,8 +11,11 @@ namespace {
 constexpr int64_t block_columns = 16;
 constexpr int64_t step_depth = 32;
 
-int64_t divide_up(int64_t dividend, int64_t divisor) {
-  return (dividend + divisor - 1) / divisor;
+// A multiprocessor has the registers for this many warps, which keep 128 KB of loads in flight.
+constexpr int resident_warps = 16;
+
+int64_t parts_of(int64_t whole, int64_t part) {
+  return ceil_divide(whole, part).evaluate({});
 }
 
 }  // namespace
@@ -30,13 +33,10 @@ Templates few_rows(const Group &group, ElementType operands) {
     return {};
   }
 
-  // With about one block a multiprocessor, it alone must keep enough loads in flight.
-  const Dim blocks = ceil_divide(group.extents[0], block_columns) * count_batches(group);
-  const bool is_lone = typical(blocks) <= multiprocessors && *depth > 2048;
-  const int warps = tunable(group, "warps", *depth <= 512 ? 4 : is_lone ? 16 : 8, {4, 8, 16});
-  const int64_t pairs = divide_up(*depth, 2 * step_depth * warps);
-  const int64_t rounds = divide_up(pairs, group.parameter("lines", {4, 2, 3, 6}));
-  const int64_t slots = 2 * divide_up(pairs, rounds);
+  const int warps = tunable(group, "warps", *depth <= 512 ? 4 : *depth > 2048 ? 16 : 8, {4, 8, 16});
+  const int64_t pairs = parts_of(*depth, 2 * step_depth * warps);
+  const int64_t rounds = parts_of(pairs, group.parameter("lines", {4, 2, 3, 6}));
+  const int64_t slots = 2 * parts_of(pairs, rounds);
 
   TensorCoreTemplate result = template_for(group, "FewRows", operands);
   result.sources = {mma_source, few_rows_source};
@@ -49,10 +49,11 @@ Templates few_rows(const Group &group, ElementType operands) {
   result.pointers["right_matrix"] = {right.input, matrix->origin};
   result.copied = {{"left", 8}};
   result.result_lanes = 1;
-  result.grid = {.blocks = blocks,
+  result.grid = {.blocks = ceil_divide(group.extents[0], block_columns) * count_batches(group),
                  .threads = {warps * warp_threads, 1, 1},
                  .shared_bytes = tile_rows * (rounds * slots * warps * step_depth * 2 + 64 +
-                                              warps * (block_columns + 1) * 4),
+                                              2 * warps * (block_columns + 1) * 4),
+                 .resident = resident_warps / warps,
                  .slack = tile_rows - group.extents[1]};
   require_alignment(result.grid, right);
   return {result};

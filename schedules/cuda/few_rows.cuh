@@ -1,14 +1,15 @@
 // A matmul of at most eight rows, which takes as long as its right operand takes to read.
 //
-// A block makes 16 columns, and its warps share the depth. The right operand goes from memory
-// straight to registers, as the instruction's left one, so that the eight rows are its columns. A
-// lane takes whichever 16 bytes are next to each other: the order within the depth does not matter.
+// A block makes tiles of 16 columns, and its warps share the depth. The right operand goes from
+// memory straight to registers, as the instruction's left one, so that the eight rows are its
+// columns. A lane takes whichever 16 bytes are next to each other: the order within the depth does
+// not matter. Its loads run on into the next tile, so memory stays busy while one is finished.
 
 template <typename Problem>
 struct FewRows {
   using Type = typename Problem::Type;
   using Element = typename Type::Element;
-  using Words = FritVector<u32, 4>;
+  using Words = Streaming::Words;
 
   static constexpr int warps = Problem::threads / 32;
   static constexpr int slots = Problem::slots;  // steps that a lane has in flight
@@ -17,25 +18,30 @@ struct FewRows {
   static constexpr int pieces = rounds * slots * warps * 4;
   static constexpr int pitch = pieces * 16 + 64;
   static constexpr int share_floats = Problem::tile_rows * 17;  // the sums, then the rows' squares
-  static_assert(Problem::shared_bytes >= Problem::tile_rows * pitch + warps * share_floats * 4);
+  static_assert(Problem::shared_bytes >= Problem::tile_rows * pitch + warps * share_floats * 8);
 
   const Problem &problem;
   const int lane = threadIdx.x % 32;
   const int warp = threadIdx.x / 32;
   const u32 across = (problem.columns() + 15) / 16;
-  const int first_column = blockIdx.x % across * 16;
-  const int batch = blockIdx.x / across;
+  const u32 tiles = across * problem.batches();
+  // Fewer blocks with equal shares end sooner than all of them would with a few tiles left over.
+  const u32 blocks = (tiles - 1) / ((tiles - 1) / gridDim.x + 1) + 1;
   const Element *columns[2];
   Words loaded[slots][2];
-  u64 policy;
+  const Streaming streaming;
 
-  FRIT_INLINE explicit FewRows(const Problem &given) : problem(given) {
-    // What is read once a call had better leave the cache to what is read again.
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  FRIT_INLINE explicit FewRows(const Problem &given) : problem(given) {}
+
+  FRIT_INLINE int batch_of(u32 tile) const { return problem.batches() == 1 ? 0 : tile / across; }
+  FRIT_INLINE int first_column_of(u32 tile) const { return (tile - batch_of(tile) * across) * 16; }
+
+  FRIT_INLINE void aim_loads_at(u32 tile) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const int column = frit_min(first_column + half * 8 + lane / 4, problem.columns() - 1);
-      columns[half] = problem.right_matrix(batch) + column * problem.right_stride();
+      const int column =
+          frit_min(first_column_of(tile) + half * 8 + lane / 4, problem.columns() - 1);
+      columns[half] = problem.right_matrix(batch_of(tile)) + column * problem.right_stride();
     }
   }
 
@@ -52,18 +58,11 @@ struct FewRows {
     const int piece = piece_of(round * slots + slot);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      u32(&words)[4] = loaded[slot][half].lane;
-      words[0] = words[1] = words[2] = words[3] = 0;
-      if (is_inside(piece)) {
-        asm volatile(
-            "ld.global.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
-            : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-            : "l"(columns[half] + piece * lanes), "l"(policy));
-      }
+      loaded[slot][half] = streaming.load(columns[half] + piece * lanes, is_inside(piece));
     }
   }
 
-  FRIT_INLINE void stage_left() const {
+  FRIT_INLINE void stage_left(int batch) const {
     for_each_piece<Problem::threads, Problem::tile_rows, pieces>([&](int row, int piece) {
       auto *destination = reinterpret_cast<Element *>(frit_shared + row * pitch + piece * 16);
       if (!is_inside(piece)) {
@@ -76,10 +75,14 @@ struct FewRows {
     await_copies<0>();
   }
 
-  FRIT_INLINE void accumulate(float (&sums)[2][4], float (&squares)[4]) {
+  FRIT_INLINE void accumulate(float (&sums)[2][4], float (&squares)[4], u32 next_tile) {
     const u8 *left = frit_shared + frit_min(lane / 4, problem.rows() - 1) * pitch;
-#pragma unroll(rounds <= 2 ? rounds : 1)
+#pragma unroll 1
     for (int round = 0; round < rounds; ++round) {
+      const bool is_last = round + 1 == rounds;
+      if (is_last) {
+        aim_loads_at(next_tile);
+      }
 #pragma unroll
       for (int slot = 0; slot < slots; ++slot) {
         const Words x =
@@ -94,32 +97,25 @@ struct FewRows {
           Type::multiply(squares, {x.lane[2], x.lane[0], x.lane[3], x.lane[1]}, x.lane[2],
                          x.lane[3]);
         }
-        if (round + 1 < rounds) {
-          load(round + 1, slot);
+        if (!is_last || next_tile < tiles) {
+          load(is_last ? 0 : round + 1, slot);
         }
       }
     }
   }
 
-  FRIT_INLINE void run() {
-    if constexpr (!Problem::is_right_fixed) {
-      frit_await_earlier_kernels();
-    }
-#pragma unroll
-    for (int slot = 0; slot < slots; ++slot) {
-      load(0, slot);
-    }
-    frit_await_earlier_kernels();
-
+  FRIT_INLINE void make_tile(u32 tile, float *shares) {
     const int row = threadIdx.x / 16;
-    const int column = first_column + threadIdx.x % 16;
+    const int column = first_column_of(tile) + threadIdx.x % 16;
+    const int batch = batch_of(tile);
     const auto extras = fetch_extras(problem, column, row, batch);
-    stage_left();
+    if (tile < blocks || batch != batch_of(tile - blocks)) {
+      stage_left(batch);
+    }
     float sums[2][4] = {};
     float squares[4] = {};
-    accumulate(sums, squares);
+    accumulate(sums, squares, tile + blocks);
 
-    auto *shares = reinterpret_cast<float *>(frit_shared + Problem::tile_rows * pitch);
 #pragma unroll
     for (int index = 0; index < 4; ++index) {
       if (const int summed_row = lane % 4 * 2 + index % 2; summed_row < Problem::tile_rows) {
@@ -139,6 +135,28 @@ struct FewRows {
             problem.share(add_shares<1, warps>(row_squares + row, share_floats).lane[0]);
       }
       finish_piece(problem, total.lane, extras, column, row, batch);
+    }
+  }
+
+  FRIT_INLINE void run() {
+    if (blockIdx.x >= blocks) {
+      return;
+    }
+    if constexpr (!Problem::is_right_fixed) {
+      frit_await_earlier_kernels();
+    }
+    aim_loads_at(blockIdx.x);
+#pragma unroll
+    for (int slot = 0; slot < slots; ++slot) {
+      load(0, slot);
+    }
+    frit_await_earlier_kernels();
+
+    // Tiles take turns at two sets of shares, so that each needs only one barrier.
+    auto *shares = reinterpret_cast<float *>(frit_shared + Problem::tile_rows * pitch);
+#pragma unroll 1
+    for (u32 tile = blockIdx.x, turn = 0; tile < tiles; tile += blocks, turn ^= 1) {
+      make_tile(tile, shares + turn * warps * share_floats);
     }
   }
 };

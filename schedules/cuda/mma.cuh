@@ -28,6 +28,10 @@ struct Bf16 {
     return bits;
   }
 
+  static FRIT_INLINE float part_of(u32 pair, int half) {
+    return frit_bits<float>(half == 0 ? pair << 16 : pair & 0xffff0000U);
+  }
+
   static FRIT_INLINE void multiply(float (&sum)[4], const u32 (&left)[4], u32 low, u32 high) {
     FRIT_MMA("m16n8k16.row.col.f32.bf16.bf16.f32");
   }
@@ -43,6 +47,8 @@ struct F16 {
     asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
     return bits;
   }
+
+  static FRIT_INLINE float part_of(u32 pair, int half) { return frit_widen_f16(pair >> 16 * half); }
 
   static FRIT_INLINE void multiply(float (&sum)[4], const u32 (&left)[4], u32 low, u32 high) {
     FRIT_MMA("m16n8k16.row.col.f32.f16.f16.f32");
@@ -104,6 +110,27 @@ FRIT_INLINE void with_arithmetic(int rows, Multiply multiply) {
 FRIT_INLINE u32 shared_address(const void *pointer) {
   return static_cast<u32>(__cvta_generic_to_shared(pointer));
 }
+
+// Loads what a call reads once, which had better leave the cache to what is read again.
+struct Streaming {
+  using Words = FritVector<u32, 4>;
+
+  u64 policy;
+
+  FRIT_INLINE Streaming() { asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy)); }
+
+  // 16 bytes, or else zeros.
+  FRIT_INLINE Words load(const void *source, bool is_wanted) const {
+    Words words = {};
+    if (is_wanted) {
+      asm volatile(
+          "ld.global.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+          : "=r"(words.lane[0]), "=r"(words.lane[1]), "=r"(words.lane[2]), "=r"(words.lane[3])
+          : "l"(source), "l"(policy));
+    }
+    return words;
+  }
+};
 
 // Starts copying 16 bytes, or filling them with zeros.
 FRIT_INLINE void frit_copy_async(void *destination, const void *source, bool is_inside) {
