@@ -23,6 +23,7 @@ class Attention : public Halide::Generator<Attention> {
   Input<Func> mask{"mask"};  // mask(key, query, _)
   Input<int> query_count{"query_count"};
   Input<int> key_count{"key_count"};
+  Input<int> seen_keys{"seen_keys"};  // the mask hides all that follow
   Input<int> depth{"depth"};
   Input<int> width{"width"};
   Output<Func> result{"result"};
@@ -97,7 +98,7 @@ class Attention : public Halide::Generator<Attention> {
   }
 
   void merge_blocks() {
-    const RDom block(0, (key_count + block_length() - 1) / block_length());
+    const RDom block(0, (seen_keys + block_length() - 1) / block_length());
     Func merged("merged");
     merged(batched({query_, d_})) = Tuple(-FLT_MAX, 0.0F, 0.0F);
     const Tuple old = merged(query_, d_, _);

@@ -151,13 +151,14 @@ struct Attention {
 
   FRIT_INLINE void run() {
     frit_await_earlier_kernels();
+    const int end_key = frit_min(warp.end_key(), problem.seen_keys());
     warp.template fetch_queries<Problem::tile_rows>();
 #pragma unroll 1
-    for (int first_key = -keys; first_key < warp.end_key(); first_key += keys) {
+    for (int first_key = -keys; first_key < end_key; first_key += keys) {
       if (first_key >= 0) {
         await_copies<0>();
       }
-      if (first_key + keys < warp.end_key()) {
+      if (first_key + keys < end_key) {
         warp.fetch_keys_and_values(stage_of(first_key + keys), first_key + keys);
       }
       commit_copies();

@@ -32,6 +32,41 @@ class AttentionSizes {
     return result;
   }
 
+  Templates one_query() const {
+    const auto keys = as_plain_matrix(group_.operands[1], operands_);
+    const auto values = as_plain_matrix(group_.operands[2], operands_);
+    const Dim &depth = group_.operands[0].shape.back();
+    if (queries_.range().min > 1 || !keys || !values || !always_divides(8, depth) ||
+        !always_divides(8, group_.extents[0])) {
+      return {};
+    }
+    const int warps = tunable(group_, "warps", 8, {4, 8, 16});
+    const auto key_lanes = static_cast<int>(std::bit_ceil<uint64_t>(row_bytes() / 16));
+    const int step_keys = warps * warp_threads / key_lanes;
+    const int splits = key_splits(2 * step_keys, multiprocessors);
+    const int steps = at_most(ceil_divide(keys_, splits * step_keys), 8);
+
+    TensorCoreTemplate result = start("OneQuery");
+    result.sources = {mma_source, softmax_source, key_shares_source, one_query_source};
+    result.constants["bias_lanes"] = 1;
+    result.constants["is_plain"] = 0;
+    result.constants.insert(
+        {{"splits", splits}, {"most_rows", 1}, {"key_lanes", key_lanes}, {"steps", steps}});
+    result.copied["queries"] = 1;
+    result.result_lanes = 1;
+    result.grid = {.blocks = count_batches(group_) * splits,
+                   .threads = {warps * warp_threads, 1, 1},
+                   .shared_bytes = key_lanes * 16 + result_bytes(warps + splits, width_),
+                   .cluster = splits,
+                   .slack = 1 - queries_};
+    for (const auto &[name, matrix] : {std::pair("keys", *keys), std::pair("values", *values)}) {
+      result.extents[name + std::string("_stride")] = matrix.stride;
+      result.pointers[name + std::string("_matrix")] = {matrix.operand->input, matrix.origin};
+      require_alignment(result.grid, *matrix.operand);
+    }
+    return {result};
+  }
+
   Templates few_queries() const {
     constexpr int warps = 4;
     const int rows = at_most(queries_, queries_.constant() ? 8 : 2);
@@ -40,14 +75,9 @@ class AttentionSizes {
     }
     const int warp_keys = tunable(group_, "warp_keys", row_bytes() <= 256 ? 32 : 16, {16, 32});
     const int keys = warps * warp_keys;
-    int splits = 1;
-    if (is_from_hopper_on(group_.target)) {
-      const int64_t batches = std::max<int64_t>(count_batches(group_).range().min, 1);
-      const int wanted = at_most(min(ceil_divide(keys_, keys), 3 * multiprocessors / batches), 8);
-      splits = tunable(group_, "key_splits", std::bit_floor<unsigned>(wanted), {1, 2, 4, 8});
-    }
+    const int splits = key_splits(keys, (row_bytes() <= 128 ? 3 : 1) * multiprocessors);
     TensorCoreTemplate result = with_mma("FewQueries", 16, keys, warp_keys);
-    result.sources.push_back(few_queries_source);
+    result.sources.insert(result.sources.end(), {key_shares_source, few_queries_source});
     result.constants.insert({{"splits", splits}, {"most_rows", rows}});
     result.result_lanes = 1;
     if (!group_.operands[0].address) {
@@ -85,6 +115,17 @@ class AttentionSizes {
   }
 
   int64_t row_bytes() const { return std::max(depth_, width_) * bytes_of(operands_); }
+
+  // How many blocks of a cluster share the keys, if each is to have some and all are to fit at
+  // once.
+  int key_splits(int fewest_keys, int most_blocks) const {
+    if (!is_from_hopper_on(group_.target)) {
+      return 1;
+    }
+    const int64_t batches = std::max<int64_t>(count_batches(group_).range().min, 1);
+    const int wanted = at_most(min(ceil_divide(keys_, fewest_keys), most_blocks / batches), 8);
+    return tunable(group_, "key_splits", std::bit_floor<unsigned>(wanted), {1, 2, 4, 8});
+  }
 
   int64_t mma_bytes(int queries, int keys) const {
     return operand_bytes(queries + keys, depth_ * bytes_of(operands_)) +
@@ -165,10 +206,12 @@ class AttentionSizes {
 
 Templates attention_templates(const Group &group, ElementType operands) {
   const AttentionSizes sizes(group, operands);
-  Templates templates = sizes.few_queries();
-  if (templates.empty() || !templates[0].grid.suits_every_call()) {
-    std::ranges::move(sizes.hopper(), std::back_inserter(templates));
+  Templates templates = sizes.one_query();
+  // Two queries are too rare to be worth a form, where one has its own.
+  if (templates.empty() || group.extents[1] == 1) {
+    std::ranges::move(sizes.few_queries(), std::back_inserter(templates));
   }
+  std::ranges::move(sizes.hopper(), std::back_inserter(templates));
   return with_fallback(std::move(templates), [&] { return sizes.general(); });
 }
 

@@ -49,8 +49,8 @@ struct HopperAttention {
   FRIT_INLINE Strip strip_at(u32 index) const {
     const u32 place = index % down;
     const int first_query = (place % 2 == 0 ? down - 1 - place / 2 : place / 2) * queries;
-    const int end =
-        Problem::is_causal ? frit_min(problem.keys(), first_query + queries) : problem.keys();
+    const int seen = frit_min(problem.keys(), problem.seen_keys());
+    const int end = Problem::is_causal ? frit_min(seen, first_query + queries) : seen;
     return {first_query, static_cast<int>(index / down), (end + keys - 1) / keys};
   }
 

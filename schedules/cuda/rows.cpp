@@ -36,6 +36,10 @@ class RowBlock {
     group.output.gpu_blocks(block).never_partition_all();
     const Halide::LoopLevel level(group.output, block);
     keep_rows(group, level);
+    // Of a product on the way in. Unrolled, its loads are all in flight at once.
+    for (Func sum : group.funcs("sum")) {
+      sum.update().unroll(sum.rvars()[0]);
+    }
 
     for (Func partial : group.funcs("partial")) {
       in_each_thread(partial, level).store_in(MemoryType::Register);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "codegen/cuda/inline.h"
 #include "codegen/generator_call.h"
 #include "generators/arithmetic.h"
 #include "ir/register_tile.h"
@@ -195,6 +196,9 @@ class AnchorComposer {
     }
     if (target_.backend == Backend::cpu) {
       call_.set("mask_varies", mask_varies(kernel_, anchor_));
+    } else {
+      const bool is_bounded = anchor_.operands.size() > 4;
+      call_.bind("seen_keys", is_bounded ? inline_funcs(operand(4)()) : extent(1, 1));
     }
     call_.set("causal", anchor_.integer("causal") == 1 ? "true" : "false")
         .bind("q", factor(0))

@@ -48,9 +48,13 @@ void Composer::define_anchor(Value anchor, Func func) {
   anchors_.emplace(anchor, std::move(func));
 }
 
+void Composer::define_whole(Value value, Func func) {
+  wholes_.emplace(value, std::move(func));
+}
+
 Func Composer::build(Value value, const Loops &loops) {
   const Node &node = kernel_[value];
-  if (is_anchor(node.op)) {
+  if (is_anchor(node.op) && !wholes_.contains(value)) {
     return anchors_.at(value);
   }
   if (node.op == Op::reindex) {
@@ -102,6 +106,13 @@ Func Composer::gather(const Node &node, const Loops &loops) {
 
 Expr Composer::leaf(Value value, const Indices &indices, const std::vector<Expr> &axes) const {
   const Node &node = kernel_[value];
+  if (wholes_.contains(value)) {
+    std::vector<Expr> place;
+    for (const Dim &index : indices | std::views::reverse) {
+      place.push_back(symbols_.expression(index, axes));
+    }
+    return wholes_.at(value)(place);
+  }
   switch (node.op) {
     case Op::input: {
       const Expr address = symbols_.expression(flatten(indices, node.shape), axes);

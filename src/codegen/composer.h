@@ -33,6 +33,8 @@ class Composer {
 
   // Gives the anchor its Func, which is over the kernel's loops and is only ever read there.
   void define_anchor(Value anchor, Func func);
+  // Gives a value a Func over its own axes, which may be read anywhere.
+  void define_whole(Value value, Func func);
 
  private:
   Func build(Value value, const Loops &loops);
@@ -44,6 +46,7 @@ class Composer {
   bool clamps_reads_ = false;
   std::map<Value, Halide::Parameter> buffers_;
   std::map<Value, Func> anchors_;
+  std::map<Value, Func> wholes_;
   std::map<std::pair<Value, std::string>, Func> funcs_;
 };
 

@@ -15,13 +15,25 @@ namespace {
 
 namespace ir = Halide::Internal;
 
+// A matmul leads only if it is alone.
 std::optional<Value> find_anchor(const Graph &kernel) {
+  std::optional<Value> anchor;
   for (Value value = 0; value < kernel.size(); ++value) {
-    if (is_anchor(kernel[value].op)) {
-      return value;
+    if (is_anchor(kernel[value].op) && (!anchor || kernel[value].op != Op::matmul)) {
+      anchor = value;
     }
   }
-  return std::nullopt;
+  return anchor;
+}
+
+// These have no loops of their own: each element is summed where it is read.
+void compose_inner_products(Composer &composer, Value anchor, const Target &target) {
+  for (const Value matmul : composer.kernel().nodes_of(Op::matmul)) {
+    if (matmul != anchor) {
+      composer.define_whole(matmul,
+                            compose_anchor(composer, composer.kernel()[matmul], target, {}));
+    }
+  }
 }
 
 // Halide makes a repeated name unique with a suffix that starts at `$`.
@@ -157,6 +169,7 @@ KernelPipeline compose_kernel(const Graph &kernel, const Target &target,
   if (has_user_anchor(group)) {
     has_user_schedule = compose_user_anchor(composer, group, schedule, has_user_schedule);
   } else if (anchor) {
+    compose_inner_products(composer, *anchor, target);
     composer.clamp_reads(has_user_schedule);
     group.output = compose_anchor(composer, kernel[*anchor], target, schedule.order);
     group.roles = roles_of(group.output);

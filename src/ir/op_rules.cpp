@@ -86,6 +86,11 @@ ElementType result_type(const Node &node, Operands operands) {
             "its indices must be i32 or i64");
     operands.erase(operands.begin() + 1);
   }
+  if (node.op == Op::attention && operands.size() == 5) {
+    require(operands[4]->type == ElementType::i32 && operands[4]->rank() == 0,
+            "the end of its keys must be an i32 of rank 0");
+    operands.pop_back();
+  }
   const ElementType type = operands.empty() ? node.type : operands[0]->type;
   for (const Node *operand : operands) {
     require(operand->type == type, "its operands must have one type");
@@ -268,7 +273,8 @@ Shape matmul_shape(const Operands &operands) {
   return shape;
 }
 
-Shape attention_shape(const Node &node, const Operands &operands) {
+Shape attention_shape(const Node &node, Operands operands) {
+  operands.resize(std::min<size_t>(operands.size(), 4));
   require_matrices(operands);
   const Node &queries = *operands[0];
   const Node &keys = *operands[1];

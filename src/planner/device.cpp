@@ -13,6 +13,7 @@ Device device_of(const Target &target) {
             .additions_per_microsecond = 2e7,
             .block_rows = 64,
             .block_columns = 64,
+            .has_products_in_rows = target.precision == Precision::f32,
             .with_copy_engine = is_hopper(target) ? std::optional(target) : std::nullopt};
   }
   return {.launch_microseconds = 1,

@@ -16,6 +16,8 @@ struct Device {
   // A contraction evaluates each operand once for every block of this many rows or columns.
   int64_t block_rows = 0;
   int64_t block_columns = 0;
+  // Whether its schedule for rows can make a product on the way, each element by itself.
+  bool has_products_in_rows = false;
   // If the target has a copy engine, the target. Its contractions are slower with a prologue.
   std::optional<Target> with_copy_engine;
 };

@@ -47,6 +47,12 @@ double operand_evaluations(const Graph &graph, const Node &anchor, size_t operan
          std::ceil(columns / static_cast<double>(device.block_columns));
 }
 
+// A matmul that does not lead its kernel shares no loads, and each takes as long as some additions.
+double loads_an_element(const Graph &graph, const Node &node) {
+  constexpr double cache_penalty = 8;
+  return node.op == Op::matmul ? cache_penalty * nominal(graph[node.operands[0]].shape.back()) : 1;
+}
+
 // A value as one way of indexing needs it. Maps pass their site on, and so share their operands.
 struct Use {
   Value value;
@@ -81,14 +87,15 @@ FusedGroup trace_group(const Graph &graph, const std::vector<bool> &stored,
       continue;
     }
     group.members[use.value] += use.evaluations;
-    if (is_anchor(node.op)) {
+    if (is_anchor(node.op) && (!group.anchor || node.op != Op::matmul)) {
       group.anchor = use.value;
     }
     for (size_t operand = 0; operand < node.operands.size(); ++operand) {
+      const double evaluations = group.anchor == use.value
+                                     ? operand_evaluations(graph, node, operand, device)
+                                     : use.evaluations * loads_an_element(graph, node);
       pending.push_back({node.operands[operand],
-                         class_of(node.op) == OpClass::map ? use.site : ++sites,
-                         is_anchor(node.op) ? operand_evaluations(graph, node, operand, device)
-                                            : use.evaluations});
+                         class_of(node.op) == OpClass::map ? use.site : ++sites, evaluations});
     }
   }
   return group;

@@ -17,6 +17,22 @@ Refusal check_inlining(const Graph &graph, const FusedGroup &producer, bool must
   return std::nullopt;
 }
 
+bool fits_in_rows(const Graph &graph, const FusedGroup &producer, const FusedGroup &consumer) {
+  if (!producer.anchor || !consumer.anchor || producer.outputs.size() > 1) {
+    return false;
+  }
+  const Node &product = graph[*producer.anchor];
+  const Node &rows = graph[*consumer.anchor];
+  // A thread sums each element alone, in a loop that is unrolled.
+  constexpr int64_t deepest = 256;
+  return product.op == Op::matmul && product.type == ElementType::f32 &&
+         class_of(rows.op) == OpClass::row && !is_user_layer(rows.op) &&
+         !product.attributes.contains("schedule") && !rows.attributes.contains("schedule") &&
+         static_extents(graph[product.operands[0]].shape) && static_extents(rows.shape) &&
+         static_extents(product.shape) &&
+         always_at_most(graph[product.operands[0]].shape.back(), deepest);
+}
+
 Refusal check_epilogue(const Graph &graph, const FusedGroup &producer, const FusedGroup &consumer,
                        const Layouts &layouts) {
   if (consumer.anchor) {

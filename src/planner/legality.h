@@ -14,6 +14,9 @@ using Refusal = std::optional<std::string>;
 // Whether `producer` can be computed afresh wherever it is read, and never stored.
 Refusal check_inlining(const Graph &graph, const FusedGroup &producer, bool must_be_stored);
 
+// Whether `producer` is a matmul that the kernel of a row op, its only reader, can make as it goes.
+bool fits_in_rows(const Graph &graph, const FusedGroup &producer, const FusedGroup &consumer);
+
 // Whether `consumer` can run in the loops of `producer`, on each element as it is made.
 Refusal check_epilogue(const Graph &graph, const FusedGroup &producer, const FusedGroup &consumer,
                        const Layouts &layouts);

@@ -6,6 +6,7 @@
 #include "ir/text.h"
 #include "planner/align_operands.h"
 #include "planner/arena.h"
+#include "planner/bound_keys.h"
 #include "planner/describe.h"
 #include "planner/directives.h"
 #include "planner/fold_norms.h"
@@ -55,6 +56,7 @@ class Planner {
       if (options_.fuse && model.entries.size() == 1 && model.directives.empty()) {
         marked = fold_norms(marked, options_.target);
       }
+      marked = bound_keys(marked, options_.target);
       graphs.push_back(legalize(preparation.take_from(
           pack_weights(align_operands(marked, options_.target), options_.target))));
     }

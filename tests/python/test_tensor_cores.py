@@ -100,6 +100,21 @@ def test_each_number_of_rows_finds_its_form(build, depth, columns):
 
 
 @pytest.mark.full
+@pytest.mark.parametrize(("depth", "columns"), [(72, 20003), (1000, 9000), (4104, 4500)])
+def test_a_block_of_few_rows_goes_through_tiles_and_batches(build, depth, columns):
+    source = text(
+        f'%a = input f16[3, 2, {depth}] name="a"',
+        f'%b = input f16[3, {columns}, {depth}] name="b"',
+        f"%right = reindex(%b) f16[3, {depth}, {columns}] indices=[$0, $2, $1]",
+        '%y = matmul(%a, %right) @"it"',
+        "output y = %y",
+    )
+    a, b = small(3, 2, depth), small(3, columns, depth, seed=1)
+    y = build(source, "FewRows").run({"a": a, "b": b})["y"]
+    np.testing.assert_array_equal(y, a.astype(np.float32) @ b.astype(np.float32).swapaxes(1, 2))
+
+
+@pytest.mark.full
 def test_an_operand_off_its_boundary_takes_the_general_form(build):
     source, weights = linear(200, 64, 64)
     model = build(source, "HopperProduct", weights)
@@ -219,9 +234,15 @@ def test_attention(build, depth, causal, masked):
 
 
 @pytest.mark.full
-def test_one_query_does_not_read_the_keys_that_are_hidden(build):
-    model = build(attention(64, 0, 1), "FewQueries")
-    inputs = attention_inputs(4, 1, 2000, 64)
+@pytest.mark.parametrize(
+    ("template", "queries", "depth"),
+    [("OneQuery", 1, 64), ("OneQuery", 1, 24), ("OneQuery", 1, 256), ("FewQueries", 3, 64)],
+)
+def test_few_queries_do_not_read_the_keys_that_are_hidden(build, template, queries, depth):
+    source = attention(depth, 0, 1).replace("queries 1..2000", f"queries {queries}..{queries}")
+    model = build(source, template)
+    inputs = attention_inputs(4, queries, 2000, depth)
+    assert error_of(model.run(inputs)["y"].astype(np.float32), attend(inputs, 0, 1)) < HALF_ERROR
     inputs["m"][33:] = -np.inf
     expected = attend(inputs, 0, 1)
     inputs["k"][:, 128:] = inputs["v"][:, 128:] = np.nan

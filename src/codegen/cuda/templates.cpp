@@ -21,7 +21,16 @@ Expr given(const char *name) {
   return Halide::Internal::Variable::make(Halide::Float(32), name);
 }
 
+// How far the generator's own loop goes through the keys.
+Expr seen_keys(const Group &group) {
+  const auto blocks = group.func("merged").function().update(0).schedule().rvars()[0];
+  const auto block = group.func("peak").function().update(0).schedule().rvars()[0];
+  return blocks.extent * block.extent;
+}
+
 void print_softmax(const Group &group, int bias_lanes, ProblemPrinter &problem) {
+  problem.function("seen_keys()",
+                   group.operands.size() > 4 ? seen_keys(group) : Halide::Int(32).max());
   problem.constant("scale", static_cast<float>(group.anchor.value().real("scale")));
   const Expr row = ProblemPrinter::row();
   const Func biases = group.func("biases");
