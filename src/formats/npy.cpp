@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "ir/error.h"
+#include "ir/limits.h"
 #include "system/files.h"
 
 namespace frit {
@@ -90,6 +91,9 @@ std::vector<int64_t> extents_in(std::string_view header) {
     const auto parsed = std::from_chars(text.data(), text.data() + text.size(), extent);
     if (extent < 0) {
       fail("its shape is not a list of sizes");
+    }
+    if (extents.size() == limits::rank) {
+      fail("its shape is over the limit of {} axes", limits::rank);
     }
     extents.push_back(extent);
     text.remove_prefix(parsed.ptr - text.data());

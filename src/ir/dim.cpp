@@ -6,6 +6,7 @@
 
 #include "ir/atom.h"
 #include "ir/error.h"
+#include "ir/limits.h"
 #include "ir/quote.h"
 
 namespace frit {
@@ -81,11 +82,24 @@ int depth_of(const Dim &dim) {
 }
 
 Dim dim_of(Atom atom) {
-  constexpr size_t longest_text = 1 << 16;
-  if (atom.text.size() > longest_text) {
-    fail("a dimension or an index is nested too deeply");
+  if (atom.text.size() > limits::expression_characters) {
+    fail("a dimension or an index is nested too deeply: it is over the limit of {} characters",
+         limits::expression_characters);
   }
   return frit::dim_of(Dim::Term{1, {std::make_shared<const Atom>(std::move(atom))}});
+}
+
+void check_product(const Dim &left, const Dim &right) {
+  if (left.constant() || right.constant()) {
+    return;
+  }
+  if (left.terms().size() * right.terms().size() > limits::terms_in_a_product) {
+    fail("a product of dimensions is over the limit of {} terms", limits::terms_in_a_product);
+  }
+  if (left.terms()[0].factors.size() + right.terms()[0].factors.size() >
+      limits::factors_in_a_term) {
+    fail("a product of dimensions is over the limit of {} factors", limits::factors_in_a_term);
+  }
 }
 
 std::string operand_text(const Dim &dim) {
@@ -308,6 +322,7 @@ Dim operator-(const Dim &value) {
 }
 
 Dim operator*(const Dim &left, const Dim &right) {
+  check_product(left, right);
   std::vector<Dim::Term> terms;
   for (const Dim::Term &one : left.terms()) {
     for (const Dim::Term &two : right.terms()) {

@@ -12,13 +12,17 @@ namespace {
 
 using Term = Dim::Term;
 
+// Its negation does not fit.
+constexpr int64_t lowest = std::numeric_limits<int64_t>::min();
+
 auto find_factor(Term &term, const Atom &atom) {
   return std::ranges::find_if(term.factors,
                               [&](const auto &factor) { return factor->text == atom.text; });
 }
 
 std::optional<Term> exact_quotient(Term dividend, const Term &divisor) {
-  if (divisor.coefficient != -1 && dividend.coefficient % divisor.coefficient != 0) {
+  if (divisor.coefficient == -1 ? dividend.coefficient == lowest
+                                : dividend.coefficient % divisor.coefficient != 0) {
     return std::nullopt;
   }
   for (const auto &factor : divisor.factors) {
@@ -33,7 +37,8 @@ std::optional<Term> exact_quotient(Term dividend, const Term &divisor) {
 }
 
 Term common_factor(const Term &left, Term right) {
-  Term common{std::gcd(left.coefficient, right.coefficient), {}};
+  const bool fits = left.coefficient != lowest && right.coefficient != lowest;
+  Term common{fits ? std::gcd(left.coefficient, right.coefficient) : 1, {}};
   for (const auto &factor : left.factors) {
     const auto found = find_factor(right, *factor);
     if (found != right.factors.end()) {

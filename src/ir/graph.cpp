@@ -1,6 +1,7 @@
 #include "ir/graph.h"
 
 #include "ir/error.h"
+#include "ir/limits.h"
 #include "ir/verify.h"
 
 namespace frit {
@@ -13,6 +14,15 @@ const Kind &attribute(const Node &node, const std::string &key, std::string_view
     fail("it needs the attribute '{}', {}", key, kind);
   }
   return std::get<Kind>(found->second);
+}
+
+void check_limits(const Graph &graph, const Node &node) {
+  if (graph.size() >= limits::nodes) {
+    fail("the graph is over the limit of {} nodes", limits::nodes);
+  }
+  if (node.shape.size() > limits::rank) {
+    fail("a tensor has {} axes, which is over the limit of {}", node.shape.size(), limits::rank);
+  }
 }
 
 }  // namespace
@@ -54,6 +64,7 @@ const Tensor &Node::tensor(const std::string &key) const {
 }
 
 Value Graph::add(Node node) {
+  check_limits(*this, node);
   const ElementType type = node.type;
   const Shape shape = node.shape;
   infer_result(*this, node);
@@ -70,6 +81,7 @@ Value Graph::add(Op op, std::vector<Value> operands, Attributes attributes, std:
             .operands = std::move(operands),
             .attributes = std::move(attributes),
             .layer = std::move(layer)};
+  check_limits(*this, node);
   infer_result(*this, node);
   nodes_.push_back(std::move(node));
   return size() - 1;

@@ -110,8 +110,12 @@ Tensor Tensor::scalar(ElementType type, double value) {
   if (is_float(type)) {
     return of_reals(type, {}, {value});
   }
-  const auto whole = static_cast<int64_t>(value);
-  return of_integers(type, {}, {type == ElementType::boolean ? value != 0 : whole});
+  if (type == ElementType::boolean) {
+    return of_integers(type, {}, {value != 0});
+  }
+  // The cast is undefined out of range. There this gives what an x86 processor does.
+  const bool fits = std::abs(value) < 0x1p63;
+  return of_integers(type, {}, {fits ? static_cast<int64_t>(value) : INT64_MIN});
 }
 
 int64_t Tensor::size() const {

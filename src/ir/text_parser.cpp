@@ -2,6 +2,7 @@
 
 #include "ir/directive.h"
 #include "ir/error.h"
+#include "ir/limits.h"
 #include "ir/scanner.h"
 #include "ir/text.h"
 #include "ir/verify.h"
@@ -18,9 +19,8 @@ class DimParser {
       : scanner_(scanner), symbols_(symbols), shape_(shape) {}
 
   Dim sum() {
-    constexpr int deepest = 200;
-    if (++depth_ > deepest) {
-      fail("an expression is nested more than {} deep", deepest);
+    if (++depth_ > limits::nesting) {
+      fail("an expression is nested more than {} deep", limits::nesting);
     }
     Dim value = scanner_.accept("-") ? -product() : product();
     while (scanner_.peek() == '+' || scanner_.peek() == '-') {
@@ -37,6 +37,9 @@ class DimParser {
     while (!scanner_.accept("]")) {
       if (!dims.empty()) {
         scanner_.expect(",");
+      }
+      if (dims.size() == limits::items_in_a_list) {
+        fail("a list is over the limit of {} items", limits::items_in_a_list);
       }
       dims.push_back(sum());
     }
@@ -278,9 +281,23 @@ class ModelParser {
   std::map<std::string, Value> values_;
 };
 
+// Counting is far quicker than reading them until there are too many.
+void check_node_count(std::string_view text) {
+  int64_t count = 0;
+  bool starts_line = true;
+  for (const char character : text) {
+    count += starts_line && character == '%' ? 1 : 0;
+    starts_line = character == '\n' || (starts_line && (character == ' ' || character == '\t'));
+  }
+  if (count > limits::nodes) {
+    fail("it has {} nodes, which is over the limit of {}", count, limits::nodes);
+  }
+}
+
 }  // namespace
 
 Model parse_model(std::string_view text) {
+  check_node_count(text);
   Scanner scanner(text);
   Model model;
   try {

@@ -3,20 +3,19 @@
 #include <algorithm>
 
 #include "ir/compose.h"
+#include "ir/limits.h"
 #include "ir/rewrite.h"
 #include "reference/interpreter.h"
 
 namespace frit {
 namespace {
 
-// In elements. Folding bakes its result into the library, so larger work is left to load time.
-constexpr int64_t largest_fold = 4096;
-
 bool is_empty(const Node &node) {
   return std::ranges::find(node.shape, Dim(0)) != node.shape.end();
 }
 
 bool is_small(const Node &node) {
+  constexpr int64_t largest_fold = limits::elements_in_a_fold;
   return std::ranges::all_of(node.shape,
                              [](const Dim &extent) {
                                return extent.constant() && always_at_most(extent, largest_fold);
@@ -146,9 +145,9 @@ std::optional<Value> copy_baked(const Graph &graph, Value value, Graph &part) {
   return node.op == Op::reindex ? reindex(part, copy, node.shape, node.dims("indices")) : copy;
 }
 
-std::optional<Value> fold_tensors(Graph &graph, const Node &node) {
+std::optional<Value> fold_tensors(Graph &graph, const Node &node, int64_t &elements_left) {
   // The work of these two grows with their windows, which no shape bounds.
-  if (node.op == Op::pool || node.op == Op::convolution || !is_small(node)) {
+  if (node.op == Op::pool || node.op == Op::convolution || !is_small(node) || elements_left <= 0) {
     return std::nullopt;
   }
   Graph part;
@@ -165,6 +164,7 @@ std::optional<Value> fold_tensors(Graph &graph, const Node &node) {
   if (!whole.symbols().empty()) {
     return std::nullopt;
   }
+  elements_left -= element_count(node.shape).evaluate({});
   try {
     return bake(graph, evaluate(part, copy), node.shape);
   } catch (const IndexFault &) {
@@ -172,7 +172,7 @@ std::optional<Value> fold_tensors(Graph &graph, const Node &node) {
   }
 }
 
-std::optional<Value> fold(Graph &graph, const Node &node, Value /*original*/) {
+std::optional<Value> fold(Graph &graph, const Node &node, int64_t &elements_left) {
   if ((class_of(node.op) == OpClass::source && node.op != Op::constant) || is_user_layer(node.op)) {
     return std::nullopt;
   }
@@ -197,13 +197,16 @@ std::optional<Value> fold(Graph &graph, const Node &node, Value /*original*/) {
   if (const auto result = fold_scalars(graph, node)) {
     return result;
   }
-  return fold_tensors(graph, node);
+  return fold_tensors(graph, node, elements_left);
 }
 
 }  // namespace
 
 Graph fold_constants(const Graph &graph) {
-  return rewrite(graph, fold);
+  int64_t elements_left = limits::elements_in_all_folds;
+  return rewrite(graph, [&](Graph &result, const Node &node, Value /*original*/) {
+    return fold(result, node, elements_left);
+  });
 }
 
 }  // namespace frit
