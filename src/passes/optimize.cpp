@@ -17,6 +17,7 @@
 #include "passes/share_subexpressions.h"
 #include "passes/shrink_maps.h"
 #include "passes/sink_views.h"
+#include "passes/split_concats.h"
 #include "passes/split_reductions.h"
 
 namespace frit {
@@ -46,6 +47,7 @@ constexpr std::array passes = {
     Pass{"share_subexpressions", share_subexpressions},
     Pass{"fold_scales", fold_scales},
     Pass{"merge_matmuls", merge_matmuls},
+    Pass{"split_concats", split_concats},
 
     Pass{"shrink_maps", shrink_maps},
     Pass{"fold_constants", fold_constants},

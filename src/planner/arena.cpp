@@ -42,6 +42,19 @@ class Slot {
   std::vector<Dim> sizes_;  // those of its members that may be the largest
 };
 
+// The first slot that is free, or else their count. Of very many, only the oldest and the newest
+// are tried, which keeps the time linear.
+size_t find_slot(const std::vector<Slot> &slots, const Lifetime &lifetime) {
+  constexpr size_t tried_at_each_end = 1024;
+  size_t slot = 0;
+  while (slot < slots.size() && !slots[slot].is_free_for(lifetime)) {
+    if (++slot == tried_at_each_end) {
+      slot = std::max(slot, slots.size() - tried_at_each_end);
+    }
+  }
+  return slot;
+}
+
 }  // namespace
 
 Arena plan_arena(const std::vector<Lifetime> &lifetimes) {
@@ -53,10 +66,8 @@ Arena plan_arena(const std::vector<Lifetime> &lifetimes) {
   std::vector<Slot> slots;
   std::vector<size_t> slot_of(lifetimes.size());
   for (const size_t index : order) {
-    const auto found = std::ranges::find_if(
-        slots, [&](const Slot &slot) { return slot.is_free_for(lifetimes[index]); });
-    slot_of[index] = found - slots.begin();
-    (found == slots.end() ? slots.emplace_back() : *found).add(lifetimes[index]);
+    const size_t slot = slot_of[index] = find_slot(slots, lifetimes[index]);
+    (slot == slots.size() ? slots.emplace_back() : slots[slot]).add(lifetimes[index]);
   }
 
   Arena arena;

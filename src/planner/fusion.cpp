@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <limits>
+#include <numeric>
 #include <queue>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "ir/compose.h"
 #include "planner/legality.h"
@@ -19,6 +22,12 @@ constexpr GroupId every_reader = -1;
 
 // In microseconds: more than any move could cost, so that forced moves are made, and made first.
 constexpr double forced_gain = 1e12;
+
+// These keep the time linear in the graph's size. The moves of a group with more readers than the
+// first are weighed again only when no others are left. A reader that waits for more groups than
+// the second, beside its producer, is not made its epilogue.
+constexpr size_t many_readers = 128;
+constexpr size_t most_groups_between = 512;
 
 // With `every_reader` as its consumer, a move inlines its producer.
 struct Move {
@@ -49,7 +58,9 @@ class Fuser {
         device_(device),
         rules_(rules),
         stored_(graph.size()),
-        readers_(graph.size()) {
+        readers_(graph.size()),
+        levels_(graph.size()) {
+    std::iota(levels_.begin(), levels_.end(), 0);
     for (const Value result : graph.results()) {
       const Value source = view_of(graph, result).source;
       pinned_.insert(source);
@@ -77,17 +88,12 @@ class Fuser {
     while (!moves_.empty()) {
       const Move move = moves_.top();
       moves_.pop();
-      if (!is_current(move)) {
-        continue;
-      }
-      Outcome outcome = try_move(move);
-      if (outcome.refusal || closes_cycle(move)) {
-        continue;
-      }
-      if (outcome.gain < move.gain) {
-        moves_.push({outcome.gain, move.producer, move.consumer});
-      } else {
-        apply(std::move(outcome));
+      consider(move);
+      while (moves_.empty() && !postponed_.empty()) {
+        if (const GroupId id = postponed_.extract(postponed_.begin()).value();
+            groups_.contains(id)) {
+          propose_moves_from(id);
+        }
       }
     }
   }
@@ -109,6 +115,25 @@ class Fuser {
   }
 
  private:
+  void consider(const Move &move) {
+    const auto between = is_current(move) ? groups_between(move) : std::nullopt;
+    if (!between) {
+      return;
+    }
+    Outcome outcome = try_move(move);
+    if (outcome.refusal) {
+      return;
+    }
+    if (outcome.gain < move.gain) {
+      moves_.push({outcome.gain, move.producer, move.consumer});
+      return;
+    }
+    for (const GroupId id : *between) {
+      levels_[id] = levels_[move.producer];
+    }
+    apply(std::move(outcome));
+  }
+
   void insert(GroupId id, FusedGroup group) {
     for (const Value output : group.outputs) {
       writers_[output] = id;
@@ -148,8 +173,16 @@ class Fuser {
   }
 
   bool is_current(const Move &move) const {
+    const auto is_read = [&](Value output) { return readers_[output].contains(move.consumer); };
     return groups_.contains(move.producer) &&
-           (move.consumer == every_reader || consumers_of(move.producer).contains(move.consumer));
+           (move.consumer == every_reader ||
+            std::ranges::any_of(groups_.at(move.producer).outputs, is_read));
+  }
+
+  bool has_many_readers(GroupId id) const {
+    return std::ranges::any_of(groups_.at(id).outputs, [&](Value output) {
+      return readers_[output].size() > many_readers;
+    });
   }
 
   // Whether the move would join an output of its producer with a reader of it.
@@ -239,26 +272,25 @@ class Fuser {
     }
   }
 
-  // Whether the consumer also waits for the producer by way of a third group.
-  bool closes_cycle(const Move &move) const {
-    if (move.consumer == every_reader || producers_of(move.consumer).size() == 1) {
-      return false;
-    }
-    std::set<GroupId> seen = consumers_of(move.producer);
-    seen.erase(move.consumer);
-    for (std::vector<GroupId> pending(seen.begin(), seen.end()); !pending.empty();) {
+  // The groups that an epilogue's producer would newly wait for, of those not below its level.
+  // Nothing if one of them waits for the producer, which would close a cycle.
+  std::optional<std::unordered_set<GroupId>> groups_between(const Move &move) const {
+    std::unordered_set<GroupId> between;
+    for (std::vector pending(move.consumer == every_reader ? 0 : 1, move.consumer);
+         !pending.empty();) {
       const GroupId id = pending.back();
       pending.pop_back();
-      for (const GroupId next : consumers_of(id)) {
-        if (next == move.consumer) {
-          return true;
+      for (const GroupId earlier : producers_of(id)) {
+        if (earlier == move.producer ? id != move.consumer : between.size() > most_groups_between) {
+          return std::nullopt;
         }
-        if (seen.insert(next).second) {
-          pending.push_back(next);
+        if (earlier != move.producer && levels_[earlier] >= levels_[move.producer] &&
+            between.insert(earlier).second) {
+          pending.push_back(earlier);
         }
       }
     }
-    return false;
+    return between;
   }
 
   void apply(Outcome outcome) {
@@ -269,10 +301,18 @@ class Fuser {
       insert(id, std::move(group));
     }
     for (const auto &[id, group] : outcome.changed) {
-      propose_moves_from(id);
+      if (has_many_readers(id)) {
+        postponed_.insert(id);
+      } else {
+        propose_moves_from(id);
+      }
       for (const GroupId producer : producers_of(id)) {
-        propose({.producer = producer});
-        propose({.producer = producer, .consumer = id});
+        if (has_many_readers(producer)) {
+          postponed_.insert(producer);
+        } else {
+          propose({.producer = producer});
+          propose({.producer = producer, .consumer = id});
+        }
       }
     }
   }
@@ -294,7 +334,10 @@ class Fuser {
     std::string reason = try_move({.producer = producer, .consumer = consumer})
                              .refusal.value_or("the reader also waits for a kernel that needs it");
     if (!groups_.at(producer).anchor && !crosses_boundary({.producer = producer})) {
-      if (const Refusal refusal = try_move({.producer = producer}).refusal) {
+      if (!not_inlined_.contains(producer)) {
+        not_inlined_[producer] = try_move({.producer = producer}).refusal;
+      }
+      if (const Refusal &refusal = not_inlined_[producer]) {
         reason += "; not inlined, as " + *refusal;
       }
     }
@@ -330,20 +373,25 @@ class Fuser {
   std::set<Value> pinned_;  // stored whatever the cost
   Layouts layouts_;
   std::map<GroupId, FusedGroup> groups_;
-  std::map<Value, GroupId> writers_;
+  std::unordered_map<Value, GroupId> writers_;
   std::vector<std::set<GroupId>> readers_;
+  // By group. None is lower than that of a group that it waits for.
+  std::vector<int> levels_;
   std::priority_queue<Move> moves_;
+  std::set<GroupId> postponed_;
+  std::map<GroupId, Refusal> not_inlined_;
 };
 
 // A value that is read only through one permuting view is stored as that view has it, where the
 // writer's innermost loop stays dense. Attention writes its heads side by side this way.
 void choose_layouts(const Graph &graph, Grouping &grouping) {
   const auto users = graph.users();
-  const std::vector<Value> results = graph.results();
+  std::vector<Value> results = graph.results();
+  std::ranges::sort(results);
   for (const FusedGroup &group : grouping.groups) {
     for (const Value output : group.outputs) {
       if (users[output].size() != 1 || graph[users[output][0]].op != Op::reindex ||
-          std::ranges::count(results, output) > 0) {
+          std::ranges::binary_search(results, output)) {
         continue;
       }
       const Value view = users[output][0];

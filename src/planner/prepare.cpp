@@ -39,6 +39,18 @@ bool is_matrix(const Node &node) {
   return std::ranges::count_if(node.shape, [](const Dim &extent) { return extent != 1; }) > 1;
 }
 
+// Tells apart the nodes of which a graph may have thousands with the same operands.
+std::string label_of(const Node &node) {
+  if (node.op == Op::constant) {
+    const auto bytes = node.tensor("value").bytes();
+    return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
+  }
+  if (node.op == Op::reindex) {
+    return text_of(node.dims("indices"));
+  }
+  return std::string(node.op == Op::weight ? node.text("name") : name_of(node.op));
+}
+
 }  // namespace
 
 Graph Preparation::take_from(const Graph &graph) {
@@ -84,8 +96,7 @@ Graph Preparation::graph() const {
 }
 
 Value Preparation::intern(Node node) {
-  const std::string label(node.op == Op::weight ? node.text("name") : name_of(node.op));
-  std::vector<Value> &similar = similar_[{label, node.operands}];
+  std::vector<Value> &similar = similar_[{label_of(node), node.operands}];
   for (const Value value : similar) {
     const Node &other = graph_[value];
     if (other.op == node.op && other.type == node.type && other.shape == node.shape &&
