@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <set>
 
+#include "driver/cache_limit.h"
 #include "driver/digest.h"
 #include "ir/error.h"
 #include "system/files.h"
@@ -48,19 +49,29 @@ std::string checksums_of(const fs::path &folder) {
 
 }  // namespace
 
-KernelCache::KernelCache() : root_(fs::absolute(cache_folder()) / version) {
+KernelCache::KernelCache() : root_(fs::absolute(cache_folder()) / version), limit_(cache_limit()) {
   try {
     make_folder(workspaces());
     make_folder(root_ / "kernels");
   } catch (const Error &error) {
     fail("{}; set FRIT_CACHE_DIR to a folder for the kernel cache", error.what());
   }
+  protect_recent_entries(root_.parent_path());
+}
+
+KernelCache::~KernelCache() {
+  prune_cache(root_.parent_path(), limit_);
 }
 
 bool KernelCache::has(const std::string &key) const {
   const fs::path folder = folder_of(key);
-  return fs::exists(folder / checksums_file) &&
-         read_file(folder / checksums_file) == checksums_of(folder);
+  mark_used(folder);
+  try {
+    const std::string checksums = read_file(folder / checksums_file);
+    return !checksums.empty() && checksums == checksums_of(folder);
+  } catch (const std::runtime_error &) {
+    return false;  // it is missing, or cannot be read
+  }
 }
 
 void KernelCache::add(const std::string &key,

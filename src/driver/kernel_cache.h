@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <string>
@@ -12,9 +13,13 @@ class KernelCache {
  public:
   // In $FRIT_CACHE_DIR, else under $XDG_CACHE_HOME, else under ~/.cache.
   KernelCache();
+  KernelCache(const KernelCache &) = delete;
+  KernelCache &operator=(const KernelCache &) = delete;
+  // Brings the cache within its size. What this process has used stays until it ends.
+  ~KernelCache();
 
   std::filesystem::path folder_of(const std::string &key) const { return root_ / "kernels" / key; }
-  // Whether the entry is there, and its files are as they were written.
+  // Whether the entry is there, and its files are as they were written. This counts as a use.
   bool has(const std::string &key) const;
   // Has `fill` write an entry's files in a new folder.
   void add(const std::string &key,
@@ -25,6 +30,7 @@ class KernelCache {
 
  private:
   std::filesystem::path root_;
+  uint64_t limit_;
 };
 
 }  // namespace frit

@@ -1,6 +1,7 @@
 """Keeps the backend's artifacts beside the kernel cache, so that another process compiles none."""
 
 import contextlib
+import fcntl
 import functools
 import hashlib
 import os
@@ -24,12 +25,24 @@ def artifact_of(script: Script, target: str) -> Path:
     text = text_of({ONLY_ENTRY: script})
     key = "\n".join([text, target, _compiler_identity(), _machine_identity(target)])
     folder = _cache_folder() / _FOLDER / hashlib.sha256(key.encode()).hexdigest()
+    _mark_used(folder)
     if not _is_whole(folder):
         try:
             _add(text, target, folder)
         except OSError as error:
             raise Error(f"cannot write {folder}: {error}; set FRIT_CACHE_DIR") from error
     return folder
+
+
+def _mark_used(folder: Path) -> None:
+    """As `src/driver/cache_limit.cpp` does, which removes the entries used longest ago."""
+    with contextlib.suppress(OSError):
+        parent = os.open(folder.parent, os.O_RDONLY)
+        try:
+            fcntl.flock(parent, fcntl.LOCK_SH)
+            os.utime(folder)
+        finally:
+            os.close(parent)
 
 
 def _add(text: str, target: str, folder: Path) -> None:
