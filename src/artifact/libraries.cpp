@@ -1,7 +1,11 @@
 #include "artifact/libraries.h"
 
+#include <map>
+#include <sstream>
+
 #include "artifact/folder.h"
 #include "artifact/image.h"
+#include "artifact/labels.h"
 #include "ir/error.h"
 #include "system/files.h"
 #include "system/process.h"
@@ -21,6 +25,30 @@ Words operator+(Words left, const Words &right) {
   return left;
 }
 
+// For objcopy, lines that put its layers after a kernel's symbol in the name of each of its
+// functions.
+std::string renames_of(const Variant &variant, const std::string &listing) {
+  const std::vector<std::string> labels = kernel_labels(variant.plan);
+  std::map<std::string, std::string, std::greater<>> by_symbol;
+  for (size_t index = 0; index < labels.size(); ++index) {
+    by_symbol[variant.kernels[index].symbol] = labels[index];
+  }
+  std::map<std::string, std::string> names;
+  std::istringstream words(listing);
+  for (std::string name; words >> name;) {
+    const auto kernel = by_symbol.lower_bound(name);
+    if (kernel != by_symbol.end() && name.starts_with(kernel->first) && !kernel->second.empty()) {
+      names[name] =
+          fmt::format("{}[{}]{}", kernel->first, kernel->second, name.substr(kernel->first.size()));
+    }
+  }
+  std::string lines;
+  for (const auto &[name, labelled] : names) {
+    lines += fmt::format("{} {}\n", name, labelled);
+  }
+  return lines;
+}
+
 // Variants have kernels of the same names, so each is linked apart, and shows only its table.
 std::string link_variant(const Variant &variant, const fs::path &workspace) {
   const std::string table = table_of(variant);
@@ -35,7 +63,10 @@ std::string link_variant(const Variant &variant, const fs::path &workspace) {
                     "-Wl,--force-group-allocation,-z,noexecstack", "-o", linked, table + ".c"} +
                   objects,
               workspace);
-  run_program({tool_for(variant.target, "objcopy"), "--keep-global-symbol", table, linked},
+  const std::string listing = run_program({tool_for(variant.target, "nm"), linked}, workspace);
+  write_file(workspace / "renames.txt", renames_of(variant, listing));
+  run_program({tool_for(variant.target, "objcopy"), "--keep-global-symbol", table,
+               "--redefine-syms=renames.txt", linked},
               workspace);
   return linked;
 }

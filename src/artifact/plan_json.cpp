@@ -2,13 +2,15 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "artifact/folder.h"
 #include "artifact/forms.h"
+#include "artifact/labels.h"
 #include "artifact/steps.h"
 #include "ir/error.h"
+#include "ir/limits.h"
 #include "ir/text.h"
 #include "runtime/support/memory.h"
 #include "system/files.h"
@@ -110,12 +112,24 @@ Json report_graphs(const Contents &contents) {
   return graphs;
 }
 
+// Where `frit explain` finds each kernel's schedule and code, as long as the cache has them.
+Json report_cache_keys(const Variant &variant) {
+  Json keys = Json::object();
+  for (const CompiledKernel &kernel : variant.kernels) {
+    keys[kernel.symbol] = kernel.folder.filename().string();
+  }
+  return keys;
+}
+
 // Writes the part of the plan that only the runtime reads. It lays out the constants and states.
 class ProgramWriter {
  public:
   // `weights` is the artifact's list, whose order need not be the variant's.
   ProgramWriter(const Variant &variant, const std::vector<Port> &weights)
-      : target_(variant.target), plan_(variant.plan), weights_(weights) {
+      : target_(variant.target), plan_(variant.plan) {
+    for (const Port &weight : weights) {
+      weights_.emplace(weight.name, weights_.size());
+    }
     for (const Tensor &constant : plan_.constants) {
       constants_.resize(runtime::round_up(constants_.size(), buffer_alignment));
       constant_offsets_.push_back(std::ssize(constants_));
@@ -166,11 +180,11 @@ class ProgramWriter {
   }
 
   size_t weight_named(const std::string &name) const {
-    const auto weight = std::ranges::find(weights_, name, &Port::name);
+    const auto weight = weights_.find(name);
     if (weight == weights_.end()) {
       fail("the plan needs a weight '{}' that the artifact lacks", name);
     }
-    return weight - weights_.begin();
+    return weight->second;
   }
 
   size_t index_of(const Buffer &buffer) const {
@@ -209,11 +223,15 @@ class ProgramWriter {
                   value_of(offset_of(buffer)), value_of(element_count(buffer.shape))};
     };
     const Kernel &kernel = kernels_[launch.kernel];
-    return {{"kernel", launch.kernel},
-            {"arguments", list_of(launch.arguments, write_argument)},
-            {"symbols", list_of(kernel.symbols, value_of)},
-            {"elements", value_of(launch.elements)},
-            {"grids", kernel.forms ? kernel.forms->write_grids(steps) : Json::array()}};
+    Json json = {{"kernel", launch.kernel},
+                 {"arguments", list_of(launch.arguments, write_argument)},
+                 {"symbols", list_of(kernel.symbols, value_of)},
+                 {"elements", value_of(launch.elements)},
+                 {"grids", kernel.forms ? kernel.forms->write_grids(steps) : Json::array()}};
+    if (target_.backend == Backend::cuda) {
+      json["label"] = label_of(launch);
+    }
+    return json;
   }
 
   // It ends with the steps, so nothing may add to them after this.
@@ -250,7 +268,7 @@ class ProgramWriter {
 
   const Target &target_;
   const Plan &plan_;
-  const std::vector<Port> &weights_;
+  std::map<std::string, size_t> weights_;
   std::string constants_;
   std::vector<int64_t> constant_offsets_;
   std::vector<int64_t> state_offsets_;
@@ -280,21 +298,35 @@ std::string lined(const Json &object) {
   return text + "\n}\n";
 }
 
+void check_block(std::string_view name, const Dim &bytes) {
+  if (bytes.range().min > limits::block_bytes) {
+    fail("{} would take {} bytes, which is over the limit of {}", name, bytes.range().min,
+         limits::block_bytes);
+  }
+}
+
 void check_sizes(const Sequence &sequence) {
   for (const Launch &launch : sequence.launches) {
     for (const Buffer &buffer : launch.arguments) {
-      if (element_count(buffer.shape).range().min > std::numeric_limits<int32_t>::max()) {
+      if (element_count(buffer.shape).range().min > limits::tensor_elements) {
         fail("a tensor of shape {} has 2^31 elements or more, which kernels cannot index",
              text_of(buffer.shape));
       }
     }
   }
+  check_block("the arena", sequence.arena_bytes);
 }
 
 }  // namespace
 
 void check_callable(const Plan &plan) {
   check_sizes(plan.prepare);
+  check_block("the prepared weights", plan.prepared_bytes);
+  Dim state_bytes = 0;
+  for (const StatePlan &state : plan.states) {
+    state_bytes = state_bytes + static_bytes(state.port);
+  }
+  check_block("the state", state_bytes);
   for (const EntryPlan &entry : plan.entries) {
     check_sizes(entry.sequence);
     Steps steps(entry.inputs);
@@ -336,6 +368,7 @@ WrittenPlan write_plan(const Contents &contents) {
                {"weights", list_of(plan.weights, describe_port)},
                {"kernels", report_launches(contents)},
                {"graphs", report_graphs(contents)},
+               {"cache_keys", report_cache_keys(contents.variants.front())},
                {"program", Json::parse(written.programs.front().json)}};
   for (const auto &[entry, sizes] : contents.specializations) {
     json["entries"][entry]["specializations"].push_back(sizes);
@@ -344,7 +377,8 @@ WrittenPlan write_plan(const Contents &contents) {
     json["signature"] = Json::parse(contents.signature);
   }
   written.whole = lined(json);
-  for (const char *key : {"source_ops", "kernels", "graphs", "program", "signature"}) {
+  for (const char *key :
+       {"source_ops", "kernels", "graphs", "cache_keys", "program", "signature"}) {
     json.erase(key);
   }
   written.description = compact(json);

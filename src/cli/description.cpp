@@ -72,7 +72,8 @@ Description read_description(const Json &plan) {
       .prepared_bytes = plan.at("prepared_bytes").get<int64_t>(),
       .state_bytes = plan.at("state_bytes").get<int64_t>(),
       .weights = read_ports(plan.at("weights"), {}),
-      .graphs = plan.value("graphs", std::map<std::string, std::string>())};
+      .graphs = plan.value("graphs", std::map<std::string, std::string>()),
+      .cache_keys = plan.value("cache_keys", std::map<std::string, std::string>())};
   if (!plan.at("arena_bytes").is_null()) {
     description.arena_bytes = plan.at("arena_bytes").get<int64_t>();
   }

@@ -36,6 +36,8 @@ struct Description {
   std::vector<Entry> entries;
   // The text of each kernel of every architecture, by symbol. An artifact of 0.1 has none.
   std::map<std::string, std::string> graphs;
+  // Of the first architecture's kernels, by symbol. An older artifact has none.
+  std::map<std::string, std::string> cache_keys;
 };
 
 // Throws an Error unless `folder` is an artifact.

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <limits>
-#include <nlohmann/json.hpp>
+
+#include "runtime/support/json_document.h"
 
 namespace frit::runtime {
 namespace {
@@ -82,7 +83,8 @@ Sequence read_sequence(const Json &json) {
                                  .argument_count = launch.at("arguments").size(),
                                  .symbols = read_all(launch.at("symbols"), count),
                                  .elements = count(launch.at("elements")),
-                                 .grids = read_all(launch.at("grids"), read_grid)});
+                                 .grids = read_all(launch.at("grids"), read_grid),
+                                 .label = launch.contains("label") ? text(launch["label"]) : ""});
     for (const Json &argument : launch.at("arguments")) {
       sequence.arguments.push_back(read_argument(argument));
     }
@@ -131,7 +133,10 @@ void read_specializations(Program &program, const Json &described, const Json &c
   size_t next = program.entries.size();
   for (size_t index = 0; index < program.entries.size(); ++index) {
     Entry &entry = program.entries[index];
-    for (const Json &sizes : described.at(index).value("specializations", Json::array())) {
+    if (!described.at(index).contains("specializations")) {
+      continue;
+    }
+    for (const Json &sizes : described.at(index).at("specializations")) {
       Specialization specialization{.sequence = read_sequence(computed.at(next++))};
       for (const Symbol &symbol : entry.symbols) {
         if (sizes.contains(symbol.name)) {
@@ -189,8 +194,10 @@ void mark_kept_weights(Program &program) {
 }  // namespace
 
 Program read_program(const frit_image_variant &variant) {
-  const Json described = Json::parse(static_cast<const char *>(frit_image_plan));
-  const Json computed = Json::parse(variant.program);
+  const JsonDocument plan(static_cast<const char *>(frit_image_plan));
+  const JsonDocument variants_program(variant.program);
+  const Json &described = plan.root();
+  const Json &computed = variants_program.root();
   Program program{.kernels = read_all(computed.at("kernels"), read_kernel),
                   .weights = read_all(described.at("weights"), read_weight),
                   .initial_states = read_all(computed.at("initial_states"), read_initial_state),

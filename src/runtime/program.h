@@ -73,6 +73,7 @@ struct Launch {
   std::vector<Expression> symbols;
   Expression elements = 0;  // the launch is skipped when this is 0
   std::vector<Grid> grids;
+  std::string label;  // on CUDA, what a profiler calls it
 };
 
 struct Sequence {

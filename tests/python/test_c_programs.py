@@ -23,7 +23,7 @@ def run(*command, environment=None):
         text=True,
         check=False,
     )
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == 0 and not result.stderr, result.stderr
     return result.stdout
 
 
@@ -98,6 +98,16 @@ def test_threads(tools):
     tools.run(program, 3, 2)
 
 
+def test_eight_threads_make_many_calls_in_flat_memory(tools):
+    if tools.on_shim:
+        pytest.skip("the shim serves one thread")
+    program = tools.link("long_run.c", [tools.artifact("chain", small_models.CHAIN)], "so")
+    early_heap, early_resident, heap, resident = map(int, tools.run(program, 100_000).split())
+    # A leak of one byte a call would be 720,000.
+    assert heap - early_heap < 100_000
+    assert resident - early_resident < 500_000
+
+
 def test_libraries_export_one_symbol_and_need_only_the_systems(tools):
     folder = tools.artifact("only", small_models.LOOKUP)
     for flag, library in (("--extern-only", "libonly.a"), ("--dynamic", "libonly.so")):
@@ -116,7 +126,11 @@ def test_libraries_export_one_symbol_and_need_only_the_systems(tools):
         "libstdc++",
     }
     imported = set(re.findall(r" (\w+)@", run("nm", "--dynamic", "-u", folder / "libonly.so")))
-    assert not imported & {"abort", "exit", "_exit", "printf", "fprintf", "puts", "__assert_fail"}
+    ends_or_prints = (
+        r"^abort|^(_|quick_)?exit|_Exit|assert|raise|terminate|puts|perror|write|std(out|err)|St4c"
+    )
+    ends_or_prints += r"|^_*v?[fd]?printf"
+    assert not [name for name in imported if re.search(ends_or_prints, name)]
 
 
 def test_header_takes_any_names_in_c_and_cpp(tmp_path):

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "cli/explain/figures.h"
+#include "cli/explain/listings.h"
 #include "cli/explain/markup.h"
 #include "driver/architecture.h"
 #include "ir/error.h"
@@ -79,24 +80,22 @@ std::string tiles_of(const EntryView &view) {
   return "<div class=\"tiles\">" + tiles + "</div>\n";
 }
 
-std::string listing(const std::string &title, const std::string &text, bool is_open = false) {
-  return fmt::format("<details{}><summary>{}</summary><pre>{}</pre></details>\n",
-                     is_open ? " open" : "", title, escaped(text));
-}
-
-std::string code_of(const std::string &symbol, const fs::path &dump) {
-  std::string code;
-  for (const auto &[ending, title] : {std::pair(".loops.txt", "Schedule, as its loop nest"),
-                                      {".cu", "CUDA source"},
-                                      {".cpp", "C++ source"}}) {
-    const fs::path file = dump / "kernels" / fs::path(symbol + ending).filename();
-    code += fs::exists(file) ? listing(title, read_file(file)) : "";
+// The launches that are folded into this one's row.
+std::string repeats_of(const EntryView &view, size_t launch, const Run &run) {
+  std::string items;
+  for (size_t time = 1; time < run.times; ++time) {
+    const size_t repeat = launch + time * run.length;
+    items += fmt::format(
+        "<li>{}. {}{}</li>", repeat + 1, escaped(listed(view.entry.kernels[repeat].launch.layers)),
+        view.microseconds.empty() ? "" : fmt::format(": {:.1f} µs", view.microseconds[repeat]));
   }
-  return code;
+  return items.empty() ? ""
+                       : fmt::format("<details><summary>{}</summary><ul>{}</ul></details>\n",
+                                     counted(run.times - 1, "repeat"), items);
 }
 
-std::string card_of(const EntryView &view, size_t launch, const Description &artifact,
-                    const fs::path &dump) {
+std::string card_of(const EntryView &view, size_t launch, const Run &run,
+                    const Description &artifact, const fs::path &dump) {
   const auto &[symbol, described] = view.entry.kernels[launch];
   const Work &work = view.flow.steps[launch].work;
   std::string card = fmt::format(
@@ -113,8 +112,8 @@ std::string card_of(const EntryView &view, size_t launch, const Description &art
     card += fmt::format("<li>{}<br><span class=\"note\">{} → {}</span></li>", escaped(reason),
                         escaped(value), escaped(reader));
   }
-  card += "</ul>" + listing("Graph", artifact.graphs.at(symbol), true);
-  card += dump.empty() ? "" : code_of(symbol, dump);
+  card += "</ul>" + repeats_of(view, launch, run) +
+          listing("Graph", artifact.graphs.at(symbol), true) + code_of(artifact, symbol, dump);
   return fmt::format("<article id=\"{}\">{}</article>\n", view.id_of(launch), card);
 }
 
@@ -126,7 +125,7 @@ std::string section_of(const EntryView &view, const Description &artifact, const
   std::string cards;
   for (const Run &run : view.runs) {
     for (size_t launch = run.first; launch < run.first + run.length; ++launch) {
-      cards += card_of(view, launch, artifact, dump);
+      cards += card_of(view, launch, run, artifact, dump);
     }
   }
   return fmt::format(R"(<section><h2>Entry {}{}</h2>

@@ -9,6 +9,7 @@
 
 #include "runtime/cuda/graph_cache.h"
 #include "runtime/cuda/kernels.h"
+#include "runtime/cuda/profiler.h"
 #include "runtime/support/cuda_memory.h"
 #include "runtime/variants.h"
 
@@ -106,7 +107,9 @@ class Queue {
     }
     // A graph would take longer to launch, and to update for new pointers, than one kernel does.
     const bool is_short = job.launches.size() == 1;
-    if (Handle graph = job.runs_once || is_short ? nullptr : graphs_.executable_for(job, writer_)) {
+    // A profiler can name only the kernels that are launched apart.
+    const bool is_apart = job.runs_once || is_short || is_profiled();
+    if (Handle graph = is_apart ? nullptr : graphs_.executable_for(job, writer_)) {
       check(driver().launch_graph(graph, stream), "launch a graph");
     } else {
       launch_each(job, stream);
@@ -152,6 +155,7 @@ class Queue {
   void launch_each(const Job &job, Handle stream) {
     for (const Launch &launch : job.launches) {
       if (!job.skips(launch)) {
+        const ProfiledRange range(launch.label);
         launch_kernel(writer_.write(job, launch), stream, writer_.overlap() && !job.runs_once);
       }
     }

@@ -5,11 +5,15 @@
 #include <optional>
 
 #include "runtime/support/failure.h"
+#include "runtime/support/json_document.h"
 
 namespace frit::runtime {
 namespace {
 
 using Json = nlohmann::json;
+
+// Enough for 100,000 tensors. Parsed, it may take forty times as much.
+constexpr uint64_t largest_header = 16'000'000;
 
 std::optional<std::vector<int64_t>> counts_at(const Json &item, const char *key) {
   const auto list = item.find(key);
@@ -76,14 +80,23 @@ std::map<std::string, StoredTensor> index_safetensors(std::span<const std::byte>
     refuse(FRIT_INVALID_WEIGHTS, broken, "its header claims ", header_bytes, " bytes of only ",
            file.size());
   }
+  if (header_bytes > largest_header) {
+    refuse(FRIT_INVALID_WEIGHTS, broken, "its header has ", header_bytes,
+           " bytes, which is over the limit of ", largest_header);
+  }
   const auto *text = reinterpret_cast<const char *>(file.data());
-  const Json header = Json::parse(text, text + header_bytes, nullptr, /*allow_exceptions=*/false);
-  if (!header.is_object()) {
+  std::optional<JsonDocument> header;
+  try {
+    header.emplace(std::string_view(text, header_bytes));
+  } catch (const Json::exception &) {
+    header.reset();
+  }
+  if (!header || !header->root().is_object()) {
     refuse(FRIT_INVALID_WEIGHTS, broken, "its header is not a JSON object");
   }
 
   std::map<std::string, StoredTensor> tensors;
-  for (const auto &[name, item] : header.get_ref<const Json::object_t &>()) {
+  for (const auto &[name, item] : header->root().get_ref<const Json::object_t &>()) {
     if (name != "__metadata__") {
       tensors[name] = locate(item, file.subspan(header_bytes), join(broken, "tensor '", name, "'"));
     }
