@@ -17,6 +17,7 @@ endif()
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 
 option(FRIT_BUILD_TESTS "Build the tests" OFF)
+option(FRIT_BUILD_FUZZERS "Build the fuzzers and nothing else, with Clang" OFF)
 option(FRIT_BUILD_PYTHON "Build the Python extension" ${PROJECT_IS_TOP_LEVEL})
 
 find_package(fmt REQUIRED)
@@ -25,6 +26,11 @@ find_package(CLI11 REQUIRED)
 
 include(cmake/components.cmake)
 include(cmake/halide.cmake)
+
+if(FRIT_BUILD_FUZZERS)
+  add_subdirectory(tests/fuzz)
+  return()
+endif()
 
 add_subdirectory(src/ir)
 add_subdirectory(src/reference)

@@ -1,0 +1,24 @@
+// The reader of safetensors, which both the runtime and the compiler load weights with.
+
+#include "formats/safetensors.h"
+#include "runtime/support/failure.h"
+#include "runtime/support/safetensors.h"
+#include "target.h"
+
+void frit::fuzz::check(std::string_view input) {
+  // From memory first, where the sanitizer sees a read past the end that a mapped page would hide.
+  const auto bytes = std::as_bytes(std::span(input));
+  try {
+    for (const auto &[name, tensor] : runtime::index_safetensors(bytes, "the input")) {
+      const std::vector<std::byte> copy(tensor.bytes.begin(), tensor.bytes.end());
+    }
+  } catch (const runtime::Failure &) {
+    return;
+  }
+  const std::filesystem::path file = saved(input, "weights.safetensors");
+  if (const auto tensors = accepted([&] { return read_safetensors(file); })) {
+    std::filesystem::remove(file);
+    write_safetensors(file, *tensors);
+    require(read_safetensors(file) == *tensors, "weights changed when they were written and read");
+  }
+}
