@@ -19,6 +19,9 @@ from opinfo_table import LACKING, PASSED, UNTRACED, WRONG
 # Their values are whatever the memory held.
 UNDEFINED = ("empty", "new_empty", "resize")
 
+# Which of several equal values they give the index of is undefined.
+PICKING = ("topk", "kthvalue", "median", "nanmedian")
+
 
 def ops_of(dtype):
     return {
@@ -34,6 +37,15 @@ def choose_sample(op, dtype, seed):
     samples = list(op.sample_inputs("cpu", dtype))
     sizeable = [s for s in samples if not torch.is_tensor(s.input) or s.input.numel() > 1]
     return random.Random(f"{seed} {op.full_name}").choice(sizeable or samples)
+
+
+def with_indices_followed(results, op, sample):
+    """The values, and in place of the indices the elements that they point to."""
+    values, indices = results
+    others = sample.args if "median" in op.name else sample.args[1:]
+    axis = others[0] if others else sample.kwargs.get("dim", -1)
+    rows = indices if indices.dim() == sample.input.dim() else indices.unsqueeze(axis)
+    return values, sample.input.gather(axis, rows).view(indices.shape)
 
 
 def outcome_of(op, dtype, seed=0):
@@ -59,6 +71,8 @@ def outcome_of(op, dtype, seed=0):
         return UNTRACED, str(error)
     try:
         expected = function(*(leaves[place].clone() for place in places))
+        if op.name in PICKING and not torch.is_tensor(expected):
+            actual, expected = (with_indices_followed(x, op, sample) for x in (actual, expected))
         torch.testing.assert_close(actual, expected, equal_nan=True, rtol=1e-4, atol=1e-4)
     except AssertionError as error:
         return WRONG, str(error)

@@ -24,7 +24,15 @@ from frit._torch.ops.randomness import SEED_RANGE, is_seed
 from frit._torch.partition import Part, Partition
 from frit._torch.preparing import PreparingPart
 from frit._torch.training import needs_gradients, split_joint_graph
-from frit._torch.translate import Translator, is_item, is_scalar, op_name, traced_value
+from frit._torch.translate import (
+    Translator,
+    depends_on_data,
+    is_item,
+    is_scalar,
+    op_name,
+    reads_number,
+    traced_value,
+)
 
 # Inductor's. None of them has anything to change here.
 _MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
@@ -125,10 +133,13 @@ class _Graph:
         self._seeds = [x for x in nodes if is_seed(x) and traced_value(x).device == self._device]
         calls = [node for node in nodes if node.op == "call_function" and not is_item(node)]
         calls = [node for node in calls if node not in self._seeds]
-        self.missing = Translator(self._symbols).translate(calls)
-        for node in calls:
-            if reason := self._reason_for_eager(node):
-                self.missing.setdefault(node, f"{op_name(node)} {reason}")
+        self.missing = {
+            node: f"{op_name(node)} {reason}"
+            for node in calls
+            if (reason := self._reason_for_eager(node))
+        }
+        others = [node for node in calls if node not in self.missing]
+        self.missing |= Translator(self._symbols).translate(others)
 
         self._partition = Partition(module.graph, {*self.missing, *self._seeds})
         self._result = torch.fx.Graph()
@@ -154,9 +165,8 @@ class _Graph:
                 self._copies[node] = self._result.call_function(operator.getitem, (seeds, position))
 
     def _reason_for_eager(self, node: Node) -> str | None:
-        if is_scalar(node):
-            reads_data = node.target is torch.ops.aten._local_scalar_dense.default
-            is_unknown = reads_data or free_unbacked_symbols(traced_value(node))
+        if is_scalar(node) and not (reads_number(node) and depends_on_data(node)):
+            is_unknown = reads_number(node) or depends_on_data(node)
             has_tensor = any(map(_tensors_of, node.all_input_nodes))
             return "with a number that depends on data" if is_unknown and has_tensor else None
         # Of several results, one that is not used may be anywhere, as attention's random seed is.

@@ -8,6 +8,8 @@ from typing import Any
 
 Range = tuple[int, int | None]
 
+DEPENDS_ON_DATA = "with a size or number that depends on a tensor's data"
+
 
 class Unsupported(Exception):
     """Frit cannot translate a node. The message says which use of its op it lacks."""
@@ -114,7 +116,7 @@ def from_sympy(value: Any, names: Mapping[Any, str]) -> Dim:
         return int(value)
     if value.is_Symbol:
         if value not in names:
-            raise Unsupported("with a size or number that depends on a tensor's data")
+            raise Unsupported(DEPENDS_ON_DATA)
         return Expression(f'"{names[value]}"')
     kind = type(value).__name__
     if kind in _OPERATIONS:

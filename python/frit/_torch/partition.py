@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch.fx import Node
 
-from frit._torch.translate import is_item, is_scalar, traced_value
+from frit._torch.translate import depends_on_data, is_complex, is_item, is_scalar, traced_value
 
 
 @dataclass
@@ -21,6 +21,7 @@ class Partition:
 
     Views and arithmetic on sizes have no stage of their own. They cost next to nothing, so each
     reader repeats them. An output that is a view thus aliases its base, as it does in eager.
+    So it is with complex tensors and the numbers of `item()`, which cannot pass between parts.
     """
 
     def __init__(self, graph: torch.fx.Graph, in_eager: Container[Node]) -> None:
@@ -55,7 +56,9 @@ class Partition:
             return False
         if is_item(node):
             return self.is_repeated(node.args[0])
-        return is_scalar(node) or bool(node.target.is_view)
+        if is_scalar(node) or is_complex(node):
+            return True
+        return bool(node.target.is_view) and not any(map(is_complex, node.all_input_nodes))
 
     def _part_of(self, members: list[Node]) -> Part:
         own = set(members)
@@ -64,7 +67,7 @@ class Partition:
         waiting = list(members)
         while waiting:
             for operand in waiting.pop().all_input_nodes:
-                if operand in nodes or is_scalar(operand):
+                if operand in nodes or (is_scalar(operand) and not depends_on_data(operand)):
                     continue
                 if self.is_repeated(operand):
                     nodes.add(operand)

@@ -18,7 +18,7 @@ from frit._torch.ops.randomness import is_seed, seeds_from_state
 from frit._torch.script import Array, text_of
 from frit._torch.stored import STORED_KINDS, UPDATE_KINDS, Stored
 from frit._torch.structure import Structure
-from frit._torch.translate import Translator, is_scalar, traced_value
+from frit._torch.translate import Translator, depends_on_data, is_scalar, traced_value
 
 # No buffer of a module can have this name, as none has an empty part.
 _SEED_STATE = ".seeds_drawn"
@@ -149,6 +149,11 @@ def _report(missing: dict[torch.fx.Node, str]) -> str:
     )
     if any("dropout" in op for op in first_uses):
         way_out += " Dropout goes away with module.eval()."
+    if any(depends_on_data(x) for node in missing for x in (node, *node.all_input_nodes)):
+        way_out += (
+            " An artifact's shapes cannot depend on data: keep them fixed, with torch.where or"
+            " nonzero_static."
+        )
     return "\n".join(["Frit lacks these ops:", *lines, way_out])
 
 

@@ -1,16 +1,17 @@
 """Walks the nodes of a functional ATen graph, and has each translated."""
 
-import functools
 import operator
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 
-from frit._torch import dims
 from frit._torch.dims import Dim, Range, Unsupported
 from frit._torch.ops import TRANSLATORS
+from frit._torch.ops.complex_numbers import COMPLEX_TRANSLATORS, Complex
 from frit._torch.ops.table import Call
+from frit._torch.scalars import Scalars
 from frit._torch.script import Array, Script, Traced
 
 # What these say is either in the node's traced result, or means nothing to an artifact.
@@ -18,15 +19,8 @@ _IGNORED_ARGUMENTS = {"dtype", "layout", "device", "pin_memory", "memory_format"
 
 _SCALAR_TYPES = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool)
 
-# By the name of the class in SymPy or PyTorch.
-_REAL_OPS = {
-    "Add": "add",
-    "Mul": "multiply",
-    "IntTrueDiv": "divide",
-    "FloatTrueDiv": "divide",
-    "Pow": "power",
-    "FloatPow": "power",
-}
+# The types in a schema of what an op only computes with. Any other number may decide a shape.
+_OPERAND_TYPES = {"number", "Optional[number]", "Tensor", "Optional[Tensor]"}
 
 
 def traced_value(node: torch.fx.Node) -> Any:
@@ -34,8 +28,22 @@ def traced_value(node: torch.fx.Node) -> Any:
 
 
 def is_scalar(node: torch.fx.Node) -> bool:
-    """Whether it is arithmetic on sizes, whose traced value says all that there is to know."""
+    """Whether it is a Python number, whose traced value says all that there is to know."""
     return isinstance(traced_value(node), _SCALAR_TYPES)
+
+
+def reads_number(node: torch.fx.Node) -> bool:
+    """Whether it is what `item()` becomes."""
+    return node.target is torch.ops.aten._local_scalar_dense.default
+
+
+def depends_on_data(node: torch.fx.Node) -> bool:
+    """Whether its number, or the shape of its tensor, does."""
+    return traced_value(node) is not None and bool(free_unbacked_symbols(traced_value(node)))
+
+
+def is_complex(node: torch.fx.Node) -> bool:
+    return isinstance(traced_value(node), torch.Tensor) and traced_value(node).is_complex()
 
 
 def is_item(node: torch.fx.Node) -> bool:
@@ -51,13 +59,13 @@ class Translator:
 
     def __init__(self, symbols: Mapping[Any, tuple[str, Range]]) -> None:
         self.script = Script(dict(symbols.values()))
-        self._names = {symbol: name for symbol, (name, _) in symbols.items()}
+        self._scalars = Scalars(self.script, {key: name for key, (name, _) in symbols.items()})
         self._values: dict[torch.fx.Node, Any] = {}
 
     def shape_of(self, example: torch.Tensor) -> list[Dim]:
         if example.layout != torch.strided or example.is_nested:
             raise Unsupported("with a tensor that is not dense")
-        return [self._scalar(extent) for extent in example.shape]
+        return [self._scalars.known(extent) for extent in example.shape]
 
     def bind(self, node: torch.fx.Node, array: Array) -> None:
         """Says what a node that is not translated, such as an input, stands for."""
@@ -71,7 +79,8 @@ class Translator:
         """
         missing = {}
         for node in nodes:
-            if is_scalar(node) or is_item(node):
+            reads_data = reads_number(node) and depends_on_data(node)
+            if (is_scalar(node) and not reads_data) or is_item(node):
                 continue
             self.script.layer = _layer_of(node)
             self.script.source_ops += 1
@@ -84,7 +93,7 @@ class Translator:
     def value_of(self, node: torch.fx.Node) -> Any:
         example = traced_value(node)
         if is_scalar(node):
-            return self._scalar(example)
+            return self._scalars.known(example)
         if node in self._values:
             return self._values[node]
         if is_item(node) and node.args[0] in self._values:
@@ -96,17 +105,25 @@ class Translator:
         return Traced(array, example, self.shape_of(example))
 
     def _translated(self, node: torch.fx.Node) -> Any:
-        translator = TRANSLATORS.get(node.target)
-        if translator is None:
-            raise Unsupported()
         example = traced_value(node)
+        if reads_number(node):
+            return self._scalars.read(example, self.value_of(node.args[0]))
+        has_complex = any(map(is_complex, (node, *node.all_input_nodes)))
+        translator = (COMPLEX_TRANSLATORS if has_complex else TRANSLATORS).get(node.target)
+        if translator is None:
+            raise Unsupported("of complex numbers" if has_complex else "")
+        if is_complex(node) and any(user.op == "output" for user in node.users):
+            raise Unsupported("whose complex result leaves the graph")
         is_list = isinstance(example, list | tuple)
         examples = example if is_list else [example]
         first = next(iter(examples), None)
         call = Call(self.script, None, [])
         if first is not None:
-            call = Call(self.script, first.dtype, self.shape_of(first))
-        arguments = torch.fx.node.map_arg(_arguments_of(node), self.value_of)
+            call = Call(self.script, first.dtype.to_real(), self.shape_of(first))
+        arguments = [
+            torch.fx.node.map_arg(argument, self._operand if is_operand else self.value_of)
+            for argument, is_operand in _arguments_of(node)
+        ]
         result = translator(call, *arguments)
         if not is_list:
             return None if result is None else self._as_traced(result, example)
@@ -115,49 +132,40 @@ class Translator:
             for index in (user.args[1] for user in node.users if is_item(user) and user.users)
         }
 
-    def _result_at(self, index: int, results: list[Array], example: torch.Tensor) -> Traced:
+    def _operand(self, node: torch.fx.Node) -> Any:
+        if is_scalar(node) and self._is_computable(node):
+            return self._scalars.operand(traced_value(node))
+        return self.value_of(node)
+
+    def _is_computable(self, number: torch.fx.Node) -> bool:
+        """Whether it is arithmetic on sizes and on numbers that this script has read."""
+        if not depends_on_data(number) or number in self._values:
+            return True
+        operands = number.all_input_nodes
+        return bool(operands) and all(is_scalar(x) and self._is_computable(x) for x in operands)
+
+    def _result_at(self, index: int, results: list[Array], example: torch.Tensor) -> Any:
         if index >= len(results):
             raise Unsupported(f"where its result {index} is used")
         return self._as_traced(results[index], example)
 
-    def _as_traced(self, array: Array, example: torch.Tensor) -> Traced:
+    def _as_traced(self, value: Array | Complex, example: torch.Tensor) -> Any:
         shape = self.shape_of(example)
+        if isinstance(value, Complex) and example.is_complex():
+            dtype = example.dtype.to_real()
+            part = torch.empty([0] * example.dim(), dtype=dtype, device="meta")
+            return value.each(lambda x: Traced(x.apply("as_traced", dtype, shape), part, shape))
+        array = value.real if isinstance(value, Complex) else value
         return Traced(array.apply("as_traced", example.dtype, shape), example, shape)
 
-    def _scalar(self, value: Any) -> Any:
-        if isinstance(value, int | float):
-            return value
-        expression = value.node.expr
-        if isinstance(value, torch.SymInt):
-            return dims.from_sympy(expression, self._names)
-        if isinstance(value, torch.SymFloat):
-            return float(expression) if expression.is_number else self._real(expression)
-        if expression.free_symbols:
-            raise Unsupported("with a condition on symbolic sizes or on data")
-        return bool(expression)
 
-    def _real(self, expression: Any) -> Array:
-        kind = type(expression).__name__
-        if expression.is_number:
-            return self.script.constant(torch.float64, [], [float(expression)])
-        if kind == "ToFloat":
-            return self._real(expression.args[0])
-        if kind == "OpaqueUnaryFn_sqrt":
-            return self._real(expression.args[0]).map("sqrt")
-        if kind in _REAL_OPS:
-            operands = map(self._real, expression.args)
-            return functools.reduce(lambda x, y: x.map(_REAL_OPS[kind], y), operands)
-        integer = dims.from_sympy(expression, self._names)
-        return self.script.call("iota", [], integer).cast(torch.float64)
-
-
-def _arguments_of(node: torch.fx.Node) -> list[Any]:
-    """In the order of the op's schema, with its defaults."""
+def _arguments_of(node: torch.fx.Node) -> list[tuple[Any, bool]]:
+    """In the order of the op's schema, with its defaults, and whether each is an operand."""
     parameters = node.target._schema.arguments
     given = dict(zip((parameter.name for parameter in parameters), node.args, strict=False))
     given.update(node.kwargs)
     return [
-        given.get(parameter.name, parameter.default_value)
+        (given.get(parameter.name, parameter.default_value), str(parameter.type) in _OPERAND_TYPES)
         for parameter in parameters
         if parameter.name not in _IGNORED_ARGUMENTS
     ]

@@ -2,6 +2,8 @@
 
 from frit._torch.ops import (
     arithmetic,
+    complex_numbers,
+    fourier,
     functions,
     gradients,
     indexing,
@@ -18,6 +20,8 @@ __all__ = [
     "DECOMPOSITIONS",
     "TRANSLATORS",
     "arithmetic",
+    "complex_numbers",
+    "fourier",
     "functions",
     "gradients",
     "indexing",

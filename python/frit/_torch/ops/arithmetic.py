@@ -88,7 +88,7 @@ def power(call: Call, x: Value, y: Value) -> Array:
     return base.apply("power", exponent)
 
 
-@translates("neg")
+@translates("neg", "_neg_view")
 def negate(call: Call, x: Traced) -> Array:
     return -x
 

@@ -93,6 +93,26 @@ def masked_scatter(call: Call, x: Traced, mask: Traced, source: Traced) -> Array
     return mask.select(values.reshape(call.shape), x)
 
 
+@translates("nonzero_static")
+def nonzero_static(call: Call, x: Traced, count: Dim, fill: Dim) -> Array:
+    total = dims.product(x.shape)
+    picked = x.cast(torch.bool).reshape([total])
+    ranks = call.script.call("scan", "add", picked.cast(torch.int64), 0) - 1
+    # Zeros, and what is beyond the count, go to a spare place.
+    spare = call.typed(count)
+    places = picked.select(ranks.map("minimum", spare), spare)
+    positions = call.script.call("iota", [total], dims.axis(0))
+    found = call.typed(-1).apply("broadcast", [count + 1])
+    found = found.apply("scatter", places, positions, 0, None)
+    found = found.apply("reindex", [count, 1], [dims.axis(0)])
+    columns = [
+        (found / call.typed(dims.product(x.shape[axis + 1 :]))).map("remainder", call.typed(extent))
+        for axis, extent in enumerate(x.shape)
+    ]
+    indices = call.script.call("concat", columns, 1) if columns else call.typed(0)
+    return (found < 0).select(call.typed(fill), indices).apply("reindex", call.shape, dims.axes(2))
+
+
 @translates("_embedding_bag", "_embedding_bag_forward_only")
 def embedding_bag(
     call: Call,

@@ -1,12 +1,14 @@
 """Views, joins and padding."""
 
+import math
 from typing import Any
 
+import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from frit._torch import dims
 from frit._torch.dims import Dim, Unsupported
-from frit._torch.ops.table import Call, Value, translates
+from frit._torch.ops.table import Call, Value, decomposes, translates
 from frit._torch.script import Array, Traced
 
 
@@ -92,6 +94,14 @@ def as_strided(
         raise Unsupported("of a view, or of a tensor that is not contiguous")
     position = sum((dims.axis(k) * step for k, step in enumerate(strides)), offset or 0)
     return _reindexed(call, x.reshape([dims.product(x.shape)]), [position])
+
+
+@decomposes("resize")
+def resize(x: torch.Tensor, sizes: list[int], memory_format: Any = None) -> Any:
+    """What `resize_` becomes when it grows a tensor. The new elements may be anything."""
+    if not x.is_contiguous() or memory_format not in (None, torch.contiguous_format):
+        return NotImplemented
+    return torch.constant_pad_nd(x.flatten(), [0, math.prod(sizes) - x.numel()]).view(sizes)
 
 
 @translates("repeat")
