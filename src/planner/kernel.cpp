@@ -1,5 +1,7 @@
 #include "planner/kernel.h"
 
+#include <numeric>
+
 #include "ir/compose.h"
 #include "ir/rewrite.h"
 
@@ -10,8 +12,9 @@ constexpr const char *unaligned_prefix = "unaligned_";
 constexpr const char *fixed_prefix = "fixed_";
 
 // `inside` where the indices fall within `part`, which starts at `start`, and `outside` elsewhere.
-// The part is read at clamped indices, so that the discarded reads stay in bounds.
-Value place(Graph &graph, Value part, const Shape &start, Value outside) {
+// The part is read at clamped indices, so that the discarded reads stay in bounds. Along the last
+// axis it starts and ends at multiples of `run`, and only whole runs are clamped, which stay dense.
+Value place(Graph &graph, Value part, const Shape &start, Value outside, int64_t run = 1) {
   const Shape shape = graph[outside].shape;
   const Shape extents = graph[part].shape;
   if (element_count(extents) == 0) {
@@ -29,21 +32,35 @@ Value place(Graph &graph, Value part, const Shape &start, Value outside) {
     }
   };
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const Dim index = indices[axis] - start[axis];
+    const int64_t unit = axis + 1 == shape.size() ? run : 1;
+    const Dim index = indices[axis] / unit - start[axis] / unit;
+    const Dim last = extents[axis] / unit - 1;
     require(0, index);
-    require(index, extents[axis] - 1);
-    indices[axis] = max(min(index, extents[axis] - 1), 0);
+    require(index, last);
+    indices[axis] = (last == 0 ? 0 : max(min(index, last), 0)) * unit + indices[axis] % unit;
   }
   const Value read = reindex(graph, part, shape, indices);
   return inside ? graph.add(Op::select, {*inside, read, outside}) : read;
 }
 
+// The longest run that divides each part of a concat along the last axis, if it is a vector or
+// more.
+int64_t common_run(const Graph &graph, const Node &concat) {
+  constexpr int64_t shortest = 16;
+  int64_t run = 0;
+  for (const Value part : concat.operands) {
+    run = std::gcd(run, graph[part].shape.back().constant().value_or(1));
+  }
+  return concat.integer("axis") + 1 == concat.rank() && run % shortest == 0 && run > 0 ? run : 1;
+}
+
 Value spell_concat(Graph &graph, const Node &node) {
   const auto axis = node.integer("axis");
   Value joined = filled(graph, node.type, node.shape, 0);
+  const int64_t run = common_run(graph, node);
   Shape start(node.shape.size());
   for (const Value part : node.operands) {
-    joined = place(graph, part, start, joined);
+    joined = place(graph, part, start, joined, run);
     start[axis] = start[axis] + graph[part].shape[axis];
   }
   return joined;

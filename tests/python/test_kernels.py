@@ -296,3 +296,18 @@ def test_a_nan_survives_a_constant_factor_of_zero(compile_model):
     a = np.ones((6, 8), np.float32)
     a[2, 3] = np.nan
     np.testing.assert_array_equal(model.run({"a": a})["y"], a @ np.zeros((2, 8, 16)))
+
+
+@pytest.mark.parametrize("widths", [(32, 32), (48, 16, 32)])
+def test_concat_of_whole_runs(compile_model, widths):
+    names = "abc"[: len(widths)]
+    shapes = {name: (3, width) for name, width in zip(names, widths, strict=True)}
+    model = compile_model(
+        text(
+            *(f'%{name} = input f32{list(shape)} name="{name}"' for name, shape in shapes.items()),
+            f"%y = concat({', '.join('%' + name for name in names)}) axis=1",
+            "output y = %y",
+        )
+    )
+    inputs = normal(**shapes)
+    np.testing.assert_array_equal(model.run(inputs)["y"], np.hstack(list(inputs.values())))
