@@ -23,7 +23,33 @@ void schedule_elements(Group &group) {
   spread_over_threads(group.output, loops);
 }
 
+// A thread an update, or a vector of those that have one index.
+void schedule_unordered(Group &group) {
+  const int axis = sequential_loop(group);
+  const std::vector<Var> axes = group.axes();
+  std::vector<Halide::VarOrRVar> loops(axes.begin(), axes.end());
+  loops[axis] = group.output.rvars()[0];
+  Halide::Stage stage = group.output.update().allow_race_conditions().reorder(loops);
+  const std::optional<Dim> &index = group.operands[1].main_address;
+  const int length = vector_length(group.extents[0], 16 / std::max(group.output.type().bytes(), 2));
+  if (axis > 0 && length > 1 && !(index && index->uses_axis(group.anchor->rank() - 1))) {
+    stage.vectorize(axes[0], length, TailStrategy::GuardWithIf);
+  }
+  Halide::VarOrRVar fused = loops[0];
+  for (size_t next = 1; next < loops.size(); ++next) {
+    const bool has_updates = fused.is_rvar || loops[next].is_rvar;
+    const auto both = has_updates ? Halide::VarOrRVar(RVar()) : Halide::VarOrRVar(Var());
+    stage.fuse(fused, loops[next], both);
+    fused = both;
+  }
+  stage.gpu_tile(fused, RVar(), RVar(), 128, TailStrategy::GuardWithIf);
+}
+
 void schedule_sequential(Group &group) {
+  if (group.anchor.value().attributes.contains("unordered")) {
+    schedule_unordered(group);
+    return;
+  }
   std::vector<Var> lines = group.axes();
   lines.erase(lines.begin() + sequential_loop(group));
   spread_over_threads(group.output.update(), lines);

@@ -15,6 +15,7 @@
 #include "planner/narrowing.h"
 #include "planner/pack_weights.h"
 #include "planner/prepare.h"
+#include "planner/unorder_scatters.h"
 
 namespace frit {
 namespace {
@@ -56,7 +57,7 @@ class Planner {
       if (options_.fuse && model.entries.size() == 1 && model.directives.empty()) {
         marked = fold_norms(marked, options_.target);
       }
-      marked = bound_keys(marked, options_.target);
+      marked = unorder_scatters(bound_keys(marked, options_.target), options_.target);
       graphs.push_back(legalize(preparation.take_from(
           pack_weights(align_operands(marked, options_.target), options_.target))));
     }

@@ -49,3 +49,52 @@ def test_a_prompt_does_not_read_the_empty_part_of_a_cache(
         y = model.run({"q": q[:, :queries], "m": mask})["y"]
         assert error_of(y.astype(np.float64), expected.numpy()) < bound, queries
     assert not model.run({"q": q[:, :3], "m": np.full((3, 512), -np.inf, dtype)})["y"].any()
+
+
+def write_rows(axis, *places):
+    shape, written = ["3", "8"], ["3", "8"]
+    shape.insert(axis, "50")
+    written.insert(axis, "count")
+    shape, written = ", ".join(shape), ", ".join(written)
+    return text(
+        f'%data = input f32[{shape}] name="data"',
+        f'%rows = input f32[{written}] name="rows"',
+        *places,
+        f"%indices = reindex(%places) i64[{written}] indices=[${axis}]",
+        f'%y = scatter(%data, %indices, %rows) axis={axis} combine="replace"',
+        "output y = %y",
+        dims="dim count 1..50",
+    )
+
+
+def check_rows(model, axis, places, /, **inputs):
+    data, rows = (
+        np.moveaxis(x, 0, axis).copy() for x in normal(a=(50, 3, 8), b=(len(places), 3, 8)).values()
+    )
+    y = model.run({"data": data, "rows": rows, **inputs})["y"]
+    for step, place in enumerate(places):
+        np.moveaxis(data, axis, 0)[place] = np.moveaxis(rows, axis, 0)[step]
+    np.testing.assert_array_equal(y, data)
+
+
+@pytest.mark.parametrize("axis", [1, pytest.param(2, marks=pytest.mark.full)])
+def test_the_last_update_stands_when_all_are_written_at_once(compile_model, axis):
+    model = compile_model(write_rows(axis, '%places = input i64[count] name="places"'))
+    assert "gather" in model.plan["kernels"][-1]["ops"]
+    for places in ([7], [3, -47, 49, 0, -1, 3, 5, 5, 5, 20], [4] * 50):
+        check_rows(model, axis, places, places=np.array(places))
+
+
+def test_rising_indices_need_no_search_for_repeats(compile_model):
+    model = compile_model(
+        write_rows(
+            0,
+            '%start = input i64[1] name="start"',
+            "%starts = reindex(%start) i64[count] indices=[0]",
+            "%steps = iota i64[count] value=$0",
+            "%places = add(%starts, %steps)",
+        )
+    )
+    assert [kernel["kind"] for kernel in model.plan["kernels"]] == ["pointwise", "scatter"]
+    for start, count in [(0, 50), (-3, 20), (49, 1)]:
+        check_rows(model, 0, range(start, start + count), start=np.array([start]))
