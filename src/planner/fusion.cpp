@@ -213,13 +213,22 @@ class Fuser {
     return false;
   }
 
+  bool goes_into_rows(GroupId id) const {
+    const std::set<GroupId> consumers = consumers_of(id);
+    const FusedGroup &producer = groups_.at(id);
+    return device_.has_products_in_rows && consumers.size() == 1 &&
+           !pinned_.contains(producer.outputs[0]) &&
+           fits_in_rows(graph_, producer, groups_.at(*consumers.begin()));
+  }
+
   Outcome try_move(const Move &move) {
     const FusedGroup &producer = groups_.at(move.producer);
     if (crosses_boundary(move)) {
       return {.refusal = "the model asks for a boundary here"};
     }
     if (move.consumer == every_reader) {
-      if (auto refusal = check_inlining(graph_, producer, pinned_.contains(producer.outputs[0]))) {
+      if (auto refusal = check_inlining(graph_, producer, pinned_.contains(producer.outputs[0]));
+          refusal && !goes_into_rows(move.producer)) {
         return {.refusal = refusal};
       }
       Outcome outcome{.removed = move.producer, .unstored = producer.outputs};

@@ -6,9 +6,37 @@ import torch
 import torch.nn.functional as F
 
 import small_models
-from test_kernels import error_of, normal, text
+from test_kernels import check, error_of, normal, text
 
 pytestmark = pytest.mark.parametrize("target", ["cuda"])
+
+
+@pytest.mark.parametrize(
+    ("op", "function"),
+    [
+        ("softmax(%sum)", lambda x: x.softmax(-1)),
+        ("layer_norm(%sum) epsilon=0.5", lambda x: F.layer_norm(x, x.shape[-1:], eps=0.5)),
+    ],
+)
+@pytest.mark.parametrize(
+    ("depth", "columns"), [(20, 100), pytest.param(77, 9, marks=pytest.mark.full)]
+)
+def test_rows_take_in_a_small_product(compile_model, op, function, depth, columns):
+    model = compile_model(
+        text(
+            f'%a = input f32[6, {depth}] name="a"',
+            f'%b = input f32[{depth}, {columns}] name="b"',
+            f'%c = input f32[2, 3, {columns}] name="c"',
+            "%product = matmul(%a, %b)",
+            f"%split = reindex(%product) f32[2, 3, {columns}] indices=[3*$0 + $1, $2]",
+            "%sum = add(%split, %c)",
+            f"%y = {op}",
+            "output y = %y",
+        )
+    )
+    assert len(model.plan["kernels"]) == 1
+    inputs = normal(a=(6, depth), b=(depth, columns), c=(2, 3, columns))
+    check(model, lambda a, b, c: function((a @ b).view_as(c) + c), inputs, "f32")
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,23 @@ TEST_CASE("a matmul's depth is filled up to whole runs") {
     output y = %y)") == "pad matmul");
 }
 
+TEST_CASE("rows take in a product only while it is small") {
+  const std::string body = R"(
+    %x = input f32[50, 64] name="x"
+    %w = weight f32[64, 64] name="w"
+    %scores = matmul(%x, %w)
+    %y = softmax(%scores)
+    output y = %y)";
+  Target target = hopper();
+  CHECK(ops_of(plan_text(body, {.target = target})) == "matmul | softmax");
+  target.precision = Precision::f32;
+  CHECK(ops_of(plan_text(body, {.target = target})) == "matmul softmax");
+  for (const char *rows : {"[5000, ", "[n, "}) {
+    CHECK(ops_of(plan_text(replaced(body, "[50, ", rows), {.target = target})) ==
+          "matmul | softmax");
+  }
+}
+
 TEST_CASE("the copy engine takes no prologue, but a few rows do") {
   const std::string body = R"(
     %x = input f32[64, 64] name="x"
