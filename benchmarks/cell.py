@@ -6,7 +6,9 @@ times of its calls.
 
 import argparse
 import contextlib
+import ctypes
 import dataclasses
+import os
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -25,9 +27,11 @@ import workloads
 from rows import (
     CEILINGS,
     FRIT,
+    FRIT_BF16,
     FRIT_CAPTURED,
     FRIT_DYNAMIC,
     FRIT_EARLY,
+    FRIT_SPECIALIZED,
     PEERS,
     Row,
     row_named,
@@ -39,6 +43,8 @@ from workloads import WORKLOADS, Workload, seeded
 MANY_PARAMETERS = 1e9
 # Of a row's varying lengths, one in this many is checked.
 CHECKED_STRIDE = 16
+
+READERS_OF_ONNX = {"onnxruntime": systems.onnxruntime_call, "openvino": systems.openvino_call}
 
 Inputs = tuple[Tensor, ...]
 
@@ -83,14 +89,32 @@ def building(row: Row, target: str) -> Iterator[None]:
         release_memory(target)
 
 
-def compile_row(row: Row, system: str, options: argparse.Namespace) -> Path:
-    name, keywords = row.name, {}
+def use_threads(count: int) -> None:
+    """OpenMP has read its variable already, in the process that this one was forked from."""
+    os.environ["OMP_NUM_THREADS"] = str(count)
+    torch.set_num_threads(count)
+    ctypes.CDLL("libgomp.so.1").omp_set_num_threads(count)
+
+
+def artifact_for(row: Row, system: str) -> tuple[str, dict[str, Any]]:
+    """Its name, and the keywords that compile it."""
+    family = row.workload.partition("_")[0]
     if system == FRIT_DYNAMIC or row.has_varying_lengths:
-        name, keywords = "bert_dynamic", workloads.DYNAMIC_BERT
-        row = dataclasses.replace(row, name="bert_b32")
+        return f"{family}_dynamic", workloads.DYNAMIC_BERT
+    if system == FRIT_SPECIALIZED:
+        batch, length = build(row, "meta")[1][0].shape
+        sizes = {"specialize": {"batch": batch, "sequence": length}}
+        return f"{row.workload}_specialized", workloads.DYNAMIC_BERT | sizes
+    if system == FRIT_BF16:
+        return f"{row.workload}_bf16", {"precision": "bf16"}
+    return row.workload, {}
+
+
+def compile_row(row: Row, system: str, options: argparse.Namespace) -> Path:
+    name, keywords = artifact_for(row, system)
     folder: Path = options.artifacts / name
     # Rows may share an artifact.
-    with gpu_lock.named(name):
+    with gpu_lock.beside(folder):
         if options.compile_only or not (folder / "plan.json").exists():
             outline = build(row, "meta")
             keywords = keywords | {"arch": options.arch, "records": options.records}
@@ -114,6 +138,8 @@ def calls_of(row: Row, inputs: Inputs) -> list[Inputs]:
 
 
 def prepare_frit(system: str, row: Row, options: argparse.Namespace) -> dict[str, Prepared]:
+    if system == FRIT_BF16:
+        row = dataclasses.replace(row, dtype="bfloat16")
     folder, target = compile_row(row, system, options), options.target
     if options.compile_only:
         return {}
@@ -149,13 +175,15 @@ def prepare_frit(system: str, row: Row, options: argparse.Namespace) -> dict[str
     return prepared
 
 
-def peer_function(system: str, row: Row, workload: Workload) -> Callable[..., Any]:
+def peer_function(
+    system: str, row: Row, workload: Workload, options: argparse.Namespace
+) -> Callable[..., Any]:
     if system == "eager":
         module: Callable[..., Any] = workload[0]
         return module
-    if system in ("onnxruntime", "openvino"):
-        make = systems.openvino_call if system == "openvino" else systems.onnxruntime_call
-        call = make(workload)
+    if system in READERS_OF_ONNX:
+        exported = systems.export_onnx(workload, options.exports / row.workload)
+        call = READERS_OF_ONNX[system](workload, exported)
         return lambda *_: call()
     return systems.inductor(
         workload,
@@ -166,10 +194,12 @@ def peer_function(system: str, row: Row, workload: Workload) -> Callable[..., An
     )
 
 
-def prepare_peer(system: str, row: Row, target: str) -> Prepared:
+def prepare_peer(system: str, row: Row, options: argparse.Namespace) -> Prepared:
+    target = options.target
     with building(row, target):
         module, inputs = build(row, target)
-        if row.is_convolutional:
+        # The others choose their own layouts, and would have to copy such an input back.
+        if row.is_convolutional and system not in READERS_OF_ONNX:
             module = module.to(memory_format=torch.channels_last)
             inputs = tuple(x.contiguous(memory_format=torch.channels_last) for x in inputs)
         calls = calls_of(row, inputs)
@@ -179,7 +209,7 @@ def prepare_peer(system: str, row: Row, target: str) -> Prepared:
         eager = module(*calls[0])
         finish(target)
 
-    function = peer_function(system, row, (module, calls[0]))
+    function = peer_function(system, row, (module, calls[0]), options)
     # Whatever a new length makes it compile or plan is not timed.
     for later in calls[1:]:
         function(*later)
@@ -205,8 +235,10 @@ def prepare(name: str, system: str, options: argparse.Namespace) -> dict[str, Pr
             for name, (call, amount) in calls.items()
         }
     row = row_named(options.target, name)
+    if row.threads:
+        use_threads(row.threads)
     if system in PEERS[options.target]:
-        return {system: prepare_peer(system, row, options.target)}
+        return {system: prepare_peer(system, row, options)}
     return prepare_frit(system, row, options)
 
 

@@ -46,7 +46,7 @@ def draw(panels: Sequence[Results]) -> str:
         parts.append(_text(16, y, found["machine"], 'class="heading"'))
         top = y + 6
         for row in ROWS[found["target"]]:
-            if row.name in found["rows"]:
+            if row.goal and row.name in found["rows"]:
                 y += LINE
                 parts += _bar(row.name, found["rows"][row.name], found["target"], y)
         parts.append(f'<line x1="{EVEN}" x2="{EVEN}" y1="{top}" y2="{y + 7}"/>')

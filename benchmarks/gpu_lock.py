@@ -13,13 +13,18 @@ VARIABLE = "FRIT_BENCHMARK_LOCKS"
 _has_turn = False
 
 
-@contextlib.contextmanager
-def named(name: str, kind: int = fcntl.LOCK_EX) -> Iterator[None]:
+def named(name: str, kind: int = fcntl.LOCK_EX) -> contextlib.AbstractContextManager[None]:
     """Take it before a turn, or hold it only for work that waits for nothing."""
     if VARIABLE not in os.environ:
-        yield
-        return
-    with Path(os.environ[VARIABLE], f"{name}.lock").open("a") as file:
+        return contextlib.nullcontext()
+    return beside(Path(os.environ[VARIABLE], name), kind)
+
+
+@contextlib.contextmanager
+def beside(path: Path, kind: int = fcntl.LOCK_EX) -> Iterator[None]:
+    """A lock on making what is at `path`, which holds on a CPU too."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.with_name(f"{path.name}.lock").open("a") as file:
         fcntl.flock(file, kind)
         try:
             yield

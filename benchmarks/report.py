@@ -16,7 +16,19 @@ from typing import Any
 import chart
 import results
 from results import Cells, Results
-from rows import FRIT, FRIT_CAPTURED, FRIT_DYNAMIC, FRIT_EARLY, PEERS, ROWS, TITLES, Row
+from rows import (
+    FRIT,
+    FRIT_BF16,
+    FRIT_CAPTURED,
+    FRIT_DYNAMIC,
+    FRIT_EARLY,
+    FRIT_SPECIALIZED,
+    PEERS,
+    ROWS,
+    TITLES,
+    Row,
+    rows_of,
+)
 
 ROOT = Path(__file__).resolve().parents[1]
 UNITS = {"bytes": "GB/s", "float32": "GFLOP/s in `f32`", "bfloat16": "GFLOP/s in `bf16`"}
@@ -24,10 +36,12 @@ SHOWN_VERSIONS = {
     "cpu": {"torch": "PyTorch", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO"},
     "cuda": {"torch": "PyTorch", "triton": "Triton"},
 }
-# What is compared with a row's own time under Frit, and the most that it may be of that.
+# What is compared with a row's own time under Frit.
 COMPARISONS = {
-    FRIT_DYNAMIC: ("by an artifact for batch 1..32 and sequence 1..512", 1.15),
-    FRIT_EARLY: ("at position 32, not 1,023", 1.0),
+    FRIT_DYNAMIC: "by an artifact for batch 1..32 and sequence 1..512",
+    FRIT_SPECIALIZED: "by the same with `--specialize`",
+    FRIT_BF16: "in `bf16`",
+    FRIT_EARLY: "at position 32, not 1,023",
 }
 
 
@@ -80,25 +94,28 @@ def workload_line(row: Row, found: Results, systems: Sequence[str]) -> list[str]
         verdict = f"{ratio:.2f}" + mark(cells[FRIT], cells[peer])
     if floor := results.floor_microseconds(cells.get(FRIT, {}), row.dtype, found["ceilings"]):
         share = f"{floor / cells[FRIT]['microseconds']:.0%}"
-    goal = f"{row.goal:g}" + ("" if ratio is None else ", met" if ratio >= row.goal else ", missed")
+    goal = f"{row.goal:g}"
+    if ratio is not None and row.goal is not None:
+        goal += ", met" if ratio >= row.goal else ", missed"
     times = [time_of(cells.get(system), system == fastest) for system in systems]
     return [f"`{row.name}`", *times, verdict, goal, share]
 
 
 def comparisons_table(found: Results) -> str:
     lines = []
-    for system, (title, most) in COMPARISONS.items():
+    for system, title in COMPARISONS.items():
         for row in ROWS[found["target"]]:
             cells = found["rows"].get(row.name, {})
             if system not in cells or "microseconds" not in cells.get(FRIT, {}):
                 continue
-            share, goal = "", f"under {most:.0%}"
+            most = row.variants.get(system)
+            share, goal = "", f"under {most:.0%}" if most else ""
             if "microseconds" in cells[system]:
                 fraction = cells[system]["microseconds"] / cells[FRIT]["microseconds"]
                 share = f"{fraction:.1%}" + mark(cells[system], cells[FRIT])
-                goal += ", met" if fraction < most else ", missed"
+                goal += "" if not most else ", met" if fraction < most else ", missed"
             lines.append([f"`{row.name}` {title}", time_of(cells[system]), share, goal])
-    return "\n" + table(["Frit runs", "Time", "Of its time above", "Goal"], lines) if lines else ""
+    return "\n" + table(["Frit runs", "Time", "Of its usual time", "Goal"], lines) if lines else ""
 
 
 def workloads_table(found: Results) -> str:
@@ -108,8 +125,11 @@ def workloads_table(found: Results) -> str:
         for system in (FRIT, FRIT_CAPTURED, *PEERS[target])
         if any(system in cells for cells in measured.values())
     ]
-    lines = [workload_line(row, found, systems) for row in ROWS[target] if row.name in measured]
+    rows = [row for row in rows_of(found["suite"], target) if row.goal and row.name in measured]
+    lines = [workload_line(row, found, systems) for row in rows]
     heads = ["Workload", *(TITLES[system] for system in systems), "Ratio", "Goal", "Of floor"]
+    if found["suite"] == "threads":  # the ceilings are those of one number of threads
+        heads, lines = heads[:-1], [line[:-1] for line in lines]
     text = table(heads, lines) + comparisons_table(found)
     if "†" in text:
         text += "\n† The two times are from different runs.\n"
@@ -135,10 +155,10 @@ def matmuls_table(found: Results) -> str:
 
 def waits_table(found: Results) -> str:
     lines = [
-        [title, cells[FRIT]["figure"], cells["peer"]["figure"]]
+        [title, cells[FRIT]["figure"], cells["peer"]["figure"], cells[FRIT].get("goal", "")]
         for title, cells in found["rows"].items()
     ]
-    return table(["What", "Frit", "Beside it"], lines)
+    return table(["What", "Frit", "Beside it", "Goal"], lines)
 
 
 def section(found: Results) -> str:
@@ -150,8 +170,8 @@ def section(found: Results) -> str:
     setting = f"On {found['machine']}, with {', '.join(versions)}."
     if ceilings := [f"{number(x / 1e3)} {UNITS[unit]}" for unit, x in found["ceilings"].items()]:
         setting += f" Ceilings: {', '.join(ceilings)}."
-    tables = {"workloads": workloads_table, "matmuls": matmuls_table, "waits": waits_table}
-    return paragraph(setting) + "\n" + tables[found["suite"]](found)
+    tables = {"matmuls": matmuls_table, "waits": waits_table}
+    return paragraph(setting) + "\n" + tables.get(found["suite"], workloads_table)(found)
 
 
 def name_of(found: Results) -> str:

@@ -1,6 +1,6 @@
 """Which workloads each target runs, in what type, and against which peers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 FRIT = "frit"
 # Frit's call replayed as a CUDA graph, as its peers are. It shows what Python costs, and counts
@@ -8,6 +8,10 @@ FRIT = "frit"
 FRIT_CAPTURED = "frit-captured"
 # Frit with an artifact for a range of shapes.
 FRIT_DYNAMIC = "frit-dynamic"
+# The same, with kernels for the row's shape too.
+FRIT_SPECIALIZED = "frit-specialized"
+# Frit on the row's module in bfloat16.
+FRIT_BF16 = "frit-bf16"
 # Frit's step of decoding early in the cache, where the row's own is at its end.
 FRIT_EARLY = "frit-early"
 # These run in the process of Frit's own call.
@@ -33,19 +37,27 @@ TITLES = {
 @dataclass(frozen=True)
 class Row:
     name: str
-    goal: float  # the fastest peer's time over Frit's
+    goal: float | None  # the fastest peer's time over Frit's; a row with none has no peers
     dtype: str = "float32"
-    variants: tuple[str, ...] = ()  # other ways to run it with Frit, which count toward no ratio
+    # Other ways to run it with Frit, which count toward no ratio. Each may have a goal: the most
+    # that it should take of Frit's usual time.
+    variants: dict[str, float | None] = field(default_factory=dict)
 
     def systems(self, target: str) -> tuple[str, ...]:
         if self.has_varying_lengths:
             return (FRIT, "compile")
         captured = (FRIT_CAPTURED,) if target == "cuda" else ()
-        return (FRIT, *captured, *self.variants, *PEERS[target])
+        return (FRIT, *captured, *self.variants, *(PEERS[target] if self.goal else ()))
 
     @property
     def workload(self) -> str:
-        return "bert_b1" if self.has_varying_lengths else self.name
+        return "bert_b1" if self.has_varying_lengths else self.name.partition("@")[0]
+
+    @property
+    def threads(self) -> int | None:
+        """If the name ends with a number of them."""
+        count = self.name.partition("@")[2]
+        return int(count) if count else None
 
     @property
     def is_model(self) -> bool:
@@ -63,9 +75,10 @@ class Row:
 
     @property
     def is_convolutional(self) -> bool:
-        return self.name.startswith("resnet")
+        return self.name.startswith(("resnet", "mobilenet"))
 
 
+ANY_SHAPE: dict[str, float | None] = {FRIT_DYNAMIC: 1.1, FRIT_SPECIALIZED: 1.05}
 ROWS = {
     "cpu": (
         Row("chain", 2.5),
@@ -73,10 +86,15 @@ ROWS = {
         Row("matmul_softmax", 1.3),
         Row("gelu_norm", 2.0),
         Row("attention_1k", 1.4),
-        Row("minilm_b1", 1.1),
+        Row("minilm_b1", 1.1, variants=ANY_SHAPE | {FRIT_BF16: None}),
+        Row("minilm_b1_s16", None, variants=ANY_SHAPE),
+        Row("minilm_b8_s100", None, variants=ANY_SHAPE),
         Row("bert_b1", 1.1),
         Row("resnet50_b1", 1.1),
-        Row("decode_135m", 2.0),
+        Row("vit_b1", 1.0),
+        Row("mobilenet_b1", 1.0),
+        Row("whisper_b1", 1.0),
+        Row("decode_135m", 2.0, variants={FRIT_BF16: 1 / 1.7}),
     ),
     "cuda": (
         Row("chain", 0.98),
@@ -86,17 +104,26 @@ ROWS = {
         Row("attention_1k", 0.95, "bfloat16"),
         Row("attention_4k", 0.95, "bfloat16"),
         Row("minilm_b1", 1.3, "bfloat16"),
-        Row("bert_b1", 1.3, "bfloat16", (FRIT_DYNAMIC,)),
-        Row("bert_b32", 1.05, "bfloat16", (FRIT_DYNAMIC,)),
+        Row("bert_b1", 1.3, "bfloat16", {FRIT_DYNAMIC: 1.15}),
+        Row("bert_b32", 1.05, "bfloat16", {FRIT_DYNAMIC: 1.15}),
         Row("bert_varying", 1.0, "bfloat16"),
         Row("resnet50_b1", 1.1, "bfloat16"),
         Row("resnet50_b32", 1.0, "bfloat16"),
         Row("prefill_1b", 1.0, "bfloat16"),
-        Row("decode_1b", 1.45, "bfloat16", (FRIT_EARLY,)),
-        Row("decode_7b", 1.3, "bfloat16", (FRIT_EARLY,)),
+        Row("decode_1b", 1.45, "bfloat16", {FRIT_EARLY: 1.0}),
+        Row("decode_7b", 1.3, "bfloat16", {FRIT_EARLY: 1.0}),
     ),
 }
+THREAD_ROWS = tuple(
+    Row(f"{workload}@{threads}", 1.0)
+    for workload in ("bert_b1", "resnet50_b1", "decode_135m")
+    for threads in (1, 4, 16)
+)
+
+
+def rows_of(suite: str, target: str) -> tuple[Row, ...]:
+    return THREAD_ROWS if suite == "threads" else ROWS[target]
 
 
 def row_named(target: str, name: str) -> Row:
-    return next(row for row in ROWS[target] if row.name == name)
+    return next(row for row in (*ROWS[target], *THREAD_ROWS) if row.name == name)

@@ -21,7 +21,7 @@ import report
 import results
 import timing
 from processes import Cell, starter
-from rows import CEILINGS, FRIT, PEERS, RIDERS, ROWS, Row
+from rows import CEILINGS, FRIT, PEERS, RIDERS, Row, rows_of
 
 # The rounds of a row, and the seconds that a system has in each.
 TURNS = {"cpu": (7, 0.3), "cuda": (3, 0.08)}
@@ -32,6 +32,8 @@ ENVIRONMENTS = {
         "MALLOC_MMAP_MAX_": "0",
         "MALLOC_TRIM_THRESHOLD_": "8000000000",
         "OMP_NUM_THREADS": str(timing.thread_count()),
+        # Or each cell would compile and run a test of every instruction set that the processor has.
+        "TORCHINDUCTOR_VEC_ISA_OK": "1",
     },
     "cuda": {"OMP_NUM_THREADS": "1", "NVIDIA_TF32_OVERRIDE": "0"},
 }
@@ -54,18 +56,22 @@ def modules_of(rows: list[Row], systems: list[str]) -> list[str]:
         modules += ["torch._inductor.compile_fx", "torch._inductor.select_algorithm"]
     if any("bert" in row.name or "minilm" in row.name for row in rows):
         modules += ["transformers.models.bert.modeling_bert"]
-    return modules + ["torchvision"] * any(row.is_convolutional for row in rows)
+    return modules + ["torchvision"] * any(
+        row.is_convolutional or "vit" in row.name for row in rows
+    )
 
 
 class Run:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
         self.name = results.run_name()
-        self.results = results.new("workloads", options.target)
+        self.results = results.new(options.suite, options.target)
         self.start = time.monotonic()
 
-        chosen = [row for row in ROWS[options.target] if row.name in options.rows]
+        chosen = [row for row in rows_of(options.suite, options.target) if row.name in options.rows]
         self.rows = {} if options.compile_only else {CEILINGS: [Cell(CEILINGS, "torch")]}
+        if options.suite == "threads":
+            self.rows, self.results["machine"] = {}, timing.processor_name()
         self.stages = dict.fromkeys(self.cells(), 2)
         # A later row is a larger one.
         for row in reversed(chosen):
@@ -83,8 +89,8 @@ class Run:
 
     def seconds_left(self) -> float:
         """For getting ready, after what it will take to time the rows that are left."""
-        rounds, seconds = TURNS[self.options.target]
-        reserve = len(self.cells()) * rounds * (seconds + 4 * timing.BATCH_SECONDS) + 5
+        seconds = TURNS[self.options.target][1]
+        reserve = len(self.cells()) * self.options.rounds * (seconds + 4 * timing.BATCH_SECONDS) + 5
         return float(self.options.time_limit - (time.monotonic() - self.start) - reserve)
 
     def advance(self) -> None:
@@ -115,12 +121,12 @@ class Run:
 
     def time_row(self, cells: list[Cell]) -> None:
         """The systems take turns, so that a drift in the machine's speed falls on them all."""
-        rounds, seconds = TURNS[self.options.target]
+        seconds = TURNS[self.options.target][1]
         for cell in self.cells():
             cell.signal(signal.SIGSTOP)
         if cells[0].row == CEILINGS and self.options.target == "cpu":
             self.results["ceilings"] = timing.processor_ceilings()
-        for _ in range(rounds):
+        for _ in range(self.options.rounds):
             for cell in cells:
                 cell.time(seconds, PATIENCE_SECONDS[self.options.target])
         for cell in self.cells():
@@ -169,12 +175,18 @@ def parse_arguments() -> argparse.Namespace:
     add("--jobs", type=int, help="how many systems get ready at once")
     add("--time-limit", type=float, default=float("inf"), metavar="SECONDS", help="for the run")
     add("--logs", type=Path, metavar="DIR", help="keep what each process prints")
+    add("--exports", type=Path, metavar="DIR", help="take ONNX files from DIR, or export into it")
+    add("--rounds", type=int, help="how many turns each system has at being timed")
+    add("--threads", action="store_true", help="time three models at 1, 4 and 16 threads instead")
     options = parser.parse_args()
+    if options.threads and options.target != "cpu":
+        parser.error("--threads is for the target cpu")
 
-    rows = [row.name for row in ROWS[options.target]]
-    systems = list(
-        {name: 0 for row in ROWS[options.target] for name in row.systems(options.target)}
-    )
+    options.suite = "threads" if options.threads else "workloads"
+    cores = len(os.sched_getaffinity(0))
+    known_rows = rows_of(options.suite, options.target)
+    rows = [row.name for row in known_rows if (row.threads or 1) <= cores]
+    systems = list({name: 0 for row in known_rows for name in row.systems(options.target)})
     for given, known in ((options.rows, rows), (options.systems, systems)):
         if unknown := set(given or ()) - set(known):
             parser.error(f"there is no {', '.join(unknown)}; choose from {', '.join(known)}")
@@ -184,8 +196,9 @@ def parse_arguments() -> argparse.Namespace:
     options.systems = options.systems or systems
     if options.compile_only:
         options.systems = [name for name in options.systems if name not in PEERS[options.target]]
-    options.output = options.output or report.ROOT / "build" / f"{options.target}.json"
-    cores = len(os.sched_getaffinity(0))
+    name = "cpu-threads" if options.threads else options.target
+    options.output = options.output or report.ROOT / "build" / f"{name}.json"
+    options.rounds = options.rounds or TURNS[options.target][0]
     options.jobs = options.jobs or (cores if options.target == "cpu" else cores * 5 // 4)
     return options
 
@@ -202,6 +215,7 @@ def main() -> None:
             os.environ[gpu_lock.VARIABLE] = workspace
         options.logs = options.logs or Path(workspace)
         options.artifacts = options.artifacts or Path(workspace)
+        options.exports = options.exports or Path(workspace, "exports")
         run = Run(options)
         run.complete()
     if not options.compile_only:

@@ -2,7 +2,6 @@
 
 import ctypes
 import sys
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -127,9 +126,14 @@ def inductor(
 
 
 def export_onnx(workload: Workload, folder: Path) -> Path:
-    path = folder / "model.onnx"
-    torch.onnx.export(*workload, path, opset_version=20, verbose=False)
-    return path
+    """A folder that is there already is taken to hold it."""
+    with gpu_lock.beside(folder):
+        if not folder.exists():
+            partial = folder.with_name(f"{folder.name}.partial")
+            partial.mkdir(exist_ok=True)
+            torch.onnx.export(*workload, partial / "model.onnx", opset_version=20, verbose=False)
+            partial.rename(folder)
+    return folder / "model.onnx"
 
 
 def open_onnxruntime(path: Path) -> Any:
@@ -141,14 +145,13 @@ def open_onnxruntime(path: Path) -> Any:
     return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
-def onnxruntime_call(workload: Workload) -> Call:
-    with tempfile.TemporaryDirectory() as folder:
-        session = open_onnxruntime(export_onnx(workload, Path(folder)))
+def onnxruntime_call(workload: Workload, exported: Path) -> Call:
+    session = open_onnxruntime(exported)
     feed = {port.name: x.numpy() for port, x in zip(session.get_inputs(), workload[1], strict=True)}
     return lambda: session.run(None, feed)[0]
 
 
-def openvino_call(workload: Workload) -> Call:
+def openvino_call(workload: Workload, exported: Path) -> Call:
     # Without this package, OpenVINO reports on its use to no one.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
@@ -160,8 +163,7 @@ def openvino_call(workload: Workload) -> Call:
         # Otherwise it takes one thread a core, whatever number it is given.
         "ENABLE_HYPER_THREADING": True,
     }
-    with tempfile.TemporaryDirectory() as folder:
-        model = openvino.Core().compile_model(export_onnx(workload, Path(folder)), "CPU", settings)
+    model = openvino.Core().compile_model(exported, "CPU", settings)
     request = model.create_infer_request()
     arrays = [x.numpy() for x in workload[1]]
     return lambda: request.infer(arrays, share_inputs=True, share_outputs=True)[0]

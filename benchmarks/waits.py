@@ -7,23 +7,29 @@ import argparse
 import json
 import multiprocessing
 import os
+import resource
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import report
 import results
 import timing
-from rows import FRIT, row_named
+from results import Cells
+from rows import FRIT, Row
 
 MODEL = "minilm_b1"
 MEMORY_MODELS = ("resnet50_b1", "decode_135m")
+LARGE_MODEL = "decode_7b"
+FEW_LAYERS = 3
 LOADS = 5
 
 
@@ -33,26 +39,58 @@ def apart(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def seconds_of(work: timing.Call) -> float:
+    # After it is imported, NumPy's BLAS keeps the other cores busy for a while.
+    time.sleep(0.3)
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
 
 
-def build(name: str) -> Any:
+def build(name: str, device: str = "cpu") -> Any:
     import torch
     import torch._dynamo
 
     import cell
 
     torch.set_grad_enabled(False)
-    return cell.build(row_named("cpu", name), "cpu")
+    return cell.build(Row(name, None), device)
 
 
-def compile_frit(name: str, folder: Path) -> float:
+def timed_compile(workload: Any, **options: Any) -> tuple[float, float]:
+    """The seconds of the whole, and those of them that PyTorch spent tracing."""
     import frit
+    from frit._torch import capture, program  # noqa: F401
 
-    workload = build(name)
-    return seconds_of(lambda: frit.compile(*workload, output=folder / name))
+    capture_modules, tracing = capture.capture_modules, []
+
+    def timed_capture(*arguments: Any) -> Any:
+        start = time.perf_counter()
+        entries = capture_modules(*arguments)
+        tracing.append(time.perf_counter() - start)
+        return entries
+
+    with mock.patch.object(capture, "capture_modules", timed_capture):
+        return seconds_of(lambda: frit.compile(*workload, **options)), sum(tracing)
+
+
+def compile_frit(name: str, folder: Path) -> tuple[float, float]:
+    shutil.rmtree(folder / name, ignore_errors=True)
+    return timed_compile(build(name), output=folder / name)
+
+
+def compile_layers(layers: int) -> tuple[float, float]:
+    import workloads
+
+    return timed_compile(workloads.seeded(lambda: workloads.bert(1, layers, dim=384)))
+
+
+def compile_outline(name: str) -> tuple[float, int, int]:
+    """With no weights to read: the seconds, the largest process's bytes, and the weights' bytes."""
+    workload = build(name, "meta")
+    seconds, _ = timed_compile(workload)
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    peak = max(usage.ru_maxrss for usage in usages) * 1024
+    return seconds, peak, sum(tensor.nbytes for tensor in workload[0].parameters())
 
 
 def compile_inductor() -> float:
@@ -66,7 +104,7 @@ def export(folder: Path) -> list[Any]:
     import systems
 
     workload = build(MODEL)
-    systems.export_onnx(workload, folder)
+    systems.export_onnx(workload, folder / "exported")
     return [x.numpy() for x in workload[1]]
 
 
@@ -87,7 +125,7 @@ def load_onnxruntime(folder: Path, inputs: list[Any]) -> float:
     import systems
 
     def first_result() -> object:
-        session = systems.open_onnxruntime(folder / "model.onnx")
+        session = systems.open_onnxruntime(folder / "exported" / "model.onnx")
         feed = {port.name: x for port, x in zip(session.get_inputs(), inputs, strict=True)}
         return session, session.run(None, feed)
 
@@ -118,37 +156,78 @@ def megabytes(count: float) -> str:
     return f"{report.number(count / 1e6)} MB"
 
 
-def measure(folder: Path) -> dict[str, tuple[str, str]]:
-    os.environ["FRIT_CACHE_DIR"] = str(folder / "frit-cache")
-    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "inductor-cache")
-    figures = {}
-    for cache in ("an empty cache", "its kernels cached"):
-        ours, theirs = apart(compile_frit, MODEL, folder), apart(compile_inductor)
-        title = f"Trace and compile `{MODEL}`, with {cache}"
-        figures[title] = (f"{ours:.1f} s", f"{theirs:.1f} s, torch.compile")
+def figure(ours: str, beside: str, goal: str, is_met: bool) -> Cells:
+    verdict = f"{goal}, {'met' if is_met else 'missed'}"
+    return {FRIT: {"figure": ours, "goal": verdict}, "peer": {"figure": beside}}
 
+
+def compiling(folder: Path) -> Iterator[tuple[str, Cells]]:
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder / "inductor-cache")
+    (ours, _), theirs = apart(compile_frit, MODEL, folder), apart(compile_inductor)
+    yield (
+        f"Trace and compile `{MODEL}`, with an empty cache",
+        figure(f"{ours:.1f} s", f"{theirs:.1f} s, torch.compile", "half", ours < theirs / 2),
+    )
+    whole, tracing = apart(compile_frit, MODEL, folder)
+    beside, is_met = f"{tracing:.2f} s, torch.export alone", whole - tracing < 0.5
+    yield (
+        "The same, with its kernels cached",
+        figure(f"{whole:.2f} s", beside, "0.5 s more", is_met),
+    )
+
+
+def loading(folder: Path) -> Iterator[tuple[str, Cells]]:
     inputs = apart(export, folder)
-    ours, theirs = (
-        statistics.median(apart(load, folder, inputs) for _ in range(LOADS))
-        for load in (load_frit, load_onnxruntime)
+    turns = [
+        [apart(load, folder, inputs) * 1e3 for load in (load_frit, load_onnxruntime)]
+        for _ in range(LOADS)
+    ]
+    ours, theirs = map(statistics.median, zip(*turns, strict=True))
+    yield (
+        "Load it, and get a first result",
+        figure(f"{ours:.0f} ms", f"{theirs:.0f} ms, ONNX Runtime", "half", ours < theirs / 2),
     )
-    figures["Load it, and get a first result"] = (
-        f"{ours * 1e3:.0f} ms",
-        f"{theirs * 1e3:.0f} ms, ONNX Runtime",
-    )
-    figures["Code to ship beside its weights"] = (
-        megabytes((folder / MODEL / "libmodel.so").stat().st_size),
-        f"{megabytes(apart(onnxruntime_bytes))}, ONNX Runtime",
-    )
+    size = (folder / MODEL / "libmodel.so").stat().st_size
+    beside = f"{megabytes(apart(onnxruntime_bytes))}, ONNX Runtime"
+    yield "Code to ship beside its weights", figure(megabytes(size), beside, "2 MB", size < 2e6)
+
+
+def memory(folder: Path) -> Iterator[tuple[str, Cells]]:
     for name in MEMORY_MODELS:
         apart(compile_frit, name, folder)
         plan = json.loads((folder / name / "plan.json").read_text())
         needed = (folder / name / "weights.safetensors").stat().st_size + plan["arena_bytes"]
-        figures[f"Peak resident memory of `{name}`"] = (
-            megabytes(peak_bytes(folder / name)),
-            f"{megabytes(needed)} of weights and arena",
+        peak, most = peak_bytes(folder / name), 1.15 * needed + 20e6
+        beside = f"{megabytes(needed)} of weights and arena"
+        yield (
+            f"Peak resident memory of `{name}`",
+            figure(megabytes(peak), beside, megabytes(most), peak < most),
         )
-    return figures
+
+
+def scaling(folder: Path) -> Iterator[tuple[str, Cells]]:
+    times = []
+    for layers in (FEW_LAYERS, 10 * FEW_LAYERS):
+        os.environ["FRIT_CACHE_DIR"] = str(folder / f"cache-{layers}")
+        times.append(apart(compile_layers, layers))
+    (few, few_tracing), (many, many_tracing) = times
+    for title, ours, theirs in (
+        (f"Trace and compile that encoder with {10 * FEW_LAYERS} layers", many, few),
+        ("The same, less tracing", many - many_tracing, few - few_tracing),
+    ):
+        beside = f"{theirs:.1f} s with {FEW_LAYERS}"
+        yield title, figure(f"{ours:.1f} s", beside, "3 times", ours <= 3 * theirs)
+
+    seconds, peak, weights = apart(compile_outline, LARGE_MODEL)
+    ours, beside = f"{seconds:.1f} s, {megabytes(peak)}", f"{megabytes(weights)} of weights"
+    title = f"Trace and compile `{LARGE_MODEL}`, and the peak memory of that"
+    yield title, figure(ours, beside, "none read", peak < weights / 10)
+
+
+def measure(folder: Path) -> Iterator[tuple[str, Cells]]:
+    os.environ["FRIT_CACHE_DIR"] = str(folder / "frit-cache")
+    for part in (compiling, loading, memory, scaling):
+        yield from part(folder)
 
 
 def main() -> None:
@@ -159,8 +238,9 @@ def main() -> None:
     found = results.new("waits", "cpu")
     found["machine"] = timing.machine_name("cpu")
     with tempfile.TemporaryDirectory(prefix="frit-benchmark-") as workspace:
-        for title, (ours, theirs) in measure(Path(workspace)).items():
-            found["rows"][title] = {FRIT: {"figure": ours}, "peer": {"figure": theirs}}
+        for title, cells in measure(Path(workspace)):
+            found["rows"][title] = cells
+            print(f"{title}: {cells[FRIT]['figure']}; {cells['peer']['figure']}", flush=True)
     results.write(options.output, found)
     print(report.section(found))
     if options.publish:

@@ -71,6 +71,26 @@ def test_other_ways_to_run_frit_are_set_against_its_own_time():
     assert not results.has_frit_failed(FIRST)
 
 
+def test_a_row_with_no_peers_shows_only_beside_its_other_artifacts():
+    found = run_of(
+        "first",
+        minilm_b1_s16={"frit": 100, "frit-dynamic": 112},
+        decode_135m={"frit": 200, "frit-bf16": 110, "eager": 500},
+    )
+    table = report.section(found | {"target": "cpu"})
+    assert "| `minilm_b1_s16` |" not in table
+    assert "sequence 1..512 | 112 | 112.0% | under 110%, missed |" in table
+    assert "| `decode_135m` in `bf16` | 110 | 55.0% | under 59%, met |" in table
+
+
+def test_threads_have_a_table_of_their_own():
+    found = run_of("first", **{"bert_b1@4": {"frit": 100, "onnxruntime": 150}})
+    table = report.section(found | {"target": "cpu", "suite": "threads"})
+    assert table.endswith("| `bert_b1@4` | **100** | 150 | 1.50 | 1, met |\n")
+    row = rows.row_named("cpu", "bert_b1@4")
+    assert (row.workload, row.threads) == ("bert_b1", 4)
+
+
 def test_sharers_who_overlap_do_not_keep_the_gpu_from_one_who_goes_alone(tmp_path, monkeypatch):
     monkeypatch.setenv(gpu_lock.VARIABLE, str(tmp_path))
     share = "import gpu_lock, time\nwhile True:\n with gpu_lock.turn(False):"

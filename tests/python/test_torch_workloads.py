@@ -12,6 +12,9 @@ pytestmark = pytest.mark.full
 
 # How many layers each has, of those with attention.
 WHOLE_SEQUENCES = {"minilm_b1": 6, "bert_b1": 12, "bert_b32": 12, "prefill_1b": 16}
+WHOLE_SEQUENCES |= {"vit_b1": 12, "whisper_b1": 4}
+# The others are MiniLM again, at other lengths.
+NAMES = [name for name in WORKLOADS if not name.endswith(("_s16", "_s100"))]
 DECODERS = {"decode_135m": 30, "decode_1b": 16, "decode_7b": 32}
 
 
@@ -35,12 +38,12 @@ def check(name, plan):
         assert plan["arena_bytes"] < plan["state_bytes"] / len(plan["states"])
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize("name", NAMES)
 def test_cpu(name):
     check(name, plan_of(name, torch.float32))
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize("name", NAMES)
 def test_cuda_from_a_module_in_bfloat16(name):
     check(name, plan_of(name, torch.bfloat16, target="cuda", arch="sm_90a"))
 
