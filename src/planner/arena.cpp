@@ -17,29 +17,16 @@ class Slot {
     return next == first_by_last_.end() || next->second > lifetime.last;
   }
 
-  bool has_room_for(const Lifetime &lifetime) const {
-    return std::ranges::any_of(
-        sizes_, [&](const Dim &size) { return always_at_most(lifetime.bytes, size); });
-  }
-
   void add(const Lifetime &lifetime) {
     first_by_last_.emplace(lifetime.last, lifetime.first);
-    if (!has_room_for(lifetime)) {
-      sizes_.push_back(lifetime.bytes);
-    }
+    largest_ = max(largest_, lifetime.bytes);
   }
 
-  Dim bytes() const {
-    Dim largest = 0;
-    for (const Dim &size : sizes_) {
-      largest = max(largest, size);
-    }
-    return aligned(largest);
-  }
+  Dim bytes() const { return aligned(largest_); }
 
  private:
   std::map<size_t, size_t> first_by_last_;
-  std::vector<Dim> sizes_;  // those of its members that may be the largest
+  Dim largest_;
 };
 
 // The first slot that is free, or else their count. Of very many, only the oldest and the newest
