@@ -7,7 +7,7 @@ import pytest
 
 import harness
 import small_models
-from projects import run
+from projects import TOOLS, run
 from test_cmake import check_classifier
 
 pytestmark = pytest.mark.full
@@ -22,6 +22,17 @@ x = np.arange(6, dtype=np.float32).reshape(2, 3)
 for target in ("cpu", "cpp"):
     outputs = frit.compile("model.frit", target=target).run({"a": x, "b": 3 * x})
     np.testing.assert_equal(outputs["z"], -2 * x)
+"""
+
+USE_BACKEND = """
+import sys
+import torch
+
+module, x = torch.nn.Sequential(torch.nn.Linear(8, 4), torch.nn.GELU()), torch.randn(3, 8)
+with torch.no_grad():
+    compiled = torch.compile(module, backend="frit", options={"fallback": False})
+    torch.testing.assert_close(compiled(x), module(x))
+assert sys.modules["frit"].__file__.startswith(sys.prefix)
 """
 
 
@@ -59,3 +70,10 @@ def test_wheel_of_a_git_url_works_outside_the_checkout(tmp_path, cmake_project):
     assert f"calling init: {packages}/nvidia/cu13/lib/libnvrtc.so" in started
 
     check_classifier(cmake_project("classify"), CMAKE_PREFIX_PATH=packages / "frit")
+
+    # uv links PyTorch from the cache that scripts/setup filled, where pip would fetch gigabytes.
+    versions = ["--constraint", harness.ROOT / "requirements" / "versions.txt"]
+    run(
+        TOOLS / "uv", "pip", "install", "--python", scripts / "python", *versions, f"{wheel}[torch]"
+    )
+    run(scripts / "python", "-c", USE_BACKEND, folder=tmp_path)
