@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-import frit
+from frit._torch.capture import capture_modules
+from frit._torch.program import write_program
+from frit._torch.script import FILE_NAME
 from torch_models import Function
 
 TYPES = {
@@ -63,13 +65,12 @@ def test_rows_of_any_length(compile_model, name):
         pytest.param(np.int8, False, marks=pytest.mark.full),
     ],
 )
-def test_top_of_a_long_axis_is_the_start_of_a_stable_sort(dtype, largest):
-    model = frit.compile(
-        Function(lambda x: x.topk(20, 0, largest)),
-        torch.from_numpy(values_of(dtype, 64, 4)),
-        dims={"length": (20, 60000)},
-        dynamic_axes={"inputs_0": {0: "length"}},
-    )
+def test_top_of_a_long_axis_is_the_start_of_a_stable_sort(compile_model, tmp_path, dtype, largest):
+    module = Function(lambda x: tuple(x.topk(20, 0, largest)))
+    example = torch.from_numpy(values_of(dtype, 64, 4))
+    entries = capture_modules(module, example, {"length": (20, 60000)}, {"inputs_0": {0: "length"}})
+    write_program(entries, tmp_path / FILE_NAME)
+    model = compile_model(tmp_path / FILE_NAME)
     for length in [20, 100, 50257]:
         x = torch.from_numpy(values_of(dtype, length, 4))
         # Where the best values are rare, so that those that come last are needed too.
@@ -79,4 +80,5 @@ def test_top_of_a_long_axis_is_the_start_of_a_stable_sort(dtype, largest):
             x[:, 2] = torch.randn(length)
             x[:, 3] = torch.where(torch.rand(length) < 2e-4, torch.inf, torch.nan)
         expected = [part[:20] for part in x.sort(dim=0, descending=largest, stable=True)]
-        torch.testing.assert_close(list(model(x)), expected, rtol=0, atol=0, equal_nan=True)
+        for actual, part in zip(model.run({"inputs_0": x.numpy()}).values(), expected, strict=True):
+            np.testing.assert_array_equal(actual, part, strict=True)
