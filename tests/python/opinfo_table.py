@@ -17,7 +17,9 @@ INTRODUCTION = """\
 Each op of PyTorch {version}'s OpInfo list ran on one seeded sample, on CPU, through
 `torch.compile(backend="frit")` with fallback off, and was compared with eager to within 1e-4. An op
 is *lacking* if Frit refused it, and *not traced* if Dynamo could not capture it whole. `empty` and
-its kin are left out, since their values are undefined. This page is generated:
+its kin are left out, since their values are undefined. The indices of `topk`, `kthvalue` and the
+medians are compared by the elements that they pick. A complex result counts as lacking, though the
+same op may compile inside a graph. This page is generated:
 
 ```sh
 for type in float32 int64; do python tests/python/torch_opinfo.py $type > $type.tsv; done
