@@ -37,6 +37,8 @@ class Executor {
   virtual void wait() = 0;
   // Frees an arena once no job can still use it.
   virtual void retire(Block arena) = 0;
+  // Says that jobs are about to write all of a new block.
+  virtual void expect_writes(std::span<std::byte> /*block*/) {}
 };
 
 // The kernels of a program, ready to run. It is immutable, and outlives its executors.

@@ -160,6 +160,7 @@ void Model::prepare(const std::vector<Bytes> &stored, int threads) {
 
   // The file's pages go as each launch is done with them, so the weights are never in memory twice.
   const auto executor = device_->create_executor(threads);
+  executor->expect_writes({prepared_.get(), program_.prepared_bytes});
   for (const Launch &launch : sequence.launches) {
     executor->run({{&launch, 1}, values, pointers, /*runs_once=*/true}, nullptr);
     for (const Argument &argument :

@@ -29,6 +29,16 @@ class CpuExecutor final : public Executor {
   void wait() override {}
   void retire(Block /*arena*/) override {}
 
+  // Threads that first meet a huge page together each clear one, and all but one are thrown away.
+  void expect_writes(std::span<std::byte> block) override {
+    const auto touch = [](void * /*team*/, int page, uint8_t *start) {
+      start[page * huge_page_bytes] = 0;
+      return 0;
+    };
+    team_.run_tasks(touch, 0, static_cast<int>(block.size() / huge_page_bytes),
+                    reinterpret_cast<uint8_t *>(block.data()));
+  }
+
  private:
   void call(const Job &job, const Launch &launch) {
     void *user_context = &team_;
@@ -85,7 +95,8 @@ const frit_image_variant &choose_variant(int ordinal) {
     refuse(FRIT_INVALID_ARGUMENT, "`device` must be 0 for a CPU artifact, but is ", ordinal);
   }
   const frit_image_variant *best = best_variant([](std::string_view architecture) {
-    const int score = architecture == "avx512" ? 2 : 1;
+    const int score = 1 + static_cast<int>(architecture.starts_with("avx512")) +
+                      static_cast<int>(architecture.ends_with("bf16"));
     return processor_runs(architecture) ? score : 0;
   });
   if (best == nullptr) {

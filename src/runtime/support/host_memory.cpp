@@ -11,8 +11,6 @@
 namespace frit::runtime {
 namespace {
 
-constexpr size_t huge_page_bytes = size_t{2} << 20;
-
 Block allocate_small(size_t bytes) {
   void *data = std::aligned_alloc(block_alignment, round_up(bytes + 1, block_alignment));
   return {static_cast<std::byte *>(data), [](std::byte *block) { std::free(block); }};

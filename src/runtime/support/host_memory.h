@@ -4,6 +4,8 @@
 
 namespace frit::runtime {
 
+constexpr size_t huge_page_bytes = size_t{2} << 20;
+
 // Large blocks get huge pages, where the system has them.
 class HostMemory final : public Memory {
  public:
