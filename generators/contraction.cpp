@@ -1,33 +1,56 @@
 #include "generators/contraction.h"
 
+#include <functional>
+
 #include "generators/arithmetic.h"
 
 namespace frit {
+namespace {
+
+Expr call(Halide::Type type, const std::string &name, const std::vector<Expr> &arguments) {
+  return Halide::Internal::Call::make(type, name, arguments, Halide::Internal::Call::PureExtern);
+}
+
+// What an operand gives to step `k` of a sum.
+Expr factor(const std::function<Expr(Expr)> &element, const Expr &k, bool in_pairs) {
+  if (!in_pairs) {
+    return element(k);
+  }
+  return call(Halide::UInt(32), intrinsic::pair,
+              {to_memory(element(2 * k), ElementType::bf16),
+               to_memory(element(2 * k + 1), ElementType::bf16)});
+}
+
+}  // namespace
 
 Func contract(const Func &a, const Func &b, const Expr &rows, const Expr &columns,
               const Expr &depth, const Summation &summation) {
   const Var column("column");
   const Var row("row");
   const Var k("k");
+  const bool in_pairs = summation.in_pairs;
   Func left("left");
-  left(k, row, _) = a(k, within(row, rows), _);
+  left(k, row, _) = factor(
+      [&](const Expr &index) -> Expr { return a(index, within(row, rows), _); }, k, in_pairs);
   Func right("right");
-  right(column, k, _) = b(within(column, columns), k, _);
+  right(column, k, _) = factor(
+      [&](const Expr &index) -> Expr { return b(within(column, columns), index, _); }, k, in_pairs);
+  const Expr steps = in_pairs ? depth / 2 : depth;
 
   const int length = summation.depth_block;
   const Var block("block");
-  const RDom step(0, length == 0 ? depth : length);
+  const RDom step(0, length == 0 ? steps : length);
   const Expr index = length == 0 ? Expr(step) : block * length + step;
   const std::vector<Var> axes = over(
       length == 0 ? std::vector{column, row} : std::vector{column, row, block}, a.dimensions() - 2);
   const Expr zero = identity_of(Op::add, a.type());
   Func sum("sum");
   sum(axes) = zero;
-  Expr next = multiply_add(sum(axes), left(index, row, _), right(column, index, _));
+  const std::vector<Expr> terms = {sum(axes), left(index, row, _), right(column, index, _)};
+  Expr next = in_pairs ? call(a.type(), intrinsic::dot_pairs, terms)
+                       : multiply_add(terms[0], terms[1], terms[2]);
   if (summation.marks_rows) {
-    next = Halide::Internal::Call::make(next.type(), intrinsic::if_needed,
-                                        {row < rows, next, sum(axes)},
-                                        Halide::Internal::Call::PureExtern);
+    next = call(next.type(), intrinsic::if_needed, {row < rows, next, sum(axes)});
   }
   sum(axes) = next;
 
@@ -36,7 +59,7 @@ Func contract(const Func &a, const Func &b, const Expr &rows, const Expr &column
     product(axes) = settled(sum(axes));
     return product;
   }
-  const RDom blocks(0, depth / length);
+  const RDom blocks(0, steps / length);
   product(over({column, row}, a.dimensions() - 2)) = zero;
   product(column, row, _) =
       frit::apply(Op::add, {product(column, row, _), settled(sum(column, row, blocks, _))});

@@ -15,6 +15,9 @@ struct Summation {
   int depth_block = 0;
   // Whether each step of a sum goes through `intrinsic::if_needed`.
   bool marks_rows = false;
+  // Whether a step takes two elements of the depth, which must be even, rounded to bf16. The
+  // operands' roles and `depth_block` then count in such pairs.
+  bool in_pairs = false;
 };
 
 // product(column, row, _), the sum over `depth` of a(k, row, _) * b(column, k, _).
@@ -27,6 +30,12 @@ Func contract(const Func &a, const Func &b, const Expr &rows, const Expr &column
 namespace intrinsic {
 // Of (is_needed, next, last): `next`, or where it is not needed either of the two.
 inline const std::string if_needed = "frit_if_needed";
+// Of (value, other): `value`. What the other would load is asked for, and not waited for.
+inline const std::string fetching = "frit_fetching";
+// Of two 16-bit words: the 32-bit one that they are in memory.
+inline const std::string pair = "frit_pair";
+// Of (sum, left, right), the last two being pairs of bf16: the sum with both their products.
+inline const std::string dot_pairs = "frit_dot_pairs";
 }  // namespace intrinsic
 
 }  // namespace frit

@@ -8,6 +8,7 @@ class Matmul : public Halide::Generator<Matmul> {
  public:
   GeneratorParam<int> depth_block{"depth_block", 0};
   GeneratorParam<bool> marks_rows{"marks_rows", false};
+  GeneratorParam<bool> in_pairs{"in_pairs", false};
   GeneratorParam<double> epsilon{"epsilon", -1};  // unless negative, of an RMS norm of the rows
   Input<Func> a{"a"};
   Input<Func> b{"b"};
@@ -17,7 +18,7 @@ class Matmul : public Halide::Generator<Matmul> {
   Output<Func> result{"result"};
 
   void generate() {
-    const Func product = contract(a, b, rows, columns, depth, {depth_block, marks_rows});
+    const Func product = contract(a, b, rows, columns, depth, {depth_block, marks_rows, in_pairs});
     result(_) = (epsilon < 0 ? product : normed(product))(_);
   }
 

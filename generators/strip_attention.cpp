@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "generators/arithmetic.h"
+#include "generators/contraction.h"
 #include "generators/strict.h"
 
 namespace frit {
@@ -13,10 +14,17 @@ namespace frit {
 // two forms, and a role starts with the name of its form. "strip_" is for vectors of queries, which
 // meet single elements of the keys and values. "single_" has strips of one query, and is for
 // vectors along the depth.
+//
+// A single query's blocks of keys may be dealt out to several parts. Each is then a strip of its
+// own, and the parts' sums are brought to one peak at the end.
 class StripAttention : public Halide::Generator<StripAttention> {
  public:
-  GeneratorParam<int> strip{"strip", 0};  // 0 leaves the strip form out
-  GeneratorParam<int> few{"few", 0};      // the most queries that take the single form
+  GeneratorParam<int> strip{"strip", 0};          // 0 leaves the strip form out
+  GeneratorParam<int> few{"few", 0};              // the most queries that take the single form
+  GeneratorParam<int> key_parts{"key_parts", 1};  // of the single form
+  // If not 0, so many neighbouring heads read the same keys and values, and run one after another.
+  GeneratorParam<int> grouped_heads{"grouped_heads", 0};
+  GeneratorParam<int> heads{"heads", 1};
   GeneratorParam<int> key_block{"key_block", 64};
   GeneratorParam<int> key_tile{"key_tile", 1};        // keys whose products are made together
   GeneratorParam<int> lanes{"lanes", 1};              // divides `key_block`
@@ -41,7 +49,7 @@ class StripAttention : public Halide::Generator<StripAttention> {
     const auto attended = [&](const Form &form) -> Expr {
       return attend(form)(query % form.queries, d_, query / form.queries, _);
     };
-    const Form single{"single_", 1};
+    const Form single{"single_", 1, key_parts};
     const Form strips{"strip_", strip};
     if (strip == 0 || few == 0) {
       result(d_, query, _) = attended(strip == 0 ? single : strips);
@@ -54,6 +62,7 @@ class StripAttention : public Halide::Generator<StripAttention> {
   struct Form {
     std::string name;
     int queries;
+    int parts = 1;
 
     Func func(const std::string &role) const { return Func(name + role); }
   };
@@ -62,9 +71,16 @@ class StripAttention : public Halide::Generator<StripAttention> {
     return over(std::move(inner), q.dimensions() - 2);
   }
 
+  Expr first_query(const Form &form) const { return strip_ / form.parts * form.queries; }
+
+  // The parts take turns, so that they share a cache that is partly filled.
+  Expr first_key(const Form &form, const Expr &block) const {
+    return (block * form.parts + strip_ % form.parts) * key_block;
+  }
+
   // Where the keys that a strip may see end.
   Expr end_of_keys(const Form &form) const {
-    return causal ? Halide::min(key_count, (strip_ + 1) * form.queries) : Expr(key_count);
+    return causal ? Halide::min(key_count, first_query(form) + form.queries) : Expr(key_count);
   }
 
   Expr mask_at(const Expr &key, const Expr &query) const {
@@ -99,7 +115,7 @@ class StripAttention : public Halide::Generator<StripAttention> {
     }
     const RDom step(0, key_block / lanes.value(), 0,
                     mask_varies.value() == "keys" ? 1 : form.queries);
-    const Expr first = strip_ * form.queries;
+    const Expr first = first_query(form);
     Expr hidden = -HUGE_VALF;
     if (!causal) {
       const RDom run(0, (key_count + lanes.value() - 1) / lanes);
@@ -107,7 +123,7 @@ class StripAttention : public Halide::Generator<StripAttention> {
       const Func has_ordinary = any_key(form, {query_, strip_}, is_ordinary);
       hidden = select(has_ordinary(step.y, strip_, _) != 0, -FLT_MAX / 2, hidden);
     }
-    const Expr bias = mask_at(block_ * key_block + step.x * lanes + key_, first + step.y);
+    const Expr bias = mask_at(first_key(form, block_) + step.x * lanes + key_, first + step.y);
     is_seen(block_, strip_, _) =
         any_key(form, {block_, strip_}, !strict::at_most(bias, hidden))(block_, strip_, _) != 0;
     return is_seen;
@@ -115,8 +131,28 @@ class StripAttention : public Halide::Generator<StripAttention> {
 
   Func staged(const Form &form, const std::string &role, const Func &rows) const {
     Func block = form.func(role);
-    block(d_, key_, block_, _) = rows(d_, within(block_ * key_block + key_, key_count), _);
+    block(d_, key_, block_, strip_, _) =
+        rows(d_, within(first_key(form, block_) + key_, key_count), _);
     return block;
+  }
+
+  // Only the first head of a group would wait for memory, and the others leave it idle. So each
+  // fetches its share of what the next group reads: the same part, or after the last, the next.
+  Expr read(const Form &form, const Func &block, const Func &rows, const Expr &d,
+            const Expr &key) const {
+    Expr element = block(d, key, block_, strip_, _);
+    if (grouped_heads == 0) {
+      return element;
+    }
+    const Expr next = Var::implicit(0) + grouped_heads;
+    const Expr share = (next % grouped_heads * key_block + key) / grouped_heads;
+    const Expr row = first_key(form, block_) + next / heads * key_block + share;
+    std::vector<Expr> site = {d, within(row, key_count), next % heads};
+    for (int axis = 1; axis < rows.dimensions() - 2; ++axis) {
+      site.emplace_back(Var::implicit(axis));
+    }
+    return Halide::Internal::Call::make(element.type(), intrinsic::fetching, {element, rows(site)},
+                                        Halide::Internal::Call::PureExtern);
   }
 
   Expr dot_across_queries(const Form &form, const Func &queries, const Func &keys) const {
@@ -124,8 +160,8 @@ class StripAttention : public Halide::Generator<StripAttention> {
     Func dot = form.func("dot");
     const std::vector<Var> axes = batched({query_, key_, block_, strip_});
     dot(axes) = 0.0F;
-    dot(axes) =
-        multiply_add(dot(axes), queries(query_, step, strip_, _), keys(step, key_, block_, _));
+    dot(axes) = multiply_add(dot(axes), queries(query_, step, strip_, _),
+                             keys(step, key_, block_, strip_, _));
     return dot(axes);
   }
 
@@ -137,8 +173,8 @@ class StripAttention : public Halide::Generator<StripAttention> {
     const std::vector<Var> axes = batched({key_, block_, strip_});
     Func sums = form.func("dot");
     sums(axes) = 0.0F;
-    sums(axes) =
-        multiply_add(sums(axes), queries(0, d, strip_, _), keys(d, key_ / depth_lanes, block_, _));
+    sums(axes) = multiply_add(sums(axes), queries(0, d, strip_, _),
+                              read(form, keys, k, d, key_ / depth_lanes));
     for (int count = depth_lanes; count > 1; count /= 2) {
       Func halved = form.func("halved");
       halved(axes) = sums(2 * key_, block_, strip_, _) + sums(2 * key_ + 1, block_, strip_, _);
@@ -156,14 +192,15 @@ class StripAttention : public Halide::Generator<StripAttention> {
     biases(query_, key_, block_, strip_, _) = mask_at(key, query);
     const RDom step(0, key_block / lanes.value(), 0, form.queries);
     const Expr bias =
-        mask_at(block_ * key_block + step.x * lanes + key_, strip_ * form.queries + step.y);
+        mask_at(first_key(form, block_) + step.x * lanes + key_, first_query(form) + step.y);
     const Func has_bias = any_key(form, {block_, strip_}, !strict::equal(bias, 0.0F));
     return select(has_bias(block_, strip_, _) != 0, biases(query_, key_, block_, strip_, _), 0.0F);
   }
 
   Func scores_of(const Form &form, const Func &is_seen) const {
-    const Expr query = strip_ * form.queries + query_;
-    const Expr key = block_ * key_block + key_;
+    const Expr query = first_query(form) + query_;
+    const Expr first = first_key(form, block_);
+    const Expr key = first + key_;
     Func queries = form.func("queries");
     queries(query_, d_, strip_, _) = q(d_, within(query, query_count), _);
     const Func keys = staged(form, "keys", k);
@@ -175,16 +212,17 @@ class StripAttention : public Halide::Generator<StripAttention> {
     const Expr counts = causal ? key < key_count && key <= query : key < key_count;
     score = frit::apply(Op::select, {counts, score, -HUGE_VALF});
     // Halide leaves out a producer under a condition that is the same throughout its tile.
-    const Expr is_needed = is_seen(block_, strip_, _) && block_ * key_block < end_of_keys(form) &&
-                           block_ * key_block + key_ / key_tile * key_tile < end_of_keys(form);
+    const Expr is_needed = is_seen(block_, strip_, _) && first < end_of_keys(form) &&
+                           first + key_ / key_tile * key_tile < end_of_keys(form);
     Func scores = form.func("scores");
     scores(query_, key_, block_, strip_, _) = select(is_needed, score, -HUGE_VALF);
     return scores;
   }
 
   RDom blocks_of(const Form &form, const Func &is_seen) const {
-    RDom block(0, (key_count + key_block.value() - 1) / key_block);
-    block.where(block * key_block < end_of_keys(form));
+    const int turn = key_block * form.parts;
+    RDom block(0, (key_count + turn - 1) / turn);
+    block.where(first_key(form, block) < end_of_keys(form));
     block.where(is_seen(block, strip_, _));
     return block;
   }
@@ -208,7 +246,7 @@ class StripAttention : public Halide::Generator<StripAttention> {
   // The weighted sum of the values and, so that one loop over the blocks makes both, the weights'.
   Func mixed_of(const Form &form, const Func &weights, const RDom &block) const {
     RDom key(0, key_block);
-    key.where(block_ * key_block + key < end_of_keys(form));
+    key.where(first_key(form, block_) + key < end_of_keys(form));
     const Expr weight = weights(query_, key, block_, strip_, _);
 
     Func total = form.func("block_total");
@@ -219,8 +257,8 @@ class StripAttention : public Halide::Generator<StripAttention> {
     Func sum = form.func("block_mixed");
     const std::vector<Var> per_element = batched({query_, d_, block_, strip_});
     sum(per_element) = 0.0F;
-    sum(per_element) = multiply_add(sum(per_element), weight,
-                                    staged(form, "values", v)(within(d_, width), key, block_, _));
+    sum(per_element) = multiply_add(
+        sum(per_element), weight, read(form, staged(form, "values", v), v, within(d_, width), key));
 
     Func mixed = form.func("mixed");
     mixed(batched({query_, d_, strip_})) = Tuple(0.0F, 0.0F);
@@ -231,6 +269,33 @@ class StripAttention : public Halide::Generator<StripAttention> {
     return mixed;
   }
 
+  // The sums of each query from those of its parts, in the form of `mixed_of`.
+  Func joined(const Form &form, const Func &mixed, const Func &peak) const {
+    Func parts = form.func("parts");
+    const Tuple sums = mixed(0, d_, strip_, _);
+    parts(d_, strip_, _) = Tuple(sums[0], sums[1], peak(0, strip_, _));
+    const Var part("part");
+    const auto of_part = [&](const Expr &d, const Expr &index) -> Tuple {
+      return parts(d, strip_ * form.parts + index, _);
+    };
+    Expr highest = of_part(0, 0)[2];
+    for (int index = 1; index < form.parts; ++index) {
+      highest = strict::greater(of_part(0, index)[2], highest);
+    }
+    Func worth = form.func("worth");
+    worth(part, strip_, _) = frit::apply(Op::exp, {strict::subtract(of_part(0, part)[2], highest)});
+
+    Expr sum = 0.0F;
+    Expr total = 0.0F;
+    for (int index = 0; index < form.parts; ++index) {
+      sum = strict::add(sum, strict::multiply(of_part(d_, index)[0], worth(index, strip_, _)));
+      total = strict::add(total, strict::multiply(of_part(0, index)[1], worth(index, strip_, _)));
+    }
+    Func whole = form.func("joined");
+    whole(query_, d_, strip_, _) = Tuple(sum, total);
+    return whole;
+  }
+
   Func attend(const Form &form) const {
     const Func is_seen = seen_blocks(form);
     const Func scores = scores_of(form, is_seen);
@@ -239,7 +304,8 @@ class StripAttention : public Halide::Generator<StripAttention> {
     weights(query_, key_, block_, strip_, _) = frit::apply(
         Op::exp,
         {strict::subtract(scores(query_, key_, block_, strip_, _), peak(query_, strip_, _))});
-    const Func mixed = mixed_of(form, weights, blocks_of(form, is_seen));
+    Func mixed = mixed_of(form, weights, blocks_of(form, is_seen));
+    mixed = form.parts > 1 ? joined(form, mixed, peak) : mixed;
 
     const Expr total = mixed(query_, 0, strip_, _)[1];
     const Expr is_zero =

@@ -78,6 +78,7 @@ class Convolution : public WindowLayer<Convolution> {
   GeneratorParam<bool> by_lines{"by_lines", true};  // for groups: if not, each pixel is a line
   GeneratorParam<int> depth_block{"depth_block", 0};
   GeneratorParam<bool> marks_rows{"marks_rows", false};
+  GeneratorParam<bool> in_pairs{"in_pairs", false};
   GeneratorParam<int> winograd{"winograd", 0};        // as the op's attribute
   GeneratorParam<int> block_bands{"block_bands", 1};  // rows of Winograd's tiles in a block
   Input<Func> filters{"filters"};
@@ -103,7 +104,7 @@ class Convolution : public WindowLayer<Convolution> {
     const Var k("k");
     const bool has_one_tap = Halide::Internal::is_const_one(product_of(taps));
     Expr tap = has_one_tap ? 0 : k / channels;
-    if (!has_one_tap && Halide::Internal::is_const(channels, depth_block)) {
+    if (!has_one_tap && Halide::Internal::is_const(channels, depth_block * (in_pairs ? 2 : 1))) {
       // Or Halide joins this division to the next, and can no longer take it out of the inner loop.
       tap = settled(tap);
     }
@@ -111,7 +112,7 @@ class Convolution : public WindowLayer<Convolution> {
     patches(k, pixel_) =
         read(has_one_tap ? k : k % channels, tap, unflatten(pixel_, places), zero());
     result(_) = contract(patches, filters, pixels, columns, channels * product_of(taps),
-                         {depth_block, marks_rows})(_);
+                         {depth_block, marks_rows, in_pairs})(_);
   }
 
   // Filters of different groups share no patch, so this is no matmul. A line is the pixels that

@@ -1,6 +1,10 @@
+#include <algorithm>
+#include <bit>
 #include <numeric>
 
+#include "ir/index_map.h"
 #include "schedules/cpu/schedules.h"
+#include "schedules/cpu/tasks.h"
 
 namespace frit::cpu {
 namespace {
@@ -13,7 +17,8 @@ struct Sizes {
   int strip;  // 0 if there are always few queries
   int few;    // 0 if there never are
   int key_block;
-  int tile_rows;  // keys, or elements of a value, whose sums for a strip are held in registers
+  int key_parts = 1;  // tasks that share the keys of a single query
+  int tile_rows;      // keys, or elements of a value, whose sums for a strip are held in registers
   int depth;
   int width;
 
@@ -21,16 +26,51 @@ struct Sizes {
   int lanes_of(int extent) const { return std::gcd(extent, lanes); }
 };
 
+// One step of decoding has only a few heads to share out, and often those that read the same keys.
+int key_parts_for(const Group &group, int key_block) {
+  const int queries =
+      at_most(element_count({group.extents.begin() + 1, group.extents.end()}), Range::unbounded);
+  const int blocks = at_most(group.operands[1].shape.rbegin()[1] / key_block, Range::unbounded);
+  const auto wanted =
+      static_cast<unsigned>(std::min<int64_t>(3 * many_threads / queries, blocks / 4));
+  const int parts = static_cast<int>(std::bit_floor(std::min(wanted, 8U)));
+  return parts > 1 ? group.parameter("key_parts", {parts, 1, 2 * parts}) : 1;
+}
+
+// How many neighbouring heads read the same keys, if the next such group's part is worth fetching
+// meanwhile. Otherwise 0.
+int grouped_heads_for(const Group &group, const Sizes &sizes) {
+  constexpr int64_t most_elements = 32768;
+  const Operand &keys = group.operands[1];
+  const int axis = static_cast<int>(keys.shape.size()) - 3;
+  if (sizes.key_parts == 1 || group.target.as_cpp || axis < 0 || !keys.address ||
+      !group.operands[2].address ||
+      !always_at_most(keys.shape[axis + 1] * sizes.depth, most_elements * sizes.key_parts)) {
+    return 0;
+  }
+  const auto heads = static_cast<int>(keys.shape[axis].constant().value_or(0));
+  for (int count = heads; count > 1; --count) {
+    Indices first = axes_of(keys.shape);
+    first[axis] = first[axis] / count * count;
+    if (heads % count == 0 && keys.address->substitute(first) == *keys.address) {
+      return count;
+    }
+  }
+  return 0;
+}
+
 Sizes sizes_for(const Group &group) {
   const int lanes = vector_lanes(group.target);
   const Range queries = group.extents[1].range();
   const int few = lanes / 2;
   const int vectors = at_most(ceil_divide(group.extents[1], lanes),
                               group.parameter("strip_vectors", {lanes == 8 ? 3 : 2, 4}));
+  const int key_block = group.parameter("key_block", {64, 32, 128});
   return {.lanes = lanes,
           .strip = queries.max > few ? vectors * lanes : 0,
           .few = queries.min <= few ? few : 0,
-          .key_block = group.parameter("key_block", {64, 32, 128}),
+          .key_block = key_block,
+          .key_parts = queries.max <= few ? key_parts_for(group, key_block) : 1,
           .tile_rows = vectors > 2 ? 4 : 8,
           .depth = at_most(group.operands[0].shape.back(), Range::unbounded),
           .width = at_most(group.extents[0], Range::unbounded)};
@@ -44,6 +84,8 @@ class Form {
 
   Func func(const std::string &role) const { return group_.func(name_ + role); }
   std::vector<Func> funcs(const std::string &role) const { return group_.funcs(name_ + role); }
+
+  const LoopLevel &strip() const { return strip_; }
 
   void place(int queries) const {
     for (Func found : funcs("found")) {
@@ -140,7 +182,7 @@ class StripForm : Form {
 class SingleForm : Form {
  public:
   SingleForm(const Group &group, const Sizes &sizes, const LoopLevel &query)
-      : Form(group, sizes, "single_", query) {}
+      : Form(group, sizes, "single_", sizes.key_parts > 1 ? LoopLevel() : query), query_(query) {}
 
   void apply() const {
     place(1);
@@ -154,6 +196,9 @@ class SingleForm : Form {
       along(func(role), sizes_.lanes_of(sizes_.width));
     }
     schedule_dot();
+    if (sizes_.key_parts > 1) {
+      share_parts();
+    }
 
     const Func mixed = func("mixed");
     Func sum = func("block_mixed");
@@ -177,6 +222,25 @@ class SingleForm : Form {
     }
   }
 
+  // Neighbouring tasks are different heads at the same keys, which grouped heads then find cached.
+  void share_parts() const {
+    Func parts = func("parts");
+    std::vector<Var> loops = parts.args();
+    const Var d = loops[0];
+    loops.erase(loops.begin());
+    std::ranges::rotate(loops, loops.begin() + 1);
+    parts.compute_root().bound(d, 0, sizes_.width).vectorize(d, sizes_.lanes_of(sizes_.width));
+    parts.reorder(std::vector<Halide::VarOrRVar>(loops.begin(), loops.end()));
+    const Var task = fuse_loops(parts, loops);
+    parts.parallel(task).never_partition(task);
+    LoopLevel(strip()).set({parts, task});
+
+    Func worth = func("worth");
+    worth.compute_at(query_).bound(worth.args()[0], 0, sizes_.key_parts).vectorize(worth.args()[0]);
+    func("share").compute_at(query_);
+    func("attended").compute_at(query_);
+  }
+
   void schedule_dot() const {
     const Func scores = func("scores");
     const LoopLevel block(scores, scores.args()[2]);
@@ -194,6 +258,8 @@ class SingleForm : Form {
       halved.compute_at(block).bound(index, 0, sums).vectorize(index, sizes_.lanes);
     }
   }
+
+  LoopLevel query_;
 };
 
 void schedule_attention(Group &group, const Sizes &sizes) {
@@ -204,7 +270,9 @@ void schedule_attention(Group &group, const Sizes &sizes) {
   group.output.split(query, strips[0], query, std::max(sizes.strip, 1), TailStrategy::GuardWithIf);
   group.output.vectorize(d, sizes.lanes, TailStrategy::GuardWithIf).never_partition_all();
   const Var task = fuse_loops(group.output, strips);
-  group.output.parallel(task);
+  if (sizes.key_parts == 1) {  // or else too little is left to share out
+    group.output.parallel(task);
+  }
   if (sizes.strip > 0) {
     StripForm(group, sizes, {group.output, task}).apply();
   }
@@ -220,6 +288,11 @@ Schedule attention(const Group &group) {
   return {.order = {{"strip", std::to_string(sizes.strip)},
                     {"few", std::to_string(sizes.few)},
                     {"key_block", std::to_string(sizes.key_block)},
+                    {"key_parts", std::to_string(sizes.key_parts)},
+                    {"grouped_heads", std::to_string(grouped_heads_for(group, sizes))},
+                    {"heads", std::to_string(group.extents.size() > 2
+                                                 ? at_most(group.extents[2], Range::unbounded)
+                                                 : 1)},
                     {"key_tile", std::to_string(sizes.tile_rows)},
                     {"lanes", std::to_string(sizes.lanes)},
                     {"depth_lanes", std::to_string(sizes.lanes_of(sizes.depth))}},

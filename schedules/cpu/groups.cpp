@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "schedules/cpu/schedules.h"
+#include "schedules/cpu/tasks.h"
 
 namespace frit::cpu {
 namespace {
@@ -28,6 +29,21 @@ int pixels_for(int width) {
   return std::min(width, 7);
 }
 
+// A small image has too few lines to share out, and the products beside it share out their
+// columns. So it is cut into blocks of filters, of this many, or else 0.
+int filter_block_for(const Group &group, int lanes) {
+  const Dim &filters = group.extents[0];
+  if (!always_at_most(group.extents[1], 128)) {
+    return 0;
+  }
+  for (const int vectors : {4, 3, 2}) {
+    if (always_divides(int64_t{vectors} * lanes, filters)) {
+      return vectors * lanes;
+    }
+  }
+  return 0;
+}
+
 }  // namespace
 
 void schedule_groups(Group &group) {
@@ -36,10 +52,17 @@ void schedule_groups(Group &group) {
   const int lanes = lanes_for(group);
   const int pixels = pixels_for(width);
 
+  const int filter_block = filter_block_for(group, lanes);
+  const int block_width = filter_block == 0 ? filters : filter_block;
+
   const Var line;
-  group.output.split(group.axes()[1], line, group.axes()[1], width, TailStrategy::GuardWithIf);
-  group.output.vectorize(group.axes()[0], lanes, TailStrategy::GuardWithIf);
-  const Var step = parallelize(group.output, {line}, task_elements / 2 / filters / width);
+  const Var block;
+  const std::vector<Var> axes = group.axes();
+  group.output.tile(axes[0], axes[1], block, line, axes[0], axes[1], block_width, width,
+                    TailStrategy::GuardWithIf);
+  group.output.reorder(line, block).vectorize(axes[0], lanes, TailStrategy::GuardWithIf);
+  const Var step =
+      parallelize(group.output, {line, block}, task_elements / 2 / block_width / width);
 
   Func lines = group.func("lines");
   const Var filter = lines.args()[0];
@@ -47,7 +70,7 @@ void schedule_groups(Group &group) {
   const Var vector;
   const Var tile;
   lines.compute_at(group.output, step).bound_extent(lines.args()[2], 1);
-  lines.bound(filter, 0, filters).bound(x, 0, width);
+  lines.bound_extent(filter, block_width).bound(x, 0, width);
   lines.tile(filter, x, vector, tile, filter, x, lanes, pixels, TailStrategy::ShiftInwards);
   lines.vectorize(filter).unroll(x).never_partition_all();
 

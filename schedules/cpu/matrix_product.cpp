@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "schedules/cpu/schedules.h"
+#include "schedules/cpu/tasks.h"
 #include "schedules/cpu/tiles.h"
 
 namespace frit::cpu {
@@ -14,8 +15,10 @@ using Halide::TailStrategy;
 // rows, while the next part is fetched. The left operand streams: a tile needs little of it.
 struct Blocking {
   Tile tile;
+  bool in_pairs;  // if so, the depth and its parts count pairs of elements
   bool stages_left;
   Dim depth;
+  Dim run;             // of the depth, that is evenly spaced in memory
   int depth_block;     // 0 if the depth is taken whole
   int block_columns;   // in tiles
   int block_rows;      // in tiles
@@ -28,24 +31,36 @@ bool is_padded(const Node &anchor) {
          (anchor.dims("before") != none || anchor.dims("after") != none);
 }
 
+// Whether the weights are packed for dot products.
+bool has_pairs(const Group &group) {
+  const Operand &right = group.operands[1];
+  if (!has_dot_products(group.target) || !right.address || right.type != ElementType::bf16 ||
+      !always_divides(2, depth_run(group))) {
+    return false;
+  }
+  const int last = static_cast<int>(right.shape.size()) - 1;
+  return right.is_dense(last - 1, 2) && !right.step(last - 1);
+}
+
 // Whether tiles can read the right operand where it lies, with no clamp and no long stride.
 bool is_packed(const Group &group, const Tile &tile) {
   const Operand &right = group.operands[1];
   const int last = static_cast<int>(right.shape.size()) - 1;
   const int64_t stride = right.step(last - 1).value_or(Range::unbounded);
-  return right.is_dense(last, tile.lanes) && stride <= 128 &&
-         (stride % tile.columns == 0 || always_divides(tile.columns, group.extents[0]));
+  return has_pairs(group) ||
+         (right.is_dense(last, tile.lanes) && stride <= 128 &&
+          (stride % tile.columns == 0 || always_divides(tile.columns, group.extents[0])));
 }
 
 // The longest block of the depth up to `limit`: whole unrolled steps, whole rows of a window, or
 // else one tap.
-int depth_block_for(const Group &group, const Dim &depth, int64_t limit) {
-  const int64_t whole = depth.constant().value_or(0);
+int depth_block_for(const Group &group, const Blocking &blocking, int64_t limit) {
+  const int64_t whole = blocking.depth.constant().value_or(0);
   if (whole <= limit) {
     return 0;
   }
   int64_t unit = 4;
-  if (const Dim run = depth_run(group); run != depth) {
+  if (const Dim &run = blocking.run; run != blocking.depth) {
     unit = at_most(run * group.window.back(), whole);
     if (unit > limit) {
       return at_most(run, whole);
@@ -59,42 +74,67 @@ int depth_block_for(const Group &group, const Dim &depth, int64_t limit) {
   return 0;
 }
 
-// Enough tasks for many threads, if each can have a few tiles.
+// What a block costs besides its sums, in rows of tiles: handing it to a thread, fetching its part
+// of the right operand, and staging that again.
+double block_overhead(const Group &group, const Blocking &blocking) {
+  constexpr double products_a_handover = 16384;
+  const Tile &tile = blocking.tile;
+  const Operand &right = group.operands[1];
+  const double products = static_cast<double>(tile.rows * tile.columns * blocking.block_columns) *
+                          at_most(blocking.depth, 1 << 12);
+  const bool is_dense = right.is_dense(static_cast<int>(right.shape.size()) - 1, tile.lanes);
+  const double staging = is_dense ? 0.5 : 8;
+  return products_a_handover / products + 0.25 + (is_packed(group, tile) ? 0 : staging);
+}
+
 void choose_rows(const Group &group, Blocking &blocking) {
-  constexpr int64_t wanted_tasks = 48;
   constexpr int64_t tallest = 24;
-  // A right operand that is staged is staged again for each block.
-  const int64_t lowest =
-      is_packed(group, blocking.tile) ? group.parameter("least_block_rows", {8, 4, 24}) : tallest;
   const Dim tiles = ceil_divide(group.extents[1], blocking.tile.rows);
   if (!tiles.constant()) {
-    blocking.block_rows = at_most(tiles, lowest);
-    blocking.stacked_blocks = at_most(ceil_divide(tiles, blocking.block_rows), tallest / lowest);
+    const int64_t rows =
+        is_packed(group, blocking.tile) ? group.parameter("least_block_rows", {8, 4, 24}) : tallest;
+    blocking.block_rows = at_most(tiles, rows);
+    blocking.stacked_blocks = at_most(ceil_divide(tiles, blocking.block_rows), tallest / rows);
     return;
   }
   Shape others(group.extents.begin() + 1, group.extents.end());
   others[0] = ceil_divide(group.extents[0], blocking.tile.columns * blocking.block_columns);
-  const Dim even_share = tiles * element_count(others).range().min / wanted_tasks;
-  const Dim blocks = max(ceil_divide(tiles, max(min(even_share, tallest), lowest)), 1);
-  blocking.block_rows = at_most(ceil_divide(tiles, blocks), tallest);
-  blocking.stacked_blocks = always_at_most(tiles, 2 * tallest) ? at_most(blocks, 2 * tallest) : 1;
+  blocking.block_rows =
+      pieces_a_task({.count = at_most(tiles, Range::unbounded),
+                     .sets = std::max<int64_t>(element_count(others).range().min, 1),
+                     .least = group.parameter("least_block_rows", {4, 8, 24}),
+                     .most = tallest,
+                     .overhead = block_overhead(group, blocking)});
+  const Dim blocks = ceil_divide(tiles, blocking.block_rows);
+  // A thread's tasks share the larger of the two: their columns' weights, or else their rows, which
+  // then stay in its cache from one kernel to the next.
+  const Dim row_elements = group.extents[1] * (group.extents[0] + depth_run(group));
+  const bool shares_columns = always_at_most(tiles, 2 * tallest) &&
+                              !always_at_most(blocking.depth * group.extents[0], row_elements);
+  blocking.stacked_blocks = shares_columns ? at_most(blocks, 2 * tallest) : 1;
 }
 
 Blocking blocking_for(const Group &group) {
   const Node &anchor = group.anchor.value();
   const Operand &left = group.operands[0];
   const Operand &right = group.operands[1];
+  const bool in_pairs = has_pairs(group);
+  const int step = in_pairs ? 2 : 1;
+  const auto left_step = left.step(static_cast<int>(left.shape.size()) - 1);
+  const bool is_left_ready =
+      in_pairs ? left.type == ElementType::bf16 && left_step == 1
+               : !is_half(left.type) && left.address && (left_step || anchor.op != Op::matmul);
   Blocking blocking{.tile = tile_for(group, group.extents[1]),
-                    .stages_left = is_padded(anchor) || is_half(left.type) || !left.address ||
-                                   (anchor.op == Op::matmul &&
-                                    !left.step(static_cast<int>(left.shape.size()) - 1)),
-                    .depth = right.shape[right.shape.size() - 2]};
+                    .in_pairs = in_pairs,
+                    .stages_left = is_padded(anchor) || !is_left_ready,
+                    .depth = right.shape[right.shape.size() - 2] / step,
+                    .run = depth_run(group) / step};
   const Tile &tile = blocking.tile;
 
   const int64_t cached = int64_t{group.parameter("cached_kilobytes", {256, 128, 512})} << 10;
-  const int64_t step_bytes = int64_t{tile.columns} * bytes_of(right.type);
+  const int64_t step_bytes = int64_t{tile.columns} * bytes_of(right.type) * step;
   if (group.extents[1].range().max > tile.rows) {
-    blocking.depth_block = depth_block_for(group, blocking.depth, cached / step_bytes);
+    blocking.depth_block = depth_block_for(group, blocking, cached / step_bytes);
   }
   // Wide enough to write long runs, and to make good use of rows that are staged for the block.
   const int64_t panel_bytes = step_bytes * at_most(blocking.depth, 1 << 12);
@@ -112,7 +152,7 @@ void stage_left(const Group &group, const Blocking &blocking, const LoopLevel &l
   Func left = group.func("left");
   const Var k = left.args()[0];
   left.compute_at(level).never_partition_all();
-  const Dim run = depth_run(group);
+  const Dim &run = blocking.run;
   if (run != blocking.depth && run != 0) {
     const Var tap;
     left.split(k, tap, k, at_most(run, Range::unbounded), TailStrategy::RoundUp);
@@ -130,7 +170,7 @@ void sum_whole_depth(const Group &group, const Blocking &blocking, const LoopLev
   product.compute_at(level).align_bounds(product.args()[0], tile.columns);
   product.bound_extent(product.args()[0], tile.columns).bound_extent(product.args()[1], tile.rows);
   unroll_tile(product, product, tile);
-  schedule_sum(group, tile, {product, Var::outermost()}, depth_run(group), blocking.depth);
+  schedule_sum(group, tile, {product, Var::outermost()}, blocking.run, blocking.depth);
 }
 
 // Returns the loop over the blocks.
@@ -146,7 +186,7 @@ LoopLevel sum_blocks_of_depth(const Group &group, const Blocking &blocking, cons
   product.update().split(row, tile_row, row, tile.rows, TailStrategy::RoundUp);
   unroll_tile(product.update().reorder(column, row, tile_row, block), product, tile);
   product.update().never_partition_all();
-  const Dim run = depth_run(group) == blocking.depth ? blocking.depth_block : depth_run(group);
+  const Dim run = blocking.run == blocking.depth ? blocking.depth_block : blocking.run;
   schedule_sum(group, tile, {product, tile_row}, run, blocking.depth_block);
   return {product, block};
 }
@@ -199,6 +239,7 @@ Schedule matrix_product(const Group &group) {
   const Blocking blocking = blocking_for(group);
   Schedule schedule{
       .order = {{"depth_block", std::to_string(blocking.depth_block)},
+                {"in_pairs", blocking.in_pairs ? "true" : "false"},
                 {"marks_rows", marks_rows(group)}},
       .apply = [blocking](Group &scheduled) { schedule_matrix_product(scheduled, blocking); }};
   if (anchor.op == Op::convolution) {

@@ -2,6 +2,7 @@
 
 #include "generators/fold.h"
 #include "schedules/cpu/schedules.h"
+#include "schedules/cpu/tasks.h"
 
 namespace frit::cpu {
 namespace {
@@ -34,6 +35,19 @@ void schedule_folds(const Group &group, const Halide::LoopLevel &row) {
   }
 }
 
+// Of `steps` in all, `usual` unless that would leave threads idle.
+int64_t steps_a_task(const Dim &steps, int64_t usual) {
+  const int64_t count = steps.constant().value_or(0);
+  if (count <= usual || usual == 0) {
+    return usual;
+  }
+  return pieces_a_task({.count = count,
+                        .sets = 1,
+                        .least = (usual + 3) / 4,
+                        .most = usual,
+                        .overhead = static_cast<double>(usual) / 8});
+}
+
 void schedule_rows(Group &group) {
   const Operand &operand = group.operands[0];
   const int lanes = vector_lanes(group.target);
@@ -48,7 +62,11 @@ void schedule_rows(Group &group) {
     group.output.split(rows[0], rows[0], inner, together, TailStrategy::GuardWithIf);
     group.output.never_partition(inner);
   }
-  const Var row = parallelize(group.output, rows, task_elements / length / together);
+  const Dim count =
+      element_count({group.extents.begin() + (keeps_row ? 1 : 0), group.extents.end()});
+  const Var row =
+      parallelize(group.output, rows,
+                  steps_a_task(ceil_divide(count, together), task_elements / length / together));
   if (keeps_row) {
     group.output.vectorize(group.axes()[0], lanes, TailStrategy::GuardWithIf);
   }

@@ -1,6 +1,7 @@
 #include "ir/winograd.h"
 
 #include "schedules/cpu/schedules.h"
+#include "schedules/cpu/tasks.h"
 #include "schedules/cpu/tiles.h"
 
 namespace frit::cpu {
@@ -10,7 +11,8 @@ using Halide::LoopLevel;
 using Halide::TailStrategy;
 
 // A task is a block of Winograd's tiles by a block of filters. Its transformed patches and their
-// products never leave the cache.
+// products never leave the cache. If that gives too few tasks, the transforms and the products are
+// phases instead, each shared out in its own way.
 struct Blocking {
   Winograd winograd;
   int width;  // of the result, in pixels
@@ -18,6 +20,7 @@ struct Blocking {
   int tiles;
   int columns;
   Tile tile;
+  bool in_phases;
 };
 
 Blocking blocking_for(const Group &group) {
@@ -35,6 +38,10 @@ Blocking blocking_for(const Group &group) {
   const int panels = group.parameter("block_filters", {64, 128, 256}) / blocking.tile.columns;
   blocking.columns =
       blocking.tile.columns * at_most(ceil_divide(group.extents[0], blocking.tile.columns), panels);
+  const Dim tasks = ceil_divide(group.extents[1], blocking.tiles * size * size) *
+                    ceil_divide(group.extents[0], blocking.columns);
+  blocking.in_phases =
+      always_at_most(tasks, many_threads * 3 / 4) && group.parameter("in_phases", {1, 0}) == 1;
   return blocking;
 }
 
@@ -57,9 +64,13 @@ void schedule_products(const Group &group, const Blocking &blocking, const LoopL
   product.compute_at(task)
       .tile(axes[0], axes[1], tile_column, tile_row, axes[0], axes[1], tile.columns, tile.rows,
             TailStrategy::RoundUp)
-      .reorder(tile_row, axes[2], axes[3], tile_column)
+      .reorder(tile_row, axes[4], axes[2], axes[3], tile_column)
       .never_partition_all();
   unroll_tile(product, product, tile);
+  if (blocking.in_phases) {
+    const Var point = fuse_loops(product, {axes[2], axes[3], tile_column});
+    product.compute_root().parallel(point).never_partition(point);
+  }
   const Dim channels = depth_run(group);
   schedule_sum(group, tile, {product, tile_row}, channels, channels);
 }
@@ -113,6 +124,10 @@ void schedule_winograd(Group &group, const Blocking &blocking) {
   spread.bound(tile, 0, blocking.tiles);
   schedule_transform(spread, group.func("half_spread"), axes[1], axes[2],
                      blocking.winograd.points(), lanes);
+  if (blocking.in_phases) {
+    const Var patch = fuse_loops(spread, {tile, axes[4]});
+    spread.compute_root().parallel(patch).never_partition(patch);
+  }
 }
 
 }  // namespace

@@ -26,7 +26,13 @@ void choose_processor(ChosenTarget &chosen) {
   if (!runtime::processor_runs("avx2")) {
     fail("this processor lacks AVX2, which Frit's code needs; to compile for another, give --arch");
   }
-  chosen.target.architectures = {runtime::processor_runs("avx512") ? "avx512" : "avx2"};
+  std::string architecture = runtime::processor_runs("avx512") ? "avx512" : "avx2";
+  // In any other precision it would gain little, and keep the artifact off older processors.
+  if (chosen.target.precision == Precision::bf16 && !chosen.target.as_cpp &&
+      runtime::processor_runs("avx512_bf16")) {
+    architecture = "avx512_bf16";
+  }
+  chosen.target.architectures = {architecture};
   chosen.origin = "this machine's processor";
 }
 

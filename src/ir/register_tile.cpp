@@ -9,9 +9,10 @@ RegisterTile register_tile(const Target &target, const Dim &columns) {
   const int lanes = vector_lanes(target);
   // Each nearly fills the 16 or 32 registers, with a row of the right operand. The best come first.
   const std::vector<RegisterTile> tiles =
-      lanes == 8 ? std::vector<RegisterTile>{{6, 2 * lanes}, {4, 3 * lanes}}
-                 : std::vector<RegisterTile>{
-                       {6, 4 * lanes}, {8, 3 * lanes}, {5, 5 * lanes}, {12, 2 * lanes}};
+      lanes == 8
+          ? std::vector<RegisterTile>{{6, 2 * lanes}, {4, 3 * lanes}}
+          : std::vector<RegisterTile>{
+                {6, 4 * lanes}, {8, 3 * lanes}, {5, 5 * lanes}, {12, 2 * lanes}, {3, 7 * lanes}};
   const int64_t widest = columns.range().max;
   if (widest <= lanes) {
     return {12, lanes};
@@ -24,6 +25,10 @@ RegisterTile register_tile(const Target &target, const Dim &columns) {
     const int64_t waste = (tile.columns - widest % tile.columns) % tile.columns;
     return waste * 16 / widest;
   });
+}
+
+bool has_dot_products(const Target &target) {
+  return !target.as_cpp && target.architectures.at(0) == "avx512_bf16";
 }
 
 }  // namespace frit

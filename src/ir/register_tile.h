@@ -15,4 +15,7 @@ struct RegisterTile {
 // The tile that wastes the fewest lanes on a product of this many columns.
 RegisterTile register_tile(const Target &target, const Dim &columns);
 
+// Whether the processor multiplies two pairs of bf16 in each lane, and adds both to a float.
+bool has_dot_products(const Target &target);
+
 }  // namespace frit

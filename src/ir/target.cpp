@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::array<std::string_view, 2> backends = {"cpu", "cuda"};
 constexpr std::array<std::string_view, 3> targets = {"cpu", "cuda", "cpp"};
-constexpr std::array<std::string_view, 3> processors = {"avx2", "avx512", "aarch64"};
+constexpr std::array<std::string_view, 4> processors = {"avx2", "avx512", "avx512_bf16", "aarch64"};
 constexpr std::array<std::string_view, 4> precisions = {"f32", "tf32", "bf16", "f16"};
 
 template <typename Choice, size_t count>
@@ -72,7 +72,7 @@ int vector_lanes(const Target &target) {
   if (architecture == "aarch64") {
     return 4;
   }
-  return architecture == "avx512" ? 16 : 8;
+  return architecture.starts_with("avx512") ? 16 : 8;
 }
 
 ElementType stored_type(Precision precision) {
@@ -92,8 +92,10 @@ void verify(const Target &target) {
       fail("'{}' is not a CUDA architecture from sm_80 on, such as sm_80 or sm_90a", name);
     }
     if (target.backend == Backend::cpu && std::ranges::count(processors, name) == 0) {
-      fail("'{}' is not an architecture of the {} target; choose avx2 or avx512, or aarch64", name,
-           name_of(target));
+      fail(
+          "'{}' is not an architecture of the {} target; choose avx2 or avx512, avx512_bf16, or "
+          "aarch64",
+          name, name_of(target));
     }
     if (std::ranges::count(names, name) > 1) {
       fail("the architecture '{}' is named twice", name);

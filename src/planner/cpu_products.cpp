@@ -108,18 +108,31 @@ void pad_in_memory(Graph &graph, Node &convolution) {
   convolution.attributes["before"] = convolution.attributes["after"] = none;
 }
 
+// A pair must not straddle two taps of a window.
+bool takes_pairs(const Graph &graph, const Node &contraction, const Target &target) {
+  const bool is_narrow =
+      contraction.type == ElementType::bf16 ||
+      (contraction.type == ElementType::f32 && target.precision == Precision::bf16);
+  return has_dot_products(target) && is_narrow && !contraction.attributes.contains("schedule") &&
+         !contraction.attributes.contains("winograd") &&
+         always_divides(2, graph[contraction.operands[0]].shape.back());
+}
+
 }  // namespace
 
-Value through_panels(Graph &graph, Value matrix, int64_t width) {
+Value through_panels(Graph &graph, Value matrix, int64_t width, int64_t run) {
   const Shape shape = graph[matrix].shape;
   const Dim panels = ceil_divide(shape[1], width);
   if (const Dim missing = panels * width - shape[1]; missing != 0) {
     matrix = padded(graph, matrix, {0, 0}, {0, missing}, {});
   }
-  const Value split = reshape(graph, matrix, {shape[0], panels, width});
-  const Value packed = graph.add(Op::copy, {transpose(graph, split, {1, 0, 2})});
+  const Value split = reshape(graph, matrix, {shape[0] / run, run, panels, width});
+  const Value ordered = transpose(graph, split, {2, 0, 3, 1});
+  const Value packed =
+      graph.add(Op::copy, {reshape(graph, ordered, {panels, shape[0] / run, width * run})});
   const Indices axes = axes_of(shape);
-  return reindex(graph, packed, shape, {axes[1] / width, axes[0], axes[1] % width});
+  return reindex(graph, packed, shape,
+                 {axes[1] / width, axes[0] / run, axes[1] % width * run + axes[0] % run});
 }
 
 Value add_cpu_product(Graph &graph, Node contraction, bool has_weights, const Target &target) {
@@ -142,7 +155,8 @@ Value add_cpu_product(Graph &graph, Node contraction, bool has_weights, const Ta
                                  {element_count(shape) / shape.back(), shape.back()});
     const Value packed =
         is_grouped ? graph.add(Op::copy, {matrix})
-                   : through_panels(graph, matrix, register_tile(target, shape.back()).columns);
+                   : through_panels(graph, matrix, register_tile(target, shape.back()).columns,
+                                    takes_pairs(graph, contraction, target) ? 2 : 1);
     contraction.operands[1] = reshape(graph, packed, shape);
   }
   return graph.add(std::move(contraction));

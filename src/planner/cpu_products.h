@@ -6,7 +6,8 @@
 namespace frit {
 
 // [depth, columns] as a view of [panels, depth, width], with the last panel filled up with zeros.
-Value through_panels(Graph &graph, Value matrix, int64_t width);
+// A column's elements lie together for `run` steps of the depth, which that must divide.
+Value through_panels(Graph &graph, Value matrix, int64_t width, int64_t run = 1);
 
 // Adds `contraction` to the graph in the form that a CPU runs fastest, and returns its value.
 //

@@ -29,7 +29,7 @@ std::vector<std::string> processor_flags(const Target &target) {
     return {};
   }
   std::vector<std::string> flags = {"-mavx2", "-mfma", "-mf16c"};
-  if (target.architectures[0] == "avx512") {
+  if (target.architectures[0].starts_with("avx512")) {
     flags.insert(flags.end(), {"-mavx512f", "-mavx512cd", "-mavx512bw", "-mavx512dq", "-mavx512vl",
                                "-mprefer-vector-width=512"});
   }

@@ -9,9 +9,11 @@ from test_kernels import error_of, normal, text
 
 pytestmark = pytest.mark.parametrize("target", ["cpu"])
 LOWEST = np.finfo(np.float32).min
+# With only a few queries, each one's keys are shared out in parts.
+MOST_QUERIES = pytest.mark.parametrize("most", [3, 100], ids=["few", "many"])
 
 
-def masked_by_keys(compile_model, **options):
+def masked_by_keys(compile_model, most, **options):
     return compile_model(
         text(
             '%q = input f32[2, queries, 48] name="q"',
@@ -21,7 +23,7 @@ def masked_by_keys(compile_model, **options):
             "%spread = reindex(%mask) f32[2, queries, keys] indices=[$0, $2]",
             '%y = attention(%q, %k, %v, %spread) scale=0.25 causal=0 masked_rows="zero"',
             "output y = %y",
-            dims="dim queries 1..100\ndim keys 1..1000",
+            dims=f"dim queries 1..{most}\ndim keys 1..1000",
         ),
         **options,
     )
@@ -33,9 +35,10 @@ def expected_of(inputs):
 
 
 @pytest.mark.parametrize("options", [{}, {"arch": "avx2"}], ids=["native", "avx2"])
-def test_hidden_blocks_of_keys_are_not_read(compile_model, options):
-    model = masked_by_keys(compile_model, **options)
-    for queries in (1, 3, 41):
+@MOST_QUERIES
+def test_hidden_blocks_of_keys_are_not_read(compile_model, most, options):
+    model = masked_by_keys(compile_model, most, **options)
+    for queries in {1, 3, min(most, 41)}:
         for hidden in (-np.inf, LOWEST):
             inputs = normal(q=(2, queries, 48), k=(2, 901, 48), v=(2, 901, 48), mask=(2, 901))
             inputs["mask"][0, 100:] = inputs["mask"][1, 5:700] = hidden
@@ -45,9 +48,10 @@ def test_hidden_blocks_of_keys_are_not_read(compile_model, options):
             assert error_of(model.run(inputs)["y"], expected) < 1e-5
 
 
-def test_a_mask_on_every_key(compile_model):
-    model = masked_by_keys(compile_model)
-    for queries in (1, 41):
+@MOST_QUERIES
+def test_a_mask_on_every_key(compile_model, most):
+    model = masked_by_keys(compile_model, most)
+    for queries in (1, min(most, 41)):
         inputs = normal(q=(2, queries, 48), k=(2, 200, 48), v=(2, 200, 48), mask=(2, 200))
         inputs["mask"][0], inputs["mask"][1] = -np.inf, LOWEST
         y = model.run(inputs)["y"]
@@ -56,3 +60,27 @@ def test_a_mask_on_every_key(compile_model):
 
         inputs["mask"][0, 150] = np.nan
         assert np.isnan(model.run(inputs)["y"][0]).all()
+
+
+@pytest.mark.parametrize("causal", [0, 1])
+def test_parts_of_the_keys_with_peaks_far_apart(compile_model, causal):
+    model = compile_model(
+        text(
+            '%q = input f32[6, 2, 32] name="q"',
+            '%k = input f32[2, keys, 32] name="k"',
+            '%v = input f32[2, keys, 16] name="v"',
+            "%keys = reindex(%k) f32[6, keys, 32] indices=[$0 / 3, $1, $2]",
+            "%values = reindex(%v) f32[6, keys, 16] indices=[$0 / 3, $1, $2]",
+            f'%y = attention(%q, %keys, %values) scale=0.25 causal={causal} masked_rows="nan"',
+            "output y = %y",
+            dims="dim keys 1..1100",
+        )
+    )
+    for keys in (1, 64, 65, 1100):
+        inputs = normal(q=(6, 2, 32), k=(2, keys, 32), v=(2, keys, 16))
+        inputs["k"][0, -1] = 100 * inputs["q"][0, 1]
+        q, k, v = (torch.from_numpy(x).double() for x in inputs.values())
+        expected = F.scaled_dot_product_attention(
+            q, k, v, is_causal=bool(causal), scale=0.25, enable_gqa=True
+        )
+        assert error_of(model.run(inputs)["y"], expected.numpy()) < 1e-5

@@ -18,11 +18,11 @@ def constant(name, values):
     return f"%{name} = constant f32{list(values.shape)} value={{{numbers}}}"
 
 
-def convolution(compile_model, image, filters, groups=1, stride=1, **options):
+def convolution(compile_model, image, filters, groups=1, stride=1, batch="batch", **options):
     pad = filters.shape[0] // 2
     model = compile_model(
         text(
-            f'%x = input f32[batch, {image[0]}, {image[1]}, {image[2]}] name="x"',
+            f'%x = input f32[{batch}, {image[0]}, {image[1]}, {image[2]}] name="x"',
             constant("w", filters),
             f"%y = convolution(%x, %w) groups={groups} strides=[{stride}, {stride}]"
             f" dilations=[1, 1] before=[{pad}, {pad}] after=[{pad}, {pad}]",
@@ -77,6 +77,27 @@ def test_winograd_keeps_special_values(compile_model, options, image):
     np.testing.assert_allclose(y[~is_huge], right[~is_huge], atol=1e-3)
 
 
+@ARCHITECTURES
+@pytest.mark.parametrize("image", [(28, 20, 32), (14, 14, 48)], ids=["four", "two"])
+def test_winograd_on_one_small_image(compile_model, options, image):
+    """Its transforms and its products are shared out apart."""
+    filters = normal(w=(3, 3, image[2], 80))["w"]
+    model, expected = convolution(compile_model, image, filters, batch=1, **options)
+    x = normal(x=(1, *image))["x"]
+    assert error_of(model.run({"x": x})["y"], expected(x)) < 3e-6
+    x[0, 0, 0, 0], x[0, 13, 7, 31] = np.nan, np.inf
+    np.testing.assert_allclose(model.run({"x": x})["y"], expected(x), atol=1e-3)
+
+
+@pytest.mark.parametrize(("channels", "stride"), [(192, 1), (96, 2)])
+def test_depthwise_on_one_small_image(compile_model, channels, stride):
+    """Its filters are shared out, and not its lines."""
+    weights, image = normal(w=(5, 5, 1, channels))["w"], (7, 9, channels)
+    model, expected = convolution(compile_model, image, weights, channels, stride, batch=1)
+    x = normal(x=(1, *image))["x"]
+    assert error_of(model.run({"x": x})["y"], expected(x)) < 1e-5
+
+
 @pytest.mark.parametrize(
     ("image", "window", "filters", "groups", "stride"),
     [
@@ -92,6 +113,41 @@ def test_convolution_with_weights(compile_model, image, window, filters, groups,
     weights = normal(w=(window, window, image[2] // groups, filters))["w"]
     model, expected = convolution(compile_model, image, weights, groups, stride)
     x = normal(x=(2, *image))["x"]
+    assert error_of(model.run({"x": x})["y"], expected(x)) < 1e-5
+
+
+def bf16(values):
+    return torch.from_numpy(values).bfloat16().float().numpy()
+
+
+@pytest.mark.parametrize(("depth", "columns"), [(4400, 72), (26, 200), (7, 9)])
+def test_rows_in_bf16(compile_model, depth, columns):
+    """Where the processor has dot products, an even depth takes them."""
+    w = bf16(normal(w=(depth, columns))["w"])
+    source = text(
+        f'%x = input f32[rows, {depth}] name="x"',
+        constant("w", w),
+        "%y = matmul(%x, %w)",
+        "output y = %y",
+        dims="dim rows 1..",
+    )
+    model = compile_model(source, precision="bf16")
+    for rows in (1, 5, 49):
+        x = bf16(normal(x=(rows, depth))["x"])
+        assert error_of(model.run({"x": x})["y"], x.astype(np.float64) @ w) < 1e-5
+
+    x[3, 0], x[4, depth - 1] = np.nan, np.inf
+    y = model.run({"x": x})["y"]
+    assert np.isnan(y[3]).all()
+    np.testing.assert_equal(y[4], np.inf * w[-1])
+    assert np.isfinite(np.delete(y, [3, 4], 0)).all()
+
+
+@pytest.mark.parametrize("image", [(5, 7, 400), (6, 5, 6), (9, 8, 3)])
+def test_convolution_in_bf16(compile_model, image):
+    weights = bf16(normal(w=(3, 3, image[2], 64))["w"])
+    model, expected = convolution(compile_model, image, weights, precision="bf16")
+    x = bf16(normal(x=(2, *image))["x"])
     assert error_of(model.run({"x": x})["y"], expected(x)) < 1e-5
 
 

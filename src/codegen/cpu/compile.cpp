@@ -8,6 +8,7 @@
 #include "codegen/cpu/tile_loops.h"
 #include "codegen/pipeline.h"
 #include "ir/error.h"
+#include "ir/register_tile.h"
 
 namespace frit {
 namespace {
@@ -18,9 +19,10 @@ Halide::Target halide_target(const Target &target) {
   if (target.architectures[0] == "aarch64") {
     return Halide::Target("arm-64-linux-no_runtime-user_context");
   }
-  const std::string avx2 = "x86-64-linux-sse41-avx-avx2-fma-f16c-no_runtime-user_context";
-  return Halide::Target(target.architectures[0] == "avx512" ? avx2 + "-avx512-avx512_skylake"
-                                                            : avx2);
+  std::string name = "x86-64-linux-sse41-avx-avx2-fma-f16c-no_runtime-user_context";
+  name += target.architectures[0].starts_with("avx512") ? "-avx512-avx512_skylake" : "";
+  name += has_dot_products(target) ? "-avx512_cannonlake-avx512_zen4" : "";
+  return Halide::Target(name);
 }
 
 // A kernel is passed its data's address where Halide expects that of a halide_buffer_t.

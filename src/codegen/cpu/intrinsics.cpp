@@ -2,6 +2,7 @@
 
 #include "codegen/pipeline.h"
 #include "generators/arithmetic.h"
+#include "generators/contraction.h"
 #include "generators/maths.h"
 #include "generators/strict.h"
 
@@ -70,10 +71,56 @@ Expr check_index(const Expr &is_valid) {
   return spread(if_any(!is_valid, report, 0), is_valid.type().lanes());
 }
 
+// Where the words are neighbours in memory, LLVM makes one load of them.
+Expr pair(const Expr &low, const Expr &high) {
+  const Halide::Type type = Halide::UInt(32, low.type().lanes());
+  if (type.is_vector()) {
+    return reinterpret(type, ir::Shuffle::make_interleave({low, high}));
+  }
+  return Halide::cast(type, low) | Halide::cast(type, high) << 16;
+}
+
+// In the form that Halide selects the instruction for.
+Expr dot_pairs(const Expr &sum, const Expr &left, const Expr &right) {
+  const int lanes = sum.type().lanes();
+  const auto widened = [&](const Expr &pairs) {
+    return ir::Cast::make(Halide::Float(32, 2 * lanes),
+                          reinterpret(Halide::BFloat(16, 2 * lanes), pairs));
+  };
+  return sum + ir::VectorReduce::make(ir::VectorReduce::Add, widened(left) * widened(right), lanes);
+}
+
+Expr fetching(Expr value, const Expr &other) {
+  class Search : public ir::IRVisitor {
+    using IRVisitor::visit;
+    void visit(const ir::Load *op) override { found = op; }
+    void visit(const ir::Let * /*op*/) override {}
+
+   public:
+    const ir::Load *found = nullptr;
+  } search;
+  other.accept(&search);
+  const auto *ramp = search.found == nullptr ? nullptr : search.found->index.as<ir::Ramp>();
+  if (ramp == nullptr || ramp->base.type().is_vector()) {
+    return value;
+  }
+  return ir::Call::make(value.type(), ir::Call::return_second,
+                        {prefetch(*search.found, ramp->base), value}, ir::Call::Intrinsic);
+}
+
 class Expander : public ir::IRMutator {
   using IRMutator::visit;
 
   Expr visit(const ir::Call *op) override {
+    if (op->name == intrinsic::fetching) {
+      return fetching(mutate(op->args[0]), op->args[1]);
+    }
+    if (op->name == intrinsic::pair) {
+      return pair(mutate(op->args[0]), mutate(op->args[1]));
+    }
+    if (op->name == intrinsic::dot_pairs) {
+      return dot_pairs(mutate(op->args[0]), mutate(op->args[1]), mutate(op->args[2]));
+    }
     const auto expansion = expansions_.find(op->name);
     if (expansion == expansions_.end()) {
       return IRMutator::visit(op);
@@ -101,6 +148,15 @@ class Expander : public ir::IRMutator {
 };
 
 }  // namespace
+
+Expr prefetch(const ir::Load &load, const Expr &index) {
+  const Expr buffer = reinterpret<uint64_t>(ir::Variable::make(Halide::Handle(), load.name));
+  const Expr address = buffer + Halide::cast<uint64_t>(index) * load.type.bytes();
+  // Halide's own prefetch is for data that is used once. This one is a read, of data, to be kept in
+  // the second cache.
+  return ir::Call::make(Halide::Int(32), "llvm.prefetch.p0",
+                        {reinterpret(Halide::Handle(), address), 0, 2, 1}, ir::Call::Extern);
+}
 
 ir::Stmt expand_intrinsics(const ir::Stmt &statement) {
   // Adding -0 changes nothing. The fault word is 0 in any call whose result counts, and the

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "codegen/cpu/intrinsics.h"
 #include "generators/contraction.h"
 
 namespace frit {
@@ -248,18 +249,12 @@ class PanelPrefetcher : public LoopMutator {
     const int64_t surely = std::max<int64_t>(ir::as_const_int(repeats).value_or(0), fewest_repeats);
     const int64_t lines = (int64_t{step} * bytes - 1) / (surely * line_bytes) + 1;
     const auto wide = [](const Expr &value) { return Halide::cast<uint64_t>(value); };
-    const Expr buffer =
-        Halide::reinterpret<uint64_t>(ir::Variable::make(Halide::Handle(), run.first->name));
     const Expr rate = (1 << 16) / Halide::max(repeats, fewest_repeats) + 1;
     const Expr share = wide(ir::simplify(progress)) * wide(rate) >> 16;
-    const Expr address = buffer + (wide(ir::simplify(next)) + share) * bytes;
+    const Expr index = wide(ir::simplify(next)) + share;
     std::vector<ir::Stmt> body;
     for (int line = 0; line < lines; ++line) {
-      // Halide's own prefetch is for data that is used once. This one is a read, of data, to be
-      // kept in the second cache.
-      const Expr pointer = Halide::reinterpret(Halide::Handle(), address + line * line_bytes);
-      body.push_back(ir::Evaluate::make(ir::Call::make(Halide::Int(32), "llvm.prefetch.p0",
-                                                       {pointer, 0, 2, 1}, ir::Call::Extern)));
+      body.push_back(ir::Evaluate::make(prefetch(*run.first, index + line * line_bytes / bytes)));
     }
     body.push_back(loop->body);
     return ir::For::make(loop->name, loop->min, loop->extent, loop->for_type,

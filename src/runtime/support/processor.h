@@ -21,7 +21,10 @@ inline bool processor_runs(std::string_view architecture) {
   const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512cd") &&
                       __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
                       __builtin_cpu_supports("avx512vl");
-  return avx2 && (architecture == "avx2" || (architecture == "avx512" && avx512));
+  // Halide has the dot products only with all of Zen 4's extensions, which Cooper Lake lacks.
+  const bool bf16 = __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vbmi2");
+  return avx2 && (architecture == "avx2" || (architecture == "avx512" && avx512) ||
+                  (architecture == "avx512_bf16" && avx512 && bf16));
 #else
   // Every AArch64 processor has NEON, and printed C++ is built for the processor that it runs on.
   return !architecture.empty();

@@ -1,0 +1,29 @@
+#include "schedules/cpu/tasks.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace frit::cpu {
+
+int pieces_a_task(const Work &work) {
+  const auto over = [](int64_t whole, int64_t part) { return (whole + part - 1) / part; };
+  const auto log_time_of = [&](int64_t pieces) {
+    const int64_t tasks = over(work.count, pieces);
+    const double usual = static_cast<double>(work.count) / static_cast<double>(tasks);
+    double sum = 0;
+    for (const int64_t threads : {int64_t{2}, int64_t{4}, many_threads}) {
+      const auto later_rounds = static_cast<double>(over(tasks * work.sets, threads) - 1);
+      // Threads seldom keep in step, so a part of one more task is waited for.
+      sum += std::log(1.1 * (static_cast<double>(pieces) + work.overhead) +
+                      later_rounds * (usual + work.overhead));
+    }
+    return sum;
+  };
+  int64_t best = std::min(work.count, work.most);
+  for (int64_t pieces = best; pieces >= work.least; --pieces) {
+    best = log_time_of(pieces) < log_time_of(best) ? pieces : best;
+  }
+  return static_cast<int>(best);
+}
+
+}  // namespace frit::cpu
