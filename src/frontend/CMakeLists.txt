@@ -20,7 +20,13 @@ add_custom_command(
   COMMAND protobuf::protoc --proto_path=${onnx_package} --cpp_out=lite:${schema} onnx-ml.proto
   DEPENDS ${onnx_package}/onnx-ml.proto
   VERBATIM)
-add_library(frit_onnx_schema STATIC ${schema}/onnx-ml.pb.cc)
+add_custom_command(
+  OUTPUT ${schema}/definitions.cpp
+  COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/onnx/write_definitions.py
+          ${schema}/definitions.cpp
+  DEPENDS onnx/write_definitions.py ${onnx_package}/onnx-ml.proto
+  VERBATIM)
+add_library(frit_onnx_schema STATIC ${schema}/onnx-ml.pb.cc ${schema}/definitions.cpp)
 target_include_directories(frit_onnx_schema SYSTEM PUBLIC ${schema})
 target_link_libraries(frit_onnx_schema PUBLIC protobuf::libprotobuf-lite)
 

@@ -76,6 +76,8 @@ Array swish(const Array &x, double slope = 1);
 // slope * x + offset, kept between 0 and 1.
 Array hard_sigmoid(const Array &x, double slope = 1.0 / 6, double offset = 0.5);
 Array softplus(const Array &x);
+// log(1 + x) for a finite x, which keeps its digits near 0.
+Array log_one_plus(const Array &x);
 
 // Padding and indexing (layers/indexing.cpp).
 
@@ -188,6 +190,7 @@ Array convolution(const Array &x, const Array &filters, const std::optional<Arra
 Array max_pool(const Array &x, const Window &window);
 // Where each window's first maximum is, as a row-major position in its channel.
 Array max_pool_positions(const Array &x, const Window &window);
+Array sum_pool(const Array &x, const Window &window);
 Array average_pool(const Array &x, const Window &window, bool count_padding = false);
 
 }  // namespace frit

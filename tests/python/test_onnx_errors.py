@@ -5,15 +5,9 @@ import onnx
 import pytest
 
 import frit
-from onnx_models import parse, random_floats, save
+from onnx_models import parse, random_floats, refusal, save
 
 SCALE = "(float[4] x) => (y) { y = Mul(x, w) }"
-
-
-def refusal(path, **options):
-    with pytest.raises(frit.Error) as caught:
-        frit.compile(path, **options)
-    return str(caught.value)
 
 
 def test_a_missing_file(tmp_path):
@@ -86,6 +80,13 @@ def test_dimensions_need_ranges(tmp_path, dims, words):
         ("Conv(x, x)", "cannot convolve f32[2, 3]"),
         ("MaxPool<kernel_shape = [2]>(x)", "[batch, channels, positions...]"),
         ("Gather(x, x)", "indices must be integers"),
+        ('Einsum<equation = "ij,ij->k">(x, x)', "one that no input has"),
+        ('Einsum<equation = "ijk">(x)', "the term 'ijk' does not fit f32[2, 3]"),
+        ("TopK(x, five)", "does not always have 5 elements"),
+        ("ConvTranspose(x, x)", "f32[2, 3] has no axis 2"),
+        ("LSTM(x, x, x)", "input 0 must have rank 3"),
+        ("Resize(x, , , five)", "it resizes 2 axes, but has 1 sizes or scales"),
+        ("Shrink<limit = 1.0>(x)", "no attribute 'limit'"),
         ("Cast<to = 8>(x)", "element type STRING"),
     ],
 )

@@ -181,6 +181,10 @@ Array max_pool_positions(const Array &x, const Window &window) {
                 axes_from(elements, x.rank()));
 }
 
+Array sum_pool(const Array &x, const Window &window) {
+  return pool(Op::add, x, place(x, window));
+}
+
 Array average_pool(const Array &x, const Window &window, bool count_padding) {
   const Placement placement = place(x, window);
   const Shape outputs = each(placement, &WindowAxis::output);

@@ -27,6 +27,11 @@ std::optional<Array> Call::optional_input(size_t index) const {
   return has_input(index) ? std::optional(input(index)) : std::nullopt;
 }
 
+Array Call::indices(size_t index) const {
+  const std::optional<Array> &is_taken = scope_.is_taken();
+  return is_taken && !is_known(index) ? select(*is_taken, input(index), 0) : input(index);
+}
+
 std::vector<Array> Call::inputs_of_one_type(size_t first) const {
   std::vector<Array> arrays = {input(first)};
   for (size_t index = first + 1; index < node_.inputs.size(); ++index) {
@@ -42,7 +47,7 @@ std::vector<Array> Call::inputs_of_one_type(size_t first) const {
 }
 
 bool Call::is_known(size_t index) const {
-  return has_input(index) && scope_.numbers_of(node_.inputs[index]);
+  return has_input(index) && scope_.numbers_of(input(index));
 }
 
 Numbers Call::known_numbers(size_t index) const {
@@ -50,13 +55,10 @@ Numbers Call::known_numbers(size_t index) const {
   if (array.rank() > 1) {
     fail("input {} must be a number or a list, but is {}", index, array.text());
   }
-  if (std::optional<Numbers> numbers = scope_.numbers_of(node_.inputs[index])) {
+  if (std::optional<Numbers> numbers = scope_.numbers_of(array)) {
     return *numbers;
   }
-  fail(
-      "input {} ('{}') must be known when the model is compiled: it can be made of constants and "
-      "of shapes, but not of the values of an input",
-      index, node_.inputs[index]);
+  fail_on_unknown(fmt::format("input {} ('{}')", index, node_.inputs[index]), array);
 }
 
 Number Call::known_number(size_t index) const {
@@ -96,6 +98,16 @@ std::vector<int64_t> Call::known_integers(size_t index) const {
     return *integers;
   }
   fail("input {} must be constant, but is {}", index, text_of(dims));
+}
+
+Dim Call::known_dim(size_t index) const {
+  known_number(index);
+  return known_dims(index).front();
+}
+
+int64_t Call::known_integer(size_t index) const {
+  known_number(index);
+  return known_integers(index).front();
 }
 
 std::optional<Shape> Call::dims(const std::string &name, int64_t moved, size_t index) {
@@ -161,8 +173,10 @@ void Call::fail_on_kind(const std::string &name, const Attribute &actual,
     fail("attribute '{}': {}", name, unsupported->reason);
   }
   constexpr std::array<std::string_view, std::variant_size_v<Attribute>> kinds = {
-      "",        "an integer", "a float", "a string", "a list of integers", "a list of floats",
-      "a tensor"};
+      "",           "an integer",         "a float",
+      "a string",   "a list of integers", "a list of floats",
+      "a tensor",   "a list of strings",  "a graph",
+      "a reference"};
   fail("attribute '{}' must be {}, but is {}", name, kinds[expected.index()],
        kinds[actual.index()]);
 }

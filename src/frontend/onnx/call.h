@@ -19,12 +19,16 @@ class Call {
   Scope &scope() const { return scope_; }
   Builder &builder() const { return scope_.builder(); }
   int64_t opset() const { return scope_.opset(); }
+  size_t input_count() const { return node_.inputs.size(); }
   const std::vector<std::string> &outputs() const { return node_.outputs; }
   bool wants_output(size_t index) const;
 
   bool has_input(size_t index) const;
   Array input(size_t index) const;
   std::optional<Array> optional_input(size_t index) const;
+  // An input of indices. They are 0 where the node's branch is not taken, so that they cannot
+  // fault.
+  Array indices(size_t index) const;
   // The inputs that are given, from `first` on. They must have one type.
   std::vector<Array> inputs_of_one_type(size_t first = 0) const;
 
@@ -37,6 +41,9 @@ class Call {
   // Dims that must not be negative.
   Shape known_extents(size_t index) const;
   std::vector<int64_t> known_integers(size_t index) const;
+  // One whole number, and one that is constant.
+  Dim known_dim(size_t index) const;
+  int64_t known_integer(size_t index) const;
   // A list that is an attribute before opset `moved`, and an input from then on.
   std::optional<Shape> dims(const std::string &name, int64_t moved, size_t index);
   std::optional<Axes> axes(int64_t moved, size_t index);

@@ -11,9 +11,15 @@
 #include <system_error>
 
 #include "frontend/onnx/external_data.h"
+#include "frontend/onnx/order.h"
 #include "ir/error.h"
+#include "ir/limits.h"
 
 namespace frit::onnx {
+
+// A model that holds only functions, from `write_definitions.py`.
+std::span<const unsigned char> definitions_model();
+
 namespace {
 
 namespace fs = std::filesystem;
@@ -70,6 +76,10 @@ Tensor tensor_of(const TensorProto &proto, const fs::path &model) {
   const ElementType type = element_type_of(proto.data_type());
   std::vector<int64_t> extents(proto.dims().begin(), proto.dims().end());
   const int64_t size = byte_count(type, extents);
+  if (proto.data_location() == TensorProto::EXTERNAL &&
+      size / bytes_of(type) > limits::tensor_elements) {
+    fail("it has {} elements, and the limit is {}", size / bytes_of(type), limits::tensor_elements);
+  }
   std::map<std::string, std::string> place;
   for (const auto &entry : proto.external_data()) {
     place[entry.key()] = entry.value();
@@ -127,7 +137,13 @@ Result tensor_or_reason(const Proto &proto, const fs::path &model) {
   }
 }
 
-Attribute attribute_of(const AttributeProto &proto, const fs::path &model) {
+Body body_of(::onnx::GraphProto &graph, const fs::path &model);
+
+// Graphs nest no deeper than protobuf's limit on recursion lets them.
+Attribute attribute_of(AttributeProto &proto, const fs::path &model) {
+  if (!proto.ref_attr_name().empty()) {
+    return Reference{proto.ref_attr_name()};
+  }
   switch (proto.type()) {
     case AttributeProto::INT:
       return proto.i();
@@ -139,6 +155,10 @@ Attribute attribute_of(const AttributeProto &proto, const fs::path &model) {
       return std::vector<int64_t>(proto.ints().begin(), proto.ints().end());
     case AttributeProto::FLOATS:
       return std::vector<double>(proto.floats().begin(), proto.floats().end());
+    case AttributeProto::STRINGS:
+      return std::vector<std::string>(proto.strings().begin(), proto.strings().end());
+    case AttributeProto::GRAPH:
+      return std::make_shared<const Body>(body_of(*proto.mutable_g(), model));
     case AttributeProto::TENSOR:
       return tensor_or_reason<Attribute>(proto.t(), model);
     case AttributeProto::SPARSE_TENSOR:
@@ -153,16 +173,78 @@ bool is_standard(const std::string &domain) {
   return domain.empty() || domain == "ai.onnx";
 }
 
-Node node_of(const ::onnx::NodeProto &proto, const fs::path &model) {
-  Node node{
-      .name = proto.name(),
-      .op = is_standard(proto.domain()) ? proto.op_type() : proto.domain() + "." + proto.op_type(),
-      .inputs = {proto.input().begin(), proto.input().end()},
-      .outputs = {proto.output().begin(), proto.output().end()}};
-  for (const AttributeProto &attribute : proto.attribute()) {
-    node.attributes[attribute.name()] = attribute_of(attribute, model);
+std::string op_name(const std::string &domain, const std::string &name,
+                    const std::string &overload) {
+  return (is_standard(domain) ? name : domain + "." + name) +
+         (overload.empty() ? "" : ":" + overload);
+}
+
+template <typename Protos>
+Attributes attributes_of(Protos &protos, const fs::path &model) {
+  Attributes attributes;
+  for (AttributeProto &proto : protos) {
+    attributes[proto.name()] = attribute_of(proto, model);
   }
-  return node;
+  return attributes;
+}
+
+template <typename Protos>
+std::vector<Node> nodes_of(Protos &protos, const fs::path &model) {
+  std::vector<Node> nodes;
+  for (::onnx::NodeProto &proto : protos) {
+    nodes.push_back({.name = proto.name(),
+                     .op = op_name(proto.domain(), proto.op_type(), proto.overload()),
+                     .inputs = {proto.input().begin(), proto.input().end()},
+                     .outputs = {proto.output().begin(), proto.output().end()},
+                     .attributes = attributes_of(*proto.mutable_attribute(), model)});
+  }
+  return in_order(std::move(nodes));
+}
+
+Body body_of(::onnx::GraphProto &graph, const fs::path &model) {
+  Body body{.nodes = nodes_of(*graph.mutable_node(), model)};
+  using Initializer = decltype(body.initializers)::mapped_type;
+  for (TensorProto &tensor : *graph.mutable_initializer()) {
+    body.initializers[tensor.name()] = tensor_or_reason<Initializer>(tensor, model);
+    // Frees the bytes just copied, so that the weights are never in memory twice.
+    std::string().swap(*tensor.mutable_raw_data());
+  }
+  for (const SparseTensorProto &tensor : graph.sparse_initializer()) {
+    body.initializers[tensor.values().name()] = tensor_or_reason<Initializer>(tensor, model);
+  }
+  for (const auto &input : graph.input()) {
+    if (!body.initializers.contains(input.name())) {
+      body.inputs.push_back(input.name());
+    }
+  }
+  for (const auto &output : graph.output()) {
+    body.outputs.push_back(output.name());
+  }
+  return body;
+}
+
+// Of a model or a function.
+template <typename Proto>
+int64_t standard_opset(const Proto &proto, int64_t otherwise) {
+  for (const auto &opset : proto.opset_import()) {
+    if (is_standard(opset.domain())) {
+      return opset.version();
+    }
+  }
+  return otherwise;
+}
+
+Function function_of(::onnx::FunctionProto &proto, int64_t opset, const fs::path &model) {
+  Function function{.opset = standard_opset(proto, opset),
+                    .parameters = {proto.attribute().begin(), proto.attribute().end()},
+                    .defaults = attributes_of(*proto.mutable_attribute_proto(), model),
+                    .body = {.inputs = {proto.input().begin(), proto.input().end()},
+                             .outputs = {proto.output().begin(), proto.output().end()},
+                             .nodes = nodes_of(*proto.mutable_node(), model)}};
+  for (const auto &[name, value] : function.defaults) {
+    function.parameters.insert(name);
+  }
+  return function;
 }
 
 Input input_of(const ::onnx::ValueInfoProto &proto) {
@@ -212,19 +294,10 @@ Input input_of(const ::onnx::ValueInfoProto &proto) {
   if (!model.ParseFromIstream(&stream) || !model.has_graph()) {
     fail("'{}' is not an ONNX model, or it is truncated or damaged", path.string());
   }
-  return model;
-}
-
-int64_t standard_opset(const ::onnx::ModelProto &model, const fs::path &path) {
-  for (const auto &opset : model.opset_import()) {
-    if (is_standard(opset.domain())) {
-      return opset.version();
-    }
-  }
   if (model.opset_import().empty()) {
     fail("'{}' names no opset, so it is truncated or not a whole ONNX model", path.string());
   }
-  return 0;
+  return model;
 }
 
 }  // namespace
@@ -249,29 +322,35 @@ ElementType element_type_of(int64_t code) {
 
 File read_file(const fs::path &path) {
   ::onnx::ModelProto model = parse(path);
-  File file{.opset = standard_opset(model, path)};
-  ::onnx::GraphProto &graph = *model.mutable_graph();
-  using Initializer = decltype(file.initializers)::mapped_type;
-  for (TensorProto &tensor : *graph.mutable_initializer()) {
-    file.initializers[tensor.name()] = tensor_or_reason<Initializer>(tensor, path);
-    // Frees the bytes just copied, so that the weights are never in memory twice.
-    std::string().swap(*tensor.mutable_raw_data());
-  }
-  for (const SparseTensorProto &tensor : graph.sparse_initializer()) {
-    file.initializers[tensor.values().name()] = tensor_or_reason<Initializer>(tensor, path);
-  }
-  for (const auto &input : graph.input()) {
-    if (!file.initializers.contains(input.name())) {
+  File file{.opset = standard_opset(model, 0), .graph = body_of(*model.mutable_graph(), path)};
+  for (const auto &input : model.graph().input()) {
+    if (!file.graph.initializers.contains(input.name())) {
       file.inputs.push_back(input_of(input));
     }
   }
-  for (const auto &output : graph.output()) {
-    file.outputs.push_back(output.name());
-  }
-  for (const auto &node : graph.node()) {
-    file.nodes.push_back(node_of(node, path));
+  for (::onnx::FunctionProto &proto : *model.mutable_functions()) {
+    file.functions[op_name(proto.domain(), proto.name(), proto.overload())] =
+        function_of(proto, file.opset, path);
   }
   return file;
+}
+
+const std::map<int64_t, Function> &standard_definitions(const std::string &op) {
+  static const auto definitions = [] {
+    std::map<std::string, std::map<int64_t, Function>> table;
+    ::onnx::ModelProto model;
+    const std::span<const unsigned char> bytes = definitions_model();
+    if (!model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size()))) {
+      fail("this build's definitions of ONNX's ops are damaged");
+    }
+    for (::onnx::FunctionProto &proto : *model.mutable_functions()) {
+      table[proto.name()][std::stoll(proto.overload())] = function_of(proto, 0, {});
+    }
+    return table;
+  }();
+  static const std::map<int64_t, Function> none;
+  const auto found = definitions.find(op);
+  return found != definitions.end() ? found->second : none;
 }
 
 }  // namespace frit::onnx

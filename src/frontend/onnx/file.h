@@ -3,7 +3,8 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
-#include <optional>
+#include <memory>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -19,8 +20,18 @@ struct Unsupported {
   std::string reason;
 };
 
-using Attribute = std::variant<Unsupported, int64_t, double, std::string, std::vector<int64_t>,
-                               std::vector<double>, Tensor>;
+// In a function, stands for the attribute of this name that its caller has.
+struct Reference {
+  std::string name;
+};
+
+struct Body;
+using Subgraph = std::shared_ptr<const Body>;
+
+using Attribute =
+    std::variant<Unsupported, int64_t, double, std::string, std::vector<int64_t>,
+                 std::vector<double>, Tensor, std::vector<std::string>, Subgraph, Reference>;
+using Attributes = std::map<std::string, Attribute>;
 
 struct Node {
   std::string name;
@@ -28,7 +39,22 @@ struct Node {
   // An empty name leaves an optional input or output out.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
-  std::map<std::string, Attribute> attributes;
+  Attributes attributes;
+};
+
+// The model's graph, one that a node holds, or a function's.
+struct Body {
+  std::vector<std::string> inputs;  // but for those that an initializer gives
+  std::vector<std::string> outputs;
+  std::map<std::string, std::variant<Unsupported, Tensor>> initializers;
+  std::vector<Node> nodes;  // each after those whose outputs it reads
+};
+
+struct Function {
+  int64_t opset = 0;
+  std::set<std::string> parameters;  // the attributes that it takes
+  Attributes defaults;
+  Body body;
 };
 
 struct Input {
@@ -39,13 +65,16 @@ struct Input {
 
 struct File {
   int64_t opset = 0;
-  std::vector<Input> inputs;  // but for those that an initializer gives
-  std::vector<std::string> outputs;
-  std::map<std::string, std::variant<Unsupported, Tensor>> initializers;
-  std::vector<Node> nodes;
+  std::vector<Input> inputs;  // those of `graph`
+  Body graph;
+  std::map<std::string, Function> functions;  // by the op that calls each
 };
 
 File read_file(const std::filesystem::path &path);
+
+// ONNX's own definitions of an op in terms of others, by the first opset that each is for. Most ops
+// have none.
+const std::map<int64_t, Function> &standard_definitions(const std::string &op);
 
 // The type that ONNX gives this number. Throws, with its name, if Frit does not have it.
 ElementType element_type_of(int64_t code);

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -30,11 +31,31 @@ using Importers = std::vector<Importer>;
 // One table a family, each in the file of that name.
 Importers activation_importers();
 Importers attention_importers();
+Importers control_flow_importers();
+Importers einsum_importers();
 Importers elementwise_importers();
+Importers fused_importers();
 Importers indexing_importers();
-Importers layer_importers();
+Importers loss_importers();
+Importers norm_importers();
+Importers product_importers();
+Importers quantization_importers();
+Importers recurrent_importers();
 Importers reduction_importers();
+Importers sampling_importers();
 Importers source_importers();
+Importers trigonometry_importers();
 Importers view_importers();
+Importers window_importers();
+
+// Nothing if the op has none.
+const Importer *importer_of(std::string_view op);
+
+// The definition that a node of `op` expands to: the file's own, or ONNX's for an op that has no
+// importer.
+const Function *function_of(const std::string &op, int64_t opset, const File &file);
+
+// Throws, with all of their names, if the file uses ops that Frit does not have.
+void check_ops(const File &file, const CustomOps &custom);
 
 }  // namespace frit::onnx

@@ -1,11 +1,14 @@
 #include "frontend/onnx/known_values.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <limits>
 
 #include "frontend/layers.h"
 #include "frontend/onnx/scalar_arithmetic.h"
 #include "ir/compose.h"
+#include "ir/quote.h"
 
 namespace frit::onnx {
 namespace {
@@ -135,6 +138,32 @@ std::optional<Numbers> numbers_of(const Tensor &tensor) {
     }
   }
   return numbers;
+}
+
+void fail_on_unknown(const std::string &subject, const Array &value) {
+  const Graph &graph = value.builder().graph();
+  std::vector<bool> is_needed(graph.size());
+  is_needed[value.value()] = true;
+  std::vector<std::string> inputs;
+  for (Value needed = value.value(); needed >= 0; --needed) {
+    if (!is_needed[needed]) {
+      continue;
+    }
+    for (const Value operand : graph[needed].operands) {
+      is_needed[operand] = true;
+    }
+    if (graph[needed].op == Op::input) {
+      inputs.push_back(quote(graph[needed].text("name")));
+    }
+  }
+  if (inputs.empty()) {
+    fail(
+        "{} must be known when the model is compiled: it can be made of constants and of shapes, "
+        "by exact arithmetic on up to {} elements",
+        subject, KnownValues::max_elements);
+  }
+  fail("{} must be known when the model is compiled, but depends on the values of the inputs {}",
+       subject, fmt::join(inputs.rbegin(), inputs.rend(), ", "));
 }
 
 std::optional<Numbers> KnownValues::of(Value value) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -15,6 +16,10 @@ using Numbers = std::vector<Number>;
 
 // Nothing for a u64 above the range of a Dim.
 std::optional<Numbers> numbers_of(const Tensor &tensor);
+
+// The refusal for a value that decides a shape. It ends by naming the inputs that the value depends
+// on, from which `frit.onnx_backend` learns which ones to fix.
+[[noreturn]] void fail_on_unknown(const std::string &subject, const Array &value);
 
 // The elements of the small values of one graph, where they follow from constants and dimensions.
 //

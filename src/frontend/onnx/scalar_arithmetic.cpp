@@ -92,6 +92,10 @@ std::optional<double> real_result(Op op, double left, double right) {
   switch (op) {
     case Op::negate:
       return -left;
+    case Op::abs:
+      return std::abs(left);
+    case Op::round:
+      return std::nearbyint(left);
     case Op::floor:
       return std::floor(left);
     case Op::ceil:
@@ -106,6 +110,16 @@ std::optional<double> real_result(Op op, double left, double right) {
       return left * right;
     case Op::divide:
       return left / right;
+    case Op::minimum:
+      return std::isnan(left) || left < right ? left : right;
+    case Op::maximum:
+      return std::isnan(left) || left > right ? left : right;
+    case Op::equal:
+      return left == right;
+    case Op::less:
+      return left < right;
+    case Op::less_equal:
+      return left <= right;
     default:
       return std::nullopt;
   }
@@ -154,9 +168,9 @@ std::optional<Number> evaluate_map(Op op, ElementType type, const Numbers &opera
   if (op == Op::select && std::get<Dim>(first).constant()) {
     return operands[std::get<Dim>(first) == 1 ? 1 : 2];
   }
-  if (all_are<double>(operands) && is_float(type)) {
+  if (all_are<double>(operands)) {
     const auto result = real_result(op, std::get<double>(first), std::get<double>(operands.back()));
-    return result ? std::optional<Number>(rounded(type, *result)) : std::nullopt;
+    return result ? cast_real(type, *result) : std::nullopt;
   }
   if (all_are<Dim>(operands) && !is_float(type)) {
     Shape dims;

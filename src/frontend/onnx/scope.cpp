@@ -1,5 +1,9 @@
 #include "frontend/onnx/scope.h"
 
+#include <utility>
+
+#include "frontend/layers.h"
+
 namespace frit::onnx {
 namespace {
 
@@ -14,45 +18,119 @@ bool is_structural(const Tensor &tensor) {
 
 }  // namespace
 
+Scope::Scope(Translation &translation)
+    : translation_(translation), body_(translation.file.graph), opset_(translation.file.opset) {}
+
+Scope::Scope(Scope &outer, const Body &body, const std::optional<Array> &is_taken)
+    : translation_(outer.translation_),
+      body_(body),
+      opset_(outer.opset_),
+      depth_(outer.depth_ + 1),
+      outer_(&outer),
+      prefix_(outer.prefix_),
+      is_taken_(outer.is_taken_),
+      arguments_(outer.arguments_),
+      left_out_(outer.left_out_) {
+  check_limits();
+  if (is_taken) {
+    is_taken_ = is_taken_ ? *is_taken_ & *is_taken : *is_taken;
+  }
+}
+
+Scope::Scope(const Scope &caller, const Function &function, Attributes arguments)
+    : translation_(caller.translation_),
+      body_(function.body),
+      opset_(function.opset),
+      depth_(caller.depth_ + 1),
+      prefix_(builder().layer_name() + "/"),
+      is_taken_(caller.is_taken_),
+      arguments_(std::move(arguments)) {
+  check_limits();
+}
+
+void Scope::check_limits() {
+  if (depth_ > max_nesting) {
+    fail("graphs and functions nest more than {} deep, or a function calls itself", max_nesting);
+  }
+  // A body with no nodes takes time too.
+  translation_.expanded_nodes += std::ssize(body_.nodes) + 1;
+  if (translation_.expanded_nodes > max_expanded_nodes) {
+    fail("the model's branches, loops and functions come to more than the limit of {} nodes",
+         max_expanded_nodes);
+  }
+}
+
 void Scope::define(const std::string &name, const Array &value) {
-  if (file_.initializers.contains(name) || !values_.emplace(name, known_.folded(value)).second) {
+  if (body_.initializers.contains(name) ||
+      !values_.emplace(name, translation_.known.folded(value)).second) {
     fail("the name '{}' is given to two values", name);
   }
+  left_out_.erase(name);
+}
+
+Node Scope::resolved(Node node) const {
+  for (std::string &input : node.inputs) {
+    if (left_out_.contains(input)) {
+      input.clear();
+    }
+  }
+  for (auto &[name, attribute] : std::exchange(node.attributes, {})) {
+    const auto *reference = std::get_if<Reference>(&attribute);
+    if (reference == nullptr) {
+      node.attributes.emplace(name, std::move(attribute));
+    } else if (arguments_.contains(reference->name)) {
+      node.attributes.emplace(name, arguments_.at(reference->name));
+    }
+  }
+  return node;
 }
 
 Array Scope::value_of(const std::string &name) {
   if (const auto found = values_.find(name); found != values_.end()) {
     return found->second;
   }
-  const auto initializer = file_.initializers.find(name);
-  if (initializer == file_.initializers.end()) {
-    fail("'{}' is not an input, an initializer or the output of an earlier node", name);
+  const auto initializer = body_.initializers.find(name);
+  if (initializer == body_.initializers.end()) {
+    if (outer_ == nullptr) {
+      fail("'{}' is not an input, an initializer or the output of a node", name);
+    }
+    return outer_->value_of(name);
   }
   if (const auto *unsupported = std::get_if<Unsupported>(&initializer->second)) {
     fail("initializer '{}': {}", name, unsupported->reason);
   }
   const auto &tensor = std::get<Tensor>(initializer->second);
-  const Array value = is_structural(tensor) ? builder_.constant(tensor) : weight(name, tensor);
+  const Array value = is_structural(tensor) ? builder().constant(tensor) : weight(name, tensor);
   values_.emplace(name, value);
   return value;
 }
 
 Array Scope::constant(const std::string &name, const Tensor &tensor) {
-  return tensor.size() <= max_baked_elements ? builder_.constant(tensor) : weight(name, tensor);
+  return tensor.size() <= max_baked_elements ? builder().constant(tensor) : weight(name, tensor);
 }
 
-std::optional<Numbers> Scope::numbers_of(const std::string &name) {
-  const Value value = value_of(name).value();
-  if (const auto found = weights_.find(value); found != weights_.end()) {
-    return onnx::numbers_of(found->second);
+std::optional<Numbers> Scope::numbers_of(const Array &value) {
+  const frit::Node &node = builder().graph()[value.value()];
+  if (node.op == Op::weight) {
+    return onnx::numbers_of(translation_.weights.at(node.text("name")));
   }
-  return known_.of(value);
+  return translation_.known.of(value.value());
 }
 
+// Two bodies may give one name to different tensors. That of the model's graph keeps it.
 Array Scope::weight(const std::string &name, const Tensor &tensor) {
-  const Array value = builder_.weight(name, tensor);
-  weights_.emplace(value.value(), tensor);
-  return value;
+  const auto is_free = [&](const std::string &candidate) {
+    if (depth_ > 0 && translation_.file.graph.initializers.contains(candidate)) {
+      return false;
+    }
+    const auto [kept, is_new] = translation_.weights.emplace(candidate, tensor);
+    return is_new || kept->second == tensor;
+  };
+  std::string unique = name;
+  for (int count = 2; !is_free(unique); ++count) {
+    unique = fmt::format("{}.{}", name, count);
+  }
+  return builder().weight(unique, tensor);
 }
 
 }  // namespace frit::onnx

@@ -1,40 +1,80 @@
 #pragma once
 
+#include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "frontend/builder.h"
+#include "frontend/custom_ops.h"
 #include "frontend/onnx/file.h"
 #include "frontend/onnx/known_values.h"
 
 namespace frit::onnx {
 
-// What each name of a file stands for, as its nodes are imported.
+// Of graphs and calls of functions, one within another.
+constexpr int max_nesting = 32;
+// Of the steps of one loop or recurrent layer, which are unrolled.
+constexpr int64_t max_steps = 1024;
+// Of the nodes that a file's branches, loops and functions come to in all.
+constexpr int64_t max_expanded_nodes = 50'000;
+
+// What the scopes of one file share.
+struct Translation {
+  const File &file;
+  const CustomOps &custom;
+  Builder &builder;
+  KnownValues known{builder.graph()};
+  std::map<std::string, Tensor> weights;
+  int64_t expanded_nodes = 0;
+};
+
+// What each name of a body stands for, as its nodes are imported.
 class Scope {
  public:
-  Scope(const File &file, Builder &builder)
-      : file_(file), builder_(builder), known_(builder.graph()) {}
+  // Of the model's graph.
+  explicit Scope(Translation &translation);
+  // Of a graph that a node of `outer` holds. It sees the names of `outer` too.
+  Scope(Scope &outer, const Body &body, const std::optional<Array> &is_taken);
+  // Of a function that a node of `caller` calls.
+  Scope(const Scope &caller, const Function &function, Attributes arguments);
 
-  Builder &builder() const { return builder_; }
-  int64_t opset() const { return file_.opset; }
+  const Translation &translation() const { return translation_; }
+  Builder &builder() const { return translation_.builder; }
+  const Body &body() const { return body_; }
+  int64_t opset() const { return opset_; }
+  // Sets the layers of one call of a function apart from those of another.
+  const std::string &prefix() const { return prefix_; }
+  // In a branch or a step that is chosen at run time, whether it was.
+  const std::optional<Array> &is_taken() const { return is_taken_; }
 
   void define(const std::string &name, const Array &value);
+  // For an input of a function that its caller does not give.
+  void leave_out(const std::string &name) { left_out_.insert(name); }
+  // With the attributes that it takes from a function's caller, and without the inputs left out.
+  Node resolved(Node node) const;
   // An initializer enters the graph when it is first read.
   Array value_of(const std::string &name);
   // The value of a Constant node: baked in if it is small, and else a weight.
   Array constant(const std::string &name, const Tensor &tensor);
   // The elements, if they are known without running the model. This bakes in a weight's.
-  std::optional<Numbers> numbers_of(const std::string &name);
+  std::optional<Numbers> numbers_of(const Array &value);
 
  private:
+  void check_limits();
   Array weight(const std::string &name, const Tensor &tensor);
 
-  const File &file_;
-  Builder &builder_;
-  KnownValues known_;
+  Translation &translation_;
+  const Body &body_;
+  int64_t opset_;
+  int depth_ = 0;
+  Scope *outer_ = nullptr;
+  std::string prefix_;
+  std::optional<Array> is_taken_;
+  Attributes arguments_;
+  std::set<std::string> left_out_;
   std::map<std::string, Array> values_;
-  std::map<Value, Tensor> weights_;
 };
 
 }  // namespace frit::onnx

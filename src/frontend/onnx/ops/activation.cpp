@@ -1,4 +1,5 @@
-#include "frontend/onnx/importers.h"
+#include "frontend/extents.h"
+#include "frontend/onnx/ops/common.h"
 
 namespace frit::onnx {
 namespace {
@@ -6,10 +7,7 @@ namespace {
 // An activation of several steps rounds to a half type once, at its end.
 template <Array (*activation)(Call &call, const Array &x)>
 Results import_wide(Call &call) {
-  const Array x = call.input(0);
-  if (!is_float(x.type())) {
-    fail("it takes floats, but is given {}", x.text());
-  }
+  const Array x = float_input(call, 0);
   return {cast(activation(call, widened(x)), x.type())};
 }
 
@@ -87,6 +85,18 @@ Results import_log_softmax(Call &call) {
   return {log_softmax(call.input(0), softmax_axes(call))};
 }
 
+Results import_hardmax(Call &call) {
+  const Array x = call.input(0);
+  const Axes axes = softmax_axes(call);
+  const int axis = axes.empty() ? x.rank() : x.axis(axes.front());
+  Shape shape = x.shape();
+  if (call.opset() < 13) {
+    shape = joined({subshape(shape, 0, axis), {element_count(subshape(shape, axis, x.rank()))}});
+  }
+  const Array best = arg_reduce(Op::maximum, reshape(x, shape), axis, true);
+  return {reshape(cast(equal(positions(call.builder(), shape, axis), best), x.type()), x.shape())};
+}
+
 }  // namespace
 
 Importers activation_importers() {
@@ -94,6 +104,7 @@ Importers activation_importers() {
       {"Celu", 12, 1, import_wide<celu_of>},
       {"Elu", 6, 1, import_wide<elu_of>},
       {"Gelu", 20, 1, import_gelu},
+      {"Hardmax", 1, 1, import_hardmax},
       {"HardSigmoid", 6, 1, import_wide<hard_sigmoid_of>},
       {"HardSwish", 14, 1, import_wide<hard_swish_of>},
       {"LeakyRelu", 6, 1, import_wide<leaky_relu_of>},

@@ -1,7 +1,8 @@
 #include <cmath>
 #include <limits>
 
-#include "frontend/onnx/importers.h"
+#include "frontend/onnx/nodes.h"
+#include "frontend/onnx/ops/common.h"
 
 namespace frit::onnx {
 namespace {
@@ -18,15 +19,7 @@ constexpr size_t lengths_input = 6;
 Array by_heads(Call &call, size_t index, const std::string &attribute) {
   const Array x = call.input(index);
   const int64_t heads = call.integer(attribute, 0);
-  if (x.rank() == 4) {
-    return x;
-  }
-  if (x.rank() != 3 || heads < 1 || !always_divides(heads, x.extent(2))) {
-    fail("input {} needs rank 4, or rank 3 and a {} that divides its last axis, but is {}", index,
-         attribute, x.text());
-  }
-  return transpose(reshape(x, {x.extent(0), x.extent(1), heads, x.extent(2) / heads}),
-                   {0, 2, 1, 3});
+  return x.rank() == 4 ? x : split_heads(x, heads);
 }
 
 Array after_past(const Call &call, size_t index, const Array &present) {
@@ -66,10 +59,6 @@ class Bias {
   const std::optional<Array> &values() const { return values_; }
 
  private:
-  static Array whole(Builder &builder, int64_t value) {
-    return builder.constant(Tensor::of_integers(ElementType::i64, {}, {value}));
-  }
-
   void add_mask(const Array &mask, const Dim &keys) {
     const Array bias = mask.type() == ElementType::boolean ? select(mask, 0.0, unseen) : mask;
     Shape after(mask.rank(), 0);
@@ -105,10 +94,6 @@ Results steps_of(const Array &queries, const Array &keys, const AttentionOptions
   return {scores, capped, biased, select(sees_nothing, 0, softmax(biased))};
 }
 
-Array merged_heads(const Array &x) {
-  return reshape(transpose(x, {0, 2, 1, 3}), {x.extent(0), x.extent(2), x.extent(1) * x.extent(3)});
-}
-
 Results import_attention(Call &call) {
   // The softmax is never narrower than f32.
   call.ignore("softmax_precision");
@@ -142,10 +127,55 @@ Results import_attention(Call &call) {
           cast(steps[shown_step], queries.type())};
 }
 
+Results import_flex_attention(Call &call) {
+  const Array queries = input_of_rank(call, 0, 4);
+  const Array keys = input_of_rank(call, 1, 4);
+  const Array values = input_of_rank(call, 2, 4);
+  const Array scores = steps_of(queries, keys, {call.find<double>("scale")}, 0).front();
+  const std::optional<int64_t> precision = call.find<int64_t>("softmax_precision");
+  const auto modified = [&](const std::string &name, const Array &x) {
+    const std::optional<Subgraph> graph = call.find<Subgraph>(name);
+    if (graph && (*graph)->outputs.size() != 1) {
+      fail("its {} must have one output", name);
+    }
+    return graph ? import_subgraph(call.scope(), **graph, {x}).front() : x;
+  };
+  const Array stated = precision ? cast(scores, element_type_of(*precision)) : scores;
+  const Array weights = modified("prob_mod", softmax(modified("score_mod", stated)));
+  return {cast(matmul(weights, repeat_heads(values, queries.extent(1))), values.type())};
+}
+
+Results import_rotary_embedding(Call &call) {
+  const Array x = by_heads(call, 0, "num_heads");
+  const int64_t given = call.integer("rotary_embedding_dim", 0);
+  const Dim half = (given != 0 ? given : x.extent(3)) / 2;
+  const auto table = [&](size_t index) {
+    const Array rows =
+        call.has_input(3) ? take(call.input(index), call.indices(3), 0) : call.input(index);
+    return widened(reshape(rows, {rows.extent(0), 1, x.extent(2), half}));
+  };
+  const Array cosines = table(1);
+  const Array sines = table(2);
+  const bool is_interleaved = call.flag("interleaved");
+  const int64_t step = is_interleaved ? 2 : 1;
+  const Array first = widened(slice(x, 3, 0, half, step));
+  const Array second = widened(slice(x, 3, is_interleaved ? 1 : half, half, step));
+  const Array pairs = stacked({cosines * first - sines * second, sines * first + cosines * second},
+                              is_interleaved ? 4 : 3);
+  const Array turned = reshape(pairs, {x.extent(0), x.extent(1), x.extent(2), half * 2});
+  const Array result =
+      concat({cast(turned, x.type()), slice(x, 3, half * 2, x.extent(3) - half * 2)}, 3);
+  return {call.input(0).rank() == 3 ? merged_heads(result) : result};
+}
+
 }  // namespace
 
 Importers attention_importers() {
-  return {{"Attention", 23, 7, import_attention}};
+  return {
+      {"ai.onnx.preview.FlexAttention", 0, 3, import_flex_attention},
+      {"Attention", 23, 7, import_attention},
+      {"RotaryEmbedding", 23, 4, import_rotary_embedding},
+  };
 }
 
 }  // namespace frit::onnx

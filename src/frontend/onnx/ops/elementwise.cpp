@@ -1,7 +1,7 @@
 #include <limits>
 #include <tuple>
 
-#include "frontend/onnx/importers.h"
+#include "frontend/onnx/ops/common.h"
 
 namespace frit::onnx {
 namespace {
@@ -120,6 +120,41 @@ Results import_cast_like(Call &call) {
   return cast_to(call, call.input(1).type());
 }
 
+Results import_bit_cast(Call &call) {
+  const Array x = call.input(0);
+  const ElementType type = element_type_of(call.required<int64_t>("to"));
+  if (type != x.type() &&
+      (is_float(type) || is_float(x.type()) || bytes_of(type) != bytes_of(x.type()))) {
+    fail("Frit reinterprets only integers of one width, and not {} as {}", name_of(x.type()),
+         name_of(type));
+  }
+  return {cast(x, type)};
+}
+
+Results import_bit_shift(Call &call) {
+  call.inputs_of_one_type();
+  const Array x = call.input(0);
+  if (!is_integer(x.type())) {
+    fail("it takes integers, but is given {}", x.text());
+  }
+  // A shift out of range takes the last of these, 0: by that, products and quotients are both 0.
+  const int bits = 8 * bytes_of(x.type());
+  std::vector<int64_t> powers(bits + 1, 0);
+  for (int bit = 0; bit < bits; ++bit) {
+    powers[bit] = static_cast<int64_t>(uint64_t{1} << bit);
+  }
+  const Array amount = call.input(1);
+  const Array factor =
+      take(call.builder().constant(Tensor::of_integers(x.type(), {bits + 1}, powers)),
+           select(less(amount, 0), bits, minimum(amount, bits)), 0);
+  call.required<std::string>("direction");
+  if (call.choice("direction", {"LEFT", "RIGHT"}) == "LEFT") {
+    return {x * factor};
+  }
+  return {is_signed_integer(x.type()) ? select(less(x, 0), ~(~x / factor), x / factor)
+                                      : x / factor};
+}
+
 Results import_identity(Call &call) {
   return {call.input(0)};
 }
@@ -148,6 +183,8 @@ Importers elementwise_importers() {
       {"Abs", 6, 1, import_unary<Op::abs>},
       {"Add", 7, 2, import_binary<Op::add>},
       {"And", 7, 2, import_binary<Op::bit_and>},
+      {"BitCast", 26, 1, import_bit_cast},
+      {"BitShift", 11, 2, import_bit_shift},
       {"BitwiseAnd", 18, 2, import_binary<Op::bit_and>},
       {"BitwiseNot", 18, 1, import_unary<Op::bit_not>},
       {"BitwiseOr", 18, 2, import_binary<Op::bit_or>},

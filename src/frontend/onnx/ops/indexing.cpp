@@ -1,13 +1,14 @@
 #include <map>
 
-#include "frontend/onnx/importers.h"
+#include "frontend/extents.h"
+#include "frontend/onnx/ops/common.h"
 
 namespace frit::onnx {
 namespace {
 
 Results import_gather(Call &call) {
   const Array x = call.input(0);
-  const Array indices = call.input(1);
+  const Array indices = call.indices(1);
   const int64_t axis = call.integer("axis", 0);
   if (indices.rank() == 0 && is_integer(indices.type()) && call.is_known(1)) {
     return {take(x, call.known_dims(1).front(), axis)};
@@ -16,11 +17,11 @@ Results import_gather(Call &call) {
 }
 
 Results import_gather_elements(Call &call) {
-  return {gather(call.input(0), call.input(1), call.integer("axis", 0))};
+  return {gather(call.input(0), call.indices(1), call.integer("axis", 0))};
 }
 
 Results import_gather_nd(Call &call) {
-  return {gather_points(call.input(0), call.input(1), call.integer("batch_dims", 0))};
+  return {gather_points(call.input(0), call.indices(1), call.integer("batch_dims", 0))};
 }
 
 std::optional<Op> reduction_of(Call &call) {
@@ -32,12 +33,12 @@ std::optional<Op> reduction_of(Call &call) {
 }
 
 Results import_scatter_elements(Call &call) {
-  return {scatter(call.input(0), call.input(1), call.input(2), call.integer("axis", 0),
+  return {scatter(call.input(0), call.indices(1), call.input(2), call.integer("axis", 0),
                   reduction_of(call))};
 }
 
 Results import_scatter_nd(Call &call) {
-  return {scatter_points(call.input(0), call.input(1), call.input(2), reduction_of(call))};
+  return {scatter_points(call.input(0), call.indices(1), call.input(2), reduction_of(call))};
 }
 
 Results import_pad(Call &call) {
@@ -81,18 +82,103 @@ Results import_trilu(Call &call) {
   return {select(is_kept, x, builder.filled(x.type(), {}, 0))};
 }
 
+Results import_tensor_scatter(Call &call) {
+  const Array cache = call.input(0);
+  const Array update = call.input(1);
+  const int axis = cache.axis(call.integer("axis", -2));
+  if (axis == 0 || update.rank() != cache.rank()) {
+    fail("cannot write {} into {} along axis {}", update.text(), cache.text(), axis);
+  }
+  Array places = positions(call.builder(), update.shape(), axis);
+  if (call.has_input(2)) {
+    places = places + along(call.indices(2), 0, cache.rank());
+  }
+  if (call.choice("mode", {"linear", "circular"}) == "circular") {
+    places = modulo(places, whole(call.builder(), cache.extent(axis)));
+  }
+  return {scatter(cache, broadcast(places, update.shape()), update, axis)};
+}
+
+Results import_center_crop_pad(Call &call) {
+  const Array x = call.input(0);
+  const Axes axes = call.find<Axes>("axes").value_or(axes_from(x, 0));
+  const Shape extents = call.known_extents(1);
+  if (extents.size() != axes.size()) {
+    fail("{} axes need as many extents, not {}", axes.size(), text_of(extents));
+  }
+  Array result = x;
+  for (size_t index = 0; index < axes.size(); ++index) {
+    const Dim growth = extents[index] - result.extent(axes[index]);
+    const Dim before = max(growth, 0) / 2 - max(-growth, 0) / 2;
+    result = pad_axis(result, axes[index], before, growth - before, 0);
+  }
+  return {result};
+}
+
+Results import_compress(Call &call) {
+  const std::optional<int64_t> axis = call.find<int64_t>("axis");
+  const Array x = call.input(0);
+  const Numbers condition = call.known_numbers(1);
+  std::vector<int64_t> kept;
+  for (int64_t index = 0; index < std::ssize(condition); ++index) {
+    if (condition[index] == Number(Dim(1))) {
+      kept.push_back(index);
+    } else if (condition[index] != Number(Dim(0))) {
+      fail("its condition must be booleans that do not depend on the dimensions");
+    }
+  }
+  const Tensor indices = Tensor::of_integers(ElementType::i64, {std::ssize(kept)}, kept);
+  return {take(axis ? x : reshape(x, {element_count(x.shape())}), call.builder().constant(indices),
+               axis.value_or(0))};
+}
+
+Results import_one_hot(Call &call) {
+  Builder &builder = call.builder();
+  const Array count = cast(reshape(call.input(1), {}), ElementType::i64);
+  // A float that is a weight is known only as it is, and not through a cast.
+  const Number number = call.known_number(1);
+  const auto *real = std::get_if<double>(&number);
+  if (real != nullptr && !(*real >= 0 && *real < 0x1p53)) {
+    fail("its depth cannot be {}", *real);
+  }
+  const Dim depth = real != nullptr ? static_cast<int64_t>(*real) : std::get<Dim>(number);
+  Array indices = cast(call.input(0), ElementType::i64);
+  if (call.opset() >= 11) {
+    indices = select(less(indices, 0), indices + count, indices);
+  }
+  const Array values = reshape(call.input(2), {2});
+  const Array is_hot =
+      equal(reshape(indices, joined({indices.shape(), {1}})), positions(builder, {depth}, 0));
+  return {move_axis(select(is_hot, take(values, Dim(1), 0), take(values, Dim(0), 0)), -1,
+                    call.integer("axis", -1))};
+}
+
+Results import_reverse_sequence(Call &call) {
+  const Array x = call.input(0);
+  const int axis = x.axis(call.integer("time_axis", 0));
+  const Array lengths = along(call.indices(1), x.axis(call.integer("batch_axis", 1)), x.rank());
+  const Array time = positions(call.builder(), x.shape(), axis);
+  const Array source = select(less(time, lengths), lengths - 1 - time, time);
+  return {gather(x, broadcast(source, x.shape()), axis)};
+}
+
 }  // namespace
 
 Importers indexing_importers() {
   return {
+      {"CenterCropPad", 18, 2, import_center_crop_pad},
+      {"Compress", 9, 2, import_compress},
       {"Concat", 4, Importer::any_number, import_concat},
       {"Gather", 1, 2, import_gather},
       {"GatherElements", 11, 2, import_gather_elements},
       {"GatherND", 11, 2, import_gather_nd},
+      {"OneHot", 9, 3, import_one_hot},
       {"Pad", 2, 4, import_pad},
+      {"ReverseSequence", 10, 2, import_reverse_sequence},
       {"Scatter", 9, 3, import_scatter_elements},
       {"ScatterElements", 11, 3, import_scatter_elements},
       {"ScatterND", 11, 3, import_scatter_nd},
+      {"TensorScatter", 24, 3, import_tensor_scatter},
       {"Trilu", 14, 2, import_trilu},
   };
 }

@@ -1,4 +1,4 @@
-#include "frontend/onnx/importers.h"
+#include "frontend/onnx/ops/common.h"
 
 namespace frit::onnx {
 namespace {
@@ -52,22 +52,14 @@ Results import_arg_reduce(Call &call) {
 template <Op combine, int identity>
 Results import_cumulative(Call &call) {
   const Array x = call.input(0);
-  const Axes axes = call.known_integers(1);
-  if (axes.size() != 1) {
-    fail("it takes one axis, but is given {}", axes.size());
-  }
-  const int axis = x.axis(axes[0]);
+  const int axis = x.axis(call.known_integer(1));
   const bool is_reversed = call.flag("reverse");
   const auto in_order = [&](const Array &array) {
-    return is_reversed ? slice(array, axis, x.extent(axis) - 1, x.extent(axis), -1) : array;
+    return is_reversed ? reversed(array, axis) : array;
   };
   Array running = scan(combine, in_order(x), axis);
   if (call.flag("exclusive")) {
-    Shape before(x.rank(), 0);
-    Shape after(x.rank(), 0);
-    before[axis] = 1;
-    after[axis] = -1;
-    running = pad(running, before, after, identity);
+    running = pad_axis(running, axis, 1, -1, identity);
   }
   return {in_order(running)};
 }
@@ -76,6 +68,28 @@ template <Reduction reduction>
 Results import_global_pool(Call &call) {
   const Array x = call.input(0);
   return {reduction(x, axes_from(x, 2), true)};
+}
+
+Results import_global_lp_pool(Call &call) {
+  const Array x = float_input(call, 0);
+  const Array norm = lp_norm(widened(x), call.integer("p", 2), [](const Array &powers) {
+    return reduce(Op::add, powers, axes_from(powers, 2), true);
+  });
+  return {cast(norm, x.type())};
+}
+
+Results import_top(Call &call) {
+  // The results are sorted whether or not that is asked.
+  call.ignore("sorted");
+  const Array x = call.input(0);
+  const int64_t axis = call.integer("axis", -1);
+  const Dim count = call.opset() < 10 ? call.required<int64_t>("k") : call.known_dim(1);
+  if (!always_at_most(0, count) || !always_at_most(count, x.extent(axis))) {
+    fail("axis {} of {} does not always have {} elements", axis, x.text(), count.text());
+  }
+  const Array indices =
+      arg_top(x, axis, count, call.flag("largest", true) ? Order::descending : Order::ascending);
+  return {gather(x, indices, axis), indices};
 }
 
 }  // namespace
@@ -87,6 +101,7 @@ Importers reduction_importers() {
       {"CumProd", 26, 2, import_cumulative<Op::multiply, 1>},
       {"CumSum", 11, 2, import_cumulative<Op::add, 0>},
       {"GlobalAveragePool", 1, 1, import_global_pool<mean>},
+      {"GlobalLpPool", 2, 1, import_global_lp_pool},
       {"GlobalMaxPool", 1, 1, import_global_pool<folded_by<Op::maximum>>},
       {"ReduceL1", 1, 2, import_reduce<l1_norm>},
       {"ReduceL2", 1, 2, import_reduce<in_reals<l2_norm>>},
@@ -98,6 +113,7 @@ Importers reduction_importers() {
       {"ReduceProd", 1, 2, import_reduce<folded_by<Op::multiply>>},
       {"ReduceSum", 1, 2, import_reduce<folded_by<Op::add>, 13>},
       {"ReduceSumSquare", 1, 2, import_reduce<sum_of_squares>},
+      {"TopK", 1, 2, import_top},
   };
 }
 

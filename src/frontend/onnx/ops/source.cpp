@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "frontend/extents.h"
-#include "frontend/onnx/importers.h"
+#include "frontend/onnx/ops/common.h"
 
 namespace frit::onnx {
 namespace {
@@ -121,13 +121,23 @@ Results import_range(Call &call) {
   return {cast(result, type)};
 }
 
+Results import_eye_like(Call &call) {
+  Builder &builder = call.builder();
+  const Array x = input_of_rank(call, 0, 2);
+  const std::optional<int64_t> code = call.find<int64_t>("dtype");
+  const Indices axes = axes_of(x.shape());
+  const Array diagonal = builder.iota(x.shape(), axes[1] - axes[0]);
+  return {cast(equal(diagonal, whole(builder, call.integer("k", 0))),
+               code ? element_type_of(*code) : x.type())};
+}
+
 }  // namespace
 
 Importers source_importers() {
   return {
       {"Constant", 1, 0, import_constant}, {"ConstantOfShape", 9, 1, import_constant_of_shape},
-      {"Range", 11, 3, import_range},      {"Shape", 1, 1, import_shape},
-      {"Size", 1, 1, import_size},
+      {"EyeLike", 9, 1, import_eye_like},  {"Range", 11, 3, import_range},
+      {"Shape", 1, 1, import_shape},       {"Size", 1, 1, import_size},
   };
 }
 

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "frontend/extents.h"
-#include "frontend/onnx/importers.h"
+#include "frontend/onnx/ops/common.h"
 
 namespace frit::onnx {
 namespace {
@@ -101,9 +101,9 @@ Results import_unsqueeze(Call &call) {
 
 Results import_transpose(Call &call) {
   const Array x = call.input(0);
-  Axes reversed = axes_from(x, 0);
-  std::ranges::reverse(reversed);
-  return {transpose(x, call.find<Axes>("perm").value_or(reversed))};
+  Axes backwards = axes_from(x, 0);
+  std::ranges::reverse(backwards);
+  return {transpose(x, call.find<Axes>("perm").value_or(backwards))};
 }
 
 Results import_expand(Call &call) {
@@ -199,14 +199,53 @@ Results import_split(Call &call) {
   return parts;
 }
 
+int64_t block_size_of(Call &call) {
+  const auto size = call.required<int64_t>("blocksize");
+  if (size < 1) {
+    fail("its blocksize must be positive, but is {}", size);
+  }
+  return size;
+}
+
+bool has_channels_first(Call &call) {
+  return call.choice("mode", {"DCR", "CRD"}) == "CRD";
+}
+
+Results import_depth_to_space(Call &call) {
+  const Shape shape = input_of_rank(call, 0, 4).shape();
+  const Dim size = block_size_of(call);
+  const Dim channels = shape[1] / (size * size);
+  const bool is_first = has_channels_first(call);
+  const Shape depth = is_first ? Shape{channels, size, size} : Shape{size, size, channels};
+  const Array blocks = reshape(call.input(0), joined({{shape[0]}, depth, {shape[2], shape[3]}}));
+  return {reshape(transpose(blocks, is_first ? Axes{0, 1, 4, 2, 5, 3} : Axes{0, 3, 4, 1, 5, 2}),
+                  {shape[0], channels, shape[2] * size, shape[3] * size})};
+}
+
+Results import_space_to_depth(Call &call) {
+  const Shape shape = input_of_rank(call, 0, 4).shape();
+  const Dim size = block_size_of(call);
+  const Dim rows = shape[2] / size;
+  const Dim columns = shape[3] / size;
+  const Array blocks = reshape(call.input(0), {shape[0], shape[1], rows, size, columns, size});
+  const Axes order = has_channels_first(call) ? Axes{0, 1, 3, 5, 2, 4} : Axes{0, 3, 5, 1, 2, 4};
+  return {reshape(transpose(blocks, order), {shape[0], shape[1] * size * size, rows, columns})};
+}
+
 }  // namespace
 
 Importers view_importers() {
   return {
-      {"Expand", 8, 2, import_expand},       {"Flatten", 1, 1, import_flatten},
-      {"Reshape", 5, 2, import_reshape},     {"Slice", 1, 5, import_slice},
-      {"Split", 2, 2, import_split},         {"Squeeze", 1, 2, import_squeeze},
-      {"Tile", 6, 2, import_tile},           {"Transpose", 1, 1, import_transpose},
+      {"DepthToSpace", 1, 1, import_depth_to_space},
+      {"Expand", 8, 2, import_expand},
+      {"Flatten", 1, 1, import_flatten},
+      {"Reshape", 5, 2, import_reshape},
+      {"Slice", 1, 5, import_slice},
+      {"SpaceToDepth", 1, 1, import_space_to_depth},
+      {"Split", 2, 2, import_split},
+      {"Squeeze", 1, 2, import_squeeze},
+      {"Tile", 6, 2, import_tile},
+      {"Transpose", 1, 1, import_transpose},
       {"Unsqueeze", 1, 2, import_unsqueeze},
   };
 }

@@ -1,0 +1,128 @@
+#include "frontend/onnx/ops/common.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace frit::onnx {
+
+Array whole(Builder &builder, const Dim &value) {
+  const std::optional<int64_t> constant = value.constant();
+  return constant ? builder.constant(Tensor::of_integers(ElementType::i64, {}, {*constant}))
+                  : builder.iota({}, value);
+}
+
+Array positions(Builder &builder, const Shape &shape, int axis) {
+  const Shape line = {shape[axis]};
+  return along(builder.iota(line, axes_of(line)[0]), axis, static_cast<int>(shape.size()));
+}
+
+Array along(const Array &vector, int axis, int rank) {
+  if (vector.rank() != 1 || axis >= rank) {
+    fail("cannot lay {} along axis {} of {}: it takes a vector", vector.text(), axis, rank);
+  }
+  Shape shape(rank, 1);
+  shape[axis] = vector.extent(0);
+  return reshape(vector, shape);
+}
+
+Array stacked(const std::vector<Array> &parts, int64_t axis) {
+  std::vector<Array> layers;
+  for (const Array &part : parts) {
+    Shape shape = part.shape();
+    shape.insert(shape.begin(), 1);
+    layers.push_back(move_axis(reshape(part, shape), 0, axis));
+  }
+  return concat(layers, axis);
+}
+
+Array reversed(const Array &x, int64_t axis) {
+  return slice(x, axis, x.extent(axis) - 1, x.extent(axis), -1);
+}
+
+Array pad_axis(const Array &x, int64_t axis, const Dim &before, const Dim &after,
+               const Operand &value) {
+  Shape befores(x.rank(), 0);
+  Shape afters(x.rank(), 0);
+  befores[x.axis(axis)] = before;
+  afters[x.axis(axis)] = after;
+  return pad(x, befores, afters, value);
+}
+
+Array clamped(const Array &x, const Operand &low, const Operand &high) {
+  return minimum(maximum(x, low), high);
+}
+
+Array lp_norm(const Array &x, int64_t order, const std::function<Array(const Array &)> &sum) {
+  if (order < 1) {
+    fail("its p must be positive, but is {}", order);
+  }
+  if (order <= 2) {
+    return order == 1 ? sum(unary(Op::abs, x)) : unary(Op::sqrt, sum(x * x));
+  }
+  const auto exponent = static_cast<double>(order);
+  return power(sum(power(unary(Op::abs, x), exponent)), 1 / exponent);
+}
+
+Array saturated(const Array &x, ElementType type) {
+  if (!is_integer(type)) {
+    fail("it rounds to integers, and not to {}", name_of(type));
+  }
+  const double count = std::ldexp(1, 8 * bytes_of(type));
+  const double low = is_signed_integer(type) ? -count / 2 : 0;
+  const Array wide = bytes_of(type) > 2 ? cast(x, ElementType::f64) : widened(x);
+  return cast(clamped(unary(Op::round, wide), low, low + count - 1), type);
+}
+
+Array split_heads(const Array &x, int64_t heads) {
+  if (x.rank() != 3 || heads < 1 || !always_divides(heads, x.extent(2))) {
+    fail("cannot split {} into {} heads: it must be [batch, positions, heads * depth]", x.text(),
+         heads);
+  }
+  return transpose(reshape(x, {x.extent(0), x.extent(1), heads, x.extent(2) / heads}),
+                   {0, 2, 1, 3});
+}
+
+Array merged_heads(const Array &x) {
+  return reshape(transpose(x, {0, 2, 1, 3}), {x.extent(0), x.extent(2), x.extent(1) * x.extent(3)});
+}
+
+Window window_of(Call &call) {
+  Window window{.extents = call.integers("kernel_shape"),
+                .strides = call.integers("strides"),
+                .dilations = call.integers("dilations")};
+  const std::vector<int64_t> pads = call.integers("pads");
+  const std::string mode = call.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  if (mode == "NOTSET") {
+    const auto middle = pads.begin() + std::ssize(pads) / 2;
+    window.before.assign(pads.begin(), middle);
+    window.after.assign(middle, pads.end());
+  } else if (mode != "VALID") {
+    window.padding = mode == "SAME_UPPER" ? Padding::same_upper : Padding::same_lower;
+  }
+  return window;
+}
+
+Array float_input(const Call &call, size_t index) {
+  const Array x = call.input(index);
+  if (!is_float(x.type())) {
+    fail("it takes floats, but is given {}", x.text());
+  }
+  return x;
+}
+
+Array input_of_rank(const Call &call, size_t index, int rank) {
+  const Array x = call.input(index);
+  if (x.rank() != rank) {
+    fail("input {} must have rank {}, but is {}", index, rank, x.text());
+  }
+  return x;
+}
+
+int64_t unrolled_steps(const Dim &count) {
+  if (count.range().max > max_steps) {
+    fail("it can take {} steps, and Frit unrolls at most {}", count.range().max, max_steps);
+  }
+  return std::max<int64_t>(count.range().max, 0);
+}
+
+}  // namespace frit::onnx

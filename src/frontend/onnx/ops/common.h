@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "frontend/onnx/importers.h"
+
+// What the importers of several families are written with.
+
+namespace frit::onnx {
+
+constexpr double default_epsilon = 1e-5F;
+
+// An i64 of rank 0.
+Array whole(Builder &builder, const Dim &value);
+// The i64 index along `axis` of each element of `shape`, with an extent of 1 on the other axes.
+Array positions(Builder &builder, const Shape &shape, int axis);
+// A vector, laid along `axis` of an array of `rank` axes.
+Array along(const Array &vector, int axis, int rank);
+// Joins arrays of one shape along a new axis.
+Array stacked(const std::vector<Array> &parts, int64_t axis);
+Array reversed(const Array &x, int64_t axis);
+// Pads one axis. A negative amount removes elements.
+Array pad_axis(const Array &x, int64_t axis, const Dim &before, const Dim &after,
+               const Operand &value);
+Array clamped(const Array &x, const Operand &low, const Operand &high);
+// The `order`th root of what `sum` makes of the `order`th powers of |x|.
+Array lp_norm(const Array &x, int64_t order, const std::function<Array(const Array &)> &sum);
+// Rounds floats to the nearest value that an integer type has.
+Array saturated(const Array &x, ElementType type);
+
+// [batch, positions, heads * depth] as [batch, heads, positions, depth], and back.
+Array split_heads(const Array &x, int64_t heads);
+Array merged_heads(const Array &x);
+
+// The attributes of a convolution or a pool.
+Window window_of(Call &call);
+
+// Each throws unless the input is of that kind.
+Array float_input(const Call &call, size_t index);
+Array input_of_rank(const Call &call, size_t index, int rank);
+// How many steps a loop over `count` unrolls to, at most. Throws past `max_steps`.
+int64_t unrolled_steps(const Dim &count);
+
+}  // namespace frit::onnx
