@@ -1,0 +1,73 @@
+"""ONNX's own node cases, through `frit.onnx_backend`."""
+
+import functools
+import warnings
+
+import numpy as np
+import onnx
+from onnx.backend.test.case.node import collect_testcases
+from onnx.backend.test.runner import Runner
+
+import frit
+from frit import onnx_backend
+
+TYPES = {
+    getattr(onnx.TensorProto, name)
+    for name in [
+        *("BOOL", "FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE"),
+        *(f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)),
+    ]
+}
+
+
+@functools.cache
+def all_cases():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return collect_testcases(None)
+
+
+def is_counted(case):
+    """Whether its inputs and outputs are all tensors of types that Frit has."""
+    ports = [*case.model.graph.input, *case.model.graph.output]
+    return all(port.type.tensor_type.elem_type in TYPES for port in ports)
+
+
+@functools.cache
+def cases_by_op():
+    """The case of a function op that ONNX has spelled out counts for that op."""
+    by_name = {case.name: case for case in all_cases()}
+    groups = {}
+    for case in all_cases():
+        node = by_name.get(case.name.partition("_expanded")[0], case).model.graph.node[-1]
+        groups.setdefault(".".join(filter(None, [node.domain, node.op_type])), []).append(case)
+    return dict(sorted(groups.items()))
+
+
+def prepare_with(compile_model):
+    """The backend's `prepare`, for the tests' own compiler, which can use the CUDA shim."""
+
+    class Prepared(onnx_backend.BackendRep):
+        def _compile(self, model):
+            return compile_model(model)
+
+    return Prepared
+
+
+def as_array(value):
+    is_proto = isinstance(value, onnx.TensorProto)
+    return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
+
+
+def refusal_of(case, prepare=onnx_backend.prepare):
+    """None if the case passes, by ONNX's own comparison. A wrong result raises."""
+    try:
+        prepared = prepare(case.model)
+        results = [prepared.run(inputs) for inputs, _ in case.data_sets]
+    except frit.Error as error:
+        return str(error)
+    for actual, (_, expected) in zip(results, case.data_sets, strict=True):
+        Runner.assert_similar_outputs(
+            [as_array(value) for value in expected], actual, case.rtol, case.atol
+        )
+    return None
