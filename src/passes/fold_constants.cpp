@@ -1,6 +1,7 @@
 #include "passes/fold_constants.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ir/compose.h"
 #include "ir/limits.h"
@@ -107,8 +108,12 @@ std::optional<Value> unchanged_operand(const Graph &graph, const Node &node) {
       ((node.op == Op::multiply || node.op == Op::divide) && is_one(operands[1]))) {
     return operands[0];
   }
-  if (node.op == Op::multiply && is_one(operands[0])) {
+  const bool is_conjunction = node.op == Op::bit_and && node.type == ElementType::boolean;
+  if ((node.op == Op::multiply || is_conjunction) && is_one(operands[0])) {
     return operands[1];
+  }
+  if (is_conjunction && is_one(operands[1])) {
+    return operands[0];
   }
   if (node.op == Op::select && uniform_value(graph, operands[0])) {
     return operands[is_one(operands[0]) ? 1 : 2];
@@ -131,6 +136,44 @@ std::optional<Value> fold_scalars(Graph &graph, const Node &node) {
     operand = constant(part, first_element(graph[view_of(graph, operand).source].tensor("value")));
   }
   return bake(graph, evaluate(part, scalar), node.shape);
+}
+
+// An element of an i64 as an expression of its place, if it is an iota or small, or a sum of two
+// such.
+std::optional<Dim> as_index(const Graph &graph, Value value, bool may_be_sum = true) {
+  const auto [source, indices] = view_of(graph, value);
+  const Node &node = graph[source];
+  std::optional<Dim> index;
+  if (node.type != ElementType::i64) {
+    return index;
+  }
+  if (const auto number = uniform_value(graph, source); number && std::abs(*number) < 1e9) {
+    return Dim(static_cast<int64_t>(*number));
+  }
+  if (node.op == Op::iota) {
+    index = node.dim("value");
+  } else if (node.op == Op::add && may_be_sum) {
+    const auto left = as_index(graph, node.operands[0], false);
+    const auto right = as_index(graph, node.operands[1], false);
+    index = left && right ? std::optional(*left + *right) : std::nullopt;
+  }
+  constexpr int64_t largest = int64_t{1} << 31;
+  const bool is_small =
+      index && always_at_most(-largest, *index) && always_at_most(*index, largest);
+  return is_small ? std::optional(index->substitute(indices)) : std::nullopt;
+}
+
+// As `arange(n) + 0 >= 0`, by which a mask would otherwise seem to vary with the query.
+std::optional<Value> fold_comparison(Graph &graph, const Node &node) {
+  if (node.op != Op::less && node.op != Op::less_equal) {
+    return std::nullopt;
+  }
+  const auto left = as_index(graph, node.operands[0]);
+  const auto right = as_index(graph, node.operands[1]);
+  if (!left || !right || !always_at_most(*left + (node.op == Op::less ? 1 : 0), *right)) {
+    return std::nullopt;
+  }
+  return filled(graph, node.type, node.shape, 1);
 }
 
 // Copies a small constant or iota, or a small view of one, into `part`.
@@ -195,6 +238,9 @@ std::optional<Value> fold(Graph &graph, const Node &node, int64_t &elements_left
     return result;
   }
   if (const auto result = fold_scalars(graph, node)) {
+    return result;
+  }
+  if (const auto result = fold_comparison(graph, node)) {
     return result;
   }
   return fold_tensors(graph, node, elements_left);
