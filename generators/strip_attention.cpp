@@ -129,6 +129,7 @@ class StripAttention : public Halide::Generator<StripAttention> {
     return is_seen;
   }
 
+  // Its fourth axis is the part.
   Func staged(const Form &form, const std::string &role, const Func &rows) const {
     Func block = form.func(role);
     block(d_, key_, block_, strip_, _) =
@@ -140,7 +141,7 @@ class StripAttention : public Halide::Generator<StripAttention> {
   // fetches its share of what the next group reads: the same part, or after the last, the next.
   Expr read(const Form &form, const Func &block, const Func &rows, const Expr &d,
             const Expr &key) const {
-    Expr element = block(d, key, block_, strip_, _);
+    Expr element = block(d, key, block_, strip_ % form.parts, _);
     if (grouped_heads == 0) {
       return element;
     }
@@ -160,8 +161,8 @@ class StripAttention : public Halide::Generator<StripAttention> {
     Func dot = form.func("dot");
     const std::vector<Var> axes = batched({query_, key_, block_, strip_});
     dot(axes) = 0.0F;
-    dot(axes) = multiply_add(dot(axes), queries(query_, step, strip_, _),
-                             keys(step, key_, block_, strip_, _));
+    dot(axes) =
+        multiply_add(dot(axes), queries(query_, step, strip_, _), keys(step, key_, block_, 0, _));
     return dot(axes);
   }
 

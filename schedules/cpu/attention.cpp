@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <optional>
 
 #include "ir/index_map.h"
 #include "schedules/cpu/schedules.h"
@@ -76,6 +77,19 @@ Sizes sizes_for(const Group &group) {
           .width = at_most(group.extents[0], Range::unbounded)};
 }
 
+// An element that is not a float in memory is made once a block, in vectors. So are rows that lie
+// far apart, which would share a few sets of the cache.
+bool is_staged(const Operand &operand) {
+  const auto step = operand.step(static_cast<int>(operand.shape.size()) - 2);
+  return operand.type != ElementType::f32 || !step || operand.shape.back() != *step;
+}
+
+// With strips enough for every thread, the heads take turns, and each is staged only once.
+bool takes_heads_in_turn(const Group &group, const Sizes &sizes) {
+  return sizes.strip > 0 && always_at_most(2 * many_threads * sizes.strip, group.extents[1]) &&
+         (is_staged(group.operands[1]) || is_staged(group.operands[2]));
+}
+
 // What the two forms of `generators/strip_attention.cpp` share.
 class Form {
  protected:
@@ -123,8 +137,10 @@ class Form {
 
 class StripForm : Form {
  public:
-  StripForm(const Group &group, const Sizes &sizes, const LoopLevel &strip)
-      : Form(group, sizes, "strip_", strip) {}
+  // Keys and values are staged at `head`, if there is one, and else by each strip.
+  StripForm(const Group &group, const Sizes &sizes, const LoopLevel &strip,
+            std::optional<LoopLevel> head)
+      : Form(group, sizes, "strip_", strip), head_(std::move(head)) {}
 
   void apply() const {
     place(sizes_.strip);
@@ -168,15 +184,19 @@ class StripForm : Form {
     across_queries(accumulator);
   }
 
-  // An element that is not a float in memory is made once a block, in vectors. So are rows that lie
-  // far apart, which would share a few sets of the cache.
   void stage(Func block, const Operand &operand, const LoopLevel &level, int length) const {
-    const int row_axis = static_cast<int>(operand.shape.size()) - 2;
-    if (operand.type != ElementType::f32 || operand.step(row_axis) != length) {
-      block.compute_at(level).bound(block.args()[0], 0, length).never_partition_all();
+    if (is_staged(operand)) {
+      block.compute_at(head_.value_or(level))
+          .bound(block.args()[0], 0, length)
+          .never_partition_all();
       block.vectorize(block.args()[0], sizes_.lanes_of(length));
+      if (head_) {
+        block.parallel(block.args()[2]);
+      }
     }
   }
+
+  std::optional<LoopLevel> head_;
 };
 
 class SingleForm : Form {
@@ -269,12 +289,17 @@ void schedule_attention(Group &group, const Sizes &sizes) {
   strips.insert(strips.begin(), Var());
   group.output.split(query, strips[0], query, std::max(sizes.strip, 1), TailStrategy::GuardWithIf);
   group.output.vectorize(d, sizes.lanes, TailStrategy::GuardWithIf).never_partition_all();
+  std::optional<LoopLevel> head;
+  if (takes_heads_in_turn(group, sizes)) {
+    head.emplace(group.output, fuse_loops(group.output, group.axes(2)));
+    strips.resize(1);
+  }
   const Var task = fuse_loops(group.output, strips);
   if (sizes.key_parts == 1) {  // or else too little is left to share out
     group.output.parallel(task);
   }
   if (sizes.strip > 0) {
-    StripForm(group, sizes, {group.output, task}).apply();
+    StripForm(group, sizes, {group.output, task}, head).apply();
   }
   if (sizes.few > 0) {
     SingleForm(group, sizes, {group.output, query}).apply();

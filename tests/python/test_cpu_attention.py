@@ -84,3 +84,42 @@ def test_parts_of_the_keys_with_peaks_far_apart(compile_model, causal):
             q, k, v, is_causal=bool(causal), scale=0.25, enable_gqa=True
         )
         assert error_of(model.run(inputs)["y"], expected.numpy()) < 1e-5
+
+
+def test_long_heads_that_lie_side_by_side(compile_model):
+    """Each is staged once, for all its strips."""
+    model = compile_model(
+        text(
+            '%x = input f32[1030, 2, 16] name="x"',
+            "%heads = reindex(%x) f32[2, 1030, 16] indices=[$1, $0, $2]",
+            '%y = attention(%heads, %heads, %heads) scale=0.25 causal=1 masked_rows="nan"',
+            "output y = %y",
+        )
+    )
+    inputs = normal(x=(1030, 2, 16))
+    heads = torch.from_numpy(inputs["x"]).double().transpose(0, 1)
+    expected = F.scaled_dot_product_attention(heads, heads, heads, is_causal=True, scale=0.25)
+    assert error_of(model.run(inputs)["y"], expected.numpy()) < 1e-5
+
+
+def test_a_padding_mask_of_any_length_varies_only_with_the_key(compile_model):
+    model = compile_model(
+        text(
+            '%keys = input bool[n] name="keys"',
+            "%zero = constant i64[] value={0}",
+            "%zeros = reindex(%zero) i64[n] indices=[]",
+            "%places = iota i64[n] value=$0",
+            "%queries = add(%places, %zeros)",
+            "%always = less_equal(%zeros, %queries)",
+            "%later = less(%zeros, %queries)",
+            "%mask = bit_and(%always, %keys)",
+            "output mask = %mask",
+            "output later = %later",
+            dims="dim n 1..512",
+        )
+    )
+    ops = {op for kernel in model.plan["kernels"] for op in kernel["ops"]}
+    assert not ops & {"less_equal", "bit_and"}
+    outputs = model.run({"keys": np.array([True, False, True])})
+    assert outputs["mask"].tolist() == [True, False, True]
+    assert outputs["later"].tolist() == [False, True, True]
