@@ -29,9 +29,10 @@ Func contract(const Func &a, const Func &b, const Expr &rows, const Expr &column
   const Var row("row");
   const Var k("k");
   const bool in_pairs = summation.in_pairs;
+  const Expr read_row = summation.clamps_rows ? within(row, rows) : row;
   Func left("left");
-  left(k, row, _) = factor(
-      [&](const Expr &index) -> Expr { return a(index, within(row, rows), _); }, k, in_pairs);
+  left(k, row, _) =
+      factor([&](const Expr &index) -> Expr { return a(index, read_row, _); }, k, in_pairs);
   Func right("right");
   right(column, k, _) = factor(
       [&](const Expr &index) -> Expr { return b(within(column, columns), index, _); }, k, in_pairs);

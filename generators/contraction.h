@@ -18,6 +18,8 @@ struct Summation {
   // Whether a step takes two elements of the depth, which must be even, rounded to bf16. The
   // operands' roles and `depth_block` then count in such pairs.
   bool in_pairs = false;
+  // If not, "left" may be read past `rows`, so the marks must keep those steps from running.
+  bool clamps_rows = true;
 };
 
 // product(column, row, _), the sum over `depth` of a(k, row, _) * b(column, k, _).

@@ -229,6 +229,15 @@ void schedule_matrix_product(Group &group, const Blocking &blocking) {
   }
 }
 
+// Whether every read of the left operand is in a loop that has a version for each number of rows.
+// Clamps would then only cost registers, and LLVM may put them in vectors, and spill sums for that.
+bool skips_missing_rows(const Group &group, const Blocking &blocking) {
+  const Operand &left = group.operands[0];
+  const int last = static_cast<int>(left.shape.size()) - 1;
+  return !group.target.as_cpp && !blocking.stages_left && left.step(last) == 1 &&
+         blocking.depth.constant() >= 16;
+}
+
 }  // namespace
 
 Schedule matrix_product(const Group &group) {
@@ -244,6 +253,8 @@ Schedule matrix_product(const Group &group) {
       .apply = [blocking](Group &scheduled) { schedule_matrix_product(scheduled, blocking); }};
   if (anchor.op == Op::convolution) {
     schedule.order["is_padded"] = is_padded(anchor) ? "true" : "false";
+  } else if (skips_missing_rows(group, blocking)) {
+    schedule.order["clamps_rows"] = "false";
   }
   return schedule;
 }

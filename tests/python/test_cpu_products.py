@@ -1,5 +1,8 @@
 """The forms that a CPU's matrix products and convolutions take, against PyTorch in float64."""
 
+import ctypes
+import mmap
+
 import numpy as np
 import pytest
 import torch
@@ -16,6 +19,16 @@ ARCHITECTURES = pytest.mark.parametrize(
 def constant(name, values):
     numbers = ", ".join(map(repr, values.ravel().tolist()))
     return f"%{name} = constant f32{list(values.shape)} value={{{numbers}}}"
+
+
+def before_a_guard_page(values):
+    size = -(-values.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
+    guard = ctypes.c_void_p(memory.ctypes.data + size)
+    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    placed = memory[size - values.nbytes : size].view(values.dtype).reshape(values.shape)
+    placed[...] = values
+    return placed
 
 
 def convolution(compile_model, image, filters, groups=1, stride=1, batch="batch", **options):
@@ -55,7 +68,7 @@ def test_every_number_of_ragged_rows(compile_model, options, depth, columns):
         **options,
     )
     for rows in [*range(1, 14), 49, 301]:
-        inputs = normal(x=(rows, depth))
+        inputs = {"x": before_a_guard_page(normal(x=(rows, depth))["x"])}
         assert error_of(model.run(inputs)["y"], inputs["x"].astype(np.float64) @ w) < 1e-5
 
 
@@ -114,6 +127,21 @@ def test_convolution_with_weights(compile_model, image, window, filters, groups,
     model, expected = convolution(compile_model, image, weights, groups, stride)
     x = normal(x=(2, *image))["x"]
     assert error_of(model.run({"x": x})["y"], expected(x)) < 1e-5
+
+
+@pytest.mark.parametrize(("batch", "rows", "depth"), [(1, 13, 16), (3, 7, 20), (2, 100, 100)])
+def test_a_fixed_ragged_tile_reads_no_row_past_the_last(compile_model, batch, rows, depth):
+    model = compile_model(
+        text(
+            f'%x = input f32[{batch}, {rows}, {depth}] name="x"',
+            f'%w = input f32[{batch}, {depth}, 100] name="w"',
+            "%y = matmul(%x, %w)",
+            "output y = %y",
+        )
+    )
+    inputs = normal(x=(batch, rows, depth), w=(batch, depth, 100))
+    y = model.run({name: before_a_guard_page(values) for name, values in inputs.items()})["y"]
+    assert error_of(y, inputs["x"].astype(np.float64) @ inputs["w"]) < 1e-5
 
 
 def bf16(values):
