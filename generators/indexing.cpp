@@ -18,6 +18,8 @@ class Scatter : public Halide::Generator<Scatter> {
  public:
   GeneratorParam<int> axis{"axis", 0};
   GeneratorParam<std::string> combine{"combine", "replace"};
+  // If not 0, the updates are gone through this many times, each for a share of the places.
+  GeneratorParam<int> owners{"owners", 0};
   Input<Func> indices{"indices"};
   Input<Func> updates{"updates"};
   Input<int> extent{"extent"};
@@ -28,11 +30,14 @@ class Scatter : public Halide::Generator<Scatter> {
     const std::vector<Var> axes = over({}, updates.dimensions());
     result(axes) = Halide::undef(updates.type());
 
-    const RDom step(0, count);
+    RDom step = owners == 0 ? RDom(0, count) : RDom(0, count, 0, owners.value());
     std::vector<Expr> from(axes.begin(), axes.end());
-    from[axis] = step;
+    from[axis] = step.x;
     std::vector<Expr> to = from;
     to[axis] = checked_index(indices(from), extent);
+    if (owners != 0) {
+      step.where(to[axis] % owners.value() == step.y);
+    }
     const auto op = op_named(combine.value());
     result(to) = op ? frit::apply(*op, {result(to), updates(from)}) : updates(from);
   }

@@ -14,7 +14,6 @@ class RowLayer : public Halide::Generator<Layer> {
   Halide::GeneratorParam<int> run{"run", 0};  // if not 0, the lanes are a GPU's threads
   Halide::GeneratorInput<Func> x{"x"};
   Halide::GeneratorInput<int> length{"length"};
-  Halide::GeneratorOutput<Func> result{"result"};
 
  protected:
   Func row_of(const Expr &element, const std::string &role = "row") const {
@@ -51,6 +50,8 @@ class RowLayer : public Halide::Generator<Layer> {
 
 class Softmax : public RowLayer<Softmax> {
  public:
+  Output<Func> result{"result"};
+
   void generate() {
     const Func scores = row_of(x(index, _));
     const Expr shifted = strict::subtract(scores(index, _), folded(scores, Op::maximum));
@@ -63,6 +64,7 @@ class Softmax : public RowLayer<Softmax> {
 class LayerNorm : public RowLayer<LayerNorm> {
  public:
   GeneratorParam<double> epsilon{"epsilon", 1e-5};
+  Output<Func> result{"result"};
 
   void generate() {
     const Func row = row_of(x(index, _));
@@ -74,8 +76,26 @@ class LayerNorm : public RowLayer<LayerNorm> {
 class RmsNorm : public RowLayer<RmsNorm> {
  public:
   GeneratorParam<double> epsilon{"epsilon", 1e-5};
+  Output<Func> result{"result"};
 
   void generate() { result(index, _) = over_root_mean_square(row_of(x(index, _)), epsilon); }
+};
+
+// `x` is the gradient of a norm's result, `normed`.
+class NormGradient : public RowLayer<NormGradient> {
+ public:
+  GeneratorParam<bool> centred{"centred", true};
+  Input<Func> normed{"normed"};
+  Output<Func> result{"result"};
+
+  void generate() {
+    const Func gradient = row_of(x(index, _));
+    const Func row = row_of(normed(index, _));
+    const Func products = row_of(strict::multiply(gradient(index, _), row(index, _)), "products");
+    const Expr along = strict::multiply(row(index, _), statistic_of(mean_of(products)));
+    const Expr rest = strict::subtract(gradient(index, _), along);
+    result(index, _) = centred ? strict::subtract(rest, statistic_of(mean_of(gradient))) : rest;
+  }
 };
 
 }  // namespace frit
@@ -83,3 +103,4 @@ class RmsNorm : public RowLayer<RmsNorm> {
 HALIDE_REGISTER_GENERATOR(frit::Softmax, softmax)
 HALIDE_REGISTER_GENERATOR(frit::LayerNorm, layer_norm)
 HALIDE_REGISTER_GENERATOR(frit::RmsNorm, rms_norm)
+HALIDE_REGISTER_GENERATOR(frit::NormGradient, norm_gradient)

@@ -1,6 +1,7 @@
 #include "schedules/schedule.h"
 
 #include "generators/fold.h"
+#include "schedules/backward.h"
 #include "schedules/cpu/schedules.h"
 #include "schedules/cuda/schedules.h"
 
@@ -8,7 +9,16 @@ namespace frit {
 namespace {
 
 // The kinds of loop nest. Each target has one schedule a kind.
-enum class Nest : uint8_t { elements, rows, sequential, sorting, matrix_product, attention };
+enum class Nest : uint8_t {
+  elements,
+  rows,
+  sequential,
+  row_scatter,
+  sorting,
+  matrix_product,
+  attention,
+  attention_gradient
+};
 
 // A reduction is better run one result a lane when neighbouring results read neighbouring memory,
 // or when there is too little to share out.
@@ -31,11 +41,14 @@ Nest nest_of(const Group &group) {
     case OpClass::row:
       return Nest::rows;
     case OpClass::sequential:
+      if (scatters_rows(group)) {
+        return Nest::row_scatter;
+      }
       return anchor.op == Op::argsort ? Nest::sorting : Nest::sequential;
     case OpClass::contraction:
       return is_matrix_product(anchor) ? Nest::matrix_product : Nest::elements;
     default:
-      return Nest::attention;
+      return anchor.op == Op::attention ? Nest::attention : Nest::attention_gradient;
   }
 }
 
@@ -50,6 +63,10 @@ Schedule choose_schedule(const Group &group) {
       return is_cpu ? cpu::rows(group) : cuda::rows(group);
     case Nest::sequential:
       return is_cpu ? cpu::sequential() : cuda::sequential();
+    case Nest::row_scatter:
+      return is_cpu ? cpu::row_scatter() : cuda::row_scatter(group);
+    case Nest::attention_gradient:
+      return is_cpu ? cpu::attention_gradient(group) : cuda::attention_gradient(group);
     case Nest::sorting:
       return is_cpu ? cpu::sorting() : cuda::sorting();
     case Nest::matrix_product:

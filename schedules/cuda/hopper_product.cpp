@@ -53,6 +53,8 @@ class HopperProduct {
       is_right_transposed_ = !right_;
       right_ = right_ ? right_ : as_plain_matrix(right, operands_);
       left_ = as_plain_matrix(left, operands_);
+      is_left_transposed_ = !left_;  // as for the gradient of a layer's weights
+      left_ = left_ ? left_ : as_plain_matrix(left, operands_, /*is_transposed=*/true);
       return left_ && right_;
     }
     if (!right_ || !always_divides(8, run_)) {
@@ -121,7 +123,9 @@ class HopperProduct {
   }
 
   TensorCoreTemplate template_of(const Tiling &tiling) const {
-    const int left_rows = at_most(ceil_divide(group_.extents[1], 8) * 8, tiling.rows);
+    const int left_rows = is_left_transposed_
+                              ? tiling.rows
+                              : at_most(ceil_divide(group_.extents[1], 8) * 8, tiling.rows);
     const int64_t stage_bytes = (left_rows + tiling.columns) * panel_row_bytes;
     const int64_t other_bytes =
         barrier_bytes + (tiling.splits > 1 ? result_bytes(tiling.rows, tiling.columns)
@@ -152,6 +156,7 @@ class HopperProduct {
                         {"prefetched", tiling.consumers == 1 ? 64 : 0},
                         {"taps", element_count(taps_).evaluate({})},
                         {"has_window", image_.has_value()},
+                        {"is_left_transposed", is_left_transposed_},
                         {"is_right_transposed", is_right_transposed_},
                         {"is_right_fixed", group_.operands[1].is_fixed}};
     result.extents["steps"] = steps();
@@ -164,7 +169,7 @@ class HopperProduct {
                    .cluster = tiling.splits * tiling.pair,
                    .resident = tiling.splits > 1 ? 0 : resident};
     if (left_) {
-      map_matrix(result, "left", *left_, left_rows);
+      map_matrix(result, "left", *left_, is_left_transposed_ ? panel_depth : left_rows);
     } else {
       map_window(result, left_rows);
     }
@@ -199,6 +204,7 @@ class HopperProduct {
   std::optional<PlainMatrix> left_;
   std::optional<TensorMap> image_;  // in place of `left_`
   std::optional<PlainMatrix> right_;
+  bool is_left_transposed_ = false;
   bool is_right_transposed_ = false;
 };
 

@@ -76,6 +76,12 @@ struct HopperProduct {
                    (line - image * problem.places_y()) * Problem::stride_y - Problem::before_y,
                    image, tap_of(step) % Problem::taps_x * Problem::dilation_x,
                    tap_of(step) / Problem::taps_x * Problem::dilation_y);
+    } else if constexpr (Problem::is_left_transposed) {
+#pragma unroll
+      for (int row = 0; row < tile_rows; row += 64) {
+        copy_panel(stage_of(turn) + row * panel_row_bytes, problem.left_map, ring.full(turn),
+                   tile.row + row, element_of(step), problem.left_origin(tile.batch));
+      }
     } else {
       copy_panel(stage_of(turn), problem.left_map, ring.full(turn), element_of(step), tile.row,
                  problem.left_origin(tile.batch));
@@ -144,7 +150,9 @@ struct HopperProduct {
   FRIT_INLINE void multiply(float (&sums)[squares][tile_columns / 8][4], u32 turn, int member,
                             bool adds) const {
     constexpr bool is_transposed = Problem::is_right_transposed;
-    const u64 left = panel_operand(stage_of(turn) + member * squares * square_bytes);
+    constexpr bool is_left_transposed = Problem::is_left_transposed;
+    const u64 left = panel_operand(stage_of(turn) + member * squares * square_bytes,
+                                   is_left_transposed ? square_bytes : 16);
     const u64 right = panel_operand(stage_of(turn) + left_bytes, is_transposed ? square_bytes : 16);
     ring.await(turn);
     begin_products();
@@ -152,8 +160,9 @@ struct HopperProduct {
     for (int k = 0; k < panel_depth; k += 16) {
 #pragma unroll
       for (int square = 0; square < squares; ++square) {
-        Wgmma<tile_columns>::template multiply<is_transposed>(
-            sums[square], advanced(left, square * square_bytes + k * 2),
+        Wgmma<tile_columns>::template multiply<is_transposed, is_left_transposed>(
+            sums[square],
+            advanced(left, square * square_bytes + k * (is_left_transposed ? panel_row_bytes : 2)),
             advanced(right, k * (is_transposed ? panel_row_bytes : 2)), adds || k > 0);
       }
     }

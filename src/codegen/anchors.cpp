@@ -112,6 +112,14 @@ class AnchorComposer {
       case Op::attention:
         bind_attention();
         break;
+      case Op::attention_level:
+      case Op::attention_gradient:
+        bind_score_op();
+        break;
+      case Op::norm_gradient:
+        call_.set("centred", anchor_.integer("centred") == 1 ? "true" : "false");
+        call_.bind("x", operand(0)).bind("normed", operand(1)).bind("length", extent(0, 0));
+        break;
       case Op::scatter:
         bind_scatter();
         break;
@@ -209,6 +217,24 @@ class AnchorComposer {
         .bind("key_count", extent(1, 1))
         .bind("depth", extent(0, 0))
         .bind("width", extent(2, 0));
+  }
+
+  void bind_score_op() {
+    const bool is_gated = anchor_.operands.size() > 6;
+    call_.set("causal", std::to_string(anchor_.integer("causal")));
+    if (is_gated) {
+      call_.set("is_gated", "true");
+    }
+    call_.bind("q", factor(0)).bind("k", factor(1)).bind("mask", operand(2));
+    call_.bind("query_count", extent(0, 1)).bind("key_count", extent(1, 1));
+    call_.bind("depth", extent(0, 0));
+    if (anchor_.op == Op::attention_gradient) {
+      // Every input must be bound, even those that are not read.
+      const size_t gate = is_gated ? 6 : 0;
+      call_.bind("v", factor(3)).bind("level", operand(4)).bind("factor", operand(5));
+      call_.bind("a", factor(gate)).bind("b", factor(gate + 1)).bind("offset", operand(gate + 2));
+      call_.bind("width", extent(3, 0)).bind("gate_depth", extent(gate, 0));
+    }
   }
 
   void bind_scatter() {

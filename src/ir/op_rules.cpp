@@ -77,7 +77,27 @@ bool accepts(OpTypes types, ElementType type) {
   }
 }
 
+// The positions of the operands of attention's backward ops that have the shape of the scores.
+bool is_per_score(size_t operand) {
+  return operand == 2 || operand == 4 || operand == 5 || operand == 8;
+}
+
+ElementType score_op_type(const Node &node, const Operands &operands) {
+  const ElementType type = operands[0]->type;
+  if (!is_half(type) && type != ElementType::f32) {
+    fail("it does not take {}", name_of(type));
+  }
+  for (size_t operand = 0; operand < operands.size(); ++operand) {
+    require(operands[operand]->type == (is_per_score(operand) ? ElementType::f32 : type),
+            "its matrices must have one type, and what has the scores' shape must be f32");
+  }
+  return node.op == Op::attention_level ? ElementType::f32 : type;
+}
+
 ElementType result_type(const Node &node, Operands operands) {
+  if (node.op == Op::attention_level || node.op == Op::attention_gradient) {
+    return score_op_type(node, operands);
+  }
   if (node.op == Op::select) {
     require(operands[0]->type == ElementType::boolean, "its condition must be boolean");
     operands.erase(operands.begin());
@@ -291,6 +311,39 @@ Shape attention_shape(const Node &node, Operands operands) {
   return shape;
 }
 
+Shape score_op_shape(const Node &node, const Operands &operands) {
+  constexpr int64_t widest_head = 256;
+  require_matrices(operands);
+  require(operands.size() % 3 == 0, "it takes all three of a, b and offset, or none");
+  Shape shape = operands[0]->shape;
+  shape.back() = from_end(*operands[1], 2);
+  for (size_t operand = 0; operand < operands.size(); ++operand) {
+    const Node &own = *operands[operand];
+    const int64_t length = own.shape.back().constant().value_or(0);
+    if (is_per_score(operand)) {
+      require(own.shape == shape, "an operand does not fit its scores");
+    } else {
+      require(from_end(own, 2) == shape.rbegin()[operand == 0 || operand == 6 ? 1 : 0],
+              "a matrix has the wrong number of rows");
+      require(length >= 1 && length <= widest_head, "a matrix must have 1 to 256 columns");
+    }
+  }
+  require(from_end(*operands[0], 1) == from_end(*operands[1], 1) &&
+              (operands.size() < 9 || from_end(*operands[6], 1) == from_end(*operands[7], 1)),
+          "the depths do not agree");
+  node.real("scale");
+  require(node.integer("causal") >= -1 && node.integer("causal") <= 1, "'causal' is -1, 0 or 1");
+  shape.back() = operands.size() > 3 ? operands[3]->shape.back() : 1;
+  return shape;
+}
+
+Shape norm_gradient_shape(const Node &node, const Operands &operands) {
+  require(operands[0]->rank() > 0 && operands[0]->shape == operands[1]->shape,
+          "its operands must have one shape, with an axis");
+  require(node.integer("centred") == 0 || node.integer("centred") == 1, "'centred' is 0 or 1");
+  return operands[0]->shape;
+}
+
 Shape line_shape(const Node &node, const Node &operand) {
   require(operand.rank() > 0, "its operand needs an axis");
   if (node.op == Op::reduce || node.op == Op::scan) {
@@ -339,6 +392,11 @@ Shape result_shape(const Node &node, const Operands &operands) {
       return convolution_shape(node, *operands[0], *operands[1]);
     case Op::attention:
       return attention_shape(node, operands);
+    case Op::attention_level:
+    case Op::attention_gradient:
+      return score_op_shape(node, operands);
+    case Op::norm_gradient:
+      return norm_gradient_shape(node, operands);
     default:
       return line_shape(node, *operands[0]);
   }

@@ -44,8 +44,10 @@ std::vector<bool> overwritable_inputs(const Graph &kernel) {
     if (class_of(node.op) == OpClass::row && !is_user_layer(node.op) &&
         !node.attributes.contains("schedule")) {
       // Under Frit's own schedules, a row is read whole before any of it is written.
-      const std::vector<Access> row = accesses_of(kernel, node.operands[0], access.indices);
-      pending.insert(pending.end(), row.begin(), row.end());
+      for (const Value operand : node.operands) {
+        const std::vector<Access> row = accesses_of(kernel, operand, access.indices);
+        pending.insert(pending.end(), row.begin(), row.end());
+      }
     } else if (node.op != Op::input || flatten(access.indices, node.shape) != position) {
       is_displaced[access.value] = true;
     }

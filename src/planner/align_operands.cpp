@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 
 #include "ir/compose.h"
 #include "ir/rewrite.h"
@@ -96,6 +97,46 @@ std::optional<Value> align_matmul(Graph &graph, Node node) {
   return graph.add(std::move(node));
 }
 
+// A backward pass multiplies by the gradient of a layer's result, and then by its transpose. Where
+// that has an odd number of columns, as for most vocabularies, both products read one padded copy.
+class GradientAligner {
+ public:
+  std::optional<Value> align(Graph &graph, Node node) {
+    const Value left = node.operands[0];
+    const Shape shape = graph[left].shape;
+    const auto [source, indices] = view_of(graph, left);
+    if (node.attributes.contains("epsilon") || indices.empty() ||
+        nominal(element_count(node.shape) * shape[1]) < 1e8) {
+      return std::nullopt;
+    }
+    const bool is_transposed = indices.back().uses_axis(0) && !indices.back().uses_axis(1);
+    const int64_t dense = shape[is_transposed ? 0 : 1].constant().value_or(0);
+    if (dense % run == 0 || dense <= 4 * run) {
+      return std::nullopt;
+    }
+    if (!is_transposed) {
+      node.operands = {with_whole_rows(graph, left), rounded_up(graph, node.operands[1], 0)};
+      return graph.add(std::move(node));
+    }
+    const Value rows = with_whole_rows(graph, transpose(graph, left, {1, 0}));
+    node.operands[0] = transpose(graph, rows, {1, 0});
+    return slice(graph, graph.add(node.op, node.operands, node.attributes, node.layer), 0, 0,
+                 dense);
+  }
+
+ private:
+  Value with_whole_rows(Graph &graph, Value matrix) {
+    const auto [source, indices] = view_of(graph, matrix);
+    const std::pair key(source, text_of(graph[matrix].shape) + text_of(indices));
+    if (!copies_.contains(key)) {
+      copies_[key] = rounded_up(graph, matrix, 1);
+    }
+    return copies_.at(key);
+  }
+
+  std::map<std::pair<Value, std::string>, Value> copies_;
+};
+
 }  // namespace
 
 Graph align_operands(const Graph &graph, const Target &target) {
@@ -103,6 +144,7 @@ Graph align_operands(const Graph &graph, const Target &target) {
     return graph;
   }
   const std::vector<bool> known = known_at_load(graph);
+  GradientAligner gradients;
   return rewrite(
       graph, [&](Graph &result, const Node &node, Value original) -> std::optional<Value> {
         if (class_of(node.op) != OpClass::contraction || node.attributes.contains("schedule") ||
@@ -113,8 +155,11 @@ Graph align_operands(const Graph &graph, const Target &target) {
         if (node.op == Op::convolution) {
           return align_convolution(result, node);
         }
-        const bool has_weights = node.rank() == 2 && known[graph[original].operands[1]];
-        return has_weights ? align_matmul(result, node) : std::nullopt;
+        if (node.rank() != 2) {
+          return std::nullopt;
+        }
+        const bool has_weights = known[graph[original].operands[1]];
+        return has_weights ? align_matmul(result, node) : gradients.align(result, node);
       });
 }
 

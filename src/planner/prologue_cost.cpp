@@ -1,13 +1,45 @@
 #include "planner/prologue_cost.h"
 
 #include <algorithm>
+#include <set>
 
 #include "ir/compose.h"
 #include "ir/tensor_cores.h"
 
 namespace frit {
+namespace {
+
+// Whether `value` comes from memory of `size` elements or more that another kernel has written.
+bool reads_as_many(const Graph &graph, const FusedGroup &group, Value value, double size) {
+  std::set<Value> needed = {value};
+  while (!needed.empty()) {
+    const Value next = needed.extract(std::prev(needed.end())).value();
+    const Node &node = graph[next];
+    if (!group.reads.contains(next)) {
+      needed.insert(node.operands.begin(), node.operands.end());
+    } else if (class_of(node.op) != OpClass::source && nominal(element_count(node.shape)) >= size) {
+      return true;
+    }
+  }
+  return false;
+}
+
+// Dropout's factors take longer to make than to read. But there is one for each score, and
+// attention is to need no such memory.
+double cost_of_factors(const Graph &graph, const FusedGroup &group, const Node &gradient) {
+  constexpr double prohibitive_microseconds = 1e9;
+  const Value factors = gradient.operands[5];
+  return reads_as_many(graph, group, factors, nominal(element_count(graph[factors].shape)))
+             ? prohibitive_microseconds
+             : 0;
+}
+
+}  // namespace
 
 double prologue_cost(const Graph &graph, const FusedGroup &group, const Device &device) {
+  if (group.anchor && graph[*group.anchor].op == Op::attention_gradient) {
+    return cost_of_factors(graph, group, graph[*group.anchor]);
+  }
   if (!device.with_copy_engine || !group.anchor) {
     return 0;
   }

@@ -366,6 +366,66 @@ void attention(const Call &call, Array &result) {
   });
 }
 
+void norm_gradient(const Call &call, Array &result) {
+  for_each_row(result, [&](const Index &index) {
+    Row gradient = row_of(call[0], index);
+    const Row normed = row_of(call[1], index);
+    const double along = dot(gradient, normed) / static_cast<double>(normed.size());
+    gradient = call.node.integer("centred") != 0 ? centred(gradient) : gradient;
+    for (size_t position = 0; position < normed.size(); ++position) {
+      gradient[position] -= normed[position] * along;
+    }
+    set_row(result, index, gradient);
+  });
+}
+
+// For the ops of attention's backward pass: calls `visit(column, score)` for each column that the
+// row at `index` sees.
+void for_each_score(const Call &call, const Index &index,
+                    const std::function<void(int64_t, double)> &visit) {
+  const size_t axis = index.size() - 2;
+  for (int64_t column = 0; column < call[1].extents[axis]; ++column) {
+    if ((index[axis] - column) * call.node.integer("causal") >= 0) {
+      const double product =
+          dot(row_of(call[0], index), row_of(call[1], with(index, axis, column)));
+      visit(column, call.node.real("scale") * product + call[2][with_last(index, column)].real);
+    }
+  }
+}
+
+void attention_level(const Call &call, Array &result) {
+  for_each_row(result, [&](const Index &index) {
+    Row scores;
+    for_each_score(call, index, [&](int64_t, double score) { scores.push_back(score); });
+    const double greatest = std::max(greatest_of(scores), std::numeric_limits<double>::lowest());
+    double total = 0;
+    for (const double score : scores) {
+      total += std::exp(score - greatest);
+    }
+    set_row(result, index, {greatest + std::log(total)});
+  });
+}
+
+void attention_gradient(const Call &call, Array &result) {
+  const size_t axis = result.extents.size() - 2;
+  for_each_row(result, [&](const Index &index) {
+    Row sum(result.extents.back());
+    for_each_score(call, index, [&](int64_t column, double score) {
+      const Index place = with_last(index, column);
+      const Index other = with(index, axis, column);
+      double gain = call[5][place].real;
+      if (call.operands.size() > 6) {
+        gain = gain * dot(row_of(call[6], index), row_of(call[7], other)) - call[8][place].real;
+      }
+      const Row values = row_of(call[3], other);
+      for (size_t position = 0; position < sum.size(); ++position) {
+        sum[position] += std::exp(score - call[4][place].real) * gain * values[position];
+      }
+    });
+    set_row(result, index, sum);
+  });
+}
+
 using Computation = void (*)(const Call &, Array &);
 
 Computation computation_of(Op op) {
@@ -403,6 +463,12 @@ Computation computation_of(Op op) {
       return convolution;
     case Op::attention:
       return attention;
+    case Op::attention_level:
+      return attention_level;
+    case Op::attention_gradient:
+      return attention_gradient;
+    case Op::norm_gradient:
+      return norm_gradient;
     default:
       fail("the reference cannot compute {}", name_of(op));
   }

@@ -6,6 +6,7 @@ import pytest
 import torch
 from torch import nn
 
+from frit._torch import backend
 from torch_models import relative_error
 
 GRADIENT_ERROR = 1e-4
@@ -17,6 +18,20 @@ on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", 
 def strictly(function, **options):
     torch.compiler.reset()
     return torch.compile(function, backend="frit", options={"fallback": False}, **options)
+
+
+def loaded_plans(monkeypatch):
+    """A list that gains the plan of each artifact that the backend loads."""
+    found = []
+    load = backend.load
+
+    def load_and_note(folder):
+        model = load(folder)
+        found.append(model.plan)
+        return model
+
+    monkeypatch.setattr(backend, "load", load_and_note)
+    return found
 
 
 def gradients_of(function, inputs, leaves):

@@ -178,6 +178,47 @@ Value self_attention(Draft &draft) {
                 {project(draft, x, depth), project(draft, x, depth), project(draft, x, depth)});
 }
 
+// A level, and perhaps a gradient that is made with it.
+Value attention_backward(Draft &draft) {
+  Shape shape = draft.shape_of(draft.operand(OpTypes::any, 2));
+  const auto type = draft.dice.among({ElementType::f32, ElementType::f32, ElementType::bf16});
+  const std::array<Dim, 2> counts = {shape[shape.size() - 2], draft.extent()};
+  const auto matrix = [&](ElementType own, const Dim &rows, const Dim &columns) {
+    shape[shape.size() - 2] = rows;
+    shape.back() = columns;
+    return draft.partner(own, shape);
+  };
+  const auto per_score = [&] { return matrix(ElementType::f32, counts[0], counts[1]); };
+  const auto length = [&] { return Dim(draft.dice.among({1, 5, 16})); };
+  const Dim depth = length();
+  std::vector<Value> operands = {matrix(type, counts[0], depth), matrix(type, counts[1], depth),
+                                 per_score()};
+  const Shape scores = shape;
+  const Attributes attributes = {{"scale", 0.125},
+                                 {"causal", Dim(draft.has_nan ? 0 : draft.dice.between(-1, 1))}};
+  const Value level = draft.graph.add(Op::attention_level, operands, attributes);
+  if (draft.dice.one_in(3)) {
+    return level;
+  }
+  operands.insert(operands.end(), {matrix(type, counts[1], length()),
+                                   broadcast(draft.graph, level, scores), per_score()});
+  if (draft.dice.one_in(2)) {
+    operands.insert(operands.end(),
+                    {matrix(type, counts[0], depth), matrix(type, counts[1], depth), per_score()});
+  }
+  return draft.graph.add(Op::attention_gradient, operands, attributes);
+}
+
+Value backward(Draft &draft) {
+  if (draft.dice.one_in(2)) {
+    return attention_backward(draft);
+  }
+  const Value gradient = rows(draft, OpTypes::real);
+  const Value normed = draft.partner(draft.type_of(gradient), draft.shape_of(gradient));
+  return draft.graph.add(Op::norm_gradient, {gradient, normed},
+                         {{"centred", Dim(draft.dice.below(2))}});
+}
+
 // The attributes of a window that slides over `image`, and its own extents as "window".
 Attributes sliding(Draft &draft, Value image) {
   Attributes attributes;
@@ -233,7 +274,7 @@ Value convolution(Draft &draft) {
 std::span<const Step> anchor_steps() {
   static constexpr std::array steps = {reduce,         linear, softmax, convolution, scan,
                                        attention,      norm,   pool,    matmul,      scatter,
-                                       self_attention, reduce, gelu,    sort};
+                                       self_attention, reduce, gelu,    sort,        backward};
   return steps;
 }
 

@@ -9,10 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch._decomp import core_aten_decompositions, get_decompositions
-from torch._decomp.decompositions import lstm_impl
+from torch._decomp.decompositions import embedding_dense_backward, lstm_impl
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from frit._torch.ops import DECOMPOSITIONS, TRANSLATORS
+from frit._torch.ops.attention_gradients import ATTENTION_PASSES
 from frit._torch.ops.table import entering, widened
 
 # Of PyTorch's kinds of mask, that with a row for each item of the batch.
@@ -20,6 +21,8 @@ _PADDING_MASK = 1
 
 # Of its reductions of a loss.
 _MEAN = 1
+
+_FEW_ROWS = 4
 
 # Core ATen keeps these whole, or has no place for them.
 _BEYOND_CORE = """
@@ -30,6 +33,8 @@ _BEYOND_CORE = """
     upsample_bilinear2d upsample_nearest1d upsample_nearest2d upsample_nearest3d
     upsample_trilinear3d view_copy
 """
+
+_FOR_EACH = "abs add clamp_max clamp_min div lerp mul neg pow reciprocal sign sqrt sub"
 
 
 def _encoder_layer(
@@ -107,11 +112,50 @@ def _nll_loss_backward(
     return torch.where(is_target, torch.where(counts, -gradient, 0)[..., None], 0).view(x.shape)
 
 
+@entering(_FOR_TRAINING, "embedding_dense_backward")
+def _embedding_backward(
+    gradient: Tensor, ids: Tensor, rows: int, padding: int, by_frequency: bool
+) -> Tensor:
+    """Into a table of a few rows, a scatter would be one long chain of additions."""
+    if by_frequency or not guard_or_false(rows <= _FEW_ROWS):
+        return embedding_dense_backward(gradient, ids, rows, padding, by_frequency)
+    ids = ids.reshape(-1, 1, 1)
+    is_own = (ids == torch.arange(rows, device=ids.device)[:, None]) & (ids != padding)
+    return torch.where(is_own, gradient.reshape(ids.shape[0], 1, gradient.shape[-1]), 0).sum(0)
+
+
 @entering(_FOR_TRAINING, "split_with_sizes")
 def _split(x: Tensor, sizes: list[int], dim: int = 0) -> list[Tensor]:
     """The partitioner would save each part, where for slices it saves the whole."""
     starts = itertools.accumulate(sizes, initial=0)
     return [x.narrow(dim, start, size) for start, size in zip(starts, sizes, strict=False)]
+
+
+def _for_each(function: Callable[..., Tensor], *arguments: Any, **options: Any) -> list[Tensor]:
+    count = next(len(x) for x in arguments if isinstance(x, list | tuple))
+    columns = [x if isinstance(x, list | tuple) else [x] * count for x in arguments]
+    return [function(*row, **options) for row in zip(*columns, strict=True)]
+
+
+def _of_lists() -> dict[Any, Callable[..., Any]]:
+    """The `_foreach_` ops of optimisers, as the same op on each tensor."""
+    functions = {name: getattr(torch, name) for name in _FOR_EACH.split()} | {
+        "addcdiv": lambda x, y, z, value=1: x.addcdiv(y, z, value=value),
+        "addcmul": lambda x, y, z, value=1: x.addcmul(y, z, value=value),
+        "copy": torch.ops.aten.copy.default,
+        "maximum": torch.clamp_min,
+        "minimum": torch.clamp_max,
+        "norm": torch.linalg.vector_norm,
+    }
+    table: dict[Any, Callable[..., Any]] = {}
+    for name, function in functions.items():
+        packet = getattr(torch.ops.aten, f"_foreach_{name}")
+        for overload in packet.overloads():
+            # There, one tensor holds a number for each of the list.
+            has_packed_numbers = name.startswith("addc") and overload == "Tensor"
+            if not overload.endswith("out") and not has_packed_numbers:
+                table[getattr(packet, overload)] = functools.partial(_for_each, function)
+    return table
 
 
 @functools.cache
@@ -120,7 +164,7 @@ def _all() -> dict[Any, Callable[..., Any]]:
     core = {
         op: function for op, function in core_aten_decompositions().items() if not _is_random(op)
     }
-    table = core | beyond | DECOMPOSITIONS
+    table = core | beyond | _of_lists() | DECOMPOSITIONS
     table[torch.ops.aten._transformer_encoder_layer_fwd.default] = _encoder_layer
     table[torch.ops.aten.lstm.input] = _lstm
     return {op: function for op, function in table.items() if op not in TRANSLATORS}
@@ -133,4 +177,4 @@ def _is_random(op: Any) -> bool:
 
 def decompositions(for_training: bool = False) -> dict[Any, Callable[..., Any]]:
     """A new table each time, since export changes the one that it is given."""
-    return _all() | (_FOR_TRAINING if for_training else {})
+    return _all() | (_FOR_TRAINING | ATTENTION_PASSES if for_training else {})

@@ -72,6 +72,11 @@ class Counter {
     const std::vector<int64_t> right = extents_of(kernel_[anchor.operands[1]].shape, dims_);
     const int64_t columns = std::max<int64_t>(result.back(), 1);
     const int64_t rows = element_count(anchor.shape).evaluate(dims_) / columns;
+    if (anchor.op == Op::attention_level || anchor.op == Op::attention_gradient) {
+      const size_t count = anchor.operands.size();
+      const int64_t gate = count > 6 ? kernel_[anchor.operands[6]].shape.back().evaluate(dims_) : 0;
+      return {rows, right[right.size() - 2], right.back() + gate + (count > 3 ? columns : 0)};
+    }
     if (anchor.op == Op::attention) {
       return {rows, right[right.size() - 2], right.back() + result.back()};
     }
@@ -109,9 +114,12 @@ class Counter {
   std::vector<double> needed_;
 };
 
-// With a causal mask, query i sees keys 0 to i.
+// With a causal mask, query i sees keys 0 to i. Turned, it is the key i that sees the queries.
 double share_of_keys_seen(const Node &attention, int64_t keys, const SymbolValues &dims) {
-  const int64_t queries = attention.shape[attention.rank() - 2].evaluate(dims);
+  int64_t queries = attention.shape[attention.rank() - 2].evaluate(dims);
+  if (attention.integer("causal") < 0) {
+    std::swap(queries, keys);
+  }
   const int64_t rising = std::min(queries, keys);
   const int64_t seen = rising * (rising + 1) / 2 + (queries - rising) * keys;
   return attention.integer("causal") == 0 || seen == 0
@@ -140,10 +148,11 @@ Work work_of(const Graph &kernel, const SymbolValues &dims, const Target &target
   std::vector<int64_t> shape = extents_of(kernel[kernel.outputs[0].value].shape, dims);
   for (Value value = 0; value < kernel.size(); ++value) {
     const Node &node = kernel[value];
-    if (class_of(node.op) == OpClass::contraction || node.op == Op::attention) {
+    const bool has_scores = class_of(node.op) == OpClass::attention;
+    if (class_of(node.op) == OpClass::contraction || has_scores) {
       shape = counter.terms_of(node);
       work.operations = 2 * static_cast<double>(shape[0] * shape[1] * shape[2]);
-      work.operations *= node.op == Op::attention ? share_of_keys_seen(node, shape[1], dims) : 1;
+      work.operations *= has_scores ? share_of_keys_seen(node, shape[1], dims) : 1;
       work.unit = unit_of(node, target);
     }
   }

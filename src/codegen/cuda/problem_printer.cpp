@@ -43,7 +43,11 @@ class StoredValue : public ir::IRVisitor {
 ProblemPrinter::ProblemPrinter(const KernelPipeline &pipeline, const Signature &signature,
                                const TensorCoreTemplate &tiles, const std::string &name)
     : pipeline_(pipeline), operands_(tiles.operands) {
-  signature.add_buffers_to(expressions_);
+  Signature checked = signature;
+  for (const size_t input : tiles.grid.aligned) {
+    checked.buffers.at(pipeline.inputs.at(input).name()).alignment = Memory::Alignment::vector;
+  }
+  checked.add_buffers_to(expressions_);
   expressions_.add_memory("destination",
                           {"destination", memory_type(operands_), Memory::Alignment::vector});
   expressions_.add_memory("sums", {"sums", Halide::Float(32), Memory::Alignment::vector});

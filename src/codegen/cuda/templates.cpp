@@ -42,6 +42,24 @@ void print_softmax(const Group &group, int bias_lanes, ProblemPrinter &problem) 
                                         {biases.name(), given("bias")}}));
 }
 
+// With strips and blocks of one, the generator's inner Funcs are over whole matrices.
+void print_score_op(const Group &group, int result_lanes, ProblemPrinter &problem) {
+  const auto print = [&](const std::string &role, const std::string &product) {
+    Holes holes;
+    for (const Func &dot : group.funcs(product)) {
+      holes[dot.name()] = given("dot");
+    }
+    for (const Func &func : group.funcs(role)) {
+      const auto score = problem.batched({0, 0, ProblemPrinter::element(1), ProblemPrinter::row()});
+      problem.function(role + "(float dot, int piece, int row, int batch)",
+                       inline_funcs(func(score), holes));
+    }
+  };
+  print("exponent", "dot");
+  print("gain", "gate_dot");
+  problem.epilogue(group.func("finished"), result_lanes);
+}
+
 void print_problem(const Group &group, const TensorCoreTemplate &tiles, ProblemPrinter &problem) {
   const int widest = group.output.types()[0].bytes() <= 2 ? 8 : 4;
   const int result_lanes = std::min(tiles.result_lanes, widest);
@@ -67,6 +85,10 @@ void print_problem(const Group &group, const TensorCoreTemplate &tiles, ProblemP
       std::swap(place[0], place[1]);
     }
     problem.copy("copy_" + role, group.func(role)(problem.batched(place)), lanes);
+  }
+  if (group.roles.contains("exponent")) {
+    print_score_op(group, result_lanes, problem);
+    return;
   }
   const bool is_attention = group.anchor.value().op == Op::attention;
   if (is_attention) {

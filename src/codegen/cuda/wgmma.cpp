@@ -20,7 +20,7 @@ std::string numbered(int first, int count) {
 
 void print_multiply(Writer &writer, int columns, ElementType operands, bool is_in_registers) {
   const int sums = columns / 2;
-  writer.line("template <int is_transposed>");
+  writer.line("template <int is_transposed, int is_left_transposed = 0>");
   writer.open(fmt::format(
       "static FRIT_INLINE void multiply(float (&sums)[{}][4], {}, u64 right, bool adds)", sums / 4,
       is_in_registers ? "const u32 (&left)[4]" : "u64 left"));
@@ -30,7 +30,7 @@ void print_multiply(Writer &writer, int columns, ElementType operands, bool is_i
   const std::string left =
       is_in_registers ? "{" + numbered(sums + 3, 4) + "}" : numbered(sums + 3, 1);
   writer.line(fmt::format(R"(  "{}, %{}, adds, 1, 1, {}%{}; }}" :)", left, sums + 2,
-                          is_in_registers ? "" : "0, ", sums + 1));
+                          is_in_registers ? "" : numbered(sums + 4, 1) + ", ", sums + 1));
   for (int eighth = 0; eighth < sums / 4; ++eighth) {
     writer.line(fmt::format(
         R"(  "+f"(sums[{0}][0]), "+f"(sums[{0}][1]), "+f"(sums[{0}][2]), "+f"(sums[{0}][3]){1})",
@@ -39,7 +39,7 @@ void print_multiply(Writer &writer, int columns, ElementType operands, bool is_i
   writer.line(fmt::format(R"(  "r"(int{{adds}}), "n"(is_transposed), "l"(right), {});)",
                           is_in_registers
                               ? R"("r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]))"
-                              : R"("l"(left))"));
+                              : R"("l"(left), "n"(is_left_transposed))"));
   writer.close();
 }
 

@@ -95,6 +95,16 @@ Array attend(const Array &queries, const Array &keys, const Array &values,
   return attention(queries, keys, values, {scale, mask, causal});
 }
 
+// These two are for a backward pass, and take their operands as `ops.def` has them.
+Array norm_gradient(const Array &gradient, const Array &normed, bool centred) {
+  return gradient.builder().add(Op::norm_gradient, {gradient, normed},
+                                {{"centred", Dim(centred ? 1 : 0)}});
+}
+
+Array score_op(Op op, const std::vector<Array> &operands, double scale, int64_t causal) {
+  return operands.at(0).builder().add(op, operands, {{"scale", scale}, {"causal", Dim(causal)}});
+}
+
 const std::map<std::string, Call> &calls() {
   static const std::map<std::string, Call> table = {
       {"input", calling(declare_input)},
@@ -139,6 +149,8 @@ const std::map<std::string, Call> &calls() {
       {"batch_norm", calling(normalise_batch)},
       {"matmul", calling(matmul)},
       {"attention", calling(attend)},
+      {"norm_gradient", calling(norm_gradient)},
+      {"score_op", calling(score_op)},
       {"convolution", calling(convolution)},
       {"max_pool", calling(max_pool)},
       {"max_pool_positions", calling(max_pool_positions)},

@@ -43,8 +43,7 @@ TEST_CASE("random graphs round-trip as text, and keep their values through the p
   }
   for (const Op op : random_graphs::all_ops) {
     CAPTURE(name_of(op));
-    CHECK((ops.contains(op) || op == Op::state || op == Op::norm_gradient ||
-           op == Op::attention_level || op == Op::attention_gradient));
+    CHECK((ops.contains(op) || op == Op::state));
   }
 }
 

@@ -2,6 +2,7 @@
 
 from frit._torch.ops import (
     arithmetic,
+    attention_gradients,
     complex_numbers,
     fourier,
     functions,
@@ -20,6 +21,7 @@ __all__ = [
     "DECOMPOSITIONS",
     "TRANSLATORS",
     "arithmetic",
+    "attention_gradients",
     "complex_numbers",
     "fourier",
     "functions",

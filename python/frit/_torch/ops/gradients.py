@@ -1,4 +1,4 @@
-"""The backward ops of convolution and pooling, for which PyTorch has no decomposition."""
+"""The backward ops of norms, convolution and pooling."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,12 +7,55 @@ from typing import Any
 from frit._torch import dims
 from frit._torch.dims import Dim, Unsupported
 from frit._torch.ops.layers import convolution, for_each_axis
-from frit._torch.ops.table import Call, translates
+from frit._torch.ops.table import Call, translates, widened
 from frit._torch.script import Array, Traced
 
 
 def _like(call: Call, x: Traced) -> Call:
     return Call(call.script, x.dtype, x.shape)
+
+
+def _norm_gradients(
+    gradient: Traced, x: Traced, rank: int, mean: Traced | None, share: Traced, scale: Traced | None
+) -> list[Array]:
+    """Of the input, the scale and the shift. `share` is the inverse of each row's deviation."""
+    wide = widened(x.dtype)
+    outer = x.shape[: x.rank - rank]
+    rows = [*outer, dims.product(x.shape[len(outer) :])]
+    given = gradient.apply("as_traced", wide, x.shape)
+    normed = (x.cast(wide) - mean.cast(wide) if mean else x.cast(wide)) * share.cast(wide)
+    scaled = given * scale.cast(wide) if scale else given
+    across = scaled.reshape(rows).apply("norm_gradient", normed.reshape(rows), mean is not None)
+    sums = [terms.reduce("add", range(len(outer))) for terms in (given * normed, given)]
+    return [across.reshape(x.shape) * share.cast(wide), *sums]
+
+
+@translates("native_layer_norm_backward")
+def layer_norm_backward(
+    call: Call,
+    gradient: Traced,
+    x: Traced,
+    shape: list[Dim],
+    mean: Traced,
+    share: Traced,
+    scale: Traced | None,
+    shift: Traced | None,
+    wanted: list[bool],
+) -> list[Array]:
+    return _norm_gradients(gradient, x, len(shape), mean, share, scale)
+
+
+@translates("_fused_rms_norm_backward")
+def rms_norm_backward(
+    call: Call,
+    gradient: Traced,
+    x: Traced,
+    shape: list[Dim],
+    share: Traced,
+    scale: Traced | None,
+    wanted: list[bool],
+) -> list[Array]:
+    return _norm_gradients(gradient, x, len(shape), None, share, scale)
 
 
 def _filter_gradient(

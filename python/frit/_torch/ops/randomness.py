@@ -42,7 +42,7 @@ def _digits_of(dtype: torch.dtype) -> int:
     return 1 - int(math.log2(torch.finfo(dtype).eps))
 
 
-@torch.library.custom_op("frit::uniform", mutates_args=())
+@torch.library.custom_op("frit::uniform", mutates_args=())  # type: ignore[untyped-decorator]
 def uniform(seed: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     """In [0, 1). This is what a graph that runs in eager gets: the kernels' very numbers."""
 
@@ -59,7 +59,7 @@ def uniform(seed: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     return (shifted(bits, 64 - digits).double() * 2.0**-digits).to(dtype).reshape(shape)
 
 
-@uniform.register_fake
+@uniform.register_fake  # type: ignore[untyped-decorator]
 def _(seed: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     return seed.new_empty(shape, dtype=dtype)
 

@@ -1,0 +1,317 @@
+"""Attention in training, which stores no scores in either pass.
+
+PyTorch has four fused attentions, each with a backward op. All become the two ops here. The forward
+one keeps each query's *level*, the log of the sum of its exponentiated scores, from which the
+backward one makes the weights again. Their bodies are what a graph that runs in eager gets.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._prims_common import compute_elementwise_output_logical_to_physical_perm
+from torch.fx.experimental.symbolic_shapes import guard_or_false
+
+from frit._torch import dims
+from frit._torch.ops.randomness import new_seed, uniform, uniform_array
+from frit._torch.ops.table import Call, entering, translates, widened
+from frit._torch.script import Array, Traced
+
+# Decompositions for training. A graph takes all or none, since a pair must agree on its seed.
+ATTENTION_PASSES: dict[Any, Any] = {}
+
+_WIDEST_HEAD = 256
+
+
+def _for_each_head(x: Tensor, queries: Tensor) -> Tensor:
+    """Keys or values, of which a group of heads may share one."""
+    return x.repeat_interleave(queries.shape[1] // x.shape[1], 1).to(widened(x.dtype))
+
+
+def _scores(q: Tensor, k: Tensor, mask: Tensor | None, causal: bool, scale: float) -> Tensor:
+    scores = q.to(widened(q.dtype)) @ _for_each_head(k, q).mT * scale
+    scores = scores if mask is None else scores + mask
+    if causal:
+        rows, columns = (torch.arange(count, device=q.device) for count in scores.shape[2:])
+        scores = scores.masked_fill(rows[:, None] < columns, -math.inf)
+    return scores
+
+
+def _dropped(weights: Tensor, seed: Tensor | None, dropout: float) -> Tensor:
+    if seed is None:
+        return weights
+    return weights * (uniform(seed, weights.shape, torch.float32) >= dropout) * _boost(dropout)
+
+
+def _boost(dropout: float) -> float:
+    return 1 / (1 - dropout) if dropout < 1 else 0.0
+
+
+def _heads_side_by_side(x: Tensor, dtype: torch.dtype) -> Tensor:
+    return x.to(dtype).transpose(1, 2).contiguous().transpose(1, 2)
+
+
+def _spelled_forward(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    seed: Tensor | None,
+    dropout: float,
+    causal: bool,
+    scale: float,
+) -> tuple[Tensor, Tensor]:
+    scores = _scores(q, k, mask, causal, scale)
+    level = scores.logsumexp(-1)
+    level = level.masked_fill(level == -math.inf, 0)
+    weights = _dropped((scores - level[..., None]).exp(), seed, dropout)
+    return _heads_side_by_side(weights @ _for_each_head(v, q), q.dtype), level
+
+
+def _spelled_gradients(*arguments: Any) -> list[Tensor]:
+    """Of the queries, and for each of their heads of the keys, the values and the scores."""
+    gradient, level, offset, q, k, v, mask, seed, dropout, causal, scale = arguments
+    gradient = gradient.to(level.dtype)
+    weights = (_scores(q, k, mask, causal, scale) - level[..., None]).exp()
+    gains = _dropped(gradient @ _for_each_head(v, q).mT, seed, dropout) - offset[..., None]
+    of_scores = weights * gains
+    of_operands = (
+        of_scores @ _for_each_head(k, q) * scale,
+        of_scores.mT @ q.to(level.dtype) * scale,
+        _dropped(weights, seed, dropout).mT @ gradient,
+    )
+    return [*(_heads_side_by_side(x, q.dtype) for x in of_operands), of_scores]
+
+
+attend = torch.library.custom_op("frit::attention", _spelled_forward, mutates_args=())
+
+
+@torch.library.custom_op("frit::attention_backward", mutates_args=())  # type: ignore[untyped-decorator]
+def attend_backward(
+    gradient: Tensor,
+    level: Tensor,
+    offset: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    seed: Tensor | None,
+    dropout: float,
+    causal: bool,
+    scale: float,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`offset` is each query's dot product of its result and that result's gradient."""
+    parts = _spelled_gradients(gradient, level, offset, q, k, v, mask, seed, dropout, causal, scale)
+    return parts[0], parts[1], parts[2]
+
+
+def _new_heads(q: Tensor, rows: int, columns: int) -> Tensor:
+    return q.new_empty([q.shape[0], rows, q.shape[1], columns]).transpose(1, 2)
+
+
+@attend.register_fake  # type: ignore[untyped-decorator]
+def _(q: Tensor, k: Tensor, v: Tensor, *others: Any) -> tuple[Tensor, Tensor]:
+    return _new_heads(q, q.shape[2], v.shape[3]), q.new_empty(q.shape[:3], dtype=torch.float32)
+
+
+@attend_backward.register_fake  # type: ignore[untyped-decorator]
+def _(*arguments: Any) -> tuple[Tensor, ...]:
+    q, k, v = arguments[3:6]
+    return tuple(_new_heads(q, *x.shape[2:]) for x in (q, k, v))
+
+
+class _Operands:
+    """Of the builder's two ops, which broadcast nothing."""
+
+    def __init__(self, call: Call, *arguments: Any) -> None:
+        q, k, v, mask, seed, dropout, causal, scale = arguments
+        self._script, self._dtype, self.causal, self.scale = call.script, q.dtype, causal, scale
+        self._outer, keys = q.shape[:2], k.shape[2]
+        self._scores = [*q.shape[:3], keys]
+        self.q, self.k, self.v = q, self.matrix(k, keys), self.matrix(v, keys)
+        self.mask = self.per_score(mask or call.typed(-0.0, torch.float32))
+        factor = call.typed(1, torch.float32)
+        if seed:
+            is_kept = uniform_array(seed, self._scores, torch.float32) >= float(dropout)
+            factor = is_kept.select(_boost(dropout), 0.0)
+        self.factor = self.per_score(factor)
+
+    def matrix(self, x: Traced, rows: dims.Dim) -> Array:
+        indices = dims.axes(4)
+        if x.shape[1] != self._outer[1]:
+            indices[1] //= self._outer[1] // x.shape[1]
+        return x.cast(self._dtype).apply("reindex", [*self._outer, rows, x.shape[3]], indices)
+
+    def per_score(self, x: Array) -> Array:
+        return x.apply("as_traced", torch.float32, self._scores)
+
+    def per_query(self, x: Array) -> Array:
+        return x.apply("reindex", self._scores, dims.axes(3))
+
+    def apply(self, op: str, operands: list[Array], direction: int = 1) -> Array:
+        return self._script.call("score_op", op, operands, self.scale, self.causal * direction)
+
+
+@translates("frit::attention")
+def translate_forward(call: Call, *arguments: Any) -> list[Array]:
+    x = _Operands(call, *arguments)
+    mask, seed = arguments[3:5]
+    level = x.apply("attention_level", [x.q, x.k, x.mask]).apply("take_one", 0, -1)
+    level = level.equals(-math.inf).select(0.0, level)  # so that a masked row's weights are 0
+    if seed:
+        operands = [x.q, x.k, x.mask, x.v, x.per_query(level), x.factor]
+        return [x.apply("attention_gradient", operands), level]
+    return [x.q.apply("attention", x.k, x.v, x.scale, mask and x.mask, x.causal), level]
+
+
+@translates("frit::attention_backward")
+def translate_backward(
+    call: Call, gradient: Traced, level: Traced, offset: Traced, *arguments: Any
+) -> list[Array]:
+    x = _Operands(call, *arguments)
+    given = x.matrix(gradient, x.q.shape[2])
+    by_query = x.mask, x.per_query(level), x.factor, x.per_query(offset)
+    by_key = tuple(part.apply("transpose", [0, 1, 3, 2]) for part in by_query)
+
+    def through_scores(own: Array, other: Array, gate: list[Array], direction: int) -> Array:
+        mask, level, factor, offset = by_query if direction > 0 else by_key
+        operands = [own, other, mask, other, level, factor, *gate, offset]
+        return x.apply("attention_gradient", operands, direction).cast(torch.float32) * x.scale
+
+    return [
+        through_scores(x.q, x.k, [given, x.v], 1),
+        through_scores(x.k, x.q, [x.v, given], -1),
+        x.apply("attention_gradient", [x.k, x.q, by_key[0], given, *by_key[1:3]], -1),
+    ]
+
+
+@dataclass
+class _Attention:
+    """One call of any of PyTorch's fused attentions."""
+
+    q: Tensor
+    k: Tensor
+    v: Tensor
+    mask: Tensor | None
+    dropout: float
+    causal: bool
+    scale: float | None
+
+    def aligned_at_the_end(self) -> "_Attention":
+        """In flash attention on a GPU, it is the last query that sees the last key."""
+        rows, columns = self.q.shape[2], self.k.shape[2]
+        if self.causal and not guard_or_false(rows == columns):
+            self.mask = self.q.new_full([rows, columns], -math.inf).triu(columns - rows + 1)
+            self.causal = False
+        return self
+
+    def forward(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The result, the levels and the seed."""
+        seed = new_seed(self.q.device) if self.dropout else self.q.new_zeros([], dtype=torch.int64)
+        function = attend if self._fits_kernels() else _spelled_forward
+        result, level = function(*self._arguments(seed))
+        return result, level, seed
+
+    def laid_out_as_queries(self, result: Tensor) -> Tensor:
+        order, _ = compute_elementwise_output_logical_to_physical_perm(self.q)
+        return result.permute(order).contiguous().permute(dims.inverse(list(order)))
+
+    def backward(self, gradient: Tensor, result: Tensor, level: Tensor, seed: Any) -> Any:
+        return self._by_operand(
+            attend_backward if self._fits_kernels() else _spelled_gradients,
+            *(gradient, result, level, seed),
+        )[:3]
+
+    def backward_with_mask(self, *saved: Tensor) -> Any:
+        """The mask's gradient is that of the scores, so these must be stored."""
+        return self._by_operand(_spelled_gradients, *saved)
+
+    def _by_operand(self, function: Any, *saved: Tensor) -> tuple[Tensor, ...]:
+        gradient, result, level, seed = saved
+        offset = (gradient.to(level.dtype) * result).sum(-1)
+        of_q, of_k, of_v, *others = function(gradient, level, offset, *self._arguments(seed))
+        if not guard_or_false(self.k.shape[1] == self.q.shape[1]):
+            of_k, of_v = (x.unflatten(1, (self.k.shape[1], -1)).sum(2) for x in (of_k, of_v))
+        return of_q, of_k, of_v, *(x.to(self.q.dtype) for x in others)
+
+    def _fits_kernels(self) -> bool:
+        # Asking for a number makes Dynamo fix a head's size.
+        sizes = int(self.q.shape[3]), int(self.k.shape[3]), int(self.v.shape[3])
+        return self.q.dtype != torch.float64 and all(0 < size <= _WIDEST_HEAD for size in sizes)
+
+    def _arguments(self, seed: Tensor) -> tuple[Any, ...]:
+        scale = int(self.q.shape[3]) ** -0.5 if self.scale is None else float(self.scale)
+        drawn = seed if self.dropout else None
+        return self.q, self.k, self.v, self.mask, drawn, float(self.dropout), self.causal, scale
+
+
+# Each of these gives what its op does. An op's seed, whichever result that is, holds Frit's.
+
+
+@entering(ATTENTION_PASSES, "_scaled_dot_product_flash_attention_for_cpu")
+def _cpu(
+    q: Tensor, k: Tensor, v: Tensor, dropout: float = 0, causal: bool = False, **named: Any
+) -> Any:
+    call = _Attention(q, k, v, named.get("attn_mask"), dropout, causal, named.get("scale"))
+    result, level, _ = call.forward()
+    return call.laid_out_as_queries(result), level
+
+
+@entering(ATTENTION_PASSES, "_scaled_dot_product_flash_attention_for_cpu_backward")
+def _cpu_backward(*arguments: Any, attn_mask: Any = None, scale: Any = None) -> Any:
+    gradient, q, k, v, result, level, dropout, causal = arguments
+    call = _Attention(q, k, v, attn_mask, dropout, causal, scale)
+    return call.backward(gradient, result, level, None)
+
+
+def _as_flash(call: _Attention, level_shape: list[int]) -> tuple[Any, ...]:
+    result, level, seed = call.forward()
+    unused = level.new_empty([0])
+    lengths = call.q.shape[2], call.k.shape[2]
+    result = call.laid_out_as_queries(result)
+    return result, level.view(level_shape), None, None, *lengths, seed, unused, unused
+
+
+@entering(ATTENTION_PASSES, "_scaled_dot_product_flash_attention")
+def _flash(q: Tensor, k: Tensor, v: Tensor, *options: Any, scale: Any = None) -> Any:
+    dropout, causal, *_ = *options, 0, 0
+    call = _Attention(q, k, v, None, dropout, bool(causal), scale).aligned_at_the_end()
+    return _as_flash(call, [*q.shape[:3]])
+
+
+@entering(ATTENTION_PASSES, "_scaled_dot_product_flash_attention_backward")
+def _flash_backward(*arguments: Any, scale: Any = None) -> Any:
+    gradient, q, k, v, result, level, *_, dropout, causal, seed, _ = arguments
+    call = _Attention(q, k, v, None, dropout, causal, scale).aligned_at_the_end()
+    return call.backward(gradient, result, level, seed)
+
+
+@entering(ATTENTION_PASSES, "_scaled_dot_product_cudnn_attention")
+def _cudnn(q: Tensor, k: Tensor, v: Tensor, *options: Any, scale: Any = None) -> Any:
+    mask, _, dropout, causal, *_ = *options, 0, 0
+    return _as_flash(_Attention(q, k, v, mask, dropout, bool(causal), scale), [*q.shape[:3], 1])
+
+
+@entering(ATTENTION_PASSES, "_scaled_dot_product_cudnn_attention_backward")
+def _cudnn_backward(*arguments: Any, scale: Any = None) -> Any:
+    gradient, q, k, v, result, level, seed, _, mask, *_, dropout, causal = arguments
+    call = _Attention(q, k, v, mask, dropout, causal, scale)
+    return call.backward(gradient, result, level.view(q.shape[:3]), seed)
+
+
+@entering(ATTENTION_PASSES, "_scaled_dot_product_efficient_attention")
+def _efficient(q: Tensor, k: Tensor, v: Tensor, *options: Any, scale: Any = None) -> Any:
+    mask, _, dropout, causal, *_ = *options, 0, 0
+    result, level, seed = _Attention(q, k, v, mask, dropout, bool(causal), scale).forward()
+    return result, level, seed, level.new_empty([0])
+
+
+@entering(ATTENTION_PASSES, "_scaled_dot_product_efficient_attention_backward")
+def _efficient_backward(*arguments: Any, scale: Any = None) -> Any:
+    gradient, q, k, v, mask, result, level, seed, _, dropout, wanted, causal, *_ = *arguments, 0
+    call = _Attention(q, k, v, mask, dropout, bool(causal), scale)
+    if wanted[3]:
+        return call.backward_with_mask(gradient, result, level, seed)
+    return *call.backward(gradient, result, level, seed), None

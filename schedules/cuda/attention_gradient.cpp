@@ -1,0 +1,132 @@
+#include <algorithm>
+
+#include "schedules/backward.h"
+#include "schedules/cuda/schedules.h"
+#include "schedules/cuda/sources.h"
+#include "schedules/cuda/tensor_cores.h"
+
+namespace frit::cuda {
+namespace {
+
+using Halide::TailStrategy;
+
+// Of a block of threads, of its strip of queries, and half that of a block of keys.
+constexpr int side = 16;
+
+// A thread column for each query, and thread rows that stride along the second axis.
+void over_threads(Halide::Stage stage, const std::vector<Var> &axes) {
+  const Var round;
+  const Var thread;
+  stage.split(axes[1], round, thread, side, TailStrategy::GuardWithIf);
+  stage.reorder(round, axes[0], thread).gpu_threads(axes[0], thread).never_partition_all();
+}
+
+void schedule_in_shared_memory(Group &group) {
+  const std::vector<Var> axes = group.axes();
+  std::vector<Var> strips = group.axes(2);
+  strips.insert(strips.begin(), Var());
+  group.output.split(axes[1], strips[0], axes[1], side, TailStrategy::GuardWithIf);
+  over_threads(group.output, {axes[1], axes[0]});
+  const Var block = fuse_loops(group.output, strips);
+  group.output.gpu_blocks(block).never_partition_all();
+
+  const bool is_level = group.anchor.value().op == Op::attention_level;
+  Func merged = group.func("merged");
+  const std::vector<Var> own = merged.args();
+  const RVar keys = merged.rvars()[0];
+  merged.compute_at(group.output, block).bound(own[0], 0, side);
+  bound_strips(group);
+  Func tile = group.func("tile");
+  tile.compute_at(merged, keys).bound(tile.args()[0], 0, side);
+  over_threads(tile, tile.args());
+  if (!is_level) {
+    merged.update().reorder(own[0], own[1], keys);
+    over_threads(merged, own);
+    over_threads(merged.update(), own);
+    return;
+  }
+  merged.update().reorder(own[0], keys);
+  for (Func fold : {group.func("peak"), group.func("total")}) {
+    fold.compute_at(merged, keys).bound(own[0], 0, side);
+  }
+  for (Func func : {merged, group.func("peak"), group.func("total")}) {
+    func.gpu_threads(own[0]).update().gpu_threads(own[0]).never_partition_all();
+  }
+}
+
+// The operands that threads copy, by their roles in the generator.
+std::map<std::string, const Operand *> matrices_of(const Group &group) {
+  const std::map<size_t, std::string> roles = {
+      {0, "rows"}, {1, "columns"}, {3, "values"}, {6, "gate_rows"}, {7, "gate_columns"}};
+  std::map<std::string, const Operand *> matrices;
+  for (const auto &[position, role] : roles) {
+    if (position < group.operands.size()) {
+      matrices[role] = &group.operands[position];
+    }
+  }
+  return matrices;
+}
+
+TensorCoreTemplate with_mma(const Group &group, ElementType operands) {
+  TensorCoreTemplate result = template_for(group, "AttentionGradient", operands);
+  result.sources = {mma_source, attention_gradient_source};
+  result.extents["keys"] = group.operands[1].shape.rbegin()[1];
+  result.constants = {{"causal", group.anchor.value().integer("causal")},
+                      {"values_length", 0},
+                      {"gate_rows_length", 0}};
+  const auto matrices = matrices_of(group);
+  const auto padded = [](const Operand *matrix) {
+    return (ceil_divide(matrix->shape.back(), 16) * 16).range().max;
+  };
+  int64_t longest = 0;
+  for (const auto &[role, matrix] : matrices) {
+    result.copied[role] = vector_length(matrix->shape.back(), 8);
+    result.constants[role + "_length"] = matrix->shape.back().range().max;
+    longest = std::max(longest, padded(matrix));
+  }
+
+  // Wide heads take smaller tiles, to stay within every card's shared memory.
+  const int rows = longest <= 128 ? 64 : 32;
+  const int keys = longest <= 64 ? 64 : longest <= 128 ? 32 : 16;
+  result.constants.insert({{"tile_rows", rows}, {"tile_keys", keys}});
+  int64_t bytes = 0;
+  for (const auto &[role, matrix] : matrices) {
+    bytes += operand_bytes(role.ends_with("rows") ? rows : 2 * keys, 2 * padded(matrix));
+  }
+  result.grid = {.blocks = count_strips(group, rows),
+                 .threads = {rows / 16 * warp_threads, 1, 1},
+                 .shared_bytes = std::max(bytes, result_bytes(rows, longest))};
+  return result;
+}
+
+// What a forward pass saved is the caller's memory, which can be copied without passing through
+// registers only if it is aligned.
+Templates templates_for(const Group &group, ElementType operands) {
+  const TensorCoreTemplate general = with_mma(group, operands);
+  TensorCoreTemplate fast = general;
+  for (const auto &[role, matrix] : matrices_of(group)) {
+    if (matrix->address && !matrix->is_aligned &&
+        std::ranges::count(fast.grid.aligned, matrix->input) == 0) {
+      fast.grid.aligned.push_back(matrix->input);
+    }
+  }
+  return with_fallback({fast}, [&] { return general; });
+}
+
+}  // namespace
+
+Schedule attention_gradient(const Group &group) {
+  // A level is float32 whatever its operands are.
+  const Node &anchor = group.anchor.value();
+  const bool has_own_type =
+      anchor.op == Op::attention_level && group.operands[0].type == group.operands[1].type;
+  const auto operands =
+      tensor_core_operands(has_own_type ? group.operands[0].type : anchor.type, group.target);
+  if (operands && is_half(*operands)) {
+    return {.tensor_cores = templates_for(group, *operands)};
+  }
+  return {.order = {{"strip", std::to_string(side)}, {"key_block", std::to_string(2 * side)}},
+          .apply = schedule_in_shared_memory};
+}
+
+}  // namespace frit::cuda

@@ -1,0 +1,139 @@
+"""Attention's backward pass: its kernels on both targets, and PyTorch's ops that reach them."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from frit._torch.ops.attention_gradients import attend, attend_backward
+from test_kernels import text
+from torch_models import relative_error
+from training import (
+    assert_gradients_match,
+    leaves,
+    loaded_plans,
+    needs_gpu,
+    on_each_device,
+    strictly,
+)
+
+aten = torch.ops.aten
+
+
+def backward_graph(kind, depth, width, causal):
+    """A level, and a gradient with every operand."""
+    scores = "f32[2, rows, columns]"
+    matrices = {"q": "rows", "k": "columns", "v": "columns", "a": "rows", "b": "columns"}
+    lines = []
+    for name, count in matrices.items():
+        shape = f"[2, {count}, {depth if name in 'qk' else width}]"
+        lines += [f'%wide_{name} = input {"f16" if kind == "f16" else "f32"}{shape} name="{name}"']
+        lines += [f"%{name} = cast(%wide_{name}) {kind}{shape}"]
+    settings = f"scale=0.25 causal={causal}"
+    return text(
+        *lines,
+        f'%mask = input {scores} name="mask"',
+        f'%factor = input {scores} name="factor"',
+        '%offsets = input f32[2, columns] name="offset"',
+        f"%offset = reindex(%offsets) {scores} indices=[$0, $2]",
+        f"%levels = attention_level(%q, %k, %mask) {settings}",
+        f"%level = reindex(%levels) {scores} indices=[$0, $1, 0]",
+        f"%y = attention_gradient(%q, %k, %mask, %v, %level, %factor, %a, %b, %offset) {settings}",
+        f"%wide = cast(%y) f32[2, rows, {width}]",
+        "output level = %levels",
+        "output y = %wide",
+        dims="dim rows 1..200\ndim columns 1..200",
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "depth", "width", "causal"),
+    [
+        ("f32", 16, 12, -1),
+        pytest.param("f32", 5, 32, 1, marks=pytest.mark.full),
+        pytest.param("bf16", 64, 64, 1, marks=pytest.mark.full),
+        pytest.param("f16", 24, 130, -1, marks=pytest.mark.full),
+    ],
+)
+def test_kernels(compile_model, kind, depth, width, causal):
+    model = compile_model(backward_graph(kind, depth, width, causal))
+    torch.manual_seed(0)
+    for rows, columns in (1, 1), (37, 70), (133, 140):
+        shapes = (rows, depth), (columns, depth), (columns, width), (rows, width), (columns, width)
+        q, k, v, a, b = (torch.randint(-8, 9, (2, *shape)) / 8 for shape in shapes)
+        mask, factor = torch.randn(2, 2, rows, columns)
+        mask[:, :, 3:-1:4] = -torch.inf
+        offset = torch.randn(2, columns)
+        given = {"q": q, "k": k, "v": v, "a": a, "b": b}
+        given |= {"mask": mask, "factor": factor, "offset": offset}
+        given |= {name: given[name].half() for name in "qkvab" if kind == "f16"}
+        outputs = model.run({name: x.numpy() for name, x in given.items()})
+
+        is_seen = (torch.arange(rows)[:, None] - torch.arange(columns)) * causal >= 0
+        scores = (q.double() @ k.double().mT / 4 + mask).masked_fill(~is_seen, -torch.inf)
+        y = (scores.softmax(-1) * (factor * (a @ b.mT) - offset[:, None])) @ v.double()
+        np.testing.assert_allclose(outputs["level"], scores.logsumexp(-1, True), atol=1e-5)
+        # In 16 bits, each weight and each result is rounded once.
+        limit = {"f32": 1e-5, "f16": 2**-10, "bf16": 2**-7}[kind]
+        assert relative_error(torch.from_numpy(outputs["y"]), y) < limit
+
+
+def masked(q, k, v):
+    is_seen = torch.arange(2 * 20 * 40, device=q.device).view(2, 1, 20, 40) % 3 > 0
+    is_seen[0, 0, 5] = False
+    return F.scaled_dot_product_attention(q, k, v, is_seen, scale=0.3)
+
+
+def grouped(q, k, v):
+    return F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+
+
+@on_each_device
+@pytest.mark.parametrize(
+    ("function", "heads"), [(masked, 4), pytest.param(grouped, 2, marks=pytest.mark.full)]
+)
+def test_gradients(function, heads, device):
+    inputs = leaves((2, 4, 20, 16), (2, heads, 40, 16), (2, heads, 40, 16), device=device)
+    assert_gradients_match(function, *inputs)
+
+
+@needs_gpu
+@pytest.mark.parametrize("kernel", ["FLASH_ATTENTION", "EFFICIENT_ATTENTION", "CUDNN_ATTENTION"])
+def test_gradients_in_bf16_are_as_good_as_eagers(kernel):
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+
+    def function(q, k, v):
+        return F.scaled_dot_product_attention(q, k, v, is_causal=True)
+
+    def chosen(called):
+        def call(*inputs):
+            with sdpa_kernel(getattr(SDPBackend, kernel)):
+                return called(*inputs)
+
+        return call
+
+    inputs = leaves(*[(2, 3, 200, 64)] * 3, device="cuda", dtype=torch.bfloat16)
+    assert_gradients_match(function, *inputs, compiled=chosen(strictly(function)), eager_errors=1.5)
+
+
+@pytest.mark.full
+@on_each_device
+def test_dropout_needs_no_memory_for_scores(device, monkeypatch):
+    """With an op of PyTorch's for a GPU. Only its shapes are asked for, so any device will do."""
+    plans = loaded_plans(monkeypatch)
+
+    def function(q, k, v):
+        return aten._scaled_dot_product_efficient_attention(q, k, v, None, True, 0.25, True)[::2]
+
+    *inputs, gradient = leaves(*[(1, 2, 256, 8)] * 4, device=device)
+    y, seed = strictly(function)(*inputs)
+    actual = y, *torch.autograd.grad(y, inputs, gradient)
+
+    with torch.no_grad():
+        arguments = *inputs, None, seed, 0.25, True, 8**-0.5
+        result, level = attend(*arguments)
+        offset = (gradient * result).sum(-1)
+        expected = result, *attend_backward(gradient, level, offset, *arguments)
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert relative_error(ours, theirs) < 1e-5
+    assert [plan["arena_bytes"] < 256 * 256 for plan in plans] == [True, True]
