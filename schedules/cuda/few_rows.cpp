@@ -23,8 +23,11 @@ int64_t parts_of(int64_t whole, int64_t part) {
 Templates few_rows(const Group &group, ElementType operands) {
   const Operand &right = group.operands[1];
   const auto matrix = as_plain_matrix(right, operands, /*is_transposed=*/true);
+  const Operand &last = group.operands.back();  // the twin's right operand, if there is a twin
+  const auto last_matrix = as_plain_matrix(last, operands, /*is_transposed=*/true);
+  const auto products = std::ssize(group.operands) - 1;
   const auto depth = right.shape.rbegin()[1].constant();
-  if (!matrix || !depth || !always_divides(8, group.operands[0].shape.back())) {
+  if (!matrix || !last_matrix || !depth || !always_divides(8, group.operands[0].shape.back())) {
     return {};
   }
   const Range rows = group.extents[1].range();
@@ -41,21 +44,25 @@ Templates few_rows(const Group &group, ElementType operands) {
   TensorCoreTemplate result = template_for(group, "FewRows", operands);
   result.sources = {mma_source, few_rows_source};
   result.constants = {{"tile_rows", tile_rows},
+                      {"products", products},
                       {"rounds", rounds},
                       {"slots", slots},
                       {"is_normed", group.anchor.value().attributes.contains("epsilon")},
-                      {"is_right_fixed", right.is_fixed}};
-  result.extents["right_stride"] = matrix->stride;
-  result.pointers["right_matrix"] = {right.input, matrix->origin};
+                      {"is_right_fixed", right.is_fixed && last.is_fixed}};
+  result.extents.insert({{"first_stride", matrix->stride}, {"last_stride", last_matrix->stride}});
+  result.pointers = {{"first_matrix", {right.input, matrix->origin}},
+                     {"last_matrix", {last.input, last_matrix->origin}}};
   result.copied = {{"left", 8}};
   result.result_lanes = 1;
-  result.grid = {.blocks = ceil_divide(group.extents[0], block_columns) * count_batches(group),
-                 .threads = {warps * warp_threads, 1, 1},
-                 .shared_bytes = tile_rows * (rounds * slots * warps * step_depth * 2 + 64 +
-                                              2 * warps * (block_columns + 1) * 4),
-                 .resident = resident_warps / warps,
-                 .slack = tile_rows - group.extents[1]};
+  result.grid = {
+      .blocks = ceil_divide(group.extents[0], block_columns / products) * count_batches(group),
+      .threads = {warps * warp_threads, 1, 1},
+      .shared_bytes = tile_rows * (rounds * slots * warps * step_depth * 2 + 64 +
+                                   2 * warps * (block_columns + 1) * 4),
+      .resident = resident_warps / warps,
+      .slack = tile_rows - group.extents[1]};
   require_alignment(result.grid, right);
+  require_alignment(result.grid, last);
   return {result};
 }
 

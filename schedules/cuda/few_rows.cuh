@@ -4,6 +4,8 @@
 // memory straight to registers, as the instruction's left one, so that the eight rows are its
 // columns. A lane takes whichever 16 bytes are next to each other: the order within the depth does
 // not matter. Its loads run on into the next tile, so memory stays busy while one is finished.
+//
+// A matmul may have a twin, with the same left operand. A tile then has eight columns of each.
 
 template <typename Problem>
 struct FewRows {
@@ -15,6 +17,8 @@ struct FewRows {
   static constexpr int slots = Problem::slots;  // steps that a lane has in flight
   static constexpr int lanes = 16 / sizeof(Element);
   static constexpr int rounds = Problem::rounds;
+  static constexpr int products = Problem::products;
+  static constexpr int tile_columns = 16 / products;
   static constexpr int pieces = rounds * slots * warps * 4;
   static constexpr int pitch = pieces * 16 + 64;
   static constexpr int share_floats = Problem::tile_rows * 17;  // the sums, then the rows' squares
@@ -23,7 +27,7 @@ struct FewRows {
   const Problem &problem;
   const int lane = threadIdx.x % 32;
   const int warp = threadIdx.x / 32;
-  const u32 across = (problem.columns() + 15) / 16;
+  const u32 across = (problem.columns() + tile_columns - 1) / tile_columns;
   const u32 tiles = across * problem.batches();
   // Fewer blocks with equal shares end sooner than all of them would with a few tiles left over.
   const u32 blocks = (tiles - 1) / ((tiles - 1) / gridDim.x + 1) + 1;
@@ -34,14 +38,17 @@ struct FewRows {
   FRIT_INLINE explicit FewRows(const Problem &given) : problem(given) {}
 
   FRIT_INLINE int batch_of(u32 tile) const { return problem.batches() == 1 ? 0 : tile / across; }
-  FRIT_INLINE int first_column_of(u32 tile) const { return (tile - batch_of(tile) * across) * 16; }
+  FRIT_INLINE int column_of(u32 tile, int place) const {
+    return (tile - batch_of(tile) * across) * tile_columns + place % tile_columns;
+  }
 
   FRIT_INLINE void aim_loads_at(u32 tile) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const int column =
-          frit_min(first_column_of(tile) + half * 8 + lane / 4, problem.columns() - 1);
-      columns[half] = problem.right_matrix(batch_of(tile)) + column * problem.right_stride();
+      const int column = frit_min(column_of(tile, half * 8 + lane / 4), problem.columns() - 1);
+      const int batch = batch_of(tile);
+      columns[half] = half == 0 ? problem.first_matrix(batch) + column * problem.first_stride()
+                                : problem.last_matrix(batch) + column * problem.last_stride();
     }
   }
 
@@ -106,7 +113,7 @@ struct FewRows {
 
   FRIT_INLINE void make_tile(u32 tile, float *shares) {
     const int row = threadIdx.x / 16;
-    const int column = first_column_of(tile) + threadIdx.x % 16;
+    const int column = column_of(tile, threadIdx.x % 16);
     const int batch = batch_of(tile);
     const auto extras = fetch_extras(problem, column, row, batch);
     if (tile < blocks || batch != batch_of(tile - blocks)) {
@@ -128,13 +135,18 @@ struct FewRows {
       row_squares[warp * share_floats + lane / 4] = lane / 4 % 2 == 0 ? squares[0] : squares[1];
     }
     __syncthreads();
-    if (row < Problem::tile_rows) {
-      auto total = add_shares<1, warps>(shares + threadIdx.x, share_floats);
-      if constexpr (Problem::is_normed) {
-        total.lane[0] *=
-            problem.share(add_shares<1, warps>(row_squares + row, share_floats).lane[0]);
+    if (row < Problem::tile_rows && threadIdx.x % 16 < tile_columns) {
+      float totals[products];
+#pragma unroll
+      for (int product = 0; product < products; ++product) {
+        totals[product] =
+            add_shares<1, warps>(shares + threadIdx.x + product * 8, share_floats).lane[0];
+        if constexpr (Problem::is_normed) {
+          totals[product] *=
+              problem.share(add_shares<1, warps>(row_squares + row, share_floats).lane[0]);
+        }
       }
-      finish_piece(problem, total.lane, extras, column, row, batch);
+      finish_piece(problem, totals, extras, column, row, batch);
     }
   }
 

@@ -164,7 +164,8 @@ Schedule matrix_product(const Group &group) {
     return {.apply = schedule_register_tiles};
   }
   std::vector<TensorCoreTemplate> templates = few_rows(group, *operands);
-  if (group.anchor.value().attributes.contains("epsilon")) {
+  // No other template takes a norm or a twin.
+  if (group.anchor.value().attributes.contains("epsilon") || group.operands.size() > 2) {
     const bool is_served = !templates.empty() && templates[0].grid.suits_every_call();
     return is_served ? Schedule{.tensor_cores = templates}
                      : Schedule{.apply = schedule_register_tiles};

@@ -15,7 +15,7 @@ namespace {
 
 namespace ir = Halide::Internal;
 
-// A matmul leads only if it is alone.
+// A matmul leads only if nothing else can, and of twins the first does.
 std::optional<Value> find_anchor(const Graph &kernel) {
   std::optional<Value> anchor;
   for (Value value = 0; value < kernel.size(); ++value) {
@@ -26,14 +26,16 @@ std::optional<Value> find_anchor(const Graph &kernel) {
   return anchor;
 }
 
-// These have no loops of their own: each element is summed where it is read.
-void compose_inner_products(Composer &composer, Value anchor, const Target &target) {
+// These have no loops of their own: each element is summed where it is read, or by a template.
+std::vector<Func> compose_other_products(Composer &composer, Value anchor, const Target &target) {
+  std::vector<Func> products;
   for (const Value matmul : composer.kernel().nodes_of(Op::matmul)) {
     if (matmul != anchor) {
-      composer.define_whole(matmul,
-                            compose_anchor(composer, composer.kernel()[matmul], target, {}));
+      products.push_back(compose_anchor(composer, composer.kernel()[matmul], target, {}));
+      composer.define_whole(matmul, products.back());
     }
   }
+  return products;
 }
 
 // Halide makes a repeated name unique with a suffix that starts at `$`.
@@ -157,6 +159,10 @@ KernelPipeline compose_kernel(const Graph &kernel, const Target &target,
   if (anchor) {
     group.anchor = kernel[*anchor];
     group.operands = describe_operands(kernel, kernel[*anchor]);
+    if (const auto matmuls = kernel.nodes_of(Op::matmul);
+        matmuls.size() == 2 && matmuls[0] == anchor) {
+      group.operands.push_back(describe_operands(kernel, kernel[matmuls[1]])[1]);
+    }
     if (group.anchor->op == Op::convolution) {
       const Shape &filters = kernel[group.anchor->operands[1]].shape;
       group.window = {filters.begin(), filters.end() - 2};
@@ -169,10 +175,13 @@ KernelPipeline compose_kernel(const Graph &kernel, const Target &target,
   if (has_user_anchor(group)) {
     has_user_schedule = compose_user_anchor(composer, group, schedule, has_user_schedule);
   } else if (anchor) {
-    compose_inner_products(composer, *anchor, target);
     composer.clamp_reads(has_user_schedule);
+    const std::vector<Func> others = compose_other_products(composer, *anchor, target);
     group.output = compose_anchor(composer, kernel[*anchor], target, schedule.order);
     group.roles = roles_of(group.output);
+    for (const Func &other : others) {
+      group.roles["other_product"].push_back(other);
+    }
     composer.clamp_reads(false);
   }
   if (anchor) {

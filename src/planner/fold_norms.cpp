@@ -1,6 +1,7 @@
 #include "planner/fold_norms.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "ir/compose.h"
@@ -57,12 +58,15 @@ bool has_few_rows(const Graph &graph, const Node &matmul) {
          extents->at(0) <= most_streamed_rows(extents->at(1));
 }
 
-Value with_norm(Graph &graph, Node matmul, const NormedRows &found) {
+// Matmuls that shared their rows still do: `plain_rows` has those that were taken out of a norm.
+Value with_norm(Graph &graph, Node matmul, const NormedRows &found,
+                std::map<Value, Value> &plain_rows) {
   const Node norm = graph[found.norm.source];
   const Shape left = graph[matmul.operands[0]].shape;
   const Shape right = graph[matmul.operands[1]].shape;
-  matmul.operands[0] =
+  const Value rows =
       cast(graph, reindex(graph, norm.operands[0], left, found.norm.indices), matmul.type);
+  matmul.operands[0] = plain_rows.emplace(matmul.operands[0], rows).first->second;
   for (const auto &[source, indices] : found.scales) {
     const Value scale = reindex(graph, source, right, substitute(indices, {0, axes_of(right)[0]}));
     matmul.operands[1] = graph.add(
@@ -80,6 +84,7 @@ Graph fold_norms(const Graph &graph, const Target &target) {
   }
   const std::vector<bool> was_known = known_at_load(graph);
   std::set<Value> known;
+  std::map<Value, Value> plain_rows;
   return rewrite(graph,
                  [&](Graph &result, const Node &node, Value original) -> std::optional<Value> {
                    if (was_known[original]) {
@@ -97,7 +102,7 @@ Graph fold_norms(const Graph &graph, const Target &target) {
                        !fits(result, result[found->norm.source].operands[0], operands)) {
                      return std::nullopt;
                    }
-                   return with_norm(result, node, *found);
+                   return with_norm(result, node, *found, plain_rows);
                  });
 }
 

@@ -239,7 +239,7 @@ class Fuser {
     }
 
     const FusedGroup &consumer = groups_.at(move.consumer);
-    if (auto refusal = check_epilogue(graph_, producer, consumer, layouts_)) {
+    if (auto refusal = check_epilogue(graph_, producer, consumer, layouts_, device_)) {
       return {.refusal = refusal};
     }
     Outcome outcome{.removed = move.consumer};

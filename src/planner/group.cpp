@@ -93,7 +93,7 @@ FusedGroup trace_group(const Graph &graph, const std::vector<bool> &stored,
       group.anchor = use.value;
     }
     for (size_t operand = 0; operand < node.operands.size(); ++operand) {
-      const double evaluations = group.anchor == use.value
+      const double evaluations = is_anchor(node.op) && use.site == 0
                                      ? operand_evaluations(graph, node, operand, device)
                                      : use.evaluations * loads_an_element(graph, node);
       pending.push_back({node.operands[operand],

@@ -272,6 +272,32 @@ def test_a_few_rows_take_in_their_norm(build, rows, depth):
     np.testing.assert_allclose(model.run({"x": x})["y"], expected, rtol=2 * HALF_ERROR, atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns", "left"),
+    [(1, 72, 37, "%x"), slow(8, 1000, 2300, "%x"), slow(3, 4104, 1100, "%normed")],
+)
+def test_a_gate_and_what_it_gates_are_one_kernel(build, rows, depth, columns, left):
+    source = text(
+        f'%x = input f16[{rows}, {depth}] name="x"',
+        f'%g = weight f16[{depth}, {columns}] name="g"',
+        f'%u = weight f16[{depth}, {columns}] name="u"',
+        "%normed = rms_norm(%x) epsilon=0.25",
+        f'%gate = matmul({left}, %g) @"it"',
+        f"%up = matmul({left}, %u)",
+        "%size = abs(%gate)",
+        "%y = subtract(%up, %size)",
+        "output y = %y",
+    )
+    weights = {"g": small(depth, columns, seed=1), "u": small(depth, columns, seed=2)}
+    model = build(source, "FewRows", weights)
+    assert len(model.plan["kernels"]) == 1
+    x = small(rows, depth)
+    wide = torch.from_numpy(x).double()
+    wide = (wide if left == "%x" else F.rms_norm(wide, [depth], eps=0.25)).numpy()
+    expected = wide @ weights["u"] - abs(wide @ weights["g"])
+    assert error_of(model.run({"x": x})["y"].astype(np.float64), expected) < HALF_ERROR
+
+
 def test_no_load_can_pass_the_wait_for_the_kernel_before(target, tmp_path):
     """The assembler may move a load of what it takes to be constant anywhere."""
     source = text(

@@ -146,13 +146,15 @@ Work work_of(const Graph &kernel, const SymbolValues &dims, const Target &target
             .unfused_bytes = std::max(counter.unfused_bytes(), counter.bytes()),
             .operations = counter.other_operations()};
   std::vector<int64_t> shape = extents_of(kernel[kernel.outputs[0].value].shape, dims);
+  double products = 0;
   for (Value value = 0; value < kernel.size(); ++value) {
     const Node &node = kernel[value];
     const bool has_scores = class_of(node.op) == OpClass::attention;
     if (class_of(node.op) == OpClass::contraction || has_scores) {
       shape = counter.terms_of(node);
-      work.operations = 2 * static_cast<double>(shape[0] * shape[1] * shape[2]);
-      work.operations *= has_scores ? share_of_keys_seen(node, shape[1], dims) : 1;
+      products += static_cast<double>(shape[0] * shape[1] * shape[2]) *
+                  (has_scores ? share_of_keys_seen(node, shape[1], dims) : 1);
+      work.operations = 2 * products;
       work.unit = unit_of(node, target);
     }
   }

@@ -218,8 +218,13 @@ void ProblemPrinter::print_fetch(const std::vector<Expr> &loads, int lanes, bool
 }
 
 void ProblemPrinter::epilogue(const Func &accumulator, int lanes) {
-  const Holes holes = {{accumulator.name(), ir::Load::make(Halide::Float(32), "sums", lane(), {},
-                                                           {}, ir::const_true(), {})}};
+  const auto sum_at = [](const Expr &index) {
+    return ir::Load::make(Halide::Float(32), "sums", index, {}, {}, ir::const_true(), {});
+  };
+  Holes holes = {{accumulator.name(), sum_at(lane())}};
+  for (const Func &twin : pipeline_.group.funcs("other_product")) {
+    holes[twin.name()] = sum_at(lanes + lane());
+  }
   const std::vector<Expr> place = batched({element(lanes), row()});
   Extras extras(lane());
   std::vector<ir::Stmt> stores;

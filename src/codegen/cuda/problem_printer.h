@@ -38,8 +38,9 @@ class ProblemPrinter {
   void floats(const std::string &name, const Expr &value, int lanes);
   void function(const std::string &head, const Expr &value);
   // `finish(sums, of_column, of_row, piece, row, batch)` computes and stores a piece of the
-  // outputs, with the piece at `sums` as the value of `accumulator`. `fetch(extras, piece, row,
-  // batch)` loads what else it reads: `ColumnExtras`, which all rows share, or `RowExtras`.
+  // outputs, with the piece at `sums` as the value of `accumulator`, and the next as that of a twin
+  // matmul. `fetch(extras, piece, row, batch)` loads what else it reads: `ColumnExtras`, which all
+  // rows share, or `RowExtras`.
   void epilogue(const Func &accumulator, int lanes);
 
   // Ends the struct, and gives its text.
