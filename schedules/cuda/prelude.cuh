@@ -50,6 +50,16 @@ FRIT_INLINE float frit_power_of_two(float exponent) {
 #endif
 }
 
+// To one unit in the last place, and 0 in place of a subnormal result. A division would branch.
+FRIT_INLINE float frit_reciprocal(float value) {
+#ifdef __CUDA_ARCH__
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+  return value;
+#else
+  return 1 / value;
+#endif
+}
+
 // GELU's curve, to within 2e-7, in half the instructions that `erff` takes. The polynomial is a
 // minimax fit to log2(1 - erf), which falls all the way to -inf, so it needs no clamp.
 FRIT_INLINE float frit_one_plus_erf(float x) {

@@ -4,7 +4,7 @@
 
 namespace frit {
 
-// Replaces what the prelude has a quicker way to compute, to the same accuracy or better.
+// Replaces what the prelude has a quicker way to compute, to about the same accuracy.
 Halide::Internal::Stmt take_shortcuts(const Halide::Internal::Stmt &statement);
 
 }  // namespace frit
