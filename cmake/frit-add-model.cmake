@@ -1,7 +1,8 @@
 # frit_add_model(NAME MODEL file | GENERATOR source...
 #                [TARGET cpu|cuda|cpp] [ARCH architecture...] [PRECISION precision]
 #                [DIMS name=range...] [SPECIALIZE sizes...] [PLUGIN target-or-file...]
-#                [RECORDS file] [DUMP folder] [NO_WEIGHTS] [NO_FUSE] [DEPENDS file-or-target...])
+#                [RECORDS file] [DUMP folder] [NO_WEIGHTS] [NO_FUSE] [VENDOR_LIBRARIES]
+#                [DEPENDS file-or-target...])
 #
 # Compiles a model at build time, and makes NAME a library to link. docs/cmake.md has the details.
 
@@ -58,7 +59,7 @@ function(_frit_weights_beside model result)
 endfunction()
 
 function(frit_add_model name)
-  set(switches NO_WEIGHTS NO_FUSE)
+  set(switches NO_WEIGHTS NO_FUSE VENDOR_LIBRARIES)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "${switches}" "MODEL;TARGET;PRECISION;RECORDS;DUMP"
                         "GENERATOR;ARCH;DIMS;SPECIALIZE;PLUGIN;DEPENDS")
   if(DEFINED ARG_UNPARSED_ARGUMENTS)

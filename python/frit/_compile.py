@@ -29,6 +29,7 @@ def compile(
     specialize: Mapping[str, int] | Sequence[Mapping[str, int]] = (),
     no_weights: bool = False,
     no_fuse: bool = False,
+    vendor_libraries: bool = False,
     records: StrPath | None = None,
     plugin: StrPath | Sequence[StrPath] = (),
     dump: StrPath | None = None,
@@ -66,6 +67,7 @@ def compile(
     }
     arguments = [f"--{key}={value}" for key, value in options.items() if value is not None]
     arguments += ["--no-fuse"] if no_fuse else []
+    arguments += ["--vendor-libraries"] if vendor_libraries else []
     for sizes in [specialize] if isinstance(specialize, Mapping) else specialize:
         if not isinstance(sizes, Mapping):
             raise Error(f"specialize takes a dict of sizes or a list of them, not {specialize!r}")

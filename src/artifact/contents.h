@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/target.h"
+#include "planner/library_product.h"
 #include "planner/plan.h"
 
 namespace frit {
@@ -16,6 +17,7 @@ namespace frit {
 struct CompiledKernel {
   std::string symbol;
   std::filesystem::path folder;  // has the files that `frit-worker` wrote
+  LibraryChoice library;
 };
 
 // The model as it is planned and compiled for one architecture.

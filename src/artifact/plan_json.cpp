@@ -8,6 +8,7 @@
 #include "artifact/folder.h"
 #include "artifact/forms.h"
 #include "artifact/labels.h"
+#include "artifact/library_json.h"
 #include "artifact/steps.h"
 #include "ir/error.h"
 #include "ir/limits.h"
@@ -91,6 +92,9 @@ Json report_launches(const Contents &contents) {
                         {"layers", launch.layers},
                         {"in_place", launch.in_place},
                         {"boundaries", list_of(launch.boundaries, describe_boundary)}});
+      if (variant.kernels[launch.kernel].library.product) {
+        report.back()["library"] = "cuBLASLt";
+      }
     }
   }
   return report;
@@ -149,12 +153,14 @@ class ProgramWriter {
   int64_t state_bytes() const { return state_bytes_; }
 
   Json write() const {
+    const auto has_library = [](const Kernel &kernel) { return kernel.library.has_value(); };
     Steps prepare_steps({});
     return {{"kernels", kernel_list_},
             {"constant_bytes", constants_.size()},
             {"prepared_bytes", plan_.prepared_bytes},
             {"state_bytes", state_bytes_},
             {"initial_states", write_initial_states()},
+            {"uses_library", std::ranges::any_of(kernels_, has_library)},
             {"prepare", write_sequence(plan_.prepare, prepare_steps)},
             {"entries", list_of(plan_.entries, [&](auto &entry) { return write_entry(entry); })}};
   }
@@ -163,10 +169,11 @@ class ProgramWriter {
   struct Kernel {
     Shape symbols;
     std::optional<Forms> forms;  // on CUDA
+    std::optional<LibraryProduct> library;
   };
 
   void add_kernel(const CompiledKernel &compiled, const std::map<std::string, Range> &symbols) {
-    Kernel kernel;
+    Kernel kernel{.library = compiled.library.product};
     if (target_.backend == Backend::cuda) {
       kernel.forms.emplace(compiled.folder, symbols);
     }
@@ -230,6 +237,9 @@ class ProgramWriter {
                  {"grids", kernel.forms ? kernel.forms->write_grids(steps) : Json::array()}};
     if (target_.backend == Backend::cuda) {
       json["label"] = label_of(launch);
+    }
+    if (kernel.library) {
+      json["library"] = write_library_call(*kernel.library, steps);
     }
     return json;
   }

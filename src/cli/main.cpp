@@ -41,6 +41,7 @@ struct Arguments {
   std::optional<double> tolerance;
   bool no_weights = false;
   bool no_fuse = false;
+  bool vendor_libraries = false;
 };
 
 Target target_of(const Arguments &given) {
@@ -56,6 +57,9 @@ Target target_of(const Arguments &given) {
 }
 
 CompileOptions compile_options_of(const Arguments &given) {
+  if (given.vendor_libraries && target_of(given).backend != Backend::cuda) {
+    throw UsageError("--vendor-libraries is for --target cuda");
+  }
   return {.model = given.source,
           .output = given.output,
           .name = given.name,
@@ -64,6 +68,7 @@ CompileOptions compile_options_of(const Arguments &given) {
           .specializations = parse_specializations(given.specializations),
           .with_weights = !given.no_weights,
           .fuse = !given.no_fuse,
+          .uses_vendor_libraries = given.vendor_libraries,
           .records = given.records,
           .dump = given.dump,
           .plugins = {given.plugins.begin(), given.plugins.end()}};
@@ -93,6 +98,8 @@ CLI::App &add_model_command(CLI::App &app, Arguments &given, const std::string &
   command.add_option("--precision", given.precision, "f32 (the default), tf32, bf16 or f16");
   add_repeated(command, "--dim", given.dims, "A dimension's range: batch=1..32 or seq=128");
   command.add_flag("--no-fuse", given.no_fuse, "Give each op a kernel of its own");
+  command.add_flag("--vendor-libraries", given.vendor_libraries,
+                   "Let a matmul use cuBLASLt where that is faster");
   command.add_option("--records", given.records, "Schedule parameters, as `frit tune` writes them");
   add_repeated(command, "--plugin", given.plugins, "A library of layers or schedules");
   return command;
@@ -172,8 +179,8 @@ void add_verify(CLI::App &app, Arguments &given) {
 }
 
 void add_tune(CLI::App &app, Arguments &given) {
-  CLI::App &command =
-      add_model_command(app, given, "tune", "Time schedules' parameters, and record the best");
+  CLI::App &command = add_model_command(app, given, "tune",
+                                        "Time the compiler's open choices, and record the best");
   command.footer("MODEL may also be a folder that --build wrote, whose candidates are then timed.");
   TuneOptions &options = given.tune;
   command.add_option("-o,--output", options.records, "The file of records")->required();

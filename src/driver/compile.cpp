@@ -8,6 +8,7 @@
 #include "artifact/header.h"
 #include "artifact/plan_json.h"
 #include "driver/architecture.h"
+#include "driver/boundaries.h"
 #include "driver/dump.h"
 #include "driver/kernel_cache.h"
 #include "driver/kernels.h"
@@ -20,6 +21,24 @@
 #include "system/temporary_folder.h"
 
 namespace frit {
+namespace {
+
+// There is none unless something could overrule the cost model, since finding the calls takes time.
+CloseCallJudge judge_of(const std::vector<Record> &records, const Target &target,
+                        const CompileOptions &options) {
+  const std::map<std::string, Settings> recorded = boundary_settings(records, target);
+  if (recorded.empty() && !options.reviews) {
+    return nullptr;
+  }
+  return [recorded, &options](const CloseCall &call) {
+    const auto found = recorded.find(name_of(call));
+    const bool is_fused =
+        found == recorded.end() ? call.is_fused : is_fused_by(found->second, call);
+    return options.reviews ? options.reviews(call, is_fused) : is_fused;
+  };
+}
+
+}  // namespace
 
 Contents compile_contents(const CompileOptions &options, CompileReport &report) {
   const ChosenTarget chosen = choose_target(options.target);
@@ -40,7 +59,9 @@ Contents compile_contents(const CompileOptions &options, CompileReport &report) 
   }
 
   const auto make_plan = [&](const Model &model, const Target &target, Plan &plan) {
-    plan = plan_model(model, {.target = target, .fuse = options.fuse});
+    plan = plan_model(
+        model,
+        {.target = target, .fuse = options.fuse, .judge = judge_of(records, target, options)});
     check_callable(plan);
     dump.plan(plan, target);
     return apply_records(records, target, plan);
@@ -67,12 +88,13 @@ Contents compile_contents(const CompileOptions &options, CompileReport &report) 
   const KernelCache cache;
   for (size_t index = 0; index < contents.variants.size(); ++index) {
     auto &[target, plan, compiled] = contents.variants[index];
-    BuiltKernels kernels = build_kernels(plan, settings[index], target, plugins, cache);
+    const KernelBuilder builder(target, plugins, cache, options.uses_vendor_libraries);
+    BuiltKernels kernels = build_kernels(plan, settings[index], builder);
     // Only by running does a user's schedule say how it wants its weights packed.
     if (const auto packed = with_packings(model, plan, kernels.compiled, target)) {
       const size_t built = kernels.built;
       settings[index] = make_plan(*packed, target, plan);
-      kernels = build_kernels(plan, settings[index], target, plugins, cache);
+      kernels = build_kernels(plan, settings[index], builder);
       kernels.built = std::min(kernels.built + built, kernels.compiled.size());
     }
     compiled = kernels.compiled;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -21,9 +22,12 @@ struct CompileOptions {
   std::vector<SymbolValues> specializations;
   bool with_weights = true;
   bool fuse = true;
+  bool uses_vendor_libraries = false;
   std::filesystem::path records;  // or empty, for the shipped ones alone
   std::filesystem::path dump;     // or empty, for none
   std::vector<std::filesystem::path> plugins;
+  // If there is one, it is told of each close call and whether it would be fused, and decides.
+  std::function<bool(const CloseCall &, bool is_fused)> reviews;
 };
 
 struct CompileReport {

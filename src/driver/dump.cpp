@@ -43,9 +43,10 @@ std::string command_of(const CompileOptions &options, const Target &target) {
   }
   return fmt::format(
       "frit compile model.frit -o DIR --name {} --target {} --arch {} "
-      "--precision {}{}{}{}{}",
+      "--precision {}{}{}{}{}{}",
       options.name, name_of(target), architectures_text(target), name_of(target.precision),
-      options.fuse ? "" : " --no-fuse", options.with_weights ? "" : " --no-weights",
+      options.fuse ? "" : " --no-fuse", options.uses_vendor_libraries ? " --vendor-libraries" : "",
+      options.with_weights ? "" : " --no-weights",
       options.records.empty() ? "" : " --records model.records", repeated);
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "driver/architecture.h"
@@ -27,13 +28,20 @@ std::string toolchain_of(const fs::path &worker, const Target &target) {
                      run_program({worker, "--identify", "--target", backend}), cpp_compiler);
 }
 
+// As with any parameter, a value that it does not take leaves the default.
+LibraryUse use_of(int value) {
+  const bool is_taken = std::ranges::count(library_values, value) > 0;
+  return static_cast<LibraryUse>(is_taken ? value : library_values.front());
+}
+
 }  // namespace
 
 KernelBuilder::KernelBuilder(Target target, Plugins plugins, const KernelCache &cache,
-                             unsigned patience)
+                             bool uses_vendor_libraries, unsigned patience)
     : target_(std::move(target)),
       plugins_(std::move(plugins)),
       cache_(cache),
+      uses_vendor_libraries_(uses_vendor_libraries && target_.backend == Backend::cuda),
       patience_(patience),
       toolchain_(toolchain_of(installed_file("bin/frit-worker"), target_)),
       plugins_digest_(digest_of_plugins(plugins_)) {}
@@ -42,16 +50,26 @@ KernelBuilder::Job KernelBuilder::job_for(const Graph &kernel, const std::string
                                           const Settings &settings) const {
   const bool is_users = needs_plugins(kernel);
   Job job{symbol, text_of(kernel), settings, is_users ? plugins_ : Plugins()};
-  job.key = digest_of(job.text + symbol + text_of(settings) + toolchain_ +
+  if (uses_vendor_libraries_ && as_library_product(kernel, LibraryUse::always)) {
+    // The kernel's own code is the same either way, as it serves the calls that the library cannot.
+    const auto setting = job.settings.extract(library_parameter);
+    job.library = {.is_open = true,
+                   .product = as_library_product(kernel, use_of(setting ? setting.mapped() : -1))};
+  }
+  job.key = digest_of(job.text + symbol + text_of(job.settings) + toolchain_ +
                       (is_users ? plugins_digest_ : ""));
   return job;
+}
+
+CompiledKernel KernelBuilder::result_of(const Job &job) const {
+  return {job.symbol, cache_.folder_of(job.key), job.library};
 }
 
 CompiledKernel KernelBuilder::build(const Job &job) const {
   if (!cache_.has(job.key)) {
     cache_.add(job.key, [&](const fs::path &folder) { run(job, folder); });
   }
-  return {job.symbol, cache_.folder_of(job.key)};
+  return result_of(job);
 }
 
 void KernelBuilder::run(const Job &job, const fs::path &folder) const {

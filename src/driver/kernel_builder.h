@@ -19,14 +19,18 @@ class KernelBuilder {
     Settings settings;
     Plugins plugins;  // or none, if the kernel has none of the user's code
     std::string key;
+    LibraryChoice library;
   };
 
   // A worker that takes longer than `patience` seconds fails, unless that is 0.
-  KernelBuilder(Target target, Plugins plugins, const KernelCache &cache, unsigned patience = 0);
+  KernelBuilder(Target target, Plugins plugins, const KernelCache &cache,
+                bool uses_vendor_libraries, unsigned patience = 0);
 
   const KernelCache &cache() const { return cache_; }
 
   Job job_for(const Graph &kernel, const std::string &symbol, const Settings &settings) const;
+  // Where the kernel is, or will be once it is built.
+  CompiledKernel result_of(const Job &job) const;
   // Takes the kernel from the cache if it is there.
   CompiledKernel build(const Job &job) const;
 
@@ -36,6 +40,7 @@ class KernelBuilder {
   Target target_;
   Plugins plugins_;
   const KernelCache &cache_;
+  bool uses_vendor_libraries_;
   unsigned patience_;
   std::string toolchain_;
   std::string plugins_digest_;

@@ -6,7 +6,6 @@
 #include <map>
 
 #include "driver/digest.h"
-#include "driver/kernel_builder.h"
 #include "driver/progress.h"
 #include "ir/error.h"
 #include "ir/text.h"
@@ -59,8 +58,7 @@ std::string symbol_of(const Graph &kernel) {
 }
 
 BuiltKernels build_kernels(const Plan &plan, const std::vector<Settings> &settings,
-                           const Target &target, const Plugins &plugins, const KernelCache &cache) {
-  const KernelBuilder builder(target, plugins, cache);
+                           const KernelBuilder &builder) {
   BuiltKernels result;
   std::vector<KernelBuilder::Job> jobs;
   std::vector<size_t> missing;
@@ -72,8 +70,8 @@ BuiltKernels build_kernels(const Plan &plan, const std::vector<Settings> &settin
       symbol += fmt::format("_{}", use);
     }
     jobs.push_back(builder.job_for(plan.kernels[index], symbol, settings[index]));
-    result.compiled.push_back({symbol, cache.folder_of(jobs.back().key)});
-    if (!cache.has(jobs.back().key)) {
+    result.compiled.push_back(builder.result_of(jobs.back()));
+    if (!builder.cache().has(jobs.back().key)) {
       missing.push_back(index);
     }
   }

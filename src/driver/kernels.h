@@ -4,9 +4,7 @@
 #include <vector>
 
 #include "artifact/contents.h"
-#include "driver/kernel_cache.h"
-#include "driver/plugins.h"
-#include "driver/records.h"
+#include "driver/kernel_builder.h"
 
 namespace frit {
 
@@ -21,6 +19,6 @@ struct BuiltKernels {
 // Compiles the plan's kernels that the cache lacks, each in a worker process, one for each core at
 // a time.
 BuiltKernels build_kernels(const Plan &plan, const std::vector<Settings> &settings,
-                           const Target &target, const Plugins &plugins, const KernelCache &cache);
+                           const KernelBuilder &builder);
 
 }  // namespace frit

@@ -1,6 +1,7 @@
 #include "driver/records.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "ir/error.h"
@@ -45,12 +46,14 @@ void parse_setting(Scanner &scanner, const std::string &name, Settings &settings
   }
 }
 
-Record parse_record(Scanner &scanner) {
+Record parse_record(Scanner &scanner, int64_t version) {
   Record record;
   if (scanner.accept("layer")) {
     record.subject = Record::Subject::layer;
+  } else if (version > 1 && scanner.accept("boundary")) {
+    record.subject = Record::Subject::boundary;
   } else if (!scanner.accept("kernel")) {
-    scanner.unexpected("'kernel' or 'layer'");
+    scanner.unexpected(version > 1 ? "'kernel', 'layer' or 'boundary'" : "'kernel' or 'layer'");
   }
   record.name = scanner.name();
   while (!scanner.peek_word().empty()) {
@@ -61,6 +64,13 @@ Record parse_record(Scanner &scanner) {
       check_condition(word);
       record.conditions.push_back(word);
     }
+  }
+  const auto is_foreign = [](const auto &setting) {
+    return setting.first != "fused" || (setting.second != 0 && setting.second != 1);
+  };
+  if (record.subject == Record::Subject::boundary &&
+      std::ranges::any_of(record.settings, is_foreign)) {
+    fail("a boundary takes only fused=0 or fused=1");
   }
   scanner.end_line();
   return record;
@@ -83,13 +93,15 @@ std::vector<Record> parse_records(std::string_view text) {
     if (!scanner.accept("frit") || !scanner.accept("-") || !scanner.accept("records")) {
       fail("records start with the line '{}'", records_heading());
     }
-    if (const int64_t version = scanner.integer(); version != records_version) {
-      fail("these records are of version {}, and this Frit reads {}", version, records_version);
+    const int64_t version = scanner.integer();
+    if (version < 1 || version > records_version) {
+      fail("these records are of version {}, and this Frit reads 1 to {}", version,
+           records_version);
     }
     scanner.end_line();
     std::vector<Record> records;
     while (!scanner.at_end()) {
-      records.push_back(parse_record(scanner));
+      records.push_back(parse_record(scanner, version));
     }
     return records;
   } catch (const Error &error) {
@@ -123,7 +135,8 @@ std::string text_of(const Settings &settings) {
 }
 
 std::string text_of(const Record &record) {
-  std::string text = (record.subject == Record::Subject::kernel ? "kernel " : "layer ");
+  constexpr std::array subjects = {"kernel ", "layer ", "boundary "};
+  std::string text = subjects.at(static_cast<size_t>(record.subject));
   text += spell_name(record.name);
   for (const std::string &condition : record.conditions) {
     text += " " + condition;
@@ -131,8 +144,8 @@ std::string text_of(const Record &record) {
   return record.settings.empty() ? text : text + " " + text_of(record.settings);
 }
 
-std::string records_heading() {
-  return fmt::format("frit-records {}", records_version);
+std::string records_heading(int version) {
+  return fmt::format("frit-records {}", version);
 }
 
 }  // namespace frit

@@ -63,6 +63,9 @@ Candidates candidates_of(const CompiledKernel &kernel) {
       candidates[name].push_back(value);
     }
   }
+  if (kernel.library.is_open) {
+    candidates[library_parameter] = {library_values.begin(), library_values.end()};
+  }
   return candidates;
 }
 

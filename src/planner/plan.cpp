@@ -7,6 +7,7 @@
 #include "planner/align_operands.h"
 #include "planner/arena.h"
 #include "planner/bound_keys.h"
+#include "planner/close_calls.h"
 #include "planner/describe.h"
 #include "planner/directives.h"
 #include "planner/fold_norms.h"
@@ -104,7 +105,7 @@ class Planner {
                                              node.shape};
     }
     entry.sequence = plan_sequence(graph, std::move(homes), options_.fuse, directives,
-                                   stored_type(options_.target.precision));
+                                   stored_type(options_.target.precision), options_.judge);
     check_kernel_count(entry, directives);
     return entry;
   }
@@ -171,11 +172,14 @@ class Planner {
   }
 
   Sequence plan_sequence(const Graph &graph, Homes homes, bool fuse, const Directives &directives,
-                         ElementType narrow) {
-    const Grouping grouping =
+                         ElementType narrow, const CloseCallJudge &judge = nullptr) {
+    Grouping grouping =
         group_nodes(graph, device_of(options_.target), fuse, fusion_rules(graph, directives));
     check_fused(graph, grouping, directives);
     const Storage storage = storage_of(graph, homes, grouping.layouts, narrow);
+    if (judge && fuse && directives.empty()) {
+      settle_close_calls(graph, device_of(options_.target), storage, homes, judge, grouping);
+    }
     std::vector<Kernel> kernels;
     for (const FusedGroup &group : grouping.groups) {
       kernels.push_back(extract_kernel(graph, group, storage));
@@ -187,7 +191,7 @@ class Planner {
     std::vector<Launch> launches = describe_groups(graph, grouping);
     for (size_t step = 0; step < launches.size(); ++step) {
       for (const auto *values :
-           {&std::as_const(kernels[step].inputs), &grouping.groups[step].outputs}) {
+           {&std::as_const(kernels[step].inputs), &std::as_const(grouping.groups[step].outputs)}) {
         for (const Value value : *values) {
           launches[step].arguments.push_back(placement.buffers.at(value));
         }

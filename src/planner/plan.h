@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -91,9 +92,14 @@ struct Plan {
   std::vector<EntryPlan> entries;
 };
 
+struct CloseCall;
+// Whether to fuse it.
+using CloseCallJudge = std::function<bool(const CloseCall &)>;
+
 struct PlanOptions {
   Target target;
   bool fuse = true;
+  CloseCallJudge judge;  // with none, the cost model's word is final
 };
 
 // Packs weights, splits off `prepare`, groups nodes into kernels and places their buffers.

@@ -74,6 +74,29 @@ Grid read_grid(const Json &json) {
           .maps = read_all(json.at("maps"), read_map)};
 }
 
+LibraryMatrix read_matrix(const Json &json) {
+  return {count(json.at(0)), count(json.at(1)), count(json.at(2)), json.at(3).get<bool>()};
+}
+
+template <typename Read>
+auto read_optional(const Json &json, const char *key, Read read) {
+  return json.contains(key) ? std::optional(read(json.at(key))) : std::nullopt;
+}
+
+LibraryCall read_library_call(const Json &json) {
+  return {.operand_type = find_type(&Type::name, text(json.at("operand_type"))),
+          .result_type = find_type(&Type::name, text(json.at("result_type"))),
+          .rows = count(json.at("rows")),
+          .depth = count(json.at("depth")),
+          .columns = count(json.at("columns")),
+          .left = read_matrix(json.at("left")),
+          .right = read_matrix(json.at("right")),
+          .result = read_matrix(json.at("result")),
+          .bias = read_optional(json, "bias", read_matrix),
+          .addend = read_optional(json, "addend", read_matrix),
+          .slack = count(json.at("slack"))};
+}
+
 Sequence read_sequence(const Json &json) {
   Sequence sequence{.steps = read_all(json.at("steps"), read_step),
                     .arena_bytes = count(json.at("arena_bytes"))};
@@ -84,6 +107,7 @@ Sequence read_sequence(const Json &json) {
                                  .symbols = read_all(launch.at("symbols"), count),
                                  .elements = count(launch.at("elements")),
                                  .grids = read_all(launch.at("grids"), read_grid),
+                                 .library = read_optional(launch, "library", read_library_call),
                                  .label = launch.contains("label") ? text(launch["label"]) : ""});
     for (const Json &argument : launch.at("arguments")) {
       sequence.arguments.push_back(read_argument(argument));
@@ -205,6 +229,7 @@ Program read_program(const frit_image_variant &variant) {
                   .constant_bytes = count(computed.at("constant_bytes")),
                   .prepared_bytes = count(computed.at("prepared_bytes")),
                   .state_bytes = count(computed.at("state_bytes")),
+                  .uses_library = computed.at("uses_library").get<bool>(),
                   .prepare = read_sequence(computed.at("prepare"))};
   for (const Json &entry : described.at("entries")) {
     program.entries.push_back(read_entry(entry, computed.at("entries").at(program.entries.size())));

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -65,6 +66,29 @@ struct Grid {
   std::vector<TensorMap> maps;
 };
 
+// One of a launch's arguments, as lines.
+struct LibraryMatrix {
+  size_t argument = 0;
+  Expression offset = 0;       // in bytes
+  Expression stride = 0;       // in elements
+  bool is_transposed = false;  // its lines are columns, and not rows
+};
+
+// A launch as cuBLASLt can make it, where `slack` is not negative: left · right + bias + addend.
+struct LibraryCall {
+  const Type *operand_type = nullptr;
+  const Type *result_type = nullptr;
+  Expression rows = 0;
+  Expression depth = 0;
+  Expression columns = 0;
+  LibraryMatrix left;
+  LibraryMatrix right;
+  LibraryMatrix result;
+  std::optional<LibraryMatrix> bias;
+  std::optional<LibraryMatrix> addend;
+  Expression slack = 0;
+};
+
 struct Launch {
   size_t kernel = 0;
   // Its part of the sequence's arguments.
@@ -73,6 +97,7 @@ struct Launch {
   std::vector<Expression> symbols;
   Expression elements = 0;  // the launch is skipped when this is 0
   std::vector<Grid> grids;
+  std::optional<LibraryCall> library;
   std::string label;  // on CUDA, what a profiler calls it
 };
 
@@ -155,6 +180,7 @@ struct Program {
   size_t constant_bytes = 0;
   size_t prepared_bytes = 0;
   size_t state_bytes = 0;
+  bool uses_library = false;
   Sequence prepare;
   std::vector<Entry> entries;
 };

@@ -15,6 +15,7 @@
 #include <deque>
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "block.h"
@@ -89,10 +90,42 @@ struct Launch {
 struct Graph {
   struct Node {
     size_t index;
-    Launch launch;
+    Work work;
   };
   std::deque<Node> nodes;
+
+  Handle add(Work work) {
+    nodes.push_back({nodes.size(), std::move(work)});
+    return &nodes.back();
+  }
+
+  Result run() const {
+    for (const Node &node : nodes) {
+      if (const Result result = node.work(); result != success) {
+        return result;
+      }
+    }
+    return success;
+  }
 };
+
+struct Stream {
+  Graph *captured = nullptr;
+};
+
+Work work_of(const KernelNode &kernel) {
+  return [launch = Launch(kernel)]() mutable { return launch.run(); };
+}
+
+Work work_of(const Graph &child) {
+  return [child] { return child.run(); };
+}
+
+Result set_work(Handle executable, Handle node, Work work) {
+  const size_t index = static_cast<Graph::Node *>(node)->index;
+  static_cast<Graph *>(executable)->nodes.at(index).work = std::move(work);
+  return success;
+}
 
 template <typename Object>
 Result destroy(Handle handle) {
@@ -269,9 +302,13 @@ Result cuGraphDestroy(Handle graph) {
 
 Result cuGraphAddKernelNode_v2(Handle *node, Handle graph, const Handle * /*dependencies*/,
                                size_t /*dependency_count*/, const KernelNode *kernel) {
-  auto &nodes = static_cast<Graph *>(graph)->nodes;
-  nodes.push_back({nodes.size(), Launch(*kernel)});
-  *node = &nodes.back();
+  *node = static_cast<Graph *>(graph)->add(work_of(*kernel));
+  return success;
+}
+
+Result cuGraphAddChildGraphNode(Handle *node, Handle graph, const Handle * /*dependencies*/,
+                                size_t /*dependency_count*/, Handle child) {
+  *node = static_cast<Graph *>(graph)->add(work_of(*static_cast<Graph *>(child)));
   return success;
 }
 
@@ -284,17 +321,39 @@ Result cuGraphExecDestroy(Handle executable) {
 }
 
 Result cuGraphExecKernelNodeSetParams_v2(Handle executable, Handle node, const KernelNode *kernel) {
-  const size_t index = static_cast<Graph::Node *>(node)->index;
-  static_cast<Graph *>(executable)->nodes.at(index).launch = Launch(*kernel);
-  return success;
+  return set_work(executable, node, work_of(*kernel));
+}
+
+Result cuGraphExecChildGraphNodeSetParams(Handle executable, Handle node, Handle child) {
+  return set_work(executable, node, work_of(*static_cast<Graph *>(child)));
 }
 
 Result cuGraphLaunch(Handle executable, Handle /*stream*/) {
-  for (Graph::Node &node : static_cast<Graph *>(executable)->nodes) {
-    if (const Result result = node.launch.run(); result != success) {
-      return result;
-    }
+  return static_cast<Graph *>(executable)->run();
+}
+
+Result cuStreamCreate(Handle *stream, unsigned /*flags*/) {
+  return in_context([&] { *stream = new Stream; });
+}
+
+Result cuStreamDestroy_v2(Handle stream) {
+  return destroy<Stream>(stream);
+}
+
+Result cuStreamBeginCapture_v2(Handle stream, int /*mode*/) {
+  return in_context([&] { static_cast<Stream *>(stream)->captured = new Graph; });
+}
+
+Result cuStreamEndCapture(Handle stream, Handle *graph) {
+  *graph = std::exchange(static_cast<Stream *>(stream)->captured, nullptr);
+  return *graph == nullptr ? invalid_value : success;
+}
+
+Result enqueue(Handle stream, Work work) {
+  if (stream == nullptr || static_cast<Stream *>(stream)->captured == nullptr) {
+    return contexts_pushed == 0 ? invalid_context : work();
   }
+  static_cast<Stream *>(stream)->captured->add(std::move(work));
   return success;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "runtime/support/cuda_driver.h"
 
 // The driver's own symbols, with the parameters that the runtime passes.
@@ -9,4 +11,8 @@ extern "C" {
 #include "runtime/support/cuda_driver.def"
 #undef FRIT_CUDA
 }
+
+// For the stand-in of a library: does some work now, or adds it to what the stream is capturing.
+using Work = std::function<Result()>;
+Result enqueue(Handle stream, Work work);
 }  // namespace frit::runtime::cuda

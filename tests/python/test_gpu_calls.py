@@ -37,6 +37,16 @@ def test_queued_calls_follow_their_own_tensors(compile_model):
     assert model(inputs[0].cpu()).is_cpu
 
 
+def test_calls_of_one_kernel_follow_pointers_that_recur_and_that_do_not(compile_model):
+    model = loaded(compile_model(small_models.PAIR))
+    assert len(model.plan["kernels"]) == 1
+    inputs, one = [on_gpu(5, 3, seed=seed) for seed in range(12)], torch.ones(5, 3, device="cuda")
+    for index in [0, 1] * 40 + list(range(12)) * 2 + [0] * 40:
+        rows = 5 - index % 2
+        x = inputs[index].neg_()[:rows]
+        assert torch.equal(model(x, one[:rows])[0], x - 1)
+
+
 def test_calls_are_ordered_on_the_current_stream(compile_model):
     model = loaded(compile_model(small_models.CHAIN))
     sources = [on_gpu(256, 16, seed=seed) for seed in range(4)]

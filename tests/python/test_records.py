@@ -82,7 +82,7 @@ def test_a_wrong_record_is_refused(tmp_path, records, message):
 
 
 @pytest.mark.parametrize(
-    ("heading", "message"), [("frit-records 2\n", "version 2"), ("", "start with the line")]
+    ("heading", "message"), [("frit-records 3\n", "version 3"), ("", "start with the line")]
 )
 def test_records_of_another_version_are_refused(tmp_path, heading, message):
     with pytest.raises(frit.Error, match=message):

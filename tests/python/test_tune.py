@@ -87,6 +87,54 @@ def test_the_fastest_by_a_margin_is_recorded(built, tmp_path):
         assert {name: int(value) for name, value in settings} == expected["settings"]
 
 
+# The sines of a row, for every row. Computing them again costs about what storing them would.
+CLOSE = """frit 1
+dim rows ROWS
+entry main {
+  %x = input f32[rows, 64] name="x"
+  %s = input f32[64] name="s"
+  %sine = sin(%s) @"wave"
+  %sines = reindex(%sine) f32[rows, 64] indices=[$1]
+  %y = multiply(%x, %sines)
+  output y = %y
+}
+"""
+
+
+@pytest.mark.parametrize(("rows", "kernels"), [("1..32", 1), ("1..512", 2)])
+def test_a_close_call_is_timed_both_ways_and_its_record_applies(tmp_path, rows, kernels):
+    source, records = (
+        small_models.save(tmp_path, CLOSE.replace("ROWS", rows)),
+        tmp_path / "a.records",
+    )
+    assert len(frit.compile(source).plan["kernels"]) == kernels
+    command = ["tune", source, "--candidates=1", "-o", records]
+    run_frit(*command, "--build", tmp_path / "trials")
+    run_frit("tune", tmp_path / "trials", "-o", records)
+    usual, other = (x for x in outcomes(records) if x["subject"].startswith("boundary"))
+    assert other["settings"] == {"fused": kernels - 1} and other["us"] > 0
+
+    # Whichever won here, the search goes on with the kernels of the one that the log has as faster.
+    log = records.with_suffix(".records.log")
+    lines = [json.dumps(usual), json.dumps(other | {"us": other["default_us"] / 2})]
+    log.write_text("\n".join([log.read_text().partition("\n")[0], *lines]))
+    run_frit(*command, "--build", tmp_path / "again")
+    run_frit(*command, "--budget=1")
+    assert records.read_text().startswith("frit-records 2\n")
+    model = frit.compile(source, records=records)
+    symbols = {kernel["symbol"] for kernel in model.plan["kernels"]}
+    assert len(symbols) == 3 - kernels
+    tried = {json.loads(path.read_text())["kernel"] for path in tmp_path.glob("again/*/trial.json")}
+    assert tried <= symbols
+    x, s = whole_numbers(7, 64), whole_numbers(64)
+    np.testing.assert_allclose(model.run({"x": x, "s": s})["y"], x * np.sin(s), rtol=1e-6)
+
+    for old, new, message in [("records 2", "records 1", "'kernel' or"), ("fused", "rows", "only")]:
+        (tmp_path / "bad.records").write_text(records.read_text().replace(old, new))
+        with pytest.raises(frit.Error, match=message):
+            frit.compile(source, records=tmp_path / "bad.records")
+
+
 def library_that(statement, path):
     code = f"#include <unistd.h>\n__attribute__((constructor)) void start() {{ {statement}; }}"
     subprocess.run(["cc", "-shared", "-xc", "-", "-o", path], input=code.encode(), check=True)

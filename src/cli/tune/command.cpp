@@ -6,11 +6,11 @@
 
 #include "cli/commands.h"
 #include "cli/description.h"
+#include "cli/tune/candidates.h"
 #include "cli/tune/findings.h"
-#include "cli/tune/search.h"
-#include "cli/tune/subjects.h"
 #include "cli/tune/timing.h"
 #include "driver/architecture.h"
+#include "driver/boundaries.h"
 #include "driver/progress.h"
 #include "system/files.h"
 #include "system/interrupts.h"
@@ -28,18 +28,17 @@ constexpr size_t min_candidates = 4;
 // The clock and the files of one `frit tune`.
 class Tuning {
  public:
-  explicit Tuning(const TuneOptions &options)
-      : options_(options),
-        log_(options.records.string() + ".log"),
-        progress_("Tuning, in seconds", options.budget) {}
+  Tuning(const TuneOptions &options, TuningLog &log)
+      : options_(options), log_(log), progress_("Tuning, in seconds", options.budget) {}
 
   TuningLog &log() { return log_; }
 
-  bool has_time() {
+  // Whether less than this share of the budget is spent.
+  bool has_time(double share = 1) {
     check_interrupts();
     const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start_;
     progress_.advance_to(static_cast<size_t>(seconds.count()));
-    return seconds.count() < options_.budget;
+    return seconds.count() < share * options_.budget;
   }
 
   // Returns false if the kernel cannot be timed. The records are written after every trial.
@@ -65,6 +64,8 @@ class Tuning {
     write_findings(options_.records, {trial}, log_);
   }
 
+  void wipe() { progress_.wipe(); }
+
   void report() {
     progress_.wipe();
     if (kernels_.empty() && !untimed_.empty()) {
@@ -80,7 +81,7 @@ class Tuning {
 
  private:
   const TuneOptions &options_;
-  TuningLog log_;
+  TuningLog &log_;
   ProgressBar progress_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::vector<Trial> kernels_;
@@ -94,65 +95,113 @@ double claim_of(const Subject &subject, const TuningLog &log) {
   return (timed > 0 ? timed : subject.estimate) / static_cast<double>(outcomes.size() + 1);
 }
 
-std::vector<Settings> next_candidates(const Subject &subject, const KernelBuilder &builder,
-                                      const TuningLog &log, size_t count) {
-  const std::vector<Outcome> outcomes = log.outcomes_of(subject.trial);
-  const Settings best = best_of(outcomes).settings;
-  // Which parameters there are may depend on the values of others.
-  return propose(candidates_of(build_candidate(subject, best, builder)), subject.recorded, best,
-                 outcomes, count);
+// A model's subjects, with its close calls settled as the log has them, or else as the records do.
+struct Subjects {
+  std::vector<Subject> close_calls;
+  std::vector<Subject> kernels;
+};
+
+Subjects subjects_of(CompileOptions compile, const TuneOptions &options, const TuningLog &log) {
+  const Target target = compile.target;
+  const std::vector<Record> records = records_with(compile.records);
+  std::vector<CloseCall> calls;
+  compile.reviews = [&](const CloseCall &call, bool is_fused) {
+    calls.push_back(call);
+    const Outcome best = best_of(log.outcomes_of(outline_of(call, target, options.sizes)));
+    return best.microseconds > 0 ? is_fused_by(best.settings, call) : is_fused;
+  };
+  CompileReport report;
+  Plan plan = compile_contents(compile, report).variants.front().plan;
+  const std::vector<Settings> recorded = apply_records(records, target, plan);
+  Subjects subjects = {close_call_subjects(calls, plan, target, options),
+                       kernel_subjects(plan, recorded, target, options)};
+  std::map<std::string, Settings> boundaries = boundary_settings(records, target);
+  for (Subject &subject : subjects.close_calls) {
+    subject.recorded = boundaries[subject.trial.subject.name];
+  }
+  return subjects;
 }
 
-void search(std::vector<Subject> subjects, const KernelBuilder &builder,
-            const TuneOptions &options) {
-  Tuning tuning(options);
+// Tries the subjects until none is left, or that share of the budget is spent.
+void search(std::vector<Subject> subjects, const TrialBuilder &builder, Tuning &tuning,
+            size_t count, double share) {
+  const DeferredInterrupts interrupts;
   for (const Subject &subject : subjects) {
     tuning.note(subject.trial);
   }
-  const size_t count = options.candidates.value_or(std::max(core_count(), min_candidates));
   const auto claim = [&](const Subject &subject) { return claim_of(subject, tuning.log()); };
-  while (!subjects.empty() && tuning.has_time()) {
+  while (!subjects.empty() && tuning.has_time(share)) {
     const auto subject = std::ranges::max_element(subjects, {}, claim);
-    const std::vector<Settings> candidates =
-        next_candidates(*subject, builder, tuning.log(), count);
-    const TemporaryFolder folder(builder.cache().workspaces());
+    const std::vector<Settings> candidates = builder.next_candidates(*subject, tuning.log(), count);
+    const TemporaryFolder folder(builder.workspaces());
     if (!candidates.empty()) {
-      build_trial(*subject, candidates, builder, folder.path(), tuning.log());
+      builder.build(*subject, candidates, folder.path(), tuning.log());
     }
     if (candidates.empty() || !tuning.time(folder.path())) {
       subjects.erase(subject);
     }
   }
+}
+
+// Close calls come first, as they decide which kernels there are.
+void search_all(const CompileOptions &compile, const TrialBuilder &builder,
+                const TuneOptions &options, TuningLog &log) {
+  constexpr double share_of_close_calls = 1.0 / 3;
+  Subjects subjects = subjects_of(compile, options, log);
+  const auto verdicts = [&] {
+    std::vector<Settings> all;
+    for (const Subject &subject : subjects.close_calls) {
+      const Outcome best = best_of(log.outcomes_of(subject.trial));
+      all.push_back(best.microseconds > 0 ? best.settings : subject.recorded);
+    }
+    return all;
+  };
+  const size_t count = options.candidates.value_or(std::max(core_count(), min_candidates));
+  Tuning tuning(options, log);
+  const std::vector<Settings> earlier = verdicts();
+  search(subjects.close_calls, builder, tuning, count, share_of_close_calls);
+  if (verdicts() != earlier) {
+    subjects = subjects_of(compile, options, log);
+  }
+  // Close calls that are left, or that a reversal has brought up, take their turns with the
+  // kernels.
+  std::ranges::copy(subjects.close_calls, std::back_inserter(subjects.kernels));
+  search(subjects.kernels, builder, tuning, count, 1);
   tuning.report();
 }
 
 // The trials are numbered, so that those of the kernels that matter most are timed first.
-void build_trials(std::vector<Subject> subjects, const KernelBuilder &builder,
-                  const TuneOptions &options) {
+void build_trials(const CompileOptions &compile, const TrialBuilder &builder,
+                  const TuneOptions &options, TuningLog &log) {
   constexpr size_t usual_candidates = 16;
   if (fs::exists(options.trials) && !fs::is_empty(options.trials)) {
     fail("{} is not empty; choose a new folder for the candidates", options.trials.string());
   }
+  auto [close_calls, subjects] = subjects_of(compile, options, log);
+  std::ranges::move(close_calls, std::back_inserter(subjects));
+  std::ranges::stable_sort(subjects, std::greater(),
+                           [&](const Subject &subject) { return claim_of(subject, log); });
+  const DeferredInterrupts interrupts;
   make_folder(options.trials);
   size_t trials = 0;
   size_t built = 0;
-  {
-    Tuning tuning(options);
-    std::ranges::sort(subjects, std::greater(),
-                      [&](const Subject &subject) { return claim_of(subject, tuning.log()); });
-    for (auto subject = subjects.begin(); subject != subjects.end() && tuning.has_time();
-         ++subject) {
-      const std::vector<Settings> candidates = next_candidates(
-          *subject, builder, tuning.log(), options.candidates.value_or(usual_candidates));
-      if (!candidates.empty()) {
-        const fs::path folder = options.trials / fmt::format("{:04}", ++trials);
-        build_trial(*subject, candidates, builder, folder, tuning.log());
-        built += read_trial(folder).candidates.size() - 1;
-      }
+  Tuning tuning(options, log);
+  for (auto subject = subjects.begin(); subject != subjects.end() && tuning.has_time(); ++subject) {
+    const std::vector<Settings> candidates =
+        builder.next_candidates(*subject, log, options.candidates.value_or(usual_candidates));
+    if (!candidates.empty()) {
+      const fs::path folder = options.trials / fmt::format("{:04}", ++trials);
+      builder.build(*subject, candidates, folder, log);
+      built += read_trial(folder).candidates.size() - 1;
     }
   }
-  fmt::print("Wrote {} for {} to {}\n", counted(built, "candidate"), counted(trials, "kernel"),
+  tuning.wipe();
+  fmt::print("Wrote {} for {} to {}\n", counted(built, "candidate"), counted(trials, "trial"),
              options.trials.string());
+}
+
+fs::path log_of(const TuneOptions &options) {
+  return options.records.string() + ".log";
 }
 
 void time_trials(const fs::path &folder, const TuneOptions &options) {
@@ -165,7 +214,8 @@ void time_trials(const fs::path &folder, const TuneOptions &options) {
   if (trials.empty()) {
     fail("{} holds no candidates; `frit tune MODEL --build DIR` makes them", folder.string());
   }
-  Tuning tuning(options);
+  TuningLog log(log_of(options));
+  Tuning tuning(options, log);
   for (auto trial = trials.begin(); trial != trials.end() && tuning.has_time(); ++trial) {
     tuning.time(*trial);
   }
@@ -190,16 +240,13 @@ void tune_command(const CompileOptions &compile, const TuneOptions &options) {
   without_weights.with_weights = false;
   // With no GPU here, the default would be several.
   without_weights.target = one_for_each_architecture(choose_target(compile.target).target).back();
-  CompileReport report;
-  auto [target, plan, kernels] = compile_contents(without_weights, report).variants.front();
-  const std::vector<Settings> recorded = apply_records(records_with(compile.records), target, plan);
-  const std::vector<Subject> subjects =
-      subjects_of(plan, recorded, target, options.sizes, options.integers);
-
-  const DeferredInterrupts interrupts;
+  const std::vector<Record> records = records_with(compile.records);
   const KernelCache cache;
-  const KernelBuilder builder(target, plugins_of(compile), cache, options.patience);
-  (options.trials.empty() ? search : build_trials)(subjects, builder, options);
+  const KernelBuilder kernels(without_weights.target, plugins_of(compile), cache,
+                              compile.uses_vendor_libraries, options.patience);
+  TuningLog log(log_of(options));
+  (options.trials.empty() ? search_all : build_trials)(without_weights, {kernels, records}, options,
+                                                       log);
 }
 
 }  // namespace frit::cli

@@ -23,10 +23,16 @@ bool is_about(const std::string &line, const Record &subject) {
          records[0].name == subject.name && records[0].conditions == subject.conditions;
 }
 
+// Only blank lines and comments come before it.
+bool is_heading(const std::string &line) {
+  const size_t start = line.find_first_not_of(" \t\r");
+  return start != std::string::npos && line[start] != '#';
+}
+
 }  // namespace
 
 void write_findings(const fs::path &file, const std::vector<Trial> &kernels, const TuningLog &log) {
-  std::istringstream text(fs::exists(file) ? read_file(file) : records_heading());
+  std::istringstream text(fs::exists(file) ? read_file(file) : records_heading(1));
   std::vector<std::string> lines;
   for (std::string line; std::getline(text, line);) {
     lines.push_back(line);
@@ -37,6 +43,10 @@ void write_findings(const fs::path &file, const std::vector<Trial> &kernels, con
       Record record = kernel.subject;
       record.settings = best.settings;
       std::erase_if(lines, [&](const std::string &line) { return is_about(line, record); });
+      if (record.subject == Record::Subject::boundary) {
+        // A file stays of the first version, which every Frit reads, for as long as it can.
+        *std::ranges::find_if(lines, is_heading) = records_heading();
+      }
       lines.push_back(fmt::format("{}  # {:.2f} times the defaults' speed on {}", text_of(record),
                                   best.speedup(), quote(kernel.label)));
     }
@@ -53,7 +63,7 @@ void write_findings(const fs::path &file, const std::vector<Trial> &kernels, con
 void print_findings(const std::vector<Trial> &kernels, const TuningLog &log) {
   constexpr const char *columns = "{:>5} {:>10} {:>10} {:>5} {:>6}  {}\n";
   fmt::print(columns, "count", "default us", "best us", "tried", "failed",
-             "kernel, shape, first layer: settings");
+             "kernel or boundary, shape, first layer: settings");
   double before = 0;
   double after = 0;
   for (const Trial &kernel : kernels) {
@@ -66,8 +76,11 @@ void print_findings(const std::vector<Trial> &kernels, const TuningLog &log) {
                  fmt::format("{:.2f}", best.microseconds), outcomes.size(), failed,
                  fmt::format("{} {}: {}", kernel.subject.name, kernel.label,
                              best.settings.empty() ? "the defaults" : text_of(best.settings)));
-      before += kernel.uses * best.default_microseconds;
-      after += kernel.uses * best.microseconds;
+      // A close call's kernels are counted as kernels.
+      if (kernel.subject.subject == Record::Subject::kernel) {
+        before += kernel.uses * best.default_microseconds;
+        after += kernel.uses * best.microseconds;
+      }
     }
   }
   fmt::print(

@@ -1,33 +1,39 @@
 #pragma once
 
-#include <filesystem>
 #include <vector>
 
-#include "cli/tune/log.h"
-#include "driver/kernel_builder.h"
+#include "cli/commands.h"
+#include "cli/tune/trial.h"
+#include "driver/settings.h"
+#include "planner/close_calls.h"
 
 namespace frit::cli {
 
-// A kernel of the model's that may be tuned.
+// What may be tuned: a kernel of the model's, or one of the planner's close calls.
 struct Subject {
-  Trial trial;  // with no candidates
-  Graph graph;
-  Launch launch;        // the first of its launches in the model
+  Trial trial;     // with no candidates; its buffers are the inputs of `usual`, then its outputs
+  Fragment usual;  // what runs with the defaults
+  // Of a close call: the way that the cost model did not choose, and the settings that ask for it.
+  Fragment other;
+  Settings reversal;
   Settings recorded;    // what the records in force give it
-  double estimate = 0;  // of all its launches' microseconds, until they are timed
+  double estimate = 0;  // of all its uses' microseconds, until they are timed
+
+  bool is_close_call() const { return !reversal.empty(); }
 };
 
-// Every distinct kernel of the plan's entries. A dimension that `sizes` lacks is as near to 64 as
-// its range allows. `settings` are the records' for each of the plan's kernels.
-std::vector<Subject> subjects_of(const Plan &plan, const std::vector<Settings> &settings,
-                                 const Target &target, const SymbolValues &sizes, int64_t integers);
+// The record, with no settings, and the sizes by which a log knows a close call.
+Trial outline_of(const CloseCall &call, const Target &target, const SymbolValues &sizes);
 
-CompiledKernel build_candidate(const Subject &subject, const Settings &settings,
-                               const KernelBuilder &builder);
+// In each of these two, a dimension that the options give no size is as near to 64 as its range
+// allows.
 
-// Writes a trial of the candidates to `folder`, building them in parallel. Those that cannot be
-// built are left out, and logged as failed.
-void build_trial(const Subject &subject, const std::vector<Settings> &candidates,
-                 const KernelBuilder &builder, const std::filesystem::path &folder, TuningLog &log);
+// Every distinct kernel of the plan's entries. `settings` are the records' for each of them.
+std::vector<Subject> kernel_subjects(const Plan &plan, const std::vector<Settings> &settings,
+                                     const Target &target, const TuneOptions &options);
+
+// Every distinct one of `calls`, which are those of `plan`.
+std::vector<Subject> close_call_subjects(const std::vector<CloseCall> &calls, const Plan &plan,
+                                         const Target &target, const TuneOptions &options);
 
 }  // namespace frit::cli

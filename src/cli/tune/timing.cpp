@@ -1,5 +1,7 @@
 #include "cli/tune/timing.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -81,7 +83,7 @@ class Operands {
                              buffer.is_weight ? weight_deviation : 1);
     const size_t bytes = values.bytes().size();
     memory_.upload(data, values.bytes().data(), bytes);
-    for (int copy = 1; buffer.is_weight && copy < trial_.launches; ++copy) {
+    for (int copy = 1; buffer.is_weight && copy < trial_.copies; ++copy) {
       memory_.copy(data + copy * Trial::stride_of(buffer) * bytes_of(buffer.type), data, bytes,
                    nullptr);
     }
@@ -102,21 +104,19 @@ class Contender {
                                                      trial.target.backend == Backend::cuda,
                                                      frit_weights{.size = sizeof(frit_weights)})),
         probe_(session_, operands.call()),
-        operands_(operands) {}
+        operands_(operands),
+        copies_(trial.copies) {}
 
   std::vector<Tensor> outputs() {
     operands_.poison_outputs();
-    probe_.run({&probe_.launches().front().position, 1});
+    probe_.run(positions_of(probe_.launches().size() / copies_));
     probe_.wait();
     return operands_.outputs();
   }
 
-  // Of one launch, from `passes` over all of the entry's.
+  // With one copy of the weights, from `passes` over them all.
   double microseconds(size_t passes) {
-    std::vector<uint32_t> positions;
-    for (size_t index = 0; index < passes * probe_.launches().size(); ++index) {
-      positions.push_back(probe_.launches()[index % probe_.launches().size()].position);
-    }
+    const std::vector<uint32_t> positions = positions_of(passes * probe_.launches().size());
     Stopwatch stopwatch(probe_.memory());
     // While a GPU works on this, the host queues what is timed.
     if (!probe_.memory().is_host()) {
@@ -125,13 +125,46 @@ class Contender {
     stopwatch.start();
     probe_.run(positions);
     stopwatch.stop();
-    return stopwatch.microseconds() / static_cast<double>(positions.size());
+    return stopwatch.microseconds() / static_cast<double>(passes * copies_);
   }
 
  private:
+  std::vector<uint32_t> positions_of(size_t count) const {
+    std::vector<uint32_t> positions(count);
+    for (size_t index = 0; index < count; ++index) {
+      positions[index] = probe_.launches()[index % probe_.launches().size()].position;
+    }
+    return positions;
+  }
+
   host::Session session_;
   host::Probe probe_;
   Operands &operands_;
+  size_t copies_;
+};
+
+// Tuners that run side by side build at once, and time a GPU in turns. They lock the one file that
+// they are sure to share, which is their program. The wait does not count toward `patience`.
+class Turn {
+ public:
+  Turn(const Target &target, unsigned patience) {
+    alarm(0);
+    if (target.backend == Backend::cuda) {
+      program_ = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+      flock(program_, LOCK_EX);
+    }
+    alarm(patience);
+  }
+  Turn(const Turn &) = delete;
+  Turn &operator=(const Turn &) = delete;
+  ~Turn() {
+    if (program_ >= 0) {
+      close(program_);
+    }
+  }
+
+ private:
+  int program_ = -1;
 };
 
 Outcome race(Contender &candidate, Contender &defaults, size_t passes) {
@@ -185,9 +218,12 @@ void trial_command(const fs::path &folder, const fs::path &log_file, unsigned pa
   Contender defaults(library_of(folder, 0), trial, operands);
   alarm(patience);
   const std::vector<Tensor> expected = defaults.outputs();
-  const double pass = defaults.microseconds(1) * trial.launches;
+  const double pass = [&] {
+    const Turn turn(trial.target, patience);
+    return defaults.microseconds(1) * trial.copies;
+  }();
   const auto passes = static_cast<size_t>(
-      std::ceil(std::min(sample_microseconds / pass, most_launches / trial.launches)));
+      std::ceil(std::min(sample_microseconds / pass, most_launches / trial.copies)));
   fmt::print("{}", ready);
   std::fflush(stdout);
 
@@ -196,6 +232,7 @@ void trial_command(const fs::path &folder, const fs::path &log_file, unsigned pa
     alarm(patience);
     Outcome outcome;
     if (read_file(library_of(folder, *index)) == default_code) {
+      const Turn turn(trial.target, patience);
       outcome.microseconds = outcome.default_microseconds = defaults.microseconds(passes);
     } else {
       Contender candidate(library_of(folder, *index), trial, operands);
@@ -203,6 +240,7 @@ void trial_command(const fs::path &folder, const fs::path &log_file, unsigned pa
       if (const double error = error_of(candidate.outputs(), expected); error > trial.tolerance) {
         fail("its output is wrong, by {:.1e}", error);
       }
+      const Turn turn(trial.target, patience);
       outcome = race(candidate, defaults, passes);
       // The best of many is likely to have been lucky, so a new best must prove it again.
       if (outcome.speedup() > best_of(log.outcomes_of(trial)).speedup()) {

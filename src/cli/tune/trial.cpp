@@ -13,14 +13,18 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
-constexpr int trial_version = 1;
+constexpr int trial_version = 2;
 constexpr const char *trial_file = "trial.json";
 
 Trial trial_of(const Json &json) {
-  if (json.at("version") != trial_version) {
+  // The first had no boundaries.
+  if (json.at("version") != 1 && json.at("version") != trial_version) {
     fail("it is of another version; build the candidates again");
   }
-  Trial trial{.subject = {.name = json.at("kernel"), .conditions = json.at("conditions")},
+  Trial trial{.subject = {.subject = json.value("boundary", false) ? Record::Subject::boundary
+                                                                   : Record::Subject::kernel,
+                          .name = json.at("kernel"),
+                          .conditions = json.at("conditions")},
               .target = target_named(json.at("target").get<std::string>(), json.at("architectures"),
                                      json.at("precision").get<std::string>()),
               .dims = json.at("dims"),
@@ -28,7 +32,7 @@ Trial trial_of(const Json &json) {
               .label = json.at("label"),
               .tolerance = json.at("tolerance"),
               .integers = json.at("integers"),
-              .launches = json.at("launches"),
+              .copies = json.at("launches"),
               .candidates = json.at("candidates")};
   for (const Json &buffer : json.at("buffers")) {
     trial.buffers.push_back({element_type_named(buffer.at("type").get<std::string>()).value(),
@@ -44,7 +48,7 @@ int64_t Trial::stride_of(const TrialBuffer &buffer) {
 }
 
 int64_t Trial::elements_of(const TrialBuffer &buffer) const {
-  return buffer.is_weight ? launches * stride_of(buffer) : buffer.elements;
+  return buffer.is_weight ? copies * stride_of(buffer) : buffer.elements;
 }
 
 fs::path library_of(const fs::path &trial, size_t candidate) {
@@ -74,6 +78,7 @@ void write_trial(const fs::path &folder, const Trial &trial) {
   }
   const Json json = {{"version", trial_version},
                      {"kernel", trial.subject.name},
+                     {"boundary", trial.subject.subject == Record::Subject::boundary},
                      {"conditions", trial.subject.conditions},
                      {"target", name_of(trial.target)},
                      {"architectures", trial.target.architectures},
@@ -83,7 +88,7 @@ void write_trial(const fs::path &folder, const Trial &trial) {
                      {"label", trial.label},
                      {"tolerance", trial.tolerance},
                      {"integers", trial.integers},
-                     {"launches", trial.launches},
+                     {"launches", trial.copies},
                      {"buffers", buffers},
                      {"candidates", trial.candidates}};
   write_file(folder / trial_file, json.dump(1, ' ', false, Json::error_handler_t::replace));

@@ -7,8 +7,8 @@
 #include "driver/records.h"
 #include "ir/dim.h"
 
-// A trial is a folder of candidates for one kernel. Building it needs no device, and timing it
-// needs no compiler.
+// A trial is a folder of candidates for one kernel, or for the kernels about one boundary. Building
+// it needs no device, and timing it needs no compiler.
 //
 //   trial.json   what `Trial` holds
 //   lib0.so      the kernel with its defaults, as an artifact's library
@@ -22,19 +22,19 @@ struct TrialBuffer {
   int64_t elements = 0;
   bool is_output = false;
   // A model streams its weights from memory, and one kernel called over and over would find them
-  // in a cache. So there is a copy of a weight for each of the entry's launches.
+  // in a cache. So the entry runs it several times, each with its own copy of the weights.
   bool is_weight = false;
 };
 
 struct Trial {
-  Record subject;  // the kernel and the device, with no settings
+  Record subject;  // the kernel or the boundary, and the device, with no settings
   Target target;
   SymbolValues dims;
   int uses = 0;  // how many of the model's launches are of this kernel
   std::string label;
   double tolerance = 0;
   int64_t integers = 0;  // the value of every integer that the kernel reads
-  int launches = 1;      // of the entry
+  int copies = 1;        // of each weight
   std::vector<TrialBuffer> buffers;
   std::vector<Settings> candidates;  // the first is empty: the defaults
 

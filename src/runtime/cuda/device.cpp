@@ -77,7 +77,8 @@ void launch_kernel(const KernelNode &node, Handle stream, bool may_start_early) 
 // Jobs in order, whichever streams they come on. It needs its context current.
 class Queue {
  public:
-  explicit Queue(const Kernels &kernels) : writer_(kernels, address_on_device(fault_word_.get())) {}
+  explicit Queue(const Kernels &kernels)
+      : writer_(kernels, address_on_device(fault_word_.get())), library_(kernels.use_library()) {}
   Queue(const Queue &) = delete;
   Queue &operator=(const Queue &) = delete;
   ~Queue() {
@@ -105,19 +106,17 @@ class Queue {
       mark_end();
       check(driver().wait_for_event(stream, finished_.get(), 0), "order two streams");
     }
-    // A graph would take longer to launch, and to update for new pointers, than one kernel does.
-    const bool is_short = job.launches.size() == 1;
     // A profiler can name only the kernels that are launched apart.
-    const bool is_apart = job.runs_once || is_short || is_profiled();
-    if (Handle graph = is_apart ? nullptr : graphs_.executable_for(job, writer_)) {
+    const bool is_apart = job.runs_once || is_profiled();
+    if (Handle graph = is_apart ? nullptr : graphs_.executable_for(job)) {
       check(driver().launch_graph(graph, stream), "launch a graph");
     } else {
       launch_each(job, stream);
     }
     last_stream_ = stream;
     is_end_unmarked_ = true;
-    // Marking it takes a short job's time again, and the default stream will still exist later.
-    if (stream != nullptr || !is_short) {
+    // Marking it takes one launch's time again, and the default stream will still exist later.
+    if (stream != nullptr || job.launches.size() > 1) {
       mark_end();
     }
   }
@@ -154,8 +153,13 @@ class Queue {
   // What runs once writes the weights, which a kernel that starts early takes to be there already.
   void launch_each(const Job &job, Handle stream) {
     for (const Launch &launch : job.launches) {
-      if (!job.skips(launch)) {
-        const ProfiledRange range(launch.label);
+      if (job.skips(launch)) {
+        continue;
+      }
+      const ProfiledRange range(launch.label);
+      if (library_.takes(job, launch)) {
+        library_.run(job, launch, stream);
+      } else {
         launch_kernel(writer_.write(job, launch), stream, writer_.overlap() && !job.runs_once);
       }
     }
@@ -167,7 +171,8 @@ class Queue {
   bool is_end_unmarked_ = false;
   std::optional<Handle> last_stream_;
   NodeWriter writer_;
-  GraphCache graphs_;
+  LibraryProducts library_;
+  GraphCache graphs_{writer_, library_};
   // A graph that the caller captured may be replayed at any time, so its arena must stay.
   bool arena_is_captured_ = false;
   std::vector<Block> kept_arenas_;

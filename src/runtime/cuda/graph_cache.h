@@ -1,18 +1,24 @@
 #pragma once
 
+#include <array>
 #include <list>
 #include <vector>
 
 #include "runtime/cuda/kernels.h"
+#include "runtime/cuda/library_products.h"
 
 namespace frit::runtime::cuda {
 
 // A CUDA graph for each of the entries and shapes that were called most recently.
 class GraphCache {
  public:
+  GraphCache(NodeWriter &writer, LibraryProducts &library) : writer_(writer), library_(library) {}
+
   // The graph that does `job`. Only the nodes whose pointers have changed are updated. The
   // first job of some shapes gets null: building takes longer than launching each kernel once.
-  Handle executable_for(const Job &job, NodeWriter &writer);
+  // A job of one launch gets null until its pointers too have come many times, since an update
+  // would take longer than the launch.
+  Handle executable_for(const Job &job);
 
  private:
   struct Graph {
@@ -25,11 +31,27 @@ class GraphCache {
     Owned executable = {nullptr, nullptr};
   };
 
-  static Graph build(const Job &job, NodeWriter &writer);
-  // False if a node would need another function, which takes a new graph.
-  static bool update(Graph &graph, const Job &job, NodeWriter &writer);
+  // A job of one launch, with the count of its calls. It has no nodes until that is high enough.
+  struct Habit {
+    Graph graph;
+    uint64_t calls = 0;
+    uint64_t last_call = 0;
+  };
 
+  Handle executable_for_one_launch(const Job &job);
+  // A kernel's form, or else `library_form`.
+  size_t form_for(const Job &job, const Launch &launch);
+  Handle add_node(const Graph &graph, const Job &job, size_t index,
+                  std::span<const size_t> predecessors);
+  Graph build(const Job &job);
+  // False if a node would need another function, which takes a new graph.
+  bool update(Graph &graph, const Job &job);
+
+  NodeWriter &writer_;
+  LibraryProducts &library_;
   std::list<Graph> graphs_;  // the most recently used first
+  std::array<Habit, 8> habits_;
+  uint64_t short_calls_ = 0;
 };
 
 }  // namespace frit::runtime::cuda

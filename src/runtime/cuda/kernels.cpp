@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "runtime/cuda/cublas.h"
 #include "runtime/cuda/tensor_map.h"
 
 namespace frit::runtime::cuda {
@@ -27,7 +28,10 @@ KernelNode find_function(Handle module, const Function &function, int ordinal) {
 
 }  // namespace
 
-Kernels::Kernels(const Program &program, int ordinal) {
+Kernels::Kernels(const Program &program, int ordinal) : use_library_(program.uses_library) {
+  if (use_library_) {
+    cublas::functions();  // A model that could not be called is refused when it loads.
+  }
   for (const Kernel &kernel : program.kernels) {
     Handle module = nullptr;
     check(driver().load_module(&module, kernel.code),
@@ -64,8 +68,9 @@ void NodeWriter::share_out_memory(const Job &job) const {
   for (const Launch &launch : job.launches) {
     largest = std::max(largest, node_of(launch).shared_bytes);
   }
-  // Room for two of the largest blocks, each of which takes 1 KB more, out of 228 KB.
-  const auto percent = std::clamp(2 * (largest + 1024) * 100 / (228 * 1024), 50U, 100U);
+  // Room for two of the largest blocks, or for four small ones. Each takes 1 KB more, of 228 KB.
+  const unsigned one = (largest + 1024) * 100 / (228 * 1024) + 1;
+  const unsigned percent = std::clamp(2 * one, std::min(4 * one, 50U), 100U);
   for (const Launch &launch : job.launches) {
     check(driver().set_function_attribute(node_of(launch).function, attribute_shared_percent,
                                           static_cast<int>(percent)),

@@ -21,11 +21,13 @@ class Kernels {
   const KernelNode &function(size_t kernel, size_t form) const { return nodes_[kernel][form]; }
   // Whether a kernel may be started before the one ahead of it has ended.
   bool overlap() const { return overlap_; }
+  bool use_library() const { return use_library_; }
 
  private:
   std::vector<Owned> modules_;
   std::vector<std::vector<KernelNode>> nodes_;
   bool overlap_ = false;
+  bool use_library_;
 };
 
 // Which of its kernel's functions suits a launch's shapes and pointers.

@@ -22,6 +22,7 @@ constexpr int attribute_max_dynamic_shared_bytes = 8;
 constexpr int attribute_shared_percent = 9;
 constexpr unsigned host_memory_mapped = 2;
 constexpr unsigned event_without_timing = 2;
+constexpr unsigned stream_non_blocking = 1;
 constexpr int capture_status_none = 0;
 constexpr int capture_mode_relaxed = 2;
 constexpr int map_of_16_bits = 1;

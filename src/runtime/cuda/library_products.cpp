@@ -1,0 +1,164 @@
+#include "runtime/cuda/library_products.h"
+
+#include <algorithm>
+
+// The library's matrices are column-major, so it is asked for the result's transpose: its A is our
+// right operand, and its B our left.
+
+namespace frit::runtime::cuda {
+namespace {
+
+using cublas::functions;
+using cublas::require;
+
+// What NVIDIA advises for an H100.
+constexpr uint64_t workspace_bytes = uint64_t{32} << 20;
+constexpr uint32_t alignment = 16;
+constexpr size_t most_products = 1024;
+
+int library_type(const Type &type) {
+  return type.code == FRIT_BF16  ? cublas::type_bf16
+         : type.code == FRIT_F16 ? cublas::type_f16
+                                 : cublas::type_f32;
+}
+
+void *address_of(const Job &job, const Launch &launch, const LibraryMatrix &matrix) {
+  return static_cast<std::byte *>(job.pointers_of(launch)[matrix.argument]) +
+         job.values[matrix.offset];
+}
+
+template <typename Value>
+void set_operation(const Owned &operation, int attribute, Value value) {
+  require(functions().set_operation(operation.get(), attribute, static_cast<const void *>(&value),
+                                    sizeof(Value)),
+          "describe a product");
+}
+
+template <typename Value>
+void set_preference(const Owned &preference, int attribute, Value value) {
+  require(functions().set_preference(preference.get(), attribute, &value, sizeof(Value)),
+          "take a preference");
+}
+
+}  // namespace
+
+LibraryProducts::LibraryProducts(bool is_needed) {
+  if (!is_needed) {
+    return;
+  }
+  Handle made = nullptr;
+  require(functions().create(&made), "start");
+  library_ = {made, functions().destroy};
+  require(functions().create_preference(&made), "take a preference");
+  preference_ = {made, functions().destroy_preference};
+  set_preference(preference_, cublas::preference_workspace_bytes, workspace_bytes);
+  // Its other ways to add the shares of a split depth round each of them to the result's type.
+  set_preference(preference_, cublas::preference_reductions, cublas::reduction_in_f32);
+  for (const int matrix : cublas::preference_alignments) {
+    set_preference(preference_, matrix, alignment);
+  }
+  check(driver().allocate(&made, workspace_bytes), "allocate the workspace of cuBLASLt");
+  workspace_ = {made, driver().free};
+  check(driver().create_stream(&made, stream_non_blocking), "create a stream");
+  capturing_stream_ = {made, driver().destroy_stream};
+}
+
+LibraryProducts::Product LibraryProducts::describe(const Job &job, const Launch &launch) const {
+  const LibraryCall &call = *launch.library;
+  const auto layout_of = [&](const LibraryMatrix &matrix, const Type &type, Expression rows,
+                             Expression columns) {
+    Handle layout = nullptr;
+    require(functions().create_layout(
+                &layout, library_type(type), job.values[matrix.is_transposed ? rows : columns],
+                job.values[matrix.is_transposed ? columns : rows], job.values[matrix.stride]),
+            "describe a matrix");
+    return Owned(layout, functions().destroy_layout);
+  };
+  Handle operation = nullptr;
+  require(functions().create_operation(&operation, cublas::arithmetic_f32, cublas::type_f32),
+          "describe a product");
+  Product product{.operation = {operation, functions().destroy_operation}};
+  product.right = layout_of(call.right, *call.operand_type, call.depth, call.columns);
+  product.left = layout_of(call.left, *call.operand_type, call.rows, call.depth);
+  product.result = layout_of(call.result, *call.result_type, call.rows, call.columns);
+  set_operation<int>(product.operation, cublas::operation_transposes_a,
+                     call.right.is_transposed ? 1 : 0);
+  set_operation<int>(product.operation, cublas::operation_transposes_b,
+                     call.left.is_transposed ? 1 : 0);
+  if (call.bias) {
+    set_operation(product.operation, cublas::operation_epilogue, cublas::epilogue_bias);
+    // The choice goes by this address's alignment, and must suit every later bias too.
+    set_operation(product.operation, cublas::operation_bias,
+                  static_cast<std::byte *>(workspace_.get()) + alignment);
+  }
+  int found = 0;
+  const Result status = functions().choose(
+      library_.get(), operation, product.right.get(), product.left.get(), product.result.get(),
+      product.result.get(), preference_.get(), 1, &product.choice, &found);
+  require(status == cublas::not_supported ? 0 : status, "choose an algorithm");
+  product.is_supported = status == 0 && found > 0;
+  return product;
+}
+
+const LibraryProducts::Product &LibraryProducts::product_for(const Job &job, const Launch &launch) {
+  const LibraryCall &call = *launch.library;
+  const Values &values = job.values;
+  const std::array key = {static_cast<int64_t>(launch.kernel),
+                          values[call.rows],
+                          values[call.depth],
+                          values[call.columns],
+                          values[call.left.stride],
+                          values[call.right.stride],
+                          values[call.result.stride]};
+  if (const auto found = products_.find(key); found != products_.end()) {
+    return found->second;
+  }
+  if (products_.size() == most_products) {
+    products_.clear();
+  }
+  return products_.emplace(key, describe(job, launch)).first->second;
+}
+
+bool LibraryProducts::takes(const Job &job, const Launch &launch) {
+  const auto is_aligned = [](void *buffer) {
+    return reinterpret_cast<uintptr_t>(buffer) % alignment == 0;
+  };
+  return launch.library && job.values[launch.library->slack] >= 0 &&
+         std::ranges::all_of(job.pointers_of(launch), is_aligned) &&
+         product_for(job, launch).is_supported;
+}
+
+void LibraryProducts::run(const Job &job, const Launch &launch, Handle stream) {
+  const LibraryCall &call = *launch.library;
+  const Product &product = product_for(job, launch);
+  const auto address = [&](const LibraryMatrix &matrix) { return address_of(job, launch, matrix); };
+  if (call.bias) {
+    set_operation(product.operation, cublas::operation_bias, address(*call.bias));
+  }
+  const float product_scale = 1;
+  const float addend_scale = call.addend ? 1 : 0;
+  require(functions().multiply(
+              library_.get(), product.operation.get(), &product_scale, address(call.right),
+              product.right.get(), address(call.left), product.left.get(), &addend_scale,
+              address(call.addend.value_or(call.result)), product.result.get(),
+              address(call.result), product.result.get(), product.choice.algorithm.data(),
+              workspace_.get(), workspace_bytes, stream),
+          "launch a product");
+}
+
+Owned LibraryProducts::capture(const Job &job, const Launch &launch) {
+  Handle stream = capturing_stream_.get();
+  Handle graph = nullptr;
+  check(driver().begin_capture(stream, capture_mode_relaxed), "capture a call of cuBLASLt");
+  try {
+    run(job, launch, stream);
+  } catch (...) {
+    driver().end_capture(stream, &graph);
+    const Owned discarded(graph, driver().destroy_graph);
+    throw;
+  }
+  check(driver().end_capture(stream, &graph), "capture a call of cuBLASLt");
+  return {graph, driver().destroy_graph};
+}
+
+}  // namespace frit::runtime::cuda
