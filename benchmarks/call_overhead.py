@@ -6,14 +6,13 @@ The model adds four numbers to four others, so a whole call's time is an upper b
 The exit status is 1 if that is over the target.
 """
 
-import statistics
 import sys
 from collections.abc import Callable
 
 import torch
 
 import frit
-from timing import sample_microseconds
+from timing import medians_in_turns
 from workloads import Function
 
 TARGET_MICROSECONDS = 10
@@ -37,11 +36,7 @@ def main(device: str = "cpu") -> int:
         torch.testing.assert_close(torch.as_tensor(call(), device=device), x + y)
 
     finish = torch.cuda.synchronize if device == "cuda" else lambda: None
-    samples: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(ROUNDS):
-        for name, call in calls.items():
-            samples[name] += sample_microseconds(call, finish, ROUND_SECONDS)
-    times = {name: statistics.median(values) for name, values in samples.items()}
+    times = medians_in_turns(calls, finish, ROUNDS, ROUND_SECONDS)
     for name, time in times.items():
         print(f"{name:<30}{time:6.2f} µs")
     return int(times["model(x, y)"] >= TARGET_MICROSECONDS)

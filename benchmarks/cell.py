@@ -32,6 +32,7 @@ from rows import (
     FRIT_DYNAMIC,
     FRIT_EARLY,
     FRIT_SPECIALIZED,
+    FRIT_VENDOR,
     PEERS,
     Row,
     row_named,
@@ -107,6 +108,8 @@ def artifact_for(row: Row, system: str) -> tuple[str, dict[str, Any]]:
         return f"{row.workload}_specialized", workloads.DYNAMIC_BERT | sizes
     if system == FRIT_BF16:
         return f"{row.workload}_bf16", {"precision": "bf16"}
+    if system == FRIT_VENDOR:
+        return f"{row.workload}_vendor", {"vendor_libraries": True}
     return row.workload, {}
 
 

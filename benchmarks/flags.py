@@ -1,4 +1,4 @@
-"""The options that the workloads' benchmark and the sweep of products share."""
+"""The options that the benchmark's programs share."""
 
 import argparse
 from pathlib import Path
@@ -6,7 +6,9 @@ from pathlib import Path
 from rows import ROWS
 
 
-def parser_for(description: str | None, default_target: str) -> argparse.ArgumentParser:
+def parser_for(
+    description: str | None, default_target: str, takes_records: bool = True
+) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     add = parser.add_argument
     add("--target", choices=ROWS, default=default_target)
@@ -15,5 +17,6 @@ def parser_for(description: str | None, default_target: str) -> argparse.Argumen
     add("--artifacts", type=Path, metavar="DIR", help="take Frit's from DIR, or compile into it")
     add("--compile-only", action="store_true", help="only fill --artifacts, which needs no GPU")
     add("--arch", help="as for `frit compile`")
-    add("--records", type=Path, help="as for `frit compile`")
+    if takes_records:
+        add("--records", type=Path, help="as for `frit compile`")
     return parser

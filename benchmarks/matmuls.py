@@ -1,11 +1,12 @@
 """Times 30 matrix products from real models under Frit and under PyTorch's own library.
 
 Each is a linear layer with no bias. On CUDA it is in bf16, the library is cuBLAS, and a CUDA graph
-holds 20 calls of either system, so that launching it counts for little. On a CPU it is in f32.
+holds 20 calls of either system, so that launching it counts for little. Frit is timed with
+--vendor-libraries too, where that takes the library. On a CPU it is in f32.
 """
 
 import argparse
-import statistics
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -20,8 +21,8 @@ import report
 import results
 import systems
 import timing
-from cell import finish
-from rows import FRIT
+from cell import finish, in_turn
+from rows import FRIT, FRIT_VENDOR
 from workloads import Workload, seeded
 
 CALLS_IN_GRAPH = 20
@@ -71,25 +72,41 @@ def build(shape: tuple[int, int, int], device: str, dtype: str) -> Workload:
     return systems.converted(workload, getattr(torch, dtype))
 
 
-def measure(workload: Workload, folder: Path, target: str) -> dict[str, dict[str, Any]]:
+def compile_shape(
+    shape: tuple[int, int, int], artifacts: Path, options: argparse.Namespace
+) -> dict[str, Path]:
+    """The artifact of each way to run Frit."""
+    folders = {}
+    for system in (FRIT, FRIT_VENDOR) if options.target == "cuda" else (FRIT,):
+        is_vendor = system == FRIT_VENDOR
+        folder = artifacts / ("matmul_" + "x".join(map(str, shape)) + "_vendor" * is_vendor)
+        if options.compile_only or not (folder / "plan.json").exists():
+            outline = build(shape, "meta", DTYPES[options.target])
+            keywords = {"arch": options.arch, "records": options.records}
+            systems.compile_frit(
+                outline, options.target, folder, vendor_libraries=is_vendor, **keywords
+            )
+        kernels = json.loads((folder / "plan.json").read_text())["kernels"]
+        if not is_vendor or any("library" in kernel for kernel in kernels):
+            folders[system] = folder
+    return folders
+
+
+def measure(workload: Workload, folders: dict[str, Path], target: str) -> dict[str, dict[str, Any]]:
     module, inputs = workload
-    model = systems.load_frit(module, folder)
     reference = systems.reference_output(workload, DTYPES[target])
-    facts = systems.check_frit(model(*inputs), module(*inputs), reference)
-    calls: dict[str, timing.Call] = {FRIT: lambda: model(*inputs), "eager": lambda: module(*inputs)}
+    cells: dict[str, dict[str, Any]] = {"eager": {}}
+    calls = {"eager": in_turn(module, [inputs])}
+    for system, folder in folders.items():
+        calls[system] = in_turn(systems.load_frit(module, folder), [inputs])
+        cells[system] = systems.check_frit(calls[system](), module(*inputs), reference)
     repeats = CALLS_IN_GRAPH if target == "cuda" else 1
     if target == "cuda":
         calls = {name: systems.captured(call, repeats).call for name, call in calls.items()}
-    samples: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(ROUNDS):
-        for name, call in calls.items():
-            samples[name] += timing.sample_microseconds(
-                call, lambda: finish(target), SECONDS[target]
-            )
-    times = {
-        name: round(statistics.median(values) / repeats, 2) for name, values in samples.items()
+    times = timing.medians_in_turns(calls, lambda: finish(target), ROUNDS, SECONDS[target])
+    return {
+        name: {"microseconds": round(times[name] / repeats, 2), **cells[name]} for name in cells
     }
-    return {FRIT: {"microseconds": times[FRIT], **facts}, "eager": {"microseconds": times["eager"]}}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -108,17 +125,12 @@ def sweep(options: argparse.Namespace, artifacts: Path) -> results.Results:
         if not any(text in title for text in options.rows):
             continue
         size = "x".join(map(str, shape))
-        folder = artifacts / f"matmul_{size}"
         try:
-            if options.compile_only or not (folder / "plan.json").exists():
-                outline = build(shape, "meta", dtype)
-                systems.compile_frit(
-                    outline, target, folder, arch=options.arch, records=options.records
-                )
+            folders = compile_shape(shape, artifacts, options)
             if options.compile_only:
                 continue
             found["machine"] = timing.machine_name(target)
-            cells = measure(build(shape, target, dtype), folder, target)
+            cells = measure(build(shape, target, dtype), folders, target)
         except (frit.Error, ValueError) as error:
             cells = {FRIT: {"failure": str(error)[:300]}}
         found["rows"][title] = {

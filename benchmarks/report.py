@@ -1,7 +1,7 @@
 """Merges files of results, and prints them as tables.
 
 With --publish they are also merged into benchmarks/results, from which the tables of
-docs/performance.md and the chart are made again.
+docs/performance.md, the chart and the shipped records are made again.
 """
 
 import argparse
@@ -15,6 +15,7 @@ from typing import Any
 
 import chart
 import results
+import shipped
 from results import Cells, Results
 from rows import (
     FRIT,
@@ -23,6 +24,8 @@ from rows import (
     FRIT_DYNAMIC,
     FRIT_EARLY,
     FRIT_SPECIALIZED,
+    FRIT_TUNED,
+    FRIT_VENDOR,
     PEERS,
     ROWS,
     TITLES,
@@ -122,7 +125,7 @@ def workloads_table(found: Results) -> str:
     target, measured = found["target"], found["rows"]
     systems = [
         system
-        for system in (FRIT, FRIT_CAPTURED, *PEERS[target])
+        for system in (FRIT, FRIT_CAPTURED, FRIT_VENDOR, *PEERS[target])
         if any(system in cells for cells in measured.values())
     ]
     rows = [row for row in rows_of(found["suite"], target) if row.goal and row.name in measured]
@@ -138,18 +141,37 @@ def workloads_table(found: Results) -> str:
 
 def matmuls_table(found: Results) -> str:
     lines, ratios = [], []
+    systems = [FRIT, *[FRIT_VENDOR] * any(FRIT_VENDOR in cells for cells in found["rows"].values())]
     for title, cells in found["rows"].items():
         ratio = results.ratio(cells, found["target"])
         ratios += [] if ratio is None else [ratio]
         shape = " × ".join(map(str, cells[FRIT]["shape"]))  # noqa: RUF001
-        times = [time_of(cells[FRIT]), time_of(cells.get("eager"))]
+        times = [time_of(cells.get(system)) for system in (*systems, "eager")]
         lines.append([title, shape, *times, "" if ratio is None else f"{ratio:.2f}"])
     library = "cuBLAS" if found["target"] == "cuda" else "PyTorch"
-    text = table(["Layer", "Rows, depth, columns", "Frit", library, "Ratio"], lines)
+    titles = [TITLES[system] for system in systems]
+    text = table(["Layer", "Rows, depth, columns", *titles, library, "Ratio"], lines)
     if ratios:
         mean = statistics.geometric_mean(ratios)
         text += f"\nOf {len(ratios)} ratios, the geometric mean is {mean:.2f} "
         text += f"and the least is {min(ratios):.2f}.\n"
+    return text
+
+
+def tuning_table(found: Results) -> str:
+    lines, gains = [], []
+    for name, cells in found["rows"].items():
+        gain, tuned = shipped.gain_of(cells), cells[FRIT_TUNED]
+        # Where the records lose, none are shipped, and the tuned time is the defaults'.
+        gains += [] if gain is None else [max(gain, 1)]
+        figures = ["", ""] if gain is None else [f"{gain:.3f}", str(len(tuned["records"]))]
+        times = [time_of(cells.get(FRIT)), time_of(tuned)]
+        lines.append([f"`{name}`", *times, *figures, f"{tuned['budget']} s"])
+    text = table(["Workload", "Defaults", "Tuned", "Gain", "Records", "Budget"], lines)
+    if gains:
+        excess = statistics.geometric_mean(gains) - 1
+        text += f"\nIn geometric mean, the defaults take {excess:.1%} longer than the faster of "
+        text += "the two.\n"
     return text
 
 
@@ -170,7 +192,7 @@ def section(found: Results) -> str:
     setting = f"On {found['machine']}, with {', '.join(versions)}."
     if ceilings := [f"{number(x / 1e3)} {UNITS[unit]}" for unit, x in found["ceilings"].items()]:
         setting += f" Ceilings: {', '.join(ceilings)}."
-    tables = {"matmuls": matmuls_table, "waits": waits_table}
+    tables = {"matmuls": matmuls_table, "tuning": tuning_table, "waits": waits_table}
     return paragraph(setting) + "\n" + tables.get(found["suite"], workloads_table)(found)
 
 
@@ -194,6 +216,8 @@ def publish(files: Sequence[Results], root: Path = ROOT) -> None:
         is_same_machine = name in published and published[name]["machine"] == found["machine"]
         published[name] = results.merge(published[name], found) if is_same_machine else found
         results.write(folder / f"{name}.json", published[name])
+        if found["suite"] == "tuning":
+            shipped.update(published[name], root)
 
     text = page.read_text()
     for name, found in published.items():

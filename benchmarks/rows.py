@@ -14,6 +14,10 @@ FRIT_SPECIALIZED = "frit-specialized"
 FRIT_BF16 = "frit-bf16"
 # Frit's step of decoding early in the cache, where the row's own is at its end.
 FRIT_EARLY = "frit-early"
+# Frit with --vendor-libraries, on the rows whose products are large enough for that to matter.
+FRIT_VENDOR = "frit-vendor"
+# Frit with what `frit tune` has just found.
+FRIT_TUNED = "frit-tuned"
 # These run in the process of Frit's own call.
 RIDERS = (FRIT_CAPTURED, FRIT_EARLY)
 # Not a workload: what the machine can do at best.
@@ -26,6 +30,7 @@ PEERS = {
 TITLES = {
     FRIT: "Frit",
     FRIT_CAPTURED: "Frit, captured",
+    FRIT_VENDOR: "Frit, cuBLASLt",
     "eager": "Eager",
     "compile": "torch.compile",
     "max-autotune": "max-autotune",
@@ -105,11 +110,11 @@ ROWS = {
         Row("attention_4k", 0.95, "bfloat16"),
         Row("minilm_b1", 1.3, "bfloat16"),
         Row("bert_b1", 1.3, "bfloat16", {FRIT_DYNAMIC: 1.15}),
-        Row("bert_b32", 1.05, "bfloat16", {FRIT_DYNAMIC: 1.15}),
+        Row("bert_b32", 1.05, "bfloat16", {FRIT_DYNAMIC: 1.15, FRIT_VENDOR: None}),
         Row("bert_varying", 1.0, "bfloat16"),
         Row("resnet50_b1", 1.1, "bfloat16"),
         Row("resnet50_b32", 1.0, "bfloat16"),
-        Row("prefill_1b", 1.0, "bfloat16"),
+        Row("prefill_1b", 1.0, "bfloat16", {FRIT_VENDOR: None}),
         Row("decode_1b", 1.45, "bfloat16", {FRIT_EARLY: 1.0}),
         Row("decode_7b", 1.3, "bfloat16", {FRIT_EARLY: 1.0}),
     ),

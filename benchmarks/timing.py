@@ -5,11 +5,12 @@ import importlib.metadata
 import os
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 Call = Callable[[], object]
@@ -39,6 +40,17 @@ def sample_microseconds(call: Call, finish: Call, seconds: float) -> list[float]
     while not samples or time.perf_counter() < end:
         samples.append(time_batch(calls) / calls * 1e6)
     return samples
+
+
+def medians_in_turns(
+    calls: Mapping[str, Call], finish: Call, rounds: int, seconds: float
+) -> dict[str, float]:
+    """The calls take turns, so that a drift in the machine's speed falls on them all."""
+    samples: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(rounds):
+        for name, call in calls.items():
+            samples[name] += sample_microseconds(call, finish, seconds)
+    return {name: statistics.median(values) for name, values in samples.items()}
 
 
 def frit_program() -> str:
