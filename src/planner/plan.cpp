@@ -1,5 +1,6 @@
 #include "planner/plan.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "ir/compose.h"
@@ -40,8 +41,11 @@ size_t position_of(std::vector<Item> &list, std::map<std::string, size_t> &posit
 
 // As the copy before a scatter does, when nothing else needs the data. So one token of a cache
 // writes one row.
-bool copies_onto_itself(const Launch &launch) {
-  return launch.in_place && launch.ops == std::vector<std::string>{"copy"} &&
+bool copies_onto_itself(const Graph &graph, const FusedGroup &group, const Launch &launch) {
+  const auto only_moves = [&](const auto &member) {
+    return graph[member.first].op == Op::copy || graph[member.first].op == Op::reindex;
+  };
+  return launch.in_place && std::ranges::all_of(group.members, only_moves) &&
          launch.arguments.front().type == launch.arguments.back().type;
 }
 
@@ -197,7 +201,9 @@ class Planner {
         }
       }
       launches[step].in_place = placement.in_place[step];
-      append(sequence, std::move(launches[step]), kernels[step].graph);
+      if (!copies_onto_itself(graph, grouping.groups[step], launches[step])) {
+        append(sequence, std::move(launches[step]), kernels[step].graph);
+      }
     }
     for (const auto &[from, to] : placement.late_updates) {
       append(sequence, {.arguments = {from, to}, .kind = "pointwise", .ops = {"copy"}},
@@ -208,7 +214,7 @@ class Planner {
 
   void append(Sequence &sequence, Launch launch, const Graph &kernel) {
     launch.elements = element_count(launch.arguments.back().shape);
-    if (launch.elements != 0 && !copies_onto_itself(launch)) {
+    if (launch.elements != 0) {
       launch.kernel = kernel_index(kernel);
       sequence.launches.push_back(std::move(launch));
     }
