@@ -40,10 +40,11 @@ class AttentionSizes {
         !always_divides(8, group_.extents[0])) {
       return {};
     }
-    const int warps = tunable(group_, "warps", 8, {4, 8, 16});
+    const int warps = tunable(group_, "warps", 16, {4, 8, 16});
     const auto key_lanes = static_cast<int>(std::bit_ceil<uint64_t>(row_bytes() / 16));
     const int step_keys = warps * warp_threads / key_lanes;
-    const int splits = key_splits(2 * step_keys, multiprocessors);
+    // The other multiprocessors are left for the next product to load its weights on.
+    const int splits = key_splits(2 * step_keys, multiprocessors / 2);
     const int steps = at_most(ceil_divide(keys_, splits * step_keys), 8);
 
     TensorCoreTemplate result = start("OneQuery");

@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
-#include "ir/error.h"
 #include "ir/index_map.h"
 #include "schedules/cuda/hopper_tiling.h"
 #include "schedules/cuda/plain_operands.h"
@@ -107,19 +107,25 @@ class HopperProduct {
 
   Tiling tuned(const ProductSize &size, const std::string &suffix) const {
     Tiling tiling = choose_tiling(size);
-    const auto tune = [&](const char *name, int &value, const std::vector<int> &candidates) {
-      value = tunable(group_, name + suffix, value, candidates);
+    std::vector<int Tiling::*> changed;
+    const auto tune = [&](const char *name, int Tiling::*part, const std::vector<int> &values) {
+      const int value = tunable(group_, name + suffix, tiling.*part, values);
+      if (std::exchange(tiling.*part, value) != value) {
+        changed.push_back(part);
+      }
     };
-    tune("rows", tiling.rows, {64, 128});
-    tune("columns", tiling.columns, {32, 64, 96, 128, 192, 256});
-    tune("consumers", tiling.consumers, {1, 2});
-    tune("teams", tiling.teams, {1, 2});
-    tune("splits", tiling.splits, {1, 2, 4, 8});
-    tune("pair", tiling.pair, {1, 2});
-    if (!is_legal(tiling, size)) {
-      fail("these tiles do not suit the product");
-    }
-    return tiling;
+    tune("rows", &Tiling::rows, {64, 128});
+    tune("columns", &Tiling::columns, {32, 64, 96, 128, 192, 256});
+    tune("consumers", &Tiling::consumers, {1, 2});
+    tune("teams", &Tiling::teams, {1, 2});
+    tune("splits", &Tiling::splits, {1, 2, 4, 8});
+    tune("pair", &Tiling::pair, {1, 2});
+    // A record names only what differed from the defaults of its day, so the rest gives way to it.
+    const auto misses = [&](const Tiling &other) {
+      const auto differs = [&](int Tiling::*part) { return other.*part != tiling.*part; };
+      return static_cast<int>(std::ranges::count_if(changed, differs));
+    };
+    return is_legal(tiling, size) ? tiling : choose_tiling(size, misses);
   }
 
   TensorCoreTemplate template_of(const Tiling &tiling) const {

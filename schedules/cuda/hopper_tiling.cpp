@@ -29,12 +29,16 @@ double estimate(const Tiling &tiling, const ProductSize &size) {
   const double cluster = tiling.splits > 1 ? 590.0 * tiling.splits + 0.13 * area
                          : tiling.pair > 1 ? 2700
                                            : 0;
+  // Blocks that fill their multiprocessors keep the next kernel from starting early.
+  const double crowding =
+      tiling.consumers > 1 ? 650 : std::clamp(500 * (blocks / multiprocessors - 1), 0.0, 650.0);
   if (tiling.consumers > tiling.teams) {
-    return cluster + waves * (lone_step * steps + 0.084 * area);
+    return cluster + crowding + waves * (lone_step * steps + 0.084 * area);
   }
   const double epilogue = 0.23 * area / tiling.splits;
-  return cluster + std::max(waves * step * steps + epilogue,
-                            std::ceil(waves / 2) * (lone_step * steps + epilogue));
+  return cluster + crowding +
+         std::max(waves * step * steps + epilogue,
+                  std::ceil(waves / 2) * (lone_step * steps + epilogue));
 }
 
 std::vector<Tiling> candidates() {
@@ -68,10 +72,12 @@ bool is_legal(const Tiling &tiling, const ProductSize &size) {
          (!size.is_right_transposed || tiling.columns / tiling.pair % 64 == 0);
 }
 
-Tiling choose_tiling(const ProductSize &size) {
+Tiling choose_tiling(const ProductSize &size, const std::function<int(const Tiling &)> &misses) {
   std::vector<Tiling> tilings = candidates();
   std::erase_if(tilings, [&](const Tiling &tiling) { return !is_legal(tiling, size); });
-  return std::ranges::min(tilings, {}, [&](const Tiling &each) { return estimate(each, size); });
+  return std::ranges::min(tilings, {}, [&](const Tiling &each) {
+    return std::pair(misses ? misses(each) : 0, estimate(each, size));
+  });
 }
 
 }  // namespace frit::cuda

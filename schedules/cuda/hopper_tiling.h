@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 
 namespace frit::cuda {
 
@@ -28,7 +29,9 @@ struct Tiling {
 
 bool is_legal(const Tiling &tiling, const ProductSize &size);
 
-// The legal tiling that a model of the card finds quickest.
-Tiling choose_tiling(const ProductSize &size);
+// The legal tiling that a model of the card finds quickest, of those that miss the fewest of a
+// record's settings.
+Tiling choose_tiling(const ProductSize &size,
+                     const std::function<int(const Tiling &)> &misses = nullptr);
 
 }  // namespace frit::cuda

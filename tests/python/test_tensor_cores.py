@@ -73,6 +73,7 @@ def tiling(rows, columns, consumers=1, teams=1, splits=1, pair=1):
     [
         (tiling(64, 96, splits=4), 100, 200),
         slow(tiling(64, 32), 3000, 200),
+        slow("teams=2", 128, 200),  # which the default of one consumer must give way to
         slow(tiling(64, 128, splits=2), 70, 131),
         slow(tiling(64, 64, splits=8), 64, 64),
         slow(tiling(64, 32), 11, 64),
