@@ -1,14 +1,17 @@
 """Past a limit a model is refused at little cost, and below them its size does no harm."""
 
+import re
 import resource
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 
 import frit
 import harness
 import large_graphs
+import onnx_models
 import small_models
 from large_graphs import text_of
 
@@ -73,6 +76,32 @@ def test_text_past_a_limit(tmp_path, words):
     assert_refused_cheaply(small_models.save(tmp_path, TOO_MUCH[words]()), words)
 
 
+def repeated(**fields):
+    """A file whose graph has a million copies of what these fields hold, which are next to free."""
+    model = onnx_models.parse("(float[4] x) => (y) { y = Relu(x) }")
+    more = onnx.ModelProto(graph=onnx.GraphProto(**fields))
+    return model.SerializeToString() + more.SerializeToString() * 1_000_000
+
+
+def one_op(node, **initializers):
+    graph = f"(float[1] x) => (y) {{ {node} }}"
+    return onnx_models.parse(graph, **initializers).SerializeToString()
+
+
+TOO_MUCH_ONNX = {
+    "over the limit of 500000 nodes": lambda: repeated(node=[onnx.NodeProto()] * 10),
+    "over the limit of 2000000": lambda: repeated(initializer=[onnx.TensorProto()] * 10),
+    "over the limit of 64": lambda: one_op("y = Reshape(x, shape)", shape=[1] * 65),
+    "2^31 elements or more": lambda: one_op("y = Expand(x, shape)", shape=[2**20, 2**20]),
+}
+
+
+@pytest.mark.parametrize("words", TOO_MUCH_ONNX)
+def test_onnx_past_a_limit(tmp_path, words):
+    (tmp_path / "model.onnx").write_bytes(TOO_MUCH_ONNX[words]())
+    assert_refused_cheaply(tmp_path / "model.onnx", words)
+
+
 def test_weights_with_an_enormous_header(tmp_path):
     source = small_models.save(tmp_path, small_models.LINEAR)
     header = b"[" * 50_000_000
@@ -88,11 +117,24 @@ def test_what_is_too_much_to_fold_is_computed_at_load(tmp_path):
     assert model.plan["program"]["prepare"]["launches"]
 
 
-@pytest.mark.parametrize("nodes", [pytest.param(50_000, marks=pytest.mark.full)])
+def test_thousands_of_values_are_alive_at_once(tmp_path):
+    # Softmax would soon make all the values equal. Running sums of integers keep them apart.
+    depth = 2200
+    text = text_of(large_graphs.skips(3 * depth)).replace("f32", "i32")
+    text = re.sub(r"softmax(\(%\w+\))", r'scan\1 combine="add"', text)
+    values = [np.arange(24, dtype=np.int32).reshape(3, 8)]
+    for step in range(2 * depth):
+        skipped = values[2 * depth - step - 1] if step >= depth else 0
+        values.append(values[-1].cumsum(1, dtype=np.int32) + skipped)
+    y = frit.load(small_models.build(tmp_path, text)).run({"x": values[0]})["y"]
+    np.testing.assert_array_equal(y, values[-1])
+
+
+@pytest.mark.full
 @pytest.mark.parametrize("build", large_graphs.BUILDS)
-def test_time_is_near_linear_and_the_stack_stays_shallow(tmp_path, build, nodes):
+def test_time_is_near_linear_and_the_stack_stays_shallow(tmp_path, build):
     seconds = []
-    for count in (nodes // 5, nodes):
+    for count in (10_000, 50_000):
         source = small_models.save(tmp_path, text_of(build(count)))
         process, taken = compile_within(source, resource.RLIMIT_STACK, 1 << 20)
         assert process.returncode == 0, process.stderr

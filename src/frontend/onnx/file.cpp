@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "frontend/onnx/external_data.h"
+#include "frontend/onnx/file_limits.h"
 #include "frontend/onnx/order.h"
 #include "ir/error.h"
 #include "ir/limits.h"
@@ -286,6 +287,7 @@ Input input_of(const ::onnx::ValueInfoProto &proto) {
     fail("'{}' is over the 2 GB that an ONNX file can hold: save its weights as external data",
          path.string());
   }
+  check_file_limits(path);
   std::ifstream stream(path, std::ios::binary);
   if (!stream) {
     fail("cannot read '{}': {}", path.string(), std::generic_category().message(errno));
