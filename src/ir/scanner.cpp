@@ -13,6 +13,13 @@ Scanner::Scanner(std::string_view text) : text_(text), rest_(text) {
   if (rest_.starts_with(byte_order_mark)) {
     rest_.remove_prefix(byte_order_mark.size());
   }
+  if (rest_.starts_with("\xff\xfe") || rest_.starts_with("\xfe\xff")) {
+    fail("it is UTF-16; save it as UTF-8");
+  }
+  // The first comment would take in all the rest.
+  if (rest_.find('\n') == std::string_view::npos && rest_.find('\r') < rest_.size() - 1) {
+    fail("its lines end in a carriage return alone; save it with LF or CRLF");
+  }
 }
 
 int Scanner::line() const {

@@ -58,6 +58,12 @@ TEST_CASE("a refusal gives the line and the cause") {
   CHECK_THROWS_AS(parse_model("frit 2\n"), Error);
 }
 
+TEST_CASE("a text that was saved in another way says so") {
+  CHECK_THROWS_WITH(parse_model("frit 1\r# Why\rentry main {\r}\r"),
+                    "its lines end in a carriage return alone; save it with LF or CRLF");
+  CHECK_THROWS_WITH(parse_model("\xff\xfe"), "it is UTF-16; save it as UTF-8");
+}
+
 TEST_CASE("a view that leaves its operand is refused") {
   CHECK(refusal("%y = reindex(%x) f32[4] indices=[0, $0]").ends_with("outside the extent 3"));
   CHECK(refusal("%y = reindex(%x) f32[3] indices=[1, 1 - $0]").ends_with("outside the extent 3"));
