@@ -2,11 +2,16 @@
 
 import re
 from html.parser import HTMLParser
+from pathlib import Path
 
+import numpy as np
 import pytest
+from huggingface_hub import hf_hub_download
 
+import browser
 import frit
 import small_models
+import test_real_models as real
 from harness import run_frit
 
 HOSTILE = "<script>alert('é')</script> & more"
@@ -45,7 +50,7 @@ def folder(tmp_path_factory):
 
 
 def test_the_page_folds_layers_and_keeps_names_as_text(folder):
-    run_frit("bench", folder / "model", "--trace", folder / "trace.json")
+    run_frit("bench", folder / "model", "--dim", "n=64", "--trace", folder / "trace.json")
     flags = ["--dump", folder / "dump", "--trace", folder / "trace.json"]
     run_frit("explain", folder / "model", "--html", folder / "page.html", *flags)
     page = Page(folder / "page.html")
@@ -69,6 +74,55 @@ def test_the_page_folds_layers_and_keeps_names_as_text(folder):
     assert f"{5 * (7 * 4096 + 1024)} bytes → {5 * (5 * 4096 + 1024)} bytes" in page.text
     # Each layer's result lives until the next one's residual.
     assert ("4096", "2", "4") in re.findall(r"(\d+) bytes, from kernel (\d+) to (\d+)", page.text)
+
+
+def test_the_page_is_of_the_sizes_that_were_traced(folder, tmp_path):
+    run_frit("bench", folder / "model", "--dim", "n=3", "--trace", tmp_path / "trace.json")
+    flags = ["--html", tmp_path / "page.html", "--trace", tmp_path / "trace.json"]
+    run_frit("explain", folder / "model", *flags)
+    text = Page(tmp_path / "page.html").text
+    assert "n = 3" in text and "3x16x16" in text
+
+
+def test_code_comes_from_the_cache_while_that_has_it(folder, tmp_path):
+    def text_with(**environment):
+        flags = ["--html", tmp_path / "page.html"]
+        run_frit("explain", folder / "model", *flags, environment=environment)
+        return Page(tmp_path / "page.html").text
+
+    text = text_with()
+    assert text.count("Schedule") == text.count("Code, as") == 2
+    assert "4 repeats" in text and "10. project.4, residual.4" in text
+    assert "not at hand" in text_with(FRIT_CACHE_DIR=str(tmp_path / "empty"))
+
+
+def assert_reads_well_in_chromium(model, tmp_path):
+    run_frit("explain", model.folder, "--html", tmp_path / "page.html")
+    seen = browser.inspect(tmp_path / "page.html")
+    assert seen["loaded"] == 0 and not seen["scrolls_sideways"] and seen["boxes_in_arena"] > 20
+    assert 0 < len(seen["kernels"]) < 0.8 * len(model.plan["kernels"])
+    for kernel in seen["kernels"]:
+        (card,) = kernel["cards"]
+        assert card.startswith(kernel["label"].split()[0]) and not kernel["overlaps"]
+        assert "Source layers" in card and "Schedule" in card and "Code" in card
+        assert "Why it ends here" in card or kernel is seen["kernels"][-1]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("target", ["cpu"])
+def test_minilm_in_chromium(compile_model, tmp_path):
+    path = hf_hub_download(real.MINILM, "onnx/model.onnx", revision=real.MINILM_REVISION)
+    assert_reads_well_in_chromium(compile_model(Path(path), dims=real.MINILM_DIMS), tmp_path)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("target", ["cpu"])
+def test_resnet50_in_chromium(compile_model, tmp_path):
+    import torchvision
+
+    inputs = {"x": np.zeros((1, 3, 224, 224), np.float32)}
+    path = real.export(torchvision.models.resnet50().eval(), inputs, {}, "torchscript", tmp_path)
+    assert_reads_well_in_chromium(compile_model(path, no_weights=True), tmp_path)
 
 
 def test_a_trace_of_another_model_is_refused(folder, tmp_path):

@@ -53,8 +53,8 @@ void report_launches(LoadedCall &call, const Description &artifact, const Descri
   std::vector<TimedLaunch> launches;
   for (const host::Probe::Launch &launch : probe.launches()) {
     const auto [graph, dims, layers] = describe_launch(artifact, entry, launch);
-    launches.push_back(
-        {launch.symbol, layers, work_of(graph, dims, artifact.target), times[launches.size()]});
+    launches.push_back({launch.symbol, layers, work_of(graph, dims, artifact.target),
+                        times[launches.size()], dims});
   }
   if (bench.lists_kernels) {
     const auto *gpu = dynamic_cast<const runtime::cuda::DeviceMemory *>(&probe.memory());

@@ -84,7 +84,7 @@ void write_trace(const std::filesystem::path &file, const std::vector<TimedLaunc
   using Json = nlohmann::ordered_json;
   Json events = Json::array();
   double now = 0;
-  for (const auto &[symbol, layers, work, microseconds] : launches) {
+  for (const auto &[symbol, layers, work, microseconds, dims] : launches) {
     events.push_back({{"name", layers.empty() ? symbol : layers.front()},
                       {"ph", "X"},
                       {"pid", 1},
@@ -94,6 +94,7 @@ void write_trace(const std::filesystem::path &file, const std::vector<TimedLaunc
                       {"args",
                        {{"kernel", symbol},
                         {"layers", layers},
+                        {"dims", dims},
                         {"shape", work.shape},
                         {"bytes", work.bytes},
                         {"flops", work.operations}}}});

@@ -14,6 +14,7 @@ struct TimedLaunch {
   std::vector<std::string> layers;
   Work work;
   double microseconds = 0;
+  SymbolValues dims;
 };
 
 // A line for each distinct kernel, the one that takes most of a call first.

@@ -95,14 +95,16 @@ class Tracer {
 
 }  // namespace
 
-Flow flow_of(const std::filesystem::path &folder, const Description &artifact, size_t entry) {
+Flow flow_of(const std::filesystem::path &folder, const Description &artifact, size_t entry,
+             SymbolValues dims) {
   const Description::Entry &described = artifact.entries[entry];
   if (artifact.graphs.empty() && !described.kernels.empty()) {
     fail("an earlier release of Frit made {}; compile the model again", folder.string());
   }
   Flow flow;
   for (const auto &[name, range] : described.dims) {
-    flow.dims[name] = static_cast<int64_t>(nominal(Dim::symbol(name, range)));
+    dims.emplace(name, static_cast<int64_t>(nominal(Dim::symbol(name, range))));
+    flow.dims[name] = std::clamp(dims[name], range.min, range.max);
   }
   std::map<std::string, Graph> graphs;
   for (const auto &[symbol, text] : artifact.graphs) {

@@ -30,8 +30,10 @@ struct Flow {
   int64_t arena_bytes = 0;
 };
 
-// Each dimension is as near to 64 as its range allows, as when the model was planned.
-Flow flow_of(const std::filesystem::path &folder, const Description &artifact, size_t entry);
+// A dimension that `dims` lacks is as near to 64 as its range allows, as when the model was
+// planned.
+Flow flow_of(const std::filesystem::path &folder, const Description &artifact, size_t entry,
+             SymbolValues dims);
 
 // `length` launches from `first` on, whose kernels come `times` times in a row.
 struct Run {

@@ -25,6 +25,7 @@ namespace fs = std::filesystem;
 struct TracedLaunch {
   std::string symbol;
   double microseconds = 0;
+  SymbolValues dims;  // the trace of an earlier release has none
 };
 
 std::vector<TracedLaunch> read_trace(const fs::path &file) {
@@ -32,7 +33,9 @@ std::vector<TracedLaunch> read_trace(const fs::path &file) {
   try {
     const nlohmann::json trace = nlohmann::json::parse(read_file(file));
     for (const nlohmann::json &event : trace.at("traceEvents")) {
-      launches.push_back({event.at("args").at("kernel"), event.at("dur")});
+      const nlohmann::json &details = event.at("args");
+      launches.push_back(
+          {details.at("kernel"), event.at("dur"), details.value("dims", SymbolValues())});
     }
   } catch (const nlohmann::json::exception &error) {
     fail("{} is not a trace of `frit bench`: {}", file.string(), error.what());
@@ -149,8 +152,13 @@ std::string page_of(const Description &artifact, const ExplainOptions &options) 
   bool is_traced = false;
   for (size_t index = 0; index < artifact.entries.size(); ++index) {
     const Description::Entry &entry = artifact.entries[index];
-    const EntryView view{entry, index, flow_of(options.artifact, artifact, index),
-                         fold_repeats(entry.kernels), times_of(entry, trace)};
+    const std::vector<double> times = times_of(entry, trace);
+    SymbolValues dims;
+    for (size_t launch = 0; launch < times.size(); ++launch) {
+      dims.insert(trace[launch].dims.begin(), trace[launch].dims.end());
+    }
+    const EntryView view{entry, index, flow_of(options.artifact, artifact, index, dims),
+                         fold_repeats(entry.kernels), times};
     is_traced = is_traced || !view.microseconds.empty();
     sections += section_of(view, artifact, options.dump);
   }
