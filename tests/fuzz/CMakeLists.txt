@@ -11,8 +11,10 @@ endif()
 set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
 # AddressSanitizer or the processor catches what these would, and they double the build's time.
 list(APPEND sanitizers -fno-sanitize=null,alignment,vptr,object-size,pointer-overflow,function)
+# Unoptimised code is full of comparisons, and tracing them slows a run more than it guides it.
 add_compile_options(-O0 -gline-tables-only -w ${sanitizers} -fsanitize=fuzzer-no-link
-                    -fno-sanitize-address-use-after-scope)
+                    -fno-sanitize-address-use-after-scope
+                    -fno-sanitize-coverage=trace-cmp,stack-depth,indirect-calls)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_link_options(${sanitizers} -fsanitize=fuzzer)
 

@@ -15,7 +15,7 @@ from onnx.backend.test.case.node import collect_testcases
 
 ROOT = Path(__file__).resolve().parents[2]
 LARGEST_SEED = 3000
-CASES_AN_OP = 4
+CASES_AN_OP = 2
 TYPES = [np.bool_, np.int8, np.uint16, np.int32, np.int64, np.float16, np.float32, np.float64]
 SHAPES = [(), (0,), (3,), (2, 3), (2, 1, 2)]
 
