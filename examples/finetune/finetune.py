@@ -26,7 +26,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--batch", type=int, default=8, help="over all the processes")
     parser.add_argument("--length", type=int, default=32)
     parser.add_argument("--dropout", type=float, default=0.0)
-    parser.add_argument("--bucket-megabytes", type=float, help="of each all-reduce")
+    parser.add_argument("--bucket-megabytes", type=float, help="of each all-reduce, from 1 up")
     parser.add_argument("--trace", type=Path, help="writes a Chrome trace of the last step")
     return parser.parse_args()
 
@@ -38,7 +38,7 @@ def model_and_tokens(arguments: argparse.Namespace) -> tuple[Any, torch.Tensor]:
         model = transformers.GPT2LMHeadModel.from_pretrained(arguments.model, **settings)
         tokenizer = transformers.AutoTokenizer.from_pretrained(arguments.model)
         return model, torch.tensor(tokenizer(text, verbose=False).input_ids)
-    sizes = {"n_layer": 2, "n_embd": 64, "n_head": 2, "n_positions": arguments.length}
+    sizes = {"n_layer": 2, "n_embd": 128, "n_head": 2, "n_positions": arguments.length}
     vocabulary = {"vocab_size": 256, "bos_token_id": 0, "eos_token_id": 0}
     config = transformers.GPT2Config(**sizes, **vocabulary, **settings)
     return transformers.GPT2LMHeadModel(config), torch.tensor(list(text.encode()))

@@ -79,8 +79,8 @@ def test_kernels(compile_model, kind, depth, width, causal):
 
 
 def masked(q, k, v):
-    is_seen = torch.arange(2 * 20 * 40, device=q.device).view(2, 1, 20, 40) % 3 > 0
-    is_seen[0, 0, 5] = False
+    places = torch.arange(2 * 20 * 40, device=q.device).view(2, 1, 20, 40)
+    is_seen = (places % 3 > 0) & (places // 40 != 5)  # one query sees nothing
     return F.scaled_dot_product_attention(q, k, v, is_seen, scale=0.3)
 
 
@@ -99,7 +99,7 @@ def test_gradients(function, heads, device):
 
 @needs_gpu
 @pytest.mark.parametrize("kernel", ["FLASH_ATTENTION", "EFFICIENT_ATTENTION", "CUDNN_ATTENTION"])
-def test_gradients_in_bf16_are_as_good_as_eagers(kernel):
+def test_cuda_gradients_in_bf16_are_as_good_as_eagers(kernel):
     from torch.nn.attention import SDPBackend, sdpa_kernel
 
     def function(q, k, v):

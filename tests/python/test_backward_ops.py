@@ -18,7 +18,7 @@ def embedding(table, **options):
 
 def cross_entropy(logits, weighted=False, **options):
     targets = torch.tensor([2, -100, 0, 2], device=logits.device)
-    weights = torch.arange(1, 6).to(logits) if weighted else None
+    weights = torch.arange(1, 6, device=logits.device).to(logits) if weighted else None
     return F.cross_entropy(logits, targets, weights, **options)
 
 

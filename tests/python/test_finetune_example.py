@@ -46,7 +46,7 @@ def test_two_processes_train_as_one_and_reduce_during_the_backward_pass(
 ):
     trace = tmp_path / "step.json"
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    options = "--steps=20", "--bucket-megabytes=0.25", f"--trace={trace}"
+    options = "--steps=20", "--bucket-megabytes=1", f"--trace={trace}"
     losses = losses_of(*options, launcher=[*torchrun, "--nproc-per-node=2"])
     torch.testing.assert_close(losses, eager_losses[:20], rtol=1e-4, atol=0)
 

@@ -8,7 +8,7 @@ import pytest
 import harness
 
 # One for each kind of anchor that the generator goes through.
-QUICK_SEEDS = 14
+QUICK_SEEDS = 15
 ALL_SEEDS = 130
 SEEDS = [
     pytest.param(seed, marks=pytest.mark.full if seed >= QUICK_SEEDS else ())
