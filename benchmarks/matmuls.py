@@ -7,8 +7,10 @@ holds 20 calls of either system, so that launching it counts for little. Frit is
 
 import argparse
 import json
+import os
 import sys
 import tempfile
+from concurrent.futures import Future, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,9 @@ import results
 import systems
 import timing
 from cell import finish, in_turn
+from processes import starter
 from rows import FRIT, FRIT_VENDOR
+from run import modules_of
 from workloads import Workload, seeded
 
 CALLS_IN_GRAPH = 20
@@ -76,6 +80,7 @@ def compile_shape(
     shape: tuple[int, int, int], artifacts: Path, options: argparse.Namespace
 ) -> dict[str, Path]:
     """The artifact of each way to run Frit."""
+    torch.set_grad_enabled(False)
     folders = {}
     for system in (FRIT, FRIT_VENDOR) if options.target == "cuda" else (FRIT,):
         is_vendor = system == FRIT_VENDOR
@@ -117,16 +122,26 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def compile_all(options: argparse.Namespace, artifacts: Path) -> dict[str, Future[dict[str, Path]]]:
+    """They are all done on return, so that no compiler runs while anything is timed."""
+    jobs, start = len(os.sched_getaffinity(0)), starter(modules_of([], [FRIT]), options.target)
+    with ProcessPoolExecutor(jobs, start) as pool:
+        return {
+            title: pool.submit(compile_shape, shape, artifacts, options)
+            for title, shape in SHAPES.items()
+            if any(text in title for text in options.rows)
+        }
+
+
 def sweep(options: argparse.Namespace, artifacts: Path) -> results.Results:
     target, dtype, run = options.target, DTYPES[options.target], results.run_name()
     output = options.output or report.ROOT / "build" / f"{target}-matmuls.json"
     found = results.new("matmuls", target)
-    for title, shape in SHAPES.items():
-        if not any(text in title for text in options.rows):
-            continue
+    for title, compiled in compile_all(options, artifacts).items():
+        shape = SHAPES[title]
         size = "x".join(map(str, shape))
         try:
-            folders = compile_shape(shape, artifacts, options)
+            folders = compiled.result()
             if options.compile_only:
                 continue
             found["machine"] = timing.machine_name(target)

@@ -135,6 +135,50 @@ def test_a_close_call_is_timed_both_ways_and_its_record_applies(tmp_path, rows, 
             frit.compile(source, records=tmp_path / "bad.records")
 
 
+# Two products read the same prologue.
+SHARED = """frit 1
+entry main {
+  %x = input f32[ROWS, 256] name="x"
+  %a = input f32[256, 64] name="a"
+  %b = input f32[256, 128] name="b"
+  %wave = sin(%x)
+  %first = matmul(%wave, %a)
+  %second = matmul(%wave, %b)
+  output first = %first
+  output second = %second
+}
+"""
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(("target", "rows"), [("cpu", "2"), ("cuda", "256")])
+def test_a_value_with_two_readers_is_right_both_ways(compile_model, target, rows, tmp_path):
+    source, records = (
+        small_models.save(tmp_path, SHARED.replace("ROWS", rows)),
+        tmp_path / "a.records",
+    )
+    on_shim = target == "cuda" and not harness.has_gpu()
+    flags = ["--target", target, *["--arch=sm_80"] * on_shim, "--candidates=1", "-o", records]
+    building = harness.shim_compile_environment() if on_shim else None
+    run_frit("tune", source, *flags, "--build", tmp_path / "trials", environment=building)
+    (trial,) = (x for x in tmp_path.glob("trials/*/trial.json") if "_boundary_" in x.read_text())
+    (tmp_path / "one").mkdir()
+    trial.parent.rename(tmp_path / "one/0001")
+    timing = harness.shim_run_environment() if on_shim else None
+    run_frit("tune", tmp_path / "one", "-o", records, environment=timing)
+    assert [outcome["us"] > 0 for outcome in outcomes(records)] == [True, True]
+
+    subject = " ".join(records.read_text().splitlines()[1].split()[:2])
+    x, a, b = whole_numbers(int(rows), 256), whole_numbers(256, 64), whole_numbers(256, 128)
+    for fused in (0, 1):
+        records.write_text(f"frit-records 2\n{subject} fused={fused}\n")
+        model = compile_model(source, records=records)
+        assert len(model.plan["kernels"]) == 3 - fused
+        outputs = model.run({"x": x, "a": a, "b": b})
+        np.testing.assert_allclose(outputs["first"], np.sin(x) @ a, atol=1e-3)
+        np.testing.assert_allclose(outputs["second"], np.sin(x) @ b, atol=1e-3)
+
+
 def library_that(statement, path):
     code = f"#include <unistd.h>\n__attribute__((constructor)) void start() {{ {statement}; }}"
     subprocess.run(["cc", "-shared", "-xc", "-", "-o", path], input=code.encode(), check=True)
