@@ -13,6 +13,7 @@
 #include "ir/error.h"
 #include "ir/limits.h"
 #include "ir/text.h"
+#include "planner/branches.h"
 #include "runtime/support/memory.h"
 #include "system/files.h"
 
@@ -249,6 +250,11 @@ class ProgramWriter {
     Json json;
     json["launches"] =
         list_of(sequence.launches, [&](auto &launch) { return write_launch(launch, steps); });
+    const auto predecessors =
+        target_.backend == Backend::cuda ? predecessors_of(sequence, plan_.kernels) : std::nullopt;
+    for (size_t index = 0; predecessors && index < predecessors->size(); ++index) {
+      json["launches"][index]["after"] = predecessors->at(index);
+    }
     json["arena_bytes"] = steps.value_of(sequence.arena_bytes);
     json["steps"] = steps.steps();
     return json;

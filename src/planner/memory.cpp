@@ -4,6 +4,7 @@
 
 #include "planner/accesses.h"
 #include "planner/arena.h"
+#include "planner/branches.h"
 
 namespace frit {
 namespace {
@@ -37,13 +38,16 @@ class Placer {
     }
   }
 
-  Placement place() {
+  Placement place(bool has_branches) {
     for (size_t step = 0; step < groups_.size(); ++step) {
       for (const Value output : groups_[step].outputs) {
         if (graph_[output].op != Op::scatter) {
           place_output(step, output);
         }
       }
+    }
+    if (has_branches) {
+      prolong_for_branches();
     }
     const Arena arena = plan_arena(lifetimes_);
     for (const auto &[value, lifetime] : lifetime_of_) {
@@ -62,6 +66,23 @@ class Placer {
   }
 
  private:
+  void prolong_for_branches() {
+    // Kernels with more than this to read fill a GPU by themselves.
+    constexpr double most_bytes = 4 << 20;
+    const std::vector<size_t> lasts = last_beside(groups_);
+    for (size_t step = 0; step < groups_.size(); ++step) {
+      for (const auto *values : {&kernels_[step].inputs, &groups_[step].outputs}) {
+        for (const Value value : *values) {
+          const auto found = lifetime_of_.find(value);
+          if (found != lifetime_of_.end() &&
+              nominal(lifetimes_[found->second].bytes) <= most_bytes) {
+            lifetimes_[found->second].last = std::max(lifetimes_[found->second].last, lasts[step]);
+          }
+        }
+      }
+    }
+  }
+
   // A scatter goes on in the buffer of its data, so the two are placed as one.
   void place_output(size_t step, Value output) {
     const Value value = successors_.contains(output) ? successors_.at(output) : output;
@@ -135,8 +156,8 @@ class Placer {
 
 Placement place_values(const Graph &graph, const std::vector<FusedGroup> &groups,
                        const std::vector<Kernel> &kernels, const Storage &storage,
-                       std::map<Value, Buffer> homes) {
-  return Placer(graph, groups, kernels, storage, std::move(homes)).place();
+                       std::map<Value, Buffer> homes, bool has_branches) {
+  return Placer(graph, groups, kernels, storage, std::move(homes)).place(has_branches);
 }
 
 }  // namespace frit

@@ -24,9 +24,10 @@ struct Placement {
 
 // Gives a buffer to each output of each group. `homes` has those that are fixed already: where the
 // sources are, and where the results must end up. The rest share one arena by lifetime, and a
-// kernel writes over an input that dies with it where that is safe.
+// kernel writes over an input that dies with it where that is safe. With `has_branches`, a small
+// value keeps its memory for as long as launches may run beside those that use it.
 Placement place_values(const Graph &graph, const std::vector<FusedGroup> &groups,
                        const std::vector<Kernel> &kernels, const Storage &storage,
-                       std::map<Value, Buffer> homes);
+                       std::map<Value, Buffer> homes, bool has_branches);
 
 }  // namespace frit

@@ -188,8 +188,11 @@ class Planner {
     for (const FusedGroup &group : grouping.groups) {
       kernels.push_back(extract_kernel(graph, group, storage));
     }
+    // What has no inputs runs once, at load, and in order.
+    const bool has_branches =
+        options_.target.backend == Backend::cuda && !graph.nodes_of(Op::input).empty();
     const Placement placement =
-        place_values(graph, grouping.groups, kernels, storage, std::move(homes));
+        place_values(graph, grouping.groups, kernels, storage, std::move(homes), has_branches);
 
     Sequence sequence{.arena_bytes = placement.arena_bytes};
     std::vector<Launch> launches = describe_groups(graph, grouping);

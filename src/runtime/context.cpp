@@ -105,6 +105,7 @@ void Context::run(std::span<const uint32_t> launches) {
   std::vector<Launch> &selection = selections_[{bound_entry_, {launches.begin(), launches.end()}}];
   while (selection.size() < launches.size()) {
     selection.push_back(sequence.launches.at(launches[selection.size()]));
+    selection.back().after.reset();
   }
   executor_->run({selection, values_[bound_entry_], pointers_}, nullptr);
 }

@@ -108,6 +108,7 @@ Sequence read_sequence(const Json &json) {
                                  .elements = count(launch.at("elements")),
                                  .grids = read_all(launch.at("grids"), read_grid),
                                  .library = read_optional(launch, "library", read_library_call),
+                                 .after = read_optional(launch, "after", numbers<size_t>),
                                  .label = launch.contains("label") ? text(launch["label"]) : ""});
     for (const Json &argument : launch.at("arguments")) {
       sequence.arguments.push_back(read_argument(argument));

@@ -98,6 +98,8 @@ struct Launch {
   Expression elements = 0;  // the launch is skipped when this is 0
   std::vector<Grid> grids;
   std::optional<LibraryCall> library;
+  // If given, it need wait only for these launches of its sequence.
+  std::optional<std::vector<size_t>> after;
   std::string label;  // on CUDA, what a profiler calls it
 };
 

@@ -8,12 +8,14 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <mutex>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -86,26 +88,36 @@ struct Launch {
   }
 };
 
-// Nodes run in the order they were added.
+// Of the nodes that are ready, the one added last runs first, which shows up a missing dependency.
 struct Graph {
   struct Node {
     size_t index;
     Work work;
+    std::vector<size_t> awaited;
   };
   std::deque<Node> nodes;
 
-  Handle add(Work work) {
-    nodes.push_back({nodes.size(), std::move(work)});
+  Handle add(Work work, std::span<const Handle> dependencies) {
+    nodes.push_back({nodes.size(), std::move(work), {}});
+    for (Handle dependency : dependencies) {
+      nodes.back().awaited.push_back(static_cast<Node *>(dependency)->index);
+    }
     return &nodes.back();
   }
 
   Result run() const {
-    for (const Node &node : nodes) {
-      if (const Result result = node.work(); result != success) {
-        return result;
-      }
+    std::vector<bool> has_run(nodes.size());
+    const auto is_ready = [&](const Node &node) {
+      return !has_run[node.index] &&
+             std::ranges::all_of(node.awaited, [&](size_t other) { return has_run[other]; });
+    };
+    Result result = success;
+    for (size_t count = 0; count < nodes.size() && result == success; ++count) {
+      const Node &node = *std::find_if(nodes.rbegin(), nodes.rend(), is_ready);
+      result = node.work();
+      has_run[node.index] = true;
     }
-    return success;
+    return result;
   }
 };
 
@@ -300,15 +312,16 @@ Result cuGraphDestroy(Handle graph) {
   return destroy<Graph>(graph);
 }
 
-Result cuGraphAddKernelNode_v2(Handle *node, Handle graph, const Handle * /*dependencies*/,
-                               size_t /*dependency_count*/, const KernelNode *kernel) {
-  *node = static_cast<Graph *>(graph)->add(work_of(*kernel));
+Result cuGraphAddKernelNode_v2(Handle *node, Handle graph, const Handle *dependencies,
+                               size_t dependency_count, const KernelNode *kernel) {
+  *node = static_cast<Graph *>(graph)->add(work_of(*kernel), {dependencies, dependency_count});
   return success;
 }
 
-Result cuGraphAddChildGraphNode(Handle *node, Handle graph, const Handle * /*dependencies*/,
-                                size_t /*dependency_count*/, Handle child) {
-  *node = static_cast<Graph *>(graph)->add(work_of(*static_cast<Graph *>(child)));
+Result cuGraphAddChildGraphNode(Handle *node, Handle graph, const Handle *dependencies,
+                                size_t dependency_count, Handle child) {
+  *node = static_cast<Graph *>(graph)->add(work_of(*static_cast<Graph *>(child)),
+                                           {dependencies, dependency_count});
   return success;
 }
 
@@ -353,7 +366,7 @@ Result enqueue(Handle stream, Work work) {
   if (stream == nullptr || static_cast<Stream *>(stream)->captured == nullptr) {
     return contexts_pushed == 0 ? invalid_context : work();
   }
-  static_cast<Stream *>(stream)->captured->add(std::move(work));
+  static_cast<Stream *>(stream)->captured->add(std::move(work), {});
   return success;
 }
 

@@ -38,13 +38,14 @@ def test_queued_calls_follow_their_own_tensors(compile_model):
 
 
 def test_calls_of_one_kernel_follow_pointers_that_recur_and_that_do_not(compile_model):
-    model = loaded(compile_model(small_models.PAIR))
-    assert len(model.plan["kernels"]) == 1
+    artifact = compile_model(small_models.PAIR.replace("output smaller = %smaller", ""))
+    assert len(artifact.plan["kernels"]) == 1
+    model = loaded(artifact)
     inputs, one = [on_gpu(5, 3, seed=seed) for seed in range(12)], torch.ones(5, 3, device="cuda")
     for index in [0, 1] * 40 + list(range(12)) * 2 + [0] * 40:
         rows = 5 - index % 2
         x = inputs[index].neg_()[:rows]
-        assert torch.equal(model(x, one[:rows])[0], x - 1)
+        assert torch.equal(model(x, one[:rows]), x - 1)
 
 
 def test_calls_are_ordered_on_the_current_stream(compile_model):

@@ -58,12 +58,18 @@ GraphCache::Graph GraphCache::build(const Job &job) {
   if (job.launches.size() > 1) {
     writer_.share_out_memory(job);
   }
-  // Launches reuse each other's memory, so they form a chain.
+  // A launch that is skipped would break the order that passes through it, and the library's calls
+  // share a workspace. With either, the launches form a chain.
+  bool has_branches = true;
+  for (const Launch &launch : job.launches) {
+    graph.forms.push_back(form_for(job, launch));
+    has_branches = has_branches && !job.skips(launch) && graph.forms.back() != library_form;
+  }
   std::vector<size_t> previous;
   for (size_t index = 0; index < job.launches.size(); ++index) {
     const Launch &launch = job.launches[index];
-    graph.forms.push_back(form_for(job, launch));
-    graph.nodes.push_back(job.skips(launch) ? nullptr : add_node(graph, job, index, previous));
+    const std::vector<size_t> after = has_branches ? launch.after.value_or(previous) : previous;
+    graph.nodes.push_back(job.skips(launch) ? nullptr : add_node(graph, job, index, after));
     previous = job.skips(launch) ? previous : std::vector{index};
   }
   Handle executable = nullptr;
