@@ -262,10 +262,11 @@ void argsort(const Call &call, Array &result) {
   for_each_row(result, [&](const Index &row) {
     Index order(x.extents.back());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, [&](int64_t first, int64_t second) {
+    std::ranges::sort(order, [&](int64_t first, int64_t second) {
       const Element &left = x[with_last(row, first)];
       const Element &right = x[with_last(row, second)];
-      return descending ? is_less(right, left) : is_less(left, right);
+      const bool is_tie = !is_less(left, right) && !is_less(right, left);
+      return is_tie ? first < second : is_less(left, right) != descending;
     });
     for (int64_t place = 0; place < std::ssize(order); ++place) {
       result[with_last(row, place)].integer = order[place];
