@@ -29,12 +29,13 @@ struct Sizes {
 
 // One step of decoding has only a few heads to share out, and often those that read the same keys.
 int key_parts_for(const Group &group, int key_block) {
+  constexpr int64_t tasks = 3 * many_threads;
+  constexpr int64_t most_parts = 8;
   const int queries =
-      at_most(element_count({group.extents.begin() + 1, group.extents.end()}), Range::unbounded);
-  const int blocks = at_most(group.operands[1].shape.rbegin()[1] / key_block, Range::unbounded);
-  const auto wanted =
-      static_cast<unsigned>(std::min<int64_t>(3 * many_threads / queries, blocks / 4));
-  const int parts = static_cast<int>(std::bit_floor(std::min(wanted, 8U)));
+      at_most(element_count({group.extents.begin() + 1, group.extents.end()}), tasks);
+  const Dim fitting = group.operands[1].shape.rbegin()[1] / (int64_t{4} * key_block);
+  const auto parts = static_cast<int>(
+      std::bit_floor<unsigned>(at_most(fitting, std::min(tasks / queries, most_parts))));
   return parts > 1 ? group.parameter("key_parts", {parts, 1, 2 * parts}) : 1;
 }
 
@@ -310,14 +311,14 @@ void schedule_attention(Group &group, const Sizes &sizes) {
 
 Schedule attention(const Group &group) {
   const Sizes sizes = sizes_for(group);
+  const int grouped_heads = grouped_heads_for(group, sizes);
+  const int heads = grouped_heads == 0 ? 1 : at_most(group.extents[2], Range::unbounded);
   return {.order = {{"strip", std::to_string(sizes.strip)},
                     {"few", std::to_string(sizes.few)},
                     {"key_block", std::to_string(sizes.key_block)},
                     {"key_parts", std::to_string(sizes.key_parts)},
-                    {"grouped_heads", std::to_string(grouped_heads_for(group, sizes))},
-                    {"heads", std::to_string(group.extents.size() > 2
-                                                 ? at_most(group.extents[2], Range::unbounded)
-                                                 : 1)},
+                    {"grouped_heads", std::to_string(grouped_heads)},
+                    {"heads", std::to_string(heads)},
                     {"key_tile", std::to_string(sizes.tile_rows)},
                     {"lanes", std::to_string(sizes.lanes)},
                     {"depth_lanes", std::to_string(sizes.lanes_of(sizes.depth))}},
