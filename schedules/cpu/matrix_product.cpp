@@ -34,8 +34,8 @@ bool is_padded(const Node &anchor) {
 // Whether the weights are packed for dot products.
 bool has_pairs(const Group &group) {
   const Operand &right = group.operands[1];
-  if (!has_dot_products(group.target) || !right.address || right.type != ElementType::bf16 ||
-      !always_divides(2, depth_run(group))) {
+  if (!allows_dot_products(group.anchor.value().type, group.target) || !right.address ||
+      right.type != ElementType::bf16 || !always_divides(2, depth_run(group))) {
     return false;
   }
   const int last = static_cast<int>(right.shape.size()) - 1;

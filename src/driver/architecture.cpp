@@ -29,7 +29,7 @@ void choose_processor(ChosenTarget &chosen) {
   std::string architecture = runtime::processor_runs("avx512") ? "avx512" : "avx2";
   // In any other precision it would gain little, and keep the artifact off older processors.
   if (chosen.target.precision == Precision::bf16 && !chosen.target.as_cpp &&
-      runtime::processor_runs("avx512_bf16")) {
+      runtime::prefers_dot_products()) {
     architecture = "avx512_bf16";
   }
   chosen.target.architectures = {architecture};

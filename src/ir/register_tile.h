@@ -17,5 +17,7 @@ RegisterTile register_tile(const Target &target, const Dim &columns);
 
 // Whether the processor multiplies two pairs of bf16 in each lane, and adds both to a float.
 bool has_dot_products(const Target &target);
+// Whether a contraction of this type may use them.
+bool allows_dot_products(ElementType type, const Target &target);
 
 }  // namespace frit

@@ -110,10 +110,8 @@ void pad_in_memory(Graph &graph, Node &convolution) {
 
 // A pair must not straddle two taps of a window.
 bool takes_pairs(const Graph &graph, const Node &contraction, const Target &target) {
-  const bool is_narrow =
-      contraction.type == ElementType::bf16 ||
-      (contraction.type == ElementType::f32 && target.precision == Precision::bf16);
-  return has_dot_products(target) && is_narrow && !contraction.attributes.contains("schedule") &&
+  return allows_dot_products(contraction.type, target) &&
+         !contraction.attributes.contains("schedule") &&
          !contraction.attributes.contains("winograd") &&
          always_divides(2, graph[contraction.operands[0]].shape.back());
 }

@@ -95,8 +95,10 @@ const frit_image_variant &choose_variant(int ordinal) {
     refuse(FRIT_INVALID_ARGUMENT, "`device` must be 0 for a CPU artifact, but is ", ordinal);
   }
   const frit_image_variant *best = best_variant([](std::string_view architecture) {
-    const int score = 1 + static_cast<int>(architecture.starts_with("avx512")) +
-                      static_cast<int>(architecture.ends_with("bf16"));
+    int score = architecture == "avx512" ? 3 : 1;
+    if (architecture == "avx512_bf16") {
+      score = prefers_dot_products() ? 4 : 2;
+    }
     return processor_runs(architecture) ? score : 0;
   });
   if (best == nullptr) {

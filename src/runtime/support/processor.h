@@ -31,4 +31,14 @@ inline bool processor_runs(std::string_view architecture) {
 #endif
 }
 
+// Whether "avx512_bf16" is the best architecture here. On Intel's processors a dot product is
+// slower than widening, and two multiply-adds.
+inline bool prefers_dot_products() {
+#ifdef __x86_64__
+  return processor_runs("avx512_bf16") && __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 }  // namespace frit::runtime
