@@ -6,6 +6,7 @@
 
 #include "ir/error.h"
 #include "ir/quote.h"
+#include "ir/register_tile.h"
 #include "ir/scanner.h"
 #include "system/files.h"
 
@@ -80,6 +81,10 @@ Record parse_record(Scanner &scanner, int64_t version) {
 
 bool Record::holds_for(const Target &target) const {
   return std::ranges::all_of(conditions, [&](const std::string &word) {
+    // It has the same vectors, and is what `--precision bf16` may pick in place of avx512.
+    if (word == "avx512" && has_dot_products(target)) {
+      return true;
+    }
     return word == name_of(target) || word == name_of(target.precision) ||
            (name_of(target) == name_of(target.backend) &&
             std::ranges::count(target.architectures, word) > 0);

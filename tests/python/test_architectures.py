@@ -80,6 +80,17 @@ def test_the_widest_architecture_is_picked(tmp_path):
     np.testing.assert_equal(both["y"], wide["y"])
 
 
+@pytest.mark.parametrize("precision", ["f32", "bf16"])
+def test_dot_products_are_for_bf16_alone(tmp_path, precision):
+    flags = ["--arch", "avx512_bf16,avx2", "--precision", precision]
+    weights, x = linear_weights(), whole_numbers(7, 8)
+    folder = small_models.build(tmp_path, LINEAR, weights, *flags)
+    assert ("vdpbf16ps" in run("objdump", "-d", folder / "libmodel.so")) == (precision == "bf16")
+    for emulator in ([], ["qemu-x86_64", "-cpu", "Haswell"]):
+        output = output_of(emulator, link_caller(folder), {"x": x})
+        np.testing.assert_equal(output, linear(x, weights).ravel())
+
+
 def test_dump_has_each_architecture(tmp_path):
     flags = ["--arch", "avx2,avx512", "--dump", tmp_path / "dump"]
     small_models.build(tmp_path, LINEAR, linear_weights(), *flags)
