@@ -102,7 +102,7 @@ TensorCoreTemplate with_mma(const Group &group, ElementType operands) {
 // What a forward pass saved is the caller's memory, which can be copied without passing through
 // registers only if it is aligned.
 Templates templates_for(const Group &group, ElementType operands) {
-  const TensorCoreTemplate general = with_mma(group, operands);
+  TensorCoreTemplate general = with_mma(group, operands);
   TensorCoreTemplate fast = general;
   for (const auto &[role, matrix] : matrices_of(group)) {
     if (matrix->address && !matrix->is_aligned &&

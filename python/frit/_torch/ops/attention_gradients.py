@@ -17,7 +17,7 @@ from torch.fx.experimental.symbolic_shapes import guard_or_false
 from frit._torch import dims
 from frit._torch.ops.randomness import new_seed, uniform, uniform_array
 from frit._torch.ops.table import Call, entering, translates, widened
-from frit._torch.script import Array, Script, Traced
+from frit._torch.script import Array, Traced
 
 # Decompositions for training. A graph takes all or none, since a pair must agree on its seed.
 ATTENTION_PASSES: dict[Any, Any] = {}
@@ -127,8 +127,8 @@ class _Operands:
 
     def __init__(self, call: Call, *arguments: Any) -> None:
         q, k, v, mask, seed, dropout, causal, scale = arguments
-        self._script: Script = call.script
-        self._dtype, self.causal, self.scale = q.dtype, causal, scale
+        self._script, self._dtype, self.causal = call.script, q.dtype, causal
+        self.scale: float = scale
         self._outer, keys = q.shape[:2], k.shape[2]
         self._scores = [*q.shape[:3], keys]
         self.q, self.k, self.v = q, self.matrix(k, keys), self.matrix(v, keys)
