@@ -179,8 +179,8 @@ void build_trials(const CompileOptions &compile, const TrialBuilder &builder,
   }
   auto [close_calls, subjects] = subjects_of(compile, options, log);
   std::ranges::move(close_calls, std::back_inserter(subjects));
-  std::ranges::stable_sort(subjects, std::greater(),
-                           [&](const Subject &subject) { return claim_of(subject, log); });
+  std::ranges::sort(subjects, std::greater(),
+                    [&](const Subject &subject) { return claim_of(subject, log); });
   const DeferredInterrupts interrupts;
   make_folder(options.trials);
   size_t trials = 0;
