@@ -48,7 +48,10 @@ def dense(value: Any, role: str, name: str) -> tuple[Any, int]:
     if torch is not None and isinstance(value, torch.Tensor):
         if not (value.is_cpu or value.is_cuda) or value.layout is not torch.strided:
             raise Error(f"{role} '{name}' must be a dense tensor on the CPU or a CUDA device")
-        return value.contiguous().resolve_neg(), value.get_device()
+        value = value.contiguous().resolve_neg()
+        # Weights that are mapped from a file may start at any byte.
+        is_aligned = value.data_ptr() % value.element_size() == 0
+        return value if is_aligned else value.clone(), value.get_device()
     return dense(_adopt(value, f"{role} '{name}'"), role, name)
 
 

@@ -122,7 +122,8 @@ std::optional<frit_tensor> TorchTensors::dense(PyObject *tensor, Place place) co
     is_contiguous &= view->shape[axis] == 1 || view->strides[axis] == elements;
     elements *= view->shape[axis];
   }
-  if ((!is_contiguous && elements != 0) ||
+  const bool is_aligned = reinterpret_cast<uintptr_t>(start_of(*view)) % (view->bits / 8) == 0;
+  if ((!is_contiguous && elements != 0) || !is_aligned ||
       owned(PyObject_CallFunctionObjArgs(is_negated_, tensor, nullptr)).get() == Py_True) {
     return std::nullopt;
   }

@@ -213,6 +213,18 @@ def test_a_dense_input_is_not_copied():
     assert not names & {"aten::copy_", "aten::clone", "aten::mul"}
 
 
+@pytest.mark.parametrize("with_gradients", [False, True])
+def test_weights_may_start_at_any_byte_as_those_of_a_mapped_file_do(with_gradients):
+    module, x = seeded(linear), torch.randn(4, 8)
+    for weight in module.parameters():
+        memory = bytearray(b"\0" + weight.detach().numpy().tobytes())
+        weight.data = torch.frombuffer(memory, dtype=torch.float32, offset=1).view(weight.shape)
+    compiled = torch.compile(module, **STRICT)
+    with torch.set_grad_enabled(with_gradients):
+        for _ in range(2):
+            torch.testing.assert_close(compiled(x), module(x))
+
+
 def test_outputs_alias_as_in_eager_and_outlast_the_next_call():
     def function(x):
         doubled = x * 2

@@ -69,7 +69,8 @@ class PreparingPart:
 
     def _prepare(self, weights: Weights, stamp: int, on_death: Callable[[Any], None]) -> _Prepared:
         # `data` keeps a weight's memory, so that no other can take its address, but not the weight.
-        memory = [x.contiguous() for x in self._in_order([weight.data for weight in weights])]
+        given = zip(self._orders, self._in_order([weight.data for weight in weights]), strict=True)
+        memory = [_arrays.dense(x, "weight", name)[0] for name, x in given]
         folder = artifact_of(self._script, self._target)
         named = dict(zip(self._orders, memory, strict=True))
         model = load_tensors(folder, read_plan(folder), named, borrowed=True)
