@@ -91,6 +91,43 @@ std::optional<Access> guarded_by(const Access &access) {
   return value;
 }
 
+// Whether a mask is made of weights, and of constants that are neither NaN nor +inf.
+bool is_tame(const Access &mask, int selects_left = most_masks) {
+  if (mask.is(Op::select)) {
+    return selects_left > 0 && is_tame(mask.operand(1), selects_left - 1) &&
+           is_tame(mask.operand(2), selects_left - 1);
+  }
+  if (!mask.is(Op::constant)) {
+    return mask.is(Op::weight);
+  }
+  const Tensor &values = mask.node().tensor("value");
+  for (int64_t index = 0; index < values.size(); ++index) {
+    if (!(values.real(index) < infinity)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Matches an element of x W + b, with weights W and b, and gives the start of its row of x.
+std::optional<Access> projected_row(const Access &access) {
+  double scale = 1;
+  Access product = unscaled(access, scale);
+  if (product.is(Op::add)) {
+    const size_t side = product.operand(0).is(Op::weight) ? 1 : 0;
+    if (!product.operand(1 - side).is(Op::weight)) {
+      return std::nullopt;
+    }
+    product = product.operand(side);
+  }
+  if (!product.is(Op::matmul) || !product.operand(1).is(Op::weight)) {
+    return std::nullopt;
+  }
+  Indices indices = product.indices();
+  indices.back() = 0;
+  return product.operand(0, indices);
+}
+
 bool any_uses(const Indices &indices, size_t count, int axis) {
   return std::any_of(indices.begin(), indices.begin() + static_cast<ptrdiff_t>(count),
                      [&](const Dim &index) { return index.uses_axis(axis); });
@@ -131,7 +168,10 @@ class Attention {
         !leads_only_to(readers, scores->product.value(), root_)) {
       return std::nullopt;
     }
-    const Value result = build(rebuilder, *scores);
+    if (guarded && guards_only_masked_rows(*scores)) {
+      return build(rebuilder, *scores, "zero");
+    }
+    const Value result = build(rebuilder, *scores, "nan");
     return guarded ? zero_bad_rows(rebuilder, result) : result;
   }
 
@@ -156,6 +196,27 @@ class Attention {
     return !any_uses(indices, indices.size() - 1, key_axis_) &&
            !any_uses(indices, indices.size() - 2, query_axis_) &&
            !indices.back().uses_axis(query_axis_);
+  }
+
+  // Where queries, keys and values are projections of the same rows, a NaN that reaches a score is
+  // in every column of the values too. So the result is NaN whether or not the weights are guarded.
+  bool guards_only_masked_rows(const Scores &scores) const {
+    if (shape_[query_axis_] != shape_[key_axis_] || !scores.hidden.empty() ||
+        !std::ranges::all_of(scores.added, [](const Access &mask) { return is_tame(mask); })) {
+      return false;
+    }
+    // The first element of each one's row, as a function of the batch and the queries' axis.
+    Indices axes = axes_of(shape_);
+    axes[key_axis_] = axes[query_axis_];
+    const Access product = scores.product.over(axes);
+    Indices query = product.indices();
+    query.back() = 0;
+    Indices key = product.indices();
+    key[key.size() - 2] = 0;
+    axes[key_axis_] = 0;
+    const auto row = projected_row(Access(graph_, root().operands[1], axes));
+    return row && row == projected_row(product.operand(0, query)) &&
+           row == projected_row(product.operand(1, key));
   }
 
   Value add(Rebuilder &rebuilder, Op op, std::vector<Value> operands,
@@ -211,7 +272,7 @@ class Attention {
     return mask;
   }
 
-  Value build(Rebuilder &rebuilder, const Scores &scores) const {
+  Value build(Rebuilder &rebuilder, const Scores &scores, const std::string &masked_rows) const {
     double scale = scores.scale;
     std::vector<Value> operands = {build_queries(rebuilder, scores, scale),
                                    build_keys(rebuilder, scores, scale),
@@ -220,7 +281,7 @@ class Attention {
       operands.push_back(*mask);
     }
     return add(rebuilder, Op::attention, operands,
-               {{"scale", scale}, {"causal", Dim(0)}, {"masked_rows", std::string("nan")}});
+               {{"scale", scale}, {"causal", Dim(0)}, {"masked_rows", masked_rows}});
   }
 
   // A row whose softmax is NaN, for any reason, has weights of 0. So it gives the sum of 0 * v,

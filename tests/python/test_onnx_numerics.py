@@ -244,3 +244,36 @@ def test_softmax_has_the_meaning_of_its_opset(run, opset, expected):
     model = parse("(float[2, 3, 4] x) => (y) { y = Softmax<axis = 1>(x) }", opset=opset)
     y = run(model, x=np.zeros((2, 3, 4), np.float32))
     assert_allclose(y, np.full((2, 3, 4), expected), rtol=1e-6)
+
+
+def test_the_guard_that_pytorch_exports_in_a_self_attention(compile_model):
+    """It needs no kernel of its own. A masked row is still 0, and a NaN reaches the others."""
+    model = parse(
+        """(float[3, 5, 16] x, bool[3, 5, 5] seen) => (y) {
+            q = MatMul(x, wq)
+            k = MatMul(x, wk)
+            v = MatMul(x, wv)
+            keys = Transpose<perm = [0, 2, 1]>(k)
+            product = MatMul(q, keys)
+            bias = Where(seen, zero, unseen)
+            scores = Add(product, bias)
+            weights = Softmax(scores)
+            is_bad = IsNaN(weights)
+            guarded = Where(is_bad, zero, weights)
+            y = MatMul(guarded, v)
+        }""",
+        zero=floats(0),
+        unseen=floats(-INF),
+        **{f"w{name}": random_floats(16, 16, seed=seed) / 4 for seed, name in enumerate("qkv")},
+    )
+    compiled = compile_model(model)
+    assert [kernel["kind"] for kernel in compiled.plan["kernels"]] == ["matmul", "attention"]
+    x = random_floats(3, 5, 16)
+    x[1, 2, 7] = NAN
+    seen = np.ones((3, 5, 5), bool)
+    seen[:, 3] = seen[:, :, 2] = False
+    y = compiled.run({"x": x, "seen": seen})["y"]
+    assert np.isnan(y[1, [0, 1, 2, 4]]).all()
+    assert_array_equal(y[::2, 3], np.zeros((2, 16)))
+    assert np.isfinite(y[::2]).all()
+    assert y[::2, :3].all()
