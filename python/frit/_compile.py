@@ -27,6 +27,7 @@ def compile(
     name: str | None = None,
     arch: str | Sequence[str] | None = None,
     specialize: Mapping[str, int] | Sequence[Mapping[str, int]] = (),
+    state: Mapping[str, str] | None = None,
     no_weights: bool = False,
     no_fuse: bool = False,
     vendor_libraries: bool = False,
@@ -73,6 +74,9 @@ def compile(
             raise Error(f"specialize takes a dict of sizes or a list of them, not {specialize!r}")
         listed = ",".join(f"{key}={size}" for key, size in sizes.items())
         arguments.append(f"--specialize={listed}")
+    if not isinstance(state, Mapping | None):
+        raise Error(f"state takes a dict from inputs' names to outputs', not {state!r}")
+    arguments += [f"--state={past}={present}" for past, present in (state or {}).items()]
     plugins = [plugin] if isinstance(plugin, str | os.PathLike) else plugin
     arguments += [f"--plugin={os.fspath(path)}" for path in plugins]
 

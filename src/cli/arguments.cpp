@@ -34,6 +34,10 @@ std::optional<std::filesystem::path> parse_path(std::string_view text) {
   return text.empty() ? std::nullopt : std::optional<std::filesystem::path>(text);
 }
 
+std::optional<std::string> parse_name(std::string_view text) {
+  return text.empty() ? std::nullopt : std::optional<std::string>(text);
+}
+
 struct Syntax {
   std::string_view option;
   std::string_view form;
@@ -62,6 +66,10 @@ std::map<std::string, Value> parse_named(const std::vector<std::string> &argumen
 }
 
 }  // namespace
+
+std::map<std::string, std::string> parse_states(const std::vector<std::string> &arguments) {
+  return parse_named(arguments, {"--state", "PAST=PRESENT"}, parse_name);
+}
 
 std::map<std::string, Range> parse_ranges(const std::vector<std::string> &arguments) {
   return parse_named(arguments, {"--dim", "NAME=SIZE or NAME=MIN..MAX with MIN <= MAX", true},

@@ -19,6 +19,8 @@ class UsageError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// "past=present"
+std::map<std::string, std::string> parse_states(const std::vector<std::string> &arguments);
 // "batch=1..32" or "seq=128"
 std::map<std::string, Range> parse_ranges(const std::vector<std::string> &arguments);
 // "seq=128"

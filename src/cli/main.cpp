@@ -32,6 +32,7 @@ struct Arguments {
   std::string precision = "f32";
   std::vector<std::string> architectures;
   std::vector<std::string> dims;
+  std::vector<std::string> states;
   std::vector<std::string> inputs;
   std::vector<std::string> fills;
   std::vector<std::string> sizes;
@@ -66,6 +67,7 @@ CompileOptions compile_options_of(const Arguments &given) {
           .target = target_of(given),
           .dims = parse_ranges(given.dims),
           .specializations = parse_specializations(given.specializations),
+          .states = parse_states(given.states),
           .with_weights = !given.no_weights,
           .fuse = !given.no_fuse,
           .uses_vendor_libraries = given.vendor_libraries,
@@ -97,6 +99,8 @@ CLI::App &add_model_command(CLI::App &app, Arguments &given, const std::string &
       ->delimiter(',');
   command.add_option("--precision", given.precision, "f32 (the default), tf32, bf16 or f16");
   add_repeated(command, "--dim", given.dims, "A dimension's range: batch=1..32 or seq=128");
+  add_repeated(command, "--state", given.states,
+               "Inputs to keep as state, and the outputs that update them: past=present");
   command.add_flag("--no-fuse", given.no_fuse, "Give each op a kernel of its own");
   command.add_flag("--vendor-libraries", given.vendor_libraries,
                    "Let a matmul use cuBLASLt where that is faster");

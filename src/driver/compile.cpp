@@ -15,6 +15,7 @@
 #include "driver/settings.h"
 #include "driver/source.h"
 #include "driver/specializations.h"
+#include "frontend/states.h"
 #include "passes/optimize.h"
 #include "planner/plan.h"
 #include "system/interrupts.h"
@@ -49,6 +50,10 @@ Contents compile_contents(const CompileOptions &options, CompileReport &report) 
 
   auto [model, source_ops, signature] =
       load_source(options.model, options.dims, options.with_weights, plugins);
+  if (!options.states.empty() && !signature.empty()) {
+    fail("--state is not for a PyTorch model, whose state is the buffers that it mutates");
+  }
+  bind_states(model, options.states);
   contents.source_ops = source_ops;
   contents.signature = signature;
   dump.source(model, chosen.target);

@@ -20,6 +20,7 @@ struct CompileOptions {
   Target target = {.architectures = {}};
   std::map<std::string, Range> dims;
   std::vector<SymbolValues> specializations;
+  std::map<std::string, std::string> states;  // as `bind_states` takes them
   bool with_weights = true;
   bool fuse = true;
   bool uses_vendor_libraries = false;

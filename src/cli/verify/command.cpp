@@ -8,6 +8,7 @@
 #include "cli/loaded_call.h"
 #include "cli/verify/launch_checks.h"
 #include "driver/source.h"
+#include "frontend/states.h"
 #include "ir/error.h"
 #include "system/temporary_folder.h"
 
@@ -100,7 +101,8 @@ void conclude(const std::vector<LaunchCheck> &checks, double tolerance, bool dif
 void verify_command(CompileOptions options, CallOptions call, std::optional<double> tolerance) {
   const TemporaryFolder workspace(fs::temp_directory_path());
   const Plugins plugins = plugins_of(options);
-  const Model model = load_source(options.model, options.dims, true, plugins).model;
+  Model model = load_source(options.model, options.dims, true, plugins).model;
+  bind_states(model, options.states);
   if (call.artifact.empty()) {
     call.artifact = options.output = workspace.path() / "artifact";
     options.with_weights = false;
