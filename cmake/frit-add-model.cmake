@@ -1,6 +1,7 @@
 # frit_add_model(NAME MODEL file | GENERATOR source...
 #                [TARGET cpu|cuda|cpp] [ARCH architecture...] [PRECISION precision]
-#                [DIMS name=range...] [SPECIALIZE sizes...] [PLUGIN target-or-file...]
+#                [DIMS name=range...] [SPECIALIZE sizes...] [STATE past=present...]
+#                [PLUGIN target-or-file...]
 #                [RECORDS file] [DUMP folder] [NO_WEIGHTS] [NO_FUSE] [VENDOR_LIBRARIES]
 #                [DEPENDS file-or-target...])
 #
@@ -61,7 +62,7 @@ endfunction()
 function(frit_add_model name)
   set(switches NO_WEIGHTS NO_FUSE VENDOR_LIBRARIES)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "${switches}" "MODEL;TARGET;PRECISION;RECORDS;DUMP"
-                        "GENERATOR;ARCH;DIMS;SPECIALIZE;PLUGIN;DEPENDS")
+                        "GENERATOR;ARCH;DIMS;SPECIALIZE;STATE;PLUGIN;DEPENDS")
   if(DEFINED ARG_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "frit_add_model(${name}) does not take: ${ARG_UNPARSED_ARGUMENTS}")
   endif()
@@ -83,7 +84,7 @@ function(frit_add_model name)
   if(ARG_DUMP)
     cmake_path(ABSOLUTE_PATH ARG_DUMP BASE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   endif()
-  foreach(keyword IN ITEMS TARGET ARCH PRECISION SPECIALIZE DUMP)
+  foreach(keyword IN ITEMS TARGET ARCH PRECISION SPECIALIZE STATE DUMP)
     string(TOLOWER ${keyword} flag)
     foreach(value IN LISTS ARG_${keyword})
       list(APPEND flags --${flag}=${value})
