@@ -83,7 +83,8 @@ double block_overhead(const Group &group, const Blocking &blocking) {
   const double products = static_cast<double>(tile.rows * tile.columns * blocking.block_columns) *
                           at_most(blocking.depth, 1 << 12);
   const bool is_dense = right.is_dense(static_cast<int>(right.shape.size()) - 1, tile.lanes);
-  const double staging = is_dense ? 0.5 : 8;
+  // A ragged last vector is gathered, as every vector of a transposed operand is.
+  const double staging = is_dense && always_divides(tile.lanes, group.extents[0]) ? 0.5 : 8;
   return products_a_handover / products + 0.25 + (is_packed(group, tile) ? 0 : staging);
 }
 
