@@ -20,6 +20,9 @@ namespace {
 namespace fs = std::filesystem;
 using Words = std::vector<std::string>;
 
+// Told no format, nm and ar first load every compiler's plugin, which takes ten times their work.
+constexpr const char *plain_format = "--target=elf64-little";
+
 Words operator+(Words left, const Words &right) {
   left.insert(left.end(), right.begin(), right.end());
   return left;
@@ -63,7 +66,8 @@ std::string link_variant(const Variant &variant, const fs::path &workspace) {
                     "-Wl,--force-group-allocation,-z,noexecstack", "-o", linked, table + ".c"} +
                   objects,
               workspace);
-  const std::string listing = run_program({tool_for(variant.target, "nm"), linked}, workspace);
+  const std::string listing =
+      run_program({tool_for(variant.target, "nm"), plain_format, linked}, workspace);
   write_file(workspace / "renames.txt", renames_of(variant, listing));
   run_program({tool_for(variant.target, "objcopy"), "--keep-global-symbol", table,
                "--redefine-syms=renames.txt", linked},
@@ -121,7 +125,7 @@ void link_libraries(const Contents &contents, const WrittenPlan &plan, const fs:
   // The kernels keep their names, for profilers.
   const Words strip = {"objcopy", "--strip-unneeded", "--wildcard", "--keep-symbol=frit_kernel_*"};
   run(strip + Words{"linked.o", "artifact.o"});
-  run({"ar", "rcsD", files.static_library, "artifact.o"});
+  run({"ar", plain_format, "rcsD", files.static_library, "artifact.o"});
   run(Words{"cc", "-shared", "-o", files.shared_library, "artifact.o",
             "-Wl,-soname," + files.shared_library, "-Wl,--no-undefined,--as-needed,--gc-sections",
             "-Wl,-z,relro,-z,now"} +

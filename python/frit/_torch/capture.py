@@ -1,5 +1,6 @@
 """Has torch.export capture a module, or reads a program that it captured before."""
 
+import gc
 import inspect
 import itertools
 import traceback
@@ -126,7 +127,7 @@ def _capture_module(
             }
 
     args, kwargs = pytree.tree_unflatten(examples.values(), spec)
-    with _explained(), torch.no_grad():
+    with _explained(), torch.no_grad(), _collecting_nothing():
         program = _export(module, args, kwargs, shapes if symbolic else None)
 
     nodes = dict(zip(examples, user_inputs(program), strict=True))
@@ -137,6 +138,18 @@ def _capture_module(
         if dim in symbolic
     }
     return Captured(program, inputs, len(args), symbols)
+
+
+@contextmanager
+def _collecting_nothing() -> Iterator[None]:
+    """Tracing makes so many objects that the collector would search the whole heap many times."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _export(module: torch.nn.Module, args: Any, kwargs: Any, shapes: Any) -> Any:
