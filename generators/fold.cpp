@@ -1,17 +1,23 @@
 #include "generators/fold.h"
 
+#include <functional>
+
 #include "generators/arithmetic.h"
+#include "generators/strict.h"
 
 namespace frit {
+namespace {
 
-Func fold(const Func &terms, Op combine, const Expr &length, int lanes) {
+using Combine = std::function<Expr(const Expr &so_far, const Expr &term)>;
+
+Func fold(const Func &terms, const Combine &combine, const Expr &identity, const Expr &length,
+          int lanes) {
   const int outer = terms.dimensions() - 1;
-  const Expr identity = identity_of(combine, terms.type());
   Func total("total");
   total(over({}, outer)) = identity;
   if (lanes == 1) {
     const RDom index(0, length);
-    total(_) = frit::apply(combine, {total(_), terms(index, _)});
+    total(_) = combine(total(_), terms(index, _));
     return total;
   }
 
@@ -21,19 +27,33 @@ Func fold(const Func &terms, Op combine, const Expr &length, int lanes) {
   step.where(index < length);
   Func partial("partial");
   partial(over({lane}, outer)) = identity;
-  partial(lane, _) = frit::apply(
-      combine,
-      {partial(lane, _), terms(Halide::Internal::promise_clamped(index, 0, length - 1), _)});
+  partial(lane, _) =
+      combine(partial(lane, _), terms(Halide::Internal::promise_clamped(index, 0, length - 1), _));
 
   const RDom share(0, lanes / gathered_lanes);
   Func gathered("gathered");
   gathered(over({lane}, outer)) = identity;
-  gathered(lane, _) =
-      frit::apply(combine, {gathered(lane, _), partial(share * gathered_lanes + lane, _)});
+  gathered(lane, _) = combine(gathered(lane, _), partial(share * gathered_lanes + lane, _));
 
   const RDom last(0, gathered_lanes);
-  total(_) = frit::apply(combine, {total(_), gathered(last, _)});
+  total(_) = combine(total(_), gathered(last, _));
   return total;
+}
+
+}  // namespace
+
+Func fold(const Func &terms, Op combine, const Expr &length, int lanes) {
+  const auto applied = [=](const Expr &so_far, const Expr &term) {
+    return frit::apply(combine, {so_far, term});
+  };
+  return fold(terms, applied, identity_of(combine, terms.type()), length, lanes);
+}
+
+Func peak_of(const Func &terms, const Expr &length, int lanes) {
+  const auto greater = [](const Expr &so_far, const Expr &term) {
+    return strict::greater(term, so_far);
+  };
+  return fold(terms, greater, identity_of(Op::maximum, terms.type()), length, lanes);
 }
 
 }  // namespace frit

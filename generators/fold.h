@@ -18,4 +18,7 @@ constexpr int gathered_lanes = 8;
 // is 1, or a multiple of `gathered_lanes`.
 Func fold(const Func &terms, Op combine, const Expr &length, int lanes);
 
+// The greatest of the same terms. It passes over NaN, and so takes one instruction a step.
+Func peak_of(const Func &terms, const Expr &length, int lanes);
+
 }  // namespace frit

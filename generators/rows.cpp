@@ -2,6 +2,7 @@
 // "statistic" has one value a row.
 
 #include "generators/arithmetic.h"
+#include "generators/fold.h"
 #include "generators/strict.h"
 #include "generators/thread_fold.h"
 
@@ -54,7 +55,9 @@ class Softmax : public RowLayer<Softmax> {
 
   void generate() {
     const Func scores = row_of(x(index, _));
-    const Expr shifted = strict::subtract(scores(index, _), folded(scores, Op::maximum));
+    // A NaN comes through its own weight, whatever the peak is.
+    const Expr peak = run == 0 ? peak_of(scores, length, lanes)(_) : folded(scores, Op::maximum);
+    const Expr shifted = strict::subtract(scores(index, _), peak);
     const Func weights = row_of(frit::apply(Op::exp, {shifted}));
     result(index, _) = divided(weights, folded(weights, Op::add));
   }

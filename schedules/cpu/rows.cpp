@@ -9,10 +9,12 @@ namespace {
 
 using Halide::TailStrategy;
 
-// Four vectors of partial results hide the latency of an addition.
+// Four vectors of partial results hide the latency of an addition. In a short row, gathering them
+// would cost more than that, and the next row's work hides it.
 int lanes_for(const Group &group) {
-  const int fitting =
-      at_most(group.operands[0].shape.back(), int64_t{4} * vector_lanes(group.target));
+  const Dim &length = group.operands[0].shape.back();
+  const int64_t vector = vector_lanes(group.target);
+  const int fitting = at_most(length, always_at_most(length, 16 * vector) ? vector : 4 * vector);
   return fitting < gathered_lanes ? 1 : static_cast<int>(std::bit_floor<unsigned>(fitting));
 }
 
@@ -48,16 +50,27 @@ int64_t steps_a_task(const Dim &steps, int64_t usual) {
                         .overhead = static_cast<double>(usual) / 8});
 }
 
+// Short rows go through each pass together, as the last steps of a fold wait for one another. Whole
+// groups have buffers of a fixed size, and share out evenly.
+int rows_together(const Dim &rows, int length) {
+  const int most = at_most(rows, std::min(2048 / length, 8));
+  for (int count = most; 2 * count > most; --count) {
+    if (always_divides(count, rows)) {
+      return count;
+    }
+  }
+  return most;
+}
+
 void schedule_rows(Group &group) {
   const Operand &operand = group.operands[0];
   const int lanes = vector_lanes(group.target);
   const bool keeps_row = class_of(group.anchor.value().op) == OpClass::row;
   const int length = at_most(operand.shape.back(), task_elements);
   std::vector<Var> rows = group.axes(keeps_row ? 1 : 0);
-  // Short rows go through each pass together, as the last steps of a fold wait for one another.
   int together = 1;
   if (!rows.empty()) {
-    together = at_most(group.extents[keeps_row ? 1 : 0], std::min(2048 / length, 8));
+    together = rows_together(group.extents[keeps_row ? 1 : 0], length);
     const Var inner;
     group.output.split(rows[0], rows[0], inner, together, TailStrategy::GuardWithIf);
     group.output.never_partition(inner);

@@ -202,6 +202,26 @@ def test_rows(compile_model, op, longest):
         check(model, ROWS[op], normal(x=(3, length)), "f32")
 
 
+@pytest.mark.parametrize("target", ["cpu"])
+@pytest.mark.parametrize(("length", "sizes"), [("100", [100]), ("n", [1, 17, 100, 300])])
+def test_a_nan_anywhere_in_a_ragged_row_spoils_that_row_alone(compile_model, length, sizes):
+    source = text(
+        f'%x = input f32[{length}, {length}] name="x"',
+        "%y = softmax(%x)",
+        "output y = %y",
+        dims="dim n 1..300" * (length == "n"),
+    )
+    model = compile_model(source)
+    for size in sizes:
+        x = normal(x=(size, size))["x"]
+        for parity in (0, 1):
+            spoilt = np.arange(parity, size, 2)
+            given = x.copy()
+            given[spoilt, spoilt] = np.nan
+            expected = torch.from_numpy(given).softmax(-1).numpy()
+            np.testing.assert_allclose(model.run({"x": given})["y"], expected, rtol=1e-5)
+
+
 MATHS = {
     "exp": torch.exp,
     "log": torch.log,
