@@ -23,6 +23,7 @@ import floors
 import gpu_lock
 import systems
 import timing
+import train_step
 import workloads
 from rows import (
     CEILINGS,
@@ -37,7 +38,7 @@ from rows import (
     Row,
     row_named,
 )
-from systems import Prepared
+from systems import Prepared, finish, release_memory
 from workloads import WORKLOADS, Workload, seeded
 
 # A workload of more parameters than this is built while no other such is.
@@ -53,17 +54,6 @@ Inputs = tuple[Tensor, ...]
 def build(row: Row, device: str) -> Workload:
     with torch.device(device):
         return systems.converted(seeded(WORKLOADS[row.workload]), getattr(torch, row.dtype))
-
-
-def finish(target: str) -> None:
-    if target == "cuda":
-        torch.cuda.synchronize()
-
-
-def release_memory(target: str) -> None:
-    if target == "cuda":
-        torch.cuda.synchronize()
-        torch.cuda.empty_cache()
 
 
 def warm_up(row: Row, target: str) -> None:
@@ -240,6 +230,8 @@ def prepare(name: str, system: str, options: argparse.Namespace) -> dict[str, Pr
     row = row_named(options.target, name)
     if row.threads:
         use_threads(row.threads)
+    if row.is_training:
+        return {system: train_step.prepare(system, row, options.target)}
     if system in PEERS[options.target]:
         return {system: prepare_peer(system, row, options)}
     return prepare_frit(system, row, options)

@@ -121,6 +121,23 @@ def comparisons_table(found: Results) -> str:
     return "\n" + table(["Frit runs", "Time", "Of its usual time", "Goal"], lines) if lines else ""
 
 
+def training_table(found: Results) -> str:
+    lines = []
+    for row in ROWS[found["target"]]:
+        cells = found["rows"].get(row.name, {})
+        if not all("peak_bytes" in cells.get(system, {}) for system in (FRIT, "eager")):
+            continue
+        gain = cells["eager"]["microseconds"] / cells[FRIT]["microseconds"]
+        goal = (
+            f"{row.goal_over_eager:g}, {'met' if gain >= (row.goal_over_eager or 0) else 'missed'}"
+        )
+        peaks = [cells.get(x, {}).get("peak_bytes") for x in row.systems(found["target"])]
+        megabytes = ["" if peak is None else f"{peak / 1e6:,.0f}" for peak in peaks]
+        lines.append([f"`{row.name}`", f"{gain:.2f}", goal, *megabytes])
+    heads = ["Training", "Ratio to eager", "Goal", "Frit's peak, MB", "Eager's", "torch.compile's"]
+    return "\n" + table(heads, lines) if lines else ""
+
+
 def workloads_table(found: Results) -> str:
     target, measured = found["target"], found["rows"]
     systems = [
@@ -133,7 +150,7 @@ def workloads_table(found: Results) -> str:
     heads = ["Workload", *(TITLES[system] for system in systems), "Ratio", "Goal", "Of floor"]
     if found["suite"] == "threads":  # the ceilings are those of one number of threads
         heads, lines = heads[:-1], [line[:-1] for line in lines]
-    text = table(heads, lines) + comparisons_table(found)
+    text = table(heads, lines) + comparisons_table(found) + training_table(found)
     if "†" in text:
         text += "\n† The two times are from different runs.\n"
     return text

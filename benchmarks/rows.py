@@ -47,10 +47,13 @@ class Row:
     # Other ways to run it with Frit, which count toward no ratio. Each may have a goal: the most
     # that it should take of Frit's usual time.
     variants: dict[str, float | None] = field(default_factory=dict)
+    goal_over_eager: float | None = None
 
     def systems(self, target: str) -> tuple[str, ...]:
         if self.has_varying_lengths:
             return (FRIT, "compile")
+        if self.is_training:
+            return (FRIT, "eager", "compile")
         captured = (FRIT_CAPTURED,) if target == "cuda" else ()
         return (FRIT, *captured, *self.variants, *(PEERS[target] if self.goal else ()))
 
@@ -66,7 +69,11 @@ class Row:
 
     @property
     def is_model(self) -> bool:
-        return "_b" in self.workload or self.has_cache
+        return "_b" in self.workload or self.has_cache or self.is_training
+
+    @property
+    def is_training(self) -> bool:
+        return self.name.startswith("train_")
 
     @property
     def has_cache(self) -> bool:
@@ -100,6 +107,7 @@ ROWS = {
         Row("mobilenet_b1", 1.0),
         Row("whisper_b1", 1.0),
         Row("decode_135m", 2.0, variants={FRIT_BF16: 1 / 1.7}),
+        Row("train_minilm", 1.2, goal_over_eager=1.2),
     ),
     "cuda": (
         Row("chain", 0.98),
@@ -117,6 +125,8 @@ ROWS = {
         Row("prefill_1b", 1.0, "bfloat16", {FRIT_VENDOR: None}),
         Row("decode_1b", 1.45, "bfloat16", {FRIT_EARLY: 1.0}),
         Row("decode_7b", 1.3, "bfloat16", {FRIT_EARLY: 1.0}),
+        Row("train_bert", 1.0, "bfloat16", goal_over_eager=1.3),
+        Row("train_gpt2", 1.0, "bfloat16", goal_over_eager=1.3),
     ),
 }
 THREAD_ROWS = tuple(

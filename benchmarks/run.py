@@ -45,6 +45,8 @@ def stage_of(row: Row, system: str) -> int:
     """Cells that take longest start first. A model's quick ones would only hold memory early."""
     if not row.is_model:
         return 2
+    if row.is_training and system == FRIT:
+        return 1
     return {"max-autotune": 0, "compile": 1}.get(system, 3)
 
 
@@ -69,6 +71,8 @@ class Run:
         self.start = time.monotonic()
 
         chosen = [row for row in rows_of(options.suite, options.target) if row.name in options.rows]
+        # A step of training has no artifact but those of the backend.
+        chosen = [row for row in chosen if not (row.is_training and options.compile_only)]
         self.rows = {} if options.compile_only else {CEILINGS: [Cell(CEILINGS, "torch")]}
         if options.suite == "threads":
             self.rows, self.results["machine"] = {}, timing.processor_name()
@@ -76,7 +80,8 @@ class Run:
         # A later row is a larger one.
         for row in reversed(chosen):
             for system in row.systems(options.target):
-                if system in options.systems and system not in RIDERS:
+                is_wanted = system in options.systems and system not in RIDERS
+                if is_wanted and f"{row.name}:{system}" not in options.without:
                     cell = Cell(row.name, system)
                     self.rows.setdefault(row.name, []).append(cell)
                     self.stages[cell] = stage_of(row, system)
@@ -172,6 +177,7 @@ def parse_arguments() -> argparse.Namespace:
         metavar="SYSTEM",
         help="default: every way to run Frit, and every peer",
     )
+    add("--without", nargs="+", default=[], metavar="WORKLOAD:SYSTEM", help="leave these out")
     add("--jobs", type=int, help="how many systems get ready at once")
     add("--time-limit", type=float, default=float("inf"), metavar="SECONDS", help="for the run")
     add("--logs", type=Path, metavar="DIR", help="keep what each process prints")
@@ -187,7 +193,9 @@ def parse_arguments() -> argparse.Namespace:
     known_rows = rows_of(options.suite, options.target)
     rows = [row.name for row in known_rows if (row.threads or 1) <= cores]
     systems = list({name: 0 for row in known_rows for name in row.systems(options.target)})
-    for given, known in ((options.rows, rows), (options.systems, systems)):
+    cells = [f"{row.name}:{name}" for row in known_rows for name in row.systems(options.target)]
+    choices = (options.rows, rows), (options.systems, systems), (options.without, cells)
+    for given, known in choices:
         if unknown := set(given or ()) - set(known):
             parser.error(f"there is no {', '.join(unknown)}; choose from {', '.join(known)}")
     if options.compile_only and options.artifacts is None:

@@ -27,6 +27,17 @@ class Prepared:
     calls: int = 1  # of the model, in one `call`
 
 
+def finish(target: str) -> None:
+    if target == "cuda":
+        torch.cuda.synchronize()
+
+
+def release_memory(target: str) -> None:
+    if target == "cuda":
+        torch.cuda.synchronize()
+        torch.cuda.empty_cache()
+
+
 def relative_error(values: Any, reference: Tensor) -> float:
     difference = torch.as_tensor(values).double() - reference.double()
     return float(difference.norm() / reference.double().norm())
@@ -51,6 +62,10 @@ def check_frit(output: Tensor, eager: Tensor, reference: Tensor) -> dict[str, An
     allowed = F32_ERROR
     if eager.dtype != torch.float32:
         allowed = NARROW_ERROR_RATIO * relative_error(eager.flatten(), reference)
+    return check_error(error, allowed)
+
+
+def check_error(error: float, allowed: float) -> dict[str, Any]:
     if not error <= allowed:
         raise ValueError(f"wrong output: an error of {error:.2e}, of {allowed:.2e} allowed")
     return {"error": error, "allowed_error": allowed}
@@ -93,13 +108,8 @@ def captured(call: Call, repeats: int = 1) -> Prepared:
     return Prepared(graph.replay, {"kernels": nodes.value // repeats})
 
 
-def inductor(
-    workload: Workload,
-    frozen: bool,
-    autotunes: bool,
-    dynamic: bool = False,
-    has_many_kernels: bool = False,
-) -> Callable[..., Any]:
+def set_up_inductor(target: str, frozen: bool, has_pool: bool) -> None:
+    """Only a great many kernels repay a pool of compilers."""
     import torch._inductor.config
     from torch._inductor.runtime.benchmarking import benchmarker
 
@@ -115,10 +125,19 @@ def inductor(
 
     benchmarker.benchmark_gpu = measure_in_turn
     torch._inductor.config.freezing = frozen
+    if target == "cuda":
+        torch._inductor.config.compile_threads = 8 if has_pool else 1
+
+
+def inductor(
+    workload: Workload,
+    frozen: bool,
+    autotunes: bool,
+    dynamic: bool = False,
+    has_many_kernels: bool = False,
+) -> Callable[..., Any]:
     module, inputs = workload
-    if inputs[0].is_cuda:
-        # Only then are there enough kernels to repay a pool of compilers.
-        torch._inductor.config.compile_threads = 8 if autotunes and has_many_kernels else 1
+    set_up_inductor(inputs[0].device.type, frozen, has_pool=autotunes and has_many_kernels)
     mode = "max-autotune-no-cudagraphs" if autotunes else "default"
     compiled: Callable[..., Any] = torch.compile(module, mode=mode, dynamic=dynamic)
     compiled(*inputs)

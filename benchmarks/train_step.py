@@ -1,144 +1,123 @@
-"""Times a whole training step (forward, backward and AdamW), and takes its peak memory.
+"""A whole step of training: forward, backward and AdamW.
 
-Each system runs in a process of its own. All use PyTorch's fused AdamW, and on a GPU bf16 autocast.
+Every system has the model's usual dropout and PyTorch's fused AdamW, and on a GPU bf16 autocast.
 """
 
-import argparse
-import json
-import re
-import statistics
-import subprocess
-import sys
-import time
+import gc
+import itertools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
-from timing import sample_microseconds
+import torch
+from torch import Tensor, nn
 
-ROWS = {"cpu": ("minilm",), "cuda": ("gpt2", "bert")}
-BACKENDS = {"frit": "frit", "eager": None, "compile": "inductor"}
+import gpu_lock
+import systems
+from rows import FRIT, Row
+from systems import Prepared
+
+Batch = dict[str, Tensor]
+
+# However much dropout changes them, gradients of zero must not pass.
+MOST_ERROR = 0.75
 
 
-def workload(row: str, dropout: float) -> tuple[Any, dict[str, Any]]:
-    import torch
-    import transformers
+def gpt2() -> tuple[nn.Module, Batch]:
+    from transformers import GPT2Config, GPT2LMHeadModel
 
-    if row == "gpt2":
-        rates = dict.fromkeys(("attn_pdrop", "embd_pdrop", "resid_pdrop"), dropout)
-        config = transformers.GPT2Config(use_cache=False, **rates)
-        ids = torch.randint(config.vocab_size, (8, 1024))
-        return transformers.GPT2LMHeadModel(config), {"input_ids": ids, "labels": ids.clone()}
-    batch, layers, width = (32, 12, 768) if row == "bert" else (8, 6, 384)
-    config = transformers.BertConfig(
-        num_hidden_layers=layers,
-        hidden_size=width,
-        intermediate_size=4 * width,
-        hidden_dropout_prob=dropout,
-        attention_probs_dropout_prob=dropout,
-    )
+    config = GPT2Config(use_cache=False)
+    ids = torch.randint(config.vocab_size, (8, 1024))
+    return GPT2LMHeadModel(config), {"input_ids": ids, "labels": ids.clone()}
+
+
+def bert(batch: int, layers: int, dim: int) -> tuple[nn.Module, Batch]:
+    from transformers import BertConfig, BertForSequenceClassification
+
+    config = BertConfig(num_hidden_layers=layers, hidden_size=dim, intermediate_size=4 * dim)
     mask = torch.ones(batch, 128, dtype=torch.long)
     mask[:, 120:] = 0
-    inputs = {"input_ids": torch.randint(30000, (batch, 128)), "attention_mask": mask}
-    model = transformers.BertForSequenceClassification(config)
-    return model, {**inputs, "labels": torch.randint(2, (batch,))}
+    # Mixed labels would cancel in the gradient, and leave only dropout's noise to check.
+    ids, labels = torch.randint(30000, (batch, 128)), torch.ones(batch, dtype=torch.long)
+    inputs = {"input_ids": ids, "attention_mask": mask, "labels": labels}
+    return BertForSequenceClassification(config), inputs
 
 
-def memory_gauge(target: str) -> Callable[[Callable[[], object]], int]:
-    """Gives a function for the peak bytes of a call, above what the process holds now."""
-    import torch
-
-    def host_bytes(field: str) -> int:
-        (kilobytes,) = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
-        return int(kilobytes) * 1024
-
-    def outside_torch() -> int:
-        """Frit's arenas, and every library's code and workspace."""
-        free, total = torch.cuda.mem_get_info()
-        return int(total - free - torch.cuda.memory_reserved())
-
-    before = outside_torch() if target == "cuda" else host_bytes("VmRSS")
-
-    def peak_of(call: Callable[[], object]) -> int:
-        if target == "cuda":
-            torch.cuda.reset_peak_memory_stats()
-            call()
-            return int(torch.cuda.max_memory_allocated()) + outside_torch() - before
-        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        call()
-        return host_bytes("VmHWM") - before
-
-    return peak_of
+WORKLOADS: dict[str, Callable[[], tuple[nn.Module, Batch]]] = {
+    "train_minilm": lambda: bert(8, layers=6, dim=384),
+    "train_bert": lambda: bert(32, layers=12, dim=768),
+    "train_gpt2": gpt2,
+}
 
 
-def print_profile(step: Callable[[], object], target: str) -> None:
-    import torch
+class Trainer:
+    def __init__(self, row: Row, target: str) -> None:
+        torch.manual_seed(0)
+        with torch.device(target):
+            self.model, self.batch = WORKLOADS[row.name]()
+        self.target, self.is_narrow = target, row.dtype == "bfloat16"
+        self.optimiser = torch.optim.AdamW(self.model.parameters(), lr=1e-5, fused=True)
 
-    with torch.profiler.profile(acc_events=True) as profile:
-        step()
-    order = "self_device_time_total" if target == "cuda" else "self_cpu_time_total"
-    print(profile.key_averages().table(sort_by=order, row_limit=40), file=sys.stderr)
-
-
-def measure(row: str, system: str, arguments: argparse.Namespace) -> dict[str, float]:
-    import torch
-
-    target = arguments.target
-    peak_of = memory_gauge(target)
-    torch.manual_seed(0)
-    with torch.device(target):
-        model, inputs = workload(row, arguments.dropout)
-    optimiser = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
-    if BACKENDS[system]:
-        options = {"fallback": False} if system == "frit" else None
-        model = torch.compile(model, backend=BACKENDS[system], options=options)
-
-    def step() -> Any:
-        with torch.autocast(target, torch.bfloat16, enabled=target == "cuda"):
-            loss = model(**inputs).loss
+    def backward(self, forward: Callable[..., Any]) -> None:
+        with torch.enable_grad(), torch.autocast(self.target, torch.bfloat16, self.is_narrow):
+            loss = forward(**self.batch).loss
         loss.backward()
-        optimiser.step()
-        optimiser.zero_grad()
-        return loss.detach()
 
-    start = time.perf_counter()
-    first_loss = step().item()
-    first_seconds = time.perf_counter() - start
-    finish = torch.cuda.synchronize if target == "cuda" else lambda: None
-    samples = sample_microseconds(step, finish, arguments.seconds)
-    result = {
-        "milliseconds": statistics.median(samples) / 1e3,
-        "peak_megabytes": peak_of(step) / 2**20,
-        "first_step_seconds": first_seconds,
-        "first_loss": first_loss,
-        "last_loss": step().item(),
-    }
-    if arguments.profile:
-        print_profile(step, target)
-    return result
+    def gradients(self, forward: Callable[..., Any]) -> Tensor:
+        self.backward(forward)
+        joined = nn.utils.parameters_to_vector(x.grad for x in self.model.parameters())
+        self.optimiser.zero_grad()
+        return joined
 
+    def step(self, forward: Callable[..., Any]) -> None:
+        self.backward(forward)
+        self.optimiser.step()
+        self.optimiser.zero_grad()
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--target", choices=ROWS, default="cpu")
-    parser.add_argument("--rows", nargs="+", choices=[*ROWS["cpu"], *ROWS["cuda"]])
-    parser.add_argument("--systems", nargs="+", choices=BACKENDS, default=list(BACKENDS))
-    parser.add_argument("--dropout", type=float, default=0.1)
-    parser.add_argument("--seconds", type=float, default=3, help="of timing, for each cell")
-    parser.add_argument("--profile", action="store_true", help="also list a step's costliest ops")
-    parser.add_argument("--cell", nargs=2, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    if arguments.cell:
-        row, system = arguments.cell
-        print(json.dumps(measure(row, system, arguments)))
-        return
-    for row in arguments.rows or ROWS[arguments.target]:
-        for system in arguments.systems:
-            command = [sys.executable, *sys.argv, "--cell", row, system]
-            result = json.loads(subprocess.check_output(command).splitlines()[-1])
-            figures = ", ".join(f"{name} {value:.4g}" for name, value in result.items())
-            print(f"{row} {system}: {figures}", flush=True)
+    def peak_bytes(self, forward: Callable[..., Any]) -> int:
+        """Of PyTorch's tensors, weights and the optimiser's state included."""
+        with torch.profiler.profile(
+            activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True, acc_events=True
+        ) as profile:
+            self.step(forward)
+        changes = [
+            (event.start_ns(), event.nbytes())
+            for event in profile.profiler.kineto_results.events()
+            if event.name() == "[memory]" and event.device_type().name.lower() == self.target
+        ]
+        states = (x for state in self.optimiser.state.values() for x in state.values())
+        resident = sum(x.nbytes for x in (*self.model.parameters(), *states))
+        return int(max(itertools.accumulate((n for _, n in sorted(changes)), initial=resident)))
 
 
-if __name__ == "__main__":
-    main()
+def arena_bytes() -> int:
+    """Of every artifact in this process. PyTorch's allocator does not see them."""
+    import frit
+
+    return sum(x.plan["arena_bytes"] for x in gc.get_objects() if type(x) is frit.Model)
+
+
+def check_gradients(trainer: Trainer, gradients: Tensor) -> dict[str, Any]:
+    """Frit drops out other elements, so it may differ from eager as two of eager's draws do."""
+    first, second = (trainer.gradients(trainer.model) for _ in range(2))
+    allowed = systems.NARROW_ERROR_RATIO * systems.relative_error(second, first)
+    return systems.check_error(systems.relative_error(gradients, first), min(allowed, MOST_ERROR))
+
+
+def prepare(system: str, row: Row, target: str) -> Prepared:
+    with gpu_lock.turn(alone=False):
+        trainer = Trainer(row, target)
+    forward = trainer.model
+    if system == FRIT:
+        forward = torch.compile(forward, backend="frit", options={"fallback": False})
+    elif system == "compile":
+        systems.set_up_inductor(target, frozen=False, has_pool=True)
+        forward = torch.compile(forward)
+    # The first call compiles, which is too long to hold a turn for.
+    gradients = trainer.gradients(forward)
+    with gpu_lock.turn(alone=False):
+        facts = check_gradients(trainer, gradients) if system == FRIT else {}
+        del gradients
+        trainer.step(forward)
+        facts["peak_bytes"] = trainer.peak_bytes(forward) + (arena_bytes() if system == FRIT else 0)
+        systems.release_memory(target)
+    return Prepared(lambda: trainer.step(forward), facts)

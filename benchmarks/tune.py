@@ -78,13 +78,13 @@ def tune(row: Row, options: argparse.Namespace) -> list[str]:
 def compare(row: Row, options: argparse.Namespace) -> dict[str, dict[str, Any]]:
     folder, target = options.artifacts / f"{row.name}.tuning", options.target
     module, inputs = cell.build(row, target)
-    cell.release_memory(target)
+    systems.release_memory(target)
     models = {system: systems.load_frit(module, folder / system) for system in (FRIT, FRIT_TUNED)}
     difference = systems.relative_error(models[FRIT_TUNED](*inputs), models[FRIT](*inputs))
     if not difference <= DIFFERENCES[row.dtype]:
         raise ValueError(f"wrong output: it differs from the defaults' by {difference:.1e}")
     calls = {system: cell.in_turn(model, [inputs]) for system, model in models.items()}
-    times = timing.medians_in_turns(calls, lambda: cell.finish(target), *ROUNDS[target])
+    times = timing.medians_in_turns(calls, lambda: systems.finish(target), *ROUNDS[target])
     return {
         system: {"microseconds": round(times[system], 2), "kernels": len(model.plan["kernels"])}
         for system, model in models.items()
@@ -128,7 +128,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--budget", type=int, default=40, metavar="SECONDS", help="of each row's `frit tune`")
     options = parser.parse_args()
     known = {
-        row.name: row for row in ROWS[options.target] if row.goal and not row.has_varying_lengths
+        row.name: row
+        for row in ROWS[options.target]
+        if row.goal and not row.has_varying_lengths and not row.is_training
     }
     if unknown := set(options.rows or ()) - set(known):
         parser.error(f"there is no {', '.join(unknown)}; choose from {', '.join(known)}")

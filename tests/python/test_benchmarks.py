@@ -20,6 +20,7 @@ import report
 import results
 import rows
 import shipped
+import train_step
 import workloads
 
 
@@ -82,6 +83,29 @@ def test_a_row_with_no_peers_shows_only_beside_its_other_artifacts():
     assert "| `minilm_b1_s16` |" not in table
     assert "sequence 1..512 | 112 | 112.0% | under 110%, missed |" in table
     assert "| `decode_135m` in `bf16` | 110 | 55.0% | under 59%, met |" in table
+
+
+def test_training_is_set_against_eager_too_with_its_memory():
+    found = run_of("first", train_bert={"frit": 100, "eager": 125, "compile": 110})
+    for item, megabytes in zip(found["rows"]["train_bert"].values(), (9, 8, 7), strict=True):
+        item["peak_bytes"] = megabytes * 10**6
+    table = report.section(found)
+    assert "| `train_bert` | **100** | 125 | 110 | 1.10 | 1, met |" in table
+    assert "| `train_bert` | 1.25 | 1.3, missed | 9 | 8 | 7 |" in table
+
+
+@pytest.mark.full
+def test_a_step_of_training_is_checked_and_weighed(monkeypatch):
+    monkeypatch.setitem(train_step.WORKLOADS, "train_minilm", lambda: train_step.bert(2, 1, 24))
+    row = rows.row_named("cpu", "train_minilm")
+    facts = train_step.prepare("frit", row, "cpu").facts
+    assert 0 < facts["error"] <= facts["allowed_error"]
+    trainer = train_step.Trainer(row, "cpu")
+    weights = sum(x.nbytes for x in trainer.model.parameters())
+    # The weights, their gradients and two moments.
+    assert facts["peak_bytes"] > 4 * weights
+    with pytest.raises(ValueError, match="wrong output"):
+        train_step.check_gradients(trainer, 0 * trainer.gradients(trainer.model))
 
 
 def test_threads_have_a_table_of_their_own():
