@@ -23,7 +23,7 @@ import report
 import results
 import systems
 import timing
-from cell import finish, in_turn
+from cell import in_turn
 from processes import starter
 from rows import FRIT, FRIT_VENDOR
 from run import modules_of
@@ -108,7 +108,7 @@ def measure(workload: Workload, folders: dict[str, Path], target: str) -> dict[s
     repeats = CALLS_IN_GRAPH if target == "cuda" else 1
     if target == "cuda":
         calls = {name: systems.captured(call, repeats).call for name, call in calls.items()}
-    times = timing.medians_in_turns(calls, lambda: finish(target), ROUNDS, SECONDS[target])
+    times = timing.medians_in_turns(calls, lambda: systems.finish(target), ROUNDS, SECONDS[target])
     return {
         name: {"microseconds": round(times[name] / repeats, 2), **cells[name]} for name in cells
     }
