@@ -1,6 +1,7 @@
 """Whole models' gradients, and the habits of a training loop, with fallback off."""
 
 import copy
+import itertools
 
 import pytest
 import torch
@@ -82,6 +83,34 @@ def test_gradients_accumulate_and_saved_tensors_survive_another_call(device):
         for y in [function(x) for x in inputs]:
             y.square().sum().backward()
     torch.testing.assert_close(*([x.grad for x in each.parameters()] for each in (module, twin)))
+
+
+def peak_bytes(step, device):
+    with torch.profiler.profile(profile_memory=True, acc_events=True) as profile:
+        step()
+    changes = sorted(
+        (event.start_ns(), event.nbytes())
+        for event in profile.profiler.kineto_results.events()
+        if event.name() == "[memory]" and event.device_type().name.lower() == device
+    )
+    return max(itertools.accumulate(change for _, change in changes))
+
+
+def test_saved_tensors_are_freed_as_gradients_are_made(device, monkeypatch):
+    plans = loaded_plans(monkeypatch)
+    layers = ((nn.Linear(256, 256), nn.Tanh()) for _ in range(24))
+    module = seeded(lambda: nn.Sequential(*itertools.chain(*layers))).to(device)
+    x, compiled = torch.randn(512, 256, device=device), strictly(module)
+    assert_gradients_match(module, x, compiled=compiled)
+    _, backward = plans
+    assert len(backward["entries"]) > 1
+
+    def step(function):
+        return lambda: torch.autograd.grad(function(x).sum(), list(module.parameters()))
+
+    gradient_bytes = sum(parameter.nbytes for parameter in module.parameters())
+    ours, eager = (peak_bytes(step(function), device) for function in (compiled, module))
+    assert ours < eager + gradient_bytes / 4
 
 
 def test_weights_may_be_frozen_or_tied(device):

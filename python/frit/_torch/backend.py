@@ -12,7 +12,6 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
-from torch.utils import _pytree as pytree
 
 from frit._model import load
 from frit._native import Error
@@ -23,14 +22,17 @@ from frit._torch.ops import TRANSLATORS
 from frit._torch.ops.randomness import SEED_RANGE, is_seed
 from frit._torch.partition import Part, Partition
 from frit._torch.preparing import PreparingPart
+from frit._torch.script import ONLY_ENTRY, Script
 from frit._torch.training import needs_gradients, split_joint_graph
 from frit._torch.translate import (
     Translator,
     depends_on_data,
+    hint_of,
     is_item,
     is_scalar,
     op_name,
     reads_number,
+    tensors_of,
     traced_value,
 )
 
@@ -96,7 +98,9 @@ class Backend:
                 self._report("Frit cannot compile a graph, which runs in eager", {str(error)})
                 return make_boxed_func(module.forward)
         self._report("Frit lacks these ops, which run in eager", lacking)
-        return make_boxed_func(compiled.forward)
+        run = functools.partial(compiled.forward)
+        run._boxed_call = True  # type: ignore[attr-defined]
+        return run
 
     def _report(self, subject: str, causes: set[str]) -> None:
         if new := causes - self._reported:
@@ -120,7 +124,7 @@ class _Graph:
         self._module = module
         self._weights = weights
         nodes = list(module.graph.nodes)
-        on_gpu = any(tensor.is_cuda for node in nodes for tensor in _tensors_of(node))
+        on_gpu = any(tensor.is_cuda for node in nodes for tensor in tensors_of(node))
         self._device = torch.device("cuda", 0) if on_gpu else torch.device("cpu")
 
         for node in nodes:
@@ -148,11 +152,13 @@ class _Graph:
     def compile(self) -> torch.fx.GraphModule:
         self._draw_seeds()
         for step in self._partition.steps():
-            if not isinstance(step, Part):
+            if isinstance(step, Node):
                 self._in_eager(step)
-            elif step.outputs:
+            else:
                 self._call_artifact(step)
         self._in_eager(self._module.graph.output_node())
+        # It takes a list and empties it, so that an input is freed after its last use.
+        self._result.set_codegen(torch.fx.graph._BoxedCodeGen())
         return torch.fx.GraphModule(self._module, self._result)
 
     def _draw_seeds(self) -> None:
@@ -167,13 +173,13 @@ class _Graph:
     def _reason_for_eager(self, node: Node) -> str | None:
         if is_scalar(node) and not (reads_number(node) and depends_on_data(node)):
             is_unknown = reads_number(node) or depends_on_data(node)
-            has_tensor = any(map(_tensors_of, node.all_input_nodes))
+            has_tensor = any(map(tensors_of, node.all_input_nodes))
             return "with a number that depends on data" if is_unknown and has_tensor else None
         # Of several results, one that is not used may be anywhere, as attention's random seed is.
         results = [user for user in node.users if is_item(user) and user.users] or [node]
         operands = [operand for operand in node.all_input_nodes if not _is_host_scalar(operand)]
         for value in (*results, *operands):
-            for tensor in _tensors_of(value):
+            for tensor in tensors_of(value):
                 if tensor.device != self._device:
                     return f"with a tensor on {tensor.device}"
         return None
@@ -183,28 +189,42 @@ class _Graph:
             self._copies[node] = self._result.node_copy(node, self._in_eager)
         return self._copies[node]
 
-    def _call_artifact(self, part: Part) -> None:
+    def _call_artifact(self, parts: list[Part]) -> None:
+        """Each part is an entry, so they share their kernels and one arena."""
+        scripts, calls = {}, {}
+        for number, part in enumerate(parts):
+            name = f"slice{number}" if number else ONLY_ENTRY
+            scripts[name], arguments = self._translate(part)
+            calls[name] = self._result.call_function(operator.call, tuple(arguments))
+            self._take_outputs(part, calls[name])
+
+        target = self._device.type
+        if orders := {x.name: _memory_order(x) for x in parts[0].inputs if x in self._weights}:
+            prepared = PreparingPart(scripts[ONLY_ENTRY], target, orders)
+            calls[ONLY_ENTRY].target = _caller_of(prepared)
+        else:
+            model = load(artifact_of(scripts, target))
+            for name, call in calls.items():
+                call.target = _caller_of(model.entry(name))
+
+    def _translate(self, part: Part) -> tuple[Script, list[Node]]:
         translator = Translator(self._symbols)
         inputs = [node for node in part.inputs if node not in self._weights]
         arguments = [self._pass_tensor(translator, node) for node in inputs]
         arguments += [self._pass_size(translator, size) for size in self._hidden_sizes(part)]
         if not arguments:  # The inputs' device is that of the outputs.
             arguments.append(self._pass_size(translator, None))
-        weights = [node for node in part.inputs if node in self._weights]
-        for node in weights:
-            _declare(translator, "weight", node)
-            arguments.append(self._in_eager(node))
+        for node in part.inputs:
+            if node in self._weights:
+                _declare(translator, "weight", node)
+                arguments.append(self._in_eager(node))
         translator.translate(part.nodes)
         for node in part.outputs:
             value = translator.value_of(node).apply("transpose", _memory_order(node))
             translator.script.call("output", node.name, value)
+        return translator.script, arguments
 
-        script, target = translator.script, self._device.type
-        orders = {node.name: _memory_order(node) for node in weights}
-        model = (
-            PreparingPart(script, target, orders) if orders else load(artifact_of(script, target))
-        )
-        results = self._result.call_function(_caller_of(model), tuple(arguments))
+    def _take_outputs(self, part: Part, results: Node) -> None:
         for position, node in enumerate(part.outputs):
             value = results
             if len(part.outputs) > 1:
@@ -259,7 +279,7 @@ def _weights_of(module: torch.fx.GraphModule, prepare: bool | None) -> set[Node]
     return {
         node
         for node in (nodes[k] for k in unchanged)
-        if _tensors_of(node) and traced_value(node).dim() and not free_symbols(traced_value(node))
+        if tensors_of(node) and traced_value(node).dim() and not free_symbols(traced_value(node))
         if (traced_value(node).is_cpu if prepare is None else prepare)
     }
 
@@ -279,11 +299,6 @@ def _is_host_scalar(node: Node) -> bool:
     return isinstance(value, torch.Tensor) and value.device.type == "cpu" and value.dim() == 0
 
 
-def _tensors_of(node: Node) -> list[torch.Tensor]:
-    values = pytree.tree_leaves(traced_value(node))
-    return [value for value in values if isinstance(value, torch.Tensor)]
-
-
 def _equate_sizes(attention: Node) -> None:
     """PyTorch traces fused attention without noting that, say, keys and values are equally many.
 
@@ -293,18 +308,14 @@ def _equate_sizes(attention: Node) -> None:
         tensor.shape
         for argument in (*attention.args, *attention.kwargs.values())
         if isinstance(argument, Node)
-        for tensor in _tensors_of(argument)
+        for tensor in tensors_of(argument)
     )
     pairs = [*zip(keys[:-1], values[:-1], strict=True), (queries[0], keys[0])]
     for mask in others:
         pairs += zip(mask[::-1], (keys[-2], *queries[-2::-1]), strict=False)
     for left, right in pairs:
-        if _hint_of(left) is not None and _hint_of(left) == _hint_of(right):
+        if hint_of(left) is not None and hint_of(left) == hint_of(right):
             bool(left == right)
-
-
-def _hint_of(size: Any) -> Any:
-    return size.node.hint if isinstance(size, torch.SymInt) else size
 
 
 def _sizes_among(placeholders: list[Node]) -> dict[Any, Node]:
@@ -331,7 +342,7 @@ def _range_of(size: Node) -> Range:
 def _memory_order(node: Node) -> list[int]:
     """The axes, from the largest stride to the smallest. Those that take no room stay in place."""
     example = traced_value(node)
-    sizes, strides = (list(map(_hint_of, values)) for values in (example.shape, example.stride()))
+    sizes, strides = (list(map(hint_of, values)) for values in (example.shape, example.stride()))
     order = list(range(example.dim()))
     moved = [axis for axis in order if sizes[axis] != 1 and strides[axis]]
     for place, axis in zip(moved, sorted(moved, key=lambda k: -strides[k]), strict=True):

@@ -7,22 +7,23 @@ import hashlib
 import os
 import shutil
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
 
 from frit._compile import find_compiler, run_compiler
 from frit._native import Error
-from frit._torch.script import FILE_NAME, ONLY_ENTRY, Script, text_of
+from frit._torch.script import FILE_NAME, Script, text_of
 
 _FOLDER = "graphs-v1"
 _FILES = ("plan.json", "libmodel.so")
 _CHECKSUM = "checksum.txt"
 
 
-def artifact_of(script: Script, target: str) -> Path:
+def artifact_of(entries: Mapping[str, Script], target: str) -> Path:
     """The folder of an artifact without weights, compiled now unless the cache has it."""
-    text = text_of({ONLY_ENTRY: script})
+    text = text_of(entries)
     key = "\n".join([text, target, _compiler_identity(), _machine_identity(target)])
     folder = _cache_folder() / _FOLDER / hashlib.sha256(key.encode()).hexdigest()
     _mark_used(folder)

@@ -1,11 +1,13 @@
 """Splits a graph into parts to compile, and the nodes that run in eager around them."""
 
+import itertools
 from collections.abc import Container
 from dataclasses import dataclass
 
 import torch
 from torch.fx import Node
 
+from frit._torch.slices import slice_numbers
 from frit._torch.translate import depends_on_data, is_complex, is_item, is_scalar, traced_value
 
 
@@ -22,6 +24,8 @@ class Partition:
     Views and arithmetic on sizes have no stage of their own. They cost next to nothing, so each
     reader repeats them. An output that is a view thus aliases its base, as it does in eager.
     So it is with complex tensors and the numbers of `item()`, which cannot pass between parts.
+
+    Only in a backward graph does one part follow another at once, as its next slice.
     """
 
     def __init__(self, graph: torch.fx.Graph, in_eager: Container[Node]) -> None:
@@ -29,6 +33,7 @@ class Partition:
         self._in_eager = in_eager
         self._stage_of: dict[Node, int] = {}
         self._stages: dict[int, list[Node]] = {}
+        slices = slice_numbers(graph, self.is_repeated)
         last_eager = 0
         for node in graph.nodes:
             stage = max((self._stage_of[operand] for operand in node.all_input_nodes), default=0)
@@ -36,6 +41,7 @@ class Partition:
                 self._stage_of[node] = stage
                 continue
             if node.op == "call_function" and not is_item(node):
+                stage = max(stage, 2 * len(self._order) * slices.get(node, 0))
                 if node in in_eager:
                     # These keep their order, since they may draw random numbers.
                     stage = last_eager = max(stage + stage % 2, last_eager)
@@ -44,11 +50,15 @@ class Partition:
             self._stage_of[node] = stage
             self._stages.setdefault(stage, []).append(node)
 
-    def steps(self) -> list[Node | Part]:
-        """In the order in which they run."""
-        steps: list[Node | Part] = []
-        for stage, nodes in sorted(self._stages.items()):
-            steps += [self._part_of(nodes)] if stage % 2 else nodes
+    def steps(self) -> list[Node | list[Part]]:
+        """In the order in which they run, with parts that follow one another in one list."""
+        steps: list[Node | list[Part]] = []
+        for is_compiled, stages in itertools.groupby(sorted(self._stages), lambda k: k % 2):
+            members = [self._stages[stage] for stage in stages]
+            if not is_compiled:
+                steps += itertools.chain(*members)
+            elif parts := [part for part in map(self._part_of, members) if part.outputs]:
+                steps.append(parts)
         return steps
 
     def is_repeated(self, node: Node) -> bool:

@@ -4,6 +4,7 @@ import functools
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 from frit import _arrays, _native
 from frit._model import Model, load, load_tensors, read_plan
 from frit._torch.graph_cache import artifact_of
-from frit._torch.script import Script
+from frit._torch.script import ONLY_ENTRY, Script
 
 # After this many preparations in a row that served a single call, weights are passed as inputs.
 _WASTE_ALLOWED = 3
@@ -44,7 +45,7 @@ class PreparingPart:
         self._wasted = 0
         self._unprepared: Model | None = None
         _watched_parts().add(self)
-        artifact_of(script, target)  # A refusal must come now, when the graph can still fall back.
+        self._artifact_of(script)  # A refusal must come now, when the graph can still fall back.
 
     def __call__(self, *arguments: torch.Tensor) -> Any:
         inputs, weights = arguments[: -len(self._orders)], arguments[-len(self._orders) :]
@@ -67,11 +68,14 @@ class PreparingPart:
             if not changed.isdisjoint(key):
                 self._drop(key)
 
+    def _artifact_of(self, script: Script) -> Path:
+        return artifact_of({ONLY_ENTRY: script}, self._target)
+
     def _prepare(self, weights: Weights, stamp: int, on_death: Callable[[Any], None]) -> _Prepared:
         # `data` keeps a weight's memory, so that no other can take its address, but not the weight.
         given = zip(self._orders, self._in_order([weight.data for weight in weights]), strict=True)
         memory = [_arrays.dense(x, "weight", name)[0] for name, x in given]
-        folder = artifact_of(self._script, self._target)
+        folder = self._artifact_of(self._script)
         named = dict(zip(self._orders, memory, strict=True))
         model = load_tensors(folder, read_plan(folder), named, borrowed=True)
         return _Prepared(model, stamp, memory, [weakref.ref(x, on_death) for x in weights])
@@ -93,7 +97,7 @@ class PreparingPart:
         if self._unprepared is None:
             self._prepared.clear()
             script = self._script.with_weights_as_inputs()
-            self._unprepared = load(artifact_of(script, self._target))
+            self._unprepared = load(self._artifact_of(script))
         return self._unprepared(*inputs, *self._in_order(weights))
 
     def _in_order(self, weights: Sequence[torch.Tensor]) -> list[torch.Tensor]:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.utils import _pytree as pytree
 
 from frit._torch.dims import Dim, Range, Unsupported
 from frit._torch.ops import TRANSLATORS
@@ -25,6 +26,16 @@ _OPERAND_TYPES = {"number", "Optional[number]", "Tensor", "Optional[Tensor]"}
 
 def traced_value(node: torch.fx.Node) -> Any:
     return node.meta.get("val")
+
+
+def tensors_of(node: torch.fx.Node) -> list[torch.Tensor]:
+    values = pytree.tree_leaves(traced_value(node))
+    return [value for value in values if isinstance(value, torch.Tensor)]
+
+
+def hint_of(size: Any) -> Any:
+    """Its value when it was traced, or None if it depends on data."""
+    return size.node.hint if isinstance(size, torch.SymInt) else size
 
 
 def is_scalar(node: torch.fx.Node) -> bool:
