@@ -17,6 +17,7 @@ struct Blocking {
   Tile tile;
   bool in_pairs;  // if so, the depth and its parts count pairs of elements
   bool stages_left;
+  bool is_left_transposed;
   Dim depth;
   Dim run;             // of the depth, that is evenly spaced in memory
   int depth_block;     // 0 if the depth is taken whole
@@ -50,6 +51,15 @@ bool is_packed(const Group &group, const Tile &tile) {
   return has_pairs(group) ||
          (right.is_dense(last, tile.lanes) && stride <= 128 &&
           (stride % tile.columns == 0 || always_divides(tile.columns, group.extents[0])));
+}
+
+// Whether the left operand's rows lie side by side, and each step of a sum reads a far line of the
+// cache for a few bytes. It is then staged, if several tiles would read it.
+bool is_transposed(const Group &group, const Tile &tile) {
+  const Operand &left = group.operands[0];
+  const int last = static_cast<int>(left.shape.size()) - 1;
+  return group.anchor.value().op == Op::matmul && tile.rows > 1 && left.step(last - 1) == 1 &&
+         left.step(last) != 1 && !always_at_most(group.extents[0], 2 * tile.columns);
 }
 
 // The longest block of the depth up to `limit`: whole unrolled steps, whole rows of a window, or
@@ -100,11 +110,12 @@ void choose_rows(const Group &group, Blocking &blocking) {
   }
   Shape others(group.extents.begin() + 1, group.extents.end());
   others[0] = ceil_divide(group.extents[0], blocking.tile.columns * blocking.block_columns);
+  const bool is_panel_staged = blocking.depth_block == 0 && !is_packed(group, blocking.tile);
   blocking.block_rows =
       pieces_a_task({.count = at_most(tiles, Range::unbounded),
                      .sets = std::max<int64_t>(element_count(others).range().min, 1),
                      .least = group.parameter("least_block_rows", {4, 8, 24}),
-                     .most = tallest,
+                     .most = is_panel_staged ? 4 * tallest : tallest,
                      .overhead = block_overhead(group, blocking)});
   const Dim blocks = ceil_divide(tiles, blocking.block_rows);
   // A thread's tasks share the larger of the two: their columns' weights, or else their rows, which
@@ -137,11 +148,14 @@ Blocking blocking_for(const Group &group) {
   if (group.extents[1].range().max > tile.rows) {
     blocking.depth_block = depth_block_for(group, blocking, cached / step_bytes);
   }
+  blocking.is_left_transposed =
+      !in_pairs && blocking.depth_block == 0 && is_transposed(group, tile);
+  blocking.stages_left |= blocking.is_left_transposed;
   // Wide enough to write long runs, and to make good use of rows that are staged for the block.
   const int64_t panel_bytes = step_bytes * at_most(blocking.depth, 1 << 12);
   const int64_t fitting = cached / panel_bytes;
   const int64_t wanted = blocking.stages_left
-                             ? 128 / tile.columns
+                             ? (blocking.is_left_transposed ? 192 : 128) / tile.columns
                              : std::max(fitting / 4, std::min<int64_t>(fitting, 64 / tile.columns));
   const Dim panels = ceil_divide(group.extents[0], tile.columns);
   blocking.block_columns = blocking.depth_block == 0 ? at_most(panels, wanted) : 1;
@@ -153,6 +167,12 @@ void stage_left(const Group &group, const Blocking &blocking, const LoopLevel &l
   Func left = group.func("left");
   const Var k = left.args()[0];
   left.compute_at(level).never_partition_all();
+  if (blocking.is_left_transposed) {
+    const Var row = left.args()[1];
+    left.reorder_storage(row, k).reorder(row, k).bound_extent(row, blocking.tile.rows);
+    left.vectorize(row);
+    return;
+  }
   const Dim &run = blocking.run;
   if (run != blocking.depth && run != 0) {
     const Var tap;
@@ -161,6 +181,19 @@ void stage_left(const Group &group, const Blocking &blocking, const LoopLevel &l
   const auto lanes = static_cast<int>(std::bit_floor<unsigned>(at_most(run, blocking.tile.lanes)));
   if (lanes > 1) {
     left.vectorize(k, lanes, TailStrategy::GuardWithIf);
+  }
+}
+
+void stage_right(const Group &group, const Blocking &blocking, const LoopLevel &level) {
+  const Tile &tile = blocking.tile;
+  Func panel = group.func("right");
+  const Var column = panel.args()[0];
+  panel.compute_at(level).vectorize(column, tile.lanes, TailStrategy::RoundUp);
+  // A tile reads a part of each row. An odd number of lines apart, those use all the cache's sets.
+  const int line = 16 * tile.lanes / vector_lanes(group.target);
+  const int width = blocking.block_columns * tile.columns;
+  if (blocking.block_columns > 1 && width % (2 * line) == 0) {
+    panel.bound_storage(column, width + line);
   }
 }
 
@@ -222,11 +255,11 @@ void schedule_matrix_product(Group &group, const Blocking &blocking) {
     staging = sum_blocks_of_depth(group, blocking, staging);
   }
   if (blocking.stages_left) {
-    stage_left(group, blocking, staging);
+    stage_left(group, blocking,
+               blocking.depth_block == 0 ? LoopLevel(group.output, tile_row) : staging);
   }
   if (!is_packed(group, tile) && group.extents[1].range().max > tile.rows) {
-    Func panel = group.func("right");
-    panel.compute_at(staging).vectorize(panel.args()[0], tile.lanes, TailStrategy::RoundUp);
+    stage_right(group, blocking, staging);
   }
 }
 

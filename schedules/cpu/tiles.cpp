@@ -45,15 +45,18 @@ void schedule_sum(const Group &group, const Tile &tile, const Halide::LoopLevel 
   const bool is_short = run.constant() && run.range().max < 8;
   if (run != depth && run != 0) {
     const RVar tap;
-    sum.update().split(k, tap, k, at_most(run, Range::unbounded)).never_partition(tap);
-    // With a loop for each axis of the window, no address needs a division.
-    if (const int side = at_most(group.window.back(), Range::unbounded);
-        always_divides(side, depth / run)) {
+    const int length = at_most(run, Range::unbounded);
+    const int side = at_most(group.window.back(), Range::unbounded);
+    const bool has_window_rows = always_divides(side, depth / run);
+    // With a loop for each axis of the window, no address needs a division. Halide sees that only
+    // if the outer one is split off first.
+    if (has_window_rows) {
       const RVar window_row;
-      sum.update().split(tap, window_row, tap, side).never_partition(window_row);
-      if (is_short && side < 8) {
-        sum.update().unroll(tap);
-      }
+      sum.update().split(k, window_row, k, side * length).never_partition(window_row);
+    }
+    sum.update().split(k, tap, k, length).never_partition(tap);
+    if (has_window_rows && is_short && side < 8) {
+      sum.update().unroll(tap);
     }
   }
   if (is_short) {

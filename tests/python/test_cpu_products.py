@@ -73,6 +73,40 @@ def test_every_number_of_ragged_rows(compile_model, options, depth, columns):
 
 
 @ARCHITECTURES
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [("n", 40, 400), (301, "n", 256), (48, 130, 209)]
+)
+def test_a_transposed_left_operand(compile_model, options, rows, depth, columns):
+    """As in the gradient of a weight."""
+    model = compile_model(
+        text(
+            f'%x = input f32[{depth}, {rows}] name="x"',
+            f'%g = input f32[{depth}, {columns}] name="g"',
+            f"%t = reindex(%x) f32[{rows}, {depth}] indices=[$1, $0]",
+            "%y = matmul(%t, %g)",
+            "output y = %y",
+            dims="dim n 1.." * ("n" in (rows, depth)),
+        ),
+        **options,
+    )
+    for n in [*range(1, 14), 700]:
+        height, length = (n if size == "n" else size for size in (rows, depth))
+        drawn = normal(x=(length, height), g=(length, columns))
+        inputs = {name: before_a_guard_page(values) for name, values in drawn.items()}
+        assert error_of(model.run(inputs)["y"], drawn["x"].T.astype(np.float64) @ drawn["g"]) < 1e-5
+
+
+def test_a_window_costs_no_division_in_the_sums(compile_model, tmp_path):
+    filters, x = normal(w=(3, 3, 16, 16), x=(1, 9, 9, 16)).values()
+    model, expected = convolution(compile_model, x.shape[1:], filters, 1, 2, 1, dump=tmp_path / "d")
+    assert error_of(model.run({"x": x})["y"], expected(x)) < 1e-5
+    (nest,) = tmp_path.glob("d/kernels/*convolution*.loops.txt")
+    steps = [line for line in nest.read_text().splitlines() if "frit_if_needed" in line]
+    assert steps or model.plan["target"] == "cpp"
+    assert not any("/" in step for step in steps)
+
+
+@ARCHITECTURES
 @pytest.mark.parametrize("image", [(20, 24, 32), (10, 14, 48)], ids=["four", "two"])
 def test_winograd_keeps_special_values(compile_model, options, image):
     filters = normal(w=(3, 3, image[2], 80))["w"]
