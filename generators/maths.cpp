@@ -31,6 +31,13 @@ Expr polynomial(const Expr &x, std::initializer_list<float> coefficients) {
   return sum;
 }
 
+// left * right + sum, rounded once. Fast-math would join several of these into one. Halide calls it
+// for each lane, and LLVM makes vectors of those again.
+Expr fused(const Expr &left, const Expr &right, const Expr &sum) {
+  return strict::Call::make(sum.type(), "llvm.fma.f32", {left, right, sum},
+                            strict::Call::PureExtern);
+}
+
 Expr to_integer(const Expr &x) {
   return Halide::cast(x.type().with_code(halide_type_int), x);
 }
@@ -47,12 +54,12 @@ Expr saturating(const Expr &x, float limit, std::initializer_list<float> numerat
   return select(strict::is_nan(x), x, strict::signed_by(value, x));
 }
 
-// sin(size - quarters * pi / 2), negated for an odd number of `halves`.
-Expr reduced_sine(const Expr &size, const Expr &quarters, const Expr &halves) {
-  // pi / 2 in parts of 11 bits, whose products with at most 2^13 quarter turns are exact.
+// sin(size - multiple * pi), negated for an odd number of `halves`.
+Expr reduced_sine(const Expr &size, const Expr &multiple, const Expr &halves) {
+  // pi in three parts, none of whose products is rounded.
   Expr rest = size;
-  for (const float part : {0x1.92p+0F, 0x1.fb4p-12F, 0x1.444p-24F, 0x1.68c234p-39F}) {
-    rest = strict::subtract(rest, strict::multiply(quarters, like(size, part)));
+  for (const float part : {0x1.921fb6p+1F, -0x1.777a5cp-24F, -0x1.ee59dap-49F}) {
+    rest = fused(multiple, like(size, -part), rest);
   }
   const Expr sine = rest * polynomial(rest * rest, {1.0F, -0.166666567F, 0.00833302364F,
                                                     -0.000198073147F, 2.60166985e-06F});
@@ -112,13 +119,13 @@ Expr tanh(const Expr &x) {
 Expr sin(const Expr &x) {
   const Expr size = angle_size(x);
   const Expr halves = Halide::round(size * std::numbers::inv_pi_v<float>);
-  return strict::signed_by(reduced_sine(size, halves * 2, halves), x);
+  return strict::signed_by(reduced_sine(size, halves, halves), x);
 }
 
 Expr cos(const Expr &x) {
   const Expr size = angle_size(x);
   const Expr halves = Halide::round(size * std::numbers::inv_pi_v<float> + 0.5F);
-  return reduced_sine(size, halves * 2 - 1, halves);
+  return reduced_sine(size, strict::subtract(halves, like(x, 0.5)), halves);
 }
 
 }  // namespace frit::maths

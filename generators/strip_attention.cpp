@@ -244,6 +244,17 @@ class StripAttention : public Halide::Generator<StripAttention> {
     return peak;
   }
 
+  // The sum of a few weights of a block, over a domain of such runs. One query has no vector to sum
+  // across, and a single chain of additions would take as long as its products.
+  Expr run_of(const Func &weights) const {
+    const RDom run(0, lanes);
+    Expr sum = weights(query_, run, block_, strip_, _);
+    for (int key = lanes; key < key_block; key += lanes) {
+      sum = strict::add(sum, weights(query_, run + key, block_, strip_, _));
+    }
+    return sum;
+  }
+
   // The weighted sum of the values and, so that one loop over the blocks makes both, the weights'.
   Func mixed_of(const Form &form, const Func &weights, const RDom &block) const {
     RDom key(0, key_block);
@@ -253,7 +264,7 @@ class StripAttention : public Halide::Generator<StripAttention> {
     Func total = form.func("block_total");
     const std::vector<Var> per_query = batched({query_, block_, strip_});
     total(per_query) = 0.0F;
-    total(per_query) = strict::add(total(per_query), weight);
+    total(per_query) = strict::add(total(per_query), form.queries == 1 ? run_of(weights) : weight);
 
     Func sum = form.func("block_mixed");
     const std::vector<Var> per_element = batched({query_, d_, block_, strip_});

@@ -242,7 +242,7 @@ def test_maths_over_every_magnitude(compile_model, op):
         [
             np.geomspace(1e-44, 3e38, 20_000),
             np.linspace(0, 100, 20_001),
-            np.arange(1, 5000) * np.pi / 2,
+            np.arange(1, 5300) * np.pi / 2,
             [0, np.inf, np.nan],
         ]
     )

@@ -5,6 +5,7 @@
 
 #include "codegen/cpu/dense_loads.h"
 #include "codegen/cpu/intrinsics.h"
+#include "codegen/cpu/row_results.h"
 #include "codegen/cpu/tile_loops.h"
 #include "codegen/cpu/whole_vectors.h"
 #include "codegen/pipeline.h"
@@ -61,7 +62,7 @@ void order_arguments(ir::LoweredFunc &function) {
 
 ir::Stmt finish_for_cpu(const ir::Stmt &nest) {
   const ir::Stmt dense = densify_clamped_loads(UseBarePointers().mutate(nest));
-  return unmask_whole_vectors(expand_intrinsics(optimize_tile_loops(dense)));
+  return unmask_whole_vectors(expand_intrinsics(optimize_tile_loops(prefetch_row_results(dense))));
 }
 
 Files compile_for_cpu(const Graph &kernel, const Target &target, const std::string &symbol,

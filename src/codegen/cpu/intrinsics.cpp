@@ -104,12 +104,31 @@ Expr fetching(Expr value, const Expr &other) {
   if (ramp == nullptr || ramp->base.type().is_vector()) {
     return value;
   }
+  const ir::Load &load = *search.found;
+  const int line = cache_line_bytes / load.type.bytes();
+  if (load.alignment.modulus % line == 0 && load.alignment.remainder % line != 0) {
+    return value;  // the vector at the line's start asks for it
+  }
   return ir::Call::make(value.type(), ir::Call::return_second,
-                        {prefetch(*search.found, ramp->base), value}, ir::Call::Intrinsic);
+                        {prefetch(load.name, load.type, ramp->base), value}, ir::Call::Intrinsic);
 }
 
 class Expander : public ir::IRMutator {
   using IRMutator::visit;
+
+  // Without AVX-512, LLVM packs and unpacks the masks of several vectors to join them by "or" or
+  // "not". It joins nested selects a vector at a time.
+  Expr visit(const ir::Select *op) override {
+    const auto *either = op->condition.as<ir::Or>();
+    if (either != nullptr && op->true_value.as<ir::Variable>() != nullptr) {
+      const Expr rest = ir::Select::make(either->b, op->true_value, op->false_value);
+      return mutate(ir::Select::make(either->a, op->true_value, rest));
+    }
+    if (const auto *negated = op->condition.as<ir::Not>()) {
+      return mutate(ir::Select::make(negated->a, op->false_value, op->true_value));
+    }
+    return IRMutator::visit(op);
+  }
 
   Expr visit(const ir::Call *op) override {
     if (op->name == intrinsic::fetching) {
@@ -149,9 +168,9 @@ class Expander : public ir::IRMutator {
 
 }  // namespace
 
-Expr prefetch(const ir::Load &load, const Expr &index) {
-  const Expr buffer = reinterpret<uint64_t>(ir::Variable::make(Halide::Handle(), load.name));
-  const Expr address = buffer + Halide::cast<uint64_t>(index) * load.type.bytes();
+Expr prefetch(const std::string &buffer, Halide::Type type, const Expr &index) {
+  const Expr start = reinterpret<uint64_t>(ir::Variable::make(Halide::Handle(), buffer));
+  const Expr address = start + Halide::cast<uint64_t>(index) * type.bytes();
   // Halide's own prefetch is for data that is used once. This one is a read, of data, to be kept in
   // the second cache.
   return ir::Call::make(Halide::Int(32), "llvm.prefetch.p0",

@@ -8,7 +8,9 @@ namespace frit {
 // quicker over a call than over its polynomial, and would rearrange the polynomial.
 Halide::Internal::Stmt expand_intrinsics(const Halide::Internal::Stmt &statement);
 
-// Asks for the line of the cache that holds an element of the buffer that `load` reads.
-Halide::Expr prefetch(const Halide::Internal::Load &load, const Halide::Expr &index);
+constexpr int cache_line_bytes = 64;
+
+// Asks for the line of the cache that holds an element of a buffer.
+Halide::Expr prefetch(const std::string &buffer, Halide::Type type, const Halide::Expr &index);
 
 }  // namespace frit

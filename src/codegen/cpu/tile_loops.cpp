@@ -175,7 +175,6 @@ class RaggedTiles : public LoopMutator {
 };
 
 class PanelPrefetcher : public LoopMutator {
-  static constexpr int line_bytes = 64;
   // With fewer repeats, the hardware's own prefetch does as well.
   static constexpr int fewest_repeats = 3;
 
@@ -247,14 +246,15 @@ class PanelPrefetcher : public LoopMutator {
                               const Expr &next, const Expr &progress) {
     const int bytes = run.first->type.bytes();
     const int64_t surely = std::max<int64_t>(ir::as_const_int(repeats).value_or(0), fewest_repeats);
-    const int64_t lines = (int64_t{step} * bytes - 1) / (surely * line_bytes) + 1;
+    const int64_t lines = (int64_t{step} * bytes - 1) / (surely * cache_line_bytes) + 1;
     const auto wide = [](const Expr &value) { return Halide::cast<uint64_t>(value); };
     const Expr rate = (1 << 16) / Halide::max(repeats, fewest_repeats) + 1;
     const Expr share = wide(ir::simplify(progress)) * wide(rate) >> 16;
     const Expr index = wide(ir::simplify(next)) + share;
     std::vector<ir::Stmt> body;
     for (int line = 0; line < lines; ++line) {
-      body.push_back(ir::Evaluate::make(prefetch(*run.first, index + line * line_bytes / bytes)));
+      const Expr element = index + line * cache_line_bytes / bytes;
+      body.push_back(ir::Evaluate::make(prefetch(run.first->name, run.first->type, element)));
     }
     body.push_back(loop->body);
     return ir::For::make(loop->name, loop->min, loop->extent, loop->for_type,

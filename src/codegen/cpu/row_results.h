@@ -1,0 +1,11 @@
+#pragma once
+
+#include <Halide.h>
+
+namespace frit {
+
+// Prefetches the place of a row's result while the row's prologue is computed. The short pass that
+// writes the result would otherwise wait for each line of the cache, with nothing else to do.
+Halide::Internal::Stmt prefetch_row_results(const Halide::Internal::Stmt &statement);
+
+}  // namespace frit
