@@ -210,8 +210,10 @@ class StripAttention : public Halide::Generator<StripAttention> {
 
     Expr score = strict::multiply(settled(dot), static_cast<float>(scale.value()));
     score = strict::add(score, bias_of(form, key, query));
-    const Expr counts = causal ? key < key_count && key <= query : key < key_count;
-    score = frit::apply(Op::select, {counts, score, -HUGE_VALF});
+    // AVX2 packs and unpacks each mask that joins two conditions, so none may be joined.
+    const Expr counts =
+        causal ? key <= settled(Halide::min(query, key_count - 1)) : key < key_count;
+    score = frit::apply(Op::select, {counts, score, settled(-HUGE_VALF)});
     // Halide leaves out a producer under a condition that is the same throughout its tile.
     const Expr is_needed = is_seen(block_, strip_, _) && first < end_of_keys(form) &&
                            first + key_ / key_tile * key_tile < end_of_keys(form);
