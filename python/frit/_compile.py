@@ -104,6 +104,8 @@ def compile(
         if weights and plan["weights"] and output is not None:
             needed = {port["name"]: weights[port["name"]] for port in plan["weights"]}
             _weights.save(needed, folder / WEIGHTS_FILE)
+            if plan["target"] != "cuda":
+                weights = None  # The file is mapped, where tensors would be copied.
         try:
             return load(folder, weights)
         except Error as error:
