@@ -24,6 +24,12 @@ target_include_directories(app PRIVATE {harness.ROOT}/examples/embed)
 target_link_libraries(app PRIVATE counter lookup)
 """
 
+GENERATED_MODEL = f"""
+enable_language(CXX)
+frit_add_plugin(layers {harness.ROOT}/examples/layers/layers.cpp)
+frit_add_model(generated GENERATOR {harness.ROOT}/examples/layers/model.cpp PLUGIN layers)
+"""
+
 
 @pytest.fixture
 def write_project(cmake_project, tmp_path):
@@ -117,6 +123,16 @@ def test_an_edit_of_a_generator_or_a_layer_rebuilds_it_alone(cmake_project):
     assert steps_of(project, "on_cpu_artifact") == set()
 
 
+@pytest.mark.full
+def test_an_edit_of_a_schedule_compiles_no_file_that_calls_the_model(cmake_project):
+    project = cmake_project("schedules")
+    project.configure()
+    project.build()
+    edit(project.source / "blur.cpp", "1024, rows", "512, rows")
+    models = {f"model {name}" for name in ("unfused", "fused", "tiled")}
+    assert steps_of(project) == {"compile blur.cpp", "link libblur.so", *models, "link compare"}
+
+
 def test_keywords_become_flags(write_project, target):
     architecture = "avx2" if target == "cpu" or harness.has_gpu() else "sm_80"
     flags = f"TARGET {target} {'' if harness.has_gpu() else f'ARCH {architecture}'}"
@@ -161,5 +177,8 @@ def test_frit_as_a_subdirectory(cmake_project):
     project = cmake_project("classify")
     added = f'add_subdirectory("{harness.ROOT}" frit EXCLUDE_FROM_ALL)'
     edit(project.source / "CMakeLists.txt", "find_package(frit REQUIRED)", added)
+    with (project.source / "CMakeLists.txt").open("a") as file:
+        file.write(GENERATED_MODEL)
     check_classifier(project, CMAKE_PREFIX_PATH="", CMAKE_BUILD_TYPE="None")
+    assert len(project.artifact("generated").plan["kernels"]) == 2
     assert steps_of(project) == set()
