@@ -32,6 +32,9 @@ class FlopCounter(TorchFunctionMode):  # type: ignore[misc]
             self.flops += (
                 2 * (arguments[0].numel() + result.numel()) * arguments[1].shape[-2] * share
             )
+        elif function is F.multi_head_attention_forward:
+            (queries, batch, width), keys = arguments[0].shape, len(arguments[1])
+            self.flops += 4 * batch * width * ((queries + keys) * width + queries * keys)
         return result
 
 

@@ -6,6 +6,7 @@ rows that gained become the shipped ones of their architecture.
 """
 
 import argparse
+import ctypes
 import subprocess
 import sys
 import tempfile
@@ -73,6 +74,13 @@ def tune(row: Row, options: argparse.Namespace) -> list[str]:
         run_frit("compile", *model, "--no-weights", "--records", file, "-o", folder / system)
     print(f"{row.name}:\n{printed}", flush=True)
     return records
+
+
+def keep_freed_memory() -> None:
+    """As run.py's cells do. Page faults on fresh outputs would hide what a schedule changes."""
+    trim_threshold, most_mappings, library = -1, -4, ctypes.CDLL(None)
+    library.mallopt(trim_threshold, 2**31 - 1)
+    library.mallopt(most_mappings, 0)
 
 
 def compare(row: Row, options: argparse.Namespace) -> dict[str, dict[str, Any]]:
@@ -148,6 +156,8 @@ def main() -> None:
         outcomes = tune_all(options.rows, options)
         if options.compile_only:
             sys.exit("\n".join(why for why in outcomes.values() if isinstance(why, str)) or None)
+        if options.target == "cpu":
+            keep_freed_memory()
         found["machine"] = timing.machine_name(options.target)
         for row in options.rows:
             cells = measure(row, outcomes[row.name], options)

@@ -14,6 +14,7 @@ import pytest
 import torch
 
 import cell
+import floors
 import gpu_lock
 import harness
 import report
@@ -242,3 +243,11 @@ def test_a_run_times_what_it_can_and_reports_the_rest(tmp_path):
     assert results.ratio(found["linear_relu"], "cpu") > 0
     assert "not a Frit artifact" in found["matmul_softmax"]["frit"]["failure"]
     assert found["matmul_softmax"]["eager"]["microseconds"] > 0
+
+
+def test_flops_count_what_multihead_attention_holds():
+    x = torch.zeros(2, 5, 8)
+    with floors.FlopCounter() as counter:
+        torch.nn.MultiheadAttention(8, 2, batch_first=True).eval()(x, x, x)
+    projections, attention = 4 * (2 * 10 * 8 * 8), 2 * (2 * 2 * 5 * 5 * 8)
+    assert counter.flops == projections + attention
