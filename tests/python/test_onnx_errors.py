@@ -26,9 +26,10 @@ def test_a_file_that_is_no_model(tmp_path, content, words):
 
 
 def test_a_file_cut_short_anywhere(tmp_path):
-    whole = parse(SCALE, w=random_floats(4)).SerializeToString()
-    path = tmp_path / "model.onnx"
-    for length in range(1, len(whole), 3):
+    model = parse(SCALE, w=random_floats(4))
+    del model.opset_import[1:]  # These come last, and a file without them is still whole.
+    whole, path = model.SerializeToString(), tmp_path / "model.onnx"
+    for length in range(1, len(whole)):
         path.write_bytes(whole[:length])
         assert "truncated" in refusal(path)
 
