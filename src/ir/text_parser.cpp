@@ -228,7 +228,7 @@ class ModelParser {
   }
 
   void read_attributes(Node &node) {
-    while (!scanner_.peek_word().empty()) {
+    while (!scanner_.peek_word().empty() || scanner_.peek() == '"') {
       const std::string key = scanner_.name();
       scanner_.expect("=");
       if (!node.attributes.emplace(key, attribute(node)).second) {

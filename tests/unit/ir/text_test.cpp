@@ -98,5 +98,12 @@ require_kernels() at="model.cpp:7" most=2
   CHECK(text_of(parse_model(text)) == text);
 }
 
+TEST_CASE("an attribute whose name is no identifier round-trips") {
+  const std::string text = std::string(example) + R"(schedule("scale") "3x"=1 "a b"="c" "inf"=2.0
+)";
+  CHECK(parse_model(text).directives.at(0).attributes.size() == 3);
+  CHECK(text_of(parse_model(text)) == text);
+}
+
 }  // namespace
 }  // namespace frit
