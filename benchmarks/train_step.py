@@ -3,10 +3,12 @@
 Every system has the model's usual dropout and PyTorch's fused AdamW, and on a GPU bf16 autocast.
 """
 
-import gc
+import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -89,11 +91,21 @@ class Trainer:
         return int(max(itertools.accumulate((n for _, n in sorted(changes)), initial=resident)))
 
 
-def arena_bytes() -> int:
-    """Of every artifact in this process. PyTorch's allocator does not see them."""
+@contextlib.contextmanager
+def noting_arenas() -> Iterator[list[int]]:
+    """The bytes of each that the backend loads. PyTorch's allocator does not see them."""
     import frit
+    from frit._torch import backend
 
-    return sum(x.plan["arena_bytes"] for x in gc.get_objects() if type(x) is frit.Model)
+    sizes = []
+
+    def load(folder: Path) -> frit.Model:
+        model = frit.load(folder)
+        sizes.append(model.plan["arena_bytes"])
+        return model
+
+    with mock.patch.object(backend, "load", load):
+        yield sizes
 
 
 def check_gradients(trainer: Trainer, gradients: Tensor) -> dict[str, Any]:
@@ -113,11 +125,12 @@ def prepare(system: str, row: Row, target: str) -> Prepared:
         systems.set_up_inductor(target, frozen=False, has_pool=True)
         forward = torch.compile(forward)
     # The first call compiles, which is too long to hold a turn for.
-    gradients = trainer.gradients(forward)
+    with noting_arenas() as arenas:
+        gradients = trainer.gradients(forward)
     with gpu_lock.turn(alone=False):
         facts = check_gradients(trainer, gradients) if system == FRIT else {}
         del gradients
         trainer.step(forward)
-        facts["peak_bytes"] = trainer.peak_bytes(forward) + (arena_bytes() if system == FRIT else 0)
+        facts["peak_bytes"] = trainer.peak_bytes(forward) + sum(arenas)
         systems.release_memory(target)
     return Prepared(lambda: trainer.step(forward), facts)

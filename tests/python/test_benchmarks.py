@@ -251,3 +251,11 @@ def test_flops_count_what_multihead_attention_holds():
         torch.nn.MultiheadAttention(8, 2, batch_first=True).eval()(x, x, x)
     projections, attention = 4 * (2 * 10 * 8 * 8), 2 * (2 * 2 * 5 * 5 * 8)
     assert counter.flops == projections + attention
+
+
+def test_the_arenas_of_both_passes_count_toward_a_steps_memory():
+    module = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.GELU(), torch.nn.Linear(8, 8))
+    with train_step.noting_arenas() as arenas:
+        torch.compile(module, backend="frit")(torch.ones(4, 8)).sum().backward()
+    assert len(arenas) == 2
+    assert sum(arenas) > 0
