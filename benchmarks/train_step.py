@@ -51,6 +51,20 @@ WORKLOADS: dict[str, Callable[[], tuple[nn.Module, Batch]]] = {
 }
 
 
+def peak_growth(work: Callable[[], object], device: str) -> int:
+    """The most bytes that PyTorch's tensors take during `work`, beyond those they took before."""
+    with torch.profiler.profile(
+        activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True, acc_events=True
+    ) as profile:
+        work()
+    changes = [
+        (event.start_ns(), event.nbytes())
+        for event in profile.profiler.kineto_results.events()
+        if event.name() == "[memory]" and event.device_type().name.lower() == device
+    ]
+    return int(max(itertools.accumulate((n for _, n in sorted(changes)), initial=0)))
+
+
 class Trainer:
     def __init__(self, row: Row, target: str) -> None:
         torch.manual_seed(0)
@@ -77,18 +91,10 @@ class Trainer:
 
     def peak_bytes(self, forward: Callable[..., Any]) -> int:
         """Of PyTorch's tensors, weights and the optimiser's state included."""
-        with torch.profiler.profile(
-            activities=[torch.profiler.ProfilerActivity.CPU], profile_memory=True, acc_events=True
-        ) as profile:
-            self.step(forward)
-        changes = [
-            (event.start_ns(), event.nbytes())
-            for event in profile.profiler.kineto_results.events()
-            if event.name() == "[memory]" and event.device_type().name.lower() == self.target
-        ]
+        growth = peak_growth(lambda: self.step(forward), self.target)
         states = (x for state in self.optimiser.state.values() for x in state.values())
         resident = sum(x.nbytes for x in (*self.model.parameters(), *states))
-        return int(max(itertools.accumulate((n for _, n in sorted(changes)), initial=resident)))
+        return int(resident) + growth
 
 
 @contextlib.contextmanager

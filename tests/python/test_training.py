@@ -10,6 +10,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 from torch_models import relative_error, seeded
+from train_step import peak_growth
 from training import assert_gradients_match, gradients_of, loaded_plans, on_each_device, strictly
 
 pytestmark = on_each_device
@@ -85,17 +86,6 @@ def test_gradients_accumulate_and_saved_tensors_survive_another_call(device):
     torch.testing.assert_close(*([x.grad for x in each.parameters()] for each in (module, twin)))
 
 
-def peak_bytes(step, device):
-    with torch.profiler.profile(profile_memory=True, acc_events=True) as profile:
-        step()
-    changes = sorted(
-        (event.start_ns(), event.nbytes())
-        for event in profile.profiler.kineto_results.events()
-        if event.name() == "[memory]" and event.device_type().name.lower() == device
-    )
-    return max(itertools.accumulate(change for _, change in changes))
-
-
 def test_saved_tensors_are_freed_as_gradients_are_made(device, monkeypatch):
     plans = loaded_plans(monkeypatch)
     layers = ((nn.Linear(256, 256), nn.Tanh()) for _ in range(24))
@@ -109,8 +99,8 @@ def test_saved_tensors_are_freed_as_gradients_are_made(device, monkeypatch):
         return lambda: torch.autograd.grad(function(x).sum(), list(module.parameters()))
 
     gradient_bytes = sum(parameter.nbytes for parameter in module.parameters())
-    ours, eager = (peak_bytes(step(function), device) for function in (compiled, module))
-    assert ours < eager + gradient_bytes / 4
+    ours, eager = (peak_growth(step(function), device) for function in (compiled, module))
+    assert 0 < ours < eager + gradient_bytes / 4
 
 
 def test_weights_may_be_frozen_or_tied(device):
