@@ -1,6 +1,7 @@
 """A whole step of training: forward, backward and AdamW.
 
 Every system has the model's usual dropout and PyTorch's fused AdamW, and on a GPU bf16 autocast.
+All labels are equal: mixed ones would cancel in the gradient, and leave dropout's noise to check.
 """
 
 import contextlib
@@ -29,7 +30,7 @@ def gpt2() -> tuple[nn.Module, Batch]:
 
     config = GPT2Config(use_cache=False)
     ids = torch.randint(config.vocab_size, (8, 1024))
-    return GPT2LMHeadModel(config), {"input_ids": ids, "labels": ids.clone()}
+    return GPT2LMHeadModel(config), {"input_ids": ids, "labels": torch.ones_like(ids)}
 
 
 def bert(batch: int, layers: int, dim: int) -> tuple[nn.Module, Batch]:
@@ -38,7 +39,6 @@ def bert(batch: int, layers: int, dim: int) -> tuple[nn.Module, Batch]:
     config = BertConfig(num_hidden_layers=layers, hidden_size=dim, intermediate_size=4 * dim)
     mask = torch.ones(batch, 128, dtype=torch.long)
     mask[:, 120:] = 0
-    # Mixed labels would cancel in the gradient, and leave only dropout's noise to check.
     ids, labels = torch.randint(30000, (batch, 128)), torch.ones(batch, dtype=torch.long)
     inputs = {"input_ids": ids, "attention_mask": mask, "labels": labels}
     return BertForSequenceClassification(config), inputs

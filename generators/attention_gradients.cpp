@@ -34,15 +34,11 @@ class ScoreLayer : public Halide::Generator<Layer> {
   Expr query() const { return strip_ * strip.value() + query_; }
   Expr key() const { return block_ * key_block.value() + key_; }
 
-  Expr at_score(const Func &operand) const {
-    return operand(within(key(), key_count), within(query(), query_count), _);
-  }
-
-  // A Func of each score.
-  Expr named(const std::string &role, const Expr &value) const {
-    Func func(role);
-    func(query_, key_, block_, strip_, _) = value;
-    return func(query_, key_, block_, strip_, _);
+  // Has the role `role` over (key, query, _).
+  Expr at_score(const std::string &role, const Func &operand) const {
+    Func whole(role);
+    whole(key_, query_, _) = operand(key_, query_, _);
+    return whole(within(key(), key_count), within(query(), query_count), _);
   }
 
   // Has the role `role` over whole matrices, and "block" over (d, key, block, _).
@@ -73,7 +69,8 @@ class ScoreLayer : public Halide::Generator<Layer> {
 
   Expr score() const {
     const Expr dot = product("", q, k, depth);
-    return strict::add(strict::multiply(dot, static_cast<float>(scale.value())), at_score(mask));
+    return strict::add(strict::multiply(dot, static_cast<float>(scale.value())),
+                       at_score("masks", mask));
   }
 
   // The Func "tile": `value` where the key exists and is seen.
@@ -118,7 +115,7 @@ class AttentionLevel : public ScoreLayer<AttentionLevel> {
   Output<Func> result{"result"};
 
   void generate() {
-    const Func scores = tile_of(named("exponent", score()), -HUGE_VALF);
+    const Func scores = tile_of(score(), -HUGE_VALF);
     const RDom step(0, key_block.value());
     const std::vector<Var> per_block = batched({query_, block_, strip_});
     const auto exp_below = [](const Expr &peak, const Expr &value) {
@@ -164,14 +161,13 @@ class AttentionGradient : public ScoreLayer<AttentionGradient> {
   Output<Func> result{"result"};
 
   void generate() {
-    const Expr exponent = named("exponent", strict::subtract(score(), at_score(level)));
-    Expr gain = at_score(factor);
+    const Expr exponent = strict::subtract(score(), at_score("levels", level));
+    Expr gain = at_score("factors", factor);
     if (is_gated) {
       gain = strict::subtract(strict::multiply(gain, product("gate_", a, b, gate_depth)),
-                              at_score(offset));
+                              at_score("offsets", offset));
     }
-    const Func weights =
-        tile_of(strict::multiply(frit::apply(Op::exp, {exponent}), named("gain", gain)), 0.0F);
+    const Func weights = tile_of(strict::multiply(frit::apply(Op::exp, {exponent}), gain), 0.0F);
 
     const RDom step(0, key_block.value());
     const std::vector<Var> axes = batched({query_, d_, block_, strip_});

@@ -30,16 +30,31 @@ class Scatter : public Halide::Generator<Scatter> {
     const std::vector<Var> axes = over({}, updates.dimensions());
     result(axes) = Halide::undef(updates.type());
 
-    RDom step = owners == 0 ? RDom(0, count) : RDom(0, count, 0, owners.value());
     std::vector<Expr> from(axes.begin(), axes.end());
-    from[axis] = step.x;
+    from[axis] = owners == 0 ? RDom(0, count).x : owned_step(from);
     std::vector<Expr> to = from;
     to[axis] = checked_index(indices(from), extent);
-    if (owners != 0) {
-      step.where(to[axis] % owners.value() == step.y);
-    }
     const auto op = op_named(combine.value());
     result(to) = op ? frit::apply(*op, {result(to), updates(from)}) : updates(from);
+  }
+
+ private:
+  // An owner looks at a run of indices at once, as most runs have none of its own.
+  Expr owned_step(std::vector<Expr> place) {
+    constexpr int run = 16;
+    RDom step(0, run, 0, (count + run - 1) / run, 0, owners.value());
+    const auto is_own = [&](const Expr &within) {
+      place[axis] = min(step.y * run + within, count - 1);
+      const Expr index = Halide::cast<int>(indices(place));
+      return select(index < 0, index + extent, index) % owners.value() == step.z;
+    };
+    Expr has_own = is_own(0);
+    for (int within = 1; within < run; ++within) {
+      has_own = has_own | is_own(within);
+    }
+    step.where(has_own);
+    step.where(step.y * run + step.x < count && is_own(step.x));
+    return min(step.y * run + step.x, count - 1);
   }
 };
 

@@ -6,6 +6,7 @@ frit_embed(frit_schedules cpp_prelude_source ${CMAKE_CURRENT_SOURCE_DIR}/cpp/inc
 frit_embed(frit_schedules prelude_source ${CMAKE_CURRENT_SOURCE_DIR}/prelude.h
            ${CMAKE_CURRENT_SOURCE_DIR}/cuda/prelude.cuh)
 foreach(name mma matrix_product few_rows softmax attention key_shares few_queries one_query
-             hopper epilogue hopper_product hopper_attention attention_gradient)
+             hopper epilogue hopper_product hopper_strips hopper_attention score_ops
+             attention_gradient hopper_attention_gradient)
   frit_embed(frit_schedules ${name}_source ${CMAKE_CURRENT_SOURCE_DIR}/cuda/${name}.cuh)
 endforeach()

@@ -2,6 +2,7 @@
 
 #include "schedules/backward.h"
 #include "schedules/cpu/schedules.h"
+#include "schedules/cuda/schedules.h"
 
 namespace frit {
 
@@ -50,15 +51,21 @@ Schedule cpu::row_scatter() {
 Schedule cuda::row_scatter(const Group &group) {
   // More owners shorten each thread's chain of updates, but each of them reads all the indices.
   const int owners = static_cast<int>(std::bit_floor<unsigned>(
-      at_most(group.extents[sequential_loop(group)], group.parameter("owners", {64, 16, 256}))));
+      at_most(group.extents[sequential_loop(group)], group.parameter("owners", {256, 16, 64}))));
   const auto apply = [](Group &scheduled) {
     std::vector<Var> lines = scheduled.axes();
     lines.erase(lines.begin() + sequential_loop(scheduled));
-    const RVar owner = scheduled.output.rvars()[1];
+    const RVar owner = scheduled.output.rvars()[2];
     const Var block;
     const Var thread;
     Halide::Stage update = scheduled.output.update();
-    update.split(fuse_loops(update, lines), block, thread, 128, TailStrategy::GuardWithIf);
+    if (const int length = vector_length(scheduled.extents[0], 4); length > 1) {
+      const Var lane;
+      const std::vector<RVar> steps = scheduled.output.rvars();
+      update.split(lines[0], lines[0], lane, length, TailStrategy::GuardWithIf);
+      update.reorder(lane, steps[0], steps[1]).vectorize(lane);
+    }
+    update.split(fuse_loops(update, lines), block, thread, 64, TailStrategy::GuardWithIf);
     // No two owners write one row.
     const RVar owned_block;
     update.allow_race_conditions().reorder(thread, block, owner).fuse(block, owner, owned_block);

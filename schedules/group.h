@@ -46,6 +46,7 @@ struct Group {
   // The Funcs that the anchor's generator named, producers first.
   std::map<std::string, std::vector<Func>> roles;
   ScheduleParameters *parameters = nullptr;
+  bool is_listed = false;  // as `planner/kernel.h` says
 
   // Declares a choice for records and the tuner to make, and returns it. The first candidate is the
   // default. Each must give right results, or else make the schedule throw.

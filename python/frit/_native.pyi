@@ -42,6 +42,15 @@ def run(
     threads: int,
     /,
 ) -> tuple[Any, ...]: ...
+def run_list(
+    session: Session,
+    # As `src/runtime/lists.h` has them.
+    lengths: tuple[int, ...],
+    addresses: tuple[int, ...],
+    stream: int,
+    threads: int,
+    /,
+) -> None: ...
 def torch_tensors(torch: ModuleType, /) -> TorchTensors: ...
 def stamp(torch: TorchTensors, weights: tuple[Any, ...], /) -> int: ...
 def torch_caller(

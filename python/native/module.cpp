@@ -124,6 +124,23 @@ PyObject *run(Arguments arguments) {
   return results.release();
 }
 
+PyObject *run_list(Arguments arguments) {
+  Session &session = held_by<Session>(arguments[0]);
+  std::vector<int64_t> lengths;
+  for (Py_ssize_t index = 0; index < PyTuple_Size(arguments[1]); ++index) {
+    lengths.push_back(integer_of(item_of(arguments[1], index)));
+  }
+  std::vector<void *> addresses;
+  for (Py_ssize_t index = 0; index < PyTuple_Size(arguments[2]); ++index) {
+    addresses.push_back(address_of(item_of(arguments[2], index)));
+  }
+  const runtime::CallList list{static_cast<uint32_t>(lengths.size()), lengths.data(),
+                               addresses.data(), address_of(arguments[3])};
+  const auto threads = static_cast<int>(integer_of(arguments[4]));
+  without_gil([&] { session.run(list, threads); });
+  return Py_NewRef(Py_None);
+}
+
 PyObject *load(Arguments arguments) {
   const char *library = bytes_of(arguments[0]).data();
   const char *name = bytes_of(arguments[1]).data();
@@ -218,6 +235,7 @@ PyMethodDef method(const char *name) noexcept {
 std::array methods = {method<load, 5>("load"),
                       method<load_tensors, 6>("load_tensors"),
                       method<run, 6>("run"),
+                      method<run_list, 5>("run_list"),
                       method<torch_tensors, 1>("torch_tensors"),
                       method<stamp, 2>("stamp"),
                       method<torch_caller, 5>("torch_caller"),

@@ -1,8 +1,5 @@
-#include <algorithm>
-
 #include "schedules/backward.h"
 #include "schedules/cuda/schedules.h"
-#include "schedules/cuda/sources.h"
 #include "schedules/cuda/tensor_cores.h"
 
 namespace frit::cuda {
@@ -54,65 +51,6 @@ void schedule_in_shared_memory(Group &group) {
   }
 }
 
-// The operands that threads copy, by their roles in the generator.
-std::map<std::string, const Operand *> matrices_of(const Group &group) {
-  const std::map<size_t, std::string> roles = {
-      {0, "rows"}, {1, "columns"}, {3, "values"}, {6, "gate_rows"}, {7, "gate_columns"}};
-  std::map<std::string, const Operand *> matrices;
-  for (const auto &[position, role] : roles) {
-    if (position < group.operands.size()) {
-      matrices[role] = &group.operands[position];
-    }
-  }
-  return matrices;
-}
-
-TensorCoreTemplate with_mma(const Group &group, ElementType operands) {
-  TensorCoreTemplate result = template_for(group, "AttentionGradient", operands);
-  result.sources = {mma_source, attention_gradient_source};
-  result.extents["keys"] = group.operands[1].shape.rbegin()[1];
-  result.constants = {{"causal", group.anchor.value().integer("causal")},
-                      {"values_length", 0},
-                      {"gate_rows_length", 0}};
-  const auto matrices = matrices_of(group);
-  const auto padded = [](const Operand *matrix) {
-    return (ceil_divide(matrix->shape.back(), 16) * 16).range().max;
-  };
-  int64_t longest = 0;
-  for (const auto &[role, matrix] : matrices) {
-    result.copied[role] = vector_length(matrix->shape.back(), 8);
-    result.constants[role + "_length"] = matrix->shape.back().range().max;
-    longest = std::max(longest, padded(matrix));
-  }
-
-  // Wide heads take smaller tiles, to stay within every card's shared memory.
-  const int rows = longest <= 128 ? 64 : 32;
-  const int keys = longest <= 64 ? 64 : longest <= 128 ? 32 : 16;
-  result.constants.insert({{"tile_rows", rows}, {"tile_keys", keys}});
-  int64_t bytes = 0;
-  for (const auto &[role, matrix] : matrices) {
-    bytes += operand_bytes(role.ends_with("rows") ? rows : 2 * keys, 2 * padded(matrix));
-  }
-  result.grid = {.blocks = count_strips(group, rows),
-                 .threads = {rows / 16 * warp_threads, 1, 1},
-                 .shared_bytes = std::max(bytes, result_bytes(rows, longest))};
-  return result;
-}
-
-// What a forward pass saved is the caller's memory, which can be copied without passing through
-// registers only if it is aligned.
-Templates templates_for(const Group &group, ElementType operands) {
-  TensorCoreTemplate general = with_mma(group, operands);
-  TensorCoreTemplate fast = general;
-  for (const auto &[role, matrix] : matrices_of(group)) {
-    if (matrix->address && !matrix->is_aligned &&
-        std::ranges::count(fast.grid.aligned, matrix->input) == 0) {
-      fast.grid.aligned.push_back(matrix->input);
-    }
-  }
-  return with_fallback({fast}, [&] { return general; });
-}
-
 }  // namespace
 
 Schedule attention_gradient(const Group &group) {
@@ -123,7 +61,7 @@ Schedule attention_gradient(const Group &group) {
   const auto operands =
       tensor_core_operands(has_own_type ? group.operands[0].type : anchor.type, group.target);
   if (operands && is_half(*operands)) {
-    return {.tensor_cores = templates_for(group, *operands)};
+    return {.tensor_cores = score_op_templates(group, *operands)};
   }
   return {.order = {{"strip", std::to_string(side)}, {"key_block", std::to_string(2 * side)}},
           .apply = schedule_in_shared_memory};

@@ -1,10 +1,6 @@
 // The two ops of attention's backward pass, with `mma.sync`. A block keeps a strip of rows in
 // shared memory, 16 a warp, while the columns stream past in two stages. Scores stay in registers,
 // and each result is summed by one warp in one order.
-//
-// `Problem` is printed from the group. It has the tile's sizes, a `copy_` and a `_length` for each
-// matrix, `exponent` and `gain`, of which a weight is made, and `finish`. With no values, the
-// result is each row's level.
 
 // 16 rows by 16 columns as two right operands whose depth runs down the rows: [0] and [1] for the
 // first eight columns, and [2] and [3] for the rest.
@@ -39,9 +35,8 @@ struct AttentionGradient {
 
   static constexpr int rows = Problem::tile_rows;
   static constexpr int keys = Problem::tile_keys;
-  static constexpr bool is_level = Problem::values_length == 0;
-  static constexpr bool is_gated = Problem::gate_rows_length > 0;
-  static constexpr float log2_e = 1.44269504F;
+  static constexpr bool is_level = ScoreBlock<Problem>::is_level;
+  static constexpr bool is_gated = ScoreBlock<Problem>::is_gated;
 
   using Rows = SharedMatrix<rows, Problem::rows_length>;
   using GateRows = SharedMatrix<rows, Problem::gate_rows_length>;
@@ -63,19 +58,11 @@ struct AttentionGradient {
   // The strips that see the most come first.
   const int first_row = (Problem::causal > 0 ? strips - 1 - turn : turn) * rows;
   const int warp_row = threadIdx.x / 32 * 16;
-  // Of each 16 by 8 sum, a lane holds two neighbouring columns of this row, and of the eighth
-  // below.
-  const int lane_row = warp_row + threadIdx.x % 32 / 4;
 
   float sums[(width + 7) / 8][4] = {};
-  // For a level, of this lane's columns alone. A peak is never -inf, so that a masked score's
-  // weight is 0 even when all are masked.
-  float peaks[2] = {-3.40282347e38F, -3.40282347e38F};
-  float totals[2] = {};
+  RunningLevels levels;
 
   FRIT_INLINE explicit AttentionGradient(const Problem &given) : problem(given) {}
-
-  static FRIT_INLINE float exponential(float x) { return frit_power_of_two(x * log2_e); }
 
   static FRIT_INLINE u8 *stage_of(int first_key) {
     return frit_shared + strip_bytes + first_key / keys % 2 * stage_bytes;
@@ -106,66 +93,15 @@ struct AttentionGradient {
     }
   }
 
-  // Sets each score to `update(score, eighth, part, key, row)`.
-  template <typename Update>
-  FRIT_INLINE void update_each(Scores &scores, int first_key, Update update) const {
-#pragma unroll
-    for (int index = 0; index < keys / 2; ++index) {
-      const int eighth = index / 4;
-      const int part = index % 4;
-      float &score = scores[0][eighth][part];
-      score = update(score, eighth, part, first_key + eighth * 8 + threadIdx.x % 4 * 2 + part % 2,
-                     first_row + lane_row + part / 2 * 8);
-    }
-  }
-
-  FRIT_INLINE void hide_unseen(Scores &scores, int first_key, float hidden) const {
-    const int row = first_row + warp_row;
-    const bool is_edge = first_key + keys > problem.keys() ||
-                         (Problem::causal > 0 && first_key + keys - 1 > row) ||
-                         (Problem::causal < 0 && first_key < row + 15);
-    if (is_edge) {
-      update_each(scores, first_key, [&](float score, int, int, int key, int own_row) {
-        return key < problem.keys() && (own_row - key) * Problem::causal >= 0 ? score : hidden;
-      });
-    }
-  }
-
-  FRIT_INLINE void raise_peak(int half, float peak) {
-    totals[half] *= exponential(peaks[half] - peak);
-    peaks[half] = peak;
-  }
-
-  FRIT_INLINE void add_to_totals(const Scores &scores) {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      float peak = peaks[half];
-#pragma unroll
-      for (int index = 0; index < keys / 4; ++index) {
-        peak = fmaxf(peak, scores[0][index / 2][half * 2 + index % 2]);
-      }
-      raise_peak(half, peak);
-#pragma unroll
-      for (int index = 0; index < keys / 4; ++index) {
-        totals[half] += exponential(scores[0][index / 2][half * 2 + index % 2] - peak);
-      }
-    }
-  }
-
-  // Two sums side by side are laid out just as a left operand is.
-  FRIT_INLINE void add_to_sums(const Scores &weights, const u8 *values) {
+  FRIT_INLINE void add_to_sums(const u32 (&weights)[keys / 16][4], const u8 *values) {
 #pragma unroll
     for (int step = 0; step < keys / 16; ++step) {
-      const float (&low)[4] = weights[0][step * 2];
-      const float (&high)[4] = weights[0][step * 2 + 1];
-      const u32 left[4] = {Type::pair(low[0], low[1]), Type::pair(low[2], low[3]),
-                           Type::pair(high[0], high[1]), Type::pair(high[2], high[3])};
 #pragma unroll
       for (int column = 0; column < width / 8; column += 2) {
         u32 right[4];
         load_turned_square(right, values + step * 16 * Values::pitch + column * 16, Values::pitch);
-        Type::multiply(sums[column], left, right[0], right[1]);
-        Type::multiply(sums[column + 1], left, right[2], right[3]);
+        Type::multiply(sums[column], weights[step], right[0], right[1]);
+        Type::multiply(sums[column + 1], weights[step], right[2], right[3]);
       }
     }
   }
@@ -179,34 +115,14 @@ struct AttentionGradient {
       multiply_tiles<Type, GateRows::columns * 2>(
           gates, frit_shared + Rows::bytes + warp_row * GateRows::pitch, stage + Columns::bytes);
     }
-    update_each(scores, first_key, [&](float dot, int eighth, int part, int key, int row) {
-      const float exponent = problem.exponent(dot, key, row, batch);
-      if constexpr (is_level) {
-        return exponent;
-      } else {
-        return exponential(exponent) * problem.gain(gates[0][eighth][part], key, row, batch);
-      }
-    });
+    const ScoreBlock<Problem> block(problem, first_key, first_row + warp_row, batch);
+    block.score(scores[0], false);
     if constexpr (is_level) {
-      hide_unseen(scores, first_key, frit_bits<float>(0xff800000U));
-      add_to_totals(scores);
+      levels.add(scores[0]);
     } else {
-      hide_unseen(scores, first_key, 0);
-      add_to_sums(scores, stage + Columns::bytes + GateColumns::bytes);
-    }
-  }
-
-  // Four lanes share a row.
-  FRIT_INLINE void spill_levels(float *tile) {
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const float pair = fmaxf(peaks[half], __shfl_xor_sync(~0U, peaks[half], 1));
-      raise_peak(half, fmaxf(pair, __shfl_xor_sync(~0U, pair, 2)));
-      float total = totals[half] + __shfl_xor_sync(~0U, totals[half], 1);
-      total += __shfl_xor_sync(~0U, total, 2);
-      if (threadIdx.x % 4 == 0) {
-        tile[(lane_row + half * 8) * (width + 8)] = peaks[half] + logf(total);
-      }
+      u32 weights[keys / 16][4];
+      block.weigh(weights, scores[0], gates[0]);
+      add_to_sums(weights, stage + Columns::bytes + GateColumns::bytes);
     }
   }
 
@@ -232,12 +148,12 @@ struct AttentionGradient {
     commit_copies();
     await_copies<0>();
 
-    auto *tile = reinterpret_cast<float *>(frit_shared);
     if constexpr (is_level) {
-      spill_levels(tile);
+      levels.finish(problem, first_row + warp_row, batch);
     } else {
+      auto *tile = reinterpret_cast<float *>(frit_shared);
       spill_sums(sums, tile + warp_row * (width + 8), width + 8);
+      finish_tile<rows, width>(problem, tile, first_row, 0, batch);
     }
-    finish_tile<rows, width>(problem, tile, first_row, 0, batch);
   }
 };

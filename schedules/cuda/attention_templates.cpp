@@ -173,8 +173,8 @@ class AttentionSizes {
         std::min<int64_t>((hopper_shared_bytes(resident) - other_bytes) / stage_bytes, 3);
 
     TensorCoreTemplate result = start("HopperAttention");
-    result.sources = {mma_source, softmax_source, hopper_source, epilogue_source,
-                      hopper_attention_source};
+    result.sources = {mma_source,      softmax_source,       hopper_source,
+                      epilogue_source, hopper_strips_source, hopper_attention_source};
     result.wgmma_widths = {keys, width};
     result.constants["tile_width"] = width;
     result.constants.insert({{"consumers", consumers},

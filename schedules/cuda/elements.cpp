@@ -1,24 +1,59 @@
 #include "schedules/cuda/schedules.h"
+#include "schedules/cuda/tensor_cores.h"
 
 namespace frit::cuda {
 namespace {
 
 using Halide::TailStrategy;
 
+constexpr int block_threads = 128;
+// Of threads: enough to fill a large card.
+constexpr int64_t plenty = 1 << 18;
+
 void spread_over_threads(Halide::Stage stage, const std::vector<Var> &loops) {
-  const Var block;
-  const Var thread;
-  stage.gpu_tile(fuse_loops(stage, loops), block, thread, 128, TailStrategy::GuardWithIf);
+  stage.gpu_tile(fuse_loops(stage, loops), Var(), Var(), block_threads, TailStrategy::GuardWithIf);
 }
 
+// A block takes a part of one row, and a thread every 128th element of that, as one vector.
+void stride_along_rows(Func output, std::vector<Var> loops, int steps) {
+  const Var step;
+  const Var thread;
+  output.split(loops[0], loops[0], thread, steps * block_threads, TailStrategy::GuardWithIf);
+  output.split(thread, step, thread, block_threads).reorder(step, thread);
+  output.vectorize(step).gpu_threads(thread).gpu_blocks(fuse_loops(output, loops));
+  output.never_partition_all();
+}
+
+// Reductions have few results and much work for each, so they take all the threads they can.
+void schedule_columns(Group &group) {
+  constexpr int loads_in_flight = 16;
+  const Dim &length = group.operands[0].shape.back();
+  if (const int run = vector_length(length, loads_in_flight); run == loads_in_flight) {
+    Func total = group.func("total");
+    total.update().unroll(total.rvars()[0], run);
+  }
+  const std::vector<Var> loops = group.axes();
+  if (!loops.empty() && typical(element_count(group.extents)) >= plenty / 4 &&
+      always_divides(2, group.extents[0])) {
+    group.output.vectorize(loops[0], 2, TailStrategy::RoundUp);
+  }
+  spread_over_threads(group.output, loops);
+}
+
+// Memory stays busy only if each thread has 16 bytes on their way. Where rows are too odd for such
+// vectors, a thread takes several single elements.
 void schedule_elements(Group &group) {
   const std::vector<Var> loops = group.axes();
-  // Reductions have few results and much work for each, so they take all the threads they can.
-  if (!loops.empty() && !(group.anchor && group.anchor->op == Op::reduce)) {
-    const int widest = 16 / std::max(group.output.types()[0].bytes(), 2);
-    if (const int length = vector_length(group.extents[0], widest); length > 1) {
-      group.output.vectorize(loops[0], length, TailStrategy::RoundUp);
-    }
+  const int widest = 16 / std::max(group.output.types()[0].bytes(), 2);
+  const int length = loops.empty() ? 1 : vector_length(group.extents[0], widest);
+  if (length == 1 && !group.anchor && !loops.empty() &&
+      (group.is_listed || (typical(element_count(group.extents)) >= plenty * widest &&
+                           typical(group.extents[0]) >= 4 * widest * block_threads))) {
+    stride_along_rows(group.output, loops, widest);
+    return;
+  }
+  if (length > 1) {
+    group.output.vectorize(loops[0], length, TailStrategy::RoundUp);
   }
   spread_over_threads(group.output, loops);
 }
@@ -42,7 +77,7 @@ void schedule_unordered(Group &group) {
     stage.fuse(fused, loops[next], both);
     fused = both;
   }
-  stage.gpu_tile(fused, RVar(), RVar(), 128, TailStrategy::GuardWithIf);
+  stage.gpu_tile(fused, RVar(), RVar(), block_threads, TailStrategy::GuardWithIf);
 }
 
 void schedule_sequential(Group &group) {
@@ -58,7 +93,8 @@ void schedule_sequential(Group &group) {
 }  // namespace
 
 Schedule elements(const Group &group) {
-  Schedule schedule{.apply = schedule_elements};
+  const bool is_reduction = group.anchor && group.anchor->op == Op::reduce;
+  Schedule schedule{.apply = is_reduction ? schedule_columns : schedule_elements};
   // Halide cannot tell that a thread needs just one pixel of a line, and would compute them all.
   if (group.anchor && group.anchor->op == Op::convolution) {
     schedule.order["by_lines"] = "false";

@@ -132,3 +132,14 @@ FRIT_INLINE void frit_store(Element *buffer, int index, bool is_aligned,
     buffer[index + lane] = vector.lane[lane];
   }
 }
+
+// Of a list of calls, each `stride` words that start with its first block, that of this block.
+FRIT_INLINE const long long *frit_own_call(const long long *words, int calls, int stride) {
+  int first = 0;
+  while (calls > 1) {
+    const int half = calls / 2;
+    first += words[(first + half) * stride] <= blockIdx.x ? half : 0;
+    calls -= half;
+  }
+  return words + first * stride;
+}

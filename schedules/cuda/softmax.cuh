@@ -12,24 +12,32 @@ FRIT_INLINE auto fetch_biases(const Problem &problem, int piece, int query, int 
   return biases;
 }
 
+// Gives each of a lane's scores a number. `fetch(piece, query)` has those of `lanes` keys.
+template <int lanes, int eighths, typename Fetch>
+FRIT_INLINE void fetch_for_scores(float (&values)[eighths][4], int first_key, int first_query,
+                                  Fetch fetch) {
+  const int first_piece = (first_key + threadIdx.x % 4 * 2) / lanes;
+  const int lane_query = first_query + threadIdx.x % 32 / 4;
+#pragma unroll
+  for (int index = 0; index < eighths * 4; index += lanes) {
+    const auto piece =
+        fetch(first_piece + (index / 4 * 8 + index % 2) / lanes, lane_query + index % 4 / 2 * 8);
+#pragma unroll
+    for (int lane = 0; lane < lanes; ++lane) {
+      values[index / 4][index % 4 + lane] = piece.lane[lane];
+    }
+  }
+}
+
 // What the mask adds to a lane's scores. Made before them, it waits for memory while they are made.
 template <typename Problem, int eighths>
 struct Biases {
   float values[eighths][4];
 
   FRIT_INLINE Biases(const Problem &problem, int first_key, int first_query, int batch) {
-    constexpr int lanes = Problem::bias_lanes;
-    const u32 lane_key = first_key + threadIdx.x % 4 * 2;
-#pragma unroll
-    for (int index = 0; index < eighths * 4; index += lanes) {
-      const auto piece =
-          fetch_biases(problem, lane_key / lanes + (index / 4 * 8 + index % 2) / lanes,
-                       first_query + threadIdx.x % 32 / 4 + index % 4 / 2 * 8, batch);
-#pragma unroll
-      for (int lane = 0; lane < lanes; ++lane) {
-        values[index / 4][index % 4 + lane] = piece.lane[lane];
-      }
-    }
+    fetch_for_scores<Problem::bias_lanes>(
+        values, first_key, first_query,
+        [&](int piece, int query) { return fetch_biases(problem, piece, query, batch); });
   }
 };
 

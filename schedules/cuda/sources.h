@@ -11,12 +11,15 @@ extern const char *const few_rows_source;
 extern const char *const softmax_source;
 extern const char *const attention_source;
 extern const char *const key_shares_source;
+extern const char *const score_ops_source;
 extern const char *const attention_gradient_source;
 extern const char *const few_queries_source;
 extern const char *const one_query_source;
 extern const char *const hopper_source;
 extern const char *const epilogue_source;
 extern const char *const hopper_product_source;
+extern const char *const hopper_strips_source;
 extern const char *const hopper_attention_source;
+extern const char *const hopper_attention_gradient_source;
 
 }  // namespace frit

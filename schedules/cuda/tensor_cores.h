@@ -17,6 +17,7 @@ using Templates = std::vector<TensorCoreTemplate>;
 Templates few_rows(const Group &group, ElementType operands);
 Templates hopper_product(const Group &group, ElementType operands);
 Templates attention_templates(const Group &group, ElementType operands);
+Templates score_op_templates(const Group &group, ElementType operands);
 
 // Ends the list at the first that suits every call, or else with `general`.
 Templates with_fallback(Templates templates, const std::function<TensorCoreTemplate()> &general);

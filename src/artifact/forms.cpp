@@ -17,6 +17,7 @@ Forms::Json Forms::write_functions() const {
     for (const char *key : {"symbol", "threads", "shared_bytes", "resident", "overlaps"}) {
       function[key] = form.at(key);
     }
+    function["list_words"] = form.value("list_words", 0);
   }
   return functions;
 }

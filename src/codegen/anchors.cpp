@@ -8,6 +8,7 @@
 #include "codegen/generator_call.h"
 #include "generators/arithmetic.h"
 #include "ir/register_tile.h"
+#include "ir/score_ops.h"
 #include "planner/accesses.h"
 #include "planner/kernel.h"
 #include "planner/layout.h"
@@ -220,9 +221,8 @@ class AnchorComposer {
   }
 
   void bind_score_op() {
-    const bool is_gated = anchor_.operands.size() > 6;
     call_.set("causal", std::to_string(anchor_.integer("causal")));
-    if (is_gated) {
+    if (is_gated(anchor_)) {
       call_.set("is_gated", "true");
     }
     call_.bind("q", factor(0)).bind("k", factor(1)).bind("mask", operand(2));
@@ -230,7 +230,7 @@ class AnchorComposer {
     call_.bind("depth", extent(0, 0));
     if (anchor_.op == Op::attention_gradient) {
       // Every input must be bound, even those that are not read.
-      const size_t gate = is_gated ? 6 : 0;
+      const size_t gate = is_gated(anchor_) ? 6 : 0;
       call_.bind("v", factor(3)).bind("level", operand(4)).bind("factor", operand(5));
       call_.bind("a", factor(gate)).bind("b", factor(gate + 1)).bind("offset", operand(gate + 2));
       call_.bind("width", extent(3, 0)).bind("gate_depth", extent(gate, 0));

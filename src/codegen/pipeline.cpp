@@ -7,7 +7,9 @@
 #include "codegen/user/schedule.h"
 #include "generators/arithmetic.h"
 #include "ir/compose.h"
+#include "ir/score_ops.h"
 #include "planner/directives.h"
+#include "planner/kernel.h"
 #include "planner/layout.h"
 
 namespace frit {
@@ -71,7 +73,15 @@ Func compose_outputs(Composer &composer, const Loops &loops, const std::vector<V
     elements.push_back(to_memory(value(axes), kernel[output.value].type));
   }
   Func output("output");
-  output(axes) = Halide::Tuple(elements);
+  if (is_listed(kernel)) {
+    // With an update it is not inlined, so every input is read before any output is written.
+    Func results("results");
+    results(axes) = Halide::Tuple(elements);
+    results(axes) = results(axes);
+    output(axes) = results(axes);
+  } else {
+    output(axes) = Halide::Tuple(elements);
+  }
   return output;
 }
 
@@ -152,7 +162,7 @@ class CancelConversions : public ir::IRMutator {
 KernelPipeline compose_kernel(const Graph &kernel, const Target &target,
                               ScheduleParameters &parameters) {
   Composer composer(kernel);
-  Group group{.target = target, .parameters = &parameters};
+  Group group{.target = target, .parameters = &parameters, .is_listed = is_listed(kernel)};
   const std::optional<Value> anchor = find_anchor(kernel);
   const Loops loops = anchor ? loops_of(kernel[*anchor]) : element_loops(kernel);
   group.extents = {loops.extents.rbegin(), loops.extents.rend()};
@@ -181,6 +191,11 @@ KernelPipeline compose_kernel(const Graph &kernel, const Target &target,
     group.roles = roles_of(group.output);
     for (const Func &other : others) {
       group.roles["other_product"].push_back(other);
+    }
+    // Only a template takes this hint.
+    if (const auto summary = mask_summary(kernel[*anchor]);
+        summary && is_score_op(kernel[*anchor].op)) {
+      group.roles["mask_summary"] = {composer.func_of(*summary, loops_of(kernel[*summary]))};
     }
     composer.clamp_reads(false);
   }

@@ -113,9 +113,11 @@ Dim Builder::dim(const std::string &name, Range range) {
   return Dim::symbol(name, range);
 }
 
-Array Builder::input(const std::string &name, ElementType type, const Shape &shape) {
-  return array(
-      graph().add({.op = Op::input, .type = type, .shape = shape, .attributes = {{"name", name}}}));
+Array Builder::input(const std::string &name, ElementType type, const Shape &shape,
+                     Attributes others) {
+  others["name"] = name;
+  return array(graph().add(
+      {.op = Op::input, .type = type, .shape = shape, .attributes = std::move(others)}));
 }
 
 void Builder::output(const std::string &name, const Array &value) {

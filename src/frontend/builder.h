@@ -58,7 +58,8 @@ class Builder {
   Model finish();
 
   Dim dim(const std::string &name, Range range);
-  Array input(const std::string &name, ElementType type, const Shape &shape);
+  Array input(const std::string &name, ElementType type, const Shape &shape,
+              Attributes others = {});
   void output(const std::string &name, const Array &value);
 
   // Entries share the weights and states that have one name.

@@ -68,11 +68,25 @@ void Session::infer_shapes(const Call &call) const {
   checked(model_->api().infer_shapes, model_->get(), &completed);
 }
 
+void Session::use_threads(int threads) {
+  if (threads != 0 && threads != threads_) {
+    create_context(threads);
+  }
+}
+
+void Session::run(const runtime::CallList &list, int threads) {
+  const std::scoped_lock lock(mutex_);
+  const void *table = model_->library().table(runtime::list_version);
+  if (table == nullptr) {
+    runtime::refuse(FRIT_INVALID_ARGUMENT, "another release of Frit made this artifact");
+  }
+  use_threads(threads);
+  checked(static_cast<const runtime::ListTable *>(table)->run, context_.get(), &list);
+}
+
 void Session::run(const Call &call) {
   const std::scoped_lock lock(mutex_);
-  if (call.threads != 0 && call.threads != threads_) {
-    create_context(call.threads);
-  }
+  use_threads(call.threads);
   const frit_call completed = complete(call);
   checked(model_->api().run, context_.get(), &completed);
 }

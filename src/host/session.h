@@ -9,6 +9,7 @@
 
 #include "frit/runtime.h"
 #include "host/library.h"
+#include "runtime/lists.h"
 #include "runtime/support/memory.h"
 
 // The C interface as C++ objects. Each refusal is a runtime::Failure.
@@ -57,6 +58,7 @@ class Session {
   void run(const Call &call);
   // The tensors are in the host's memory, whatever the target, and are ready when this returns.
   void run_on_host(const Call &call);
+  void run(const runtime::CallList &list, int threads);
   void wait();
 
   void reset();
@@ -72,6 +74,7 @@ class Session {
   };
 
   void create_context(int threads);
+  void use_threads(int threads);
   frit_call complete(const Call &call) const;
   // The same tensors, with their data in blocks of `memory()` from `copies_[first]` on.
   std::vector<frit_tensor> stage(std::span<const frit_tensor> tensors, size_t first);

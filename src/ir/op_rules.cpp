@@ -4,6 +4,7 @@
 
 #include "ir/error.h"
 #include "ir/index_map.h"
+#include "ir/score_ops.h"
 #include "ir/verify.h"
 #include "ir/winograd.h"
 
@@ -77,17 +78,14 @@ bool accepts(OpTypes types, ElementType type) {
   }
 }
 
-// The positions of the operands of attention's backward ops that have the shape of the scores.
-bool is_per_score(size_t operand) {
-  return operand == 2 || operand == 4 || operand == 5 || operand == 8;
-}
-
 ElementType score_op_type(const Node &node, const Operands &operands) {
   const ElementType type = operands[0]->type;
   if (!is_half(type) && type != ElementType::f32) {
     fail("it does not take {}", name_of(type));
   }
-  for (size_t operand = 0; operand < operands.size(); ++operand) {
+  require(!mask_summary(node) || operands.back()->type == ElementType::i32,
+          "its mask's summary must be i32");
+  for (size_t operand = 0; operand < operands.size() / 3 * 3; ++operand) {
     require(operands[operand]->type == (is_per_score(operand) ? ElementType::f32 : type),
             "its matrices must have one type, and what has the scores' shape must be f32");
   }
@@ -95,7 +93,7 @@ ElementType score_op_type(const Node &node, const Operands &operands) {
 }
 
 ElementType result_type(const Node &node, Operands operands) {
-  if (node.op == Op::attention_level || node.op == Op::attention_gradient) {
+  if (is_score_op(node.op)) {
     return score_op_type(node, operands);
   }
   if (node.op == Op::select) {
@@ -311,12 +309,19 @@ Shape attention_shape(const Node &node, Operands operands) {
   return shape;
 }
 
-Shape score_op_shape(const Node &node, const Operands &operands) {
+Shape score_op_shape(const Node &node, Operands operands) {
   constexpr int64_t widest_head = 256;
   require_matrices(operands);
-  require(operands.size() % 3 == 0, "it takes all three of a, b and offset, or none");
+  require(operands.size() % 3 < 2, "it takes all three of a, b and offset, or none");
   Shape shape = operands[0]->shape;
   shape.back() = from_end(*operands[1], 2);
+  if (mask_summary(node)) {
+    for (const int axis : {1, 2}) {
+      require(from_end(*operands.back(), axis) == ceil_divide(shape.end()[-axis], mask_square_side),
+              "its mask's summary does not fit its scores");
+    }
+    operands.pop_back();
+  }
   for (size_t operand = 0; operand < operands.size(); ++operand) {
     const Node &own = *operands[operand];
     const int64_t length = own.shape.back().constant().value_or(0);

@@ -10,6 +10,8 @@
 #include <unordered_set>
 
 #include "ir/compose.h"
+#include "planner/choose_layouts.h"
+#include "planner/kernel.h"
 #include "planner/legality.h"
 #include "planner/prologue_cost.h"
 
@@ -391,33 +393,33 @@ class Fuser {
   std::map<GroupId, Refusal> not_inlined_;
 };
 
-// A value that is read only through one permuting view is stored as that view has it, where the
-// writer's innermost loop stays dense. Attention writes its heads side by side this way.
-void choose_layouts(const Graph &graph, Grouping &grouping) {
-  const auto users = graph.users();
-  std::vector<Value> results = graph.results();
-  std::ranges::sort(results);
-  for (const FusedGroup &group : grouping.groups) {
-    for (const Value output : group.outputs) {
-      if (users[output].size() != 1 || graph[users[output][0]].op != Op::reindex ||
-          std::ranges::binary_search(results, output)) {
-        continue;
-      }
-      const Value view = users[output][0];
-      const Loops loops = loops_of(graph[group.anchor.value_or(output)]);
-      const auto strides = store_strides(graph, view, loops);
-      if (strides && !strides->empty() && strides->back() == 1 &&
-          strides != store_strides(graph, output, loops)) {
-        grouping.layouts.emplace(output, view);
-      }
+// Results that share only an input are joined by no move, yet listed ones must be written together.
+std::optional<FusedGroup> as_one_group(const Graph &graph, const Device &device) {
+  const std::vector<Value> results = graph.results();
+  std::vector<bool> stored;
+  for (Value value = 0; value < graph.size(); ++value) {
+    if (is_anchor(graph[value].op)) {
+      return std::nullopt;
     }
+    stored.push_back(class_of(graph[value].op) == OpClass::source);
   }
+  const auto fits = [&](Value result) {
+    return graph[result].op != Op::reindex && graph[result].shape == graph[results[0]].shape;
+  };
+  if (results.empty() || !std::ranges::all_of(results, fits)) {
+    return std::nullopt;
+  }
+  FusedGroup group = trace_group(graph, stored, results, device, largest_group);
+  return check_size(group) ? std::nullopt : std::optional(std::move(group));
 }
 
 }  // namespace
 
 Grouping group_nodes(const Graph &graph, const Device &device, bool fuse,
                      const FusionRules &rules) {
+  if (const auto group = is_listed(graph) ? as_one_group(graph, device) : std::nullopt) {
+    return {.groups = {*group}};
+  }
   Fuser fuser(graph, device, rules);
   if (fuse) {
     fuser.fuse();

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/compose.h"
+#include "ir/score_ops.h"
 
 namespace frit {
 namespace {
@@ -26,10 +27,11 @@ double operand_evaluations(const Graph &graph, const Node &anchor, size_t operan
   if (anchor.op == Op::argsort && bytes_of(graph[anchor.operands[0]].type) == 8) {
     return size * info_of(anchor.op).cost;  // so wide a key is read again for each comparison
   }
-  const bool is_score_op = anchor.op == Op::attention_level || anchor.op == Op::attention_gradient;
-  const bool is_reused = class_of(anchor.op) == OpClass::contraction ||
-                         (is_score_op && (operand == 1 || operand == 3 || operand == 7)) ||
-                         (anchor.op == Op::attention && (operand == 1 || operand == 2));
+  const bool is_reused =
+      class_of(anchor.op) == OpClass::contraction ||
+      (is_score_op(anchor.op) && (operand == 1 || operand == 3 || operand == 7) &&
+       is_matrix(anchor, operand)) ||
+      (anchor.op == Op::attention && (operand == 1 || operand == 2));
   if (!is_reused) {
     return size;
   }

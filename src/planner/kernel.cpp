@@ -1,5 +1,6 @@
 #include "planner/kernel.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "ir/compose.h"
@@ -108,9 +109,12 @@ class Extractor {
     const Node &node = model_[value];
     const Value image = storage_.image_of(value);
     const Shape &shape = model_[image].shape;
-    const Attributes name = {{"name", port_name(value, kernel_.inputs.size())}};
+    Attributes attributes = {{"name", port_name(value, kernel_.inputs.size())}};
+    if (node.attributes.contains("listed")) {
+      attributes["listed"] = Dim(1);
+    }
     kernel_.inputs.push_back(value);
-    const Value input = graph().add({Op::input, storage_.types[value], shape, {}, name});
+    const Value input = graph().add({Op::input, storage_.types[value], shape, {}, attributes});
     const Value wide = cast(graph(), input, node.type);
     const auto position = image == value ? std::nullopt : store_position(model_, image);
     return position ? reindex(graph(), wide, node.shape, unflatten(*position, shape)) : wide;
@@ -155,6 +159,12 @@ bool is_aligned(const std::string &port) {
 
 bool is_fixed(const std::string &port) {
   return port.starts_with(fixed_prefix);
+}
+
+bool is_listed(const Graph &kernel) {
+  return std::ranges::any_of(kernel.nodes_of(Op::input), [&](Value input) {
+    return kernel[input].attributes.contains("listed");
+  });
 }
 
 Graph copy_kernel(ElementType type, const Shape &shape) {

@@ -41,6 +41,10 @@ bool is_aligned(const std::string &port);
 // Whether the input that has this name holds the same at every call.
 bool is_fixed(const std::string &port);
 
+// Whether it reads an input with the attribute `listed`. It may then be run for many calls at once,
+// and if it is elementwise, with outputs that lie over inputs.
+bool is_listed(const Graph &kernel);
+
 // The kernel that copies one buffer to another.
 Graph copy_kernel(ElementType type, const Shape &shape);
 

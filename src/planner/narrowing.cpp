@@ -1,5 +1,7 @@
 #include "planner/narrowing.h"
 
+#include "ir/score_ops.h"
+
 namespace frit {
 
 std::vector<bool> narrowable_values(const Graph &graph) {
@@ -12,7 +14,7 @@ std::vector<bool> narrowable_values(const Graph &graph) {
       is_delicate[node.operands[0]] = true;
     } else if (node.op == Op::attention && node.operands.size() > 3) {
       is_delicate[node.operands[3]] = true;
-    } else if (node.op == Op::attention_level || node.op == Op::attention_gradient) {
+    } else if (is_score_op(node.op)) {
       is_delicate[node.operands[2]] = true;
       is_delicate[node.operands[node.op == Op::attention_level ? 2 : 4]] = true;
     } else if (is_user_layer(node.op) && is_integer(node.type)) {

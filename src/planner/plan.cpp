@@ -17,6 +17,7 @@
 #include "planner/narrowing.h"
 #include "planner/pack_weights.h"
 #include "planner/prepare.h"
+#include "planner/summarise_masks.h"
 #include "planner/unorder_scatters.h"
 
 namespace frit {
@@ -62,9 +63,11 @@ class Planner {
       if (options_.fuse && model.entries.size() == 1 && model.directives.empty()) {
         marked = fold_norms(marked, options_.target);
       }
-      marked = unorder_scatters(bound_keys(marked, options_.target), options_.target);
-      graphs.push_back(legalize(preparation.take_from(
-          pack_weights(align_operands(marked, options_.target), options_.target))));
+      for (const auto pass :
+           {bound_keys, summarise_masks, unorder_scatters, align_operands, pack_weights}) {
+        marked = pass(marked, options_.target);
+      }
+      graphs.push_back(legalize(preparation.take_from(marked)));
     }
     check_layers_exist(graphs, model.directives);
     plan_prepare(legalize(preparation.graph()));

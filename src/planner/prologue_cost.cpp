@@ -4,6 +4,7 @@
 #include <set>
 
 #include "ir/compose.h"
+#include "ir/score_ops.h"
 #include "ir/tensor_cores.h"
 
 namespace frit {
@@ -34,18 +35,13 @@ double cost_of_factors(const Graph &graph, const FusedGroup &group, const Node &
              : 0;
 }
 
-}  // namespace
-
-double prologue_cost(const Graph &graph, const FusedGroup &group, const Device &device) {
-  if (group.anchor && graph[*group.anchor].op == Op::attention_gradient) {
-    return cost_of_factors(graph, group, graph[*group.anchor]);
-  }
-  if (!device.with_copy_engine || !group.anchor) {
-    return 0;
-  }
-  const Node &anchor = graph[*group.anchor];
-  const bool is_product = class_of(anchor.op) == OpClass::contraction || anchor.op == Op::attention;
-  const auto type = tensor_core_operands(anchor.type, *device.with_copy_engine);
+// What is lost when threads must copy an operand, as the copy engine takes no prologue.
+double cost_of_copying(const Graph &graph, const FusedGroup &group, const Node &anchor,
+                       const Device &device) {
+  const bool is_product =
+      class_of(anchor.op) == OpClass::contraction || class_of(anchor.op) == OpClass::attention;
+  const auto type =
+      tensor_core_operands(graph[anchor.operands[0]].type, device.with_copy_engine.value());
   if (!is_product || !type || !is_half(*type) ||
       (anchor.op == Op::convolution && anchor.integer("groups") > 1)) {
     return 0;
@@ -56,8 +52,9 @@ double prologue_cost(const Graph &graph, const FusedGroup &group, const Device &
   // A few rows are staged by threads anyway, and only the other operands are large.
   const bool has_few_rows = !is_convolution && nominal(left.rbegin()[1]) <= 8;
   for (size_t operand = 0; operand < anchor.operands.size(); ++operand) {
-    const bool is_small = has_few_rows && (operand == 0 || operand == 3);
-    if (!is_small && group.members.contains(view_of(graph, anchor.operands[operand]).source)) {
+    const bool is_copied = is_score_op(anchor.op) ? is_matrix(anchor, operand)
+                                                  : !has_few_rows || (operand != 0 && operand != 3);
+    if (is_copied && group.members.contains(view_of(graph, anchor.operands[operand]).source)) {
       constexpr double products_lost_a_microsecond = 3e8;
       const Dim depth =
           is_convolution ? element_count({right.begin(), right.end() - 1}) : right.rbegin()[1];
@@ -66,6 +63,17 @@ double prologue_cost(const Graph &graph, const FusedGroup &group, const Device &
     }
   }
   return 0;
+}
+
+}  // namespace
+
+double prologue_cost(const Graph &graph, const FusedGroup &group, const Device &device) {
+  if (!group.anchor) {
+    return 0;
+  }
+  const Node &anchor = graph[*group.anchor];
+  return (anchor.op == Op::attention_gradient ? cost_of_factors(graph, group, anchor) : 0) +
+         (device.with_copy_engine ? cost_of_copying(graph, group, anchor, device) : 0);
 }
 
 }  // namespace frit

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <optional>
 
+#include "ir/score_ops.h"
 #include "ir/winograd.h"
 #include "reference/interpreter.h"
 #include "reference/scalars.h"
@@ -415,7 +416,7 @@ void attention_gradient(const Call &call, Array &result) {
       const Index place = with_last(index, column);
       const Index other = with(index, axis, column);
       double gain = call[5][place].real;
-      if (call.operands.size() > 6) {
+      if (is_gated(call.node)) {
         gain = gain * dot(row_of(call[6], index), row_of(call[7], other)) - call[8][place].real;
       }
       const Row values = row_of(call[3], other);

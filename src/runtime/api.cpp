@@ -164,12 +164,20 @@ constexpr ProbeTable probe_table = {
           return guarded(error, [&] { context->run({launches, count}); });
         }};
 
+constexpr ListTable list_table = {
+    .run = [](frit_context *context, const CallList *list, frit_error *error) {
+      return guarded(error, [&] { context->run(*list); });
+    }};
+
 }  // namespace
 }  // namespace frit::runtime
 
 const frit_api *frit_runtime_table(uint32_t version) {
   if (version == frit::runtime::probe_version) {
     return reinterpret_cast<const frit_api *>(&frit::runtime::probe_table);
+  }
+  if (version == frit::runtime::list_version) {
+    return reinterpret_cast<const frit_api *>(&frit::runtime::list_table);
   }
   return version >= 1 && version <= FRIT_API_VERSION ? &frit::runtime::table : nullptr;
 }

@@ -56,6 +56,41 @@ void Context::run(const frit_call *call) {
   executor_->run({sequence->launches, *values, pointers_}, call->stream);
 }
 
+void Context::run(const CallList &list) {
+  const Turn turn(busy_);
+  const Entry &entry = model_->program().entries.front();
+  if (entry.sequence.launches.size() != 1) {
+    refuse(FRIT_INVALID_ARGUMENT, "only an entry of one launch can be run for a list of calls");
+  }
+  int64_t length = 0;
+  std::vector<frit_tensor> tensors;
+  for (const auto *ports : {&entry.inputs, &entry.outputs}) {
+    for (const Port &port : *ports) {
+      tensors.push_back({.shape = &length, .rank = port.extents.empty() ? 0 : 1});
+    }
+  }
+  const frit_call call{.input_count = static_cast<uint32_t>(entry.inputs.size()),
+                       .inputs = tensors.data(),
+                       .outputs = tensors.data() + entry.inputs.size()};
+
+  std::vector<Values> values(list.count);
+  std::vector<std::vector<void *>> pointers(list.count);
+  std::vector<Job> jobs;
+  void *const *address = list.addresses;
+  for (uint32_t index = 0; index < list.count; ++index) {
+    length = list.lengths[index];
+    for (frit_tensor &tensor : tensors) {
+      tensor.data = *address++;
+    }
+    bind_shapes(entry, call, values[index]);
+    if (length > 0) {
+      model_->resolve(entry.sequence, values[index], call, nullptr, pointers[index]);
+      jobs.push_back({entry.sequence.launches, values[index], pointers[index]});
+    }
+  }
+  executor_->run_together(jobs, list.stream);
+}
+
 void Context::bind(const frit_call *call) {
   const Entry &entry = check(call);
   place(entry.sequence, values_[call->entry], *call);

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "runtime/lists.h"
 #include "runtime/model.h"
 #include "runtime/probe.h"
 
@@ -18,6 +19,7 @@ class Context {
   Context(std::shared_ptr<const Model> model, int threads);
 
   void run(const frit_call *call);
+  void run(const CallList &list);
   void wait();
 
   // As the ProbeTable describes them.

@@ -33,6 +33,12 @@ class Executor {
   virtual ~Executor() = default;
 
   virtual void run(const Job &job, void *stream) = 0;
+  // The jobs are of one and the same launch, and none waits for another.
+  virtual void run_together(std::span<const Job> jobs, void *stream) {
+    for (const Job &job : jobs) {
+      run(job, stream);
+    }
+  }
   // Throws if a job met a fault that `run` did not report.
   virtual void wait() = 0;
   // Frees an arena once no job can still use it.

@@ -187,7 +187,8 @@ Function read_function(const Json &json) {
   Function function{.symbol = text(json.at("symbol")),
                     .shared_bytes = static_cast<unsigned>(count(json.at("shared_bytes"))),
                     .resident = static_cast<unsigned>(count(json.at("resident"))),
-                    .overlaps = json.at("overlaps").get<bool>()};
+                    .overlaps = json.at("overlaps").get<bool>(),
+                    .list_words = count(json.at("list_words"))};
   std::ranges::copy(read_all(json.at("threads"), count), function.threads.begin());
   return function;
 }

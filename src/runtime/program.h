@@ -166,6 +166,9 @@ struct Function {
   unsigned resident = 0;
   // Whether it waits for the kernel before it by itself, and so may be started early.
   bool overlaps = false;
+  // If not 0, its one parameter is a count of calls and this many more words of 64 bits. Each call
+  // has its first block there, and then its own parameters.
+  size_t list_words = 0;
 };
 
 struct Kernel {

@@ -42,7 +42,7 @@ def backward_graph(kind, depth, width, causal):
         f"%wide = cast(%y) f32[2, rows, {width}]",
         "output level = %levels",
         "output y = %wide",
-        dims="dim rows 1..200\ndim columns 1..200",
+        dims="dim rows 1..400\ndim columns 1..400",
     )
 
 
@@ -53,16 +53,25 @@ def backward_graph(kind, depth, width, causal):
         pytest.param("f32", 5, 32, 1, marks=pytest.mark.full),
         pytest.param("bf16", 64, 64, 1, marks=pytest.mark.full),
         pytest.param("f16", 24, 130, -1, marks=pytest.mark.full),
+        # The copy engine takes these as they lie.
+        pytest.param("f16", 64, 64, 0, marks=pytest.mark.full),
+        pytest.param("f16", 40, 40, 1, marks=pytest.mark.full),
+        pytest.param("f16", 128, 64, -1, marks=pytest.mark.full),
     ],
 )
-def test_kernels(compile_model, kind, depth, width, causal):
-    model = compile_model(backward_graph(kind, depth, width, causal))
+def test_kernels(compile_model, target, kind, depth, width, causal):
+    arch = "sm_90a" if (target, kind) == ("cuda", "f16") else None
+    model = compile_model(backward_graph(kind, depth, width, causal), arch=arch)
     torch.manual_seed(0)
-    for rows, columns in (1, 1), (37, 70), (133, 140):
+    for rows, columns in (1, 1), (37, 70), (133, 140), (300, 390):
         shapes = (rows, depth), (columns, depth), (columns, width), (rows, width), (columns, width)
         q, k, v, a, b = (torch.randint(-8, 9, (2, *shape)) / 8 for shape in shapes)
         mask, factor = torch.randn(2, 2, rows, columns)
         mask[:, :, 3:-1:4] = -torch.inf
+        # Whole squares that hide all, or nothing.
+        mask[0, :128, 128:256], mask[1, 128:256, :128] = -torch.inf, -torch.inf
+        mask[:, 128:, 256:] = 0
+        mask.diagonal(0, 1, 2).zero_()
         offset = torch.randn(2, columns)
         given = {"q": q, "k": k, "v": v, "a": a, "b": b}
         given |= {"mask": mask, "factor": factor, "offset": offset}

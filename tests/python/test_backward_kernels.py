@@ -22,7 +22,7 @@ def test_rows_are_scattered_in_order(compile_model):
             dims="dim count 0..300",
         )
     )
-    for count in 0, 300:
+    for count in 0, 5, 300:
         inputs = normal(table=(70, 84), rows=(count, 84))
         ids = np.random.default_rng(0).integers(-70, 70, count)
         expected = inputs["table"].copy()
@@ -47,6 +47,21 @@ def test_long_columns_are_summed_in_bands(compile_model, rows, counts):
     for count in counts:
         x = whole_numbers(count, 20)
         np.testing.assert_array_equal(model.run({"x": x})["y"], x.sum(0))
+
+
+@pytest.mark.full
+def test_long_rows_of_odd_length(compile_model):
+    model = compile_model(
+        text(
+            '%x = input f32[211, 5003] name="x"',
+            '%levels = input f32[211] name="levels"',
+            "%level = reindex(%levels) f32[211, 5003] indices=[$0]",
+            "%y = subtract(%x, %level)",
+            "output y = %y",
+        )
+    )
+    x, levels = normal(x=(211, 5003), levels=(211,)).values()
+    np.testing.assert_array_equal(model.run({"x": x, "levels": levels})["y"], x - levels[:, None])
 
 
 def test_a_norms_gradient_is_one_kernel(compile_model):

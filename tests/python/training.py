@@ -20,17 +20,17 @@ def strictly(function, **options):
     return torch.compile(function, backend="frit", options={"fallback": False}, **options)
 
 
-def loaded_plans(monkeypatch):
+def loaded_plans(monkeypatch, module=backend):
     """A list that gains the plan of each artifact that the backend loads."""
     found = []
-    load = backend.load
+    load = module.load
 
     def load_and_note(folder):
         model = load(folder)
         found.append(model.plan)
         return model
 
-    monkeypatch.setattr(backend, "load", load_and_note)
+    monkeypatch.setattr(module, "load", load_and_note)
     return found
 
 

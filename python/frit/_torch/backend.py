@@ -16,8 +16,9 @@ from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_sy
 from frit._model import load
 from frit._native import Error
 from frit._torch.decompositions import decompositions
-from frit._torch.dims import Range, inverse
+from frit._torch.dims import Range, Unsupported, inverse
 from frit._torch.graph_cache import artifact_of
+from frit._torch.lists import ListStep
 from frit._torch.ops import TRANSLATORS
 from frit._torch.ops.randomness import SEED_RANGE, is_seed
 from frit._torch.partition import Part, Partition
@@ -30,6 +31,7 @@ from frit._torch.translate import (
     hint_of,
     is_item,
     is_scalar,
+    memory_order,
     op_name,
     reads_number,
     tensors_of,
@@ -66,7 +68,9 @@ class Backend:
         compiler = functools.partial(self._compile, settings["fallback"])
         return aot_autograd(
             fw_compiler=functools.partial(compiler, False),
-            inference_compiler=functools.partial(compiler, settings["prepare"]),
+            inference_compiler=lambda graph, inputs: (
+                _as_list_step(graph) or compiler(settings["prepare"], graph, inputs)
+            ),
             decompositions=decompositions(needs_gradients(examples)),
             partition_fn=split_joint_graph,
         )(module, examples)
@@ -124,8 +128,7 @@ class _Graph:
         self._module = module
         self._weights = weights
         nodes = list(module.graph.nodes)
-        on_gpu = any(tensor.is_cuda for node in nodes for tensor in tensors_of(node))
-        self._device = torch.device("cuda", 0) if on_gpu else torch.device("cpu")
+        self._device = _device_of(module)
 
         for node in nodes:
             if node.target in TRANSLATORS and "_scaled_dot_product" in op_name(node):
@@ -199,7 +202,7 @@ class _Graph:
             self._take_outputs(part, calls[name])
 
         target = self._device.type
-        if orders := {x.name: _memory_order(x) for x in parts[0].inputs if x in self._weights}:
+        if orders := {x.name: memory_order(x) for x in parts[0].inputs if x in self._weights}:
             prepared = PreparingPart(scripts[ONLY_ENTRY], target, orders)
             calls[ONLY_ENTRY].target = _caller_of(prepared)
         else:
@@ -220,7 +223,7 @@ class _Graph:
                 arguments.append(self._in_eager(node))
         translator.translate(part.nodes)
         for node in part.outputs:
-            value = translator.value_of(node).apply("transpose", _memory_order(node))
+            value = translator.value_of(node).apply("transpose", memory_order(node))
             translator.script.call("output", node.name, value)
         return translator.script, arguments
 
@@ -229,7 +232,7 @@ class _Graph:
             value = results
             if len(part.outputs) > 1:
                 value = self._result.call_function(operator.getitem, (results, position))
-            order = _memory_order(node)
+            order = memory_order(node)
             if order != sorted(order):
                 value = self._result.call_method("permute", (value, inverse(order)))
                 # Autograd forbids writing to an output that it knows to be a view.
@@ -238,7 +241,7 @@ class _Graph:
 
     def _pass_tensor(self, translator: Translator, node: Node) -> Node:
         _declare(translator, "input", node)
-        order = _memory_order(node)
+        order = memory_order(node)
         value = self._in_eager(node)
         if traced_value(node).device != self._device:
             value = self._result.call_method("to", (value, self._device))
@@ -266,14 +269,41 @@ class _Graph:
         )
 
 
+def _device_of(module: torch.fx.GraphModule) -> torch.device:
+    on_gpu = any(tensor.is_cuda for node in module.graph.nodes for tensor in tensors_of(node))
+    return torch.device("cuda", 0) if on_gpu else torch.device("cpu")
+
+
+def _facts_of(module: torch.fx.GraphModule) -> Any:
+    """What AOTAutograd knows of a forward graph's inputs, or None."""
+    facts = getattr(torch._guards.TracingContext.try_get(), "fw_metadata", None)
+    count = len(module.graph.find_nodes(op="placeholder"))
+    return facts if facts is not None and len(facts.input_info) == count else None
+
+
+def _as_list_step(module: torch.fx.GraphModule) -> ListStep | None:
+    facts, device = _facts_of(module), _device_of(module)
+    if facts is None or not facts.mutated_inp_runtime_indices:
+        return None
+    nodes = [node for node in module.graph.nodes if not _is_host_scalar(node)]
+    if any(x.mutates_metadata for x in facts.input_info) or any(
+        tensor.device != device for node in nodes for tensor in tensors_of(node)
+    ):
+        return None
+    try:
+        with unset_fake_temporarily():
+            return ListStep(module.graph, facts.mutated_inp_runtime_indices, device)
+    except (Unsupported, Error):
+        return None
+
+
 def _weights_of(module: torch.fx.GraphModule, prepare: bool | None) -> set[Node]:
     """The parameters and buffers that the graph only reads, and that are to be prepared.
 
     Unless the user says, those on a GPU are not: a write through `.data` would go unseen there.
     """
-    facts = getattr(torch._guards.TracingContext.try_get(), "fw_metadata", None)
-    nodes = module.graph.find_nodes(op="placeholder")
-    if facts is None or len(facts.input_info) != len(nodes):
+    facts, nodes = _facts_of(module), module.graph.find_nodes(op="placeholder")
+    if facts is None:
         return set()
     unchanged = (k for k in facts.static_input_indices if not facts.input_info[k].mutates_data)
     return {
@@ -287,7 +317,7 @@ def _weights_of(module: torch.fx.GraphModule, prepare: bool | None) -> set[Node]
 def _declare(translator: Translator, role: str, node: Node) -> None:
     """Its axes go in the order of its strides, so that a channels-last one is not copied."""
     example = traced_value(node)
-    order = _memory_order(node)
+    order = memory_order(node)
     shape = translator.shape_of(example)
     array = translator.script.call(role, node.name, example.dtype, [shape[k] for k in order])
     translator.bind(node, array.apply("transpose", inverse(order)))
@@ -337,17 +367,6 @@ def _range_of(size: Node) -> Range:
     symbol = traced_value(size).node
     bounds = symbol.shape_env.bound_sympy(symbol.expr)
     return max(int(bounds.lower), 0), int(bounds.upper) if bounds.upper < _LARGEST_SIZE else None
-
-
-def _memory_order(node: Node) -> list[int]:
-    """The axes, from the largest stride to the smallest. Those that take no room stay in place."""
-    example = traced_value(node)
-    sizes, strides = (list(map(hint_of, values)) for values in (example.shape, example.stride()))
-    order = list(range(example.dim()))
-    moved = [axis for axis in order if sizes[axis] != 1 and strides[axis]]
-    for place, axis in zip(moved, sorted(moved, key=lambda k: -strides[k]), strict=True):
-        order[place] = axis
-    return order
 
 
 def _caller_of(model: Callable[..., Any]) -> Callable[..., Any]:

@@ -38,6 +38,17 @@ def hint_of(size: Any) -> Any:
     return size.node.hint if isinstance(size, torch.SymInt) else size
 
 
+def memory_order(node: torch.fx.Node) -> list[int]:
+    """The axes, from the largest stride to the smallest. Those that take no room stay in place."""
+    example = traced_value(node)
+    sizes, strides = (list(map(hint_of, values)) for values in (example.shape, example.stride()))
+    order = list(range(example.dim()))
+    moved = [axis for axis in order if sizes[axis] != 1 and strides[axis]]
+    for place, axis in zip(moved, sorted(moved, key=lambda k: -strides[k]), strict=True):
+        order[place] = axis
+    return order
+
+
 def is_scalar(node: torch.fx.Node) -> bool:
     """Whether it is a Python number, whose traced value says all that there is to know."""
     return isinstance(traced_value(node), _SCALAR_TYPES)

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cli/made_up.h"
+#include "ir/score_ops.h"
 
 namespace frit::cli {
 namespace {
@@ -72,10 +73,11 @@ class Counter {
     const std::vector<int64_t> right = extents_of(kernel_[anchor.operands[1]].shape, dims_);
     const int64_t columns = std::max<int64_t>(result.back(), 1);
     const int64_t rows = element_count(anchor.shape).evaluate(dims_) / columns;
-    if (anchor.op == Op::attention_level || anchor.op == Op::attention_gradient) {
-      const size_t count = anchor.operands.size();
-      const int64_t gate = count > 6 ? kernel_[anchor.operands[6]].shape.back().evaluate(dims_) : 0;
-      return {rows, right[right.size() - 2], right.back() + gate + (count > 3 ? columns : 0)};
+    if (is_score_op(anchor.op)) {
+      const int64_t gate =
+          is_gated(anchor) ? kernel_[anchor.operands[6]].shape.back().evaluate(dims_) : 0;
+      const int64_t width = anchor.op == Op::attention_gradient ? columns : 0;
+      return {rows, right[right.size() - 2], right.back() + gate + width};
     }
     if (anchor.op == Op::attention) {
       return {rows, right[right.size() - 2], right.back() + result.back()};

@@ -25,7 +25,7 @@ Json texts_of(const Shape &dims) {
 // What artifact/forms.h reads.
 std::string launch_json(const CudaSource &source, const Target &target) {
   Json forms = Json::array();
-  for (const auto &[symbol, grid] : source.forms) {
+  for (const auto &[symbol, grid, takes_list] : source.forms) {
     Json maps = Json::array();
     for (const TensorMap &map : grid.maps) {
       maps.push_back({{"input", map.input},
@@ -43,6 +43,7 @@ std::string launch_json(const CudaSource &source, const Target &target) {
                      {"shared_bytes", grid.shared_bytes},
                      {"resident", grid.resident},
                      {"overlaps", cuda::is_from_hopper_on(target)},
+                     {"list_words", takes_list ? list_words : 0},
                      {"slack", grid.slack.text()},
                      {"aligned", grid.aligned},
                      {"maps", maps}});

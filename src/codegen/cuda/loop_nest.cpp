@@ -71,7 +71,7 @@ class BlockFinder : public ir::IRVisitor {
 // An output may lie over an input, but only an element that is never read again. To the compiler,
 // that is as good as no overlap.
 void open_body(Writer &writer, const Signature &signature) {
-  std::vector<std::string> declarations;
+  std::vector<std::string> declarations = {"int frit_block"};
   for (const auto &[type, name, prefetched_bytes] : signature.parameters) {
     const bool is_output = type.ends_with('*') && !type.starts_with("const");
     declarations.push_back(fmt::format("{}{}{}", type, is_output ? "__restrict__ " : "", name));
@@ -83,7 +83,7 @@ void open_body(Writer &writer, const Signature &signature) {
 }
 
 // The caller's buffers are looked at once. A branch at each load would make it wait for the last.
-std::string call_of_body(const Signature &signature, const std::string &body) {
+std::string call_of_body(const Signature &signature, const std::string &body, const char *block) {
   std::vector<std::string> tests;
   for (const auto &[name, memory] : signature.buffers) {
     if (std::string test = "frit_is_aligned(" + memory.identifier + ")";
@@ -92,9 +92,11 @@ std::string call_of_body(const Signature &signature, const std::string &body) {
     }
   }
   const std::string call =
-      tests.empty() ? "run<true>(ARGUMENTS)"
-                    : fmt::format("{}\n      ? run<true>(ARGUMENTS)\n      : run<false>(ARGUMENTS)",
-                                  fmt::join(tests, " && "));
+      tests.empty()
+          ? fmt::format("run<true>({}, ARGUMENTS)", block)
+          : fmt::format(
+                "{0}\n      ? run<true>({1}, ARGUMENTS)\n      : run<false>({1}, ARGUMENTS)",
+                fmt::join(tests, " && "), block);
   return fmt::format("frit_await_earlier_kernels();\n  {};", call);
 }
 
@@ -118,7 +120,6 @@ CudaSource print_loop_nest(KernelPipeline &pipeline, const Signature &signature)
   BlockPrinter statements(writer, expressions);
   signature.add_buffers_to(expressions);
   open_body(writer, signature);
-  writer.line("const int frit_block = blockIdx.x;");
   const ir::Stmt body = take_shortcuts(finder.body);
   statements.print(pipeline.schedule.has_block_registers ? keep_own_registers(body) : body);
   writer.close();
@@ -126,12 +127,16 @@ CudaSource print_loop_nest(KernelPipeline &pipeline, const Signature &signature)
   const Form form = {signature.symbol,
                      {.blocks = pipeline.symbols.dim(finder.blocks),
                       .threads = statements.threads(),
-                      .shared_bytes = statements.shared_bytes()}};
+                      .shared_bytes = statements.shared_bytes()},
+                     pipeline.group.is_listed};
+  const std::string kernel =
+      form.takes_list
+          ? signature.list_kernel(form, call_of_body(signature, writer.text(), "frit_block"))
+          : signature.kernel(form, call_of_body(signature, writer.text(), "blockIdx.x"));
   std::ostringstream loops;
   loops << finder.body;
   return {.loops = loops.str(),
-          .text = fmt::format("{}\n{}{}", prelude_source, writer.text(),
-                              signature.kernel(form, call_of_body(signature, writer.text()))),
+          .text = fmt::format("{}\n{}{}", prelude_source, writer.text(), kernel),
           .forms = {form}};
 }
 

@@ -25,6 +25,11 @@ std::string attributes_of(const Grid &grid) {
       resident > 0 ? fmt::format(", {}", resident) : "");
 }
 
+std::string with_arguments(const std::string &statement, const std::vector<std::string> &names) {
+  return Halide::Internal::replace_all(statement, "ARGUMENTS",
+                                       fmt::format("{}", fmt::join(names, ", ")));
+}
+
 }  // namespace
 
 // No pointer is `__restrict__` here. That would let the compiler take what it points to for
@@ -49,8 +54,27 @@ std::string Signature::kernel(const Form &form, const std::string &statement) co
       writer.line(fmt::format("frit_prefetch_weight({}, {});", name, bytes));
     }
   }
-  writer.line(Halide::Internal::replace_all(statement, "ARGUMENTS",
-                                            fmt::format("{}", fmt::join(names, ", "))));
+  writer.line(with_arguments(statement, names));
+  writer.close();
+  return writer.text();
+}
+
+std::string Signature::list_kernel(const Form &form, const std::string &statement) const {
+  const size_t count = parameters.size();
+  Writer writer;
+  writer.line(fmt::format("\nstruct List {{ long long calls, words[{}]; }};\n", list_words));
+  writer.open(fmt::format("extern \"C\" __global__ void {} {}(const __grid_constant__ List list)",
+                          attributes_of(form.grid), form.symbol));
+  writer.line(
+      fmt::format("const long long *call = frit_own_call(list.words, list.calls, {});", count + 1));
+  writer.line("const int frit_block = blockIdx.x - call[0];");
+  std::vector<std::string> names;
+  for (const Parameter &parameter : parameters) {
+    names.push_back(parameter.name);
+    writer.line(
+        fmt::format("{0}{1} = ({0})call[{2}];", parameter.type, parameter.name, names.size()));
+  }
+  writer.line(with_arguments(statement, names));
   writer.close();
   return writer.text();
 }

@@ -8,10 +8,14 @@
 
 namespace frit {
 
+// Of 64 bits: about as many as a launch's parameters can hold.
+constexpr int list_words = 4000;
+
 // One of a kernel's functions. A call runs the first whose grid suits it.
 struct Form {
   std::string symbol;
   Grid grid;
+  bool takes_list = false;  // of calls, in place of one call's parameters
 };
 
 // A kernel as CUDA C++, and how to launch it.
@@ -35,6 +39,8 @@ struct Signature {
 
   // The form's function, which does `statement` with its parameters in place of "ARGUMENTS".
   std::string kernel(const Form &form, const std::string &statement) const;
+  // The same for a form that takes a list, where `frit_block` counts from the start of its call.
+  std::string list_kernel(const Form &form, const std::string &statement) const;
   void add_buffers_to(ExpressionPrinter &printer) const;
 };
 

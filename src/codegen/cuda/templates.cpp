@@ -7,6 +7,7 @@
 
 #include "codegen/cuda/problem_printer.h"
 #include "codegen/cuda/wgmma.h"
+#include "ir/score_ops.h"
 #include "schedules/cuda/sources.h"
 
 namespace frit {
@@ -42,22 +43,21 @@ void print_softmax(const Group &group, int bias_lanes, ProblemPrinter &problem) 
                                         {biases.name(), given("bias")}}));
 }
 
-// With strips and blocks of one, the generator's inner Funcs are over whole matrices.
-void print_score_op(const Group &group, int result_lanes, ProblemPrinter &problem) {
-  const auto print = [&](const std::string &role, const std::string &product) {
-    Holes holes;
-    for (const Func &dot : group.funcs(product)) {
-      holes[dot.name()] = given("dot");
-    }
+void print_score_op(const Group &group, int score_lanes, ProblemPrinter &problem) {
+  const Expr row = ProblemPrinter::row();
+  problem.constant("scale", static_cast<float>(group.anchor.value().real("scale")));
+  for (const std::string role : {"masks", "levels", "factors", "offsets"}) {
     for (const Func &func : group.funcs(role)) {
-      const auto score = problem.batched({0, 0, ProblemPrinter::element(1), ProblemPrinter::row()});
-      problem.function(role + "(float dot, int piece, int row, int batch)",
-                       inline_funcs(func(score), holes));
+      problem.floats("fetch_" + role,
+                     func(problem.batched({ProblemPrinter::element(score_lanes), row})),
+                     score_lanes);
     }
-  };
-  print("exponent", "dot");
-  print("gain", "gate_dot");
-  problem.epilogue(group.func("finished"), result_lanes);
+  }
+  Expr square = static_cast<int>(MaskSquare::mixed);
+  for (const Func &summary : group.funcs("mask_summary")) {
+    square = inline_funcs(summary(problem.batched({ProblemPrinter::element(1), row})));
+  }
+  problem.function("mask_square(int piece, int row, int batch)", square);
 }
 
 void print_problem(const Group &group, const TensorCoreTemplate &tiles, ProblemPrinter &problem) {
@@ -86,8 +86,9 @@ void print_problem(const Group &group, const TensorCoreTemplate &tiles, ProblemP
     }
     problem.copy("copy_" + role, group.func(role)(problem.batched(place)), lanes);
   }
-  if (group.roles.contains("exponent")) {
-    print_score_op(group, result_lanes, problem);
+  if (is_score_op(group.anchor.value().op)) {
+    print_score_op(group, static_cast<int>(tiles.constants.at("score_lanes")), problem);
+    problem.epilogue(group.func("finished"), result_lanes);
     return;
   }
   const bool is_attention = group.anchor.value().op == Op::attention;

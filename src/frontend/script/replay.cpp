@@ -27,6 +27,10 @@ Array declare_input(Builder &builder, Name name, ElementType type, const Shape &
   return builder.input(name, type, shape);
 }
 
+Array declare_listed(Builder &builder, Name name, ElementType type, const Shape &shape) {
+  return builder.input(name, type, shape, {{"listed", Dim(1)}});
+}
+
 Array declare_weight(Builder &builder, Name name, ElementType type, const Shape &shape) {
   return builder.weight(name, type, shape);
 }
@@ -108,6 +112,7 @@ Array score_op(Op op, const std::vector<Array> &operands, double scale, int64_t 
 const std::map<std::string, Call> &calls() {
   static const std::map<std::string, Call> table = {
       {"input", calling(declare_input)},
+      {"listed", calling(declare_listed)},
       {"weight", calling(declare_weight)},
       {"state", calling(declare_state)},
       {"output", calling(declare_output)},

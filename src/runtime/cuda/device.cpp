@@ -121,6 +121,15 @@ class Queue {
     }
   }
 
+  // With one launch there is no arena, so nothing orders these with other jobs.
+  void run_together(std::span<const Job> jobs, Handle stream) {
+    while (!jobs.empty()) {
+      const Launch &launch = jobs.front().launches.front();
+      const ProfiledRange range(launch.label);
+      launch_kernel(writer_.write(jobs, launch), stream, writer_.overlap());
+    }
+  }
+
   void wait() {
     finish();
     if (std::exchange(*static_cast<int *>(fault_word_.get()), 0) != 0) {
@@ -186,6 +195,11 @@ class CudaExecutor final : public Executor {
   void run(const Job &job, void *stream) override {
     const Scope scope(memory_);
     queue_->run(job, stream);
+  }
+
+  void run_together(std::span<const Job> jobs, void *stream) override {
+    const Scope scope(memory_);
+    queue_->run_together(jobs, stream);
   }
 
   void wait() override {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "runtime/cuda/cublas.h"
 #include "runtime/cuda/tensor_map.h"
@@ -38,6 +39,7 @@ Kernels::Kernels(const Program &program, int ordinal) : use_library_(program.use
           "load a kernel, which needs a driver as new as the CUDA release that compiled it");
     modules_.emplace_back(module, driver().unload_module);
     nodes_.emplace_back();
+    list_words_.push_back(kernel.functions.at(0).list_words);
     for (const Function &function : kernel.functions) {
       nodes_.back().push_back(find_function(module, function, ordinal));
       overlap_ = function.overlaps;
@@ -79,6 +81,40 @@ void NodeWriter::share_out_memory(const Job &job) const {
 }
 
 KernelNode NodeWriter::write(const Job &job, const Launch &launch) {
+  std::span<const Job> jobs(&job, 1);
+  return write(jobs, launch);
+}
+
+KernelNode NodeWriter::write(std::span<const Job> &jobs, const Launch &launch) {
+  const size_t words = kernels_.list_words(launch.kernel);
+  if (words == 0) {
+    return write_call(std::exchange(jobs, jobs.subspan(1)).front(), launch);
+  }
+  const size_t count =
+      std::min(jobs.size(), words / (launch.argument_count + launch.symbols.size() + 2));
+  list_.assign(1, static_cast<int64_t>(count));
+  int64_t blocks = 0;
+  for (const Job &job : std::exchange(jobs, jobs.subspan(count)).first(count)) {
+    list_.push_back(blocks);
+    for (void *pointer : job.pointers_of(launch)) {
+      list_.push_back(reinterpret_cast<int64_t>(pointer));
+    }
+    for (const Expression symbol : launch.symbols) {
+      list_.push_back(job.values[symbol]);
+    }
+    list_.push_back(reinterpret_cast<int64_t>(fault_word_));
+    blocks += job.values[launch.grids[0].blocks];
+  }
+  list_.resize(1 + words);
+  parameters_.assign(1, list_.data());
+
+  KernelNode node = kernels_.function(launch.kernel, 0);
+  node.blocks[0] = static_cast<unsigned>(blocks);
+  node.parameters = parameters_.data();
+  return node;
+}
+
+KernelNode NodeWriter::write_call(const Job &job, const Launch &launch) {
   symbols_.clear();
   for (const Expression symbol : launch.symbols) {
     symbols_.push_back(static_cast<int32_t>(job.values[symbol]));

@@ -19,6 +19,7 @@ class Kernels {
 
   // All of a launch but its parameters, and with the most blocks that it may have.
   const KernelNode &function(size_t kernel, size_t form) const { return nodes_[kernel][form]; }
+  size_t list_words(size_t kernel) const { return list_words_[kernel]; }
   // Whether a kernel may be started before the one ahead of it has ended.
   bool overlap() const { return overlap_; }
   bool use_library() const { return use_library_; }
@@ -26,6 +27,7 @@ class Kernels {
  private:
   std::vector<Owned> modules_;
   std::vector<std::vector<KernelNode>> nodes_;
+  std::vector<size_t> list_words_;
   bool overlap_ = false;
   bool use_library_;
 };
@@ -43,13 +45,18 @@ class NodeWriter {
   void share_out_memory(const Job &job) const;
   // The result points into this writer, and is valid until the next one.
   KernelNode write(const Job &job, const Launch &launch);
+  // The same launch for as many of the first jobs as it can take, which are dropped from `jobs`.
+  KernelNode write(std::span<const Job> &jobs, const Launch &launch);
   bool overlap() const { return kernels_.overlap(); }
 
  private:
+  KernelNode write_call(const Job &job, const Launch &launch);
+
   const Kernels &kernels_;
   Address fault_word_;
   std::vector<int32_t> symbols_;
   std::vector<EncodedMap> maps_;
+  std::vector<int64_t> list_;
   std::vector<void *> parameters_;
 };
 

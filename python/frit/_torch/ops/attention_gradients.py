@@ -15,7 +15,7 @@ from torch._prims_common import compute_elementwise_output_logical_to_physical_p
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from frit._torch import dims
-from frit._torch.ops.randomness import new_seed, uniform, uniform_array
+from frit._torch.ops.randomness import kept_weights, kept_weights_array, new_seed
 from frit._torch.ops.table import Call, entering, translates, widened
 from frit._torch.script import Array, Traced
 
@@ -42,7 +42,7 @@ def _scores(q: Tensor, k: Tensor, mask: Tensor | None, causal: bool, scale: floa
 def _dropped(weights: Tensor, seed: Tensor | None, dropout: float) -> Tensor:
     if seed is None:
         return weights
-    return weights * (uniform(seed, weights.shape, torch.float32) >= dropout) * _boost(dropout)
+    return weights * kept_weights(seed, weights.shape, dropout) * _boost(dropout)
 
 
 def _boost(dropout: float) -> float:
@@ -135,8 +135,7 @@ class _Operands:
         self.mask = self.per_score(mask or call.typed(-0.0, torch.float32))
         factor = call.typed(1, torch.float32)
         if seed:
-            is_kept = uniform_array(seed, self._scores, torch.float32) >= float(dropout)
-            factor = is_kept.select(_boost(dropout), 0.0)
+            factor = kept_weights_array(seed, self._scores, dropout).select(_boost(dropout), 0.0)
         self.factor = self.per_score(factor)
 
     def matrix(self, x: Traced, rows: dims.Dim) -> Array:

@@ -91,6 +91,30 @@ def translate_uniform(call: Call, seed: Traced, shape: list[Dim]) -> Array:
     return uniform_array(seed, call.shape, call.dtype)
 
 
+# Attention makes each weight five times, so its dropout must be cheap. Each row and each column
+# draws an odd word of 32 bits, and a weight's number is the product of its two, which wraps.
+
+
+def _threshold(chance: float) -> int:
+    return min(round(chance * 2**32), 2**32 - 1)
+
+
+def kept_weights(seed: Tensor, shape: Sequence[int], chance: float) -> Tensor:
+    *outer, rows, columns = shape
+    words = (uniform(seed, [*outer, rows + columns], torch.float64) * 2**32).long() | 1
+    products = words[..., columns:, None] * words[..., None, :columns]
+    return products & (2**32 - 1) >= _threshold(chance)
+
+
+def kept_weights_array(seed: Array, shape: Sequence[Dim], chance: float) -> Array:
+    *outer, rows, columns = shape
+    drawn = uniform_array(seed, [*outer, rows + columns], torch.float64) * 2.0**32
+    words = drawn.cast(torch.uint32) | seed.script.constant(torch.uint32, [], [1])
+    *batch, row, column = dims.axes(len(shape))
+    first, second = (words.apply("reindex", shape, [*batch, k]) for k in (columns + row, column))
+    return first * second >= seed.script.constant(torch.uint32, [], [_threshold(chance)])
+
+
 def seeds_from_state(script: Script, name: str, count: int) -> list[Array]:
     """An artifact has no generator of PyTorch's. Its state counts the seeds that it has drawn."""
     drawn = script.call("state", name, torch.int64, [], False)

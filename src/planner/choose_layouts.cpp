@@ -1,0 +1,58 @@
+#include "planner/choose_layouts.h"
+
+#include <algorithm>
+
+#include "ir/compose.h"
+#include "planner/layout.h"
+
+namespace frit {
+namespace {
+
+// Whether each of the view's axes would have a stride, were its source's elements at `position`.
+bool is_strided(const Graph &graph, Value view, const Dim &position) {
+  const Shape &shape = graph[view].shape;
+  const Dim address = position.substitute(view_of(graph, view).indices);
+  return strides_of(address - address.substitute(Indices(shape.size())), shape).has_value();
+}
+
+// With other readers, a view's layout must leave every one of them strided.
+std::optional<Value> best_view(const Graph &graph, Value output, const std::vector<Value> &views,
+                               const Loops &loops) {
+  const auto suits_all = [&](Value image) {
+    const Dim position = store_position(graph, image).value();
+    return std::ranges::all_of(views,
+                               [&](Value view) { return is_strided(graph, view, position); });
+  };
+  for (const Value view : views) {
+    const auto strides = store_strides(graph, view, loops);
+    if (strides && !strides->empty() && strides->back() == 1 &&
+        strides != store_strides(graph, output, loops) &&
+        (views.size() == 1 || (suits_all(view) && !suits_all(output)))) {
+      return view;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void choose_layouts(const Graph &graph, Grouping &grouping) {
+  const auto users = graph.users();
+  std::vector<Value> results = graph.results();
+  std::ranges::sort(results);
+  const auto is_view = [&](Value user) { return graph[user].op == Op::reindex; };
+  for (const FusedGroup &group : grouping.groups) {
+    for (const Value output : group.outputs) {
+      if (!std::ranges::all_of(users[output], is_view) ||
+          std::ranges::binary_search(results, output)) {
+        continue;
+      }
+      const Loops loops = loops_of(graph[group.anchor.value_or(output)]);
+      if (const auto view = best_view(graph, output, users[output], loops)) {
+        grouping.layouts.emplace(output, *view);
+      }
+    }
+  }
+}
+
+}  // namespace frit

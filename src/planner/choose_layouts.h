@@ -1,0 +1,11 @@
+#pragma once
+
+#include "planner/fusion.h"
+
+namespace frit {
+
+// A value that is read only through permuting views is stored as one of them has it, where the
+// writer's innermost loop stays dense. Attention writes its heads side by side this way.
+void choose_layouts(const Graph &graph, Grouping &grouping);
+
+}  // namespace frit
