@@ -65,6 +65,7 @@ Schedule cuda::row_scatter(const Group &group) {
       update.split(lines[0], lines[0], lane, length, TailStrategy::GuardWithIf);
       update.reorder(lane, steps[0], steps[1]).vectorize(lane);
     }
+    update.unroll(scheduled.output.rvars()[0]);
     update.split(fuse_loops(update, lines), block, thread, 64, TailStrategy::GuardWithIf);
     // No two owners write one row.
     const RVar owned_block;

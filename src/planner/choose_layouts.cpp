@@ -16,8 +16,10 @@ bool is_strided(const Graph &graph, Value view, const Dim &position) {
 }
 
 // With other readers, a view's layout must leave every one of them strided.
-std::optional<Value> best_view(const Graph &graph, Value output, const std::vector<Value> &views,
+std::optional<Value> best_view(const Graph &graph, Value output, const std::vector<Value> &users,
                                const Loops &loops) {
+  std::vector<Value> views = users;
+  std::erase_if(views, [&](Value user) { return graph[user].op != Op::reindex; });
   const auto suits_all = [&](Value image) {
     const Dim position = store_position(graph, image).value();
     return std::ranges::all_of(views,
@@ -27,7 +29,7 @@ std::optional<Value> best_view(const Graph &graph, Value output, const std::vect
     const auto strides = store_strides(graph, view, loops);
     if (strides && !strides->empty() && strides->back() == 1 &&
         strides != store_strides(graph, output, loops) &&
-        (views.size() == 1 || (suits_all(view) && !suits_all(output)))) {
+        (users.size() == 1 || (suits_all(view) && !suits_all(output)))) {
       return view;
     }
   }
@@ -40,10 +42,12 @@ void choose_layouts(const Graph &graph, Grouping &grouping) {
   const auto users = graph.users();
   std::vector<Value> results = graph.results();
   std::ranges::sort(results);
-  const auto is_view = [&](Value user) { return graph[user].op == Op::reindex; };
+  const auto takes_any_layout = [&](Value user) {
+    return graph[user].op == Op::reindex || class_of(graph[user].op) == OpClass::map;
+  };
   for (const FusedGroup &group : grouping.groups) {
     for (const Value output : group.outputs) {
-      if (!std::ranges::all_of(users[output], is_view) ||
+      if (!std::ranges::all_of(users[output], takes_any_layout) ||
           std::ranges::binary_search(results, output)) {
         continue;
       }

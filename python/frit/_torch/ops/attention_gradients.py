@@ -288,16 +288,24 @@ def _flash_backward(*arguments: Any, scale: Any = None) -> Any:
     return call.backward(gradient, result, level, seed)
 
 
+def _hiding(mask: Tensor | None) -> Tensor | None:
+    """For cuDNN, PyTorch turns False into -65504, which bf16 rounds down. Only -inf is skipped."""
+    if mask is None:
+        return None
+    return mask.masked_fill((mask <= -65504) & (mask >= -65536), -math.inf)
+
+
 @entering(ATTENTION_PASSES, "_scaled_dot_product_cudnn_attention")
 def _cudnn(q: Tensor, k: Tensor, v: Tensor, *options: Any, scale: Any = None) -> Any:
     mask, _, dropout, causal, *_ = *options, 0, 0
-    return _as_flash(_Attention(q, k, v, mask, dropout, bool(causal), scale), [*q.shape[:3], 1])
+    call = _Attention(q, k, v, _hiding(mask), dropout, bool(causal), scale)
+    return _as_flash(call, [*q.shape[:3], 1])
 
 
 @entering(ATTENTION_PASSES, "_scaled_dot_product_cudnn_attention_backward")
 def _cudnn_backward(*arguments: Any, scale: Any = None) -> Any:
     gradient, q, k, v, result, level, seed, _, mask, *_, dropout, causal = arguments
-    call = _Attention(q, k, v, mask, dropout, causal, scale)
+    call = _Attention(q, k, v, _hiding(mask), dropout, causal, scale)
     return call.backward(gradient, result, level.view(q.shape[:3]), seed)
 
 
