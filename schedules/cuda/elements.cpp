@@ -1,3 +1,4 @@
+#include "generators/fold.h"
 #include "schedules/cuda/schedules.h"
 #include "schedules/cuda/tensor_cores.h"
 
@@ -10,8 +11,11 @@ constexpr int block_threads = 128;
 // Of threads: enough to fill a large card.
 constexpr int64_t plenty = 1 << 18;
 
-void spread_over_threads(Halide::Stage stage, const std::vector<Var> &loops) {
-  stage.gpu_tile(fuse_loops(stage, loops), Var(), Var(), block_threads, TailStrategy::GuardWithIf);
+// Gives the loop over a block's threads.
+Var spread_over_threads(Halide::Stage stage, const std::vector<Var> &loops) {
+  const Var thread;
+  stage.gpu_tile(fuse_loops(stage, loops), Var(), thread, block_threads, TailStrategy::GuardWithIf);
+  return thread;
 }
 
 // A block takes a part of one row, and a thread every 128th element of that, as one vector.
@@ -38,6 +42,16 @@ void schedule_columns(Group &group) {
     group.output.vectorize(loops[0], 2, TailStrategy::RoundUp);
   }
   spread_over_threads(group.output, loops);
+}
+
+void schedule_short_rows(Group &group) {
+  const Var thread = spread_over_threads(group.output, group.axes());
+  for (const char *role : {"partial", "gathered"}) {
+    Func func = group.func(role).compute_at(group.output, thread);
+    func.vectorize(func.args()[0]).update().vectorize(func.args()[0]).unroll(func.rvars()[0]);
+  }
+  Func total = group.func("total").compute_at(group.output, thread);
+  total.update().unroll(total.rvars()[0]);
 }
 
 // Memory stays busy only if each thread has 16 bytes on their way. Where rows are too odd for such
@@ -100,6 +114,16 @@ Schedule elements(const Group &group) {
     schedule.order["by_lines"] = "false";
   }
   return schedule;
+}
+
+std::optional<Schedule> short_rows(const Group &group) {
+  const int64_t length = group.operands[0].shape.back().constant().value_or(0);
+  if (group.anchor.value().op != Op::reduce || length == 0 || length > 128 ||
+      length % gathered_lanes != 0 || typical(element_count(group.extents)) < plenty / 16) {
+    return std::nullopt;
+  }
+  return Schedule{.order = {{"lanes", std::to_string(gathered_lanes)}},
+                  .apply = schedule_short_rows};
 }
 
 Schedule sequential() {

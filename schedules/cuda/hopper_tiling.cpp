@@ -26,7 +26,9 @@ double estimate(const Tiling &tiling, const ProductSize &size) {
   const double steps = static_cast<double>(size.steps) / tiling.splits;
   // A step takes this long if no other block or team fills its gaps.
   const double lone_step = std::max(step, 160.0);
-  const double cluster = tiling.splits > 1 ? 590.0 * tiling.splits + 0.13 * area
+  // Blocks that split a depth do not stay for another tile, so each pair of waves pays again.
+  const double cluster = tiling.splits > 1
+                             ? (590.0 * tiling.splits + 0.13 * area) * std::ceil(waves / 2)
                          : tiling.pair > 1 ? 2700
                                            : 0;
   // Blocks that fill their multiprocessors keep the next kernel from starting early.

@@ -90,10 +90,11 @@ FRIT_INLINE u16 frit_narrow_f16(float value) {
   return bits;
 }
 
+// The instruction for one number shares the slow unit of `ex2`, and that for a pair does not.
 FRIT_INLINE u16 frit_narrow_bf16(float value) {
-  u16 bits;
-  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-  return bits;
+  u32 pair;
+  asm("cvt.rn.bf16x2.f32 %0, %1, 0f00000000;" : "=r"(pair) : "f"(value));
+  return pair >> 16;
 }
 #endif
 

@@ -111,6 +111,9 @@ class RowBlock {
 }  // namespace
 
 Schedule rows(const Group &group) {
+  if (const auto schedule = short_rows(group)) {
+    return *schedule;
+  }
   const RowBlock block(group);
   return {.order = block.order(), .apply = block, .has_block_registers = true};
 }

@@ -36,7 +36,7 @@ struct Grid {
   int resident = 0;
   std::vector<TensorMap> maps;
 
-  // It suits a call if this is not negative, and these inputs start on 16-byte boundaries.
+  // It suits a call if this is not negative, and these arguments start on 16-byte boundaries.
   Dim slack;
   std::vector<size_t> aligned;
 

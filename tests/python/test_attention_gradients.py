@@ -1,5 +1,7 @@
 """Attention's backward pass: its kernels on both targets, and PyTorch's ops that reach them."""
 
+import itertools
+
 import numpy as np
 import pytest
 import torch
@@ -107,12 +109,20 @@ def test_gradients(function, heads, device):
 
 
 @needs_gpu
-@pytest.mark.parametrize("kernel", ["FLASH_ATTENTION", "EFFICIENT_ATTENTION", "CUDNN_ATTENTION"])
-def test_cuda_gradients_in_bf16_are_as_good_as_eagers(kernel):
+@pytest.mark.parametrize(
+    ("kernel", "has_mask"),
+    [
+        ("FLASH_ATTENTION", False),
+        *itertools.product(["EFFICIENT_ATTENTION", "CUDNN_ATTENTION"], [False, True]),
+    ],
+)
+def test_cuda_gradients_in_bf16_are_as_good_as_eagers(kernel, has_mask):
     from torch.nn.attention import SDPBackend, sdpa_kernel
 
+    mask = torch.ones(328, 328, dtype=torch.bool, device="cuda").tril() if has_mask else None
+
     def function(q, k, v):
-        return F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        return F.scaled_dot_product_attention(q, k, v, mask, is_causal=not has_mask)
 
     def chosen(called):
         def call(*inputs):
@@ -121,28 +131,35 @@ def test_cuda_gradients_in_bf16_are_as_good_as_eagers(kernel):
 
         return call
 
-    inputs = leaves(*[(2, 3, 200, 64)] * 3, device="cuda", dtype=torch.bfloat16)
+    inputs = leaves(*[(2, 3, 328, 64)] * 3, device="cuda", dtype=torch.bfloat16)
     assert_gradients_match(function, *inputs, compiled=chosen(strictly(function)), eager_errors=1.5)
 
 
 @pytest.mark.full
-@on_each_device
-def test_dropout_needs_no_memory_for_scores(device, monkeypatch):
+@pytest.mark.parametrize(
+    ("device", "dtype", "limit"),
+    [
+        ("cpu", torch.float32, 1e-5),
+        pytest.param("cuda", torch.float32, 1e-5, marks=needs_gpu),
+        pytest.param("cuda", torch.bfloat16, 2**-7, marks=needs_gpu),
+    ],
+)
+def test_dropout_needs_no_memory_for_scores(device, dtype, limit, monkeypatch):
     """With an op of PyTorch's for a GPU. Only its shapes are asked for, so any device will do."""
     plans = loaded_plans(monkeypatch)
 
     def function(q, k, v):
         return aten._scaled_dot_product_efficient_attention(q, k, v, None, True, 0.25, True)[::2]
 
-    *inputs, gradient = leaves(*[(1, 2, 256, 8)] * 4, device=device)
+    *inputs, gradient = leaves(*[(1, 2, 256, 8)] * 4, device=device, dtype=dtype)
     y, seed = strictly(function)(*inputs)
     actual = y, *torch.autograd.grad(y, inputs, gradient)
 
     with torch.no_grad():
         arguments = *inputs, None, seed, 0.25, True, 8**-0.5
         result, level = attend(*arguments)
-        offset = (gradient * result).sum(-1)
+        offset = (gradient.float() * result).sum(-1)
         expected = result, *attend_backward(gradient, level, offset, *arguments)
     for ours, theirs in zip(actual, expected, strict=True):
-        assert relative_error(ours, theirs) < 1e-5
+        assert relative_error(ours, theirs) < limit
     assert [plan["arena_bytes"] < 256 * 256 for plan in plans] == [True, True]

@@ -64,6 +64,15 @@ def test_long_rows_of_odd_length(compile_model):
     np.testing.assert_array_equal(model.run({"x": x, "levels": levels})["y"], x - levels[:, None])
 
 
+@pytest.mark.full
+def test_many_short_rows_are_summed(compile_model):
+    model = compile_model(
+        text('%x = input f32[17001, 24] name="x"', '%y = reduce(%x) combine="add"', "output y = %y")
+    )
+    x = whole_numbers(17001, 24)
+    np.testing.assert_array_equal(model.run({"x": x})["y"], x.sum(1))
+
+
 def test_a_norms_gradient_is_one_kernel(compile_model):
     model = compile_model(
         text(
@@ -124,3 +133,34 @@ def test_both_products_share_one_padded_copy_of_an_odd_gradient(compile_model):
     outputs = model.run({name: x.astype(np.float16) for name, x in inputs.items()})
     np.testing.assert_array_equal(outputs["of_x"], inputs["given"] @ inputs["w"])
     np.testing.assert_array_equal(outputs["of_w"], inputs["given"].T @ inputs["x"])
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("target", ["cuda"])
+def test_heads_lie_side_by_side_for_all_their_readers(compile_model, tmp_path):
+    source = text(
+        '%q = input f16[2, 3, 40, 64] name="q"',
+        '%w = input f16[192, 192] name="w"',
+        '%x = input f16[80, 192] name="x"',
+        '%heads = attention(%q, %q, %q) scale=0.125 causal=0 masked_rows="nan"',
+        "%rows = reindex(%heads) f16[80, 192] indices=[$0/40, $1/64, $0-40*($0/40), $1-64*($1/64)]",
+        "%turned = reindex(%rows) f16[192, 80] indices=[$1, $0]",
+        "%of_x = matmul(%rows, %w)",
+        "%of_w = matmul(%turned, %x)",
+        "%wide = cast(%heads) f32[2, 3, 40, 64]",
+        '%sums = reduce(%wide) combine="add"',
+        "output of_x = %of_x",
+        "output of_w = %of_w",
+        "output sums = %sums",
+    )
+    model = compile_model(source, arch="sm_90a", dump=tmp_path / "dump")
+    sources = [file.read_text() for file in tmp_path.glob("dump/kernels/*matmul*.cu")]
+    assert all("HopperProduct<Problem>(" in source for source in sources)
+    # With all of a head's keys equal, attention gives them back.
+    q = np.broadcast_to(whole_numbers(2, 3, 1, 64), (2, 3, 40, 64))
+    inputs = {"q": q, "w": whole_numbers(192, 192), "x": whole_numbers(80, 192)}
+    outputs = model.run({name: x.astype(np.float16, order="C") for name, x in inputs.items()})
+    rows = q.transpose(0, 2, 1, 3).reshape(80, 192)
+    np.testing.assert_array_equal(outputs["of_x"], rows @ inputs["w"])
+    np.testing.assert_array_equal(outputs["of_w"], rows.T @ inputs["x"])
+    np.testing.assert_allclose(outputs["sums"], q.sum(3), atol=1e-4)

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import frit
-from frit._torch.ops.randomness import uniform
+from frit._torch.ops.randomness import kept_weights, uniform
 from torch_models import Function
 from training import needs_gpu, on_each_device, strictly
 
@@ -122,3 +122,15 @@ def test_a_module_that_was_left_in_training_mode_gets_a_warning():
     with pytest.warns(UserWarning, match=r"module\.eval\(\)"):
         model = frit.compile(nn.Dropout(0.5), (x,))
     assert model(x).unique().tolist() == [0, 2]
+
+
+def test_attention_drops_its_weights_independently():
+    is_kept = kept_weights(torch.tensor(7), [4, 512, 512], 0.1)
+    noise = (is_kept.double() - 0.9) / 0.3
+    assert_mean(noise, 0, 1)
+    for shifts in (0, 0, 1), (0, 1, 0), (1, 0, 0):
+        assert_mean(noise * noise.roll(shifts, (0, 1, 2)), 0, 1)
+    corners = noise[:, ::2, ::2] * noise[:, 1::2, ::2] * noise[:, ::2, 1::2] * noise[:, 1::2, 1::2]
+    assert_mean(corners, 0, 1)
+    for axis in 1, 2:
+        assert noise.sum(axis).std() == pytest.approx(512**0.5, rel=0.1)

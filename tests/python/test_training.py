@@ -141,6 +141,14 @@ def test_checkpointing_saves_less_and_drops_out_the_same(device):
     assert checkpointed[1] < plain[1]
 
 
+def test_a_loss_saves_its_logits_and_nothing_else_as_large(device):
+    logits = torch.randn(16, 100, device=device, dtype=torch.bfloat16, requires_grad=True)
+    labels, saved = torch.arange(16, device=device), []
+    with torch.autograd.graph.saved_tensors_hooks(lambda t: saved.append(t) or t, lambda t: t):
+        strictly(lambda x: F.cross_entropy(x.float(), labels))(logits)
+    assert [x.data_ptr() for x in saved if x.numel() >= logits.numel()] == [logits.data_ptr()]
+
+
 def test_bias_gelu_dropout_and_residual_are_one_kernel(device, monkeypatch):
     plans = loaded_plans(monkeypatch)
     x, bias = (torch.randn(shape, device=device, requires_grad=True) for shape in ([8, 64], [64]))

@@ -44,8 +44,10 @@ ProblemPrinter::ProblemPrinter(const KernelPipeline &pipeline, const Signature &
                                const TensorCoreTemplate &tiles, const std::string &name)
     : pipeline_(pipeline), operands_(tiles.operands) {
   Signature checked = signature;
-  for (const size_t input : tiles.grid.aligned) {
-    checked.buffers.at(pipeline.inputs.at(input).name()).alignment = Memory::Alignment::vector;
+  std::vector<Halide::Parameter> arguments = pipeline.inputs;
+  arguments.insert(arguments.end(), pipeline.outputs.begin(), pipeline.outputs.end());
+  for (const size_t argument : tiles.grid.aligned) {
+    checked.buffers.at(arguments.at(argument).name()).alignment = Memory::Alignment::vector;
   }
   checked.add_buffers_to(expressions_);
   expressions_.add_memory("destination",

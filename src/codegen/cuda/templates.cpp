@@ -123,11 +123,29 @@ std::string print_sources(const std::vector<TensorCoreTemplate> &templates) {
   return text;
 }
 
+// A form that has a fallback for unaligned tensors leaves all such to it. Loads that look at their
+// address each time hold up an epilogue, and take registers from it.
+void require_all_aligned(const KernelPipeline &pipeline, const Signature &signature,
+                         TensorCoreTemplate &tiles) {
+  ProblemPrinter problem(pipeline, signature, tiles, "Problem");
+  print_problem(pipeline.group, tiles, problem);
+  const std::string text = problem.close();
+  for (size_t argument = 0; argument < signature.buffers.size(); ++argument) {
+    if (text.find("frit_is_aligned(" + signature.parameters[argument].name + ")") !=
+        std::string::npos) {
+      tiles.grid.aligned.push_back(argument);
+    }
+  }
+}
+
 }  // namespace
 
 CudaSource print_templates(const KernelPipeline &pipeline, const Signature &signature) {
   CudaSource source{.text = print_sources(pipeline.schedule.tensor_cores)};
-  for (const TensorCoreTemplate &tiles : pipeline.schedule.tensor_cores) {
+  for (TensorCoreTemplate tiles : pipeline.schedule.tensor_cores) {
+    if (!tiles.grid.aligned.empty()) {
+      require_all_aligned(pipeline, signature, tiles);
+    }
     const std::string suffix = source.forms.empty() ? "" : fmt::format("_{}", source.forms.size());
     const Form form = {signature.symbol + suffix, tiles.grid};
     ProblemPrinter problem(pipeline, signature, tiles, "Problem" + suffix);
