@@ -68,6 +68,15 @@ def test_groups_layouts_and_a_changing_rate(device, monkeypatch):
     assert others == []
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("kind", [torch.optim.AdamW, torch.optim.SGD])
+def test_a_rate_that_is_a_number_may_change(kind):
+    def halve(optimiser):
+        optimiser.param_groups[0]["lr"] /= 2
+
+    assert_steps_match(lambda given: kind(given, 0.1), parameters("cpu", [[4, 8], [7]]), halve)
+
+
 @pytest.mark.parametrize(
     "function",
     [
@@ -82,8 +91,8 @@ def test_writes_that_depend_on_each_other(function):
         c.neg_()
         return function(a, b)
 
-    ours = list(torch.randn(3, 4, 50).unbind())
-    ours, theirs = ([x.clone() for x in ours] for _ in range(2))
+    ours = [torch.randn(4, 50) for _ in range(3)]
+    theirs = copy.deepcopy(ours)
     torch.testing.assert_close(strictly(with_a_third)(*ours), with_a_third(*theirs))
     torch.testing.assert_close(ours, theirs)
 

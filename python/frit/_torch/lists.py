@@ -14,11 +14,12 @@ from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
 from frit import _arrays, _native
-from frit._model import Model, load
+from frit._entry import checked_session
+from frit._model import load
 from frit._torch.dims import Dim, Expression, Unsupported
 from frit._torch.graph_cache import artifact_of
 from frit._torch.script import ONLY_ENTRY, Script, text_of
-from frit._torch.translate import Translator, is_scalar, memory_order, traced_value
+from frit._torch.translate import Translator, is_scalar, memory_order, tensors_of, traced_value
 
 aten = torch.ops.aten
 
@@ -44,7 +45,7 @@ class _Item:
 
 @dataclass
 class _Kernel:
-    model: Model
+    session: "_native.Session"
     lengths: list[int] = field(default_factory=list)
     # For each item, the places of its inputs and then of its outputs, in a call's list of tensors.
     places: list[int] = field(default_factory=list)
@@ -107,9 +108,7 @@ class ListStep:
         threads = 0 if is_cuda else torch.get_num_threads()
         for kernel in self._kernels.values():
             addresses = tuple([tensors[place].data_ptr() for place in kernel.places])
-            _native.run_list(
-                kernel.model._session, tuple(kernel.lengths), addresses, stream, threads
-            )
+            _native.run_list(kernel.session, tuple(kernel.lengths), addresses, stream, threads)
         return [tensors[place] for place in self._results]
 
     def _add(self, item: _Item) -> None:
@@ -124,20 +123,21 @@ class ListStep:
             model = load(artifact_of(entries, self._device.type))
             if len(model.plan["kernels"]) != 1:
                 raise Unsupported
-            self._kernels[text] = _Kernel(model)
+            self._kernels[text] = _Kernel(checked_session(model._session))
         self._kernels[text].lengths.append(traced_value(item.outputs[0]).numel())
         self._kernels[text].places += (self._places[node] for node in (*inputs, *item.outputs))
 
 
 def _is_vector(node: Node) -> bool:
-    return isinstance(traced_value(node), Tensor) and traced_value(node).dim() > 0
+    return isinstance(traced_value(node), Tensor) and bool(traced_value(node).dim())
 
 
 def _is_elementwise(node: Node) -> bool:
-    if _is_vector(node) and free_symbols(traced_value(node)):
-        return False
+    for x in tensors_of(node):
+        if x.layout != torch.strided or x.is_neg() or free_symbols(x):
+            return False
     if node.op != "call_function":
-        return node.op != "get_attr"
+        return bool(node.op != "get_attr")
     tags = getattr(node.target, "tags", ())
     return is_scalar(node) or torch.Tag.pointwise in tags or node.target in _ALSO_ELEMENTWISE
 

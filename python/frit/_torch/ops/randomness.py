@@ -91,7 +91,7 @@ def translate_uniform(call: Call, seed: Traced, shape: list[Dim]) -> Array:
     return uniform_array(seed, call.shape, call.dtype)
 
 
-# Attention makes each weight five times, so its dropout must be cheap. Each row and each column
+# Attention makes each weight four times, so its dropout must be cheap. Each row and each column
 # draws an odd word of 32 bits, and a weight's number is the product of its two, which wraps.
 
 
