@@ -44,17 +44,14 @@ def model_and_tokens(arguments: argparse.Namespace) -> tuple[Any, torch.Tensor]:
     return transformers.GPT2LMHeadModel(config), torch.tensor(list(text.encode()))
 
 
-def main() -> None:
-    arguments = parse_arguments()
+def train(arguments: argparse.Namespace, rank: int, processes: int) -> None:
     torch.manual_seed(0)
     model, tokens = model_and_tokens(arguments)
     model.to(arguments.device).train()
     rate = 5e-5 if arguments.model else 1e-3
     optimiser = torch.optim.AdamW(model.parameters(), lr=rate, fused=True)
 
-    rank, processes = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     if processes > 1:
-        dist.init_process_group("gloo")
         model = DistributedDataParallel(model, bucket_cap_mb=arguments.bucket_megabytes)
     if arguments.backend != "none":
         model = torch.compile(model, backend=arguments.backend)
@@ -80,6 +77,16 @@ def main() -> None:
             dist.all_reduce(total)
         if rank == 0:
             print(f"step {step} loss {total.item() / processes:.6f}", flush=True)
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    rank, processes = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    if processes > 1:
+        dist.init_process_group("gloo")
+    train(arguments, rank, processes)
+    # The model must go first. If it outlived the group, it would wait for gloo's threads while
+    # holding the interpreter's lock, which they may need.
     if processes > 1:
         dist.destroy_process_group()
 

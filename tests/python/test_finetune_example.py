@@ -23,7 +23,9 @@ def losses_of(tmp_path_factory):
         # A fallback's warning is an error.
         settings = {"GLOO_SOCKET_IFNAME": "lo", "PYTHONWARNINGS": "error:Frit"}
         command = [sys.executable, *launcher, program, text, *options]
-        printed = subprocess.check_output(command, env=os.environ | settings, text=True)
+        printed = subprocess.check_output(
+            command, env=os.environ | settings, text=True, timeout=900
+        )
         return torch.tensor([float(line.split()[-1]) for line in printed.splitlines()])
 
     return run
