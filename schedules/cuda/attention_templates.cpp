@@ -111,10 +111,6 @@ class AttentionSizes {
   }
 
  private:
-  static int64_t rounded_up(const Dim &extent, int multiple) {
-    return (ceil_divide(extent, multiple) * multiple).range().max;
-  }
-
   int64_t row_bytes() const { return std::max(depth_, width_) * bytes_of(operands_); }
 
   // How many blocks of a cluster share the keys, if each is to have some and all are to fit at

@@ -10,10 +10,10 @@ constexpr int warp_threads = 32;
 Schedule elements(const Group &group);
 // A block a row.
 Schedule rows(const Group &group);
-// A thread a line.
 // A thread a row, for a reduction of so many short rows that starting a block for each would take
 // longer than reading it.
 std::optional<Schedule> short_rows(const Group &group);
+// A thread a line.
 Schedule sequential();
 // A block a row, and a thread a pair of each step of the network.
 Schedule sorting();

@@ -24,10 +24,6 @@ Matrices matrices_of(const Group &group) {
   return matrices;
 }
 
-int64_t rounded_up(const Dim &extent, int multiple) {
-  return (ceil_divide(extent, multiple) * multiple).range().max;
-}
-
 int64_t longest_row(const Matrices &matrices) {
   int64_t longest = 0;
   for (const auto &[role, matrix] : matrices) {

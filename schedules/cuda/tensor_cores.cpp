@@ -61,6 +61,10 @@ int tunable(const Group &group, const std::string &name, int chosen, std::vector
   return group.parameter(name, candidates);
 }
 
+int64_t rounded_up(const Dim &extent, int multiple) {
+  return (ceil_divide(extent, multiple) * multiple).range().max;
+}
+
 int64_t operand_bytes(int rows, int64_t row_bytes) {
   return rows * (row_bytes + 16);
 }

@@ -19,6 +19,9 @@ Templates hopper_product(const Group &group, ElementType operands);
 Templates attention_templates(const Group &group, ElementType operands);
 Templates score_op_templates(const Group &group, ElementType operands);
 
+// The most that `extent` can be, once it is rounded up to a multiple.
+int64_t rounded_up(const Dim &extent, int multiple);
+
 // Ends the list at the first that suits every call, or else with `general`.
 Templates with_fallback(Templates templates, const std::function<TensorCoreTemplate()> &general);
 

@@ -14,10 +14,10 @@ Forms::Json Forms::write_functions() const {
   Json functions = Json::array();
   for (const Json &form : forms_) {
     Json &function = functions.emplace_back();
-    for (const char *key : {"symbol", "threads", "shared_bytes", "resident", "overlaps"}) {
+    for (const char *key :
+         {"symbol", "threads", "shared_bytes", "resident", "overlaps", "list_words"}) {
       function[key] = form.at(key);
     }
-    function["list_words"] = form.value("list_words", 0);
   }
   return functions;
 }

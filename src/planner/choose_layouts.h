@@ -4,8 +4,8 @@
 
 namespace frit {
 
-// A value that is read only through permuting views is stored as one of them has it, where the
-// writer's innermost loop stays dense. Attention writes its heads side by side this way.
+// A value that only views and maps read is stored as one of those views has it, where the writer's
+// innermost loop stays dense. Attention writes its heads side by side this way.
 void choose_layouts(const Graph &graph, Grouping &grouping);
 
 }  // namespace frit

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
+from frit._torch import lists
 from torch_models import relative_error, seeded
 from train_step import peak_growth
 from training import assert_gradients_match, gradients_of, loaded_plans, on_each_device, strictly
@@ -154,3 +155,24 @@ def test_bias_gelu_dropout_and_residual_are_one_kernel(device, monkeypatch):
     x, bias = (torch.randn(shape, device=device, requires_grad=True) for shape in ([8, 64], [64]))
     strictly(lambda x, bias: F.dropout(F.gelu(x + bias), 0.1) + x)(x, bias)
     assert [len(plan["kernels"]) for plan in plans] == [1]
+
+
+@pytest.mark.full
+def test_a_step_of_flat_parameters_takes_a_few_kernels(device, monkeypatch):
+    plans = loaded_plans(monkeypatch, lists)
+    module = seeded(lambda: nn.Sequential(*(mlp() for _ in range(10)))).to(device)
+    twin = copy.deepcopy(module)
+    flat = nn.utils.parameters_to_vector(module.parameters()).detach().requires_grad_()
+    nn.utils.vector_to_parameters(flat.detach(), module.parameters())
+    step, eager_step = (
+        strictly(torch.optim.AdamW([flat]).step),
+        torch.optim.AdamW(twin.parameters()),
+    )
+    for _ in range(3):
+        for parameter in twin.parameters():
+            parameter.grad = torch.randn_like(parameter)
+        flat.grad = nn.utils.parameters_to_vector(x.grad for x in twin.parameters())
+        step()
+        eager_step.step()
+    torch.testing.assert_close(module.state_dict(), twin.state_dict())
+    assert 1 <= sum(len(plan["kernels"]) for plan in plans) <= 4

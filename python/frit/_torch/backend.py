@@ -282,9 +282,10 @@ def _facts_of(module: torch.fx.GraphModule) -> Any:
 
 
 def _as_list_step(module: torch.fx.GraphModule) -> ListStep | None:
-    facts, device = _facts_of(module), _device_of(module)
+    facts = _facts_of(module)
     if facts is None or not facts.mutated_inp_runtime_indices:
         return None
+    device = _device_of(module)
     nodes = [node for node in module.graph.nodes if not _is_host_scalar(node)]
     if any(x.mutates_metadata for x in facts.input_info) or any(
         tensor.device != device for node in nodes for tensor in tensors_of(node)
