@@ -11,24 +11,23 @@ from functorch.compile import make_boxed_func
 from torch._dynamo.backends.common import aot_autograd
 from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import free_symbols, free_unbacked_symbols
+from torch.fx.experimental.symbolic_shapes import free_symbols
 
 from frit._model import load
 from frit._native import Error
 from frit._torch.decompositions import decompositions
-from frit._torch.dims import Range, Unsupported, inverse
+from frit._torch.dims import Unsupported, inverse
 from frit._torch.graph_cache import artifact_of
 from frit._torch.lists import ListStep
-from frit._torch.ops import TRANSLATORS
 from frit._torch.ops.randomness import SEED_RANGE, is_seed
 from frit._torch.partition import Part, Partition
 from frit._torch.preparing import PreparingPart
 from frit._torch.script import ONLY_ENTRY, Script
+from frit._torch.sizes import sizes_of
 from frit._torch.training import needs_gradients, split_joint_graph
 from frit._torch.translate import (
     Translator,
     depends_on_data,
-    hint_of,
     is_item,
     is_scalar,
     memory_order,
@@ -42,9 +41,6 @@ from frit._torch.translate import (
 _MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
 
 _OPTIONS = {"fallback": True, "prepare": None}
-
-# Kernels take each dimension as a 32-bit integer.
-_LARGEST_SIZE = 2**31 - 1
 
 
 class Backend:
@@ -129,14 +125,7 @@ class _Graph:
         self._weights = weights
         nodes = list(module.graph.nodes)
         self._device = _device_of(module)
-
-        for node in nodes:
-            if node.target in TRANSLATORS and "_scaled_dot_product" in op_name(node):
-                _equate_sizes(node)
-        self._sizes = _sizes_among(module.graph.find_nodes(op="placeholder"))
-        self._symbols = {
-            symbol: (str(symbol), _range_of(node)) for symbol, node in self._sizes.items()
-        }
+        self._sizes = sizes_of(module.graph)
         self._seeds = [x for x in nodes if is_seed(x) and traced_value(x).device == self._device]
         calls = [node for node in nodes if node.op == "call_function" and not is_item(node)]
         calls = [node for node in calls if node not in self._seeds]
@@ -146,7 +135,7 @@ class _Graph:
             if (reason := self._reason_for_eager(node))
         }
         others = [node for node in calls if node not in self.missing]
-        self.missing |= Translator(self._symbols).translate(others)
+        self.missing |= self._new_translator().translate(others)
 
         self._partition = Partition(module.graph, {*self.missing, *self._seeds})
         self._result = torch.fx.Graph()
@@ -163,6 +152,12 @@ class _Graph:
         # It takes a list and empties it, so that an input is freed after its last use.
         self._result.set_codegen(torch.fx.graph._BoxedCodeGen())
         return torch.fx.GraphModule(self._module, self._result)
+
+    def _new_translator(self) -> Translator:
+        return Translator(
+            {symbol: (size.name, size.range) for symbol, size in self._sizes.items()},
+            {symbol: size.spelling for symbol, size in self._sizes.items()},
+        )
 
     def _draw_seeds(self) -> None:
         """All at once. PyTorch's generator draws afresh even when a CUDA graph is replayed."""
@@ -211,7 +206,7 @@ class _Graph:
                 call.target = _caller_of(model.entry(name))
 
     def _translate(self, part: Part) -> tuple[Script, list[Node]]:
-        translator = Translator(self._symbols)
+        translator = self._new_translator()
         inputs = [node for node in part.inputs if node not in self._weights]
         arguments = [self._pass_tensor(translator, node) for node in inputs]
         arguments += [self._pass_size(translator, size) for size in self._hidden_sizes(part)]
@@ -260,7 +255,7 @@ class _Graph:
 
     def _pass_size(self, translator: Translator, symbol: Any) -> Node:
         """As the first extent of an empty tensor."""
-        size = 0 if symbol is None else self._sizes[symbol]
+        size = 0 if symbol is None else self._sizes[symbol].node
         extent = size and translator.value_of(size)
         translator.script.call("input", f"size.{symbol}", torch.uint8, [extent, 0])
         options = {"dtype": torch.uint8, "device": self._device}
@@ -328,46 +323,6 @@ def _is_host_scalar(node: Node) -> bool:
     """PyTorch lets such a tensor join those on a GPU."""
     value = traced_value(node)
     return isinstance(value, torch.Tensor) and value.device.type == "cpu" and value.dim() == 0
-
-
-def _equate_sizes(attention: Node) -> None:
-    """PyTorch traces fused attention without noting that, say, keys and values are equally many.
-
-    Comparing two sizes leaves a guard, and gives them one symbol.
-    """
-    queries, keys, values, *others = (
-        tensor.shape
-        for argument in (*attention.args, *attention.kwargs.values())
-        if isinstance(argument, Node)
-        for tensor in tensors_of(argument)
-    )
-    pairs = [*zip(keys[:-1], values[:-1], strict=True), (queries[0], keys[0])]
-    for mask in others:
-        pairs += zip(mask[::-1], (keys[-2], *queries[-2::-1]), strict=False)
-    for left, right in pairs:
-        if hint_of(left) is not None and hint_of(left) == hint_of(right):
-            bool(left == right)
-
-
-def _sizes_among(placeholders: list[Node]) -> dict[Any, Node]:
-    """The integer inputs, by symbol. Any that could not be a dimension becomes a constant."""
-    sizes = {}
-    for node in placeholders:
-        value = traced_value(node)
-        if not isinstance(value, torch.SymInt) or free_unbacked_symbols(value):
-            continue
-        # Comparing, and converting, leave guards on which Dynamo compiles again.
-        if not 0 <= value <= _LARGEST_SIZE:
-            int(value)
-        if value.node.expr.is_Symbol:
-            sizes[value.node.expr] = node
-    return sizes
-
-
-def _range_of(size: Node) -> Range:
-    symbol = traced_value(size).node
-    bounds = symbol.shape_env.bound_sympy(symbol.expr)
-    return max(int(bounds.lower), 0), int(bounds.upper) if bounds.upper < _LARGEST_SIZE else None
 
 
 def _caller_of(model: Callable[..., Any]) -> Callable[..., Any]:

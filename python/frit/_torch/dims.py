@@ -52,6 +52,10 @@ class Expression:
 Dim = int | Expression
 
 
+def symbol(name: str) -> Expression:
+    return Expression(f'"{name}"')
+
+
 def axis(position: int) -> Expression:
     """The index along an axis of the array that is being made."""
     return Expression(f"${position}")
@@ -110,19 +114,21 @@ _DIVISIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
 }
 
 
-def from_sympy(value: Any, names: Mapping[Any, str]) -> Dim:
-    """`names` has the symbols that a call can tell from its inputs."""
+def from_sympy(value: Any, spellings: Mapping[Any, Dim]) -> Dim:
+    """`spellings` has the symbols that a call can tell from its inputs."""
     if value.is_Integer:
         return int(value)
     if value.is_Symbol:
-        if value not in names:
+        if value not in spellings:
             raise Unsupported(DEPENDS_ON_DATA)
-        return Expression(f'"{names[value]}"')
+        return spellings[value]
     kind = type(value).__name__
     if kind in _OPERATIONS:
-        return functools.reduce(_OPERATIONS[kind], (from_sympy(part, names) for part in value.args))
+        return functools.reduce(
+            _OPERATIONS[kind], (from_sympy(part, spellings) for part in value.args)
+        )
     if kind in _DIVISIONS and not value.args[1].is_negative:
-        return _DIVISIONS[kind](*(from_sympy(part, names) for part in value.args))
+        return _DIVISIONS[kind](*(from_sympy(part, spellings) for part in value.args))
     if kind in ("Pow", "PowByNatural") and value.args[1].is_Integer and value.args[1] > 0:
-        return product([from_sympy(value.args[0], names)] * int(value.args[1]))
+        return product([from_sympy(value.args[0], spellings)] * int(value.args[1]))
     raise Unsupported(f"with the symbolic size {value}")

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from frit._torch import dims
-from frit._torch.dims import Unsupported
+from frit._torch.dims import Dim, Unsupported
 from frit._torch.script import Array, Script, Traced
 
 # By the name of the class in SymPy or PyTorch.
@@ -27,11 +27,11 @@ _INTEGER_OPS = {kind: op for kind, op in _REAL_OPS.items() if op != "divide"} | 
 
 
 class Scalars:
-    """`names` has the symbols that a call can tell from the shapes of its inputs."""
+    """`spellings` has the symbols that a call can tell from the shapes of its inputs."""
 
-    def __init__(self, script: Script, names: Mapping[Any, str]) -> None:
+    def __init__(self, script: Script, spellings: Mapping[Any, Dim]) -> None:
         self._script = script
-        self._names = names
+        self._spellings = spellings
         self._read: dict[Any, Array] = {}
 
     def read(self, number: Any, tensor: Traced) -> None:
@@ -46,7 +46,7 @@ class Scalars:
             return value
         expression = value.node.expr
         if isinstance(value, torch.SymInt):
-            return dims.from_sympy(expression, self._names)
+            return dims.from_sympy(expression, self._spellings)
         if isinstance(value, torch.SymFloat):
             if self._needs_data(expression):
                 raise Unsupported(dims.DEPENDS_ON_DATA)
@@ -88,7 +88,7 @@ class Scalars:
     def _integer(self, expression: Any) -> Array:
         kind = type(expression).__name__
         if not self._needs_data(expression):
-            return self._script.call("iota", [], dims.from_sympy(expression, self._names))
+            return self._script.call("iota", [], dims.from_sympy(expression, self._spellings))
         if expression in self._read:
             return self._read[expression]
         if kind == "TruncToInt":

@@ -8,7 +8,7 @@ import torch
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils import _pytree as pytree
 
-from frit._torch.dims import Dim, Range, Unsupported
+from frit._torch.dims import Dim, Range, Unsupported, symbol
 from frit._torch.ops import TRANSLATORS
 from frit._torch.ops.complex_numbers import COMPLEX_TRANSLATORS, Complex
 from frit._torch.ops.table import Call
@@ -77,11 +77,17 @@ def op_name(node: torch.fx.Node) -> str:
 
 
 class Translator:
-    """`symbols` has a name and a range for each of the graph's symbols that a call can tell."""
+    """`symbols` has a name and a range for each of the graph's symbols that a call can tell.
 
-    def __init__(self, symbols: Mapping[Any, tuple[str, Range]]) -> None:
+    Each stands for the dimension of that name, unless `spellings` has an expression for it.
+    """
+
+    def __init__(
+        self, symbols: Mapping[Any, tuple[str, Range]], spellings: Mapping[Any, Dim] | None = None
+    ) -> None:
         self.script = Script(dict(symbols.values()))
-        self._scalars = Scalars(self.script, {key: name for key, (name, _) in symbols.items()})
+        plain = {key: symbol(name) for key, (name, _) in symbols.items()}
+        self._scalars = Scalars(self.script, {**plain, **(spellings or {})})
         self._values: dict[torch.fx.Node, Any] = {}
 
     def shape_of(self, example: torch.Tensor) -> list[Dim]:

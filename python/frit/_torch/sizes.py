@@ -1,0 +1,117 @@
+"""A graph's symbolic sizes, with what Dynamo's guards say of them.
+
+PyTorch may know only from a guard that a size is even, or that two are equal. The compiler checks
+shapes without the guards, so such facts go into how each size is spelled.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+
+from frit._torch import dims
+from frit._torch.dims import Dim, Range
+from frit._torch.ops import TRANSLATORS
+from frit._torch.translate import hint_of, op_name, tensors_of, traced_value
+
+# Kernels take each dimension as a 32-bit integer.
+_LARGEST_SIZE = 2**31 - 1
+
+# How many values are tried in search of a size's step, or of the least that it can be.
+_MOST_TRIES = 512
+
+
+@dataclass(frozen=True)
+class Size:
+    """An integer input. It is `offset` plus `step` times a dimension that lies in `range`."""
+
+    node: Node
+    name: str
+    range: Range
+    step: int
+    offset: int
+
+    @property
+    def spelling(self) -> Dim:
+        dimension = dims.symbol(self.name)
+        return dimension if self.step == 1 else dimension * self.step + self.offset
+
+
+def sizes_of(graph: torch.fx.Graph) -> dict[Any, Size]:
+    """By symbol. An integer input that could not be a dimension becomes a constant.
+
+    Comparing or converting a size leaves a guard, on which Dynamo compiles again.
+    """
+    for node in graph.nodes:
+        for left, right in _paired_extents(node):
+            if hint_of(left) is not None and hint_of(left) == hint_of(right):
+                bool(left == right)
+    inputs = {}
+    for node in graph.find_nodes(op="placeholder"):
+        value = traced_value(node)
+        if not isinstance(value, torch.SymInt) or free_unbacked_symbols(value):
+            continue
+        if not 0 <= value <= _LARGEST_SIZE:
+            int(value)
+        if value.node.expr.is_Symbol:
+            inputs[value.node.expr] = node
+    return {symbol: _size_of(node) for symbol, node in inputs.items()}
+
+
+def _paired_extents(node: Node) -> list[tuple[Any, Any]]:
+    """Those that are equal as a rule, though PyTorch traces the op without noting so."""
+    if node.target not in TRANSLATORS:
+        return []
+    shapes = [
+        tensor.shape
+        for argument in (*node.args, *node.kwargs.values())
+        if isinstance(argument, Node)
+        for tensor in tensors_of(argument)
+    ]
+    if "_scaled_dot_product" in op_name(node):
+        queries, keys, values, *masks = shapes
+        pairs = [*zip(keys[:-1], values[:-1], strict=True), (queries[0], keys[0])]
+        for mask in masks:
+            pairs += zip(mask[::-1], (keys[-2], *queries[-2::-1]), strict=False)
+        return pairs
+    if op_name(node).startswith(("aten.gather", "aten.scatter")):
+        x, indices, *sources = shapes
+        pairs = list(zip(x, indices, strict=False))
+        if pairs:
+            del pairs[node.args[1]]
+        return pairs + [pair for source in sources for pair in zip(source, indices, strict=False)]
+    return []
+
+
+def _size_of(node: Node) -> Size:
+    size = traced_value(node)
+    symbol, facts, hint = size.node.expr, size.node.shape_env, hint_of(size)
+    guards = [facts.replace(guard.expr) for guard in facts.guards]
+    guards = [guard for guard in guards if guard.free_symbols == {symbol}]
+    equations = [guard for guard in guards if guard.is_Equality]
+
+    def hold(conditions: list[Any], *values: int) -> bool:
+        return all(_may_hold(x, {symbol: value}) for value in values for x in conditions)
+
+    steps = (k for k in range(1, _MOST_TRIES) if hold(equations, hint + k, hint + 2 * k))
+    step = next(steps, 1)
+    offset = hint % step
+    if step > 1:
+        bool(size % step == offset)
+
+    bounds = facts.bound_sympy(symbol)
+    least = -((offset - max(int(bounds.lower), 0)) // step)
+    tried = range(least, least + _MOST_TRIES)
+    least = next((k for k in tried if hold(guards, k * step + offset)), least)
+    most = (int(bounds.upper) - offset) // step if bounds.upper < _LARGEST_SIZE else None
+    return Size(node, str(symbol), (least, most), step, offset)
+
+
+def _may_hold(guard: Any, values: dict[Any, int]) -> bool:
+    """PyTorch's functions refuse to divide by 0, and assert that a remainder is of no negative."""
+    try:
+        return bool(guard.xreplace(values))
+    except (ZeroDivisionError, AssertionError):
+        return True

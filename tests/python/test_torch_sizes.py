@@ -1,0 +1,67 @@
+"""Sizes that vary under the backend, of which only Dynamo's guards know something."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch._dynamo.utils import counters
+
+from training import gradients_of, leaves, strictly
+
+
+def patches(x):
+    return x.view(3, -1, 4).softmax(-1)
+
+
+def patches_after_a_token(x):
+    return patches(x[:, 1:].contiguous()) * x[:, :1, None]
+
+
+def windows(x):
+    batch, height, width, channels = x.shape
+    split = x.view(batch, height // 4, 4, width // 2, 2, channels)
+    return split.transpose(2, 3).reshape(-1, 8, channels).softmax(1)
+
+
+def gather(x, scores):
+    return x.gather(1, scores.argmax(1, keepdim=True)) * scores
+
+
+def scatter(x, scores, source):
+    return x.scatter_add(1, scores.argmax(1, keepdim=True), source) * scores
+
+
+def case(name, function, shapes, full=True):
+    return pytest.param(function, shapes, id=name, marks=[pytest.mark.full] if full else [])
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        case("patches", patches, lambda n: [(3, 4 * n)], full=False),
+        case("token", patches_after_a_token, lambda n: [(3, 4 * n + 1)]),
+        case("windows", windows, lambda n: [(2, 4 * n, 2 * n + 2, 3)]),
+        case("halves", lambda x: torch.mul(*x.chunk(2, -1)), lambda n: [(3, 2 * n)]),
+        case("groups", lambda x: F.group_norm(x, 2), lambda n: [(3, 2 * n, 5)]),
+        case("gather", gather, lambda n: [(n, 20), (n, 20)], full=False),
+        case("scatter", scatter, lambda n: [(n, 20), (n, 20), (n, 1)]),
+    ],
+)
+def test_one_symbolic_graph_serves_both_passes(function, shapes):
+    compiled = strictly(function)
+    counters.clear()
+    for n in 4, 5, 8, 7:
+        inputs = leaves(*shapes(n))
+        torch.testing.assert_close(compiled(*inputs), function(*inputs))
+        torch.testing.assert_close(*(gradients_of(f, inputs, inputs) for f in (compiled, function)))
+    assert counters["stats"]["unique_graphs"] == 2
+
+
+@pytest.mark.full
+def test_a_size_between_the_steps_that_were_seen_is_compiled_again():
+    def function(x):
+        return x.cumsum(0) if x.shape[0] % 5 % 3 == 0 else -x
+
+    compiled = strictly(function, dynamic=True)
+    for length in 10, 13, 15, 3, 11, 8:
+        x = torch.randn(length)
+        torch.testing.assert_close(compiled(x), function(x))
