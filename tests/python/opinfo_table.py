@@ -1,6 +1,6 @@
-"""Turns what `torch_opinfo.py` printed for each type into docs/pytorch-ops.md.
+"""Turns what `torch_opinfo.py` printed for each column into docs/pytorch-ops.md.
 
-python tests/python/opinfo_table.py float32.tsv int64.tsv > docs/pytorch-ops.md
+python tests/python/opinfo_table.py float32.tsv int64.tsv gradients.tsv > docs/pytorch-ops.md
 """
 
 import collections
@@ -19,11 +19,12 @@ Each op of PyTorch {version}'s OpInfo list ran on one seeded sample, on CPU, thr
 is *lacking* if Frit refused it, and *not traced* if Dynamo could not capture it whole. `empty` and
 its kin are left out, since their values are undefined. The indices of `topk`, `kthvalue` and the
 medians are compared by the elements that they pick. A complex result counts as lacking, though the
-same op may compile inside a graph. This page is generated:
+same op may compile inside a graph. Under *gradients*, the results and the backward pass of a
+float32 sample are both compared. This page is generated:
 
 ```sh
-for type in float32 int64; do python tests/python/torch_opinfo.py $type > $type.tsv; done
-python tests/python/opinfo_table.py float32.tsv int64.tsv > docs/pytorch-ops.md
+for kind in float32 int64 gradients; do python tests/python/torch_opinfo.py $kind > $kind.tsv; done
+python tests/python/opinfo_table.py float32.tsv int64.tsv gradients.tsv > docs/pytorch-ops.md
 ```
 """
 
@@ -57,7 +58,7 @@ def page_of(by_type):
     return "\n".join(
         [
             INTRODUCTION.format(version=version),
-            table(["Type", "Passed", "Lacking", "Not traced", "Wrong"], totals) + "\n",
+            table(["Samples", "Passed", "Lacking", "Not traced", "Wrong"], totals) + "\n",
             table(["Op", *by_type, "What Frit lacks"], ops),
         ]
     )

@@ -22,6 +22,20 @@ def cross_entropy(logits, weighted=False, **options):
     return F.cross_entropy(logits, targets, weights, **options)
 
 
+def lone_loss(x):
+    return F.nll_loss(
+        x, torch.tensor(2, device=x.device), torch.arange(1, 6).to(x), reduction="sum"
+    )
+
+
+def take(x, places):
+    return x.take(torch.tensor(places, device=x.device))
+
+
+def masked_scatter(x, source):
+    return x.masked_scatter(torch.arange(x.shape[-1], device=x.device) % 3 == 1, source)
+
+
 def case(name, function, *shapes, full=True, **options):
     marks = [pytest.mark.full] if full else []
     return pytest.param(functools.partial(function, **options), shapes, id=name, marks=marks)
@@ -53,6 +67,13 @@ CASES = [
     case("embedding_by_frequency", embedding, (5, 3), scale_grad_by_freq=True),
     case("cross_entropy", cross_entropy, (4, 5), full=False),
     case("weighted_entropy", cross_entropy, (4, 5), weighted=True, reduction="none"),
+    case("lone_loss", lone_loss, (5,)),
+    case("take", take, (3, 4), places=[[11, -2], [0, 11]]),
+    case("take_one", take, (3, 4), places=-5),
+    case("masked_scatter", masked_scatter, (2, 7), (3, 2)),
+    case("diagonal", torch.diagonal, IMAGE, offset=-2, dim1=-1, dim2=1),
+    case("edges", F.pad, IMAGE, pad=(3, -1, 0, 2), mode="replicate"),
+    case("sign", torch.sgn, (5,)),
     case("softmax", F.softmax, (3, 20, 2), dim=1),
     case("layer_norm", lambda x, *affine: F.layer_norm(x, [7, 8], *affine), IMAGE, (7, 8), (7, 8)),
     case("rms_norm", lambda x, scale: F.rms_norm(x, [8], scale, 1e-5), IMAGE, (8,)),

@@ -2,7 +2,7 @@
 
 As a program it tries every op, or those that it is given, and prints what became of each:
 
-    python tests/python/torch_opinfo.py float32|int64 [OP...] [--seed N]
+    python tests/python/torch_opinfo.py float32|int64|gradients [OP...] [--seed N]
 """
 
 import argparse
@@ -23,18 +23,23 @@ UNDEFINED = ("empty", "new_empty", "resize")
 PICKING = ("topk", "kthvalue", "median", "nanmedian")
 
 
-def ops_of(dtype):
+# Gradients are those of float32.
+DTYPES = {"float32": torch.float32, "int64": torch.int64, "gradients": torch.float32}
+
+
+def ops_of(column):
     return {
         op.full_name: op
         for op in op_db
-        if dtype in op.supported_dtypes("cpu") and not op.name.startswith(UNDEFINED)
+        if DTYPES[column] in op.supported_dtypes("cpu") and not op.name.startswith(UNDEFINED)
+        if column != "gradients" or op.supports_autograd
     }
 
 
-def choose_sample(op, dtype, seed):
+def choose_sample(op, column, seed):
     """One with several elements if there is any, since the others test little."""
     torch.manual_seed(seed)
-    samples = list(op.sample_inputs("cpu", dtype))
+    samples = list(op.sample_inputs("cpu", DTYPES[column], requires_grad=column == "gradients"))
     sizeable = [s for s in samples if not torch.is_tensor(s.input) or s.input.numel() > 1]
     return random.Random(f"{seed} {op.full_name}").choice(sizeable or samples)
 
@@ -48,9 +53,18 @@ def with_indices_followed(results, op, sample):
     return values, sample.input.gather(axis, rows).view(indices.shape)
 
 
-def outcome_of(op, dtype, seed=0):
+def results_and_gradients(function, *tensors):
+    """Of a seeded gradient for each result that has one."""
+    results = [y for y in pytree.tree_leaves(function(*tensors)) if getattr(y, "grad_fn", None)]
+    generator = torch.Generator().manual_seed(1)
+    given = [torch.randn(y.shape, generator=generator, dtype=y.dtype) for y in results]
+    inputs = [x for x in tensors if x.requires_grad]
+    return results, results and torch.autograd.grad(results, inputs, given, materialize_grads=True)
+
+
+def outcome_of(op, column, seed=0):
     """One of the four outcomes, and its cause."""
-    sample = choose_sample(op, dtype, seed)
+    sample = choose_sample(op, column, seed)
     leaves, spec = pytree.tree_flatten((sample.input, sample.args, sample.kwargs))
     places = [place for place, leaf in enumerate(leaves) if torch.is_tensor(leaf)]
 
@@ -59,10 +73,16 @@ def outcome_of(op, dtype, seed=0):
         x, args, kwargs = spec.unflatten([given.get(k, leaf) for k, leaf in enumerate(leaves)])
         return op.op(x, *args, **kwargs)
 
+    def run(called):
+        tensors = [leaves[place].clone() for place in places]
+        return (
+            results_and_gradients(called, *tensors) if column == "gradients" else called(*tensors)
+        )
+
     torch.compiler.reset()
     compiled = torch.compile(function, backend="frit", fullgraph=True, options={"fallback": False})
     try:
-        actual = compiled(*(leaves[place].clone() for place in places))
+        actual = run(compiled)
     except frit.Error as error:
         return LACKING if "Frit lacks" in str(error) else WRONG, str(error)
     except torch._dynamo.exc.BackendCompilerFailed as error:
@@ -70,8 +90,8 @@ def outcome_of(op, dtype, seed=0):
     except torch._dynamo.exc.TorchDynamoException as error:
         return UNTRACED, str(error)
     try:
-        expected = function(*(leaves[place].clone() for place in places))
-        if op.name in PICKING and not torch.is_tensor(expected):
+        expected = run(function)
+        if op.name in PICKING and column != "gradients" and not torch.is_tensor(expected):
             actual, expected = (with_indices_followed(x, op, sample) for x in (actual, expected))
         torch.testing.assert_close(actual, expected, equal_nan=True, rtol=1e-4, atol=1e-4)
     except AssertionError as error:
@@ -81,13 +101,12 @@ def outcome_of(op, dtype, seed=0):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("type", choices=["float32", "int64"])
+    parser.add_argument("column", choices=DTYPES)
     parser.add_argument("ops", nargs="*")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    dtype = getattr(torch, arguments.type)
-    ops = ops_of(dtype)
+    ops = ops_of(arguments.column)
     for name in arguments.ops or ops:
-        outcome, cause = outcome_of(ops[name], dtype, arguments.seed)
+        outcome, cause = outcome_of(ops[name], arguments.column, arguments.seed)
         print(name, outcome, " ".join(cause.split())[:300], sep="\t", flush=True)

@@ -1,13 +1,17 @@
-"""The backward ops of norms, convolution and pooling."""
+"""The backward ops of norms, convolution, pooling, padding and masks."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+from torch import Tensor
+
 from frit._torch import dims
 from frit._torch.dims import Dim, Unsupported
 from frit._torch.ops.layers import convolution, for_each_axis
-from frit._torch.ops.table import Call, translates, widened
+from frit._torch.ops.table import Call, decomposes, translates, widened
 from frit._torch.script import Array, Traced
 
 
@@ -197,3 +201,21 @@ def _pool_gradients(count: int) -> None:
 
 _pool_gradients(2)
 _pool_gradients(3)
+
+
+@decomposes(*(f"replication_pad{count}d_backward" for count in (1, 2, 3)))
+def replication_backward(gradient: Tensor, x: Tensor, padding: list[int]) -> Tensor:
+    sums = gradient.to(widened(x.dtype))
+    for axis, before in zip(reversed(range(x.dim())), padding[::2], strict=False):
+        sources = torch.arange(sums.shape[axis], device=x.device) - before
+        zeros = sums.new_zeros(*sums.shape[:axis], *x.shape[axis:])
+        sums = zeros.index_add(axis, sources.clamp(0, x.shape[axis] - 1), sums)
+    return sums.to(x.dtype)
+
+
+@decomposes("masked_scatter_backward")
+def masked_scatter_backward(gradient: Tensor, mask: Tensor, sizes: list[int]) -> Tensor:
+    """What the mask leaves out goes to a spare place."""
+    picked, count = mask.expand_as(gradient).flatten(), math.prod(sizes)
+    places = torch.where(picked, picked.cumsum(0) - 1, count)
+    return gradient.new_zeros(count + 1).put(places, gradient)[:count].view(sizes)

@@ -8,7 +8,7 @@ import torch
 from frit._torch import dims
 from frit._torch.dims import Dim, Unsupported
 from frit._torch.ops.arithmetic import divide
-from frit._torch.ops.table import Call, Value, as_vector, translates
+from frit._torch.ops.table import Call, Value, as_vector, decomposes, translates
 from frit._torch.script import Array, Traced
 
 _COMBINES = {
@@ -32,6 +32,19 @@ def embedding(call: Call, table: Traced, ids: Traced, *for_gradients: Any) -> Ar
 @translates("index_select")
 def index_select(call: Call, x: Traced, axis: int, indices: Traced) -> Array:
     return as_vector(x).apply("take", indices, axis).reshape(call.shape)
+
+
+@decomposes("take")
+def take(x: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
+    """PyTorch's own reads an index of rank 0 as a number, which tracing refuses."""
+    return x.flatten()[indices.flatten()].view(indices.shape)
+
+
+@decomposes("put")
+def put(
+    x: torch.Tensor, indices: torch.Tensor, source: torch.Tensor, accumulate: bool = False
+) -> torch.Tensor:
+    return x.flatten().index_put([indices.flatten()], source.flatten(), accumulate).view(x.shape)
 
 
 @translates("gather")
@@ -165,6 +178,20 @@ def select_scatter(call: Call, x: Traced, part: Traced, axis: int, index: Dim) -
     shape[axis] = 1
     places = call.script.call("iota", shape, index)
     return x.apply("scatter", places, part.reshape(shape), axis, None)
+
+
+@translates("diagonal_scatter")
+def diagonal_scatter(
+    call: Call, x: Traced, part: Traced, offset: int, first: int, second: int
+) -> Array:
+    if 0 in part.shape:
+        return x
+    axes = dims.axes(x.rank)
+    row, column = axes[first], axes[second]
+    along = dims.greatest(dims.least(dims.least(row, column), part.shape[-1] - 1), 0)
+    others = [axis for axis in axes if axis not in (row, column)]
+    spread = call.typed(part).apply("reindex", x.shape, [*others, along])
+    return call.script.call("iota", x.shape, column - row - offset).equals(0).select(spread, x)
 
 
 class _Indexing:

@@ -20,7 +20,8 @@ def scalar_tensor(call: Call, value: Value) -> Array:
 
 
 @translates("empty.memory_format", "empty_strided", "empty_permuted", "new_empty_strided")
-def empty(call: Call, *sizes: Any) -> Array:
+@translates("_efficientzerotensor")
+def zeros(call: Call, *sizes: Any) -> Array:
     return call.typed(0)
 
 
