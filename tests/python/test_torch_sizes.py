@@ -22,6 +22,15 @@ def windows(x):
     return split.transpose(2, 3).reshape(-1, 8, channels).softmax(1)
 
 
+def pairs_if_even(x):
+    """Its guard is an inequality."""
+    return x if x.shape[0] % 2 > 0 else x[::2] * x[1::2]
+
+
+def patches_up_to_a_limit(x):
+    return patches(x) if x.shape[1] <= 32 else x
+
+
 def gather(x, scores):
     return x.gather(1, scores.argmax(1, keepdim=True)) * scores
 
@@ -40,6 +49,8 @@ def case(name, function, shapes, full=True):
         case("patches", patches, lambda n: [(3, 4 * n)], full=False),
         case("token", patches_after_a_token, lambda n: [(3, 4 * n + 1)]),
         case("windows", windows, lambda n: [(2, 4 * n, 2 * n + 2, 3)]),
+        case("even", pairs_if_even, lambda n: [(2 * n, 3)]),
+        case("limit", patches_up_to_a_limit, lambda n: [(3, 48 - 4 * n)]),
         case("halves", lambda x: torch.mul(*x.chunk(2, -1)), lambda n: [(3, 2 * n)]),
         case("groups", lambda x: F.group_norm(x, 2), lambda n: [(3, 2 * n, 5)]),
         case("gather", gather, lambda n: [(n, 20), (n, 20)], full=False),
@@ -59,9 +70,9 @@ def test_one_symbolic_graph_serves_both_passes(function, shapes):
 @pytest.mark.full
 def test_a_size_between_the_steps_that_were_seen_is_compiled_again():
     def function(x):
-        return x.cumsum(0) if x.shape[0] % 5 % 3 == 0 else -x
+        return x.cumsum(0) if x.shape[0] % 2 * (x.shape[0] - 41) == 0 else -x
 
     compiled = strictly(function, dynamic=True)
-    for length in 10, 13, 15, 3, 11, 8:
+    for length in 10, 12, 41, 3, 8:
         x = torch.randn(length)
         torch.testing.assert_close(compiled(x), function(x))

@@ -4,6 +4,8 @@ PyTorch may know only from a guard that a size is even, or that two are equal. T
 shapes without the guards, so such facts go into how each size is spelled.
 """
 
+import itertools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +23,9 @@ _LARGEST_SIZE = 2**31 - 1
 
 # How many values are tried in search of a size's step, or of the least that it can be.
 _MOST_TRIES = 512
+
+# A size's step is taken from this many of the nearest values that its guards allow.
+_NEIGHBOURS = 6
 
 
 @dataclass(frozen=True)
@@ -88,24 +93,23 @@ def _paired_extents(node: Node) -> list[tuple[Any, Any]]:
 def _size_of(node: Node) -> Size:
     size = traced_value(node)
     symbol, facts, hint = size.node.expr, size.node.shape_env, hint_of(size)
+    bounds = facts.bound_sympy(symbol)
+    low, high = max(int(bounds.lower), 0), int(min(bounds.upper, _LARGEST_SIZE))
     guards = [facts.replace(guard.expr) for guard in facts.guards]
     guards = [guard for guard in guards if guard.free_symbols == {symbol}]
-    equations = [guard for guard in guards if guard.is_Equality]
 
-    def hold(conditions: list[Any], *values: int) -> bool:
-        return all(_may_hold(x, {symbol: value}) for value in values for x in conditions)
+    def is_possible(value: int) -> bool:
+        return low <= value <= high and all(_may_hold(x, {symbol: value}) for x in guards)
 
-    steps = (k for k in range(1, _MOST_TRIES) if hold(equations, hint + k, hint + 2 * k))
-    step = next(steps, 1)
+    gaps = (k for k in range(1, _MOST_TRIES) for end in (hint - k, hint + k) if is_possible(end))
+    step = math.gcd(*itertools.islice(gaps, _NEIGHBOURS)) or 1
     offset = hint % step
     if step > 1:
-        bool(size % step == offset)
+        bool(size % step == offset)  # The step is a guess until it is guarded.
 
-    bounds = facts.bound_sympy(symbol)
-    least = -((offset - max(int(bounds.lower), 0)) // step)
-    tried = range(least, least + _MOST_TRIES)
-    least = next((k for k in tried if hold(guards, k * step + offset)), least)
-    most = (int(bounds.upper) - offset) // step if bounds.upper < _LARGEST_SIZE else None
+    counts = range(-((offset - low) // step), hint // step + 1)[:_MOST_TRIES]
+    least = next((k for k in counts if is_possible(k * step + offset)), counts.start)
+    most = (high - offset) // step if high < _LARGEST_SIZE else None
     return Size(node, str(symbol), (least, most), step, offset)
 
 
