@@ -32,6 +32,11 @@ def take(x, places):
     return x.take(torch.tensor(places, device=x.device))
 
 
+def channels_last_mean(x):
+    """PyTorch restrides the result in place."""
+    return F.adaptive_avg_pool2d(x.contiguous(memory_format=torch.channels_last), 1)
+
+
 def masked_scatter(x, source):
     return x.masked_scatter(torch.arange(x.shape[-1], device=x.device) % 3 == 1, source)
 
@@ -63,6 +68,8 @@ CASES = [
     case("mean_inside", F.avg_pool2d, IMAGE, kernel_size=3, padding=1, count_include_pad=False),
     case("mean_gaps", F.avg_pool3d, IMAGE, kernel_size=2, stride=3, divisor_override=5),
     case("adaptive", F.adaptive_avg_pool2d, IMAGE, output_size=(3, 11)),
+    case("channels_last_mean", channels_last_mean, IMAGE, full=False),
+    case("strides", torch.as_strided, (30,), size=(3, 4), stride=(1, 7), storage_offset=2),
     case("embedding", embedding, (5, 24), padding_idx=1, full=False),
     case("embedding_by_frequency", embedding, (5, 3), scale_grad_by_freq=True),
     case("cross_entropy", cross_entropy, (4, 5), full=False),

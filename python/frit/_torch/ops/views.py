@@ -79,10 +79,7 @@ def unfold(call: Call, x: Traced, axis: int, size: Dim, step: Dim) -> Array:
     return _reindexed(call, x, indices)
 
 
-@translates("as_strided")
-def as_strided(
-    call: Call, x: Traced, sizes: list[Dim], strides: list[Dim], offset: Dim | None
-) -> Array:
+def _storage_of(x: Traced) -> Array:
     stride = 1
     is_whole = statically_known_true(x.example.storage_offset() == 0)
     for extent, own_stride in zip(x.example.shape[::-1], x.example.stride()[::-1], strict=True):
@@ -92,8 +89,27 @@ def as_strided(
         stride *= extent
     if not is_whole or x.example._base is not None:
         raise Unsupported("of a view, or of a tensor that is not contiguous")
-    position = sum((dims.axis(k) * step for k, step in enumerate(strides)), offset or 0)
-    return _reindexed(call, x.reshape([dims.product(x.shape)]), [position])
+    return x.reshape([dims.product(x.shape)])
+
+
+def _position(strides: list[Dim], offset: Dim | None) -> Dim:
+    return sum((dims.axis(k) * step for k, step in enumerate(strides)), offset or 0)
+
+
+@translates("as_strided")
+def as_strided(
+    call: Call, x: Traced, sizes: list[Dim], strides: list[Dim], offset: Dim | None
+) -> Array:
+    return _reindexed(call, _storage_of(x), [_position(strides, offset)])
+
+
+@translates("as_strided_scatter")
+def as_strided_scatter(
+    call: Call, x: Traced, part: Traced, sizes: list[Dim], strides: list[Dim], offset: Dim | None
+) -> Array:
+    places = call.script.call("iota", part.shape, _position(strides, offset))
+    vectors = (y.reshape([dims.product(part.shape)]) for y in (places, call.typed(part)))
+    return _storage_of(x).apply("scatter", *vectors, 0, None).reshape(x.shape)
 
 
 @decomposes("resize")
