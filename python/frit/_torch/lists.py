@@ -16,7 +16,7 @@ from torch.fx.experimental.symbolic_shapes import free_symbols
 from frit import _arrays, _native
 from frit._entry import checked_session
 from frit._model import load
-from frit._torch.dims import Dim, Expression, Unsupported
+from frit._torch.dims import Dim, Unsupported, symbol
 from frit._torch.graph_cache import artifact_of
 from frit._torch.script import ONLY_ENTRY, Script, text_of
 from frit._torch.translate import Translator, is_scalar, memory_order, tensors_of, traced_value
@@ -56,7 +56,7 @@ class _Flattener(Translator):
         super().__init__({"length": ("length", (0, None))})
 
     def shape_of(self, example: Tensor) -> list[Dim]:
-        return [Expression("length")] if example.dim() else []
+        return [symbol("length")] if example.dim() else []
 
 
 class ListStep:

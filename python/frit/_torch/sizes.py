@@ -6,12 +6,13 @@ shapes without the guards, so such facts go into how each size is spelled.
 
 import itertools
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.fx.experimental.symbolic_shapes import ShapeEnv, free_unbacked_symbols
 
 from frit._torch import dims
 from frit._torch.dims import Dim, Range
@@ -62,7 +63,10 @@ def sizes_of(graph: torch.fx.Graph) -> dict[Any, Size]:
             int(value)
         if value.node.expr.is_Symbol:
             inputs[value.node.expr] = node
-    return {symbol: _size_of(node) for symbol, node in inputs.items()}
+    if not inputs:
+        return {}
+    guards = _guards_of_one_symbol(traced_value(next(iter(inputs.values()))).node.shape_env)
+    return {symbol: _size_of(node, guards[symbol]) for symbol, node in inputs.items()}
 
 
 def _paired_extents(node: Node) -> list[tuple[Any, Any]]:
@@ -90,13 +94,20 @@ def _paired_extents(node: Node) -> list[tuple[Any, Any]]:
     return []
 
 
-def _size_of(node: Node) -> Size:
+def _guards_of_one_symbol(facts: ShapeEnv) -> defaultdict[Any, list[Any]]:
+    """By that symbol, and without repeats."""
+    found = defaultdict(list)
+    for guard in dict.fromkeys(facts.replace(guard.expr) for guard in facts.guards):
+        if len(symbols := guard.free_symbols) == 1:
+            found[next(iter(symbols))].append(guard)
+    return found
+
+
+def _size_of(node: Node, guards: list[Any]) -> Size:
     size = traced_value(node)
-    symbol, facts, hint = size.node.expr, size.node.shape_env, hint_of(size)
-    bounds = facts.bound_sympy(symbol)
+    symbol, hint = size.node.expr, hint_of(size)
+    bounds = size.node.shape_env.bound_sympy(symbol)
     low, high = max(int(bounds.lower), 0), int(min(bounds.upper, _LARGEST_SIZE))
-    guards = [facts.replace(guard.expr) for guard in facts.guards]
-    guards = [guard for guard in guards if guard.free_symbols == {symbol}]
 
     def is_possible(value: int) -> bool:
         return low <= value <= high and all(_may_hold(x, {symbol: value}) for x in guards)
