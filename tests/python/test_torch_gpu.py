@@ -126,3 +126,31 @@ def test_the_backend(target, dtype, error, options):
         assert_matches(compiled, module, x, mask, error=error)
         weight = module.project.weight
         (weight.detach() if options else weight.data).mul_(1.1)
+
+
+def with_host_tensors(x, places):
+    rows = torch.arange(x.shape[0])
+    picked = x[rows, places] * torch.linspace(1, 2, x.shape[0]).sqrt().to(x)
+    return picked + x[:, [2, 0]].sum(1) * torch.tensor(3.0), rows * 2
+
+
+@pytest.mark.skipif(not has_gpu(), reason="PyTorch's CUDA tensors need a real GPU")
+def test_the_backend_takes_tensors_of_the_host(target):
+    torch.compiler.reset()
+    compiled = torch.compile(with_host_tensors, backend="frit", options={"fallback": False})
+    for rows in (4, 7, 9):
+        inputs = torch.randn(rows, 5, device=target), torch.randint(5, (rows,))
+        torch.testing.assert_close(compiled(*inputs), with_host_tensors(*inputs))
+
+
+@pytest.mark.skipif(not has_gpu(), reason="PyTorch's CUDA tensors need a real GPU")
+def test_the_backend_leaves_the_host_its_own_work(target):
+    def noisy(x, y):
+        noise = torch.rand(5)
+        return (x + noise.to(x)).cpu() * y.exp(), noise
+
+    torch.compiler.reset()
+    x, y = torch.randn(5, device=target), torch.randn(5)
+    with pytest.warns(UserWarning, match="aten.exp with a result on cpu"):
+        result, noise = torch.compile(noisy, backend="frit")(x, y)
+    torch.testing.assert_close(result, (x.cpu() + noise) * y.exp())

@@ -16,6 +16,7 @@ from torch.fx.experimental.symbolic_shapes import free_symbols
 from frit._model import load
 from frit._native import Error
 from frit._torch.decompositions import decompositions
+from frit._torch.devices import device_of, other_device, portable_nodes
 from frit._torch.dims import Unsupported, inverse
 from frit._torch.graph_cache import artifact_of
 from frit._torch.lists import ListStep
@@ -124,7 +125,8 @@ class _Graph:
         self._module = module
         self._weights = weights
         nodes = list(module.graph.nodes)
-        self._device = _device_of(module)
+        self._device = device_of(module.graph)
+        self._portable = portable_nodes(module.graph, self._device)
         self._sizes = sizes_of(module.graph)
         self._seeds = [x for x in nodes if is_seed(x) and traced_value(x).device == self._device]
         calls = [node for node in nodes if node.op == "call_function" and not is_item(node)]
@@ -137,7 +139,7 @@ class _Graph:
         others = [node for node in calls if node not in self.missing]
         self.missing |= self._new_translator().translate(others)
 
-        self._partition = Partition(module.graph, {*self.missing, *self._seeds})
+        self._partition = Partition(module.graph, {*self.missing, *self._seeds}, self._portable)
         self._result = torch.fx.Graph()
         self._copies: dict[Node, Node] = {}
 
@@ -173,14 +175,8 @@ class _Graph:
             is_unknown = reads_number(node) or depends_on_data(node)
             has_tensor = any(map(tensors_of, node.all_input_nodes))
             return "with a number that depends on data" if is_unknown and has_tensor else None
-        # Of several results, one that is not used may be anywhere, as attention's random seed is.
-        results = [user for user in node.users if is_item(user) and user.users] or [node]
-        operands = [operand for operand in node.all_input_nodes if not _is_host_scalar(operand)]
-        for value in (*results, *operands):
-            for tensor in tensors_of(value):
-                if tensor.device != self._device:
-                    return f"with a tensor on {tensor.device}"
-        return None
+        elsewhere = node not in self._portable and other_device(node, self._device)
+        return f"with a result on {elsewhere}" if elsewhere else None
 
     def _in_eager(self, node: Node) -> Node:
         if node not in self._copies:
@@ -264,11 +260,6 @@ class _Graph:
         )
 
 
-def _device_of(module: torch.fx.GraphModule) -> torch.device:
-    on_gpu = any(tensor.is_cuda for node in module.graph.nodes for tensor in tensors_of(node))
-    return torch.device("cuda", 0) if on_gpu else torch.device("cpu")
-
-
 def _facts_of(module: torch.fx.GraphModule) -> Any:
     """What AOTAutograd knows of a forward graph's inputs, or None."""
     facts = getattr(torch._guards.TracingContext.try_get(), "fw_metadata", None)
@@ -280,7 +271,7 @@ def _as_list_step(module: torch.fx.GraphModule) -> ListStep | None:
     facts = _facts_of(module)
     if facts is None or not facts.mutated_inp_runtime_indices:
         return None
-    device = _device_of(module)
+    device = device_of(module.graph)
     nodes = [node for node in module.graph.nodes if not _is_host_scalar(node)]
     if any(x.mutates_metadata for x in facts.input_info) or any(
         tensor.device != device for node in nodes for tensor in tensors_of(node)
@@ -299,14 +290,15 @@ def _weights_of(module: torch.fx.GraphModule, prepare: bool | None) -> set[Node]
     Unless the user says, those on a GPU are not: a write through `.data` would go unseen there.
     """
     facts, nodes = _facts_of(module), module.graph.find_nodes(op="placeholder")
-    if facts is None:
+    device = device_of(module.graph)
+    if facts is None or not (device.type == "cpu" if prepare is None else prepare):
         return set()
     unchanged = (k for k in facts.static_input_indices if not facts.input_info[k].mutates_data)
     return {
         node
         for node in (nodes[k] for k in unchanged)
         if tensors_of(node) and traced_value(node).dim() and not free_symbols(traced_value(node))
-        if (traced_value(node).is_cpu if prepare is None else prepare)
+        if traced_value(node).device == device
     }
 
 

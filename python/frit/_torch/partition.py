@@ -23,14 +23,18 @@ class Partition:
 
     Views and arithmetic on sizes have no stage of their own. They cost next to nothing, so each
     reader repeats them. An output that is a view thus aliases its base, as it does in eager.
-    So it is with complex tensors and the numbers of `item()`, which cannot pass between parts.
+    So it is with complex tensors and the numbers of `item()`, which cannot pass between parts,
+    and with the `portable` nodes, which each reader makes on its own device.
 
     Only in a backward graph does one part follow another at once, as its next slice.
     """
 
-    def __init__(self, graph: torch.fx.Graph, in_eager: Container[Node]) -> None:
+    def __init__(
+        self, graph: torch.fx.Graph, in_eager: Container[Node], portable: Container[Node]
+    ) -> None:
         self._order = {node: position for position, node in enumerate(graph.nodes)}
         self._in_eager = in_eager
+        self._portable = portable
         self._stage_of: dict[Node, int] = {}
         self._stages: dict[int, list[Node]] = {}
         slices = slice_numbers(graph, self.is_repeated)
@@ -66,7 +70,7 @@ class Partition:
             return False
         if is_item(node):
             return self.is_repeated(node.args[0])
-        if is_scalar(node) or is_complex(node):
+        if is_scalar(node) or is_complex(node) or node in self._portable:
             return True
         return bool(node.target.is_view) and not any(map(is_complex, node.all_input_nodes))
 
