@@ -134,6 +134,25 @@ FRIT_INLINE void frit_store(Element *buffer, int index, bool is_aligned,
   }
 }
 
+// Narrows two neighbours with each instruction.
+template <int lanes>
+FRIT_INLINE void frit_store_bf16(u16 *buffer, int index, bool is_aligned,
+                                 const FritVector<float, lanes> &wide) {
+  FritVector<u16, lanes> narrow;
+#pragma unroll
+  for (int lane = 0; lane < lanes; lane += 2) {
+#ifdef __CUDA_ARCH__
+    asm("{ .reg .b32 pair; cvt.rn.bf16x2.f32 pair, %3, %2; mov.b32 {%0, %1}, pair; }"
+        : "=h"(narrow.lane[lane]), "=h"(narrow.lane[lane + 1])
+        : "f"(wide.lane[lane]), "f"(wide.lane[lane + 1]));
+#else
+    narrow.lane[lane] = frit_narrow_bf16(wide.lane[lane]);
+    narrow.lane[lane + 1] = frit_narrow_bf16(wide.lane[lane + 1]);
+#endif
+  }
+  frit_store<lanes>(buffer, index, is_aligned, narrow);
+}
+
 // Of a list of calls, each `stride` words that start with its first block, that of this block.
 FRIT_INLINE const long long *frit_own_call(const long long *words, int calls, int stride) {
   int first = 0;

@@ -23,6 +23,16 @@ bool is_simple(const std::string &text) {
       text, [](char character) { return is_identifier_character(character) || character == '.'; });
 }
 
+// What a value's last step narrows to bf16, or else nothing.
+Expr before_narrowing(const Expr &value) {
+  if (const auto *let = value.as<ir::Let>()) {
+    const Expr body = before_narrowing(let->body);
+    return body.defined() ? ir::Let::make(let->name, let->value, body) : body;
+  }
+  const auto *call = value.as<ir::Call>();
+  return call != nullptr && call->name == intrinsic::narrow_bf16 ? call->args[0] : Expr();
+}
+
 // The pattern of a call that is neither a branch nor arithmetic.
 std::string pattern_of(const ir::Call &call) {
   static const std::map<std::string, std::string> patterns = {
@@ -303,12 +313,15 @@ void ExpressionPrinter::visit(const ir::Load *op) {
 
 void ExpressionPrinter::print_store(const ir::Store &store) {
   const Type type = store.value.type();
-  Lanes values = print(store.value);
+  const auto access = vector_access(store, type, /*is_const=*/false);
+  const Expr wide = access ? before_narrowing(store.value) : Expr();
+  const Expr &value = wide.defined() ? wide : store.value;
+  Lanes values = print(value);
   // Every lane is read before any is written, as the store may be to what it reads.
-  values = type.is_vector() ? declare("stored", type, values) : values;
-  if (const auto access = vector_access(store, type, /*is_const=*/false)) {
-    writer_.line(fmt::format("frit_store<{}>({}, {{{{{}}}}});", type.lanes(), *access,
-                             fmt::join(values, ", ")));
+  values = type.is_vector() ? declare("stored", value.type(), values) : values;
+  if (access) {
+    writer_.line(fmt::format("frit_store{}<{}>({}, {{{{{}}}}});", wide.defined() ? "_bf16" : "",
+                             type.lanes(), *access, fmt::join(values, ", ")));
     return;
   }
   const Lanes indices = print(store.index);
