@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 #include "ir/error.h"
+#include "ir/index_map.h"
 #include "schedules/cuda/plain_operands.h"
 #include "schedules/cuda/schedules.h"
 #include "schedules/cuda/sources.h"
@@ -40,24 +42,25 @@ class AttentionSizes {
         !always_divides(8, group_.extents[0])) {
       return {};
     }
-    const int warps = tunable(group_, "warps", 16, {4, 8, 16});
-    const auto key_lanes = static_cast<int>(std::bit_ceil<uint64_t>(row_bytes() / 16));
-    const int step_keys = warps * warp_threads / key_lanes;
+    const int warps = tunable(group_, "warps", 8, {4, 8, 16});
+    const int block_keys = warps * 16;
+    const int heads = heads_of_a_block(sharing_heads(*keys, *values), most_splits(block_keys));
     // The other multiprocessors are left for the next product to load its weights on.
-    const int splits = key_splits(2 * step_keys, multiprocessors / 2);
-    const int steps = at_most(ceil_divide(keys_, splits * step_keys), 8);
+    const int splits = key_splits(block_keys, heads * multiprocessors / 2);
+    const int steps = at_most(ceil_divide(keys_, splits * block_keys), row_bytes() <= 128 ? 2 : 1);
+    const int64_t query_bytes = rounded_up(depth_, 64) * 2 + 64;
 
     TensorCoreTemplate result = start("OneQuery");
     result.sources = {mma_source, softmax_source, key_shares_source, one_query_source};
     result.constants["bias_lanes"] = 1;
     result.constants["is_plain"] = 0;
     result.constants.insert(
-        {{"splits", splits}, {"most_rows", 1}, {"key_lanes", key_lanes}, {"steps", steps}});
+        {{"splits", splits}, {"most_rows", 1}, {"heads", heads}, {"steps", steps}});
     result.copied["queries"] = 1;
     result.result_lanes = 1;
-    result.grid = {.blocks = count_batches(group_) * splits,
+    result.grid = {.blocks = count_batches(group_) / heads * splits,
                    .threads = {warps * warp_threads, 1, 1},
-                   .shared_bytes = key_lanes * 16 + result_bytes(warps + splits, width_),
+                   .shared_bytes = heads * (query_bytes + result_bytes(warps + splits, width_)),
                    .cluster = splits,
                    .slack = 1 - queries_};
     for (const auto &[name, matrix] : {std::pair("keys", *keys), std::pair("values", *values)}) {
@@ -79,7 +82,7 @@ class AttentionSizes {
     const int splits = key_splits(keys, (row_bytes() <= 128 ? 3 : 1) * multiprocessors);
     TensorCoreTemplate result = with_mma("FewQueries", 16, keys, warp_keys);
     result.sources.insert(result.sources.end(), {key_shares_source, few_queries_source});
-    result.constants.insert({{"splits", splits}, {"most_rows", rows}});
+    result.constants.insert({{"splits", splits}, {"most_rows", rows}, {"heads", 1}});
     result.result_lanes = 1;
     if (!group_.operands[0].address) {
       result.copied["queries"] = 1;  // so that all threads share the prologue
@@ -113,14 +116,52 @@ class AttentionSizes {
  private:
   int64_t row_bytes() const { return std::max(depth_, width_) * bytes_of(operands_); }
 
-  // How many blocks of a cluster share the keys, if each is to have some and all are to fit at
-  // once.
+  // Each count of neighbouring batches, up to eight, that always have the same keys and values.
+  static std::vector<int> sharing_heads(const PlainMatrix &keys, const PlainMatrix &values) {
+    const Shape &shape = keys.operand->shape;
+    auto axis = static_cast<int>(shape.size()) - 3;
+    while (axis >= 0 && shape[axis] == 1) {
+      --axis;
+    }
+    std::vector<int> counts = {1};
+    for (int count = 2; axis >= 0 && count <= 8; ++count) {
+      const auto origins_of = [&](int head) {
+        Indices place = axes_of(shape);
+        place[axis] = Dim::axis(axis, shape[axis] / count) * count + head;
+        return std::pair(keys.origin.substitute(place), values.origin.substitute(place));
+      };
+      const auto is_as_first = [&](int head) { return origins_of(head) == origins_of(0); };
+      if (always_divides(count, shape[axis]) &&
+          std::ranges::all_of(std::views::iota(1, count), is_as_first)) {
+        counts.push_back(count);
+      }
+    }
+    return counts;
+  }
+
+  // Shared keys are read once for all of a block's heads, but too few blocks would read slowly.
+  int heads_of_a_block(const std::vector<int> &counts, int splits) const {
+    constexpr int fewest_blocks = multiprocessors / 6;
+    int heads = 1;
+    for (const int count : counts) {
+      heads = fewest_batches() * splits >= int64_t{fewest_blocks} * count ? count : heads;
+    }
+    return tunable(group_, "heads", heads, counts);
+  }
+
+  int64_t fewest_batches() const { return std::max<int64_t>(count_batches(group_).range().min, 1); }
+
+  // How many blocks of a cluster can share the keys, if each is to have some.
+  int most_splits(int fewest_keys) const {
+    return is_from_hopper_on(group_.target) ? at_most(ceil_divide(keys_, fewest_keys), 8) : 1;
+  }
+
+  // How many do, if all are to fit at once.
   int key_splits(int fewest_keys, int most_blocks) const {
     if (!is_from_hopper_on(group_.target)) {
       return 1;
     }
-    const int64_t batches = std::max<int64_t>(count_batches(group_).range().min, 1);
-    const int wanted = at_most(min(ceil_divide(keys_, fewest_keys), most_blocks / batches), 8);
+    const int wanted = at_most(most_blocks / fewest_batches(), most_splits(fewest_keys));
     return tunable(group_, "key_splits", std::bit_floor<unsigned>(wanted), {1, 2, 4, 8});
   }
 

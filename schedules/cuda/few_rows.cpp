@@ -9,7 +9,7 @@ namespace frit::cuda {
 namespace {
 
 constexpr int64_t block_columns = 16;
-constexpr int64_t step_depth = 32;
+constexpr int64_t line_depth = 64;
 
 // A multiprocessor has the registers for this many warps, which keep 128 KB of loads in flight.
 constexpr int resident_warps = 16;
@@ -37,16 +37,20 @@ Templates few_rows(const Group &group, ElementType operands) {
   }
 
   const int warps = tunable(group, "warps", *depth <= 512 ? 4 : *depth > 2048 ? 16 : 8, {4, 8, 16});
-  const int64_t pairs = parts_of(*depth, 2 * step_depth * warps);
-  const int64_t rounds = parts_of(pairs, group.parameter("lines", {4, 2, 3, 6}));
-  const int64_t slots = 2 * parts_of(pairs, rounds);
+  const int64_t warp_lines = parts_of(*depth, line_depth * warps);
+  const int64_t rounds = parts_of(warp_lines, group.parameter("lines", {4, 2, 3, 6}));
+  const int64_t lines = parts_of(warp_lines, rounds);
+  const Dim tiles = ceil_divide(group.extents[0], block_columns / products) * count_batches(group);
+  // With half the card's registers free, the next kernel can load its weights while this one waits.
+  const bool leaves_room = always_at_most(2 * tiles * warps, multiprocessors * resident_warps);
 
   TensorCoreTemplate result = template_for(group, "FewRows", operands);
   result.sources = {mma_source, few_rows_source};
   result.constants = {{"tile_rows", tile_rows},
                       {"products", products},
                       {"rounds", rounds},
-                      {"slots", slots},
+                      {"lines", lines},
+                      {"leaves_room", leaves_room},
                       {"is_normed", group.anchor.value().attributes.contains("epsilon")},
                       {"is_right_fixed", right.is_fixed && last.is_fixed}};
   result.extents.insert({{"first_stride", matrix->stride}, {"last_stride", last_matrix->stride}});
@@ -54,13 +58,12 @@ Templates few_rows(const Group &group, ElementType operands) {
                      {"last_matrix", {last.input, last_matrix->origin}}};
   result.copied = {{"left", 8}};
   result.result_lanes = 1;
-  result.grid = {
-      .blocks = ceil_divide(group.extents[0], block_columns / products) * count_batches(group),
-      .threads = {warps * warp_threads, 1, 1},
-      .shared_bytes = tile_rows * (rounds * slots * warps * step_depth * 2 + 64 +
-                                   2 * warps * (block_columns + 1) * 4),
-      .resident = resident_warps / warps,
-      .slack = tile_rows - group.extents[1]};
+  result.grid = {.blocks = tiles,
+                 .threads = {warps * warp_threads, 1, 1},
+                 .shared_bytes = tile_rows * (rounds * lines * warps * line_depth * 2 +
+                                              2 * warps * (block_columns + 1) * 4),
+                 .resident = resident_warps / warps,
+                 .slack = tile_rows - group.extents[1]};
   require_alignment(result.grid, right);
   require_alignment(result.grid, last);
   return {result};

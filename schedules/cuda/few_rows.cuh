@@ -1,9 +1,13 @@
 // A matmul of at most eight rows, which takes as long as its right operand takes to read.
 //
 // A block makes tiles of 16 columns, and its warps share the depth. The right operand goes from
-// memory straight to registers, as the instruction's left one, so that the eight rows are its
-// columns. A lane takes whichever 16 bytes are next to each other: the order within the depth does
-// not matter. Its loads run on into the next tile, so memory stays busy while one is finished.
+// memory straight to registers, as the instruction's left one. Its loads run on into the next tile,
+// so memory stays busy while one is finished.
+//
+// A warp's load takes a whole line of the cache from each of four columns: half lines would take
+// twice the requests. So the instruction's even rows have the first halves of those lines, and its
+// odd rows the second. Its columns are the same halves of four rows of the left operand, and the
+// sums whose halves match are kept.
 //
 // A matmul may have a twin, with the same left operand. A tile then has eight columns of each.
 
@@ -14,15 +18,22 @@ struct FewRows {
   using Words = Streaming::Words;
 
   static constexpr int warps = Problem::threads / 32;
-  static constexpr int slots = Problem::slots;  // steps that a lane has in flight
+  static constexpr int lines = Problem::lines;  // of each column, that a warp has in flight
   static constexpr int lanes = 16 / sizeof(Element);
   static constexpr int rounds = Problem::rounds;
   static constexpr int products = Problem::products;
   static constexpr int tile_columns = 16 / products;
-  static constexpr int pieces = rounds * slots * warps * 4;
-  static constexpr int pitch = pieces * 16 + 64;
+  static constexpr int pieces = rounds * lines * warps * 8;
+  static constexpr int pitch = pieces * 16;
+  static constexpr int quartets = (Problem::tile_rows + 3) / 4;
   static constexpr int share_floats = Problem::tile_rows * 17;  // the sums, then the rows' squares
   static_assert(Problem::shared_bytes >= Problem::tile_rows * pitch + warps * share_floats * 8);
+
+  // Of four rows. Their squares lie on the diagonal of their product with themselves.
+  struct Sums {
+    float products[2][4];
+    float squares[4];
+  };
 
   const Problem &problem;
   const int lane = threadIdx.x % 32;
@@ -31,8 +42,8 @@ struct FewRows {
   const u32 tiles = across * problem.batches();
   // Fewer blocks with equal shares end sooner than all of them would with a few tiles left over.
   const u32 blocks = (tiles - 1) / ((tiles - 1) / gridDim.x + 1) + 1;
-  const Element *columns[2];
-  Words loaded[slots][2];
+  const Element *columns[4];
+  Words loaded[lines][4];
   const Streaming streaming;
 
   FRIT_INLINE explicit FewRows(const Problem &given) : problem(given) {}
@@ -44,28 +55,27 @@ struct FewRows {
 
   FRIT_INLINE void aim_loads_at(u32 tile) {
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const int column = frit_min(column_of(tile, half * 8 + lane / 4), problem.columns() - 1);
+    for (int part = 0; part < 4; ++part) {
+      const int column = frit_min(column_of(tile, part * 4 + lane / 8), problem.columns() - 1);
       const int batch = batch_of(tile);
-      columns[half] = half == 0 ? problem.first_matrix(batch) + column * problem.first_stride()
-                                : problem.last_matrix(batch) + column * problem.last_stride();
+      columns[part] = part < 2 ? problem.first_matrix(batch) + column * problem.first_stride()
+                               : problem.last_matrix(batch) + column * problem.last_stride();
     }
   }
 
-  // Two steps in a row are one line of the cache.
-  FRIT_INLINE int piece_of(int step) const {
-    return (step / 2 * warps + warp) * 8 + step % 2 * 4 + lane % 4;
+  FRIT_INLINE int piece_of(int round, int line) const {
+    return ((round * lines + line) * warps + warp) * 8 + lane % 8;
   }
 
   FRIT_INLINE bool is_inside(int piece) const {
     return problem.depth() == pieces * lanes || piece * lanes < problem.depth();
   }
 
-  FRIT_INLINE void load(int round, int slot) {
-    const int piece = piece_of(round * slots + slot);
+  FRIT_INLINE void load(int round, int line) {
+    const int piece = piece_of(round, line);
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      loaded[slot][half] = streaming.load(columns[half] + piece * lanes, is_inside(piece));
+    for (int part = 0; part < 4; ++part) {
+      loaded[line][part] = streaming.load(columns[part] + piece * lanes, is_inside(piece));
     }
   }
 
@@ -82,8 +92,7 @@ struct FewRows {
     await_copies<0>();
   }
 
-  FRIT_INLINE void accumulate(float (&sums)[2][4], float (&squares)[4], u32 next_tile) {
-    const u8 *left = frit_shared + frit_min(lane / 4, problem.rows() - 1) * pitch;
+  FRIT_INLINE void accumulate(Sums (&sums)[quartets], u32 next_tile) {
 #pragma unroll 1
     for (int round = 0; round < rounds; ++round) {
       const bool is_last = round + 1 == rounds;
@@ -91,22 +100,44 @@ struct FewRows {
         aim_loads_at(next_tile);
       }
 #pragma unroll
-      for (int slot = 0; slot < slots; ++slot) {
-        const Words x =
-            *reinterpret_cast<const Words *>(left + piece_of(round * slots + slot) * 16);
-        const u32(&low)[4] = loaded[slot][0].lane;
-        const u32(&high)[4] = loaded[slot][1].lane;
-        Type::multiply(sums[0], {low[0], high[0], low[1], high[1]}, x.lane[0], x.lane[1]);
-        Type::multiply(sums[1], {low[2], high[2], low[3], high[3]}, x.lane[2], x.lane[3]);
-        if constexpr (Problem::is_normed) {  // on the diagonal of the rows' product with themselves
-          Type::multiply(squares, {x.lane[0], x.lane[2], x.lane[1], x.lane[3]}, x.lane[0],
-                         x.lane[1]);
-          Type::multiply(squares, {x.lane[2], x.lane[0], x.lane[3], x.lane[1]}, x.lane[2],
-                         x.lane[3]);
+      for (int line = 0; line < lines; ++line) {
+#pragma unroll
+        for (int quartet = 0; quartet < quartets; ++quartet) {
+          const int row = frit_min(quartet * 4 + lane / 8, problem.rows() - 1);
+          const Words x = *reinterpret_cast<const Words *>(frit_shared + row * pitch +
+                                                           piece_of(round, line) * 16);
+          multiply_pieces<Type>(sums[quartet].products[0], loaded[line][0], loaded[line][1], x);
+          multiply_pieces<Type>(sums[quartet].products[1], loaded[line][2], loaded[line][3], x);
+          if constexpr (Problem::is_normed) {
+            multiply_pieces<Type>(sums[quartet].squares, x, x, x);
+          }
         }
         if (!is_last || next_tile < tiles) {
-          load(is_last ? 0 : round + 1, slot);
+          load(is_last ? 0 : round + 1, line);
         }
+      }
+    }
+  }
+
+  // Of a lane's two neighbouring sums, adds the one whose halves match to that of the other half.
+  FRIT_INLINE float join_halves(const float *pair) const {
+    const float own = lane / 4 % 2 == 0 ? pair[0] : pair[1];
+    return own + frit_shuffle(own, 4);
+  }
+
+  FRIT_INLINE void write_share(float *share, const Sums &sums, int row) const {
+    const bool writes = row < Problem::tile_rows && lane / 4 % 2 == 0;
+#pragma unroll
+    for (int part = 0; part < 4; ++part) {
+      const float sum = join_halves(sums.products[part / 2] + part % 2 * 2);
+      if (writes) {
+        share[row * 16 + part * 4 + lane / 8] = sum;
+      }
+    }
+    if constexpr (Problem::is_normed) {
+      const float sum = join_halves(sums.squares);
+      if (writes && lane / 8 == lane % 4) {
+        share[Problem::tile_rows * 16 + row] = sum;
       }
     }
   }
@@ -119,23 +150,15 @@ struct FewRows {
     if (tile < blocks || batch != batch_of(tile - blocks)) {
       stage_left(batch);
     }
-    float sums[2][4] = {};
-    float squares[4] = {};
-    accumulate(sums, squares, tile + blocks);
-
+    Sums sums[quartets] = {};
+    accumulate(sums, tile + blocks);
 #pragma unroll
-    for (int index = 0; index < 4; ++index) {
-      if (const int summed_row = lane % 4 * 2 + index % 2; summed_row < Problem::tile_rows) {
-        shares[warp * share_floats + summed_row * 16 + index / 2 * 8 + lane / 4] =
-            sums[0][index] + sums[1][index];
-      }
-    }
-    float *row_squares = shares + Problem::tile_rows * 16;
-    if (Problem::is_normed && lane / 4 < Problem::tile_rows && lane / 8 == lane % 4) {
-      row_squares[warp * share_floats + lane / 4] = lane / 4 % 2 == 0 ? squares[0] : squares[1];
+    for (int quartet = 0; quartet < quartets; ++quartet) {
+      write_share(shares + warp * share_floats, sums[quartet], quartet * 4 + lane % 4);
     }
     __syncthreads();
     if (row < Problem::tile_rows && threadIdx.x % 16 < tile_columns) {
+      const float *row_squares = shares + Problem::tile_rows * 16;
       float totals[products];
 #pragma unroll
       for (int product = 0; product < products; ++product) {
@@ -156,11 +179,13 @@ struct FewRows {
     }
     if constexpr (!Problem::is_right_fixed) {
       frit_await_earlier_kernels();
+    } else if constexpr (Problem::leaves_room) {
+      frit_let_next_kernel_start();
     }
     aim_loads_at(blockIdx.x);
 #pragma unroll
-    for (int slot = 0; slot < slots; ++slot) {
-      load(0, slot);
+    for (int line = 0; line < lines; ++line) {
+      load(0, line);
     }
     frit_await_earlier_kernels();
 

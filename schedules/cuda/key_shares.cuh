@@ -8,7 +8,8 @@ struct KeyShares {
 
   static constexpr int warps = Problem::threads / 32;
   static constexpr int splits = Problem::splits;
-  static constexpr int rows = Problem::most_rows;
+  static constexpr int heads = Problem::heads;  // neighbouring batches, of which a block has all
+  static constexpr int rows = Problem::most_rows * heads;
   static constexpr int width = Problem::tile_width;
   // A share has for each query its mixed values, then their peak, then their weights' total.
   static constexpr int pitch = width + 8;
@@ -19,7 +20,7 @@ struct KeyShares {
   float *const of_warps;
   float *const of_blocks = of_warps + warps * share_floats;
   const int split = blockIdx.x % splits;
-  const int batch = blockIdx.x / splits;
+  const int batch = blockIdx.x / splits * heads;
 
   FRIT_INLINE KeyShares(const Problem &given, u8 *memory)
       : problem(given), of_warps(reinterpret_cast<float *>(memory)) {
@@ -58,11 +59,13 @@ struct KeyShares {
 
   FRIT_INLINE void finish(int row, int column, const FritVector<float, 2> &mixed,
                           float total) const {
+    const int query = row / heads;
+    const int own_batch = batch + row % heads;
 #pragma unroll
     for (int index = 0; index < 2; ++index) {
       const float value = mixed.lane[index] * problem.share(total);
-      finish_piece(problem, &value, fetch_extras(problem, column + index, row, batch),
-                   column + index, row, batch);
+      finish_piece(problem, &value, fetch_extras(problem, column + index, query, own_batch),
+                   column + index, query, own_batch);
     }
   }
 

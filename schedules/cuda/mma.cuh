@@ -132,6 +132,19 @@ struct Streaming {
   }
 };
 
+// Multiplies pieces as they were loaded: the order within the depth does not matter. `upper` is of
+// the left operand's row `lane / 4`, and `lower` of the row eight below.
+template <typename Type>
+FRIT_INLINE void multiply_pieces(float (&sums)[4], const Streaming::Words &upper,
+                                 const Streaming::Words &lower, const Streaming::Words &right) {
+#pragma unroll
+  for (int word = 0; word < 4; word += 2) {
+    Type::multiply(sums,
+                   {upper.lane[word], lower.lane[word], upper.lane[word + 1], lower.lane[word + 1]},
+                   right.lane[word], right.lane[word + 1]);
+  }
+}
+
 // Starts copying 16 bytes, or filling them with zeros.
 FRIT_INLINE void frit_copy_async(void *destination, const void *source, bool is_inside) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(destination)),

@@ -1,6 +1,11 @@
 // Attention of one query, as in decoding, with plain keys and values. They go from memory straight
-// to registers, 16 bytes a lane, and those that the mask hides are not read. Tensor cores would
-// need them in shared memory, which would take the cache from the products around this kernel.
+// to the registers of `mma.sync`, 16 bytes a lane, and those that the mask hides are not read.
+// Shared memory would take the cache from the products around this kernel.
+//
+// A block serves up to eight heads that have the same keys and values, and a warp takes 16 keys a
+// step. Its load takes a whole line of the cache from each of four. So the instruction's upper rows
+// have the first half of each query's line and its lower rows the second, and a score is the two
+// sums whose halves match. The result is made transposed, so that no row of it is wasted.
 
 template <typename Problem>
 struct OneQuery {
@@ -9,156 +14,200 @@ struct OneQuery {
   using Softmax = RunningSoftmax<Problem>;
   using Words = Streaming::Words;
 
-  static constexpr int key_lanes = Problem::key_lanes;
-  static constexpr int steps = Problem::steps;  // keys that a lane has in flight
-  static constexpr int block_keys = Problem::threads / key_lanes;
+  static constexpr int heads = Problem::heads;
+  static constexpr int steps = Problem::steps;  // that a warp has in flight
+  static constexpr int depth_runs = (Problem::tile_depth + 63) / 64;
+  static constexpr int width_runs = (Problem::tile_width + 63) / 64;
+  static constexpr int block_keys = Problem::threads / 32 * 16;
   static constexpr int step_keys = block_keys * Problem::splits;
-  static_assert(Problem::shared_bytes >= key_lanes * 16 + KeyShares<Problem>::bytes);
+  static constexpr int query_pitch = depth_runs * 128 + 64;
+  static_assert(Problem::shared_bytes >= heads * query_pitch + KeyShares<Problem>::bytes);
+
+  struct Step {
+    float biases[4];
+    Words keys[4][depth_runs];
+    Words values[4][width_runs];
+  };
 
   const Problem &problem;
-  const KeyShares<Problem> shares = {problem, frit_shared + key_lanes * 16};
-  const int column = threadIdx.x % key_lanes * 8;
-  const int own_key = shares.split * block_keys + threadIdx.x / key_lanes;
+  const KeyShares<Problem> shares = {problem, frit_shared + heads *query_pitch};
+  const int lane = threadIdx.x % 32;
+  const int quad = lane / 4;
+  const int place = lane % 4;  // in its quad
+  const int head = frit_min(quad, heads - 1);
+  const int own_key = shares.split * block_keys + threadIdx.x / 32 * 16;
   const Streaming streaming;
-  float biases[steps];
-  Words keys[steps];
-  Words values[steps];
+  Step loaded[steps];
   float peak = Softmax::lowest;
   float total = 0;
-  float mixed[8] = {};
+  float mixed[width_runs][4][4] = {};
 
   FRIT_INLINE explicit OneQuery(const Problem &given) : problem(given) {}
 
-  static FRIT_INLINE float element_of(const Words &words, int index) {
-    return Type::part_of(words.lane[index / 2], index % 2);
-  }
+  // The keys of a step whose scores a lane has.
+  FRIT_INLINE int key_of(int index) const { return index * 4 + place; }
 
   FRIT_INLINE int end_key() const {
     return Problem::is_causal ? frit_min(problem.keys(), 1) : problem.keys();
   }
 
-  FRIT_INLINE float bias_of(int key) const {
-    const float bias = fetch_biases(problem, key, 0, shares.batch).lane[0];
-    return key < end_key() ? bias : frit_bits<float>(0xff800000U);
+  FRIT_INLINE void fetch_mask(float (&biases)[4], int first) const {
+#pragma unroll
+    for (int index = 0; index < 4; ++index) {
+      const int key = first + key_of(index);
+      const float bias = fetch_biases(problem, key, 0, shares.batch + head).lane[0];
+      biases[index] = key < end_key() ? bias : frit_bits<float>(0xff800000U);
+    }
   }
 
-  FRIT_INLINE void load(int step, int key) {
-    const bool is_seen = !(biases[step] < Softmax::lowest);
-    const int batch = shares.batch;
-    keys[step] = streaming.load(problem.keys_matrix(batch) + key * problem.keys_stride() + column,
-                                is_seen && column < problem.depth());
-    values[step] =
-        streaming.load(problem.values_matrix(batch) + key * problem.values_stride() + column,
-                       is_seen && column < problem.columns());
+  template <int runs>
+  FRIT_INLINE void load_row(Words (&pieces)[runs], const Element *row, int length,
+                            bool is_seen) const {
+#pragma unroll
+    for (int run = 0; run < runs; ++run) {
+      const int column = run * 64 + lane % 8 * 8;
+      pieces[run] = streaming.load(row + column, is_seen && column < length);
+    }
   }
 
-  FRIT_INLINE Words fetch_query() const {
-    auto *query = reinterpret_cast<Element *>(frit_shared);
-    for_each_piece<Problem::threads, 1, key_lanes * 8>([&](int /*row*/, int piece) {
-      query[piece] = 0;
+  FRIT_INLINE void load(Step &step, int first) const {
+#pragma unroll
+    for (int index = 0; index < 4; ++index) {
+      const u32 seeing = __ballot_sync(~0U, !(step.biases[index] < Softmax::lowest));
+      const bool is_seen = (seeing >> lane / 8 & 0x11111111U) != 0;  // by any head
+      const int key = first + index * 4 + lane / 8;
+      load_row(step.keys[index], problem.keys_matrix(shares.batch) + key * problem.keys_stride(),
+               problem.depth(), is_seen);
+      load_row(step.values[index],
+               problem.values_matrix(shares.batch) + key * problem.values_stride(),
+               problem.columns(), is_seen);
+    }
+  }
+
+  FRIT_INLINE void stage_queries() const {
+    for_each_piece<Problem::threads, heads, depth_runs * 64>([&](int row, int piece) {
+      auto *destination = reinterpret_cast<Element *>(frit_shared + row * query_pitch) + piece;
+      *destination = 0;
       if (piece < problem.depth()) {
-        problem.copy_queries(query + piece, piece, 0, shares.batch);
+        problem.copy_queries(destination, piece, 0, shares.batch + row);
       }
     });
     __syncthreads();
-    return *reinterpret_cast<const Words *>(query + column);
   }
 
-  FRIT_INLINE void raise_peak(float score) {
-    const float fade = Softmax::weight_below(score, peak);
-    peak = score;
+  FRIT_INLINE void score(float (&scores)[4], const Step &step, int first) const {
+    const auto *query = reinterpret_cast<const Words *>(frit_shared + head * query_pitch);
+    float dots[4][4] = {};
+#pragma unroll
+    for (int run = 0; run < depth_runs; ++run) {
+      const Words upper = query[run * 8 + place];
+      const Words lower = query[run * 8 + 4 + place];
+#pragma unroll
+      for (int index = 0; index < 4; ++index) {
+        multiply_pieces<Type>(dots[index], upper, lower, step.keys[index][run]);
+      }
+    }
+#pragma unroll
+    for (int index = 0; index < 4; ++index) {
+      scores[index] = problem.score(dots[index][0] + dots[index][3], step.biases[index],
+                                    first + key_of(index), 0, shares.batch + head);
+    }
+  }
+
+  // Turns scores into weights, and fades what was mixed before them.
+  FRIT_INLINE void weigh(float (&scores)[4]) {
+    float highest = fmaxf(fmaxf(scores[0], scores[1]), fmaxf(scores[2], scores[3]));
+    highest = fmaxf(highest, frit_shuffle(highest, 1));
+    highest = fmaxf(fmaxf(highest, frit_shuffle(highest, 2)), peak);
+    const float fade = Softmax::weight_below(highest, peak);
+    peak = highest;
     total *= fade;
 #pragma unroll
-    for (float &sum : mixed) {
-      sum *= fade;
+    for (float &weight : scores) {
+      weight = Softmax::weight_below(peak, weight);
+      total += weight;
+    }
+    const float fades[2] = {__shfl_sync(~0U, fade, place * 8),
+                            __shfl_sync(~0U, fade, place * 8 + 4)};
+#pragma unroll
+    for (int index = 0; index < width_runs * 16; ++index) {
+      mixed[index / 16][index / 4 % 4][index % 4] *= fades[index % 2];
     }
   }
 
-  FRIT_INLINE void take_in(int step, int key, const Words &query) {
-    float dot = 0;
+  FRIT_INLINE void mix(const float (&weights)[4], const Step &step) {
 #pragma unroll
-    for (int index = 0; index < 8; ++index) {
-      dot += element_of(query, index) * element_of(keys[step], index);
-    }
+    for (int index = 0; index < width_runs * 4; ++index) {
+      // Two columns of each of the keys whose weights this lane has.
+      u32 pairs[4];
 #pragma unroll
-    for (int distance = 1; distance < key_lanes; distance *= 2) {
-      dot += frit_shuffle(dot, distance);
-    }
-    const float score = problem.score(dot, biases[step], key, 0, shares.batch);
-    raise_peak(fmaxf(peak, score));
-    const float weight = Softmax::weight_below(peak, score);
-    total += weight;
-#pragma unroll
-    for (int index = 0; index < 8; ++index) {
-      mixed[index] += weight * element_of(values[step], index);
+      for (int key = 0; key < 4; ++key) {
+        pairs[key] =
+            __shfl_sync(~0U, step.values[key][index / 4].lane[index % 4], place * 8 + quad);
+      }
+      Type::multiply(
+          mixed[index / 4][index % 4],
+          {__byte_perm(pairs[0], pairs[1], 0x5410), __byte_perm(pairs[0], pairs[1], 0x7632),
+           __byte_perm(pairs[2], pairs[3], 0x5410), __byte_perm(pairs[2], pairs[3], 0x7632)},
+          Type::pair(weights[0], weights[1]), Type::pair(weights[2], weights[3]));
     }
   }
 
-  // Each key that is taken in makes room for one of the next round, whose mask is here by then.
+  // Each step that is taken in makes room for one of the next round, whose mask is here by then.
   FRIT_INLINE void accumulate() {
     constexpr int round_keys = steps * step_keys;
 #pragma unroll
     for (int step = 0; step < steps; ++step) {
-      biases[step] = bias_of(own_key + step * step_keys);
+      fetch_mask(loaded[step].biases, own_key + step * step_keys);
     }
 #pragma unroll
     for (int step = 0; step < steps; ++step) {
-      load(step, own_key + step * step_keys);
+      load(loaded[step], own_key + step * step_keys);
     }
     const int end = frit_min(end_key(), problem.seen_keys());
-    const Words query = fetch_query();
+    stage_queries();
 #pragma unroll 1
-    for (int first = 0; first < end; first += round_keys) {
-      const bool is_last = first + round_keys >= end;
-      float next_biases[steps];
-      if (is_last) {
-        frit_let_next_kernel_start();
-      } else {
-#pragma unroll
-        for (int step = 0; step < steps; ++step) {
-          next_biases[step] = bias_of(first + round_keys + own_key + step * step_keys);
-        }
-      }
+    for (int round = 0; round < end; round += round_keys) {
+      const bool is_last = round + round_keys >= end;
 #pragma unroll
       for (int step = 0; step < steps; ++step) {
-        const int key = first + own_key + step * step_keys;
-        take_in(step, key, query);
+        const int first = round + own_key + step * step_keys;
+        float scores[4];
+        score(scores, loaded[step], first);
         if (!is_last) {
-          biases[step] = next_biases[step];
-          load(step, key + round_keys);
+          fetch_mask(loaded[step].biases, first + round_keys);
+        }
+        weigh(scores);
+        mix(scores, loaded[step]);
+        if (!is_last) {
+          load(loaded[step], first + round_keys);
         }
       }
     }
   }
 
   FRIT_INLINE void write_warp_share() {
-    float highest = peak;
-#pragma unroll
-    for (int distance = key_lanes; distance < 32; distance *= 2) {
-      highest = fmaxf(highest, frit_shuffle(highest, distance));
+    total += frit_shuffle(total, 1);
+    total += frit_shuffle(total, 2);
+    if (quad < heads && place == 0) {
+      frit_store<2>(shares.line_of(quad), Problem::tile_width, true, {{peak, total}});
     }
-    raise_peak(highest);
 #pragma unroll
-    for (int distance = key_lanes; distance < 32; distance *= 2) {
-      total += frit_shuffle(total, distance);
-#pragma unroll
-      for (float &sum : mixed) {
-        sum += frit_shuffle(sum, distance);
+    for (int index = 0; index < width_runs * 4; ++index) {
+      const int side = index % 2;
+      const int word = index / 2 % 2 * 2;
+      const int column = index / 4 * 64 + quad * 8 + word * 2;
+      const float (&sums)[4][4] = mixed[index / 4];
+      if (place * 2 + side < heads && column < Problem::tile_width) {
+        frit_store<4>(shares.line_of(place * 2 + side), column, true,
+                      {{sums[word][side], sums[word][side + 2], sums[word + 1][side],
+                        sums[word + 1][side + 2]}});
       }
-    }
-    float *line = shares.line_of(0);
-    if (threadIdx.x % 32 < key_lanes && column < Problem::tile_width) {
-      frit_store<4>(line, column, true, {{mixed[0], mixed[1], mixed[2], mixed[3]}});
-      frit_store<4>(line, column + 4, true, {{mixed[4], mixed[5], mixed[6], mixed[7]}});
-    }
-    if (threadIdx.x % 32 == 0) {
-      frit_store<2>(line, Problem::tile_width, true, {{peak, total}});
     }
   }
 
   FRIT_INLINE void run() {
-    // The next kernel's weights would queue up in front of each of this one's few loads.
-    frit_await_earlier_kernels(/*lets_next_start=*/false);
+    frit_await_earlier_kernels();
     accumulate();
     write_warp_share();
     shares.finish_all();

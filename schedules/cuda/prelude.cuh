@@ -3,7 +3,7 @@
 extern __shared__ __align__(16) unsigned char frit_shared[];
 
 // From sm_90 on, a kernel may start while the one before it still runs. Until it has awaited that
-// one, it may read nothing but weights and write nothing. It lets the next start only then: more
+// one, it may read nothing but weights and write nothing. Most let the next start only then: more
 // kernels in waiting would crowd each other's blocks onto a few multiprocessors.
 FRIT_INLINE void frit_let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900

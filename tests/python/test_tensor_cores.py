@@ -252,6 +252,43 @@ def test_few_queries_do_not_read_the_keys_that_are_hidden(build, template, queri
     assert not model.run(inputs)["y"].any()
 
 
+@pytest.mark.parametrize(
+    ("group", "value_group", "depth", "width", "parameters"),
+    [
+        (4, 4, 64, 64, "heads=4"),
+        slow(7, 7, 80, 40, "heads=7 key_splits=2"),
+        slow(16, 16, 128, 128, "heads=8 warps=16 key_splits=8"),
+        slow(3, 3, 8, 200, "heads=3 warps=4 key_splits=1"),
+        slow(6, 2, 64, 64, ""),
+    ],
+)
+def test_heads_that_share_their_keys_keep_their_own_masks(
+    build, group, value_group, depth, width, parameters
+):
+    heads = 3 * group
+    shapes = {
+        "q": (30, heads, 1, depth),
+        "k": (30, 3, 333, depth),
+        "v": (30, heads // value_group, 333, width),
+        "m": (30, heads, 1, 333),
+    }
+    source = text(
+        *(f'%{name} = input f16{list(shape)} name="{name}"' for name, shape in shapes.items()),
+        f"%k2 = reindex(%k) f16[30, {heads}, 333, {depth}] indices=[$0, $1/{group}, $2, $3]",
+        f"%v2 = reindex(%v) f16[30, {heads}, 333, {width}] indices=[$0, $1/{value_group}, $2, $3]",
+        '%y = attention(%q, %k2, %v2, %m) scale=0.125 causal=0 masked_rows="zero" @"it"',
+        "output y = %y",
+    )
+    inputs = {name: normal(*shapes[name], seed=seed) for seed, name in enumerate(shapes)}
+    inputs["m"][inputs["m"] < 1] = -np.inf
+    inputs["m"][1, 1] = -np.inf
+    q, k, v, mask = (torch.from_numpy(x).float() for x in inputs.values())
+    k, v = k.repeat_interleave(group, 1), v.repeat_interleave(value_group, 1)
+    expected = F.scaled_dot_product_attention(q, k, v, mask, scale=0.125).numpy()
+    y = build(source, "OneQuery", parameters=parameters).run(inputs)["y"]
+    assert error_of(y.astype(np.float32), expected) < HALF_ERROR
+
+
 @pytest.mark.parametrize(("rows", "depth"), [(1, 72), slow(5, 4104), slow(8, 512)])
 def test_a_few_rows_take_in_their_norm(build, rows, depth):
     source = text(

@@ -10,9 +10,11 @@
 namespace frit::runtime::cuda {
 namespace {
 
+constexpr unsigned any_blocks = std::numeric_limits<unsigned>::max();
+
 KernelNode find_function(Handle module, const Function &function, int ordinal) {
   const unsigned most_blocks = function.resident == 0
-                                   ? std::numeric_limits<unsigned>::max()
+                                   ? any_blocks
                                    : function.resident * (count_multiprocessors(ordinal) / 2 * 2);
   KernelNode node{.blocks = {most_blocks, 1, 1},
                   .threads = function.threads,
@@ -58,7 +60,7 @@ size_t form_of(const Job &job, const Launch &launch) {
 }
 
 // A multiprocessor must be idle to move the line between its shared memory and its cache. So
-// kernels overlap best if they agree on it, and those that stream through the cache need it large.
+// kernels overlap best if they agree on it.
 void NodeWriter::share_out_memory(const Job &job) const {
   if (!overlap()) {
     return;
@@ -66,13 +68,18 @@ void NodeWriter::share_out_memory(const Job &job) const {
   const auto node_of = [&](const Launch &launch) {
     return kernels_.function(launch.kernel, form_of(job, launch));
   };
+  // Blocks that stay and stream have as many loads in flight as the cache holds. This share leaves
+  // enough to keep memory busy, and no more for a kernel's few urgent loads to queue behind.
+  constexpr unsigned beside_streams = 58;
+  unsigned least = 0;
   unsigned largest = 0;
   for (const Launch &launch : job.launches) {
+    least = node_of(launch).blocks[0] == any_blocks ? least : beside_streams;
     largest = std::max(largest, node_of(launch).shared_bytes);
   }
   // Room for two of the largest blocks, or for four small ones. Each takes 1 KB more, of 228 KB.
   const unsigned one = (largest + 1024) * 100 / (228 * 1024) + 1;
-  const unsigned percent = std::clamp(2 * one, std::min(4 * one, 50U), 100U);
+  const unsigned percent = std::clamp(2 * one, std::max(least, std::min(4 * one, 50U)), 100U);
   for (const Launch &launch : job.launches) {
     check(driver().set_function_attribute(node_of(launch).function, attribute_shared_percent,
                                           static_cast<int>(percent)),
