@@ -153,7 +153,10 @@ def prepare_frit(system: str, row: Row, options: argparse.Namespace) -> dict[str
         # Frit's weights and a float32 copy might not fit together, and its caches must be new.
         del module
         release_memory(target)
-        model = systems.load_frit(build(row, target)[0], folder)
+        module = build(row, target)[0]
+        release_memory(target)  # PyTorch would keep that of the float32 weights from Frit.
+        model = systems.load_frit(module, folder)
+        del module
         prepared = {}
         for name, listed in calls.items():
             output = joined_outputs(model, checked[name])
