@@ -21,7 +21,8 @@ struct OneQuery {
   static constexpr int block_keys = Problem::threads / 32 * 16;
   static constexpr int step_keys = block_keys * Problem::splits;
   static constexpr int query_pitch = depth_runs * 128 + 64;
-  static_assert(Problem::shared_bytes >= heads * query_pitch + KeyShares<Problem>::bytes);
+  static constexpr int query_bytes = heads * query_pitch;
+  static_assert(Problem::shared_bytes >= query_bytes + KeyShares<Problem>::bytes);
 
   struct Step {
     float biases[4];
@@ -30,7 +31,7 @@ struct OneQuery {
   };
 
   const Problem &problem;
-  const KeyShares<Problem> shares = {problem, frit_shared + heads *query_pitch};
+  const KeyShares<Problem> shares = {problem, frit_shared + query_bytes};
   const int lane = threadIdx.x % 32;
   const int quad = lane / 4;
   const int place = lane % 4;  // in its quad
