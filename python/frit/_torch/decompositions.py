@@ -14,6 +14,7 @@ from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from frit._torch.ops import DECOMPOSITIONS, TRANSLATORS
 from frit._torch.ops.attention_gradients import ATTENTION_PASSES
+from frit._torch.ops.randomness import is_random
 from frit._torch.ops.table import entering, widened
 
 # Of PyTorch's kinds of mask, that with a row for each item of the batch.
@@ -161,18 +162,14 @@ def _of_lists() -> dict[Any, Callable[..., Any]]:
 @functools.cache
 def _all() -> dict[Any, Callable[..., Any]]:
     beyond = get_decompositions([getattr(torch.ops.aten, name) for name in _BEYOND_CORE.split()])
+    # Frit spells the common random ops itself, and the others draw in eager.
     core = {
-        op: function for op, function in core_aten_decompositions().items() if not _is_random(op)
+        op: function for op, function in core_aten_decompositions().items() if not is_random(op)
     }
     table = core | beyond | _of_lists() | DECOMPOSITIONS
     table[torch.ops.aten._transformer_encoder_layer_fwd.default] = _encoder_layer
     table[torch.ops.aten.lstm.input] = _lstm
     return {op: function for op, function in table.items() if op not in TRANSLATORS}
-
-
-def _is_random(op: Any) -> bool:
-    """Frit spells the common ones itself, and the others draw in eager."""
-    return torch.Tag.nondeterministic_seeded in getattr(op, "tags", ())
 
 
 def decompositions(for_training: bool = False) -> dict[Any, Callable[..., Any]]:

@@ -3,6 +3,7 @@
 import torch
 from torch.fx import Graph, Node
 
+from frit._torch.ops.randomness import is_random
 from frit._torch.translate import depends_on_data, is_item, is_scalar, tensors_of
 
 
@@ -30,8 +31,7 @@ def portable_nodes(graph: Graph, device: torch.device) -> set[Node]:
         return is_size or node.op == "get_attr" or node in found
 
     for node in graph.nodes:
-        is_random = torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
         is_elsewhere = node.op == "call_function" and other_device(node, device)
-        if is_elsewhere and not is_random and all(map(is_known, node.all_input_nodes)):
+        if is_elsewhere and not is_random(node.target) and all(map(is_known, node.all_input_nodes)):
             found.add(node)
     return found

@@ -33,6 +33,10 @@ def new_seed(device: Any) -> Tensor:
     return torch.randint(*SEED_RANGE, [], device=device)
 
 
+def is_random(op: Any) -> bool:
+    return torch.Tag.nondeterministic_seeded in getattr(op, "tags", ())
+
+
 def is_seed(node: torch.fx.Node) -> bool:
     return node.target is torch.ops.aten.randint.low and node.args == (*SEED_RANGE, [])
 
