@@ -48,6 +48,22 @@ def test_calls_of_one_kernel_follow_pointers_that_recur_and_that_do_not(compile_
         assert torch.equal(model(x, one[:rows]), x - 1)
 
 
+def test_long_calls_of_one_kernel_overlap_and_stay_in_order(compile_model):
+    length = 1 << 22
+    source = f"""frit 1
+        entry main {{
+          %x = input f32[{length}] name="x"
+          %flipped = reindex(%x) f32[{length}] indices=[{length - 1}-$0]
+          %y = negate(%flipped)
+          output y = %y
+        }}"""
+    model = loaded(compile_model(source))
+    x = y = torch.arange(length, device="cuda", dtype=torch.float32)
+    for _ in range(41):
+        y = model(y)
+    assert torch.equal(y, -x.flip(0))
+
+
 def test_calls_are_ordered_on_the_current_stream(compile_model):
     model = loaded(compile_model(small_models.CHAIN))
     sources = [on_gpu(256, 16, seed=seed) for seed in range(4)]

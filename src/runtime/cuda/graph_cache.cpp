@@ -8,6 +8,8 @@ namespace {
 
 constexpr size_t max_graphs = 64;
 constexpr uint64_t calls_of_a_habit = 16;
+// A kernel that makes this many elements runs for longer than the host takes to launch it.
+constexpr int64_t many_elements = 1 << 22;
 constexpr size_t library_form = std::numeric_limits<size_t>::max();
 
 }  // namespace
@@ -102,8 +104,13 @@ bool GraphCache::update(Graph &graph, const Job &job) {
 }
 
 // An allocator hands out the same few outputs in turn, and a graph that needs no update starts
-// sooner than a kernel does.
+// sooner than a kernel does. But only a kernel can start while the one before it ends, which gains
+// more once the host is ahead.
 Handle GraphCache::executable_for_one_launch(const Job &job) {
+  if (writer_.overlap() && job.values[job.launches[0].elements] >= many_elements &&
+      form_for(job, job.launches[0]) != library_form) {
+    return nullptr;
+  }
   auto *habit = std::ranges::find_if(habits_, [&](const Habit &each) {
     return std::ranges::equal(each.graph.pointers, job.pointers) &&
            each.graph.sequence == job.launches.data() && each.graph.values == job.values;

@@ -17,7 +17,7 @@ class GraphCache {
   // The graph that does `job`. Only the nodes whose pointers have changed are updated. The
   // first job of some shapes gets null: building takes longer than launching each kernel once.
   // A job of one launch gets null until its pointers too have come many times, since an update
-  // would take longer than the launch.
+  // would take longer than the launch. A long one always gets null.
   Handle executable_for(const Job &job);
 
  private:
