@@ -42,11 +42,14 @@ class AttentionSizes {
         !always_divides(8, group_.extents[0])) {
       return {};
     }
-    const int warps = tunable(group_, "warps", 8, {4, 8, 16});
+    const int wide_splits = most_splits(8 * 16);
+    const int heads = heads_of_a_block(sharing_heads(*keys, *values), wide_splits);
+    // A few wide blocks leave half the multiprocessors for the next product to load its weights
+    // on. With more keys than those can read quickly, narrow blocks spread evenly over them all.
+    const bool fills_card = fewest_batches() / heads * wide_splits > multiprocessors;
+    const int warps = tunable(group_, "warps", fills_card ? 4 : 8, {4, 8, 16});
     const int block_keys = warps * 16;
-    const int heads = heads_of_a_block(sharing_heads(*keys, *values), most_splits(block_keys));
-    // The other multiprocessors are left for the next product to load its weights on.
-    const int splits = key_splits(block_keys, heads * multiprocessors / 2);
+    const int splits = key_splits(block_keys, heads * (fills_card ? 5 : 1) * multiprocessors / 2);
     const int steps = at_most(ceil_divide(keys_, splits * block_keys), row_bytes() <= 128 ? 2 : 1);
     const int64_t query_bytes = rounded_up(depth_, 64) * 2 + 64;
 
