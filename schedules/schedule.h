@@ -19,6 +19,7 @@ struct Schedule {
   std::vector<TensorCoreTemplate> tensor_cores;  // a call runs the first that suits it
   // Whether `apply` stores in registers Funcs that it computes for a whole block of threads.
   bool has_block_registers = false;
+  int registers = 0;  // as `Grid` says
 };
 
 // The default schedule of a group, of which the target, the anchor and its operands are known.

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "schedules/cuda/schedules.h"
+#include "schedules/cuda/tensor_cores.h"
 
 namespace frit::cuda {
 namespace {
@@ -17,10 +18,16 @@ class RowBlock {
         is_users_(is_user_layer(group.anchor.value().op)) {
     // With few rows, time goes to waiting, and threads should be many. Else it goes to barriers.
     const Shape &shape = group.operands[0].shape;
-    const bool is_busy = element_count({shape.begin(), shape.end() - 1}).range().min > 512;
+    const int64_t rows = element_count({shape.begin(), shape.end() - 1}).range().min;
+    const bool is_busy = rows > 512;
     const int share = group.parameter("share", {is_busy ? 32 : 8, 8, 16, 32, 64});
     threads_ = at_most(ceil_divide(length_, share * warp_threads), 16) * warp_threads;
+    if (is_busy && is_unrolled() && class_of(group.anchor.value().op) == OpClass::row) {
+      registers_ = tunable(group, "registers", registers_for(group, rows), {64, 96, 128, 255});
+    }
   }
+
+  int registers() const { return registers_; }
 
   std::map<std::string, std::string> order() const {
     // A user's fold may be over any extent.
@@ -58,6 +65,16 @@ class RowBlock {
   }
 
  private:
+  // Left to itself, the compiler spreads a thread's loads out, or else takes so many registers that
+  // few blocks fit. A thread needs room for its part of each row, with those loads in flight
+  // together, and may have more if all the rows still run at once.
+  int registers_for(const Group &group, int64_t rows) const {
+    const int64_t elements = std::ssize(group.operands) * length_.range().max / threads_;
+    const int64_t needed = 32 + elements * bytes_of(group.anchor.value().type) / 2;
+    const int64_t unused = multiprocessor_registers / threads_ / (rows / multiprocessors + 1);
+    return static_cast<int>(std::clamp<int64_t>(std::max(needed, unused), 64, 255));
+  }
+
   bool is_unrolled() const {
     return !is_users_ && length_.constant() && always_at_most(length_, int64_t{64} * threads_);
   }
@@ -106,6 +123,7 @@ class RowBlock {
   int run_;
   bool is_users_;
   int threads_ = 0;
+  int registers_ = 0;
 };
 
 }  // namespace
@@ -115,7 +133,10 @@ Schedule rows(const Group &group) {
     return *schedule;
   }
   const RowBlock block(group);
-  return {.order = block.order(), .apply = block, .has_block_registers = true};
+  return {.order = block.order(),
+          .apply = block,
+          .has_block_registers = true,
+          .registers = block.registers()};
 }
 
 }  // namespace frit::cuda

@@ -5,6 +5,7 @@
 namespace frit::cuda {
 
 constexpr int warp_threads = 32;
+constexpr int multiprocessor_registers = 64 * 1024;
 
 // A short vector a thread. A reduction in the group runs inside each thread.
 Schedule elements(const Group &group);

@@ -34,6 +34,8 @@ struct Grid {
   int cluster = 1;
   // If not 0, blocks loop over the work, and no more are launched than this many a multiprocessor.
   int resident = 0;
+  // If not 0, about how many a thread may have.
+  int registers = 0;
   std::vector<TensorMap> maps;
 
   // It suits a call if this is not negative, and these arguments start on 16-byte boundaries.

@@ -202,6 +202,26 @@ def test_rows(compile_model, op, longest):
         check(model, ROWS[op], normal(x=(3, length)), "f32")
 
 
+@pytest.mark.parametrize("target", ["cuda"])
+@pytest.mark.parametrize(
+    ("rows", "parameters", "bounds"),
+    [(2000, "", "64, 10"), (600, "", "64, 5"), (600, "share=16 registers=64", "128, 8")],
+)
+def test_many_rows_are_given_the_registers_to_load_at_once(
+    compile_model, tmp_path, rows, parameters, bounds
+):
+    records = tmp_path / "it.records"
+    lines = [f"layer it {card} {parameters}\n" for card in ("sm_80", "sm_90a")]
+    records.write_text("".join(["frit-records 1\n", *lines]))
+    source = text(
+        f'%x = input f32[{rows}, 2048] name="x"', '%y = softmax(%x) @"it"', "output y = %y"
+    )
+    model = compile_model(source, arch="sm_90a", records=records, dump=tmp_path / "dump")
+    check(model, lambda x: x.softmax(-1), normal(x=(rows, 2048)), "f32")
+    (kernel,) = tmp_path.glob("dump/kernels/*.cu")
+    assert f"__launch_bounds__({bounds})" in kernel.read_text()
+
+
 @pytest.mark.parametrize("target", ["cpu"])
 @pytest.mark.parametrize(("length", "sizes"), [("100", [100]), ("n", [1, 17, 100, 300])])
 def test_a_nan_anywhere_in_a_ragged_row_spoils_that_row_alone(compile_model, length, sizes):

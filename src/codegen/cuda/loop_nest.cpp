@@ -127,7 +127,8 @@ CudaSource print_loop_nest(KernelPipeline &pipeline, const Signature &signature)
   const Form form = {signature.symbol,
                      {.blocks = pipeline.symbols.dim(finder.blocks),
                       .threads = statements.threads(),
-                      .shared_bytes = statements.shared_bytes()},
+                      .shared_bytes = statements.shared_bytes(),
+                      .registers = pipeline.schedule.registers},
                      pipeline.group.is_listed};
   const std::string kernel =
       form.takes_list

@@ -2,7 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "planner/kernel.h"
+#include "schedules/cuda/schedules.h"
 
 namespace frit {
 namespace {
@@ -14,11 +17,19 @@ int64_t prefetched_bytes(const Node &input) {
   return is_fixed(input.text("name")) && bytes <= most ? bytes : 0;
 }
 
-std::string attributes_of(const Grid &grid) {
+// How many blocks the compiler must leave room for on a multiprocessor, or 0 to let it choose.
+int blocks_to_fit(const Grid &grid, int threads) {
+  if (grid.registers > 0) {
+    return std::max(cuda::multiprocessor_registers / grid.registers / threads, 1);
+  }
   // A block of two warps or fewer hides latency by having many loads in flight, not many warps.
   // Promising no more than one block a multiprocessor frees the registers for that.
+  return grid.resident == 0 && threads <= 64 ? 1 : grid.resident;
+}
+
+std::string attributes_of(const Grid &grid) {
   const int threads = grid.threads[0] * grid.threads[1] * grid.threads[2];
-  const int resident = grid.resident == 0 && threads <= 64 ? 1 : grid.resident;
+  const int resident = blocks_to_fit(grid, threads);
   return fmt::format(
       "{}__launch_bounds__({}{})",
       grid.cluster > 1 ? fmt::format("__cluster_dims__({}, 1, 1) ", grid.cluster) : "", threads,
