@@ -289,6 +289,27 @@ def test_heads_that_share_their_keys_keep_their_own_masks(
     assert error_of(y.astype(np.float32), expected) < HALF_ERROR
 
 
+@pytest.mark.parametrize(
+    ("heads", "splits", "threads"), [(33, 8, 128), slow(70, 4, 128), slow(7, 8, 256)]
+)
+def test_many_heads_spread_their_keys_over_narrow_blocks(build, tmp_path, heads, splits, threads):
+    shapes = {"q": (heads, 1, 128), "k": (heads, 1001, 128), "v": (heads, 1001, 128)}
+    source = text(
+        *(f'%{name} = input f16{list(shape)} name="{name}"' for name, shape in shapes.items()),
+        '%y = attention(%q, %k, %v) scale=0.125 causal=0 masked_rows="zero" @"it"',
+        "output y = %y",
+    )
+    model = build(source, "OneQuery")
+    for kernel in tmp_path.glob("dump/kernels/*.cu"):
+        assert (
+            f"__cluster_dims__({splits}, 1, 1) __launch_bounds__({threads})" in kernel.read_text()
+        )
+    inputs = {name: normal(*shapes[name], seed=seed) for seed, name in enumerate(shapes)}
+    q, k, v = (torch.from_numpy(x).float() for x in inputs.values())
+    expected = F.scaled_dot_product_attention(q, k, v, scale=0.125).numpy()
+    assert error_of(model.run(inputs)["y"].astype(np.float32), expected) < HALF_ERROR
+
+
 @pytest.mark.parametrize(("rows", "depth"), [(1, 72), slow(5, 4104), slow(8, 512)])
 def test_a_few_rows_take_in_their_norm(build, rows, depth):
     source = text(
