@@ -54,6 +54,16 @@ inline bool is_anchor(Op op) {
   return class_of(op) >= OpClass::reduction;
 }
 
+// Its result's type is given, and does not follow from its operand's.
+inline bool is_conversion(Op op) {
+  return op == Op::cast || op == Op::bitcast;
+}
+
+// A map whose operands all have one type, from which its result's follows.
+inline bool is_arithmetic(Op op) {
+  return class_of(op) == OpClass::map && !is_conversion(op) && op != Op::select && op != Op::check;
+}
+
 // Its arithmetic is a plugin's, so nothing may be assumed of it but its class.
 inline bool is_user_layer(Op op) {
   return op == Op::user_map || op == Op::user_stencil || op == Op::user_reduce ||

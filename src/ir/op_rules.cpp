@@ -99,6 +99,13 @@ ElementType result_type(const Node &node, Operands operands) {
   if (node.op == Op::select) {
     require(operands[0]->type == ElementType::boolean, "its condition must be boolean");
     operands.erase(operands.begin());
+  } else if (node.op == Op::check) {
+    require(operands[1]->type == ElementType::boolean, "its condition must be boolean");
+    operands.pop_back();
+  } else if (node.op == Op::bitcast) {
+    require(bytes_of(node.type) == bytes_of(operands[0]->type) &&
+                node.type != ElementType::boolean && operands[0]->type != ElementType::boolean,
+            "its types must be numbers of one width");
   } else if (node.op == Op::gather || node.op == Op::scatter) {
     require(operands[1]->type == ElementType::i32 || operands[1]->type == ElementType::i64,
             "its indices must be i32 or i64");
@@ -123,7 +130,7 @@ ElementType result_type(const Node &node, Operands operands) {
   if (node.op == Op::argsort) {
     return ElementType::i64;
   }
-  return node.op == Op::cast ? node.type : type;
+  return is_conversion(node.op) ? node.type : type;
 }
 
 Shape source_shape(const Node &node) {

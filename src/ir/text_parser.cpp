@@ -206,7 +206,7 @@ class ModelParser {
       node.type = *type;
       node.shape = DimParser(scanner_, symbols_, {}).list();
       read_attributes(node);
-    } else if (node.operands.empty() || node.op == Op::reindex || node.op == Op::cast ||
+    } else if (node.operands.empty() || node.op == Op::reindex || is_conversion(node.op) ||
                is_user_layer(node.op)) {
       scanner_.unexpected("a type and shape, such as f32[2, 3]");
     } else {

@@ -39,7 +39,7 @@ std::optional<Polynomial> product(const Polynomial &left, const Polynomial &righ
   return result.size() == left.size() * right.size() ? std::optional(result) : std::nullopt;
 }
 
-bool is_arithmetic(Op op) {
+bool can_spell_gelu(Op op) {
   return op == Op::add || op == Op::multiply || op == Op::divide || op == Op::power;
 }
 
@@ -57,7 +57,7 @@ struct Candidate {
       return Polynomial{{{0, 0}, *number}};
     }
     const Node &node = graph[value];
-    if (depth == 0 || !is_arithmetic(node.op)) {
+    if (depth == 0 || !can_spell_gelu(node.op)) {
       return std::nullopt;
     }
     const auto number = uniform_value(graph, node.operands[1]);
@@ -101,7 +101,7 @@ std::set<Value> ingredients(const Graph &graph, Value root) {
   for (int depth = 0; depth < outer_depth; ++depth) {
     std::vector<Value> next;
     for (const Value value : level) {
-      if (is_arithmetic(graph[value].op)) {
+      if (can_spell_gelu(graph[value].op)) {
         next.insert(next.end(), graph[value].operands.begin(), graph[value].operands.end());
       }
     }

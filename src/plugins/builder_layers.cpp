@@ -36,7 +36,7 @@ Inner activated(const Inner &x, const std::string &function) {
     return function == "relu" ? relu(x) : swish(x);
   }
   const std::optional<Op> op = op_named(function);
-  if (!op || class_of(*op) != OpClass::map || info_of(*op).max_operands != 1 || op == Op::cast) {
+  if (!op || !is_arithmetic(*op) || info_of(*op).max_operands != 1) {
     fail(
         "there is no activation '{}'; there are relu, silu, gelu, gelu_tanh, sigmoid, tanh and "
         "the other functions of one number",

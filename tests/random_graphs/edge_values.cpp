@@ -53,8 +53,7 @@ RandomGraph edge_value_graph(ElementType type) {
 
   for (const Op op : all_ops) {
     const OpInfo &info = info_of(op);
-    if (info.op_class == OpClass::map && op != Op::cast && op != Op::select &&
-        is_of_kind(type, info.types)) {
+    if (is_arithmetic(op) && is_of_kind(type, info.types)) {
       const Value result = graph.add(op, {inputs.begin(), inputs.begin() + info.min_operands});
       graph.outputs.push_back({std::string(info.name), result});
     }

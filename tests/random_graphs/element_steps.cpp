@@ -11,7 +11,7 @@ namespace {
 Op map_op(Dice &dice, int operands) {
   for (;;) {
     const Op op = all_ops.at(dice.below(all_ops.size()));
-    if (class_of(op) == OpClass::map && info_of(op).min_operands == operands && op != Op::cast) {
+    if (is_arithmetic(op) && info_of(op).min_operands == operands) {
       return op;
     }
   }
