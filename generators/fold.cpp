@@ -46,7 +46,31 @@ Func fold(const Func &terms, Op combine, const Expr &length, int lanes) {
   const auto applied = [=](const Expr &so_far, const Expr &term) {
     return frit::apply(combine, {so_far, term});
   };
-  return fold(terms, applied, identity_of(combine, terms.type()), length, lanes);
+  // The errors of several lanes partly cancel.
+  const Func wide = accumulated(terms, combine, length / (lanes == 1 ? 1 : 2 * lanes));
+  return narrowed(fold(wide, applied, identity_of(combine, wide.type()), length, lanes), terms);
+}
+
+Func accumulated(const Func &terms, Op combine, const Expr &steps) {
+  namespace ir = Halide::Internal;
+  constexpr int most_float_steps = 64;
+  const Expr most = ir::find_constant_bound(steps, ir::Direction::Upper);
+  if (combine != Op::add || terms.type() != Halide::Float(32) ||
+      (most.defined() && ir::can_prove(most <= most_float_steps))) {
+    return terms;
+  }
+  Func wide;
+  wide(_) = Halide::cast<double>(terms(_));
+  return wide;
+}
+
+Func narrowed(const Func &total, const Func &terms) {
+  if (total.type() == terms.type()) {
+    return total;
+  }
+  Func narrow;
+  narrow(_) = Halide::cast(terms.type(), total(_));
+  return narrow;
 }
 
 Func peak_of(const Func &terms, const Expr &length, int lanes) {

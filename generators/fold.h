@@ -18,6 +18,12 @@ constexpr int gathered_lanes = 8;
 // is 1, or a multiple of `gathered_lanes`.
 Func fold(const Func &terms, Op combine, const Expr &length, int lanes);
 
+// `terms` as the type that `steps` of them are folded in, one after another. The error of a float32
+// sum grows with its length, so a long one is made in float64.
+Func accumulated(const Func &terms, Op combine, const Expr &steps);
+// `total` in the type of `terms` again.
+Func narrowed(const Func &total, const Func &terms);
+
 // The greatest of the same terms. It passes over NaN, and so takes one instruction a step.
 Func peak_of(const Func &terms, const Expr &length, int lanes);
 

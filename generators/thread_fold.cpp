@@ -15,12 +15,7 @@ Expr shuffled(const Expr &value, const Expr &mask) {
   return Call::make(value.type(), "frit_shuffle", {value, mask}, Call::Extern);
 }
 
-}  // namespace
-
-Func fold_in_order(const Func &terms, Op combine, const Expr &length, int threads, int run) {
-  if (run == 0) {
-    return fold(terms, combine, length, threads);
-  }
+Func fold_in_threads(const Func &terms, Op combine, const Expr &length, int threads, int run) {
   const Var thread("thread");
   const std::vector<Var> axes = over({thread}, terms.dimensions() - 1);
   RDom step(0, run, 0, (length + threads * run - 1) / (threads * run));
@@ -47,6 +42,17 @@ Func fold_in_order(const Func &terms, Op combine, const Expr &length, int thread
   total(thread, _) = frit::apply(combine, {total(thread, _), gathered(warp * warp_threads, _)});
   result(_) = total(0, _);
   return result;
+}
+
+}  // namespace
+
+Func fold_in_order(const Func &terms, Op combine, const Expr &length, int threads, int run) {
+  if (run == 0) {
+    return fold(terms, combine, length, threads);
+  }
+  // The errors of so many threads mostly cancel.
+  const Func wide = accumulated(terms, combine, length / (4 * threads));
+  return narrowed(fold_in_threads(wide, combine, length, threads, run), terms);
 }
 
 }  // namespace frit

@@ -105,6 +105,23 @@ class Extractor {
     return copies_.at(value);
   }
 
+  // A value as its readers see it, which is the same in this kernel as through memory.
+  Value operand_for(Value value) {
+    const Node &node = model_[value];
+    const bool is_narrowed =
+        storage_.types[value] != node.type && std::ranges::count(group_.outputs, value) > 0;
+    if (group_.reads.contains(value) || !(is_narrowed || storage_.rounded[value])) {
+      return compute(value);
+    }
+    if (!roundings_.contains(value)) {
+      // Even a cast to the type that a value has already rounds it.
+      const Value narrow =
+          graph().add({Op::cast, storage_.types[value], node.shape, {compute(value)}});
+      roundings_.emplace(value, cast(graph(), narrow, node.type));
+    }
+    return roundings_.at(value);
+  }
+
   Value read(Value value) {
     const Node &node = model_[value];
     const Value image = storage_.image_of(value);
@@ -125,7 +142,7 @@ class Extractor {
     for (size_t index = 0; index < node.operands.size(); ++index) {
       Value &operand = node.operands[index];
       const bool is_in_place = node.op == Op::scatter && index == 0;
-      operand = is_in_place ? filled(graph(), node.type, node.shape, 0) : compute(operand);
+      operand = is_in_place ? filled(graph(), node.type, node.shape, 0) : operand_for(operand);
     }
     switch (node.op) {
       case Op::reindex:
@@ -145,6 +162,7 @@ class Extractor {
   const Storage &storage_;
   Kernel kernel_;
   std::map<Value, Value> copies_;
+  std::map<Value, Value> roundings_;
 };
 
 }  // namespace

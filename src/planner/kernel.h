@@ -23,6 +23,7 @@ struct Kernel {
 // How the values of a graph lie in memory.
 struct Storage {
   std::vector<ElementType> types;
+  std::vector<bool> rounded;  // as `rounding.h` says
   Layouts layouts;
   std::set<Value> unaligned;  // in the caller's memory, which has only its element's alignment
   std::set<Value> fixed;      // written before any call, as weights are

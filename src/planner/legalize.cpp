@@ -5,6 +5,7 @@
 #include "ir/compose.h"
 #include "ir/rewrite.h"
 #include "planner/layout.h"
+#include "planner/rounding.h"
 
 namespace frit {
 namespace {
@@ -17,6 +18,11 @@ std::optional<Value> legalize_sequential(Graph &graph, Node node, Value /*origin
     for (Value &operand : node.operands) {
       operand = is_half(graph[operand].type) ? cast(graph, operand, ElementType::f32) : operand;
     }
+  }
+  constexpr int64_t longest_float_scan = 16;
+  if (node.op == Op::scan && is_float(node.type) && !only_selects(node) &&
+      !always_at_most(node.shape.back(), longest_float_scan)) {
+    node.operands[0] = cast(graph, node.operands[0], ElementType::f64, node.layer);
   }
   if (node.op == Op::scatter) {
     node.operands[0] = graph.add(Op::copy, {node.operands[0]}, {}, node.layer);

@@ -17,6 +17,7 @@
 #include "planner/narrowing.h"
 #include "planner/pack_weights.h"
 #include "planner/prepare.h"
+#include "planner/rounding.h"
 #include "planner/summarise_masks.h"
 #include "planner/unorder_scatters.h"
 
@@ -154,7 +155,7 @@ class Planner {
 
   Storage storage_of(const Graph &graph, const Homes &homes, const Layouts &layouts,
                      ElementType narrow) const {
-    Storage storage{.layouts = layouts};
+    Storage storage{.rounded = rounded_values(graph), .layouts = layouts};
     const std::vector<bool> narrowable = narrowable_values(graph);
     for (Value value = 0; value < graph.size(); ++value) {
       storage.types.push_back(narrowable[value] ? narrow : graph[value].type);

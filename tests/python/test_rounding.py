@@ -1,0 +1,117 @@
+"""A 16-bit value is the same for all its readers, and a long sum is as accurate as eager's."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+import frit
+from test_kernels import error_of, normal, text
+from torch_models import Function
+
+
+def backend(function):
+    torch.compiler.reset()
+    return torch.compile(function, backend="frit", options={"fallback": False})
+
+
+READERS = {
+    "comparison": lambda p, b: p.isinf() | (p > 1.5) | (p == b),
+    "widening": lambda p, b: p.float(),
+    "two readers": lambda p, b: (p - p.amax(1, keepdim=True)) == 0,
+    "stored and read": lambda p, b: torch.stack([p, p / b]),
+    "floor": lambda p, b: p.floor(),
+    "through selections": lambda p, b: torch.where(b > 0, -p, p).relu().double(),
+    "sorted": lambda p, b: p.argsort(stable=True),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_a_fused_value_is_rounded_for_the_readers_that_could_tell(dtype):
+    def function(a, b):
+        return {name: read(a * b, b) for name, read in READERS.items()}
+
+    torch.manual_seed(0)
+    a, b = (torch.randn(16, 64).to(dtype) * 4 for _ in range(2))
+    a[0, :2], b[0, :2] = 400, 256
+    for name, expected in function(a, b).items():
+        model = frit.compile(Function(lambda a, b, read=READERS[name]: read(a * b, b)), (a, b))
+        torch.testing.assert_close(model(a, b), expected, rtol=0, atol=0, msg=name)
+
+
+def test_an_overflow_of_float16_survives_a_chain_of_arithmetic(compile_model):
+    model = compile_model(
+        text(
+            '%x = input f16[4] name="x"',
+            "%square = multiply(%x, %x)",
+            "%y = divide(%square, %x)",
+            "output y = %y",
+        )
+    )
+    x = np.float16([400, -500, 3, 1e-5])
+    assert model.run({"x": x})["y"].tolist() == [np.inf, -np.inf, 3, 0]
+
+
+def test_the_gradient_of_a_maximum_under_autocast():
+    def function(x, w):
+        with torch.autocast("cpu", torch.bfloat16):
+            return F.linear(x, w).amax(1).sum()
+
+    torch.manual_seed(0)
+    inputs = [torch.randn(8, 16, requires_grad=True), torch.randn(32, 16, requires_grad=True)]
+    ours = torch.autograd.grad(backend(function)(*inputs), inputs)
+    theirs = torch.autograd.grad(function(*inputs), inputs)
+    torch.testing.assert_close(ours, theirs, rtol=0.02, atol=0.02)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "f16"])
+def test_a_narrow_precision_keeps_a_maximum_equal_to_its_element(precision):
+    def function(x):
+        peaks = F.max_pool2d(x[None], 2, return_indices=True)[1]
+        return (
+            x.argmax(-1),
+            (x >= x.amax(-1, keepdim=True)).sum(),
+            peaks,
+            x.log_softmax(-1).amax(-1),
+        )
+
+    torch.manual_seed(0)
+    x = torch.randn(4, 8, 300) * 1e4
+    model = frit.compile(Function(function), (x,), precision=precision)
+    torch.testing.assert_close(model(x), function(x), rtol=0, atol=1e-2)
+
+
+LONG = 1 << 18
+SUMS = {
+    "rows": ((2, LONG), '%y = reduce(%x) combine="add"', lambda x: x.sum(1)),
+    "columns": (
+        (900, 64),
+        '%t = reindex(%x) f32[64, n] indices=[$1, $0]\n%y = reduce(%t) combine="add"',
+        lambda x: x.sum(0),
+    ),
+    "norm": ((1, LONG), "%y = layer_norm(%x) epsilon=1e-5", lambda x: F.layer_norm(x, [LONG])),
+    "rms": ((1, LONG), "%y = rms_norm(%x) epsilon=1e-5", lambda x: F.rms_norm(x, [LONG], eps=1e-5)),
+    "softmax": ((1, LONG), "%y = softmax(%x)", lambda x: x.softmax(1)),
+    "scan": ((2, LONG // 8), '%y = scan(%x) combine="add"', lambda x: x.cumsum(1)),
+}
+
+
+@pytest.mark.parametrize("is_dynamic", [False, True])
+@pytest.mark.parametrize("case", SUMS)
+def test_a_long_sum_is_within_three_times_eagers_error(compile_model, case, is_dynamic):
+    shape, lines, function = SUMS[case]
+    length = max(shape)
+    extents = ", ".join("n" if extent == length else str(extent) for extent in shape)
+    model = compile_model(
+        text(
+            f'%x = input f32[{extents}] name="x"',
+            lines,
+            "output y = %y",
+            dims=f"dim n {1 if is_dynamic else length}..{length}",
+        )
+    )
+    x = normal(x=shape)["x"] / 4 + 100
+    exact = function(torch.from_numpy(x).double()).numpy()
+    # Eager may be lucky, but no result is nearer than its own rounding.
+    eager = max(error_of(function(torch.from_numpy(x)).numpy(), exact), 2.0**-25)
+    assert error_of(model.run({"x": x})["y"], exact) <= 3 * eager
