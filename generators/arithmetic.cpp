@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "generators/check.h"
 #include "generators/strict.h"
 #include "ir/error.h"
 
@@ -261,9 +262,7 @@ Expr settled(const Expr &value) {
 Expr checked_index(const Expr &index, const Expr &extent) {
   const Expr count = Halide::cast(index.type(), extent);
   const Expr wrapped = bits_of(index) + bits_of(select(index < 0, count, like(count, 0)));
-  // Not pure, so that Halide runs it for no lane that is masked off. It gives 0.
-  const Expr check =
-      Call::make(Halide::Int(32), intrinsic::check_index, {wrapped < bits_of(count)}, Call::Extern);
+  const Expr check = report_unless(wrapped < bits_of(count), Fault::index);
   const Expr narrow = reinterpret(Halide::Int(32), Halide::cast(Halide::UInt(32), wrapped));
   return Halide::clamp(narrow + check, 0, extent - 1);
 }

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "generators/arithmetic.h"
+#include "generators/softmax_steps.h"
 #include "generators/strict.h"
 
 namespace frit {
@@ -36,11 +37,8 @@ class Attention : public Halide::Generator<Attention> {
     define_blocks();
     merge_blocks();
 
-    const Expr total = total_(query_, _);
-    const Expr is_zero =
-        masked_rows.value() == "zero" ? strict::equal(total, 0.0F) : key_count == 0;
     Func share("share");
-    share(query_, _) = select(is_zero, 0.0F, strict::divide(1.0F, total));
+    share(query_, _) = softmax().share(total_(query_, _), key_count);
     Func attended("attended");
     attended(query_, d_, _) = strict::multiply(mixed_(query_, d_, _), share(query_, _));
     result(d_, query_, _) = attended(query_, d_, _);
@@ -50,6 +48,8 @@ class Attention : public Halide::Generator<Attention> {
   std::vector<Var> batched(std::vector<Var> inner) const {
     return over(std::move(inner), q.dimensions() - 2);
   }
+
+  SoftmaxSteps softmax() const { return SoftmaxSteps(masked_rows.value()); }
 
   Expr block_length() const { return key_block.value(); }
 
@@ -70,7 +70,7 @@ class Attention : public Halide::Generator<Attention> {
     const Expr bias = biases(within(key_, key_count), within(query_, query_count), _);
     const Expr is_seen = causal ? exists(key_) && key_ <= query_ : exists(key_);
     scores_(query_, key_, _) =
-        frit::apply(Op::select, {is_seen, strict::add(scaled, bias), -HUGE_VALF});
+        frit::apply(Op::select, {is_seen, softmax().score(strict::add(scaled, bias)), -HUGE_VALF});
   }
 
   void define_blocks() {
@@ -85,7 +85,7 @@ class Attention : public Halide::Generator<Attention> {
 
     Func weights("weights");
     weights(query_, key_, block_, _) =
-        exp_of_difference(scores_(query_, first + key_, _), peak_(query_, block_, _));
+        softmax().weight(scores_(query_, first + key_, _), peak_(query_, block_, _));
 
     block_total_(batched({query_, block_})) = 0.0F;
     block_total_(query_, block_, _) =
@@ -104,17 +104,13 @@ class Attention : public Halide::Generator<Attention> {
     const Tuple old = merged(query_, d_, _);
     const Expr peak = strict::greater(peak_(query_, block, _), old[0]);
     const auto blend = [&](const Expr &before, const Expr &added) {
-      return strict::add(strict::multiply(before, exp_of_difference(old[0], peak)),
-                         strict::multiply(added, exp_of_difference(peak_(query_, block, _), peak)));
+      return strict::add(strict::multiply(before, softmax().weight(old[0], peak)),
+                         strict::multiply(added, softmax().weight(peak_(query_, block, _), peak)));
     };
     merged(query_, d_, _) = Tuple(peak, blend(old[1], block_total_(query_, block, _)),
                                   blend(old[2], settled(block_mixed_(query_, d_, block, _))));
     total_(query_, _) = merged(query_, 0, _)[1];
     mixed_(query_, d_, _) = merged(query_, d_, _)[2];
-  }
-
-  static Expr exp_of_difference(const Expr &left, const Expr &right) {
-    return frit::apply(Op::exp, {strict::subtract(left, right)});
   }
 
   Var query_{"query"};

@@ -3,6 +3,7 @@
 
 #include "generators/arithmetic.h"
 #include "generators/contraction.h"
+#include "generators/softmax_steps.h"
 #include "generators/strict.h"
 
 namespace frit {
@@ -70,6 +71,8 @@ class StripAttention : public Halide::Generator<StripAttention> {
   std::vector<Var> batched(std::vector<Var> inner) const {
     return over(std::move(inner), q.dimensions() - 2);
   }
+
+  SoftmaxSteps softmax() const { return SoftmaxSteps(masked_rows.value()); }
 
   Expr first_query(const Form &form) const { return strip_ / form.parts * form.queries; }
 
@@ -209,7 +212,7 @@ class StripAttention : public Halide::Generator<StripAttention> {
                                        : dot_across_queries(form, queries, keys);
 
     Expr score = strict::multiply(settled(dot), static_cast<float>(scale.value()));
-    score = strict::add(score, bias_of(form, key, query));
+    score = softmax().score(strict::add(score, bias_of(form, key, query)));
     // AVX2 packs and unpacks each mask that joins two conditions, so none may be joined.
     const Expr counts =
         causal ? key <= settled(Halide::min(query, key_count - 1)) : key < key_count;
@@ -297,7 +300,7 @@ class StripAttention : public Halide::Generator<StripAttention> {
       highest = strict::greater(of_part(0, index)[2], highest);
     }
     Func worth = form.func("worth");
-    worth(part, strip_, _) = frit::apply(Op::exp, {strict::subtract(of_part(0, part)[2], highest)});
+    worth(part, strip_, _) = softmax().weight(of_part(0, part)[2], highest);
 
     Expr sum = 0.0F;
     Expr total = 0.0F;
@@ -315,17 +318,13 @@ class StripAttention : public Halide::Generator<StripAttention> {
     const Func scores = scores_of(form, is_seen);
     const Func peak = peak_of(form, scores, blocks_of(form, is_seen));
     Func weights = form.func("weights");
-    weights(query_, key_, block_, strip_, _) = frit::apply(
-        Op::exp,
-        {strict::subtract(scores(query_, key_, block_, strip_, _), peak(query_, strip_, _))});
+    weights(query_, key_, block_, strip_, _) =
+        softmax().weight(scores(query_, key_, block_, strip_, _), peak(query_, strip_, _));
     Func mixed = mixed_of(form, weights, blocks_of(form, is_seen));
     mixed = form.parts > 1 ? joined(form, mixed, peak) : mixed;
 
-    const Expr total = mixed(query_, 0, strip_, _)[1];
-    const Expr is_zero =
-        masked_rows.value() == "zero" ? strict::equal(total, 0.0F) : key_count == 0;
     Func share = form.func("share");
-    share(query_, strip_, _) = select(is_zero, 0.0F, strict::divide(1.0F, total));
+    share(query_, strip_, _) = softmax().share(mixed(query_, 0, strip_, _)[1], key_count);
     Func attended = form.func("attended");
     attended(query_, d_, strip_, _) =
         strict::multiply(mixed(query_, d_, strip_, _)[0], share(query_, strip_, _));

@@ -1,6 +1,7 @@
 #include "generators/winograd.h"
 
 #include <functional>
+#include <ranges>
 
 #include "generators/arithmetic.h"
 #include "generators/strict.h"
@@ -20,6 +21,20 @@ Expr times(const Winograd::Matrix &matrix, const Expr &index,
     rows.push_back(sum);
   }
   return Halide::mux(index, rows);
+}
+
+std::vector<Expr> values_of(const Halide::FuncRef &element) {
+  return element.size() == 1 ? std::vector<Expr>{element} : Halide::Tuple(element).as_vector();
+}
+
+// The greatest of each of `sizes` over their reduction domain.
+void define_greatest(const Func &func, const std::vector<Var> &axes, std::vector<Expr> sizes) {
+  func(axes) = Halide::Tuple(std::vector<Expr>(sizes.size(), Halide::cast<uint32_t>(0)));
+  const std::vector<Expr> so_far = values_of(func(axes));
+  for (size_t index = 0; index < sizes.size(); ++index) {
+    sizes[index] = Halide::max(so_far[index], sizes[index]);
+  }
+  func(axes) = Halide::Tuple(sizes);
 }
 
 class TileConvolver {
@@ -61,44 +76,51 @@ class TileConvolver {
     return spread;
   }
 
+  // Rounding in the transforms gives each output an error in proportion to the whole patch. So no
+  // part of that may be far above the central pixels, of which each window has one. Tiles of two
+  // are spared, as each of their outputs is made of its own window alone.
+  //
   // Every element of a patch reaches one of its four corner points. The bits of a magnitude order
   // as it does, with NaN above all.
   Expr is_ordinary(const Func &spread) const {
     constexpr int lanes = 16;
     const int last = winograd_.points() - 1;
     const RDom run(0, tiles_.channels / lanes);
-    Func peaks("peaks");
-    peaks(channel_, tile_, block_) = Halide::cast<uint32_t>(0);
-    Expr greatest = peaks(channel_, tile_, block_);
+    const Expr channel = run * lanes + channel_;
+    const auto size_of = [](const Expr &value) { return strict::bits(strict::magnitude(value)); };
+    std::vector<Expr> sizes = {Halide::cast<uint32_t>(0)};
     for (const auto &[x, y] : {std::pair{0, 0}, {0, last}, {last, 0}, {last, last}}) {
-      const Expr corner = settled(spread(run * lanes + channel_, tile_, x, y, block_));
-      greatest = Halide::max(greatest, strict::bits(strict::magnitude(corner)));
+      sizes[0] = Halide::max(sizes[0], size_of(settled(spread(channel, tile_, x, y, block_))));
     }
-    peaks(channel_, tile_, block_) = greatest;
-
-    const RDom lane(0, lanes);
+    if (winograd_.outputs() == 4) {
+      for (const auto &[x, y] : {std::pair{2, 2}, {2, 3}, {3, 2}, {3, 3}}) {
+        sizes.push_back(size_of(tiles_.patches(channel, x, y, tile_, block_)));
+      }
+    }
+    Func peaks("peaks");
+    define_greatest(peaks, {channel_, tile_, block_}, sizes);
     Func peak("peak");
-    peak(tile_, block_) = Halide::cast<uint32_t>(0);
-    peak(tile_, block_) = Halide::max(peak(tile_, block_), peaks(lane, tile_, block_));
-    return peak(tile_, block_) < strict::bits(1e30F);
+    define_greatest(peak, {tile_, block_}, values_of(peaks(RDom(0, lanes), tile_, block_)));
+
+    constexpr int exponent_step = 1 << 23;
+    constexpr int most_doublings = 8;
+    const std::vector<Expr> greatest = values_of(peak(tile_, block_));
+    Expr limit = strict::bits(filters_(0, winograd_.limit_row() * tiles_.channels));
+    for (const Expr &central : greatest | std::views::drop(1)) {
+      limit = Halide::min(limit, central + most_doublings * exponent_step);
+    }
+    return greatest[0] < limit;
   }
 
   Expr direct(const Expr &columns) const {
-    Func clamped;
-    clamped(filter_, channel_, x_, y_) = filter_at(channel_, x_, y_);
-    Func recovered("recovered");
-    recovered(filter_, channel_, x_, y_) = times(winograd_.recover, y_, [&](int y) {
-      return times(winograd_.recover, x_,
-                   [&](int x) { return clamped(within(filter_, columns), channel_, x, y); });
-    });
-
     const RDom step(0, Winograd::window, 0, Winograd::window, 0, tiles_.channels);
+    const Expr row = winograd_.first_tap_row() + step.y * Winograd::window + step.x;
     Func sum("direct");
     sum(filter_, x_, y_, tile_, block_) = 0.0F;
     sum(filter_, x_, y_, tile_, block_) =
         multiply_add(sum(filter_, x_, y_, tile_, block_),
                      tiles_.patches(step.z, x_ + step.x, y_ + step.y, tile_, block_),
-                     recovered(filter_, step.z, step.x, step.y));
+                     filters_(within(filter_, columns), row * tiles_.channels + step.z));
     return sum(filter_, x_, y_, tile_, block_);
   }
 

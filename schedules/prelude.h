@@ -55,9 +55,9 @@ FRIT_INLINE u64 frit_integer_power(u64 base, u64 exponent) {
   return product;
 }
 
-FRIT_INLINE int frit_check_index(bool is_valid, int *fault) {
+FRIT_INLINE int frit_check(bool is_valid, int fault, int *fault_word) {
   if (!is_valid) {
-    *fault = 1;
+    *fault_word = fault;
   }
   return 0;
 }

@@ -26,7 +26,8 @@ enum frit_status {
   FRIT_OUT_OF_MEMORY = 4,
   FRIT_INDEX_OUT_OF_RANGE = 5, /* the outputs and the state that the call wrote are undefined */
   FRIT_DEVICE_ERROR = 6,
-  FRIT_INTERNAL_ERROR = 7
+  FRIT_INTERNAL_ERROR = 7,
+  FRIT_INVALID_VALUE = 8 /* such as an integer divisor of 0; what the call wrote is undefined */
 };
 
 enum frit_type {
@@ -136,8 +137,8 @@ typedef struct frit_api {
   /* Gives a state buffer its initial value, which it needs before its first call. */
   int (*reset_state)(const frit_model *model, void *state, void *stream, frit_error *error);
 
-  /* On a CPU, the outputs are ready when this returns. On CUDA, the call is queued on its stream.
-   */
+  /* On a CPU, the outputs are ready when this returns. On CUDA, the call is queued on its stream,
+   * unless an earlier one has met a fault by now: that is then reported in its place. */
   int (*run)(frit_context *context, const frit_call *call, frit_error *error);
   /* Waits for the context's calls, and reports faults that they found on the device. */
   int (*wait)(frit_context *context, frit_error *error);

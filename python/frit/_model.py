@@ -2,6 +2,7 @@
 
 import json
 import os
+import weakref
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -102,6 +103,14 @@ def load_tensors(
     typed = [(x, _arrays.type_code(x.dtype, "weight", name)) for name, x in arrays.items()]
     session = _native.load_tensors(*library, typed, on_device, borrowed)
     return Model(plan, session or _native.load(*library, None, _weights.serialise(arrays)))
+
+
+def watched(model: Model) -> Model:
+    """Lets `_native.raise_watched_faults` report the model's, for as long as it can be called."""
+    session = checked_session(model._session)
+    _native.watch(session)
+    weakref.finalize(model._first_entry, _native.unwatch, session)
+    return model
 
 
 def _library_of(folder: Path, plan: dict[str, Any]) -> tuple[bytes, bytes, bool]:

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "host/session.h"
+#include "runtime/support/failure.h"
 #include "runtime/support/types.h"
 #include "torch_caller.h"
 #include "torch_tensors.h"
@@ -31,6 +32,7 @@ using host::Session;
 using Arguments = std::span<PyObject *const>;
 
 PyObject *error_class = nullptr;
+PyObject *index_error_class = nullptr;
 PyObject *data_ptr_name = nullptr;
 PyObject *shape_name = nullptr;
 
@@ -201,6 +203,35 @@ PyObject *fork(Arguments arguments) {
   return capsule_of(without_gil([&] { return session.fork(); }));
 }
 
+// By their fault words. They are used only under the GIL.
+std::vector<std::pair<const volatile int32_t *, Session *>> &watched_sessions() {
+  static std::vector<std::pair<const volatile int32_t *, Session *>> sessions;
+  return sessions;
+}
+
+PyObject *watch(Arguments arguments) {
+  Session &session = held_by<Session>(arguments[0]);
+  if (const volatile int32_t *word = session.fault_word()) {
+    watched_sessions().emplace_back(word, &session);
+  }
+  return Py_NewRef(Py_None);
+}
+
+PyObject *unwatch(Arguments arguments) {
+  const Session *session = &held_by<Session>(arguments[0]);
+  std::erase_if(watched_sessions(), [&](const auto &each) { return each.second == session; });
+  return Py_NewRef(Py_None);
+}
+
+PyObject *raise_watched_faults(Arguments /*arguments*/) {
+  for (const auto &[word, session] : watched_sessions()) {
+    if (*word != 0) {
+      session->wait();
+    }
+  }
+  return Py_NewRef(Py_None);
+}
+
 template <void (Session::*method)()>
 PyObject *call_method(Arguments arguments) {
   Session &session = held_by<Session>(arguments[0]);
@@ -220,6 +251,9 @@ PyObject *guarded(PyObject * /*module*/, PyObject *const *arguments, Py_ssize_t 
     return nullptr;
   } catch (const std::bad_alloc &) {
     return PyErr_NoMemory();
+  } catch (const runtime::Failure &failure) {
+    const bool is_index = failure.status() == FRIT_INDEX_OUT_OF_RANGE;
+    return PyErr_Format(is_index ? index_error_class : error_class, "%s", failure.what());
   } catch (const std::exception &error) {
     return PyErr_Format(error_class, "%s", error.what());
   }
@@ -243,6 +277,9 @@ std::array methods = {method<load, 5>("load"),
                       method<fork, 1>("fork"),
                       method<call_method<&Session::reset>, 1>("reset"),
                       method<call_method<&Session::wait>, 1>("wait"),
+                      method<watch, 1>("watch"),
+                      method<unwatch, 1>("unwatch"),
+                      method<raise_watched_faults, 0>("raise_watched_faults"),
                       PyMethodDef{}};
 
 PyModuleDef definition = {PyModuleDef_HEAD_INIT, "frit._native", nullptr, -1, methods.data()};
@@ -262,7 +299,11 @@ PyObject *create_module(Arguments /*arguments*/) {
   shape_name = checked(PyUnicode_InternFromString("shape"));
   error_class = checked(PyErr_NewExceptionWithDoc("frit.Error", "What every refusal raises.",
                                                   PyExc_RuntimeError, nullptr));
+  index_error_class = checked(PyErr_NewExceptionWithDoc(
+      "frit._native.BadIndexError", "An index out of range.",
+      owned(PyTuple_Pack(2, error_class, PyExc_IndexError)).get(), nullptr));
   if (PyModule_AddObjectRef(module.get(), "Error", error_class) != 0 ||
+      PyModule_AddObjectRef(module.get(), "BadIndexError", index_error_class) != 0 ||
       PyModule_AddObjectRef(module.get(), "TYPE_CODES", type_codes().get()) != 0) {
     throw PythonError();
   }

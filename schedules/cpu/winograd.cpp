@@ -75,7 +75,7 @@ void schedule_products(const Group &group, const Blocking &blocking, const LoopL
   schedule_sum(group, tile, {product, tile_row}, channels, channels);
 }
 
-// What finds a tile with special values, and what sums it directly.
+// What finds a tile with special or outlying values, and what sums it directly.
 void schedule_mending(const Group &group, const LoopLevel &task, const LoopLevel &tile, int lanes) {
   Func peaks = group.func("peaks");
   peaks.compute_at(task).vectorize(peaks.args()[0]).update().vectorize(peaks.args()[0]);
@@ -90,8 +90,6 @@ void schedule_mending(const Group &group, const LoopLevel &task, const LoopLevel
       .reorder(axes[0], axes[1], axes[2], step[0], step[1], step[2])
       .never_partition_all();
   direct.update().vectorize(axes[0], lanes, TailStrategy::RoundUp);
-  Func recovered = group.func("recovered");
-  recovered.compute_at(direct, direct.rvars()[0]).vectorize(axes[0], lanes, TailStrategy::RoundUp);
 }
 
 void schedule_winograd(Group &group, const Blocking &blocking) {

@@ -80,9 +80,16 @@ class AttentionSizes {
     if (queries_.range().min > rows || row_bytes() > 512) {
       return {};
     }
-    const int warp_keys = tunable(group_, "warp_keys", row_bytes() <= 256 ? 32 : 16, {16, 32});
+    int warp_keys = tunable(group_, "warp_keys", row_bytes() <= 256 ? 32 : 16, {16, 32});
+    int splits = key_splits(warps * warp_keys, (row_bytes() <= 128 ? 3 : 1) * multiprocessors);
+    const auto shared_bytes = [&] {
+      return mma_bytes(16, warps * warp_keys) + result_bytes((warps + splits) * rows, width_);
+    };
+    warp_keys = shared_bytes() > most_shared_bytes(group_.target) ? 16 : warp_keys;
+    while (splits > 1 && shared_bytes() > most_shared_bytes(group_.target)) {
+      splits /= 2;
+    }
     const int keys = warps * warp_keys;
-    const int splits = key_splits(keys, (row_bytes() <= 128 ? 3 : 1) * multiprocessors);
     TensorCoreTemplate result = with_mma("FewQueries", 16, keys, warp_keys);
     result.sources.insert(result.sources.end(), {key_shares_source, few_queries_source});
     result.constants.insert({{"splits", splits}, {"most_rows", rows}, {"heads", 1}});
@@ -90,12 +97,11 @@ class AttentionSizes {
     if (!group_.operands[0].address) {
       result.copied["queries"] = 1;  // so that all threads share the prologue
     }
-    result.grid = {
-        .blocks = count_batches(group_) * splits,
-        .threads = {warps * warp_threads, 1, 1},
-        .shared_bytes = mma_bytes(16, keys) + result_bytes((warps + splits) * rows, width_),
-        .cluster = splits,
-        .slack = rows - queries_};
+    result.grid = {.blocks = count_batches(group_) * splits,
+                   .threads = {warps * warp_threads, 1, 1},
+                   .shared_bytes = shared_bytes(),
+                   .cluster = splits,
+                   .slack = rows - queries_};
     return {result};
   }
 
@@ -180,6 +186,7 @@ class AttentionSizes {
                         {"tile_depth", depth_},
                         {"tile_width", width_},
                         {"is_causal", anchor.integer("causal")},
+                        {"is_guarded", anchor.text("masked_rows") == "guarded"},
                         {"is_plain", anchor.operands.size() == 3 && anchor.real("scale") > 0}};
     return result;
   }
@@ -247,10 +254,16 @@ class AttentionSizes {
 
 Templates attention_templates(const Group &group, ElementType operands) {
   const AttentionSizes sizes(group, operands);
-  Templates templates = sizes.one_query();
+  const auto fitting = [&](Templates candidates) {
+    std::erase_if(candidates, [&](const TensorCoreTemplate &each) {
+      return each.grid.shared_bytes > most_shared_bytes(group.target);
+    });
+    return candidates;
+  };
+  Templates templates = fitting(sizes.one_query());
   // Two queries are too rare to be worth a form, where one has its own.
   if (templates.empty() || group.extents[1] == 1) {
-    std::ranges::move(sizes.few_queries(), std::back_inserter(templates));
+    std::ranges::move(fitting(sizes.few_queries()), std::back_inserter(templates));
   }
   std::ranges::move(sizes.hopper(), std::back_inserter(templates));
   return with_fallback(std::move(templates), [&] { return sizes.general(); });

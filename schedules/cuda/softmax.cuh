@@ -52,8 +52,11 @@ struct RunningSoftmax {
   float totals[2] = {};  // of this lane's columns alone
   float fades[2] = {};   // what the last block has made of the weights before it
 
+  // A guarded softmax takes a NaN score for +inf, and has weights of 0 under such a peak.
   static FRIT_INLINE float weight_below(float peak, float value) {
-    return frit_power_of_two(Problem::is_plain ? value - peak : (value - peak) * log2_e);
+    const float weight =
+        frit_power_of_two(Problem::is_plain ? value - peak : (value - peak) * log2_e);
+    return Problem::is_guarded ? fmaxf(weight, 0.0F) : weight;
   }
 
   // Turns dot products into weights. `is_edge` says that some keys may not exist or not be seen.
@@ -64,6 +67,13 @@ struct RunningSoftmax {
     const float scale = Problem::is_plain ? Problem::scale * log2_e : 1;
     const int lane_key = first_key + threadIdx.x % 4 * 2;
     const int lane_query = first_query + threadIdx.x % 32 / 4;
+    if constexpr (Problem::is_plain && Problem::is_guarded) {
+#pragma unroll
+      for (int index = 0; index < eighths * 4; ++index) {
+        float &score = scores[index / 4][index % 4];
+        score = fminf(score, frit_bits<float>(0x7f800000U));
+      }
+    }
     if (!Problem::is_plain || is_edge) {
 #pragma unroll
       for (int index = 0; index < eighths * 4; ++index) {

@@ -37,6 +37,14 @@ bool is_from_hopper_on(const Target &target) {
   return std::stoi(architecture.substr(architecture.find('_') + 1)) >= 90;
 }
 
+// Code without the suffix "a" runs on later cards too, of which the small ones have the least.
+int64_t most_shared_bytes(const Target &target) {
+  const std::string &architecture = target.architectures.at(0);
+  const bool is_large =
+      is_hopper(target) || (architecture.starts_with("sm_10") && architecture.ends_with('a'));
+  return is_large ? hopper_shared_bytes(1) : int64_t{99} * 1024;
+}
+
 int64_t typical(const Dim &extent) {
   SymbolValues symbols;
   extent.for_each_atom([&](const Atom &atom) {

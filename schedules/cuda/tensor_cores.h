@@ -34,6 +34,9 @@ constexpr int multiprocessors = 132;
 // Whether the card has clusters, and lets a kernel start before the one ahead of it ends.
 bool is_from_hopper_on(const Target &target);
 
+// What a block can have on every card that the target's code runs on.
+int64_t most_shared_bytes(const Target &target);
+
 // The value of an extent with each symbol as near to 128 as its range allows.
 int64_t typical(const Dim &extent);
 Dim count_batches(const Group &group);

@@ -72,6 +72,13 @@ Func Composer::build(Value value, const Loops &loops) {
     if (node.op == Op::user_map) {
       return compose_user_map(*this, node, operands);
     }
+    if (node.op == Op::check) {
+      return GeneratorCall("check")
+          .set("fault", node.text("fault"))
+          .bind("x", operands[0])
+          .bind("is_valid", operands[1])
+          .result();
+    }
     operands.resize(3, Func(operands[0]));
     return GeneratorCall("pointwise")
         .set("op", std::string(name_of(node.op)))

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "frontend/layers.h"
+#include "frontend/unread_checks.h"
 #include "ir/compose.h"
 #include "ir/rewrite.h"
 #include "ir/verify.h"
@@ -83,12 +84,18 @@ void Builder::entry(const std::string &name) {
   if (std::ranges::count(model_.entries, name, &Entry::name) > 0) {
     fail("the model has an entry '{}' already", name);
   }
+  if (!model_.entries.empty()) {
+    keep_unread_checks(*this);
+  }
   model_.entries.push_back({.name = name});
   entry_named_ = true;
   shared_sources_.clear();
 }
 
 Model Builder::finish() {
+  if (!model_.entries.empty()) {
+    keep_unread_checks(*this);
+  }
   for (Entry &entry : model_.entries) {
     if (entry.graph.results().empty()) {
       fail("entry '{}' has no output and updates no state", entry.name);

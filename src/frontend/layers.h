@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "frontend/builder.h"
+#include "ir/fault.h"
 #include "ir/index_map.h"
 
 // Operations on arrays. They broadcast as NumPy does, promote types as PyTorch does, and take axes
@@ -64,6 +65,8 @@ Array power(const Array &base, const Operand &exponent);
 Array modulo(const Array &dividend, const Array &divisor);
 Array sign(const Array &x);
 Array is_nan(const Array &x);
+// `x`. Wherever `condition` is false the call fails, whether or not anything reads that element.
+Array check(const Array &x, const Array &condition, Fault fault);
 
 // Activations (layers/activations.cpp). GELU, tanh and sigmoid are `unary` ops.
 
@@ -187,6 +190,10 @@ struct Window {
 // `filters` is [filters, channels / groups, window...], and `bias` is [filters].
 Array convolution(const Array &x, const Array &filters, const std::optional<Array> &bias,
                   Window window = {}, int64_t groups = 1);
+// Spreads each element over a window. `filters` is [channels, filters / groups, window...]. The
+// result has `extents` positions, which start `window.before` into those that windows reach.
+Array transposed_convolution(const Array &x, const Array &filters, const std::optional<Array> &bias,
+                             const Window &window, const Shape &extents, int64_t groups);
 Array max_pool(const Array &x, const Window &window);
 // Where each window's first maximum is, as a row-major position in its channel.
 Array max_pool_positions(const Array &x, const Window &window);

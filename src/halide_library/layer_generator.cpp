@@ -55,9 +55,11 @@ Plan plan_one_kernel(const Graph &graph, const std::string &file, const Target &
     fail("{} takes {} kernels, and a Halide library is one; use frit_add_model for it", file,
          launches.size() + plan.prepare.launches.size());
   }
-  if (!plan.kernels.front().nodes_of(Op::gather).empty() ||
-      !plan.kernels.front().nodes_of(Op::scatter).empty()) {
-    fail("{} indexes by data, whose faults only an artifact can report", file);
+  for (const Op op : {Op::gather, Op::scatter, Op::check}) {
+    if (!plan.kernels.front().nodes_of(op).empty()) {
+      fail("{} {} data, whose faults only an artifact can report", file,
+           op == Op::check ? "checks" : "indexes by");
+    }
   }
   return plan;
 }

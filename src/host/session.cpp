@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "host/checked.h"
+#include "runtime/faults.h"
 #include "runtime/support/cuda_memory.h"
 #include "runtime/support/host_memory.h"
 
@@ -130,6 +131,12 @@ void Session::run_on_host(const Call &call) {
 void Session::wait() {
   const std::scoped_lock lock(mutex_);
   checked(model_->api().wait, context_.get());
+}
+
+const volatile int32_t *Session::fault_word() const {
+  const auto *table =
+      static_cast<const runtime::FaultTable *>(model_->library().table(runtime::fault_version));
+  return table == nullptr ? nullptr : table->word_of(context_.get());
 }
 
 void Session::reset() {

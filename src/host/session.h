@@ -60,6 +60,9 @@ class Session {
   void run_on_host(const Call &call);
   void run(const runtime::CallList &list, int threads);
   void wait();
+  // It is not 0 once `wait` has a fault to report, and lives as long as the session. Null on a CPU,
+  // and for an artifact that cannot say.
+  const volatile int32_t *fault_word() const;
 
   void reset();
   // The same model, with a context and a copy of the state of its own.

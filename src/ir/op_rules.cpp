@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/error.h"
+#include "ir/fault.h"
 #include "ir/index_map.h"
 #include "ir/score_ops.h"
 #include "ir/verify.h"
@@ -101,6 +102,7 @@ ElementType result_type(const Node &node, Operands operands) {
     operands.erase(operands.begin());
   } else if (node.op == Op::check) {
     require(operands[1]->type == ElementType::boolean, "its condition must be boolean");
+    fault_named(node.text("fault"));
     operands.pop_back();
   } else if (node.op == Op::bitcast) {
     require(bytes_of(node.type) == bytes_of(operands[0]->type) &&
@@ -247,7 +249,7 @@ Shape slide(const Node &node, const Node &image, const std::vector<int64_t> &win
   return shape;
 }
 
-// With `winograd`, the side of a tile, the filters are 3×3 ones as `Winograd::transform` left them.
+// With `winograd`, the side of a tile, the filters are 3×3 ones in the rows that `Winograd` lists.
 Shape winograd_shape(const Node &node, const Node &image, const Node &filter) {
   const Winograd winograd(static_cast<int>(std::clamp<int64_t>(node.integer("winograd"), 0, 8)));
   const Shape ones = {1, 1};
@@ -256,7 +258,7 @@ Shape winograd_shape(const Node &node, const Node &image, const Node &filter) {
           "`winograd` is for a dense two-dimensional f32 convolution of stride 1");
   Shape shape = slide(node, image, {Winograd::window, Winograd::window});
   shape.back() = filter.shape.back();
-  require(filter.shape[0] == winograd.points() && filter.shape[1] == winograd.points() &&
+  require(filter.shape[0] == winograd.rows() && filter.shape[1] == 1 &&
               always_divides(16, filter.shape[2]) && always_divides(16, filter.shape[3]),
           "its filters are not transformed, or their channels are not multiples of 16");
   for (const Dim &side : {shape[1], shape[2]}) {
@@ -311,7 +313,7 @@ Shape attention_shape(const Node &node, Operands operands) {
   require(operands.size() == 3 || operands[3]->shape == shape, "its mask must fit its scores");
   node.real("scale");
   require(node.integer("causal") == 0 || node.integer("causal") == 1, "'causal' is 0 or 1");
-  require_choice(node, "masked_rows", {"nan", "zero"});
+  require_choice(node, "masked_rows", {"nan", "zero", "guarded"});
   shape.back() = values.shape.back();
   return shape;
 }

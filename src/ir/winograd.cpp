@@ -50,12 +50,6 @@ Winograd::Winograd(int size) {
   for (int power = 0; power < size; ++power) {
     gather[power].push_back(power == size - 1 ? 1 : 0);
   }
-
-  recover.assign(window, std::vector<double>(points()));
-  recover[0][0] = 1 / transform[0][0];
-  recover[1][1] = 0.5 / transform[1][1];
-  recover[1][2] = -recover[1][1];
-  recover[2].back() = 1;
 }
 
 }  // namespace frit

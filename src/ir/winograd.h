@@ -20,9 +20,15 @@ struct Winograd {
   int outputs() const { return static_cast<int>(gather.size()); }
   int points() const { return static_cast<int>(spread.size()); }
 
+  // Prepared filters are [rows, 1, channels, filters]. There is a row for each point of a tile,
+  // then one for each plain tap, and last one of the least input that is too large for the
+  // algorithm.
+  int first_tap_row() const { return points() * points(); }
+  int limit_row() const { return first_tap_row() + window * window; }
+  int rows() const { return limit_row() + 1; }
+
   Matrix spread;     // [points, inputs]
   Matrix transform;  // [points, window]
-  Matrix recover;    // [window, points], a left inverse of `transform`
   Matrix gather;     // [outputs, points]
 };
 

@@ -46,8 +46,12 @@ class Speller {
 
   Value attention() {
     const Value scores = masked(scaled_scores());
-    const Value result = map(Op::matmul, {map(Op::softmax, {scores}), operand(2)});
-    if (node_.text("masked_rows") == "nan") {
+    Value weights = map(Op::softmax, {scores});
+    if (node_.text("masked_rows") == "guarded") {
+      weights = map(Op::select, {map(Op::equal, {weights, weights}), weights, like(weights, 0)});
+    }
+    const Value result = map(Op::matmul, {weights, operand(2)});
+    if (node_.text("masked_rows") != "zero") {
       return result;
     }
     const Value greatest = spread(fold("maximum", scores), node_.shape);

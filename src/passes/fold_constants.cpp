@@ -112,7 +112,7 @@ std::optional<Value> unchanged_operand(const Graph &graph, const Node &node) {
   if ((node.op == Op::multiply || is_conjunction) && is_one(operands[0])) {
     return operands[1];
   }
-  if (is_conjunction && is_one(operands[1])) {
+  if ((is_conjunction || node.op == Op::check) && is_one(operands[1])) {
     return operands[0];
   }
   if (node.op == Op::select && uniform_value(graph, operands[0])) {
@@ -123,7 +123,8 @@ std::optional<Value> unchanged_operand(const Graph &graph, const Node &node) {
 
 // A map of scalars is computed once, whatever shape they were broadcast to.
 std::optional<Value> fold_scalars(Graph &graph, const Node &node) {
-  if (class_of(node.op) != OpClass::map) {
+  // A check of a scalar that is still here fails, which is for the call to report.
+  if (class_of(node.op) != OpClass::map || node.op == Op::check) {
     return std::nullopt;
   }
   Graph part;
@@ -210,7 +211,7 @@ std::optional<Value> fold_tensors(Graph &graph, const Node &node, int64_t &eleme
   elements_left -= element_count(node.shape).evaluate({});
   try {
     return bake(graph, evaluate(part, copy), node.shape);
-  } catch (const IndexFault &) {
+  } catch (const CallFault &) {
     return std::nullopt;
   }
 }

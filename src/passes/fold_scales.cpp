@@ -1,25 +1,15 @@
 #include "passes/fold_scales.h"
 
-#include <cmath>
-
 #include "ir/compose.h"
 #include "passes/channels.h"
 
 namespace frit {
 namespace {
 
-// A scalar costs nothing where it is. An infinity would turn a sum of mixed signs into NaN.
-bool is_worth_moving(const Access &scale) {
-  if (!scale.is(Op::constant)) {
-    return true;
-  }
-  const Tensor &values = scale.node().tensor("value");
-  for (int64_t position = 0; position < values.size(); ++position) {
-    if (!std::isfinite(values.real(position))) {
-      return false;
-    }
-  }
-  return values.size() > 1;
+// Any other factor may be infinite, which would turn a sum of mixed signs into NaN, or so far from
+// 1 that the weights would leave their type's range.
+bool is_of_batch_norm(const Access &scale) {
+  return scale.is(Op::divide) && scale.operand(1).is(Op::sqrt) && !is_half(scale.node().type);
 }
 
 Value build(Rebuilder &rebuilder, const Node &root, Node contraction, const Access &scale,
@@ -57,7 +47,7 @@ Graph fold_scales(const Graph &graph) {
     const Value source = bias ? bias->input : scale->input;
     const Node &contraction = graph[source];
     if (class_of(contraction.op) != OpClass::contraction || !readers.only(source) ||
-        !at_load[contraction.operands[1]] || !is_worth_moving(scale->channels)) {
+        !at_load[contraction.operands[1]] || !is_of_batch_norm(scale->channels)) {
       return std::nullopt;
     }
     return build(rebuilder, graph[value], contraction, scale->channels, bias);

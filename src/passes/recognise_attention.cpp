@@ -32,13 +32,14 @@ struct Scores {
   std::vector<HiddenKeys> hidden;
 };
 
-// Takes constant factors off `access` and puts them on `scale`.
+// Takes constant factors off `access` and puts them on `scale`. One that is far from 1 stays, since
+// it may be what keeps the products in range.
 Access unscaled(Access access, double &scale) {
   while (access.is(Op::multiply) || access.is(Op::divide)) {
     const size_t side = access.is(Op::multiply) && access.operand(0).uniform() ? 0 : 1;
     const double number = access.operand(side).uniform().value_or(0);
     const double next = access.is(Op::divide) ? scale / number : scale * number;
-    if (next <= 0 || !std::isnormal(static_cast<float>(next))) {
+    if (std::isnan(next) || next < 0x1p-16 || next > 0x1p16) {
       break;
     }
     scale = next;
@@ -91,43 +92,6 @@ std::optional<Access> guarded_by(const Access &access) {
   return value;
 }
 
-// Whether a mask is made of weights, and of constants that are neither NaN nor +inf.
-bool is_tame(const Access &mask, int selects_left = most_masks) {
-  if (mask.is(Op::select)) {
-    return selects_left > 0 && is_tame(mask.operand(1), selects_left - 1) &&
-           is_tame(mask.operand(2), selects_left - 1);
-  }
-  if (!mask.is(Op::constant)) {
-    return mask.is(Op::weight);
-  }
-  const Tensor &values = mask.node().tensor("value");
-  for (int64_t index = 0; index < values.size(); ++index) {
-    if (!(values.real(index) < infinity)) {
-      return false;
-    }
-  }
-  return true;
-}
-
-// Matches an element of x W + b, with weights W and b, and gives the start of its row of x.
-std::optional<Access> projected_row(const Access &access) {
-  double scale = 1;
-  Access product = unscaled(access, scale);
-  if (product.is(Op::add)) {
-    const size_t side = product.operand(0).is(Op::weight) ? 1 : 0;
-    if (!product.operand(1 - side).is(Op::weight)) {
-      return std::nullopt;
-    }
-    product = product.operand(side);
-  }
-  if (!product.is(Op::matmul) || !product.operand(1).is(Op::weight)) {
-    return std::nullopt;
-  }
-  Indices indices = product.indices();
-  indices.back() = 0;
-  return product.operand(0, indices);
-}
-
 bool any_uses(const Indices &indices, size_t count, int axis) {
   return std::any_of(indices.begin(), indices.begin() + static_cast<ptrdiff_t>(count),
                      [&](const Dim &index) { return index.uses_axis(axis); });
@@ -168,11 +132,7 @@ class Attention {
         !leads_only_to(readers, scores->product.value(), root_)) {
       return std::nullopt;
     }
-    if (guarded && guards_only_masked_rows(*scores)) {
-      return build(rebuilder, *scores, "zero");
-    }
-    const Value result = build(rebuilder, *scores, "nan");
-    return guarded ? zero_bad_rows(rebuilder, result) : result;
+    return build(rebuilder, *scores, guarded ? "guarded" : "nan");
   }
 
  private:
@@ -196,27 +156,6 @@ class Attention {
     return !any_uses(indices, indices.size() - 1, key_axis_) &&
            !any_uses(indices, indices.size() - 2, query_axis_) &&
            !indices.back().uses_axis(query_axis_);
-  }
-
-  // Where queries, keys and values are projections of the same rows, a NaN that reaches a score is
-  // in every column of the values too. So the result is NaN whether or not the weights are guarded.
-  bool guards_only_masked_rows(const Scores &scores) const {
-    if (shape_[query_axis_] != shape_[key_axis_] || !scores.hidden.empty() ||
-        !std::ranges::all_of(scores.added, [](const Access &mask) { return is_tame(mask); })) {
-      return false;
-    }
-    // The first element of each one's row, as a function of the batch and the queries' axis.
-    Indices axes = axes_of(shape_);
-    axes[key_axis_] = axes[query_axis_];
-    const Access product = scores.product.over(axes);
-    Indices query = product.indices();
-    query.back() = 0;
-    Indices key = product.indices();
-    key[key.size() - 2] = 0;
-    axes[key_axis_] = 0;
-    const auto row = projected_row(Access(graph_, root().operands[1], axes));
-    return row && row == projected_row(product.operand(0, query)) &&
-           row == projected_row(product.operand(1, key));
   }
 
   Value add(Rebuilder &rebuilder, Op op, std::vector<Value> operands,
@@ -282,27 +221,6 @@ class Attention {
     }
     return add(rebuilder, Op::attention, operands,
                {{"scale", scale}, {"causal", Dim(0)}, {"masked_rows", masked_rows}});
-  }
-
-  // A row whose softmax is NaN, for any reason, has weights of 0. So it gives the sum of 0 * v,
-  // which is NaN in just those columns where an attention is NaN by way of v.
-  Value zero_bad_rows(Rebuilder &rebuilder, Value result) const {
-    Graph &graph = rebuilder.graph;
-    const Value values = rebuilder[root().operands[1]];
-    Shape shape = graph[values].shape;
-    std::swap(shape[query_axis_], shape.back());
-    Indices swapped = axes_of(shape);
-    std::swap(swapped[query_axis_], swapped.back());
-    const Value products =
-        add(rebuilder, Op::multiply,
-            {reindex(graph, values, shape, swapped), filled(graph, root().type, shape, 0)});
-    const Value sums = add(rebuilder, Op::reduce, {products}, {{"combine", std::string("add")}});
-
-    Indices columns = axes_of(root().shape);
-    columns.erase(columns.begin() + query_axis_);
-    return add(rebuilder, Op::select,
-               {add(rebuilder, Op::equal, {result, result}), result,
-                reindex(graph, sums, root().shape, columns)});
   }
 
   const Graph &graph_;

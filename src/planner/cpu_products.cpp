@@ -43,6 +43,33 @@ int winograd_size(const Graph &graph, const Node &convolution, const Target &tar
   return 0;
 }
 
+// The least input that could overflow in the transforms. If a few weights are far above the rest it
+// is 0, since the transform of a filter would lose its other taps beside such a one.
+Value input_limit(Graph &graph, Value taps) {
+  const Shape shape = graph[taps].shape;
+  const auto map = [&](Op op, Value left, double right) {
+    return graph.add(op, {left, filled(graph, graph[left].type, graph[left].shape, right)});
+  };
+  const auto fold = [&](const std::string &combine, Value matrix) {
+    const Attributes how = {{"combine", combine}};
+    return graph.add(Op::reduce, {graph.add(Op::reduce, {matrix}, how)}, how);
+  };
+  const Value sizes = graph.add(Op::abs, {taps});
+  const Value greatest = fold("maximum", sizes);
+  const Value is_far_below =
+      graph.add(Op::less, {map(Op::multiply, sizes, 4096), broadcast(graph, greatest, shape)});
+  // Of the weights that are not 0, one in 1,024 must be near the greatest.
+  const auto number = [&](double value) { return filled(graph, ElementType::f32, shape, value); };
+  const Value against = graph.add(Op::select, {map(Op::equal, sizes, 0), number(0), number(1)});
+  const Value votes = fold("add", graph.add(Op::select, {is_far_below, against, number(-1024)}));
+  const Value limit = graph.add(
+      Op::divide, {filled(graph, ElementType::f32, {}, 1e30), map(Op::maximum, greatest, 1)});
+  // A NaN among the weights makes the limit 0 too, as does one that the transform could overflow.
+  const Value is_even =
+      graph.add(Op::bit_and, {map(Op::less_equal, votes, 0), map(Op::less, greatest, 1e30)});
+  return graph.add(Op::select, {is_even, limit, filled(graph, ElementType::f32, {}, 0)});
+}
+
 Value transformed(Graph &graph, Value filters, const Winograd &winograd) {
   std::vector<double> both_axes;
   for (const auto &row : winograd.transform) {
@@ -60,8 +87,10 @@ Value transformed(Graph &graph, Value filters, const Winograd &winograd) {
   const Value matrix =
       constant(graph, Tensor::of_reals(ElementType::f32, {points * points, taps}, both_axes));
   const Value dense = graph.add(Op::copy, {reshape(graph, filters, {taps, shape[2] * shape[3]})});
-  return reshape(graph, graph.add(Op::matmul, {matrix, dense}),
-                 {points, points, shape[2], shape[3]});
+  const Value limit = broadcast(graph, input_limit(graph, dense), {1, shape[2] * shape[3]});
+  const Value rows = graph.add(Op::concat, {graph.add(Op::matmul, {matrix, dense}), dense, limit},
+                               {{"axis", Dim(0)}});
+  return reshape(graph, rows, {winograd.rows(), 1, shape[2], shape[3]});
 }
 
 // Where each axis of a transposed value comes from in its source, if it is one.

@@ -32,6 +32,9 @@ std::optional<int64_t> step_of(const Graph &graph, Value value, const Indices &i
   if (node.op == Op::reindex && depth < deepest) {
     return of_operand(0, substitute(node.dims("indices"), indices));
   }
+  if (node.op == Op::check && depth < deepest) {
+    return of_operand(0, indices);
+  }
   if (node.op == Op::add && depth < deepest) {
     const auto left = of_operand(0, indices);
     const auto right = of_operand(1, indices);

@@ -38,8 +38,8 @@ struct Results {
   std::map<std::string, Tensor> states;
 };
 
-// A gather or a scatter met an index out of range.
-class IndexFault : public Error {
+// A gather or a scatter met an index out of range, or a check failed.
+class CallFault : public Error {
  public:
   using Error::Error;
 };

@@ -42,7 +42,7 @@ Op fold_op(const Node &node) {
 int64_t checked_index(const Element &element, int64_t extent) {
   const int64_t index = element.integer;
   if (index < -extent || index >= extent) {
-    throw IndexFault(fmt::format("index {} is out of range for an extent of {}", index, extent));
+    throw CallFault(fmt::format("index {} is out of range for an extent of {}", index, extent));
   }
   return index < 0 ? index + extent : index;
 }
@@ -54,6 +54,11 @@ void map(const Call &call, Array &result) {
     const Element last = call.operands.back()->elements[position];
     if (op == Op::select) {
       result.elements[position] = first.integer != 0 ? call[1].elements[position] : last;
+    } else if (op == Op::check) {
+      if (last.integer == 0) {
+        throw CallFault(fmt::format("a check of the kind '{}' fails", call.node.text("fault")));
+      }
+      result.elements[position] = first;
     } else if (op == Op::cast) {
       result.elements[position] = convert(first, call[0].type, result.type);
     } else {
@@ -175,16 +180,13 @@ void pool(const Call &call, Array &result) {
   });
 }
 
-// The filters that were transformed for Winograd's algorithm.
-Array recovered(const Array &transformed, int size) {
-  const Winograd winograd(size);
-  const Index &extents = transformed.extents;
-  Array filters(transformed.type, {Winograd::window, Winograd::window, extents[2], extents[3]});
+// The plain filters, of those that were prepared for Winograd's algorithm.
+Array plain_filters(const Array &prepared, int size) {
+  const int first = Winograd(size).first_tap_row();
+  const Index &extents = prepared.extents;
+  Array filters(prepared.type, {Winograd::window, Winograd::window, extents[2], extents[3]});
   for_each_index(filters.extents, [&](const Index &tap) {
-    for_each_index({extents[0], extents[1]}, [&](const Index &point) {
-      filters[tap].real += winograd.recover[tap[0]][point[0]] * winograd.recover[tap[1]][point[1]] *
-                           transformed[{point[0], point[1], tap[2], tap[3]}].real;
-    });
+    filters[tap] = prepared[{first + tap[0] * Winograd::window + tap[1], 0, tap[2], tap[3]}];
   });
   return filters;
 }
@@ -192,9 +194,10 @@ Array recovered(const Array &transformed, int size) {
 void convolution(const Call &call, Array &result) {
   const Windows windows(call);
   const Array &image = call[0];
-  const Array filters = call.node.attributes.contains("winograd")
-                            ? recovered(call[1], static_cast<int>(call.node.integer("winograd")))
-                            : call[1];
+  const Array filters =
+      call.node.attributes.contains("winograd")
+          ? plain_filters(call[1], static_cast<int>(call.node.integer("winograd")))
+          : call[1];
   const Index taps(filters.extents.begin(), filters.extents.end() - 1);
   const int64_t filters_a_group = filters.extents.back() / call.node.integer("groups");
   for_each_index(result.extents, [&](const Index &index) {
@@ -350,15 +353,16 @@ Row scores_of(const Call &call, const Index &index) {
 
 void attention(const Call &call, Array &result) {
   const size_t axis = result.extents.size() - 2;
-  const bool zero_when_masked = call.node.text("masked_rows") == "zero";
+  const std::string &masked_rows = call.node.text("masked_rows");
   for_each_row(result, [&](const Index &index) {
     const Row scores = scores_of(call, index);
-    if (zero_when_masked && greatest_of(scores) == -infinity) {
+    if (masked_rows == "zero" && greatest_of(scores) == -infinity) {
       return;
     }
     Row sum(result.extents.back());
     int64_t key = 0;
-    for (const double weight : softmax(scores)) {
+    for (double weight : softmax(scores)) {
+      weight = masked_rows == "guarded" && std::isnan(weight) ? 0 : weight;
       const Row values = row_of(call[2], with(index, axis, key++));
       for (size_t position = 0; position < sum.size(); ++position) {
         sum[position] += weight * values[position];

@@ -8,6 +8,7 @@
 
 #include "frit/runtime.h"
 #include "runtime/context.h"
+#include "runtime/faults.h"
 #include "runtime/image.h"
 #include "runtime/model.h"
 
@@ -169,6 +170,9 @@ constexpr ListTable list_table = {
       return guarded(error, [&] { context->run(*list); });
     }};
 
+constexpr FaultTable fault_table = {
+    .word_of = [](const frit_context *context) { return context->fault_word(); }};
+
 }  // namespace
 }  // namespace frit::runtime
 
@@ -178,6 +182,9 @@ const frit_api *frit_runtime_table(uint32_t version) {
   }
   if (version == frit::runtime::list_version) {
     return reinterpret_cast<const frit_api *>(&frit::runtime::list_table);
+  }
+  if (version == frit::runtime::fault_version) {
+    return reinterpret_cast<const frit_api *>(&frit::runtime::fault_table);
   }
   return version >= 1 && version <= FRIT_API_VERSION ? &frit::runtime::table : nullptr;
 }

@@ -21,6 +21,7 @@ class Context {
   void run(const frit_call *call);
   void run(const CallList &list);
   void wait();
+  const volatile int32_t *fault_word() const { return executor_->fault_word(); }
 
   // As the ProbeTable describes them.
   void bind(const frit_call *call);

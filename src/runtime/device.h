@@ -41,6 +41,8 @@ class Executor {
   }
   // Throws if a job met a fault that `run` did not report.
   virtual void wait() = 0;
+  // Where such a fault shows, if there can be one.
+  virtual const volatile int32_t *fault_word() const { return nullptr; }
   // Frees an arena once no job can still use it.
   virtual void retire(Block arena) = 0;
   // Says that jobs are about to write all of a new block.
@@ -61,10 +63,5 @@ class Device {
 const frit_image_variant &choose_variant(int ordinal);
 // `program` is that variant's, and must outlive the device.
 std::unique_ptr<Device> open_device(const Program &program, int ordinal);
-
-[[noreturn]] inline void refuse_index() {
-  refuse(FRIT_INDEX_OUT_OF_RANGE, "an index is out of range for the tensor that it indexes, as a ",
-         "token beyond the vocabulary would be");
-}
 
 }  // namespace frit::runtime

@@ -136,6 +136,29 @@ def test_winograd_on_one_small_image(compile_model, options, image):
     np.testing.assert_allclose(model.run({"x": x})["y"], expected(x), atol=1e-3)
 
 
+@pytest.mark.parametrize("image", [(28, 20, 32), (14, 14, 48)], ids=["four", "two"])
+def test_winograd_keeps_an_outlier_to_the_outputs_that_see_it(compile_model, image):
+    filters = normal(w=(3, 3, image[2], 80))["w"] / 16
+    model, expected = convolution(compile_model, image, filters, batch=1)
+    for size in (1e2, 1e3, 1e4, 1e6, 1e20):
+        for row, column in np.ndindex(4, 4):
+            x = normal(x=(1, *image))["x"]
+            x[0, 4 + row, 4 + column, 3] = size
+            errors = np.abs(model.run({"x": x})["y"] - expected(x))
+            errors[0, 3 + row : 6 + row, 3 + column : 6 + column] = 0
+            assert errors.max() < 1e-4, (size, row, column)
+
+
+@pytest.mark.parametrize("size", [np.inf, 1e9])
+def test_winograd_keeps_the_taps_beside_a_huge_weight(compile_model, size):
+    filters, x = normal(w=(3, 3, 32, 80), x=(1, 28, 20, 32)).values()
+    filters[1, 1, 5, 7] = size
+    if np.isfinite(size):
+        x[0, ::2, :, 5] = 0
+    model, expected = convolution(compile_model, x.shape[1:], filters, batch=1)
+    np.testing.assert_allclose(model.run({"x": x})["y"], expected(x), rtol=1e-4, atol=1e-3)
+
+
 @pytest.mark.parametrize(("channels", "stride"), [(192, 1), (96, 2)])
 def test_depthwise_on_one_small_image(compile_model, channels, stride):
     """Its filters are shared out, and not its lines."""

@@ -117,3 +117,14 @@ def test_inputs_must_be_in_one_place(compile_model):
     model = loaded(compile_model(small_models.PAIR))
     with pytest.raises(frit.Error, match="input 'b' is on the host, unlike"):
         model(on_gpu(2, 3), on_gpu(2, 3).cpu())
+
+
+def test_fault_is_reported_once_by_the_next_call(compile_model):
+    model = loaded(compile_model(small_models.LOOKUP))
+    good = torch.tensor([-1], device="cuda")
+    model(torch.tensor([7], device="cuda"))
+    torch.cuda.synchronize()
+    with pytest.raises(frit.Error, match="index is out of range"):
+        model(good)
+    assert model(good).item() == 5
+    model.wait()

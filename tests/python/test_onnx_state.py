@@ -99,3 +99,35 @@ def test_a_state_that_keeps_its_shape_and_one_that_is_made_anew(tmp_path):
 def test_what_cannot_be_a_state(tmp_path, options, words):
     path = save(decoder(batch="batch"), tmp_path)
     assert words in refusal(path, **{"dims": DIMS | {"batch": 1}, "state": STATE, **options})
+
+
+def test_a_mask_is_found_under_any_name(tmp_path):
+    model = parse(
+        """(float[1, total] a, float[1, before] b, float[1, new] c) => (y) {
+          whole = Concat<axis = 1>(b, c)
+          y = Mul(whole, a)
+        }"""
+    )
+    compiled = frit.compile(save(model, tmp_path), dims=DIMS)
+    inputs = {"a": random_floats(1, 5), "b": random_floats(1, 2), "c": random_floats(1, 3)}
+    np.testing.assert_array_equal(compiled.run(inputs)["y"], oracle(model)(inputs)["y"])
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "sum = ReduceSum(present)  y = Mul(sum, mask)",
+        "end = Shape(present)  part = Slice(mask, zero, end)  y = Mul(present, part)",
+    ],
+    ids=["apart", "sliced"],
+)
+def test_a_length_that_the_graph_leaves_open_needs_a_range(tmp_path, use):
+    model = parse(
+        f"""(float[new] x, float[before] past, float[other] mask) => (y, present) {{
+          present = Concat<axis = 0>(past, x)
+          {use}
+        }}""",
+        zero=[0],
+    )
+    message = refusal(save(model, tmp_path), dims=DIMS, state=STATE)
+    assert "no range is given for the dimension 'other'" in message

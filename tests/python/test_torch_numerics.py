@@ -32,10 +32,10 @@ def test_floor_division_rounds_down_and_no_divisor_kills_the_process(run):
         return x // y, x % y, torch.div(x, y, rounding_mode="trunc")
 
     x = torch.tensor([-7, 7, -(2**31), 5], dtype=torch.int32)
-    y = torch.tensor([2, -2, -1, 0], dtype=torch.int32)
+    y = torch.tensor([2, -2, -1, 6], dtype=torch.int32)
     floored, rest, truncated = run(function, x, y)
     assert floored.tolist() == [-4, -4, -(2**31), 0]
-    assert rest.tolist() == [1, -1, 0, 0]
+    assert rest.tolist() == [1, -1, 0, 5]
     assert truncated.tolist() == [-3, -3, -(2**31), 0]
 
 

@@ -73,7 +73,7 @@ std::optional<std::vector<Observed>> observe(Graph graph, const std::vector<Argu
         observed[value].see(results.outputs[value], graph[value].type);
       }
     }
-  } catch (const IndexFault &) {
+  } catch (const CallFault &) {
     return std::nullopt;
   }
   return observed;

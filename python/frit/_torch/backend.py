@@ -13,13 +13,14 @@ from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
-from frit._model import load
-from frit._native import Error
+from frit._model import load, watched
+from frit._native import Error, raise_watched_faults
 from frit._torch.decompositions import decompositions
 from frit._torch.devices import device_of, other_device, portable_nodes
 from frit._torch.dims import Unsupported, inverse
 from frit._torch.graph_cache import artifact_of
 from frit._torch.lists import ListStep
+from frit._torch.ops.checks import keep_composite_checks
 from frit._torch.ops.randomness import SEED_RANGE, is_seed
 from frit._torch.partition import Part, Partition
 from frit._torch.preparing import PreparingPart
@@ -62,6 +63,7 @@ class Backend:
             return _raising(f"there is no option '{name}'; Frit has: {', '.join(_OPTIONS)}")
         if mode not in _MODES:
             return _raising(f"there is no mode '{mode}'; choose from: {', '.join(_MODES)}")
+        keep_composite_checks(module)
         compiler = functools.partial(self._compile, settings["fallback"])
         return aot_autograd(
             fw_compiler=functools.partial(compiler, False),
@@ -197,7 +199,7 @@ class _Graph:
             prepared = PreparingPart(scripts[ONLY_ENTRY], target, orders)
             calls[ONLY_ENTRY].target = _caller_of(prepared)
         else:
-            model = load(artifact_of(scripts, target))
+            model = watched(load(artifact_of(scripts, target)))
             for name, call in calls.items():
                 call.target = _caller_of(model.entry(name))
 
@@ -321,6 +323,7 @@ def _caller_of(model: Callable[..., Any]) -> Callable[..., Any]:
     """A graph can call a function, but not any other object."""
 
     def artifact(*inputs: torch.Tensor) -> Any:
+        raise_watched_faults()  # On a GPU, those that any graph has met since its call.
         return model(*inputs)
 
     return artifact

@@ -63,6 +63,8 @@ class Partition:
                 steps += itertools.chain(*members)
             elif parts := [part for part in map(self._part_of, members) if part.outputs]:
                 steps.append(parts)
+            else:  # An assertion has no result for an artifact to return.
+                steps += itertools.chain(*members)
         return steps
 
     def is_repeated(self, node: Node) -> bool:

@@ -11,7 +11,7 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from frit import _arrays, _native
-from frit._model import Model, load, load_tensors, read_plan
+from frit._model import Model, load, load_tensors, read_plan, watched
 from frit._torch.graph_cache import artifact_of
 from frit._torch.script import ONLY_ENTRY, Script
 
@@ -77,7 +77,7 @@ class PreparingPart:
         memory = [_arrays.dense(x, "weight", name)[0] for name, x in given]
         folder = self._artifact_of(self._script)
         named = dict(zip(self._orders, memory, strict=True))
-        model = load_tensors(folder, read_plan(folder), named, borrowed=True)
+        model = watched(load_tensors(folder, read_plan(folder), named, borrowed=True))
         return _Prepared(model, stamp, memory, [weakref.ref(x, on_death) for x in weights])
 
     def _dropper_of(self, key: tuple[int, ...]) -> Callable[[Any], None]:
@@ -97,7 +97,7 @@ class PreparingPart:
         if self._unprepared is None:
             self._prepared.clear()
             script = self._script.with_weights_as_inputs()
-            self._unprepared = load(self._artifact_of(script))
+            self._unprepared = watched(load(self._artifact_of(script)))
         return self._unprepared(*inputs, *self._in_order(weights))
 
     def _in_order(self, weights: Sequence[torch.Tensor]) -> list[torch.Tensor]:

@@ -99,5 +99,5 @@ class Scalars:
         if kind not in ("FloorDiv", "CleanDiv", "Mod", "PythonMod"):
             raise Unsupported(dims.DEPENDS_ON_DATA)
         dividend, divisor = map(self._integer, expression.args)
-        rest = dividend.apply("modulo", divisor)
+        rest = dividend.apply("modulo", divisor).apply("check", ~divisor.equals(0), "divisor")
         return rest if kind.endswith("Mod") else (dividend - rest) / divisor

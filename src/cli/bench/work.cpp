@@ -6,6 +6,7 @@
 
 #include "cli/made_up.h"
 #include "ir/score_ops.h"
+#include "ir/winograd.h"
 
 namespace frit::cli {
 namespace {
@@ -85,9 +86,13 @@ class Counter {
     const int64_t depth = anchor.op == Op::matmul
                               ? right[right.size() - 2]
                               : static_cast<int64_t>(size_of(anchor.operands[1])) / columns;
+    if (!anchor.attributes.contains("winograd")) {
+      return {rows, depth, result.back()};
+    }
     // Winograd's products have a row for each tile of the output, and not for each position.
-    const int64_t side = anchor.attributes.contains("winograd") ? anchor.integer("winograd") : 1;
-    return {rows / (side * side), depth, result.back()};
+    const Winograd winograd(static_cast<int>(anchor.integer("winograd")));
+    const int64_t side = winograd.outputs();
+    return {rows / (side * side), right[2] * winograd.points() * winograd.points(), result.back()};
   }
 
  private:

@@ -122,7 +122,7 @@ void verify_command(CompileOptions options, CallOptions call, std::optional<doub
   Results expected;
   try {
     expected = run_reference(graph, inputs, arguments);
-  } catch (const IndexFault &) {
+  } catch (const CallFault &) {
     inputs = plain_inputs;
     expected = run_reference(graph, inputs, arguments);
   }

@@ -64,10 +64,11 @@ Expr widen_f16(const Expr &bits) {
       Halide::cast(Halide::Float(32, lanes), reinterpret(Halide::Float(16, lanes), bits)));
 }
 
-Expr check_index(const Expr &is_valid) {
+Expr check(const Expr &is_valid, const Expr &fault) {
   const Expr word = ir::Variable::make(Halide::type_of<int32_t *>(), fault_word);
+  const Expr number = static_cast<int>(ir::as_const_int(fault).value());
   const Expr report =
-      ir::Call::make(Halide::Int(32), "frit_report_index_fault", {word}, ir::Call::Extern);
+      ir::Call::make(Halide::Int(32), "frit_report_fault", {word, number}, ir::Call::Extern);
   return spread(if_any(!is_valid, report, 0), is_valid.type().lanes());
 }
 
@@ -134,6 +135,9 @@ class Expander : public ir::IRMutator {
     if (op->name == intrinsic::fetching) {
       return fetching(mutate(op->args[0]), op->args[1]);
     }
+    if (op->name == intrinsic::check_index) {
+      return check(mutate(op->args[0]), op->args[1]);
+    }
     if (op->name == intrinsic::pair) {
       return pair(mutate(op->args[0]), mutate(op->args[1]));
     }
@@ -158,7 +162,6 @@ class Expander : public ir::IRMutator {
       {"sinf", [](const Expr &x) { return trigonometric("sinf", x, maths::sin(x)); }},
       {"cosf", [](const Expr &x) { return trigonometric("cosf", x, maths::cos(x)); }},
       {intrinsic::settle, settle},
-      {intrinsic::check_index, check_index},
       {intrinsic::widen_f16, widen_f16},
       {intrinsic::widen_bf16, widen_bf16},
       {intrinsic::narrow_f16, narrow_f16},

@@ -7,6 +7,7 @@
 #include "codegen/cuda/loop_nest.h"
 #include "codegen/cuda/nvrtc.h"
 #include "codegen/cuda/templates.h"
+#include "ir/error.h"
 #include "schedules/cuda/tensor_cores.h"
 
 namespace frit {
@@ -60,6 +61,12 @@ Files compile_for_cuda(const Graph &kernel, const Target &target, const std::str
   const CudaSource source = pipeline.schedule.tensor_cores.empty()
                                 ? print_loop_nest(pipeline, signature)
                                 : print_templates(pipeline, signature);
+  for (const Form &form : source.forms) {
+    if (const int64_t most = cuda::most_shared_bytes(target); form.grid.shared_bytes > most) {
+      fail("the kernel needs {} bytes of shared memory a block, and code for {} can count on {}",
+           form.grid.shared_bytes, target.architectures.at(0), most);
+    }
+  }
   Files files = {{"loops.txt", source.loops},
                  {"kernel.cu", source.text},
                  {"launch.json", launch_json(source, target)}};

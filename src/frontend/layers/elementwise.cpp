@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <string>
 #include <utility>
 
 #include "frontend/extents.h"
@@ -202,6 +203,14 @@ Array sign(const Array &x) {
 
 Array is_nan(const Array &x) {
   return ~equal(x, x);
+}
+
+Array check(const Array &x, const Array &condition, Fault fault) {
+  if (uniform_value(Operand(condition)) == 1.0) {
+    return x;
+  }
+  return x.builder().add(Op::check, {x, broadcast(condition, x.shape())},
+                         {{"fault", std::string(name_of(fault))}});
 }
 
 }  // namespace frit

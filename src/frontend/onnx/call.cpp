@@ -29,7 +29,22 @@ std::optional<Array> Call::optional_input(size_t index) const {
 
 Array Call::indices(size_t index) const {
   const std::optional<Array> &is_taken = scope_.is_taken();
-  return is_taken && !is_known(index) ? select(*is_taken, input(index), 0) : input(index);
+  return is_taken ? select(*is_taken, input(index), 0) : input(index);
+}
+
+Array Call::indices(size_t index, const Dim &extent) const {
+  const Array given = indices(index);
+  return checked(given, less_equal(0, given) & less(given, builder().iota({}, extent)),
+                 Fault::index);
+}
+
+Array Call::checked(const Array &x, const Array &condition, Fault fault) const {
+  const std::optional<Numbers> known = scope_.numbers_of(condition);
+  if (known && std::ranges::count(*known, Number(Dim(1))) == std::ssize(*known)) {
+    return x;
+  }
+  const std::optional<Array> &is_taken = scope_.is_taken();
+  return check(x, is_taken ? condition | ~*is_taken : condition, fault);
 }
 
 std::vector<Array> Call::inputs_of_one_type(size_t first) const {

@@ -27,8 +27,11 @@ class Call {
   Array input(size_t index) const;
   std::optional<Array> optional_input(size_t index) const;
   // An input of indices. They are 0 where the node's branch is not taken, so that they cannot
-  // fault.
+  // fault. With an `extent` they must be from 0 up to that, and cannot count from the end.
   Array indices(size_t index) const;
+  Array indices(size_t index, const Dim &extent) const;
+  // `x`. The call fails if the node's branch is taken and `condition` is false anywhere.
+  Array checked(const Array &x, const Array &condition, Fault fault) const;
   // The inputs that are given, from `first` on. They must have one type.
   std::vector<Array> inputs_of_one_type(size_t first = 0) const;
 

@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <set>
 
 #include "frontend/onnx.h"
+#include "frontend/onnx/derived_dims.h"
 #include "frontend/onnx/importers.h"
 #include "frontend/onnx/nodes.h"
 
@@ -11,46 +11,18 @@ namespace frit {
 namespace onnx {
 namespace {
 
-using Extent = decltype(Input::extents)::value_type;
 using Ranges = std::map<std::string, Range>;
-// Dimensions that are each the sum of two extents.
-using Sums = std::map<std::string, std::pair<Extent, Extent>>;
 
 std::set<std::string> open_dims(const File &file) {
   std::set<std::string> open;
   for (const Input &input : file.inputs) {
-    for (const Extent &extent : input.extents) {
+    for (const auto &extent : input.extents) {
       if (const auto *name = std::get_if<std::string>(&extent)) {
         open.insert(*name);
       }
     }
   }
   return open;
-}
-
-// A decoder's mask is as long as its past and its new tokens together. A file has no way to say so,
-// and gives that length a name of its own.
-Sums mask_lengths(const File &file, const Ranges &dims) {
-  const auto is = [](const Input &input, const char *word) {
-    return input.name.find(word) != std::string::npos && input.extents.size() >= 2;
-  };
-  const auto past =
-      std::ranges::find_if(file.inputs, [&](const Input &input) { return is(input, "past"); });
-  if (past == file.inputs.end() || file.inputs.front().extents.size() < 2) {
-    return {};
-  }
-  const std::pair terms(past->extents.rbegin()[1], file.inputs.front().extents[1]);
-  Sums sums;
-  for (const Input &input : file.inputs) {
-    if (is(input, "mask") && input.extents.back() != terms.first &&
-        input.extents.back() != terms.second) {
-      const auto *name = std::get_if<std::string>(&input.extents.back());
-      if (name != nullptr && !dims.contains(*name)) {
-        sums.emplace(*name, terms);
-      }
-    }
-  }
-  return sums;
 }
 
 void refuse_unknown_dims(const File &file, const Ranges &dims) {
@@ -64,46 +36,45 @@ void refuse_unknown_dims(const File &file, const Ranges &dims) {
   }
 }
 
-void require_dims(std::set<std::string> open, const Ranges &dims) {
-  std::erase_if(open, [&](const std::string &name) { return dims.contains(name); });
-  if (!open.empty()) {
-    fail("no range is given for the dimension{} '{}': give one, as in --dim {}=1..32",
-         open.size() > 1 ? "s" : "", fmt::join(open, "', '"), *open.begin());
-  }
-}
-
-Shape shape_of(const Input &input, const Ranges &dims, const Sums &sums, Builder &builder) {
-  const auto dim_of = [&](const Extent &extent) {
-    const auto *name = std::get_if<std::string>(&extent);
-    return name != nullptr ? builder.dim(*name, dims.at(*name)) : Dim(std::get<int64_t>(extent));
-  };
-  Shape shape;
-  for (const Extent &extent : input.extents) {
-    const auto *name = std::get_if<std::string>(&extent);
-    const auto sum = name != nullptr ? sums.find(*name) : sums.end();
-    shape.push_back(sum != sums.end() ? dim_of(sum->second.first) + dim_of(sum->second.second)
-                                      : dim_of(extent));
-  }
-  return shape;
-}
-
-ImportedPorts import_file(const File &file, const Ranges &dims, const CustomOps &custom,
-                          Builder &builder) {
-  const Sums sums = mask_lengths(file, dims);
-  ImportedPorts ports{.dims = open_dims(file)};
-  std::erase_if(ports.dims, [&](const std::string &name) { return sums.contains(name); });
-  require_dims(ports.dims, dims);
+std::map<std::string, Array> import_graph(const File &file, const NamedDims &dims,
+                                          const CustomOps &custom, Builder &builder) {
   Translation translation{file, custom, builder};
   Scope scope(translation);
+  std::map<std::string, Array> ports;
   for (const Input &input : file.inputs) {
-    const Array array = builder.input(input.name, input.type, shape_of(input, dims, sums, builder));
+    Shape shape;
+    for (const auto &extent : input.extents) {
+      const auto *name = std::get_if<std::string>(&extent);
+      shape.push_back(name != nullptr ? dims.at(*name) : std::get<int64_t>(extent));
+    }
+    const Array array = builder.input(input.name, input.type, shape);
     scope.define(input.name, array);
-    ports.arrays.emplace(input.name, array);
+    ports.emplace(input.name, array);
   }
   const std::vector<Array> outputs = import_body(scope);
   for (size_t index = 0; index < outputs.size(); ++index) {
-    ports.arrays.insert_or_assign(file.graph.outputs[index], outputs[index]);
+    ports.insert_or_assign(file.graph.outputs[index], outputs[index]);
   }
+  return ports;
+}
+
+ImportedPorts import_file(const File &file, const Ranges &ranges, const CustomOps &custom,
+                          Builder &builder) {
+  ImportedPorts ports;
+  NamedDims dims;
+  std::set<std::string> missing;
+  for (const std::string &name : open_dims(file)) {
+    if (ranges.contains(name)) {
+      dims.emplace(name, builder.dim(name, ranges.at(name)));
+      ports.dims.insert(name);
+    } else {
+      missing.insert(name);
+    }
+  }
+  const auto import = [&](const NamedDims &sizes, Builder &into) {
+    return import_graph(file, sizes, custom, into);
+  };
+  ports.arrays = import(with_derived_dims(file, dims, missing, import), builder);
   return ports;
 }
 

@@ -168,6 +168,9 @@ std::optional<Number> evaluate_map(Op op, ElementType type, const Numbers &opera
   if (op == Op::select && std::get<Dim>(first).constant()) {
     return operands[std::get<Dim>(first) == 1 ? 1 : 2];
   }
+  if (op == Op::check) {
+    return first;  // The check itself stays, though nothing reads it.
+  }
   if (all_are<double>(operands)) {
     const auto result = real_result(op, std::get<double>(first), std::get<double>(operands.back()));
     return result ? cast_real(type, *result) : std::nullopt;

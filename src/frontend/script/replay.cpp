@@ -72,6 +72,10 @@ Array as_traced(const Array &x, ElementType type, const Shape &shape) {
   return broadcast(cast(reindex(x, own, axes_of(own)), type), shape);
 }
 
+Array check_for(const Array &x, const Array &condition, Name fault) {
+  return check(x, condition, fault_named(fault));
+}
+
 Array pad_with(const Array &x, const Shape &before, const Shape &after, const Operand &value) {
   return pad(x, before, after, value);
 }
@@ -133,6 +137,7 @@ const std::map<std::string, Call> &calls() {
       {"select", calling(select)},
       {"power", calling(power)},
       {"modulo", calling(modulo)},
+      {"check", calling(check_for)},
       {"pad", calling(pad_with)},
       {"pad_edge", calling(pad_by<PadMode::edge>)},
       {"pad_reflect", calling(pad_by<PadMode::reflect>)},
@@ -157,6 +162,7 @@ const std::map<std::string, Call> &calls() {
       {"norm_gradient", calling(norm_gradient)},
       {"score_op", calling(score_op)},
       {"convolution", calling(convolution)},
+      {"transposed_convolution", calling(transposed_convolution)},
       {"max_pool", calling(max_pool)},
       {"max_pool_positions", calling(max_pool_positions)},
       {"average_pool", calling(average_pool)},

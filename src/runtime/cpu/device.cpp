@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "runtime/cpu/team.h"
+#include "runtime/faults.h"
 #include "runtime/support/host_memory.h"
 #include "runtime/support/processor.h"
 #include "runtime/variants.h"
@@ -62,7 +63,7 @@ class CpuExecutor final : public Executor {
       refuse(FRIT_OUT_OF_MEMORY, "out of memory: cannot allocate a kernel's temporary buffers");
     }
     if (fault != 0) {
-      refuse_index();
+      refuse_fault(fault);
     }
   }
 

@@ -184,8 +184,8 @@ void frit_give_back_scratch(void *team, int thread, const void *data) {
   static_cast<Team *>(team)->scratch_of(thread).give_back(data);
 }
 
-int32_t frit_report_index_fault(int32_t *fault_word) {
-  std::atomic_ref(*fault_word).store(1, std::memory_order_relaxed);
+int32_t frit_report_fault(int32_t *fault_word, int32_t fault) {
+  std::atomic_ref(*fault_word).store(fault, std::memory_order_relaxed);
   return 0;
 }
 }

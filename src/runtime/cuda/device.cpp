@@ -10,6 +10,7 @@
 #include "runtime/cuda/graph_cache.h"
 #include "runtime/cuda/kernels.h"
 #include "runtime/cuda/profiler.h"
+#include "runtime/faults.h"
 #include "runtime/support/cuda_memory.h"
 #include "runtime/variants.h"
 
@@ -101,6 +102,9 @@ class Queue {
       launch_each(job, stream);
       return;
     }
+    if (*fault_word() != 0) {
+      wait();
+    }
     // The job before this one may still be using the arena.
     if (last_stream_ && *last_stream_ != stream) {
       mark_end();
@@ -132,10 +136,13 @@ class Queue {
 
   void wait() {
     finish();
-    if (std::exchange(*static_cast<int *>(fault_word_.get()), 0) != 0) {
-      refuse_index();
+    if (const int32_t fault = *fault_word(); fault != 0) {
+      *fault_word() = 0;
+      refuse_fault(fault);
     }
   }
+
+  volatile int32_t *fault_word() const { return static_cast<int32_t *>(fault_word_.get()); }
 
   void retire(Block arena) {
     // The default stream may not be touched while the caller captures another.
@@ -206,6 +213,8 @@ class CudaExecutor final : public Executor {
     const Scope scope(memory_);
     queue_->wait();
   }
+
+  const volatile int32_t *fault_word() const override { return queue_->fault_word(); }
 
   void retire(Block arena) override {
     const Scope scope(memory_);

@@ -88,8 +88,8 @@ TEST_CASE("indices may cover a corner, and each is checked") {
   CHECK(values_of(scatter(x, corner, reals(model, {1, 2}, {10, 20}), 0, Op::add)) ==
         Reals{1, 22, 3, 14, 5, 6});
   CHECK(values_of(gather_points(x, integers(model, {2, 2}, {1, -1, 0, 1}))) == Reals{6, 2});
-  CHECK_THROWS_AS(values_of(gather_points(x, integers(model, {2}, {0, 3}))), IndexFault);
-  CHECK_THROWS_AS(values_of(take(x, Dim(3), 1)), IndexFault);
+  CHECK_THROWS_AS(values_of(gather_points(x, integers(model, {2}, {0, 3}))), CallFault);
+  CHECK_THROWS_AS(values_of(take(x, Dim(3), 1)), CallFault);
 }
 
 TEST_CASE("reductions take any axes") {

@@ -42,7 +42,7 @@ TEST_CASE("a gather out of range is left to fail in the call") {
     %i = constant i32[2] value={0, 2}
     %y = gather(%a, %i) axis=0
     output y = %y)"));
-  CHECK_THROWS_AS(interpret(graph, {}), IndexFault);
+  CHECK_THROWS_AS(interpret(graph, {}), CallFault);
 }
 
 TEST_CASE("a product with 1 goes, and one with 0 stays") {

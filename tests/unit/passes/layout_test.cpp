@@ -61,8 +61,10 @@ TEST_CASE("batch norm goes into the filters, and the transposes between layers c
     %conv = convolution(%last, %w) groups=1 strides=[1] dilations=[1] before=[1] after=[1]
     %first = reindex(%conv) f32[n, 2, 5] indices=[$0, $2, $1]
     %bias = reindex(%b) f32[n, 2, 5] indices=[$1]
-    %root = exp(%g)
-    %scale = reindex(%root) f32[n, 2, 5] indices=[$1]
+    %variance = exp(%g)
+    %root = sqrt(%variance)
+    %factor = divide(%g, %root)
+    %scale = reindex(%factor) f32[n, 2, 5] indices=[$1]
     %biased = add(%first, %bias)
     %scaled = multiply(%biased, %scale)
     %residual = add(%x, %scaled)
@@ -73,23 +75,27 @@ TEST_CASE("batch norm goes into the filters, and the transposes between layers c
   CHECK(graph[only(graph, Op::pool).operands[0]].op == Op::add);
 }
 
-TEST_CASE("only a factor a column that is known at load goes into the weights") {
+TEST_CASE("only a batch norm's factor that is known at load goes into the weights") {
   const std::string body = R"(
     %x = input f32[3, 3] name="x"
     %w = weight f32[3, 3] name="w"
     %g = weight f32[3] name="g"
     %product = matmul(%x, %w)
-    %scale = reindex(%g) f32[3, 3] indices=[$1]
+    %variance = exp(%g)
+    %root = sqrt(%variance)
+    %factor = divide(%g, %root)
+    %scale = reindex(%factor) f32[3, 3] indices=[$1]
     %y = multiply(%scale, %product)
     output y = %y)";
   CHECK(work_of(checked(fold_scales, body)) == "matmul");
   for (const std::string &miss :
        {replaced(body, "[$1]", "[$0]"), replaced(body, "[$1]", "[($1 + n) % 3]"),
-        replaced(body, "%g = weight", "%g = input"), replaced(body, "%w = weight", "%w = input"),
-        replaced(body, "weight f32[3] name=\"g\"", "constant f32[3] value={1, inf, 2}"),
+        replaced(body, "%w = weight", "%w = input"), replaced(body, "(%factor)", "(%g)"),
         body + "\noutput z = %product"}) {
     CHECK(work_of(checked(fold_scales, miss)) == "matmul multiply");
   }
+  CHECK(work_of(checked(fold_scales, replaced(body, "%g = weight", "%g = input"))) ==
+        "matmul exp sqrt divide multiply");
 }
 
 TEST_CASE("matmuls of one operand merge with their biases") {

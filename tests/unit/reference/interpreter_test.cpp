@@ -126,8 +126,8 @@ TEST_CASE("elements move as their op says") {
   CHECK(integers_of(gather) == Integers{3, 1, 5, 5});
   CHECK(integers_of(scatter) == Integers{21, 2, 13, 4, 75, 6});
   CHECK(integers_of(replaced(scatter, "add", "replace")) == Integers{20, 2, 10, 4, 40, 6});
-  CHECK_THROWS_AS(evaluate(replaced(gather, "-1", "3")), IndexFault);
-  CHECK_THROWS_AS(evaluate(replaced(scatter, "-1", "-4")), IndexFault);
+  CHECK_THROWS_AS(evaluate(replaced(gather, "-1", "3")), CallFault);
+  CHECK_THROWS_AS(evaluate(replaced(scatter, "-1", "-4")), CallFault);
 }
 
 TEST_CASE("rows are normalised") {

@@ -3,6 +3,7 @@
 from frit._torch.ops import (
     arithmetic,
     attention_gradients,
+    checks,
     complex_numbers,
     fourier,
     functions,
@@ -22,6 +23,7 @@ __all__ = [
     "TRANSLATORS",
     "arithmetic",
     "attention_gradients",
+    "checks",
     "complex_numbers",
     "fourier",
     "functions",

@@ -35,6 +35,13 @@ def subtract(call: Call, x: Value, y: Value, alpha: Value) -> Array:
     return _with_scaled(call, operator.sub, x, y, alpha)
 
 
+def _of_division(call: Call, result: Array, divisor: Value) -> Array:
+    """Integers cannot be divided by 0."""
+    if call.dtype.is_floating_point or (isinstance(divisor, int) and divisor != 0):
+        return result
+    return result.apply("check", ~call.typed(divisor).equals(0), "divisor")
+
+
 @translates("div.Tensor", "div.Scalar", "div.Tensor_mode", "div.Scalar_mode", "true_divide.Tensor")
 def divide(call: Call, x: Value, y: Value, rounding: str | None = None) -> Array:
     if rounding == "floor":
@@ -42,11 +49,15 @@ def divide(call: Call, x: Value, y: Value, rounding: str | None = None) -> Array
     left, right = call.operands(x, y)
     if rounding == "trunc" and call.dtype.is_floating_point:
         return truncated(call.typed(left / right))
-    return left / right
+    return _of_division(call, left / right, y)
 
 
 @translates("floor_divide")
 def floor_divide(call: Call, x: Value, y: Value) -> Array:
+    return _of_division(call, _floored_quotient(call, x, y), y)
+
+
+def _floored_quotient(call: Call, x: Value, y: Value) -> Array:
     left, right = call.wide(x), call.wide(y)
     rest = left.map("remainder", right)
     quotient = left / right
@@ -60,12 +71,12 @@ def floor_divide(call: Call, x: Value, y: Value) -> Array:
 
 @translates("remainder.Tensor", "remainder.Scalar", "remainder.Scalar_Tensor")
 def remainder(call: Call, x: Value, y: Value) -> Array:
-    return call.typed(x).apply("modulo", call.typed(y))
+    return _of_division(call, call.typed(x).apply("modulo", call.typed(y)), y)
 
 
 @translates("fmod.Tensor", "fmod.Scalar")
 def fmod(call: Call, x: Value, y: Value) -> Array:
-    return call.typed(x).map("remainder", call.typed(y))
+    return _of_division(call, call.typed(x).map("remainder", call.typed(y)), y)
 
 
 # PyTorch computes these powers by these formulas, which differ from pow at -0 and -inf.
@@ -80,12 +91,21 @@ _POWERS: dict[float, Callable[[Array], Array]] = {
 }
 
 
-@translates("pow.Tensor_Tensor", "pow.Tensor_Scalar", "pow.Scalar")
+@translates("pow.Tensor_Tensor", "pow.Scalar")
 def power(call: Call, x: Value, y: Value) -> Array:
     base, exponent = call.operands(x, y)
     if isinstance(y, int | float) and y in _POWERS:
         return _POWERS[y](base)
     return base.apply("power", exponent)
+
+
+@translates("pow.Tensor_Scalar")
+def power_of_number(call: Call, x: Value, y: Value) -> Array:
+    """An integer can be raised to a negative power only if that is a tensor."""
+    result = power(call, x, y)
+    if call.dtype.is_floating_point or (isinstance(y, int) and y >= 0):
+        return result
+    return result.apply("check", call.typed(y, torch.int64) >= 0, "domain")
 
 
 @translates("neg", "_neg_view")
@@ -148,7 +168,7 @@ def shift_left(call: Call, x: Value, count: Value) -> Array:
 def shift_right(call: Call, x: Value, count: Value) -> Array:
     number, places = call.typed(x), call.typed(count)
     bits: int = torch.iinfo(call.dtype).max.bit_length()
-    shifted = floor_divide(call, number, call.typed(2).apply("power", places))
+    shifted = _floored_quotient(call, number, call.typed(2).apply("power", places))
     return ((places < 0) | (places >= bits)).select(-call.typed(number < 0), shifted)
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from frit._torch import dims
 from frit._torch.dims import Dim, Unsupported
-from frit._torch.ops.layers import convolution, for_each_axis
+from frit._torch.ops.layers import convolution_window, for_each_axis, window_of
 from frit._torch.ops.table import Call, decomposes, translates, widened
 from frit._torch.script import Array, Traced
 
@@ -62,6 +62,40 @@ def rms_norm_backward(
     return _norm_gradients(gradient, x, len(shape), None, share, scale)
 
 
+def _spread(x: Traced, strides: list[int]) -> Array:
+    """Puts `stride - 1` zeros after each position."""
+    batch, channels, *extents = x.shape
+    apart = [batch, channels, *(part for extent in extents for part in (extent, 1))]
+    zeros = [0, 0, *(part for stride in strides for part in (0, stride - 1))]
+    spread = [extent * stride for extent, stride in zip(extents, strides, strict=True)]
+    padded = x.reshape(apart).apply("pad", [0] * len(apart), zeros, 0)
+    return padded.reshape([batch, channels, *spread])
+
+
+def _image_gradient(
+    call: Call, x: Traced, filters: Traced, window: dict[str, Any], groups: int
+) -> Array:
+    """A convolution of the spread gradient `x`, by each group's filters turned and reversed."""
+    channels, width, *extents = filters.shape
+    grouped = filters.reshape([groups, channels // groups, width, *extents])
+    reversed_axes = [extent - 1 - dims.axis(3 + k) for k, extent in enumerate(extents)]
+    turned = grouped.apply(
+        "reindex",
+        [groups, width, channels // groups, *extents],
+        [dims.axis(0), dims.axis(2), dims.axis(1), *reversed_axes],
+    ).reshape([groups * width, channels // groups, *extents])
+
+    before: list[Dim] = [0, 0]
+    after: list[Dim] = [0, 0]
+    for k, extent in enumerate(extents):
+        reach = (extent - 1) * window["dilations"][k]
+        before.append(reach - window["padding"][k])
+        after.append(call.shape[2 + k] + reach - before[-1] - x.shape[2 + k] * window["strides"][k])
+    padded = _spread(x, window["strides"]).apply("pad", before, after, 0)
+    plain = window_of(len(extents), dilations=window["dilations"])
+    return padded.apply("convolution", turned, None, plain, groups)
+
+
 def _filter_gradient(
     image: Traced, gradient: Traced, filters: Traced, window: Sequence[list[Dim]], groups: int
 ) -> Array:
@@ -102,9 +136,11 @@ def convolution_backward(
     wanted: list[bool],
 ) -> list[Array]:
     window = strides, padding, dilations
-    spread = convolution(
-        _like(call, x), gradient, filters, None, *window, not is_transposed, [], groups
-    )
+    steps = convolution_window(gradient, filters, *window, groups)
+    if is_transposed:
+        spread = gradient.apply("convolution", filters, None, steps, groups)
+    else:
+        spread = _image_gradient(_like(call, x), gradient, filters, steps, groups)
     image, result = (gradient, x) if is_transposed else (x, gradient)
     return [
         # A transposed convolution's `output_padding` can make room for one window too many.

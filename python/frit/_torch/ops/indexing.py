@@ -24,14 +24,20 @@ _COMBINES = {
 _BAG_MODES = ("sum", "mean", "max")
 
 
+def _from_start(call: Call, indices: Traced, x: Traced, axis: int) -> Array:
+    """For the ops in which, unlike in `x[indices]`, no index counts from the end."""
+    extent = call.typed(x.shape[axis] if x.rank else 1, torch.int64)
+    return indices.apply("check", (indices >= 0) & (indices < extent), "index")
+
+
 @translates("embedding")
 def embedding(call: Call, table: Traced, ids: Traced, *for_gradients: Any) -> Array:
-    return table.apply("take", ids, 0)
+    return table.apply("take", _from_start(call, ids, table, 0), 0)
 
 
 @translates("index_select")
 def index_select(call: Call, x: Traced, axis: int, indices: Traced) -> Array:
-    return as_vector(x).apply("take", indices, axis).reshape(call.shape)
+    return as_vector(x).apply("take", _from_start(call, indices, x, axis), axis).reshape(call.shape)
 
 
 @decomposes("take")
@@ -51,7 +57,8 @@ def put(
 def gather(call: Call, x: Traced, axis: int, indices: Traced, sparse_gradient: bool) -> Array:
     if 0 in indices.shape:
         return call.typed(0)
-    return as_vector(x).apply("gather", as_vector(indices), axis).reshape(call.shape)
+    places = _from_start(call, indices, x, axis).reshape(indices.shape or [1])
+    return as_vector(x).apply("gather", places, axis).reshape(call.shape)
 
 
 @translates("scatter.src", "scatter.value", "scatter.reduce", "scatter.value_reduce")
@@ -65,7 +72,8 @@ def scatter(
         updates = as_vector(source).apply("reindex", shape, dims.axes(len(shape)))
     else:
         updates = call.typed(source).apply("broadcast", shape)
-    result = as_vector(x).apply("scatter", as_vector(indices), updates, axis, _COMBINES[combine])
+    places = _from_start(call, indices, x, axis).reshape(shape)
+    result = as_vector(x).apply("scatter", places, updates, axis, _COMBINES[combine])
     return result.reshape(call.shape)
 
 
@@ -99,7 +107,7 @@ def _neutral_for(combine: str, dtype: torch.dtype) -> float:
 @translates("masked_scatter")
 def masked_scatter(call: Call, x: Traced, mask: Traced, source: Traced) -> Array:
     if 0 in source.shape:
-        return x
+        return x.apply("check", ~mask, "index")
     picked = mask.apply("broadcast", call.shape).reshape([dims.product(call.shape)])
     counts = call.script.call("scan", "add", picked.cast(torch.int64), 0)
     values = source.reshape([dims.product(source.shape)]).apply("take", counts - 1, 0)
@@ -126,6 +134,14 @@ def nonzero_static(call: Call, x: Traced, count: Dim, fill: Dim) -> Array:
     return (found < 0).select(call.typed(fill), indices).apply("reindex", call.shape, dims.axes(2))
 
 
+def _rising_offsets(call: Call, offsets: Traced, count: Dim) -> Array:
+    """They must start at 0, never fall, and stay within the `count` ids."""
+    starts = offsets.cast(torch.int64)
+    previous = starts.apply("pad", [1], [-1], 0)
+    most = call.script.call("iota", offsets.shape, dims.least(dims.axis(0), 1) * count)
+    return starts.apply("check", (previous <= starts) & (starts <= most), "index")
+
+
 @translates("_embedding_bag", "_embedding_bag_forward_only")
 def embedding_bag(
     call: Call,
@@ -141,7 +157,11 @@ def embedding_bag(
 ) -> list[Array]:
     (count,), (bags, width) = ids.shape, call.shape
     positions = call.script.call("iota", [count, 1], dims.axis(0))
-    started = (offsets.cast(torch.int64) <= positions).cast(torch.int64).reduce("add", [1], True)
+    started = (
+        (_rising_offsets(call, offsets, count) <= positions)
+        .cast(torch.int64)
+        .reduce("add", [1], True)
+    )
     # What is in no bag goes to a spare one.
     places = (
         ids.reshape([count, 1]).equals(padding).select(call.typed(bags, torch.int64), started - 1)
@@ -152,7 +172,7 @@ def embedding_bag(
         spread = [part.apply("broadcast", [count, columns]) for part in (places, values)]
         return empty.apply("scatter", *spread, 0, combine).apply("slice", 0, 0, bags, 1)
 
-    rows = call.wide(table.apply("take", ids, 0))
+    rows = call.wide(embedding(call, table, ids))
     rows = rows * call.wide(factors).reshape([count, 1]) if factors else rows
     sizes = gathered(call.wide(1), 1, "add", 0)
     if _BAG_MODES[mode] == "max":

@@ -200,7 +200,7 @@ def for_each_axis(values: Sequence[Any] | int, count: int) -> list[Any]:
     return list(values) * count if len(values) == 1 else list(values)
 
 
-def _window(count: int, round_up: bool = False, **lists: Sequence[Dim] | int) -> dict[str, Any]:
+def window_of(count: int, round_up: bool = False, **lists: Sequence[Dim] | int) -> dict[str, Any]:
     keys = ("extents", "strides", "dilations", "padding")
     window = {key: for_each_axis(lists.get(key, []), count) for key in keys}
     if not all(isinstance(value, int) for key in keys[:3] for value in window[key]):
@@ -208,38 +208,19 @@ def _window(count: int, round_up: bool = False, **lists: Sequence[Dim] | int) ->
     return {**window, "round_up": round_up}
 
 
-def _spread(x: Traced, strides: list[int]) -> Array:
-    """Puts `stride - 1` zeros after each position."""
-    batch, channels, *extents = x.shape
-    apart = [batch, channels, *(part for extent in extents for part in (extent, 1))]
-    zeros = [0, 0, *(part for stride in strides for part in (0, stride - 1))]
-    spread = [extent * stride for extent, stride in zip(extents, strides, strict=True)]
-    padded = x.reshape(apart).apply("pad", [0] * len(apart), zeros, 0)
-    return padded.reshape([batch, channels, *spread])
-
-
-def _transposed_convolution(
-    call: Call, x: Traced, filters: Traced, bias: Traced | None, window: dict[str, Any], groups: int
-) -> Array:
-    """A convolution of the spread input, with each group's filters transposed and reversed."""
-    channels, width, *extents = filters.shape
-    grouped = filters.reshape([groups, channels // groups, width, *extents])
-    reversed_axes = [extent - 1 - dims.axis(3 + k) for k, extent in enumerate(extents)]
-    turned = grouped.apply(
-        "reindex",
-        [groups, width, channels // groups, *extents],
-        [dims.axis(0), dims.axis(2), dims.axis(1), *reversed_axes],
-    ).reshape([groups * width, channels // groups, *extents])
-
-    before: list[Dim] = [0, 0]
-    after: list[Dim] = [0, 0]
-    for k, extent in enumerate(extents):
-        reach = (extent - 1) * window["dilations"][k]
-        before.append(reach - window["padding"][k])
-        after.append(call.shape[2 + k] + reach - before[-1] - x.shape[2 + k] * window["strides"][k])
-    padded = _spread(x, window["strides"]).apply("pad", before, after, 0)
-    plain = _window(len(extents), dilations=window["dilations"])
-    return padded.apply("convolution", turned, bias, plain, groups)
+def convolution_window(
+    x: Traced,
+    filters: Traced,
+    strides: list[Dim],
+    padding: list[Dim],
+    dilations: list[Dim],
+    groups: int,
+) -> dict[str, Any]:
+    if not all(isinstance(extent, int) for extent in [groups, x.shape[1], *filters.shape]):
+        raise Unsupported("with symbolic channels or filters")
+    if not x.dtype.is_floating_point:
+        raise Unsupported("of integers")
+    return window_of(x.rank - 2, strides=strides, padding=padding, dilations=dilations)
 
 
 @translates("convolution")
@@ -255,13 +236,9 @@ def convolution(
     output_padding: list[Dim],
     groups: int,
 ) -> Array:
-    if not all(isinstance(extent, int) for extent in [groups, x.shape[1], *filters.shape]):
-        raise Unsupported("with symbolic channels or filters")
-    if not call.dtype.is_floating_point:
-        raise Unsupported("of integers")
-    window = _window(x.rank - 2, strides=strides, padding=padding, dilations=dilations)
+    window = convolution_window(x, filters, strides, padding, dilations, groups)
     if is_transposed:
-        return _transposed_convolution(call, x, filters, bias, window, groups)
+        return x.apply("transposed_convolution", filters, bias, window, call.shape[2:], groups)
     return x.apply("convolution", filters, bias, window, groups)
 
 
@@ -294,7 +271,7 @@ def _pools(count: int) -> None:
         round_up: bool,
     ) -> list[Array]:
         strides = strides or extents
-        window = _window(
+        window = window_of(
             count, round_up, extents=extents, strides=strides, padding=padding, dilations=dilations
         )
         return [pooled(call, name, x, window) for name in ("max_pool", "max_pool_positions")]
@@ -311,7 +288,7 @@ def _pools(count: int) -> None:
         divisor: int | None,
     ) -> Array:
         strides = strides or extents
-        window = _window(count, round_up, extents=extents, strides=strides, padding=padding)
+        window = window_of(count, round_up, extents=extents, strides=strides, padding=padding)
         if divisor is None:
             return pooled(call, "average_pool", x, window, count_padding)
         return _window_sums(call, x, window) / divisor

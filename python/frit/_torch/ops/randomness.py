@@ -16,6 +16,7 @@ from torch import Tensor
 
 from frit._torch import dims
 from frit._torch.dims import Dim
+from frit._torch.ops.checks import check, probabilities
 from frit._torch.ops.table import Call, decomposes, translates, widened
 from frit._torch.script import Array, Script, Traced
 
@@ -150,7 +151,7 @@ def _is_plain(x: Tensor, generator: Any = None) -> bool:
 
 @decomposes("uniform")
 def _uniform(x: Tensor, low: float = 0, high: float = 1, generator: Any = None) -> Any:
-    if not _is_plain(x, generator):
+    if not _is_plain(x, generator) or low > high:
         return NotImplemented
     if (low, high) == (0, 1):
         return _filled(x, _draw(x.shape, x.dtype, x.device))
@@ -161,6 +162,10 @@ def _uniform(x: Tensor, low: float = 0, high: float = 1, generator: Any = None) 
 @decomposes("normal_functional")
 def _normal(x: Tensor, mean: Any = 0, deviation: Any = 1, generator: Any = None) -> Any:
     if not _is_plain(x, generator):
+        return NotImplemented
+    if isinstance(deviation, Tensor):
+        deviation = check(deviation, deviation >= 0, "domain")
+    elif isinstance(deviation, int | float) and not deviation >= 0:
         return NotImplemented
     return _filled(x, _draw_normal(x.shape, x.dtype, x.device) * deviation + mean)
 
@@ -182,6 +187,10 @@ def _bernoulli(x: Tensor, chance: Any = None, generator: Any = None) -> Any:
     if generator is not None:
         return NotImplemented
     chance = x if chance is None else chance
+    if isinstance(chance, Tensor):
+        chance = probabilities(chance)
+    elif isinstance(chance, int | float) and not 0 <= chance <= 1:
+        return NotImplemented
     return _filled(x, _draw(x.shape, torch.float32, x.device) < chance)
 
 

@@ -150,8 +150,7 @@ Results import_rotary_embedding(Call &call) {
   const int64_t given = call.integer("rotary_embedding_dim", 0);
   const Dim half = (given != 0 ? given : x.extent(3)) / 2;
   const auto table = [&](size_t index) {
-    const Array rows =
-        call.has_input(3) ? take(call.input(index), call.indices(3), 0) : call.input(index);
+    const Array rows = call.has_input(3) ? rows_at(call, index, 3) : call.input(index);
     return widened(reshape(rows, {rows.extent(0), 1, x.extent(2), half}));
   };
   const Array cosines = table(1);

@@ -118,6 +118,11 @@ Array input_of_rank(const Call &call, size_t index, int rank) {
   return x;
 }
 
+Array rows_at(const Call &call, size_t table, size_t ids) {
+  const Array rows = call.input(table);
+  return take(rows, call.indices(ids, rows.extent(0)), 0);
+}
+
 int64_t unrolled_steps(const Dim &count) {
   if (count.range().max > max_steps) {
     fail("it can take {} steps, and Frit unrolls at most {}", count.range().max, max_steps);

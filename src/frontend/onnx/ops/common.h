@@ -39,6 +39,8 @@ Window window_of(Call &call);
 // Each throws unless the input is of that kind.
 Array float_input(const Call &call, size_t index);
 Array input_of_rank(const Call &call, size_t index, int rank);
+// The rows of one input that another names, which cannot count from the end.
+Array rows_at(const Call &call, size_t table, size_t ids);
 // How many steps a loop over `count` unrolls to, at most. Throws past `max_steps`.
 int64_t unrolled_steps(const Dim &count);
 

@@ -175,7 +175,7 @@ Results import_loop(Call &call) {
     }
     steps.add(selected(scope, is_taken, step(index, is_taken), steps.carried()));
   }
-  return index > 0 ? steps.results() : steps.results_of_none([&] { return step(0, {}); });
+  return index > 0 ? steps.results() : steps.results_of_none([&] { return step(0, ~always); });
 }
 
 // Each of `sequences` is scanned along its first axis.
@@ -187,17 +187,18 @@ Results scan_rows(Scope &scope, const Body &body, Steps steps, const Results &se
            sequence.extent(0).text());
     }
   }
-  const auto step = [&](int64_t index) {
+  const auto step = [&](int64_t index, const std::optional<Array> &is_taken = {}) {
     Results inputs = steps.carried();
     for (const Array &sequence : sequences) {
       inputs.push_back(take(sequence, Dim(index), 0));
     }
-    return import_subgraph(scope, body, inputs);
+    return import_subgraph(scope, body, inputs, is_taken);
   };
   for (int64_t index = 0; index < unrolled_steps(length); ++index) {
     steps.add(step(index));
   }
-  return length != 0 ? steps.results() : steps.results_of_none([&] { return step(0); });
+  const Array never = scope.builder().filled(ElementType::boolean, {}, 0);
+  return length != 0 ? steps.results() : steps.results_of_none([&] { return step(0, never); });
 }
 
 Axes one_each(Call &call, const std::string &name, size_t count) {

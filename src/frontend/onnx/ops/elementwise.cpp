@@ -57,12 +57,20 @@ Results import_pow(Call &call) {
   return {cast(power(wide, wide_exponent), base.type())};
 }
 
-Results import_mod(Call &call) {
-  if (call.flag("fmod")) {
-    return import_binary<Op::remainder>(call);
-  }
+Results of_division(const Call &call, const Array &result) {
   call.inputs_of_one_type();
-  return {modulo(call.input(0), call.input(1))};
+  return {is_float(result.type()) ? result
+                                  : call.checked(result, ~equal(call.input(1), 0), Fault::divisor)};
+}
+
+Results import_div(Call &call) {
+  return of_division(call, call.input(0) / call.input(1));
+}
+
+Results import_mod(Call &call) {
+  const Array x = call.input(0);
+  return of_division(
+      call, call.flag("fmod") ? binary(Op::remainder, x, call.input(1)) : modulo(x, call.input(1)));
 }
 
 Results import_reciprocal(Call &call) {
@@ -194,7 +202,7 @@ Importers elementwise_importers() {
       {"Ceil", 6, 1, import_unary<Op::ceil>},
       {"Clip", 6, 3, import_clip},
       {"Cos", 7, 1, import_unary<Op::cos>},
-      {"Div", 7, 2, import_binary<Op::divide>},
+      {"Div", 7, 2, import_div},
       {"Dropout", 7, 3, import_dropout},
       {"Equal", 7, 2, import_binary<Op::equal>},
       {"Erf", 9, 1, import_unary<Op::erf>},

@@ -55,13 +55,12 @@ Results import_skip_norm(Call &call) {
 Results import_embedding_norm(Call &call) {
   call.ignore("mask_index_type");
   const Array ids = input_of_rank(call, 0, 2);
-  const Array table = call.input(3);
-  Array sum =
-      take(call.input(2), call.indices(0), 0) +
-      take(table, call.has_input(8) ? call.indices(8) : positions(call.builder(), ids.shape(), 1),
-           0);
+  const Array places = call.has_input(8)
+                           ? rows_at(call, 3, 8)
+                           : take(call.input(3), positions(call.builder(), ids.shape(), 1), 0);
+  Array sum = rows_at(call, 2, 0) + places;
   if (call.has_input(1)) {
-    sum = sum + take(call.input(4), call.indices(1), 0);
+    sum = sum + rows_at(call, 4, 1);
   }
   const Array normalised = layer_norm(sum, {-1}, call.real("epsilon", default_norm_epsilon));
   const Array lengths = call.has_input(7)
@@ -104,12 +103,15 @@ Array attend(Call &call, const Results &operands, const Dim &past, size_t mask_i
   if (call.has_input(mask_input)) {
     add(select(keys_seen(call.input(mask_input), scores), 0.0, hidden));
   }
-  if (call.flag("unidirectional") && past == 0) {
+  const bool has_spare_keys = !always_at_most(scores[3], past + scores[2]);
+  if (call.flag("unidirectional") && past == 0 && !has_spare_keys) {
     options.causal = true;
   } else if (call.flag("unidirectional")) {
-    const Array ahead = positions(builder, scores, 3) - positions(builder, scores, 2);
-    add(select(less_equal(ahead, whole(builder, past)), 0.0,
-               -std::numeric_limits<double>::infinity()));
+    const Array query = positions(builder, scores, 2);
+    const Array is_seen = less_equal(positions(builder, scores, 3) - query, whole(builder, past));
+    // As ONNX Runtime has it, the last query sees every key, however many there are.
+    add(select(has_spare_keys ? is_seen | equal(query, whole(builder, scores[2] - 1)) : is_seen,
+               0.0, -std::numeric_limits<double>::infinity()));
   }
   if (const double scale = call.real("scale", 0); scale != 0) {
     options.scale = scale;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <map>
 
 #include "frontend/extents.h"
@@ -6,10 +7,22 @@
 namespace frit::onnx {
 namespace {
 
+bool is_known_to_fit(const Call &call, const Dim &extent) {
+  const std::optional<Numbers> numbers = call.scope().numbers_of(call.input(1));
+  return numbers && std::ranges::all_of(*numbers, [&](const Number &number) {
+           const auto *index = std::get_if<Dim>(&number);
+           return index != nullptr && always_at_most(-extent, *index) &&
+                  always_at_most(*index, extent - 1);
+         });
+}
+
 Results import_gather(Call &call) {
   const Array x = call.input(0);
-  const Array indices = call.indices(1);
+  const Array indices = call.input(1);
   const int64_t axis = call.integer("axis", 0);
+  if (call.scope().is_taken() && !is_known_to_fit(call, x.extent(axis))) {
+    return {take(x, call.indices(1), axis)};
+  }
   if (indices.rank() == 0 && is_integer(indices.type()) && call.is_known(1)) {
     return {take(x, call.known_dims(1).front(), axis)};
   }
@@ -95,6 +108,9 @@ Results import_tensor_scatter(Call &call) {
   }
   if (call.choice("mode", {"linear", "circular"}) == "circular") {
     places = modulo(places, whole(call.builder(), cache.extent(axis)));
+  } else if (call.has_input(2)) {
+    const Array end = whole(call.builder(), cache.extent(axis));
+    places = call.checked(places, less_equal(0, places) & less(places, end), Fault::index);
   }
   return {scatter(cache, broadcast(places, update.shape()), update, axis)};
 }
@@ -156,7 +172,8 @@ Results import_one_hot(Call &call) {
 Results import_reverse_sequence(Call &call) {
   const Array x = call.input(0);
   const int axis = x.axis(call.integer("time_axis", 0));
-  const Array lengths = along(call.indices(1), x.axis(call.integer("batch_axis", 1)), x.rank());
+  const Array lengths =
+      along(call.indices(1, x.extent(axis) + 1), x.axis(call.integer("batch_axis", 1)), x.rank());
   const Array time = positions(call.builder(), x.shape(), axis);
   const Array source = select(less(time, lengths), lengths - 1 - time, time);
   return {gather(x, broadcast(source, x.shape()), axis)};

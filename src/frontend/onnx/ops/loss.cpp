@@ -6,13 +6,15 @@ namespace {
 // `logarithms` is [batch, classes, positions...].
 Array negative_log_likelihood(Call &call, const Array &logarithms) {
   Builder &builder = call.builder();
-  const Array given = cast(call.indices(1), ElementType::i64);
+  const Array given = cast(call.input(1), ElementType::i64);
   Shape shape = logarithms.shape();
   shape[logarithms.axis(1)] = 1;
   const std::optional<int64_t> ignored = call.find<int64_t>("ignore_index");
   const Array is_ignored = ignored ? equal(given, whole(builder, *ignored))
                                    : builder.filled(ElementType::boolean, given.shape(), 0);
-  const Array labels = select(is_ignored, 0, given);
+  const Array is_class = less_equal(0, given) & less(given, whole(builder, logarithms.extent(1)));
+  const Array labels =
+      call.checked(select(is_class, given, 0), is_class | is_ignored, Fault::index);
   const Array picked = reshape(gather(logarithms, reshape(labels, shape), 1), given.shape());
   const Array weights = call.has_input(2) ? widened(take(input_of_rank(call, 2, 1), labels, 0))
                                           : builder.filled(picked.type(), given.shape(), 1);

@@ -212,7 +212,7 @@ Results import_layer(Call &call, const Layer &layer) {
   const std::vector<Activation> activations = activations_of(call, layer.activations, directions);
   std::optional<Array> lengths;
   if (call.has_input(lengths_input)) {
-    lengths = reshape(call.input(lengths_input), {x.extent(1), 1});
+    lengths = reshape(call.indices(lengths_input, x.extent(0) + 1), {x.extent(1), 1});
   }
 
   std::vector<Results> by_direction(1 + layer.states);

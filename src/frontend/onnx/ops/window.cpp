@@ -146,79 +146,22 @@ void set_output_extents(Call &call, std::vector<Spread> &spreads) {
   }
 }
 
-// The outputs that are a whole number of strides apart share the taps of a filter that reach them.
-// So each such phase gets a filter of its own, and one convolution of stride 1 computes them all.
-// This gives [groups * phases... * filters / groups, channels / groups, taps...].
-Array filters_by_phase(const Array &filters, int64_t groups, const std::vector<Spread> &spreads) {
-  const size_t count = spreads.size();
-  Shape phases;
-  Shape taps;
-  for (const Spread &axis : spreads) {
-    phases.push_back(axis.stride);
-    taps.push_back(ceil_divide(axis.span(), axis.stride));
-  }
-  const Dim channels = filters.extent(0) / groups;
-  const Shape shape = joined({{groups}, phases, {filters.extent(1), channels}, taps});
-  const Indices axes = axes_of(shape);
-  Indices indices = {axes[0] * channels + axes[count + 2], axes[count + 1]};
-  Dim misses = 0;
-  for (size_t k = 0; k < count; ++k) {
-    const Spread &axis = spreads[k];
-    const Dim offset = axes[1 + k] + (taps[k] - 1 - axes[count + 3 + k]) * axis.stride;
-    indices.push_back(min(offset / axis.dilation, axis.window - 1));
-    misses = misses + offset - indices.back() * axis.dilation;
-  }
-  Array result = reindex(filters, shape, indices);
-  if (misses != 0) {
-    result = select(equal(filters.builder().iota(shape, misses), 0), result, 0);
-  }
-  const Dim total = element_count(phases) * filters.extent(1) * groups;
-  return reshape(result, joined({{total, channels}, taps}));
-}
-
 Results import_transposed_convolution(Call &call) {
   call.inputs_of_one_type();
   const Array x = call.input(0);
   const Array filters = call.input(1);
-  const int64_t groups = call.integer("group", 1);
-  const std::vector<int64_t> declared = call.integers("kernel_shape");
-  const Shape window = positions_of(filters);
-  if (groups < 1 || x.extent(1) != filters.extent(0) || !always_divides(groups, x.extent(1)) ||
-      !static_extents(filters.shape()) || element_count(filters.shape()) == 0 ||
-      (!declared.empty() && static_extents(window) != declared)) {
-    fail(
-        "cannot spread {} by {} in {} group(s): it takes [batch, channels, positions...] and a "
-        "fixed [channels, filters / groups, kernel_shape...]",
-        x.text(), filters.text(), groups);
-  }
-  std::vector<Spread> spreads = spreads_of(call, positions_of(x), window);
+  std::vector<Spread> spreads = spreads_of(call, positions_of(x), positions_of(filters));
   set_output_extents(call, spreads);
-  const Array by_phase = filters_by_phase(filters, groups, spreads);
-  Shape margins = positions_of(by_phase);
-  for (Dim &margin : margins) {
-    margin = margin - 1;
+  Window window = {.extents = call.integers("kernel_shape"),
+                   .strides = call.integers("strides"),
+                   .dilations = call.integers("dilations")};
+  Shape extents;
+  for (const Spread &axis : spreads) {
+    window.before.push_back(axis.before);
+    extents.push_back(axis.output());
   }
-  const Array phases = convolution(x, by_phase, {}, {.before = margins, .after = margins}, groups);
-
-  const Dim width = filters.extent(1);
-  Shape shape = {x.extent(0), width * groups};
-  Shape before = {0, 0};
-  Shape after = {0, 0};
-  for (size_t k = 0; k < spreads.size(); ++k) {
-    shape.push_back((spreads[k].input + margins[k]) * spreads[k].stride);
-    before.push_back(-spreads[k].before);
-    after.push_back(spreads[k].full() - spreads[k].after - shape.back());
-  }
-  const Indices axes = axes_of(shape);
-  Indices indices = {axes[0], axes[1] / width};
-  for (size_t k = 0; k < spreads.size(); ++k) {
-    indices[1] = indices[1] * spreads[k].stride + axes[2 + k] % spreads[k].stride;
-    indices.push_back(axes[2 + k] / spreads[k].stride);
-  }
-  indices[1] = indices[1] * width + axes[1] % width;
-  const Array result = pad(reindex(phases, shape, indices), before, after, 0);
-  return {call.has_input(2) ? result + along(reshape(call.input(2), {shape[1]}), 1, result.rank())
-                            : result};
+  return {transposed_convolution(x, filters, call.optional_input(2), window, extents,
+                                 call.integer("group", 1))};
 }
 
 Results import_max_unpool(Call &call) {
@@ -230,8 +173,9 @@ Results import_max_unpool(Call &call) {
   }
   const Shape count = {element_count(x.shape())};
   const Array zeros = call.builder().filled(x.type(), {element_count(shape)}, 0);
-  const Array result =
-      reshape(scatter(zeros, reshape(call.indices(1), count), reshape(x, count), 0), shape);
+  const Array result = reshape(
+      scatter(zeros, reshape(call.indices(1, zeros.extent(0)), count), reshape(x, count), 0),
+      shape);
   if (!call.has_input(2)) {
     return {result};
   }
