@@ -5,6 +5,8 @@
 #include "codegen/generator_call.h"
 #include "codegen/user/compose.h"
 #include "generators/arithmetic.h"
+#include "generators/bitcast.h"
+#include "ir/compose.h"
 #include "ir/error.h"
 
 namespace frit {
@@ -64,7 +66,7 @@ Func Composer::build(Value value, const Loops &loops) {
   if (node.op == Op::gather) {
     return gather(node, loops);
   }
-  if (class_of(node.op) == OpClass::map) {
+  if (class_of(node.op) == OpClass::map && node.op != Op::bitcast) {
     std::vector<Func> operands;
     for (const Value operand : node.operands) {
       operands.push_back(func_of(operand, loops));
@@ -94,7 +96,15 @@ Func Composer::build(Value value, const Loops &loops) {
     element[axis] = Halide::clamp(element[axis], 0, symbols_.expression(loops.extents[axis] - 1));
   }
   Func func;
-  func(axes) = leaf(value, loops.indices, element);
+  if (node.op == Op::bitcast) {
+    const auto [source, indices] = view_of(kernel_, node.operands[0]);
+    const Expr operand = kernel_[source].op == Op::input
+                             ? leaf(source, substitute(indices, loops.indices), element)
+                             : func_of(node.operands[0], loops)(axes);
+    func(axes) = bitcast(operand, kernel_[source].type, node.type);
+  } else {
+    func(axes) = leaf(value, loops.indices, element);
+  }
   return func;
 }
 

@@ -216,6 +216,17 @@ std::optional<Value> fold_tensors(Graph &graph, const Node &node, int64_t &eleme
   }
 }
 
+// By the bytes, since a NaN would lose its payload in the interpreter's doubles.
+std::optional<Value> fold_bitcast(Graph &graph, const Node &node) {
+  const auto [source, indices] = view_of(graph, node.operands[0]);
+  if (graph[source].op != Op::constant) {
+    return std::nullopt;
+  }
+  const Tensor &value = graph[source].tensor("value");
+  const Tensor same(node.type, value.extents(), {value.bytes().begin(), value.bytes().end()});
+  return reindex(graph, constant(graph, same), node.shape, indices);
+}
+
 std::optional<Value> fold(Graph &graph, const Node &node, int64_t &elements_left) {
   if ((class_of(node.op) == OpClass::source && node.op != Op::constant) || is_user_layer(node.op)) {
     return std::nullopt;
@@ -228,6 +239,9 @@ std::optional<Value> fold(Graph &graph, const Node &node, int64_t &elements_left
   }
   if (node.op == Op::reindex) {
     return reindex(graph, node.operands[0], node.shape, node.dims("indices"));
+  }
+  if (node.op == Op::bitcast) {
+    return fold_bitcast(graph, node);
   }
   if (node.op == Op::iota) {
     const auto value = node.dim("value").constant();

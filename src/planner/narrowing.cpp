@@ -44,7 +44,7 @@ std::vector<bool> narrowable_values(const Graph &graph) {
         is_compared[operand] = true;
       }
     }
-    if (node.op == Op::softmax || node.op == Op::argsort ||
+    if (node.op == Op::softmax || node.op == Op::argsort || node.op == Op::bitcast ||
         (node.op == Op::cast && is_integer(node.type))) {
       is_delicate[node.operands[0]] = true;
     } else if (node.op == Op::attention && node.operands.size() > 3) {

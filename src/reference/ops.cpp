@@ -61,6 +61,8 @@ void map(const Call &call, Array &result) {
       result.elements[position] = first;
     } else if (op == Op::cast) {
       result.elements[position] = convert(first, call[0].type, result.type);
+    } else if (op == Op::bitcast) {
+      result.elements[position] = reinterpret(first, call[0].type, result.type);
     } else {
       result.elements[position] = apply(op, call[0].type, first, last);
     }

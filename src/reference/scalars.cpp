@@ -237,6 +237,12 @@ Element convert(Element value, ElementType from, ElementType to) {
                                 : rounded(nearest<double>(value.integer, from), to);
 }
 
+Element reinterpret(Element value, ElementType from, ElementType to) {
+  const Tensor stored = is_float(from) ? Tensor::of_reals(from, {}, {value.real})
+                                       : Tensor::of_integers(from, {}, {value.integer});
+  return Array(Tensor(to, {}, {stored.bytes().begin(), stored.bytes().end()})).elements[0];
+}
+
 Element identity_of(Op combine, ElementType type) {
   switch (combine) {
     case Op::multiply:

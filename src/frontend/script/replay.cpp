@@ -1,6 +1,7 @@
 #include <functional>
 #include <tuple>
 
+#include "frontend/layers/bitcast.h"
 #include "frontend/script.h"
 #include "frontend/script/arguments.h"
 
@@ -132,6 +133,7 @@ const std::map<std::string, Call> &calls() {
       {"tile", calling(tile)},
       {"concat", calling(concat)},
       {"cast", calling(cast)},
+      {"bitcast", calling(bitcast)},
       {"unary", calling(unary)},
       {"binary", calling(binary)},
       {"select", calling(select)},

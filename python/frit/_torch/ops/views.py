@@ -1,6 +1,8 @@
 """Views, joins and padding."""
 
+import functools
 import math
+import operator
 from typing import Any
 
 import torch
@@ -19,6 +21,30 @@ def _reindexed(call: Call, x: Array, indices: list[Dim]) -> Array:
 @translates("view", "_unsafe_view", "unsqueeze", "squeeze", "squeeze.dim", "squeeze.dims")
 def reshape(call: Call, x: Traced, *sizes_or_axes: Any) -> Array:
     return x.reshape(call.shape)
+
+
+_UNSIGNED = {1: torch.uint8, 2: torch.uint16, 4: torch.uint32, 8: torch.uint64}
+
+
+@translates("view.dtype")
+def view_as_type(call: Call, x: Traced) -> Array:
+    """Between widths, the parts of an element lie along the last axis, with the lowest first."""
+    width, new_width = x.dtype.itemsize, call.dtype.itemsize
+    if width == new_width:
+        return x.apply("bitcast", call.dtype)
+    bits = x.apply("bitcast", _UNSIGNED[width])
+    narrow, wide = sorted([width, new_width])
+    weights = [call.typed(256**k, _UNSIGNED[wide]) for k in range(0, wide, narrow)]
+    if width > new_width:
+        parts = [(bits / k).cast(_UNSIGNED[narrow]).reshape([*x.shape, 1]) for k in weights]
+        bits = call.script.call("concat", parts, x.rank).reshape(call.shape)
+    else:
+        bits = bits.cast(_UNSIGNED[wide])
+        *rows, column = dims.axes(x.rank)
+        places = ([*rows, column * len(weights) + k] for k in range(len(weights)))
+        parts = [_reindexed(call, bits, at) * k for at, k in zip(places, weights, strict=True)]
+        bits = functools.reduce(operator.or_, parts)
+    return bits.apply("bitcast", call.dtype)
 
 
 @translates("expand")

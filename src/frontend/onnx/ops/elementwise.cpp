@@ -1,6 +1,7 @@
 #include <limits>
 #include <tuple>
 
+#include "frontend/layers/bitcast.h"
 #include "frontend/onnx/ops/common.h"
 
 namespace frit::onnx {
@@ -129,14 +130,7 @@ Results import_cast_like(Call &call) {
 }
 
 Results import_bit_cast(Call &call) {
-  const Array x = call.input(0);
-  const ElementType type = element_type_of(call.required<int64_t>("to"));
-  if (type != x.type() &&
-      (is_float(type) || is_float(x.type()) || bytes_of(type) != bytes_of(x.type()))) {
-    fail("Frit reinterprets only integers of one width, and not {} as {}", name_of(x.type()),
-         name_of(type));
-  }
-  return {cast(x, type)};
+  return {bitcast(call.input(0), element_type_of(call.required<int64_t>("to")))};
 }
 
 Results import_bit_shift(Call &call) {
