@@ -12,6 +12,7 @@ from test_kernels import text
 from torch_models import relative_error
 from training import (
     assert_gradients_match,
+    gradients_of,
     leaves,
     loaded_plans,
     needs_gpu,
@@ -106,6 +107,57 @@ def grouped(q, k, v):
 def test_gradients(function, heads, device):
     inputs = leaves((2, 4, 20, 16), (2, heads, 40, 16), (2, heads, 40, 16), device=device)
     assert_gradients_match(function, *inputs)
+
+
+def spelled_out(q, k, v, mask):
+    return (q @ k.mT / 4 + mask).softmax(-1) @ v
+
+
+@on_each_device
+def test_rows_that_huge_finite_numbers_mask_wholly(device):
+    """Eager's fused kernels lose these rows too, so the reference is the formula."""
+    inputs = leaves((2, 2, 20, 16), (2, 2, 40, 16), (2, 2, 40, 16), device=device)
+    mask = torch.zeros(20, 40, device=device)
+    mask[:, 30:], mask[3], mask[7] = -1e9, torch.finfo().min, -1e12
+    mask[9, :35] = -1e30
+    functions = strictly(F.scaled_dot_product_attention), spelled_out
+    ours, theirs = (gradients_of(function, [*inputs, mask], inputs) for function in functions)
+    assert max(map(relative_error, ours, theirs)) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("device", "dtype"),
+    [("cpu", torch.float32), pytest.param("cuda", torch.bfloat16, marks=needs_gpu)],
+)
+def test_dropout_of_a_row_that_a_huge_finite_number_masks(device, dtype):
+    def function(q, k, v, mask):
+        return aten._scaled_dot_product_efficient_attention(q, k, v, mask, True, 0.25)[0]
+
+    q, k = leaves((1, 2, 16, 16), (1, 2, 512, 16), device=device, dtype=dtype)
+    mask = torch.full([1, 2, 16, 512], torch.finfo(dtype).min, device=device, dtype=dtype)
+    y = strictly(function)(q, k, torch.ones_like(k), mask)
+    assert 0.8 < y.min() <= y.max() < 1.2
+
+
+@needs_gpu
+@pytest.mark.parametrize("kernel", ["EFFICIENT_ATTENTION", "CUDNN_ATTENTION"])
+def test_the_least_half_is_a_finite_mask(kernel):
+    from torch.nn.attention import SDPBackend, sdpa_kernel
+
+    inputs = leaves(*[(2, 2, 256, 16)] * 3, device="cuda", dtype=torch.float16)
+    mask = torch.zeros(256, 256, device="cuda", dtype=torch.float16)
+    mask[:, 200:], mask[::2] = -65504, -65504
+    with sdpa_kernel(getattr(SDPBackend, kernel)):
+        ours = gradients_of(strictly(F.scaled_dot_product_attention), [*inputs, mask], inputs)
+    theirs = gradients_of(spelled_out, [x.float() for x in (*inputs, mask)], inputs)
+    assert max(map(relative_error, ours, theirs)) < 1e-2
+
+
+def test_a_boolean_mask_costs_no_more_kernels(monkeypatch):
+    plans = loaded_plans(monkeypatch)
+    inputs = leaves((2, 4, 20, 16), (2, 4, 40, 16), (2, 4, 40, 16))
+    gradients_of(strictly(masked), inputs, inputs)
+    assert sum("attention_gradient" in kernel["ops"] for kernel in plans[1]["kernels"]) == 3
 
 
 @needs_gpu

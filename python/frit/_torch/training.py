@@ -1,8 +1,10 @@
 """Splits the joint graph of AOTAutograd in two, and so picks what the forward pass saves."""
 
+import math
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils.checkpoint import CheckpointPolicy
 
@@ -11,6 +13,25 @@ from frit._torch.ops.randomness import is_seed
 
 def needs_gradients(examples: list[Any]) -> bool:
     return torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in examples)
+
+
+def make_masks_additive(module: torch.fx.GraphModule) -> None:
+    """Turns False into -inf in attention's masks. For cuDNN, PyTorch would turn it into -65504."""
+    for part in module.modules():
+        if not isinstance(part, torch.fx.GraphModule):
+            continue
+        for node in part.graph.find_nodes(
+            op="call_function", target=F.scaled_dot_product_attention
+        ):
+            given = dict(zip(("query", "key", "value", "attn_mask"), node.args, strict=False))
+            queries, mask = map((given | node.kwargs).get, ("query", "attn_mask"))
+            if mask is None or getattr(mask.meta.get("example_value"), "dtype", None) != torch.bool:
+                continue
+            with part.graph.inserting_before(node):
+                zero = part.graph.call_method("new_zeros", (queries, []))
+                additive = part.graph.call_function(torch.where, (mask, zero, -math.inf))
+            node.replace_input_with(mask, additive)
+        part.recompile()
 
 
 def _drop_aliases(graph: torch.fx.Graph) -> None:

@@ -3,6 +3,10 @@
 PyTorch has four fused attentions, each with a backward op. All become the two ops here. The forward
 one keeps each query's *level*, the log of the sum of its exponentiated scores, from which the
 backward one makes the weights again. Their bodies are what a graph that runs in eager gets.
+
+Where a huge finite number masks every key of a query, that log is lost in the level's rounding, and
+the weights that follow from it do not sum to 1. So under a mask that may hold such a number, which
+`is_rough` says, they are divided by their sum.
 """
 
 import math
@@ -12,6 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._prims_common import compute_elementwise_output_logical_to_physical_perm
+from torch.fx.experimental.proxy_tensor import get_proxy_mode, get_proxy_slot
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from frit._torch import dims
@@ -22,7 +27,20 @@ from frit._torch.script import Array, Traced
 # Decompositions for training. A graph takes all or none, since a pair must agree on its seed.
 ATTENTION_PASSES: dict[Any, Any] = {}
 
+# For ops that only pass on elements of some of their arguments, which those are.
+_SOURCES_OF_ELEMENTS: dict[str | None, list[int]] = {
+    "_to_copy": [0],
+    "clone": [0],
+    "constant_pad_nd": [0, 2],
+    "full": [1],
+    "full_like": [1],
+    "scalar_tensor": [0],
+    "where": [1, 2],
+}
+
 _WIDEST_HEAD = 256
+_FEWEST_COLUMNS = 8
+_SMALL = 2.0**-8
 
 
 def _for_each_head(x: Tensor, queries: Tensor) -> Tensor:
@@ -37,6 +55,12 @@ def _scores(q: Tensor, k: Tensor, mask: Tensor | None, causal: bool, scale: floa
         rows, columns = (torch.arange(count, device=q.device) for count in scores.shape[2:])
         scores = scores.masked_fill(rows[:, None] < columns, -math.inf)
     return scores
+
+
+def _weights(scores: Tensor, level: Tensor) -> Tensor:
+    weights = (scores - level[..., None]).exp()
+    total = weights.sum(-1, keepdim=True)
+    return weights / total.masked_fill(total == 0, 1)
 
 
 def _dropped(weights: Tensor, seed: Tensor | None, dropout: float) -> Tensor:
@@ -62,19 +86,20 @@ def _spelled_forward(
     dropout: float,
     causal: bool,
     scale: float,
+    is_rough: bool = False,
 ) -> tuple[Tensor, Tensor]:
     scores = _scores(q, k, mask, causal, scale)
     level = scores.logsumexp(-1)
     level = level.masked_fill(level == -math.inf, 0)
-    weights = _dropped((scores - level[..., None]).exp(), seed, dropout)
+    weights = _dropped(_weights(scores, level), seed, dropout)
     return _heads_side_by_side(weights @ _for_each_head(v, q), q.dtype), level
 
 
 def _spelled_gradients(*arguments: Any) -> list[Tensor]:
     """Of the queries, and for each of their heads of the keys, the values and the scores."""
-    gradient, level, offset, q, k, v, mask, seed, dropout, causal, scale = arguments
+    gradient, level, offset, q, k, v, mask, seed, dropout, causal, scale, *_ = arguments
     gradient = gradient.to(level.dtype)
-    weights = (_scores(q, k, mask, causal, scale) - level[..., None]).exp()
+    weights = _weights(_scores(q, k, mask, causal, scale), level)
     gains = _dropped(gradient @ _for_each_head(v, q).mT, seed, dropout) - offset[..., None]
     of_scores = weights * gains
     of_operands = (
@@ -101,6 +126,7 @@ def attend_backward(
     dropout: float,
     causal: bool,
     scale: float,
+    is_rough: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`offset` is each query's dot product of its result and that result's gradient."""
     parts = _spelled_gradients(gradient, level, offset, q, k, v, mask, seed, dropout, causal, scale)
@@ -126,7 +152,7 @@ class _Operands:
     """Of the builder's two ops, which broadcast nothing."""
 
     def __init__(self, call: Call, *arguments: Any) -> None:
-        q, k, v, mask, seed, dropout, causal, scale = arguments
+        q, k, v, mask, seed, dropout, causal, scale, self._is_rough = arguments
         self._script, self._dtype, self.causal = call.script, q.dtype, causal
         self.scale: float = scale
         self._outer, keys = q.shape[:2], k.shape[2]
@@ -150,6 +176,21 @@ class _Operands:
     def per_query(self, x: Array) -> Array:
         return x.apply("reindex", self._scores, dims.axes(3))
 
+    def corrected(self, x: Array, level: Array) -> Array:
+        """A term of each score's gain, over the sum of its query's weights."""
+        if not self._is_rough:
+            return x
+        # Of values that are all one small number, so that no sum overflows in 16 bits.
+        shape = [*self._outer, self._scores[3], _FEWEST_COLUMNS]
+        values = self._script.constant(self._dtype, [], [_SMALL]).apply("broadcast", shape)
+        ones = self.per_score(self._script.constant(torch.float32, [], [1]))
+        operands = [self.q, self.k, self.mask, values, self.per_query(level), ones]
+        sums = self.apply("attention_gradient", operands).apply("take_one", 0, -1)
+        total = sums.cast(torch.float32) / _SMALL
+        # The sum is rounded to the queries' type, so a finer level is left as it is.
+        limit = torch.finfo(self._dtype).eps / torch.finfo(torch.float32).eps / 8
+        return x * self.per_query((abs(level) > limit).select(1 / total, 1.0))
+
     def apply(self, op: str, operands: list[Array], direction: int = 1) -> Array:
         return self._script.call("score_op", op, operands, self.scale, self.causal * direction)
 
@@ -161,7 +202,7 @@ def translate_forward(call: Call, *arguments: Any) -> list[Array]:
     level = x.apply("attention_level", [x.q, x.k, x.mask]).apply("take_one", 0, -1)
     level = level.equals(-math.inf).select(0.0, level)  # so that a masked row's weights are 0
     if seed:
-        operands = [x.q, x.k, x.mask, x.v, x.per_query(level), x.factor]
+        operands = [x.q, x.k, x.mask, x.v, x.per_query(level), x.corrected(x.factor, level)]
         return [x.apply("attention_gradient", operands), level]
     return [x.q.apply("attention", x.k, x.v, x.scale, mask and x.mask, x.causal), level]
 
@@ -172,7 +213,8 @@ def translate_backward(
 ) -> list[Array]:
     x = _Operands(call, *arguments)
     given = x.matrix(gradient, x.q.shape[2])
-    by_query = x.mask, x.per_query(level), x.factor, x.per_query(offset)
+    gain = (x.corrected(term, level) for term in (x.factor, x.per_query(offset)))
+    by_query = x.mask, x.per_query(level), *gain
     by_key = tuple(part.apply("transpose", [0, 1, 3, 2]) for part in by_query)
 
     def through_scores(own: Array, other: Array, gate: list[Array], direction: int) -> Array:
@@ -185,6 +227,22 @@ def translate_backward(
         through_scores(x.k, x.q, [x.v, given], -1),
         x.apply("attention_gradient", [x.k, x.q, by_key[0], given, *by_key[1:3]], -1),
     ]
+
+
+def _node_of(x: Tensor) -> Any:
+    """In the graph that is being traced."""
+    return get_proxy_slot(x, get_proxy_mode().tracer).proxy.node
+
+
+def _only_hides(mask: Any) -> bool:
+    """Whether a node or a number is sure to be only 0 and -inf, as a boolean mask becomes."""
+    if not isinstance(mask, torch.fx.Node):
+        return mask in (0, -math.inf)
+    name = getattr(mask.target, "_opname", None)
+    if getattr(mask.target, "is_view", False) and mask.target is not torch.ops.aten.view.dtype:
+        name = "clone"
+    places = _SOURCES_OF_ELEMENTS.get(name)
+    return places is not None and all(_only_hides([*mask.args, 0][k]) for k in places)
 
 
 @dataclass
@@ -244,7 +302,9 @@ class _Attention:
     def _arguments(self, seed: Tensor) -> tuple[Any, ...]:
         scale = int(self.q.shape[3]) ** -0.5 if self.scale is None else float(self.scale)
         drawn = seed if self.dropout else None
-        return self.q, self.k, self.v, self.mask, drawn, float(self.dropout), self.causal, scale
+        is_rough = self.mask is not None and not _only_hides(_node_of(self.mask))
+        options = float(self.dropout), self.causal, scale, is_rough
+        return self.q, self.k, self.v, self.mask, drawn, *options
 
 
 # Each of these gives what its op does. An op's seed, whichever result that is, holds Frit's.
@@ -288,24 +348,17 @@ def _flash_backward(*arguments: Any, scale: Any = None) -> Any:
     return call.backward(gradient, result, level, seed)
 
 
-def _hiding(mask: Tensor | None) -> Tensor | None:
-    """For cuDNN, PyTorch turns False into -65504, which bf16 rounds down. Only -inf is skipped."""
-    if mask is None:
-        return None
-    return mask.masked_fill((mask <= -65504) & (mask >= -65536), -math.inf)
-
-
 @entering(ATTENTION_PASSES, "_scaled_dot_product_cudnn_attention")
 def _cudnn(q: Tensor, k: Tensor, v: Tensor, *options: Any, scale: Any = None) -> Any:
     mask, _, dropout, causal, *_ = *options, 0, 0
-    call = _Attention(q, k, v, _hiding(mask), dropout, bool(causal), scale)
+    call = _Attention(q, k, v, mask, dropout, bool(causal), scale)
     return _as_flash(call, [*q.shape[:3], 1])
 
 
 @entering(ATTENTION_PASSES, "_scaled_dot_product_cudnn_attention_backward")
 def _cudnn_backward(*arguments: Any, scale: Any = None) -> Any:
     gradient, q, k, v, result, level, seed, _, mask, *_, dropout, causal = arguments
-    call = _Attention(q, k, v, _hiding(mask), dropout, causal, scale)
+    call = _Attention(q, k, v, mask, dropout, causal, scale)
     return call.backward(gradient, result, level.view(q.shape[:3]), seed)
 
 
