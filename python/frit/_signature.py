@@ -16,26 +16,30 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from frit._native import Error
+from frit._overlap import find_overlap
 
 Tree = dict[str, Any]
 Results = Sequence[Any]
 
 
 class Signature:
-    def __init__(self, description: dict[str, Any]) -> None:
+    def __init__(self, description: dict[str, Any], input_names: Sequence[str]) -> None:
+        self._input_names = input_names
         inputs = description["inputs"]
         self._parameters: dict[str, Tree] = dict(zip(inputs["keys"], inputs["items"], strict=True))
         self._positional = inputs["keys"][: description["positional"]]
         self._mutations = description["mutations"]
         self._output = description["output"]
         has_only_tensors = all(tree["kind"] == "tensor" for tree in inputs["items"])
-        self.is_flat = has_only_tensors and len(self._positional) == len(self._parameters)
+        is_positional = len(self._positional) == len(self._parameters)
+        self.is_flat = has_only_tensors and is_positional and not self._mutations
         self.returns_first = self._output == {"kind": "tensor", "port": 0} and not self._mutations
 
     @staticmethod
     def of(plan: Mapping[str, Any], entry: int) -> "Signature | None":
         first = plan.get("signature")
-        return Signature([first, *first.get("later_entries", [])][entry]) if first else None
+        names = [port["name"] for port in plan["entries"][entry]["inputs"]]
+        return Signature([first, *first.get("later_entries", [])][entry], names) if first else None
 
     def flatten(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
         """The tensors among a call's arguments, in the order of the artifact's inputs."""
@@ -51,13 +55,26 @@ class Signature:
                 _collect(tree, given[name], name, ports)
             elif tree["kind"] != "value":
                 raise self._refusal(f"input '{name}' is missing")
-        return [ports[port] for port in range(len(ports))]
+        tensors = [ports[port] for port in range(len(ports))]
+        if self._mutations:
+            self._check_mutated(tensors)
+        return tensors
+
+    def _check_mutated(self, tensors: Sequence[Any]) -> None:
+        """Before the call, which may change the state."""
+        mutated = [port for port, _ in self._mutations]
+        if not all(hasattr(tensors[port], "copy_") for port in mutated):
+            raise Error("an input that the module mutates must be a torch tensor")
+        if pair := find_overlap(tensors, mutated):
+            written, other = (self._input_names[port] for port in pair)
+            raise Error(
+                f"the module mutates input '{written}', which shares memory with input '{other}'; "
+                "pass a clone of one"
+            )
 
     def finish(self, inputs: Sequence[Any], results: Results) -> Any:
         """Writes to the inputs that the module mutates, and returns what the module does."""
         for input_port, output_port in self._mutations:
-            if not hasattr(inputs[input_port], "copy_"):
-                raise Error("an input that the module mutates must be a torch tensor")
             inputs[input_port].detach().copy_(results[output_port])
         return self._build(results)
 

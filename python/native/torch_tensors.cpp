@@ -1,9 +1,7 @@
 #include "torch_tensors.h"
 
-#include <algorithm>
 #include <bit>
 #include <cstddef>
-#include <cstring>
 #include <stdexcept>
 
 namespace frit::python {
@@ -12,9 +10,6 @@ namespace {
 using dlpack::Kind;
 using dlpack::Place;
 using dlpack::View;
-
-// How many places of a weight `stamp` reads. Each may miss the cache.
-constexpr uint64_t sampled_places = 4;
 
 PyObject *attribute_of(PyObject *object, const char *name) {
   return checked(PyObject_GetAttrString(object, name));
@@ -49,32 +44,9 @@ bool is_at(const View &view, Place place) {
   return view.place == place && (place == Place::cpu || view.ordinal == 0);
 }
 
-// From the first element to the last.
-uint64_t bytes_spanned(const View &view) {
-  int64_t last = 0;
-  for (int axis = 0; axis < view.rank; ++axis) {
-    if (view.shape[axis] == 0) {
-      return 0;
-    }
-    last += (view.shape[axis] - 1) * view.strides[axis];
-  }
-  return (last + 1) * (view.bits / 8);
-}
-
 uint64_t mixed(uint64_t hash, uint64_t word) {
   constexpr uint64_t golden_ratio = 0x9E3779B97F4A7C15;
   return std::rotl((hash ^ word) * golden_ratio, 29);
-}
-
-uint64_t mixed_with_samples(uint64_t hash, const View &view) {
-  const uint64_t bytes = view.data == nullptr ? 0 : bytes_spanned(view);
-  const uint64_t width = std::min<uint64_t>(bytes, sizeof(uint64_t));
-  for (uint64_t sample = 0; sample < sampled_places && width > 0; ++sample) {
-    uint64_t word = 0;
-    std::memcpy(&word, start_of(view) + (bytes - width) * sample / (sampled_places - 1), width);
-    hash = mixed(hash, word);
-  }
-  return hash;
 }
 
 }  // namespace
@@ -83,6 +55,7 @@ TorchTensors::TorchTensors(PyObject *torch)
     : tensor_class_(attribute_of(torch, "Tensor")),
       parameter_class_(attribute_of(owned(attribute_of(torch, "nn")).get(), "Parameter")),
       is_negated_(attribute_of(tensor_class_, "is_neg")),
+      is_inference_(attribute_of(tensor_class_, "is_inference")),
       get_threads_(attribute_of(torch, "get_num_threads")),
       version_name_(checked(PyUnicode_InternFromString("_version"))) {
   const Reference capsule(PyObject_GetAttrString(tensor_class_, "__dlpack_c_exchange_api__"));
@@ -149,9 +122,9 @@ uint64_t TorchTensors::stamp(PyObject *tuple) const {
       throw PythonError();
     }
     hash = mixed(hash, reinterpret_cast<uintptr_t>(start_of(view)));
-    hash = mixed(hash, integer_of(owned(PyObject_GetAttr(tensor, version_name_)).get()));
-    if (view.place == Place::cpu) {
-      hash = mixed_with_samples(hash, view);
+    // A tensor that was made in inference mode has no version.
+    if (owned(PyObject_CallFunctionObjArgs(is_inference_, tensor, nullptr)).get() != Py_True) {
+      hash = mixed(hash, integer_of(owned(PyObject_GetAttr(tensor, version_name_)).get()));
     }
   }
   return hash;

@@ -21,8 +21,7 @@ class TorchTensors {
   // Of a tensor that is known to be dense, or nothing if it is on another device.
   std::optional<void *> data_of(PyObject *tensor, dlpack::Place place) const;
 
-  // A hash of each tensor's address and version. A write through `.data` leaves the version as it
-  // was, so on the host some of the elements count too.
+  // A hash of each tensor's address and version.
   uint64_t stamp(PyObject *tuple) const;
 
   void *current_stream() const;
@@ -36,6 +35,7 @@ class TorchTensors {
   PyObject *tensor_class_;
   PyObject *parameter_class_;
   PyObject *is_negated_;
+  PyObject *is_inference_;
   PyObject *get_threads_;
   PyObject *version_name_;
 };

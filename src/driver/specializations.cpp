@@ -1,7 +1,9 @@
 #include "driver/specializations.h"
 
 #include <algorithm>
+#include <iterator>
 #include <set>
+#include <sstream>
 
 #include "ir/error.h"
 #include "passes/fix_symbols.h"
@@ -26,14 +28,67 @@ SymbolValues sizes_in(const Entry &entry, const SymbolValues &sizes) {
   return own;
 }
 
+// Of an entry named "ENTRY@batch=1,seq=1", if ENTRY is `general`. Otherwise there are none.
+SymbolValues sizes_in_name(const std::string &name, const std::string &general) {
+  SymbolValues sizes;
+  if (name.starts_with(general + "@")) {
+    std::istringstream text(name.substr(general.size() + 1));
+    std::string dim;
+    for (int64_t size = 0; std::getline(text, dim, '=') && text >> size; text.ignore()) {
+      sizes[dim] = size;
+    }
+  }
+  return name == general + "@" + text_of(sizes) ? sizes : SymbolValues();
+}
+
+// The types and shapes of its inputs and outputs.
+std::vector<std::pair<ElementType, Shape>> ports_of(const Graph &graph) {
+  std::vector<std::pair<ElementType, Shape>> ports;
+  for (const Value input : graph.nodes_of(Op::input)) {
+    ports.emplace_back(graph[input].type, graph[input].shape);
+  }
+  for (const NamedValue &output : graph.outputs) {
+    ports.emplace_back(graph[output.value].type, graph[output.value].shape);
+  }
+  return ports;
+}
+
 }  // namespace
 
 std::vector<Specialization> add_specializations(Model &model,
                                                 const std::vector<SymbolValues> &sizes) {
+  std::set<std::string> names;
+  for (const Entry &entry : model.entries) {
+    names.insert(entry.name);
+  }
+  const auto is_special = [&](const Entry &entry) {
+    return std::ranges::any_of(
+        names, [&](const std::string &name) { return !sizes_in_name(entry.name, name).empty(); });
+  };
+  std::vector<Entry> own;
+  std::ranges::copy_if(model.entries, std::back_inserter(own), is_special);
+  std::erase_if(model.entries, is_special);
+
   const size_t general_entries = model.entries.size();
   std::vector<Specialization> added;
   std::set<std::string> used;
   for (size_t index = 0; index < general_entries; ++index) {
+    for (const Entry &special : own) {
+      const Entry &entry = model.entries[index];
+      const SymbolValues at = sizes_in_name(special.name, entry.name);
+      if (at.empty()) {
+        continue;
+      }
+      // A call is checked against the general entry alone.
+      if (ports_of(special.graph) != ports_of(fix_symbols(entry.graph, sizes_in(entry, at)))) {
+        fail(
+            "at {} the shapes of entry '{}' are not those of other sizes; leave that out of the "
+            "range, and compile it apart",
+            text_of(at), entry.name);
+      }
+      model.entries.push_back(special);
+      added.push_back({index, at});
+    }
     for (const SymbolValues &given : sizes) {
       const Specialization next{index, sizes_in(model.entries[index], given)};
       for (const auto &[name, size] : next.sizes) {

@@ -21,6 +21,7 @@ from frit._torch import backend, graph_cache, preparing
 from torch_models import LAYER_ERROR, CachedAttention, assert_matches, relative_error, seeded
 
 STRICT = {"backend": "frit", "options": {"fallback": False}}
+PREPARED = {"backend": "frit", "options": {"fallback": False, "prepare": True}}
 
 
 @pytest.fixture(autouse=True)
@@ -93,31 +94,44 @@ def recalibrate(module):
 
 
 def take_a_fused_step(module):
-    """It changes one element, which neither the version nor a sample of the elements shows."""
+    """It leaves the version as it was."""
     module.value.weight.grad = torch.zeros(16, 8)
     module.value.weight.grad[3, 3] = 1
     torch.optim.Adam(module.parameters(), lr=0.1, fused=True).step()
 
 
-WEIGHT_CHANGES = [
+REPORTED_CHANGES = [
     lambda module: module.key.weight.detach()[3, 3].add_(1),
-    lambda module: module.value.weight.data.mul_(2),
     lambda module: setattr(module.query.weight, "data", torch.randn(16, 8)),
     lambda module: setattr(module.value, "bias", nn.Parameter(torch.randn(16))),
     lambda module: module.load_state_dict(Projections().state_dict()),
-    recalibrate,
     take_a_fused_step,
 ]
+
+SILENT_CHANGES = [
+    lambda module: module.value.weight.data[3, 3].add_(1),
+    lambda module: module.value.bias.detach().numpy().__setitem__(5, 9),
+    recalibrate,
+]
+
+
+def test_every_call_sees_the_weights_as_they_are(compiles, preparations):
+    module = seeded(Projections)
+    compiled, image = torch.compile(module, **STRICT), torch.randn(2, 3, 6, 6)
+    for change in [lambda module: None, *SILENT_CHANGES, *REPORTED_CHANGES]:
+        change(module)
+        assert_matches(compiled, module, image)
+    assert (len(compiles), len(preparations)) == (1, 0)
 
 
 def test_weights_are_prepared_once_for_each_change(compiles, preparations):
     module = seeded(Projections).to(memory_format=torch.channels_last)
-    compiled, image = torch.compile(module, **STRICT), torch.randn(2, 3, 6, 6)
-    for change in [lambda module: None, *WEIGHT_CHANGES]:
+    compiled, image = torch.compile(module, **PREPARED), torch.randn(2, 3, 6, 6)
+    for change in [lambda module: None, *REPORTED_CHANGES]:
         change(module)
         for _ in range(2):
             assert_matches(compiled, module, image)
-    assert len(preparations) == 1 + len(WEIGHT_CHANGES)
+    assert len(preparations) == 1 + len(REPORTED_CHANGES)
     (plan,) = compiles
     assert [kernel["kind"] for kernel in plan["kernels"]].count("matmul") == 1
     assert not any("sqrt" in kernel["ops"] for kernel in plan["kernels"])
@@ -125,7 +139,7 @@ def test_weights_are_prepared_once_for_each_change(compiles, preparations):
 
 def test_equal_modules_keep_their_own_weights_until_they_die(compiles, preparations):
     modules = [linear() for _ in range(5)]
-    call = torch.compile(lambda module, x: module(x), **STRICT)
+    call = torch.compile(lambda module, x: module(x), **PREPARED)
     for k in [*range(5), *range(5)]:
         assert_matches(functools.partial(call, modules[k]), modules[k], torch.randn(2, 8))
     assert (len(compiles), len(preparations)) == (1, 5)
@@ -134,28 +148,44 @@ def test_equal_modules_keep_their_own_weights_until_they_die(compiles, preparati
     assert [model() is not None for model in preparations] == [True, False, False, False, False]
 
 
-def test_weights_that_change_with_every_call_stop_being_prepared(preparations):
+@pytest.mark.parametrize(("options", "count"), [({}, 1), ({"prepare": False}, 0)])
+def test_freezing_prepares_the_weights_unless_the_option_says_no(preparations, options, count):
     module = seeded(linear)
-    compiled = torch.compile(module, **STRICT)
-    for _ in range(10):
-        module[0].weight.detach().add_(0.1)
-        assert_matches(compiled, module, torch.randn(2, 8))
-    assert len(preparations) == 4
+    with torch._inductor.config.patch(freezing=True):
+        compiled = torch.compile(module, backend="frit", options=options)
+        for _ in range(2):
+            assert_matches(compiled, module, torch.randn(2, 8))
+    assert len(preparations) == count
 
 
-def test_weights_whose_changes_could_go_unseen_are_not_prepared(preparations):
-    module, x = seeded(linear), torch.randn(2, 8)
-    assert_matches(torch.compile(module, backend="frit", options={"prepare": False}), module, x)
-    with torch.inference_mode():
-        module = linear()
-        torch.testing.assert_close(torch.compile(module, **STRICT)(x), module(x))
-    assert not preparations
+@torch.inference_mode()
+def test_weights_that_were_made_in_inference_mode_can_be_prepared(preparations):
+    module, x = linear(), torch.randn(2, 8)
+    compiled = torch.compile(module, **PREPARED)
+    for _ in range(2):
+        torch.testing.assert_close(compiled(x), module(x))
+    assert len(preparations) == 1
+
+
+@pytest.mark.filterwarnings("ignore:Frit lacks")
+def test_numbers_and_plain_tensors_may_change_between_calls():
+    module = nn.Module()
+    module.factor, module.table = 0.5, torch.ones(3)
+
+    def function(x, shift):
+        return (x * module.factor + shift).addcmul_(x, module.table, value=shift)
+
+    compiled, x = torch.compile(function, backend="frit"), torch.randn(3)
+    for number in 0.5, 1.5, 2.5, -0.25:
+        module.factor = number
+        module.table.data[1] = number
+        torch.testing.assert_close(compiled(x, number * 3), function(x, number * 3))
 
 
 def test_a_mutated_buffer_is_written_back(preparations):
     module = seeded(CachedAttention)
     eager = copy.deepcopy(module)
-    compiled = torch.compile(module, **STRICT)
+    compiled = torch.compile(module, **PREPARED)
     for position in range(5):
         inputs = torch.randn(1, 1, 32), torch.tensor([position])
         with torch.no_grad():
@@ -219,7 +249,7 @@ def test_weights_may_start_at_any_byte_as_those_of_a_mapped_file_do(with_gradien
     for weight in module.parameters():
         memory = bytearray(b"\0" + weight.detach().numpy().tobytes())
         weight.data = torch.frombuffer(memory, dtype=torch.float32, offset=1).view(weight.shape)
-    compiled = torch.compile(module, **STRICT)
+    compiled = torch.compile(module, **PREPARED)
     with torch.set_grad_enabled(with_gradients):
         for _ in range(2):
             torch.testing.assert_close(compiled(x), module(x))
@@ -370,9 +400,10 @@ class OddWeights(nn.Module):
         return y[:, self.columns], self.first.weight * 2, self.first.bias
 
 
-def test_weights_may_be_tied_strided_or_returned():
+@pytest.mark.parametrize("options", [STRICT, PREPARED], ids=["plain", "prepared"])
+def test_weights_may_be_tied_strided_or_returned(options):
     module = OddWeights()
-    compiled = torch.compile(module, **STRICT)
+    compiled = torch.compile(module, **options)
     for _ in range(2):
         assert_matches(compiled, module, torch.randn(3, 4))
         module.columns += 1

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
+import torch._inductor.config
 from functorch.compile import make_boxed_func
 from torch._dynamo.backends.common import aot_autograd
 from torch._subclasses.fake_tensor import unset_fake_temporarily
@@ -15,6 +16,7 @@ from torch.fx.experimental.symbolic_shapes import free_symbols
 
 from frit._model import load, watched
 from frit._native import Error, raise_watched_faults
+from frit._overlap import find_overlap
 from frit._torch.decompositions import decompositions
 from frit._torch.devices import device_of, other_device, portable_nodes
 from frit._torch.dims import Unsupported, inverse
@@ -24,9 +26,10 @@ from frit._torch.ops.checks import keep_composite_checks
 from frit._torch.ops.randomness import SEED_RANGE, is_seed
 from frit._torch.partition import Part, Partition
 from frit._torch.preparing import PreparingPart
+from frit._torch.resampling import resampling_as_in_eager
 from frit._torch.script import ONLY_ENTRY, Script
 from frit._torch.sizes import sizes_of
-from frit._torch.training import needs_gradients, split_joint_graph
+from frit._torch.training import make_masks_additive, needs_gradients, split_joint_graph
 from frit._torch.translate import (
     Translator,
     depends_on_data,
@@ -63,30 +66,38 @@ class Backend:
             return _raising(f"there is no option '{name}'; Frit has: {', '.join(_OPTIONS)}")
         if mode not in _MODES:
             return _raising(f"there is no mode '{mode}'; choose from: {', '.join(_MODES)}")
+        prepare = settings["prepare"]
+        prepare = torch._inductor.config.freezing if prepare is None else prepare
+        facts = []
+
+        def compile_forward(is_inference: bool, graph: torch.fx.GraphModule, inputs: Any) -> Any:
+            facts.append(torch._guards.TracingContext.get().fw_metadata)
+            step = _as_list_step(graph) if is_inference else None
+            return step or self._compile(settings["fallback"], is_inference and prepare, graph)
+
         keep_composite_checks(module)
-        compiler = functools.partial(self._compile, settings["fallback"])
-        return aot_autograd(
-            fw_compiler=functools.partial(compiler, False),
-            inference_compiler=lambda graph, inputs: (
-                _as_list_step(graph) or compiler(settings["prepare"], graph, inputs)
-            ),
-            decompositions=decompositions(needs_gradients(examples)),
-            partition_fn=split_joint_graph,
-        )(module, examples)
+        for_training = needs_gradients(examples)
+        if for_training:
+            make_masks_additive(module)
+        with resampling_as_in_eager():
+            compiled = aot_autograd(
+                fw_compiler=functools.partial(compile_forward, False),
+                bw_compiler=lambda graph, inputs: self._compile(settings["fallback"], False, graph),
+                inference_compiler=functools.partial(compile_forward, True),
+                decompositions=decompositions(for_training),
+                partition_fn=split_joint_graph,
+            )(module, examples)
+        return (
+            self._for_any_aliases(module, len(examples), facts[0], compiled) if facts else compiled
+        )
 
     def reset(self) -> None:
         """Called by torch.compiler.reset."""
         self._reported.clear()
 
-    def _compile(
-        self,
-        fallback: bool,
-        prepare: bool | None,
-        module: torch.fx.GraphModule,
-        examples: list[Any],
-    ) -> Any:
+    def _compile(self, fallback: bool, prepare: bool, module: torch.fx.GraphModule) -> Any:
         with unset_fake_temporarily():
-            graph = _Graph(module, _weights_of(module, prepare))
+            graph = _Graph(module, _weights_of(module) if prepare else set())
             lacking = set(graph.missing.values())
             if lacking and not fallback:
                 ops = ", ".join(sorted(lacking))
@@ -104,6 +115,28 @@ class Backend:
         run = functools.partial(compiled.forward)
         run._boxed_call = True  # type: ignore[attr-defined]
         return run
+
+    def _for_any_aliases(
+        self, module: torch.fx.GraphModule, count: int, facts: Any, compiled: Callable[..., Any]
+    ) -> Any:
+        """What a graph writes depends on how its `count` inputs overlap, which has no guard."""
+        held = [
+            *module.named_parameters(remove_duplicate=False),
+            *module.named_buffers(remove_duplicate=False),
+        ]
+        # AOTAutograd's inputs are those that the module holds, and then Dynamo's.
+        written = {k - len(held) for k, x in enumerate(facts.input_info) if x.mutates_data}
+        if not written:
+            return compiled
+
+        def in_eager(*inputs: Any) -> Any:
+            self._report("A graph runs in eager", {"it writes to inputs that share memory"})
+            return module(*inputs)
+
+        # Then it has joined some in one, at the offsets that they happened to have.
+        if len(facts.input_info) < len(held) + count:
+            return in_eager
+        return lambda *inputs: (in_eager if find_overlap(inputs, written) else compiled)(*inputs)
 
     def _report(self, subject: str, causes: set[str]) -> None:
         if new := causes - self._reported:
@@ -160,7 +193,7 @@ class _Graph:
     def _new_translator(self) -> Translator:
         return Translator(
             {symbol: (size.name, size.range) for symbol, size in self._sizes.items()},
-            {symbol: size.spelling for symbol, size in self._sizes.items()},
+            {symbol: (size.step, size.offset) for symbol, size in self._sizes.items()},
         )
 
     def _draw_seeds(self) -> None:
@@ -286,14 +319,11 @@ def _as_list_step(module: torch.fx.GraphModule) -> ListStep | None:
         return None
 
 
-def _weights_of(module: torch.fx.GraphModule, prepare: bool | None) -> set[Node]:
-    """The parameters and buffers that the graph only reads, and that are to be prepared.
-
-    Unless the user says, those on a GPU are not: a write through `.data` would go unseen there.
-    """
+def _weights_of(module: torch.fx.GraphModule) -> set[Node]:
+    """The parameters and buffers that the graph only reads, and that can be prepared."""
     facts, nodes = _facts_of(module), module.graph.find_nodes(op="placeholder")
     device = device_of(module.graph)
-    if facts is None or not (device.type == "cpu" if prepare is None else prepare):
+    if facts is None:
         return set()
     unchanged = (k for k in facts.static_input_indices if not facts.input_info[k].mutates_data)
     return {

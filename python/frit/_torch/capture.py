@@ -1,52 +1,87 @@
 """Has torch.export capture a module, or reads a program that it captured before."""
 
+import functools
 import gc
 import inspect
-import itertools
 import traceback
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import sympy
 import torch
 from torch.export.graph_signature import InputKind
-from torch.fx.experimental.symbolic_shapes import (
-    SYMPY_INTERP,
-    GuardOnDataDependentSymNode,
-    free_unbacked_symbols,
-)
+from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, free_unbacked_symbols
 from torch.utils import _pytree as pytree
 
 from frit._native import Error
 from frit._torch.decompositions import decompositions
-from frit._torch.dims import Range
+from frit._torch.dims import LARGEST_SIZE, Range
+from frit._torch.equivalence import ValueNumbers
+from frit._torch.guards import (
+    Guard,
+    Unproved,
+    counterexample,
+    guards_of_code,
+    recorded_guards,
+    user_line,
+)
+from frit._torch.resampling import resampling_as_in_eager
 from frit._torch.script import ONLY_ENTRY
 from frit._torch.structure import Structure
 from frit._torch.translate import traced_value
 
 Ranges = Mapping[str, tuple[int, int]]
 DynamicAxes = Mapping[str, Mapping[int, str]]
+Symbols = dict[Any, tuple[str, Range]]
+
+# Dimensions that are fixed, each with its size, in the order of their names.
+Sizes = tuple[tuple[str, int], ...]
 
 # A size to trace with. Export would bake in a small one as soon as a slice left one element of it.
 _PLAIN_SIZE = 13
 
-# How many sizes of each dimension a file's guards are tried on, beside the largest.
-_SIZES_TRIED = 16
+# PyTorch takes sizes, and those that follow from them, to be at least 2. Up to this size, one at
+# which a guard fails gets a trace of its own.
+_LARGEST_SPECIAL_SIZE = 4
 
-_OWN_FOLDERS = (Path(torch.__file__).parent, Path(__file__).parents[1])
+_CHANGE_DIMS = "Change `dims` to sizes for which the module's code takes one path."
 
 
 @dataclass
 class Captured:
-    """A functional, decomposed program, with the names and ranges that its artifact gets."""
+    """A program, with the names and ranges that its artifact gets.
+
+    It is right wherever its `guards` hold. For the other sizes there are `specializations`, of
+    which a call takes the first that it matches.
+    """
 
     program: torch.export.ExportedProgram
     inputs: Structure
     positional: int
-    symbols: dict[Any, tuple[str, Range]]
+    symbols: Symbols
+    guards: list[Guard]
+    specializations: dict[Sizes, "Captured"] = field(default_factory=dict)
+    # What export said by default, if the program was traced in its size-oblivious mode.
+    refusal: Exception | None = None
+
+
+def text_of_sizes(sizes: Sizes) -> str:
+    return ",".join(f"{dim}={size}" for dim, size in sizes)
+
+
+def symbol_values(captured: Captured, sizes: Sizes) -> dict[Any, Any]:
+    """For each symbol, its size if that is fixed, and else one symbol that all traces share."""
+    fixed = dict(sizes)
+    return {
+        key: sympy.Integer(fixed[dim])
+        if dim in fixed
+        else sympy.Symbol(dim, integer=True, positive=True)
+        for key, (dim, _) in captured.symbols.items()
+    }
 
 
 def user_inputs(program: torch.export.ExportedProgram) -> list[torch.fx.Node]:
@@ -103,6 +138,83 @@ def _check_ranges(ranges: Ranges, dynamic_axes: Mapping[str, DynamicAxes]) -> No
 def _capture_module(
     module: torch.nn.Module, examples: Any, ranges: Ranges, dynamic_axes: DynamicAxes
 ) -> Captured:
+    """Traces it again at each small size for which the general trace took too much for granted."""
+
+    @functools.cache
+    def trace(sizes: Sizes) -> Captured:
+        fixed = {dim: (size, size) for dim, size in sizes}
+        with _explained(sizes):
+            return _trace(module, examples, {**ranges, **fixed}, dynamic_axes)
+
+    @functools.cache
+    def decompose(sizes: Sizes) -> Captured:
+        with _explained(sizes):
+            return _decomposed(trace(sizes))
+
+    with _collecting_nothing():
+        general = decompose(())
+        of_ops = [
+            guard for guard in general.guards[len(trace(()).guards) :] if guard.decides_values
+        ]
+        if _special_sizes(replace(general, guards=of_ops)) or not all(
+            _is_same_path(trace(()), trace(sizes), sizes)
+            for sizes in _all_special_sizes(lambda sizes: trace(sizes) if sizes else general)
+        ):
+            general.specializations = {x: decompose(x) for x in _all_special_sizes(decompose)}
+    return general
+
+
+def _all_special_sizes(captured_at: Callable[[Sizes], Captured]) -> list[Sizes]:
+    """Those that fix the most dimensions come first."""
+    found: list[Sizes] = [()]
+    for sizes in found:  # It grows meanwhile.
+        further = (tuple(sorted([*sizes, size])) for size in _special_sizes(captured_at(sizes)))
+        found += [x for x in further if x not in found]
+    return sorted(found[1:], key=len, reverse=True)
+
+
+def _special_sizes(captured: Captured) -> dict[tuple[str, int], Guard]:
+    """The least sizes of its dimensions, without which all guards hold, each with its cause."""
+    box = {key: (low, high or LARGEST_SIZE) for key, (_, (low, high)) in captured.symbols.items()}
+    names = {key: name for key, (name, _) in captured.symbols.items()}
+    special = {}
+    for guard in captured.guards:
+        where = ""
+        try:
+            while sizes := counterexample(guard, box):
+                where = where or ", ".join(f"{names[key]}={size}" for key, size in sizes.items())
+                key = min(sizes, key=sizes.__getitem__)
+                if sizes[key] > _LARGEST_SPECIAL_SIZE:
+                    raise _refusal(guard, captured.symbols, f"fails at {where}")
+                special |= {(names[key], k): guard for k in range(sizes[key], box[key][0] - 1, -1)}
+                box[key] = sizes[key] + 1, box[key][1]
+        except Unproved:
+            raise _refusal(
+                guard, captured.symbols, "cannot be proved for so wide a range"
+            ) from None
+    return special
+
+
+def _refusal(guard: Guard, symbols: Symbols, problem: str) -> Error:
+    names = {key: sympy.Symbol(name) for key, (name, _) in symbols.items()}
+    condition = replace(guard, expression=guard.expression.xreplace(names))
+    return Error(
+        f"the program was traced on the condition {condition}, which {problem}{guard.source}\n"
+        "Narrow the range, with `dims` or --dim, to sizes for which the code takes one path."
+    )
+
+
+def _is_same_path(general: Captured, special: Captured, sizes: Sizes) -> bool:
+    numbers = ValueNumbers()
+    ours, theirs = (
+        numbers.of_program(x.program, symbol_values(x, sizes)) for x in (general, special)
+    )
+    return ours == theirs
+
+
+def _trace(
+    module: torch.nn.Module, examples: Any, ranges: Ranges, dynamic_axes: DynamicAxes
+) -> Captured:
     names, args, kwargs = _bind(module, examples)
     leaves, spec = pytree.tree_flatten((args, kwargs))
     inputs = _structure_of(spec, names)
@@ -127,17 +239,48 @@ def _capture_module(
             }
 
     args, kwargs = pytree.tree_unflatten(examples.values(), spec)
-    with _explained(), torch.no_grad(), _collecting_nothing():
-        program = _export(module, args, kwargs, shapes if symbolic else None)
+    export = functools.partial(
+        torch.export.export, module, args, kwargs, dynamic_shapes=shapes if symbolic else None
+    )
+    refusal = None
+    try:
+        with _tracing(is_oblivious=False) as guards:
+            program = export()
+    except torch._dynamo.exc.UserError as error:
+        # By default, export refuses a range in which a derived size, such as n - 1, can be 1.
+        refusal = error
+        with _tracing(is_oblivious=True) as guards:
+            program = export()
 
     nodes = dict(zip(examples, user_inputs(program), strict=True))
-    symbols: dict[Any, tuple[str, Range]] = {
+    symbols: Symbols = {
         traced_value(nodes[name]).shape[axis].node.expr: (dim, ranges[dim])
         for name, axes in dynamic_axes.items()
         for axis, dim in axes.items()
         if dim in symbolic
     }
-    return Captured(program, inputs, len(args), symbols)
+    return Captured(program, inputs, len(args), symbols, guards, refusal=refusal)
+
+
+def _decomposed(captured: Captured) -> Captured:
+    """Functional, and in the ops that have translators."""
+    with _tracing(is_oblivious=captured.refusal is not None) as guards:
+        program = captured.program.run_decompositions(decompositions())
+    # That mode turns a size that it cannot decide into one that seems to depend on data.
+    if captured.refusal and free_unbacked_symbols(list(program.range_constraints)):
+        raise captured.refusal
+    return replace(captured, program=program, guards=captured.guards + guards)
+
+
+@contextmanager
+def _tracing(is_oblivious: bool) -> Iterator[list[Guard]]:
+    with (
+        torch.no_grad(),
+        torch.fx.experimental._config.patch(backed_size_oblivious=is_oblivious),
+        resampling_as_in_eager(),
+        recorded_guards() as guards,
+    ):
+        yield guards
 
 
 @contextmanager
@@ -152,23 +295,6 @@ def _collecting_nothing() -> Iterator[None]:
             gc.enable()
 
 
-def _export(module: torch.nn.Module, args: Any, kwargs: Any, shapes: Any) -> Any:
-    def attempt() -> Any:
-        program = torch.export.export(module, args, kwargs, dynamic_shapes=shapes)
-        return program.run_decompositions(decompositions())
-
-    try:
-        return attempt()
-    except torch._dynamo.exc.UserError:
-        # By default, export refuses a range in which a derived size, such as n - 1, can be 1.
-        with torch.fx.experimental._config.patch(backed_size_oblivious=True):
-            program = attempt()
-        # This mode turns a size that it cannot decide into one that seems to depend on data.
-        if free_unbacked_symbols(list(program.range_constraints)):
-            raise
-        return program
-
-
 def capture_file(path: Path, ranges: Ranges) -> Captured:
     try:
         with path.open("rb") as file:
@@ -180,67 +306,50 @@ def capture_file(path: Path, ranges: Ranges) -> Captured:
     positional = len(Structure.nest(spec)[0])
     names = names or [f"input_{k}" for k in range(positional)]
     inputs = _structure_of(spec, names)
-    guards = program._guards_code
     with _explained():
-        program = program.run_decompositions(decompositions())
+        captured = _decomposed(Captured(program, inputs, positional, {}, []))
+        examples = [traced_value(node) for node in user_inputs(captured.program)]
+        args, kwargs = pytree.tree_unflatten(examples, spec)
+        lists = {name[:-2]: args[k:] for k, name in enumerate(names) if name.endswith("_0")}
+        named = lists | dict(zip(names, args, strict=False)) | kwargs
+        # With Dim.AUTO, a graph may hold for only some sizes of its range. These say which.
+        for code in program._guards_code:
+            captured.guards += guards_of_code(code, named)
 
     # The file does not keep the names of its dimensions, so each is named for where it first is.
-    symbols: dict[Any, tuple[str, Range]] = {}
-    for name, node in zip(inputs.names(), user_inputs(program), strict=True):
-        for axis, extent in enumerate(getattr(traced_value(node), "shape", ())):
+    symbols = captured.symbols
+    for name, example in zip(inputs.names(), examples, strict=True):
+        for axis, extent in enumerate(getattr(example, "shape", ())):
             for symbol in extent.node.expr.free_symbols if type(extent) is torch.SymInt else ():
                 if symbol not in symbols:
                     dim = f"{name}_{axis}"
-                    exported = program.range_constraints[symbol]
+                    exported = program.range_constraints.get(symbol)
+                    exported = exported or captured.program.range_constraints[symbol]
                     symbols[symbol] = dim, _narrowed(dim, exported, ranges.get(dim))
     known = [name for name, _ in symbols.values()]
     for name in ranges.keys() - known:
         raise Error(f"{path} has no dimension '{name}'; it has: {', '.join(known) or 'none'}")
-    _check_guards(guards, program, names, symbols)
-    return Captured(program, inputs, positional, symbols)
 
-
-def _check_guards(
-    guards: list[str], program: Any, names: list[str], symbols: dict[Any, tuple[str, Range]]
-) -> None:
-    """With Dim.AUTO, a graph may hold for only some sizes of its range. Its guards say which."""
-    examples = [traced_value(node) for node in user_inputs(program)]
-    args, kwargs = pytree.tree_unflatten(examples, program.call_spec.in_spec)
-    lists = {name[:-2]: args[k:] for k, name in enumerate(names) if name.endswith("_0")}
-    inputs = lists | dict(zip(names, args, strict=False)) | kwargs
-    for guard in guards:
-        with _explained():
-            # They are Python, which PyTorch too runs as it is.
-            holds = eval(guard, {**SYMPY_INTERP, "L": inputs})
-        if not isinstance(holds, torch.SymBool):
-            continue
-        free = list(holds.node.expr.free_symbols)
-        for sizes in itertools.product(*(_sizes_in(symbols[symbol][1]) for symbol in free)):
-            values = dict(zip(free, sizes, strict=True))
-            if not holds.node.expr.subs(values):
-                where = ", ".join(f"{symbols[key][0]}={size}" for key, size in values.items())
-                raise Error(
-                    f"the program was exported on the condition {guard}, which fails at {where}; "
-                    "narrow the range with --dim, or export with explicit torch.export.Dim objects"
-                )
-
-
-def _sizes_in(bounds: Range) -> list[int]:
-    low, high = bounds
-    sizes = range(max(low, 2), max(low, 2) + _SIZES_TRIED)
-    return [*sizes] if high is None else [*(size for size in sizes if size < high), high]
+    # A file cannot be traced again, so a size of 1 that needs that is left out, or refused.
+    for (dim, size), guard in _special_sizes(captured).items():
+        if size > 1 or dim in ranges:
+            raise _refusal(guard, symbols, f"fails at {dim}={size}")
+        symbols |= {
+            key: (dim, (2, high)) for key, (name, (_, high)) in symbols.items() if name == dim
+        }
+    return captured
 
 
 def _narrowed(name: str, exported: Any, wanted: tuple[int, int] | None) -> Range:
-    # Export gives 2 as the least size of a dimension that may well be 1.
-    low = int(exported.lower) if exported.lower > 2 else 1
+    low = max(int(exported.lower), 1)
     high = int(exported.upper) if exported.upper.is_Integer else None
     if wanted is None:
         return low, high
     if wanted[0] < low or (high is not None and wanted[1] > high):
         raise Error(
             f"dimension '{name}' was exported for {low}..{high or ''}, so it cannot have the range "
-            f"{wanted[0]}..{wanted[1]}; export the model again"
+            f"{wanted[0]}..{wanted[1]}; export the model again, with torch.export.Dim(name, "
+            f"min={wanted[0]}, max={wanted[1]})"
         )
     return wanted
 
@@ -298,28 +407,25 @@ def _stand_in(
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explained(sizes: Sizes = ()) -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             # PyTorch warns of its own use of this class, each time that it copies a program.
             warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)
             yield
+    except Error:
+        raise
     except Exception as error:
         cause = str(error).strip()
         way_out = 'Or use torch.compile(module, backend="frit"), which runs such code in eager.'
         if isinstance(error, GuardOnDataDependentSymNode):
             cause = "it branches on a tensor's data, or takes a size from it"
             way_out = f"Compute both sides and choose with torch.where. {way_out}"
-        elif "Constraints violated" in cause:
-            way_out = "Change `dims` to sizes for which the module's code takes one path."
-        message = f"torch.export cannot capture the module: {cause}{_user_line(error)}\n{way_out}"
+        elif "compiled_fn to be GraphModule" in cause:
+            cause = "it mutates a tensor that shares memory with another that it holds"
+        elif sizes or "Constraints violated" in cause:
+            way_out = _CHANGE_DIMS
+        line = user_line(reversed(list(traceback.walk_tb(error.__traceback__))))
+        where = f" at {text_of_sizes(sizes)}" if sizes else ""
+        message = f"torch.export cannot capture the module{where}: {cause}{line}\n{way_out}"
         raise Error(message) from error
-
-
-def _user_line(error: Exception) -> str:
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        path = Path(frame.filename)
-        is_own = any(path.is_relative_to(folder) for folder in _OWN_FOLDERS)
-        if not is_own and path.name != "contextlib.py" and "<eval_with_key>" not in path.name:
-            return f"\n  at {frame.filename}:{frame.lineno}: {frame.line}"
-    return ""

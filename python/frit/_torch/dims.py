@@ -6,7 +6,12 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from frit._torch.scaled_sizes import ScaledSize
+
 Range = tuple[int, int | None]
+
+# Kernels take each dimension as a 32-bit integer.
+LARGEST_SIZE = 2**31 - 1
 
 DEPENDS_ON_DATA = "with a size or number that depends on a tensor's data"
 
@@ -114,8 +119,8 @@ _DIVISIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
 }
 
 
-def from_sympy(value: Any, spellings: Mapping[Any, Dim]) -> Dim:
-    """`spellings` has the symbols that a call can tell from its inputs."""
+def from_sympy(value: Any, spellings: Mapping[Any, Dim], largest: Mapping[Any, int]) -> Dim:
+    """`spellings` has the symbols that a call can tell, and `largest` their bounds."""
     if value.is_Integer:
         return int(value)
     if value.is_Symbol:
@@ -123,12 +128,15 @@ def from_sympy(value: Any, spellings: Mapping[Any, Dim]) -> Dim:
             raise Unsupported(DEPENDS_ON_DATA)
         return spellings[value]
     kind = type(value).__name__
+    parts = (from_sympy(part, spellings, largest) for part in value.args)
     if kind in _OPERATIONS:
-        return functools.reduce(
-            _OPERATIONS[kind], (from_sympy(part, spellings) for part in value.args)
-        )
+        return functools.reduce(_OPERATIONS[kind], parts)
     if kind in _DIVISIONS and not value.args[1].is_negative:
-        return _DIVISIONS[kind](*(from_sympy(part, spellings) for part in value.args))
+        return _DIVISIONS[kind](*parts)
     if kind in ("Pow", "PowByNatural") and value.args[1].is_Integer and value.args[1] > 0:
-        return product([from_sympy(value.args[0], spellings)] * int(value.args[1]))
+        return product([next(parts)] * int(value.args[1]))
+    if (scaled := ScaledSize.of(value)) and value.free_symbols <= spellings.keys():
+        if (exact := scaled.in_integers(largest)) is None:
+            raise Unsupported(f"with the size {value}, which needs a narrower range")
+        return from_sympy(exact, spellings, largest)
     raise Unsupported(f"with the symbolic size {value}")

@@ -1,4 +1,8 @@
-"""Runs a part of a graph whose weights are prepared once, and again whenever they change."""
+"""Runs a part of a graph whose weights are prepared once, on the user's word that they stay.
+
+A change that PyTorch reports all the same, by an address, a version or an optimiser's step, has
+them prepared again.
+"""
 
 import functools
 import weakref
@@ -11,12 +15,9 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from frit import _arrays, _native
-from frit._model import Model, load, load_tensors, read_plan, watched
+from frit._model import Model, load_tensors, read_plan, watched
 from frit._torch.graph_cache import artifact_of
 from frit._torch.script import ONLY_ENTRY, Script
-
-# After this many preparations in a row that served a single call, weights are passed as inputs.
-_WASTE_ALLOWED = 3
 
 Weights = tuple[torch.Tensor, ...]
 
@@ -27,7 +28,6 @@ class _Prepared:
     stamp: int
     memory: list[torch.Tensor]  # The model reads these where they lie.
     watchers: list[Any]
-    was_reused: bool = False
 
 
 class PreparingPart:
@@ -41,24 +41,18 @@ class PreparingPart:
         self._script = script
         self._target = target
         self._orders = orders
+        self._tensors = _native.torch_tensors(torch)
         self._prepared: dict[tuple[int, ...], _Prepared] = {}
-        self._wasted = 0
-        self._unprepared: Model | None = None
         _watched_parts().add(self)
-        self._artifact_of(script)  # A refusal must come now, when the graph can still fall back.
+        self._artifact()  # A refusal must come now, when the graph can still fall back.
 
     def __call__(self, *arguments: torch.Tensor) -> Any:
         inputs, weights = arguments[: -len(self._orders)], arguments[-len(self._orders) :]
-        stamp = _stamp_of(weights) if self._wasted < _WASTE_ALLOWED else None
-        if stamp is None:
-            return self._call_unprepared(inputs, weights)
-        key = tuple(map(id, weights))
+        key, stamp = tuple(map(id, weights)), _native.stamp(self._tensors, weights)
         prepared = self._prepared.get(key)
-        if prepared is not None and prepared.stamp == stamp:
-            prepared.was_reused = True
-        else:
+        if prepared is None or prepared.stamp != stamp:
             del prepared  # Its memory goes before the next is allocated.
-            self._drop(key)
+            self._prepared.pop(key, None)
             prepared = self._prepared[key] = self._prepare(weights, stamp, self._dropper_of(key))
         return prepared.model(*inputs)
 
@@ -66,16 +60,16 @@ class PreparingPart:
         """Drops what was prepared from any weight with one of these ids."""
         for key in list(self._prepared):
             if not changed.isdisjoint(key):
-                self._drop(key)
+                self._prepared.pop(key, None)
 
-    def _artifact_of(self, script: Script) -> Path:
-        return artifact_of({ONLY_ENTRY: script}, self._target)
+    def _artifact(self) -> Path:
+        return artifact_of({ONLY_ENTRY: self._script}, self._target)
 
     def _prepare(self, weights: Weights, stamp: int, on_death: Callable[[Any], None]) -> _Prepared:
         # `data` keeps a weight's memory, so that no other can take its address, but not the weight.
         given = zip(self._orders, self._in_order([weight.data for weight in weights]), strict=True)
         memory = [_arrays.dense(x, "weight", name)[0] for name, x in given]
-        folder = self._artifact_of(self._script)
+        folder = self._artifact()
         named = dict(zip(self._orders, memory, strict=True))
         model = watched(load_tensors(folder, read_plan(folder), named, borrowed=True))
         return _Prepared(model, stamp, memory, [weakref.ref(x, on_death) for x in weights])
@@ -85,20 +79,9 @@ class PreparingPart:
 
         def drop(weight: Any) -> None:
             if alive := part():
-                alive._drop(key)
+                alive._prepared.pop(key, None)
 
         return drop
-
-    def _drop(self, key: tuple[int, ...]) -> None:
-        if prepared := self._prepared.pop(key, None):
-            self._wasted = 0 if prepared.was_reused else self._wasted + 1
-
-    def _call_unprepared(self, inputs: Sequence[torch.Tensor], weights: Weights) -> Any:
-        if self._unprepared is None:
-            self._prepared.clear()
-            script = self._script.with_weights_as_inputs()
-            self._unprepared = watched(load(self._artifact_of(script)))
-        return self._unprepared(*inputs, *self._in_order(weights))
 
     def _in_order(self, weights: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         return [
@@ -120,12 +103,3 @@ def _watched_parts() -> weakref.WeakSet[PreparingPart]:
 
     register_optimizer_step_post_hook(after_step)
     return parts
-
-
-def _stamp_of(weights: Weights) -> int | None:
-    """None if a change would not show, as in a tensor that was made in inference mode."""
-    tensors = _arrays.torch_tensors()
-    try:
-        return None if tensors is None else _native.stamp(tensors, weights)
-    except (RuntimeError, BufferError):
-        return None

@@ -12,10 +12,10 @@ import torch
 from torch.export.graph_signature import OutputKind
 
 from frit._native import Error
-from frit._torch.capture import Captured, user_inputs
-from frit._torch.dims import Unsupported
+from frit._torch.capture import Captured, Sizes, symbol_values, text_of_sizes, user_inputs
+from frit._torch.dims import Expression, Unsupported
 from frit._torch.ops.randomness import is_seed, seeds_from_state
-from frit._torch.script import Array, text_of
+from frit._torch.script import Array, Traced, text_of
 from frit._torch.stored import STORED_KINDS, UPDATE_KINDS, Stored
 from frit._torch.structure import Structure
 from frit._torch.translate import Translator, depends_on_data, is_scalar, traced_value
@@ -26,21 +26,52 @@ _SEED_STATE = ".seeds_drawn"
 
 def write_program(entries: Mapping[str, Captured], path: Path) -> dict[str, torch.Tensor]:
     """Writes the script, and returns the weights."""
-    stored = Stored({name: captured.program for name, captured in entries.items()})
-    writers = {name: _Writer(name, captured, stored) for name, captured in entries.items()}
+    stored = Stored(
+        {
+            name: [x.program for x in (captured, *captured.specializations.values())]
+            for name, captured in entries.items()
+        }
+    )
+    general = {name: _Writer(captured, stored) for name, captured in entries.items()}
+    # As `src/driver/specializations.h` names them.
+    writers = general | {
+        f"{name}@{text_of_sizes(sizes)}": _Writer(special, stored, general[name])
+        for name, captured in entries.items()
+        for sizes, special in captured.specializations.items()
+    }
     if missing := {node: op for writer in writers.values() for node, op in writer.missing.items()}:
         raise Error(_report(missing))
-    first, *later = (writer.signature for writer in writers.values())
+    for name, captured in entries.items():
+        for sizes in captured.specializations:
+            _check_same_results(general[name], writers[f"{name}@{text_of_sizes(sizes)}"], sizes)
+    first, *later = (writer.signature for writer in general.values())
     signature = json.dumps({**first, "later_entries": later} if later else first)
     path.write_text(text_of({name: writer.script for name, writer in writers.items()}, signature))
     return stored.weights
 
 
-class _Writer:
-    """Translates one entry. It has a `signature` unless ops are `missing`."""
+def _check_same_results(general: "_Writer", special: "_Writer", sizes: Sizes) -> None:
+    shapes = general.output_shapes(sizes), special.output_shapes(sizes)
+    if shapes[0] != shapes[1] or general.signature != special.signature:
+        raise Error(
+            f"at {text_of_sizes(sizes)} the module's results are not of the form they have at "
+            f"other sizes: their shapes are {shapes[1]}, where the others imply {shapes[0]}. "
+            "Change `dims` to leave that size out, and compile it apart"
+        )
 
-    def __init__(self, entry: str, captured: Captured, stored: Stored) -> None:
-        self._entry = entry
+
+class _Writer:
+    """Translates one entry, or a specialization of `general`.
+
+    It has a `signature` unless ops are `missing`.
+    """
+
+    def __init__(
+        self, captured: Captured, stored: Stored, general: "_Writer | None" = None
+    ) -> None:
+        self._general = general
+        self._outputs: list[Any] = []
+        self._integer_results: set[int] = set()
         self._captured = captured
         self._program = captured.program
         self._stored = stored
@@ -58,6 +89,13 @@ class _Writer:
         except Unsupported as reason:
             raise Error(f"Frit cannot compile a module {reason}") from reason
 
+    def output_shapes(self, sizes: Sizes) -> list[list[Any]]:
+        values = symbol_values(self._captured, sizes)
+        return [
+            [x.node.expr.xreplace(values) if isinstance(x, torch.SymInt) else x for x in shape]
+            for shape in self._outputs
+        ]
+
     def _declare_results(self) -> dict[str, Any]:
         specs = self._program.graph_signature.output_specs
         results = list(zip(specs, self._program.graph.output_node().args[0], strict=True))
@@ -67,7 +105,7 @@ class _Writer:
         mutations = []
         for spec, node in results:
             if spec.kind in UPDATE_KINDS:
-                state = self._stored.find(self._entry, spec.target)
+                state = self._stored.find(self._program, spec.target)
                 value = self._translator.value_of(node)
                 value = value.apply("as_traced", state.value.dtype, list(state.value.shape))
                 self.script.call("update", state.name, value)
@@ -102,7 +140,7 @@ class _Writer:
         nodes = self._program.graph.find_nodes(op="placeholder")
         for node, spec in zip(nodes, self._program.graph_signature.input_specs, strict=True):
             if spec.kind in STORED_KINDS:
-                tensor = self._stored.find(self._entry, spec.target)
+                tensor = self._stored.find(self._program, spec.target)
                 if node.users or tensor.is_state:
                     self._translator.bind(node, self._stored.declare(tensor, self._translator))
 
@@ -122,15 +160,17 @@ class _Writer:
         output = Structure(Structure.nest(self._program.call_spec.out_spec))
         for position, (name, result) in enumerate(zip(output.names(), results, strict=True)):
             value = self._translator.value_of(result) if type(result) is torch.fx.Node else result
-            if value is None or isinstance(value, int | float | str):
-                output.set_value(position, value)
-            elif not is_scalar(result):
-                output.set_port(position, self._add_output(name, value))
-            elif isinstance(value, Array):
-                raise Unsupported("that returns a symbolic float; return it as a tensor")
-            else:
+            is_size = self._general is not None and position in self._general._integer_results
+            if isinstance(value, Expression) or (is_size and type(value) is int):
+                self._integer_results.add(position)
                 size = self.script.call("iota", [], value)
                 output.set_port(position, self._add_output(name, size), "integer")
+            elif value is None or isinstance(value, int | float | str):
+                output.set_value(position, value)
+            elif is_scalar(result):
+                raise Unsupported("that returns a symbolic float; return it as a tensor")
+            else:
+                output.set_port(position, self._add_output(name, value))
         return output
 
     def _add_output(self, name: str, value: Array) -> int:
@@ -138,6 +178,7 @@ class _Writer:
             name += "_"
         self.script.call("output", name, value)
         self._output_names.append(name)
+        self._outputs.append(value.example.shape if isinstance(value, Traced) else [])
         return len(self._output_names) - 1
 
 

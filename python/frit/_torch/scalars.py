@@ -29,9 +29,11 @@ _INTEGER_OPS = {kind: op for kind, op in _REAL_OPS.items() if op != "divide"} | 
 class Scalars:
     """`spellings` has the symbols that a call can tell from the shapes of its inputs."""
 
-    def __init__(self, script: Script, spellings: Mapping[Any, Dim]) -> None:
+    def __init__(
+        self, script: Script, spellings: Mapping[Any, Dim], largest: Mapping[Any, int]
+    ) -> None:
         self._script = script
-        self._spellings = spellings
+        self._dim_of = functools.partial(dims.from_sympy, spellings=spellings, largest=largest)
         self._read: dict[Any, Array] = {}
 
     def read(self, number: Any, tensor: Traced) -> None:
@@ -46,7 +48,7 @@ class Scalars:
             return value
         expression = value.node.expr
         if isinstance(value, torch.SymInt):
-            return dims.from_sympy(expression, self._spellings)
+            return self._dim_of(expression)
         if isinstance(value, torch.SymFloat):
             if self._needs_data(expression):
                 raise Unsupported(dims.DEPENDS_ON_DATA)
@@ -88,7 +90,7 @@ class Scalars:
     def _integer(self, expression: Any) -> Array:
         kind = type(expression).__name__
         if not self._needs_data(expression):
-            return self._script.call("iota", [], dims.from_sympy(expression, self._spellings))
+            return self._script.call("iota", [], self._dim_of(expression))
         if expression in self._read:
             return self._read[expression]
         if kind == "TruncToInt":

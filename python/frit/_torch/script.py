@@ -6,7 +6,6 @@ Among the arguments, an array is {"result": the position of its call}, and an ex
 number is a string.
 """
 
-import copy
 import json
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -33,14 +32,6 @@ class Script:
             {"function": function, "layer": self.layer, "arguments": _encode(arguments)}
         )
         return Array(self, len(self.calls) - 1)
-
-    def with_weights_as_inputs(self) -> "Script":
-        script = copy.copy(self)
-        script.calls = [
-            call | {"function": "input"} if call["function"] == "weight" else call
-            for call in self.calls
-        ]
-        return script
 
     def constant(self, dtype: torch.dtype, shape: Sequence[int], values: Sequence[Any]) -> "Array":
         numbers = [_element(value, dtype) for value in values]

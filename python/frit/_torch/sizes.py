@@ -10,23 +10,24 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+import sympy
 import torch
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import ShapeEnv, free_unbacked_symbols
 
-from frit._torch import dims
-from frit._torch.dims import Dim, Range
+from frit._torch.dims import LARGEST_SIZE, Range
 from frit._torch.ops import TRANSLATORS
+from frit._torch.scaled_sizes import ScaledSize
 from frit._torch.translate import hint_of, op_name, tensors_of, traced_value
-
-# Kernels take each dimension as a 32-bit integer.
-_LARGEST_SIZE = 2**31 - 1
 
 # How many values are tried in search of a size's step, or of the least that it can be.
 _MOST_TRIES = 512
 
 # A size's step is taken from this many of the nearest values that its guards allow.
 _NEIGHBOURS = 6
+
+# A size that is scaled by a factor such as 0.7 needs a bound: this, or twice what it is now.
+_LARGEST_SCALED_SIZE = 1 << 13
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,6 @@ class Size:
     range: Range
     step: int
     offset: int
-
-    @property
-    def spelling(self) -> Dim:
-        dimension = dims.symbol(self.name)
-        return dimension if self.step == 1 else dimension * self.step + self.offset
 
 
 def sizes_of(graph: torch.fx.Graph) -> dict[Any, Size]:
@@ -59,14 +55,26 @@ def sizes_of(graph: torch.fx.Graph) -> dict[Any, Size]:
         value = traced_value(node)
         if not isinstance(value, torch.SymInt) or free_unbacked_symbols(value):
             continue
-        if not 0 <= value <= _LARGEST_SIZE:
+        if not 0 <= value <= LARGEST_SIZE:
             int(value)
         if value.node.expr.is_Symbol:
             inputs[value.node.expr] = node
     if not inputs:
         return {}
+    for symbol in _inexactly_scaled(graph) & inputs.keys():
+        size = traced_value(inputs[symbol])
+        bool(size <= max(_LARGEST_SCALED_SIZE, 2 * hint_of(size)))
     guards = _guards_of_one_symbol(traced_value(next(iter(inputs.values()))).node.shape_env)
     return {symbol: _size_of(node, guards[symbol]) for symbol, node in inputs.items()}
+
+
+def _inexactly_scaled(graph: torch.fx.Graph) -> set[Any]:
+    """The symbols of such sizes."""
+    values = [traced_value(node) for node in graph.nodes]
+    values += (extent for node in graph.nodes for x in tensors_of(node) for extent in x.shape)
+    sizes = {value.node.expr for value in values if isinstance(value, torch.SymInt)}
+    parts = (ScaledSize.of(part) for size in sizes for part in size.atoms(sympy.Function))
+    return {key for part in parts if part and not part.is_exact for key in part.size.free_symbols}
 
 
 def _paired_extents(node: Node) -> list[tuple[Any, Any]]:
@@ -107,7 +115,7 @@ def _size_of(node: Node, guards: list[Any]) -> Size:
     size = traced_value(node)
     symbol, hint = size.node.expr, hint_of(size)
     bounds = size.node.shape_env.bound_sympy(symbol)
-    low, high = max(int(bounds.lower), 0), int(min(bounds.upper, _LARGEST_SIZE))
+    low, high = max(int(bounds.lower), 0), int(min(bounds.upper, LARGEST_SIZE))
 
     def is_possible(value: int) -> bool:
         return low <= value <= high and all(_may_hold(x, {symbol: value}) for x in guards)
@@ -120,7 +128,7 @@ def _size_of(node: Node, guards: list[Any]) -> Size:
 
     counts = range(-((offset - low) // step), hint // step + 1)[:_MOST_TRIES]
     least = next((k for k in counts if is_possible(k * step + offset)), counts.start)
-    most = (high - offset) // step if high < _LARGEST_SIZE else None
+    most = (high - offset) // step if high < LARGEST_SIZE else None
     return Size(node, str(symbol), (least, most), step, offset)
 
 

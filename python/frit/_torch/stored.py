@@ -1,11 +1,14 @@
 """Decides what each tensor that modules hold becomes: a weight, a state or a constant."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
+from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 
+from frit._native import Error
+from frit._overlap import find_overlap
 from frit._torch.script import Array
 from frit._torch.translate import Translator
 
@@ -30,30 +33,53 @@ class Stored:
     With several entries, names are those of the `state_dict` of a `ModuleDict` of the modules.
     """
 
-    def __init__(self, programs: Mapping[str, torch.export.ExportedProgram]) -> None:
+    def __init__(self, entries: Mapping[str, Sequence[ExportedProgram]]) -> None:
+        """Each entry has its general program, and any for special sizes."""
         self.weights: dict[str, torch.Tensor] = {}
-        self._tensors: dict[tuple[str, str], StoredTensor] = {}
-        earlier: dict[Hashable, StoredTensor] = {}
-        for entry, program in programs.items():
-            prefix = f"{entry}." if len(programs) > 1 else ""
-            values = {**program.constants, **program.state_dict}
-            nodes = program.graph.find_nodes(op="placeholder")
-            own: dict[Hashable, StoredTensor] = {}
-            for node, spec in zip(nodes, program.graph_signature.input_specs, strict=True):
-                if spec.kind in STORED_KINDS:
-                    name, value = spec.target, values[spec.target]
-                    tensor = StoredTensor(prefix + name, value, name in program.state_dict)
-                    tensor = self._tensors[entry, name] = earlier.get(_identity(value), tensor)
-                    # Of a tensor's several names in one module, the graph uses one.
-                    if node.users or _identity(value) not in own:
-                        own[_identity(value)] = tensor
-            for spec in program.graph_signature.output_specs:
-                if spec.kind in UPDATE_KINDS:
-                    self.find(entry, spec.target).is_state = True
-            earlier |= own
+        self._tensors: dict[tuple[ExportedProgram, str], StoredTensor] = {}
+        self._used: dict[str, StoredTensor] = {}
+        self._known: dict[Hashable, StoredTensor] = {}
+        for entry, programs in entries.items():
+            for program in programs:
+                self._add(program, f"{entry}." if len(entries) > 1 else "")
+        self._check_states_are_apart()
 
-    def find(self, entry: str, name: str) -> StoredTensor:
-        return self._tensors[entry, name]
+    def find(self, program: ExportedProgram, name: str) -> StoredTensor:
+        return self._tensors[program, name]
+
+    def _add(self, program: ExportedProgram, prefix: str) -> None:
+        values = {**program.constants, **program.state_dict}
+        nodes = program.graph.find_nodes(op="placeholder")
+        taken = {tensor.name for tensor in self._known.values()}
+        own: dict[Hashable, StoredTensor] = {}
+        specs = program.graph_signature.output_specs
+        updated = {spec.target for spec in specs if spec.kind in UPDATE_KINDS}
+        for node, spec in zip(nodes, program.graph_signature.input_specs, strict=True):
+            if spec.kind in STORED_KINDS:
+                name, value = prefix + spec.target, values[spec.target]
+                # Two traces of a module may each make a constant, and give both one name.
+                while name in taken:
+                    name += "_"
+                tensor = StoredTensor(name, value, spec.target in program.state_dict)
+                tensor = self._known.get(_identity(value), tensor)
+                self._tensors[program, spec.target] = tensor
+                tensor.is_state |= spec.target in updated
+                # Of a tensor's several names in one module, the graph uses one.
+                if node.users or _identity(value) not in own:
+                    own[_identity(value)] = tensor
+                if node.users or spec.target in updated:
+                    self._used[tensor.name] = tensor
+        self._known |= own
+
+    def _check_states_are_apart(self) -> None:
+        used = list(self._used.values())
+        states = [place for place, tensor in enumerate(used) if tensor.is_state]
+        if pair := find_overlap([tensor.value for tensor in used], states):
+            state, other = (used[place].name for place in pair)
+            raise Error(
+                f"the module mutates '{state}', which shares memory with '{other}'; keep one of "
+                "them, and take the other as a view of it in forward"
+            )
 
     def declare(self, tensor: StoredTensor, translator: Translator) -> Array:
         name, value, script = tensor.name, tensor.value, translator.script

@@ -8,7 +8,7 @@ import torch
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils import _pytree as pytree
 
-from frit._torch.dims import Dim, Range, Unsupported, symbol
+from frit._torch.dims import LARGEST_SIZE, Dim, Range, Unsupported, symbol
 from frit._torch.ops import TRANSLATORS
 from frit._torch.ops.complex_numbers import COMPLEX_TRANSLATORS, Complex
 from frit._torch.ops.table import Call
@@ -79,15 +79,22 @@ def op_name(node: torch.fx.Node) -> str:
 class Translator:
     """`symbols` has a name and a range for each of the graph's symbols that a call can tell.
 
-    Each stands for the dimension of that name, unless `spellings` has an expression for it.
+    Each stands for the dimension of that name, unless `steps` has a step to multiply that by and an
+    offset to add.
     """
 
     def __init__(
-        self, symbols: Mapping[Any, tuple[str, Range]], spellings: Mapping[Any, Dim] | None = None
+        self,
+        symbols: Mapping[Any, tuple[str, Range]],
+        steps: Mapping[Any, tuple[int, int]] | None = None,
     ) -> None:
         self.script = Script(dict(symbols.values()))
-        plain = {key: symbol(name) for key, (name, _) in symbols.items()}
-        self._scalars = Scalars(self.script, {**plain, **(spellings or {})})
+        spellings, largest = {}, {}
+        for key, (name, (_, high)) in symbols.items():
+            step, offset = (steps or {}).get(key, (1, 0))
+            spellings[key] = symbol(name) if step == 1 else symbol(name) * step + offset
+            largest[key] = LARGEST_SIZE if high is None else high * step + offset
+        self._scalars = Scalars(self.script, spellings, largest)
         self._values: dict[torch.fx.Node, Any] = {}
 
     def shape_of(self, example: torch.Tensor) -> list[Dim]:

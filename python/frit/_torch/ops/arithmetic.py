@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch._inductor.inductor_prims  # It defines prims::fma.
 
 from frit._torch.dims import Expression
 from frit._torch.ops.table import Call, Value, translates
@@ -28,6 +29,11 @@ def _with_scaled(call: Call, combine: Binary, x: Value, y: Value, alpha: Value) 
 @translates("add.Tensor", "add.Scalar")
 def add(call: Call, x: Value, y: Value, alpha: Value) -> Array:
     return _with_scaled(call, operator.add, x, y, alpha)
+
+
+@translates("prims::fma")
+def multiply_add(call: Call, x: Value, y: Value, z: Value) -> Array:
+    return call.wide(x) * call.wide(y) + call.wide(z)
 
 
 @translates("sub.Tensor", "sub.Scalar")

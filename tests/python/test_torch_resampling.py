@@ -1,0 +1,49 @@
+"""Sizes that are scaled by a real number, and `interpolate` at them."""
+
+import math
+
+import pytest
+import sympy
+import torch
+import torch.nn.functional as F
+from torch.utils._sympy.functions import CeilToInt, FloatTrueDiv, ToFloat, TruncToInt
+
+import frit
+from frit._torch.dims import from_sympy, symbol
+from torch_models import Function
+from training import strictly
+
+
+@pytest.mark.parametrize("factor", [0.5, 1.5, 0.1, 0.7, 1.1, 1.15, 2.3, 1 / 3, 2**0.5, 1e-5])
+def test_a_scaled_size_is_rounded_as_in_python(factor):
+    n, largest = sympy.Symbol("n", integer=True, positive=True), 3000
+    cases = {
+        TruncToInt(ToFloat(n) * factor): lambda n: int(n * factor),
+        CeilToInt(ToFloat(n) * factor): lambda n: math.ceil(n * factor),
+        TruncToInt(FloatTrueDiv(ToFloat(n), sympy.Float(factor))): lambda n: int(n / factor),
+    }
+    for expression, expected in list(cases.items())[: 3 if factor > 0.01 else 2]:
+        text = str(from_sympy(expression, {n: symbol("n")}, {n: largest}))
+        spelled = eval("lambda n: " + text.replace('"', "").replace("/", "//"))
+        assert [k for k in range(1, largest + 1) if spelled(k) != expected(k)] == []
+
+
+def resampled(x):
+    """0.7 rounds down at 90 and not at 10. The others leave a short axis as it is, or double it."""
+    cases = ("nearest", (0.7, 1.1)), ("nearest", 2.2), ("bilinear", (0.7, 1.2)), ("bicubic", 1.2)
+    return [F.interpolate(x, scale_factor=scale, mode=mode) for mode, scale in cases]
+
+
+@pytest.mark.parametrize("route", [pytest.param("backend", marks=pytest.mark.full), "ahead"])
+def test_a_fractional_scale_at_any_size(route):
+    if route == "backend":
+        model = strictly(resampled)
+    else:
+        options = {
+            "dims": {"height": (4, 200), "width": (4, 200)},
+            "dynamic_axes": {"inputs_0": {2: "height", 3: "width"}},
+        }
+        model = frit.compile(Function(resampled), torch.ones(1, 2, 8, 8), **options)
+    for size in (10, 4), (90, 7), (4, 33), (180, 4), (200, 9):
+        x = torch.randn(1, 2, *size)
+        torch.testing.assert_close(model(x), resampled(x), rtol=0, atol=1e-4)
