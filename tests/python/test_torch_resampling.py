@@ -11,7 +11,7 @@ from torch.utils._sympy.functions import CeilToInt, FloatTrueDiv, ToFloat, Trunc
 import frit
 from frit._torch.dims import from_sympy, symbol
 from torch_models import Function
-from training import strictly
+from training import gradients_of, leaves, strictly
 
 
 @pytest.mark.parametrize("factor", [0.5, 1.5, 0.1, 0.7, 1.1, 1.15, 2.3, 1 / 3, 2**0.5, 1e-5])
@@ -47,3 +47,14 @@ def test_a_fractional_scale_at_any_size(route):
     for size in (10, 4), (90, 7), (4, 33), (180, 4), (200, 9):
         x = torch.randn(1, 2, *size)
         torch.testing.assert_close(model(x), resampled(x), rtol=0, atol=1e-4)
+
+
+@pytest.mark.full
+def test_gradients_at_a_fractional_scale():
+    def function(x):
+        return F.interpolate(x, scale_factor=0.7, mode="linear")
+
+    compiled = strictly(function, dynamic=True)
+    for length in 10, 90:
+        inputs = leaves((2, 3, length))
+        torch.testing.assert_close(*(gradients_of(f, inputs, inputs) for f in (compiled, function)))
