@@ -77,12 +77,13 @@ typedef struct frit_call {
   void *stream; /* a CUstream or cudaStream_t of the primary context; null is the default stream */
 } frit_call;
 
-/* The weights are in the safetensors format. Give `path`, or `data` and `bytes`. */
+/* The weights are in the safetensors format. Give `path`, or `data` and `bytes`. Neither is needed
+ * once `load` returns. */
 typedef struct frit_weights {
   uint32_t size;
   int32_t device;   /* the ordinal of the CUDA device; 0 for a CPU artifact */
-  const char *path; /* is mapped, so the file must not be written to while the model lives */
-  const void *data; /* host memory, which is not needed once `load` returns */
+  const char *path; /* a file, the .json index of several, or a folder that has one of those */
+  const void *data; /* host memory */
   uint64_t bytes;
   int64_t threads; /* that prepare the weights on a CPU; 0 is OpenMP's default */
 } frit_weights;

@@ -1,18 +1,22 @@
 """Runs the compiler, which is the `frit` program."""
 
+import contextlib
 import os
 import shutil
 import subprocess
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from frit import _weights
-from frit._model import WEIGHTS_FILE, Model, StrPath, load, read_plan
+from frit._artifact import WEIGHTS_FILE, Artifact, open_artifact, read_plan
+from frit._model import Model, StrPath, load_artifact
 from frit._native import Error
+
+Step = Callable[[Path], None]
 
 
 def compile(
@@ -80,7 +84,6 @@ def compile(
     plugins = [plugin] if isinstance(plugin, str | os.PathLike) else plugin
     arguments += [f"--plugin={os.fspath(path)}" for path in plugins]
 
-    # A library and weights that are mapped outlive their files.
     with tempfile.TemporaryDirectory(prefix="frit-") as workspace:
         weights = None
         if is_module:
@@ -97,23 +100,44 @@ def compile(
             arguments += [f"--dim={key}={low}..{high}" for key, (low, high) in ranges.items()]
         arguments += ["--no-weights"] if no_weights else []
         folder = Path(workspace, "artifact") if output is None else Path(output)
-        run_compiler(model, arguments, folder)
+        return _compile_and_load(
+            model, arguments, folder, weights, saves_weights=output is not None
+        )
 
-        # A module's weights may be gigabytes on a GPU, so the compiler never sees them.
-        plan = read_plan(folder)
-        if weights and plan["weights"] and output is not None:
-            needed = {port["name"]: weights[port["name"]] for port in plan["weights"]}
-            _weights.save(needed, folder / WEIGHTS_FILE)
-            if plan["target"] != "cuda":
-                weights = None  # The file is mapped, where tensors would be copied.
+
+def _compile_and_load(
+    source: StrPath,
+    arguments: list[str],
+    folder: Path,
+    weights: Mapping[str, Any] | None,
+    saves_weights: bool,
+) -> Model:
+    # A module's weights may be gigabytes on a GPU, so the compiler never sees them.
+    def add_weights(staged: Path) -> None:
+        if weights and saves_weights and (ports := read_plan(staged)["weights"]):
+            needed = {port["name"]: weights[port["name"]] for port in ports}
+            _weights.save(needed, staged / WEIGHTS_FILE)
+
+    # Once the artifact is in its folder, another compile may replace it.
+    def hold(staged: Path) -> None:
+        artifacts.append(held.enter_context(open_artifact(staged, shown_as=folder)))
+
+    artifacts: list[Artifact] = []
+    with contextlib.ExitStack() as held:
+        run_compiler(source, arguments, folder, (add_weights, hold))
+        (artifact,) = artifacts
         try:
-            return load(folder, weights)
+            return load_artifact(artifact, weights)
         except Error as error:
-            return Model(plan, error)
+            return Model(artifact.plan, artifact.library, error)
 
 
-def run_compiler(model: StrPath, arguments: list[str], folder: Path) -> None:
-    _run([find_compiler(), "compile", *arguments, f"--output={folder}", "--", os.fspath(model)])
+def run_compiler(
+    model: StrPath, arguments: list[str], folder: Path, steps: Sequence[Step] = ()
+) -> None:
+    """`steps` are for the two times that the compiler shows the folder where it stages files."""
+    options = [*arguments, *(["--pause"] if steps else []), f"--output={folder}"]
+    _run([find_compiler(), "compile", *options, "--", os.fspath(model)], steps)
 
 
 def _range_of(name: str, size: int | tuple[int, int]) -> tuple[int, int]:
@@ -132,17 +156,38 @@ def find_compiler() -> str:
     return program
 
 
-def _run(command: list[str]) -> None:
-    with subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, errors="replace"
-    ) as process:
+def _run(command: list[str], steps: Sequence[Step]) -> None:
+    pipe = subprocess.PIPE
+    # A file takes messages of any length while this waits for the next pause.
+    with (
+        tempfile.TemporaryFile() as messages,
+        subprocess.Popen(command, bufsize=0, stdin=pipe, stdout=pipe, stderr=messages) as process,
+    ):
+        assert process.stdin is not None and process.stdout is not None
         try:
-            _, message = process.communicate()
+            for step in steps:
+                if staged := _read_path(process.stdout):
+                    step(Path(staged))
+                    with contextlib.suppress(BrokenPipeError):
+                        process.stdin.write(b"\n")
+            process.communicate()
         except BaseException:
             # Unlike the kill that subprocess.run sends, this lets the compiler clean up.
             process.terminate()
+            process.stdin.close()
             process.wait()
             raise
-    if process.returncode != 0:
-        reason = message.strip().removeprefix("frit: ")
-        raise Error(reason or f"the compiler ended with status {process.returncode}")
+        if process.returncode != 0:
+            messages.seek(0)
+            reason = messages.read().decode(errors="replace").strip().removeprefix("frit: ")
+            raise Error(reason or f"the compiler ended with status {process.returncode}")
+
+
+def _read_path(stream: IO[bytes]) -> str:
+    """Up to a null byte. It is empty if the compiler has ended."""
+    path = b""
+    while not path.endswith(b"\0"):
+        if not (more := stream.read(4096)):
+            return ""
+        path += more
+    return os.fsdecode(path[:-1])

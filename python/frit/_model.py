@@ -1,6 +1,6 @@
 """Loads artifacts, and calls them."""
 
-import json
+import copy
 import os
 import weakref
 from collections.abc import Callable, Mapping
@@ -9,14 +9,11 @@ from typing import Any
 
 from frit import _arrays, _native, _weights
 from frit._arrays import DEVICE, HOST
+from frit._artifact import WEIGHTS_FILE, Artifact, Library, open_artifact, read_library
 from frit._entry import Entry, checked_session
 from frit._native import Error
 
 StrPath = str | os.PathLike[str]
-
-WEIGHTS_FILE = "weights.safetensors"
-_FORMAT = "frit-artifact"
-_VERSION = 1
 
 
 class Model:
@@ -25,8 +22,11 @@ class Model:
     Threads that share a model take turns; to run at once, each needs a `fork`.
     """
 
-    def __init__(self, plan: dict[str, Any], session: "_native.Session | Error") -> None:
+    def __init__(
+        self, plan: dict[str, Any], library: Library, session: "_native.Session | Error"
+    ) -> None:
         self.plan = plan
+        self._library = library
         self._session = session
         self._entries = {
             entry["name"]: Entry(plan, index, session)
@@ -67,7 +67,21 @@ class Model:
 
     def fork(self) -> "Model":
         """The same weights, with a context and a copy of the state of its own."""
-        return Model(self.plan, _native.fork(checked_session(self._session)))
+        return Model(self.plan, self._library, _native.fork(checked_session(self._session)))
+
+    def __copy__(self) -> "Model":
+        return self if isinstance(self._session, Error) else self.fork()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Model":
+        # Nothing can change the weights, so copies share them.
+        other = self.__copy__()
+        other.plan = copy.deepcopy(self.plan, memo)
+        return other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        session = self._session
+        saved = session if isinstance(session, Error) else _native.save(session)
+        return _restore, (self.plan, self._library, saved)
 
     def _entry_named(self, name: str) -> Entry:
         if name not in self._entries:
@@ -76,33 +90,40 @@ class Model:
 
 
 def load(folder: StrPath, weights: StrPath | Mapping[str, Any] | None = None) -> Model:
-    """Loads an artifact. `weights` is a safetensors file or a dict; by default, the folder's."""
-    folder = Path(folder)
-    plan = read_plan(folder)
-    own_weights = folder / WEIGHTS_FILE
-    if weights is None and plan["weights"]:
-        if not own_weights.exists():
-            raise Error(f"{folder} has no weights; give frit.load a safetensors file or a dict")
-        weights = own_weights
+    """Loads an artifact, by default with the weights in its folder.
 
+    `weights` is a dict, a safetensors file, the index of several, or a folder with one of those.
+    """
+    with open_artifact(Path(folder)) as artifact:
+        return load_artifact(artifact, weights)
+
+
+def load_artifact(artifact: Artifact, weights: StrPath | Mapping[str, Any] | None) -> Model:
+    plan, library = artifact.plan, artifact.library
     if isinstance(weights, Mapping):
-        return load_tensors(folder, plan, weights, borrowed=False)
-    if weights is not None and not isinstance(weights, str | os.PathLike):
+        return _load_dict(plan, library, weights, borrowed=False)
+    if isinstance(weights, str | os.PathLike):
+        return _load_file(plan, library, os.fsencode(weights))
+    if weights is not None:
         raise Error(f"the weights must be a safetensors file or a dict, not {type(weights)}")
-    path = None if weights is None else os.fsencode(weights)
-    return Model(plan, _native.load(*_library_of(folder, plan), path, None))
+    if artifact.weights is None and plan["weights"]:
+        raise Error(
+            f"{artifact.folder} has no weights; give frit.load a safetensors file or a dict"
+        )
+    if artifact.weights is None:
+        return _load_file(plan, library, None)
+    held = f"/proc/self/fd/{artifact.weights}"
+    try:
+        return _load_file(plan, library, held.encode())
+    except Error as error:
+        raise Error(str(error).replace(held, str(artifact.folder / WEIGHTS_FILE))) from None
 
 
 def load_tensors(
     folder: Path, plan: dict[str, Any], weights: Mapping[str, Any], borrowed: bool
 ) -> Model:
     """Weights that are `borrowed` must be contiguous, on the model's device, and outlive it."""
-    library = _library_of(folder, plan)
-    device = DEVICE if plan["target"] == "cuda" else HOST
-    arrays, on_device = _weights.gather(weights, plan["weights"], device)
-    typed = [(x, _arrays.type_code(x.dtype, "weight", name)) for name, x in arrays.items()]
-    session = _native.load_tensors(*library, typed, on_device, borrowed)
-    return Model(plan, session or _native.load(*library, None, _weights.serialise(arrays)))
+    return _load_dict(plan, read_library(folder, plan, folder), weights, borrowed)
 
 
 def watched(model: Model) -> Model:
@@ -113,21 +134,27 @@ def watched(model: Model) -> Model:
     return model
 
 
-def _library_of(folder: Path, plan: dict[str, Any]) -> tuple[bytes, bytes, bool]:
-    name = plan["name"]
-    return os.fsencode(folder / f"lib{name}.so"), name.encode(), plan["target"] == "cuda"
+def _load_file(plan: dict[str, Any], library: Library, path: bytes | None) -> Model:
+    return Model(plan, library, _native.load(library, plan["target"] == "cuda", path, None))
 
 
-def read_plan(folder: Path) -> dict[str, Any]:
-    try:
-        plan = json.loads((folder / "plan.json").read_bytes())
-    except (OSError, ValueError) as error:
-        raise Error(f"{folder} is not a Frit artifact: cannot read plan.json: {error}") from error
-    if not isinstance(plan, dict) or plan.get("format") != _FORMAT:
-        raise Error(f"{folder} is not a Frit artifact: its plan.json is not Frit's")
-    if plan.get("version") != _VERSION:
-        raise Error(
-            f"{folder} has artifact version {plan.get('version')}, and this Frit reads version "
-            f"{_VERSION}; compile the model again"
-        )
-    return plan
+def _load_dict(
+    plan: dict[str, Any], library: Library, weights: Mapping[str, Any], borrowed: bool
+) -> Model:
+    is_cuda = plan["target"] == "cuda"
+    arrays, on_device = _weights.gather(weights, plan["weights"], DEVICE if is_cuda else HOST)
+    # A list of tensors has no place for these, and the safetensors format has.
+    others = _weights.others_that_matter(weights, plan)
+    session = None
+    if not others:
+        typed = [(x, _arrays.type_code(x.dtype, "weight", name)) for name, x in arrays.items()]
+        session = _native.load_tensors(library, is_cuda, typed, on_device, borrowed)
+    session = session or _native.load(library, is_cuda, None, _weights.serialise(arrays | others))
+    return Model(plan, library, session)
+
+
+def _restore(plan: dict[str, Any], library: Library, saved: tuple[bytes, bytes] | Error) -> Model:
+    """Pickles name this function."""
+    if isinstance(saved, Error):
+        return Model(plan, library, saved)
+    return Model(plan, library, _native.restore(library, plan["target"] == "cuda", *saved))

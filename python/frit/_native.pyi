@@ -12,16 +12,15 @@ class Error(RuntimeError): ...
 class BadIndexError(Error, IndexError): ...
 
 def load(
-    library: bytes,
-    name: bytes,
+    # Its bytes, its path for messages, and the artifact's name.
+    library: tuple[bytes, bytes, bytes],
     is_cuda: bool,
     weights_path: bytes | None,
     weights_data: bytes | None,
     /,
 ) -> Session: ...
 def load_tensors(
-    library: bytes,
-    name: bytes,
+    library: tuple[bytes, bytes, bytes],
     is_cuda: bool,
     # Contiguous arrays or tensors, each with its type's code.
     weights: list[tuple[Any, int]],
@@ -30,6 +29,12 @@ def load_tensors(
     /,
 ) -> Session | None:  # None for an artifact that is too old to take tensors.
     ...
+
+# The prepared weights and the state, which `restore` takes.
+def save(session: Session, /) -> tuple[bytes, bytes]: ...
+def restore(
+    library: tuple[bytes, bytes, bytes], is_cuda: bool, snapshot: bytes, state: bytes, /
+) -> Session: ...
 def run(
     session: Session,
     entry: int,

@@ -143,40 +143,68 @@ PyObject *run_list(Arguments arguments) {
   return Py_NewRef(Py_None);
 }
 
-PyObject *load(Arguments arguments) {
-  const char *library = bytes_of(arguments[0]).data();
-  const char *name = bytes_of(arguments[1]).data();
-  const bool is_cuda = arguments[2] == Py_True;
-  frit_weights weights{.size = sizeof(frit_weights)};
-  if (arguments[3] != Py_None) {
-    weights.path = bytes_of(arguments[3]).data();
-  }
-  if (arguments[4] != Py_None) {
-    weights.data = bytes_of(arguments[4]).data();
-    weights.bytes = bytes_of(arguments[4]).size();
-  }
-  return capsule_of(without_gil([&] {
+host::Library library_of(PyObject *parts) {
+  return {bytes_of(item_of(parts, 0)), bytes_of(item_of(parts, 1)).data(),
+          bytes_of(item_of(parts, 2)).data()};
+}
+
+template <typename Weights>
+std::unique_ptr<Session> open_session(host::Library library, PyObject *is_cuda,
+                                      const Weights &weights) {
+  return without_gil([&] {
     return std::make_unique<Session>(
-        std::make_shared<host::LoadedModel>(library, name, is_cuda, weights));
-  }));
+        std::make_shared<host::LoadedModel>(std::move(library), is_cuda == Py_True, weights));
+  });
+}
+
+PyObject *load(Arguments arguments) {
+  frit_weights weights{.size = sizeof(frit_weights)};
+  if (arguments[2] != Py_None) {
+    weights.path = bytes_of(arguments[2]).data();
+  }
+  if (arguments[3] != Py_None) {
+    weights.data = bytes_of(arguments[3]).data();
+    weights.bytes = bytes_of(arguments[3]).size();
+  }
+  return capsule_of(open_session(library_of(arguments[0]), arguments[1], weights));
 }
 
 PyObject *load_tensors(Arguments arguments) {
-  host::Library library(bytes_of(arguments[0]).data(), bytes_of(arguments[1]).data());
+  host::Library library = library_of(arguments[0]);
   if (!library.takes_tensors()) {
     return Py_NewRef(Py_None);
   }
-  const bool is_cuda = arguments[2] == Py_True;
-  Tensors tensors = tensors_of(arguments[3]);
+  Tensors tensors = tensors_of(arguments[2]);
   const frit_weight_tensors weights{.size = sizeof(frit_weight_tensors),
                                     .tensors = tensors.all().data(),
                                     .count = static_cast<uint32_t>(tensors.all().size()),
-                                    .on_device = arguments[4] == Py_True ? 1 : 0,
-                                    .borrowed = arguments[5] == Py_True ? 1 : 0};
-  return capsule_of(without_gil([&] {
-    return std::make_unique<Session>(
-        std::make_shared<host::LoadedModel>(std::move(library), is_cuda, weights));
-  }));
+                                    .on_device = arguments[3] == Py_True ? 1 : 0,
+                                    .borrowed = arguments[4] == Py_True ? 1 : 0};
+  return capsule_of(open_session(std::move(library), arguments[1], weights));
+}
+
+template <typename Fill>
+Reference filled_bytes(size_t count, const Fill &fill) {
+  Reference bytes = owned(PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(count)));
+  auto *data = reinterpret_cast<std::byte *>(PyBytes_AsString(bytes.get()));
+  without_gil([&] { fill(data); });
+  return bytes;
+}
+
+PyObject *save(Arguments arguments) {
+  Session &session = held_by<Session>(arguments[0]);
+  const Reference snapshot = filled_bytes(session.model().snapshot_bytes(),
+                                          [&](std::byte *to) { session.model().save(to); });
+  const Reference state =
+      filled_bytes(session.state_bytes(), [&](std::byte *to) { session.save_state(to); });
+  return PyTuple_Pack(2, snapshot.get(), state.get());
+}
+
+PyObject *restore(Arguments arguments) {
+  auto session =
+      open_session(library_of(arguments[0]), arguments[1], std::as_bytes(bytes_of(arguments[2])));
+  session->restore_state(std::as_bytes(bytes_of(arguments[3])));
+  return capsule_of(std::move(session));
 }
 
 PyObject *torch_tensors(Arguments arguments) {
@@ -266,8 +294,10 @@ PyMethodDef method(const char *name) noexcept {
   return {name, reinterpret_cast<PyCFunction>(erased), METH_FASTCALL, nullptr};
 }
 
-std::array methods = {method<load, 5>("load"),
-                      method<load_tensors, 6>("load_tensors"),
+std::array methods = {method<load, 4>("load"),
+                      method<load_tensors, 5>("load_tensors"),
+                      method<save, 1>("save"),
+                      method<restore, 4>("restore"),
                       method<run, 6>("run"),
                       method<run_list, 5>("run_list"),
                       method<torch_tensors, 1>("torch_tensors"),

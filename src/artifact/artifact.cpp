@@ -11,22 +11,21 @@
 namespace frit {
 
 void write_artifact(const Contents &contents, const std::filesystem::path &workspace,
-                    const std::filesystem::path &destination) {
+                    const std::filesystem::path &folder) {
   const ArtifactFiles files(contents.name);
   const WrittenPlan plan = write_plan(contents);
   link_libraries(contents, plan, workspace);
-  publish(destination, [&](const std::filesystem::path &folder) {
-    std::filesystem::copy_file(workspace / files.static_library, folder / files.static_library);
-    std::filesystem::copy_file(workspace / files.shared_library, folder / files.shared_library);
-    write_file(folder / files.header, header_text(contents));
-    write_file(folder / files.plan, plan.whole);
-    if (contents.target.as_cpp) {
-      write_source_folder(contents, plan, folder / files.source);
-    }
-    if (contents.weights) {
-      write_safetensors(folder / files.weights, *contents.weights);
-    }
-  });
+  for (const std::string &library : {files.static_library, files.shared_library}) {
+    std::filesystem::copy_file(workspace / library, folder / library);
+  }
+  write_file(folder / files.header, header_text(contents));
+  write_file(folder / files.plan, plan.whole);
+  if (contents.target.as_cpp) {
+    write_source_folder(contents, plan, folder / files.source);
+  }
+  if (contents.weights) {
+    write_safetensors(folder / files.weights, *contents.weights);
+  }
 }
 
 }  // namespace frit

@@ -6,9 +6,8 @@
 
 namespace frit {
 
-// Makes `destination` an artifact, in one step: if this throws, or the process is killed, what was
-// there is still there. `workspace` is an empty folder for files on the way.
+// Writes an artifact's files in `folder`. `workspace` is for files on the way. Both are empty.
 void write_artifact(const Contents &contents, const std::filesystem::path &workspace,
-                    const std::filesystem::path &destination);
+                    const std::filesystem::path &folder);
 
 }  // namespace frit

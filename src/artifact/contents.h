@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -36,6 +37,14 @@ struct Specialization {
   bool operator==(const Specialization &) const = default;
 };
 
+// Names that a checkpoint of the source model may have, beside those of the weights and states.
+struct SourceNames {
+  // For a weight or a state, its other names.
+  std::map<std::string, std::set<std::string>> aliases;
+  // Tensors whose values were compiled in.
+  std::map<std::string, Tensor> constants;
+};
+
 // All that goes into an artifact.
 struct Contents {
   std::string name;
@@ -48,6 +57,7 @@ struct Contents {
   std::string signature;  // JSON for the Python package, or empty
   // The plan's weights, or nothing for an artifact without them.
   std::optional<std::map<std::string, Tensor>> weights;
+  SourceNames source_names;
 
   // Those that a caller can name.
   std::span<const EntryPlan> entries_of(const Plan &plan) const {

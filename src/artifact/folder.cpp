@@ -1,16 +1,17 @@
 #include "artifact/folder.h"
 
-#include <fcntl.h>
+#include <sys/stat.h>
 
-#include <cstdio>
+#include <algorithm>
+#include <array>
+#include <fstream>
 #include <nlohmann/json.hpp>
-#include <optional>
-#include <set>
+#include <utility>
 
 #include "ir/error.h"
+#include "runtime/support/memory.h"
 #include "system/files.h"
-#include "system/interrupts.h"
-#include "system/temporary_folder.h"
+#include "system/replacing.h"
 
 namespace frit {
 namespace {
@@ -18,7 +19,48 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
-// The plan of an artifact of any version.
+// Frit pads the header far more than other writers do, and spells a tensor's first key in its own
+// two ways.
+bool has_frits_layout(const fs::path &weights) {
+  std::ifstream stream(weights, std::ios::binary);
+  uint64_t header_bytes = 0;
+  stream.read(reinterpret_cast<char *>(&header_bytes), sizeof header_bytes);
+  std::string header(std::min<uint64_t>(header_bytes, 4096), '\0');
+  stream.read(header.data(), std::ssize(header));
+  const auto has = [&](const char *text) { return header.find(text) != std::string::npos; };
+  return (sizeof header_bytes + header_bytes) % runtime::block_alignment == 0 &&
+         (has(R"({"data_offsets":)") || has(R"({"dtype": )") || header.starts_with("{} "));
+}
+
+bool is_frits_source(const std::string &file) {
+  constexpr std::array whole = {"Makefile", "image.c", "plan.json", "kernels/prelude.h",
+                                "frit/runtime.h"};
+  constexpr std::array starts = {"runtime/",     "nlohmann/", "kernels/frit_kernel_",
+                                 "frit_table_a", "program_a", "constants_a"};
+  return std::ranges::count(whole, file) > 0 ||
+         std::ranges::any_of(starts, [&](const char *start) { return file.starts_with(start); });
+}
+
+// For a plan.json that lists no files, they are known by their names and looks.
+std::set<fs::path> usual_files(const fs::path &folder, const Json &plan) {
+  const ArtifactFiles names(plan.at("name").get<std::string>());
+  std::set<fs::path> files = {names.static_library, names.shared_library, names.header};
+  if (has_frits_layout(folder / names.weights)) {
+    files.emplace(names.weights);
+  }
+  if (const fs::path source = folder / names.source;
+      plan.value("target", Json()) == "cpp" && fs::is_directory(source)) {
+    for (const fs::path &file : fs::recursive_directory_iterator(source)) {
+      if (is_frits_source(file.lexically_relative(source))) {
+        files.insert(file.lexically_relative(folder));
+      }
+    }
+  }
+  return files;
+}
+
+}  // namespace
+
 std::optional<Json> find_plan(const fs::path &folder) {
   if (!fs::is_regular_file(folder / ArtifactFiles::plan)) {
     return std::nullopt;
@@ -30,116 +72,51 @@ std::optional<Json> find_plan(const fs::path &folder) {
   return plan;
 }
 
-// The last name of the result is that of the folder itself, and not of a link to it.
-fs::path resolved(const fs::path &destination) {
-  const fs::path path = fs::weakly_canonical(fs::absolute(destination));
-  return path.has_filename() ? path : path.parent_path();
-}
-
-// Hard links copy nothing, and leave the earlier folder whole until the new one replaces it.
-void link_tree(const fs::path &from, const fs::path &to) {
-  if (!fs::is_directory(fs::symlink_status(from))) {
-    fs::create_hard_link(from, to);
-    return;
-  }
-  fs::create_directory(to, from);
-  for (const fs::directory_entry &entry : fs::directory_iterator(from)) {
-    link_tree(entry.path(), to / entry.path().filename());
-  }
-}
-
-void keep_other_files(const fs::path &earlier, const fs::path &folder) {
-  const std::optional<Json> plan = find_plan(earlier);
-  if (!plan) {
-    return;
-  }
-  const ArtifactFiles files(plan->at("name").get<std::string>());
-  std::set<fs::path> replaced = {files.static_library, files.shared_library, files.header,
-                                 ArtifactFiles::weights, ArtifactFiles::plan};
-  if (plan->value("target", Json()) == "cpp") {
-    replaced.emplace(ArtifactFiles::source);
-  }
-  for (const fs::directory_entry &entry : fs::directory_iterator(earlier)) {
-    const fs::path name = entry.path().filename();
-    if (replaced.contains(name)) {
-      continue;
+std::set<fs::path> files_written(const fs::path &folder, const Json &plan) {
+  const bool has_list = plan.contains("files");
+  std::set<fs::path> files = has_list ? std::set<fs::path>() : usual_files(folder, plan);
+  if (has_list) {
+    for (const auto &[file, fingerprint] : plan.at("files").items()) {
+      if (is_plain_path(folder, file) && fingerprint != "" &&
+          fingerprint == fingerprint_of(folder / file)) {
+        files.insert(file);
+      }
     }
-    if (fs::exists(folder / name)) {
-      fail("{} is not part of the artifact there, and would be overwritten; move it away",
-           entry.path().string());
-    }
-    link_tree(entry.path(), folder / name);
   }
+  std::erase_if(files, [&](const fs::path &file) {
+    return !is_plain_path(folder, file) || !fs::is_regular_file(fs::symlink_status(folder / file));
+  });
+  return files;
 }
 
-// What was at `destination` ends up in the same folder as `folder`.
-void swap_in(const fs::path &folder, const fs::path &destination) {
-  if (std::rename(folder.c_str(), destination.c_str()) == 0 ||
-      renameat2(AT_FDCWD, folder.c_str(), AT_FDCWD, destination.c_str(), RENAME_EXCHANGE) == 0) {
-    return;
-  }
-  // Some network file systems cannot exchange two names.
-  const fs::path earlier = folder.parent_path() / "earlier";
-  if (std::rename(destination.c_str(), earlier.c_str()) != 0 ||
-      std::rename(folder.c_str(), destination.c_str()) != 0) {
-    const std::string reason = system_reason();
-    std::rename(earlier.c_str(), destination.c_str());
-    fail("cannot replace {}: {}", destination.string(), reason);
-  }
+ArtifactFolder::ArtifactFolder(fs::path folder) : folder_(std::move(folder)) {
+  const fs::path earlier = folder_ / ArtifactFiles::earlier;
+  files_ = fs::is_directory(earlier) ? earlier : folder_;
+  struct stat status = {};
+  stat(file(ArtifactFiles::plan).c_str(), &status);
+  plan_identity_ =
+      fmt::format("{} {} {}", status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 }
 
-fs::path nearest_folder_above(const fs::path &path) {
-  fs::path above = path.parent_path();
-  while (!fs::exists(above)) {
-    above = above.parent_path();
-  }
-  return above;
-}
-
-}  // namespace
-
-Json read_plan(const fs::path &folder) {
-  std::optional<Json> plan = find_plan(folder);
+Json ArtifactFolder::read_plan() const {
+  std::optional<Json> plan = find_plan(files_);
   if (!plan) {
-    fail("{} is not a Frit artifact: {}", folder.string(),
-         fs::is_directory(folder) ? "it has no valid plan.json" : "there is no such folder");
+    check_current();
+    fail("{} is not a Frit artifact: {}", folder_.string(),
+         fs::is_directory(folder_) ? "it has no valid plan.json" : "there is no such folder");
   }
   if ((*plan)["version"] != artifact_version) {
     fail("{} has artifact version {}, and this Frit reads version {}; compile the model again",
-         folder.string(), (*plan)["version"].dump(), artifact_version);
+         folder_.string(), (*plan)["version"].dump(), artifact_version);
   }
   return *plan;
 }
 
-void check_destination(const fs::path &destination) {
-  if (destination.empty()) {
-    fail("the artifact's folder has an empty name");
+void ArtifactFolder::check_current() const {
+  const ArtifactFolder now(folder_);
+  if (now.files_ != files_ || now.plan_identity_ != plan_identity_) {
+    fail("a compile replaced {} while it was being read; try again", folder_.string());
   }
-  const fs::path path = resolved(destination);
-  if (!fs::exists(path)) {
-    if (const fs::path above = nearest_folder_above(path); !fs::is_directory(above)) {
-      fail("cannot make {}: {} is not a folder", destination.string(), above.string());
-    }
-  } else if (!fs::is_directory(path) || !(fs::is_empty(path) || find_plan(path))) {
-    fail("{} exists and is not a Frit artifact; choose a new or empty folder",
-         destination.string());
-  }
-}
-
-void publish(const fs::path &destination, const std::function<void(const fs::path &)> &fill) {
-  check_destination(destination);
-  const fs::path path = resolved(destination);
-  // A rename is atomic only within one file system, so the folder is made near where it will be.
-  const TemporaryFolder stage(nearest_folder_above(path));
-  const fs::path folder = stage.path() / "artifact";
-  make_folder(folder);
-  fill(folder);
-
-  check_interrupts();
-  check_destination(destination);
-  keep_other_files(path, folder);
-  make_folder(path.parent_path());
-  swap_in(folder, path);
 }
 
 }  // namespace frit

@@ -1,12 +1,13 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
 #include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
-// An artifact's folder: what it holds, and how it is recognised and replaced.
+// An artifact's folder: what it holds, and how it is recognised and read.
 
 namespace frit {
 
@@ -26,17 +27,36 @@ struct ArtifactFiles {
   static constexpr std::string_view weights = "weights.safetensors";
   static constexpr std::string_view plan = "plan.json";
   static constexpr std::string_view source = "source";  // a folder, for the target "cpp" alone
+  // A folder that has the whole of the earlier artifact, while a compile replaces its files.
+  static constexpr std::string_view earlier = ".frit-earlier";
 };
 
-// The plan.json of a folder. Throws unless it is an artifact of this version.
-nlohmann::json read_plan(const std::filesystem::path &folder);
+// The plan.json of an artifact of any version.
+std::optional<nlohmann::json> find_plan(const std::filesystem::path &folder);
 
-// Throws unless `destination` is missing, an empty folder or an artifact.
-void check_destination(const std::filesystem::path &destination);
+// Those files of `folder` that the compile of `plan` wrote, and nobody has changed since. They are
+// relative, and plan.json is not among them.
+std::set<std::filesystem::path> files_written(const std::filesystem::path &folder,
+                                              const nlohmann::json &plan);
 
-// Has `fill` write an artifact in a new folder, which then takes the place of `destination`. Files
-// that the user added to an earlier artifact there are kept.
-void publish(const std::filesystem::path &destination,
-             const std::function<void(const std::filesystem::path &)> &fill);
+// The artifact that a folder holds at one moment. Read its files, and then call `check_current`.
+// `python/frit/_artifact.py` reads a folder in the same way.
+class ArtifactFolder {
+ public:
+  ArtifactFolder() = default;
+  explicit ArtifactFolder(std::filesystem::path folder);
+
+  const std::filesystem::path &name() const { return folder_; }
+  std::filesystem::path file(std::string_view name) const { return files_ / name; }
+  // Throws unless it is an artifact of this version.
+  nlohmann::json read_plan() const;
+  // Throws if a compile has replaced it, so that what was read may be of two artifacts.
+  void check_current() const;
+
+ private:
+  std::filesystem::path folder_;
+  std::filesystem::path files_;
+  std::string plan_identity_;
+};
 
 }  // namespace frit

@@ -53,6 +53,20 @@ Json describe_port(const Port &port) {
           {"shape", list_of(port.shape, describe_extent)}};
 }
 
+// Of a weight or a state.
+Json describe_stored(const Port &port, const SourceNames &names) {
+  Json json = describe_port(port);
+  if (names.aliases.contains(port.name)) {
+    json["aliases"] = names.aliases.at(port.name);
+  }
+  return json;
+}
+
+Json describe_constant(const std::pair<const std::string, Tensor> &constant) {
+  const auto &[name, value] = constant;
+  return describe_port({name, value.type(), {value.extents().begin(), value.extents().end()}});
+}
+
 Json describe_bound(int64_t bound) {
   return bound == Range::unbounded ? Json() : Json(bound);
 }
@@ -130,8 +144,8 @@ Json report_cache_keys(const Variant &variant) {
 class ProgramWriter {
  public:
   // `weights` is the artifact's list, whose order need not be the variant's.
-  ProgramWriter(const Variant &variant, const std::vector<Port> &weights)
-      : target_(variant.target), plan_(variant.plan) {
+  ProgramWriter(const Variant &variant, const std::vector<Port> &weights, const SourceNames &names)
+      : target_(variant.target), plan_(variant.plan), names_(names) {
     for (const Port &weight : weights) {
       weights_.emplace(weight.name, weights_.size());
     }
@@ -150,7 +164,14 @@ class ProgramWriter {
     }
   }
 
-  const std::string &constants() const { return constants_; }
+  // The kernels' constants, and then the values that `load` compares given tensors with.
+  std::string constants() const {
+    std::string bytes = constants_;
+    for (const auto &[name, value] : names_.constants) {
+      bytes += as_text(value.bytes());
+    }
+    return bytes;
+  }
   int64_t state_bytes() const { return state_bytes_; }
 
   Json write() const {
@@ -161,6 +182,7 @@ class ProgramWriter {
             {"prepared_bytes", plan_.prepared_bytes},
             {"state_bytes", state_bytes_},
             {"initial_states", write_initial_states()},
+            {"optional_states", write_optional_states()},
             {"uses_library", std::ranges::any_of(kernels_, has_library)},
             {"prepare", write_sequence(plan_.prepare, prepare_steps)},
             {"entries", list_of(plan_.entries, [&](auto &entry) { return write_entry(entry); })}};
@@ -210,6 +232,17 @@ class ProgramWriter {
       list.push_back({{"weight", weight_named(port.name)},
                       {"offset", state_offsets_[index]},
                       {"bytes", static_bytes(port)}});
+    }
+    return list;
+  }
+
+  Json write_optional_states() const {
+    Json list = Json::array();
+    for (size_t index = 0; index < plan_.states.size(); ++index) {
+      if (!plan_.states[index].starts_as_weight) {
+        list.push_back(describe_stored(plan_.states[index].port, names_));
+        list.back()["offset"] = state_offsets_[index];
+      }
     }
     return list;
   }
@@ -284,6 +317,7 @@ class ProgramWriter {
 
   const Target &target_;
   const Plan &plan_;
+  const SourceNames &names_;
   std::map<std::string, size_t> weights_;
   std::string constants_;
   std::vector<int64_t> constant_offsets_;
@@ -361,14 +395,16 @@ WrittenPlan write_plan(const Contents &contents) {
   int64_t prepared_bytes = 0;
   int64_t state_bytes = 0;
   for (const Variant &variant : contents.variants) {
-    const ProgramWriter writer(variant, plan.weights);
+    const ProgramWriter writer(variant, plan.weights, contents.source_names);
     written.programs.push_back({compact(writer.write()), writer.constants()});
     arena_bytes = std::max(arena_bytes, largest_arena(variant.plan));
     prepared_bytes = std::max(prepared_bytes, variant.plan.prepared_bytes);
     state_bytes = std::max(state_bytes, writer.state_bytes());
   }
 
-  const auto describe_state = [](const StatePlan &state) { return describe_port(state.port); };
+  const SourceNames &names = contents.source_names;
+  const auto describe_weight = [&](const Port &port) { return describe_stored(port, names); };
+  const auto describe_state = [&](const StatePlan &state) { return describe_weight(state.port); };
   Json json = {{"format", artifact_format},
                {"version", artifact_version},
                {"name", contents.name},
@@ -381,7 +417,8 @@ WrittenPlan write_plan(const Contents &contents) {
                {"state_bytes", state_bytes},
                {"entries", list_of(contents.entries_of(plan), describe_entry)},
                {"states", list_of(plan.states, describe_state)},
-               {"weights", list_of(plan.weights, describe_port)},
+               {"weights", list_of(plan.weights, describe_weight)},
+               {"constants", list_of(names.constants, describe_constant)},
                {"kernels", report_launches(contents)},
                {"graphs", report_graphs(contents)},
                {"cache_keys", report_cache_keys(contents.variants.front())},

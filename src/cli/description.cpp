@@ -2,7 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "artifact/folder.h"
 #include "ir/error.h"
 #include "ir/text.h"
 
@@ -86,9 +85,12 @@ Description read_description(const Json &plan) {
 }  // namespace
 
 Description describe_artifact(const std::filesystem::path &folder) {
-  const Json plan = read_plan(folder);
+  const ArtifactFolder artifact(folder);
+  const Json plan = artifact.read_plan();
   try {
-    return read_description(plan);
+    Description description = read_description(plan);
+    description.folder = artifact;
+    return description;
   } catch (const std::exception &error) {
     fail("{} is damaged: {}", (folder / ArtifactFiles::plan).string(), error.what());
   }

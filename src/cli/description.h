@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "artifact/folder.h"
 #include "planner/plan.h"
 
 namespace frit::cli {
@@ -26,6 +27,7 @@ struct Description {
     std::vector<Kernel> kernels;
   };
 
+  ArtifactFolder folder;
   std::string name;
   Target target;
   int source_ops = 0;

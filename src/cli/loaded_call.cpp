@@ -8,6 +8,7 @@
 #include "formats/npy.h"
 #include "formats/runtime_type.h"
 #include "ir/error.h"
+#include "ir/lfs_pointer.h"
 #include "ir/text.h"
 
 namespace frit::cli {
@@ -20,27 +21,36 @@ std::string names_of(const std::vector<Named> &items) {
   return listed(names);
 }
 
-}  // namespace
-
-std::shared_ptr<host::LoadedModel> load_artifact(const std::filesystem::path &folder,
-                                                 const Description &artifact) {
-  const std::filesystem::path weights = folder / ArtifactFiles::weights;
-  if (!artifact.weights.empty() && !std::filesystem::exists(weights)) {
-    fail("{} has no weights; put them in {}", folder.string(), weights.string());
-  }
-  return std::make_shared<host::LoadedModel>(
-      folder / ArtifactFiles(artifact.name).shared_library, artifact.name,
-      artifact.target.backend == Backend::cuda,
-      frit_weights{.size = sizeof(frit_weights),
-                   .path = artifact.weights.empty() ? nullptr : weights.c_str()});
+host::Library library_of(const Description &artifact) {
+  const auto file = artifact.folder.file(ArtifactFiles(artifact.name).shared_library);
+  refuse_lfs_pointer(file);
+  host::Library library(file, artifact.name);
+  artifact.folder.check_current();
+  return library;
 }
 
-std::shared_ptr<host::LoadedModel> load_artifact(const std::filesystem::path &folder,
-                                                 const Description &artifact,
+}  // namespace
+
+std::shared_ptr<host::LoadedModel> load_artifact(const Description &artifact) {
+  const ArtifactFolder &folder = artifact.folder;
+  const std::filesystem::path weights = folder.file(ArtifactFiles::weights);
+  const bool has_weights = std::filesystem::exists(weights);
+  if (!artifact.weights.empty() && !has_weights) {
+    folder.check_current();
+    fail("{} has no weights; put them in {}", folder.name().string(), weights.string());
+  }
+  auto model = std::make_shared<host::LoadedModel>(
+      library_of(artifact), artifact.target.backend == Backend::cuda,
+      frit_weights{.size = sizeof(frit_weights), .path = has_weights ? weights.c_str() : nullptr});
+  folder.check_current();
+  return model;
+}
+
+std::shared_ptr<host::LoadedModel> load_artifact(const Description &artifact,
                                                  const Tensors &weights) {
-  host::Library library(folder / ArtifactFiles(artifact.name).shared_library, artifact.name);
+  host::Library library = library_of(artifact);
   if (!library.takes_tensors()) {
-    return load_artifact(folder, artifact);
+    return load_artifact(artifact);
   }
   std::vector<frit_tensor> tensors;
   for (const Port &port : artifact.weights) {

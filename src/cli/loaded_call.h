@@ -20,11 +20,9 @@ void check_input_name(const Description::Entry &entry, const std::string &name);
 Tensors read_inputs(const Description::Entry &entry, const CallOptions &options);
 
 // With the weights in the folder.
-std::shared_ptr<host::LoadedModel> load_artifact(const std::filesystem::path &folder,
-                                                 const Description &artifact);
+std::shared_ptr<host::LoadedModel> load_artifact(const Description &artifact);
 // `weights` has a tensor for each of the artifact's.
-std::shared_ptr<host::LoadedModel> load_artifact(const std::filesystem::path &folder,
-                                                 const Description &artifact,
+std::shared_ptr<host::LoadedModel> load_artifact(const Description &artifact,
                                                  const Tensors &weights);
 
 // Says what is about to be measured.

@@ -41,6 +41,7 @@ struct Arguments {
   TuneOptions tune;
   std::optional<double> tolerance;
   bool no_weights = false;
+  bool pauses = false;
   bool no_fuse = false;
   bool vendor_libraries = false;
 };
@@ -54,6 +55,15 @@ Target target_of(const Arguments &given) {
     return target;
   } catch (const Error &error) {
     throw UsageError(error.what());
+  }
+}
+
+// `python/frit/_compile.py` reads the folder's name, and answers once it is done with the folder.
+void pause_at(const std::filesystem::path &staged) {
+  std::fwrite(staged.c_str(), 1, staged.native().size() + 1, stdout);
+  std::fflush(stdout);
+  if (std::getchar() == EOF) {
+    fail("the compile was called off");
   }
 }
 
@@ -73,7 +83,8 @@ CompileOptions compile_options_of(const Arguments &given) {
           .uses_vendor_libraries = given.vendor_libraries,
           .records = given.records,
           .dump = given.dump,
-          .plugins = {given.plugins.begin(), given.plugins.end()}};
+          .plugins = {given.plugins.begin(), given.plugins.end()},
+          .shows_staged = given.pauses ? pause_at : nullptr};
 }
 
 CallOptions call_of(const Arguments &given, std::string_view size_option = "--dim") {
@@ -117,6 +128,7 @@ void add_compile(CLI::App &app, Arguments &given) {
                "Sizes that get kernels of their own: batch=1,seq=128");
   command.add_flag("--no-weights", given.no_weights, "Write no weights.safetensors");
   command.add_option("--dump", given.dump, "A folder for what each step of the compiler made");
+  command.add_flag("--pause", given.pauses)->group("");
   command.callback([&] { compile_command(compile_options_of(given)); });
 }
 

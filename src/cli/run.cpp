@@ -6,6 +6,7 @@
 #include "cli/loaded_call.h"
 #include "formats/npy.h"
 #include "system/files.h"
+#include "system/replacing.h"
 
 namespace frit::cli {
 namespace {
@@ -31,19 +32,24 @@ void run_command(const CallOptions &options, const std::filesystem::path &output
   const uint32_t index = choose_entry(artifact, options);
   const Description::Entry &entry = artifact.entries[index];
   const Tensors inputs = read_inputs(entry, options);
-  LoadedCall call(load_artifact(options.artifact, artifact), artifact, index, inputs);
+  LoadedCall call(load_artifact(artifact), artifact, index, inputs);
   call.run();
 
   make_folder(output);
   std::set<std::string> taken;
-  for (size_t position = 0; position < entry.outputs.size(); ++position) {
-    const std::string &name = entry.outputs[position].name;
-    const Tensor result = call.output(position);
-    const std::filesystem::path file = output / file_name_for(name, taken);
-    write_npy(file, result);
-    fmt::print("{}: {}{} in {}\n", name, name_of(result.type()),
-               text_of(Shape(result.extents().begin(), result.extents().end())), file.string());
+  std::vector<std::filesystem::path> files;
+  for (const Port &port : entry.outputs) {
+    files.push_back(output / file_name_for(port.name, taken));
   }
+  std::string report;
+  replace_files(files, [&](size_t position, const std::filesystem::path &file) {
+    const Tensor result = call.output(position);
+    write_npy(file, result);
+    report += fmt::format("{}: {}{} in {}\n", entry.outputs[position].name, name_of(result.type()),
+                          text_of(Shape(result.extents().begin(), result.extents().end())),
+                          files[position].string());
+  });
+  fmt::print("{}", report);
 }
 
 }  // namespace frit::cli

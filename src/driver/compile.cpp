@@ -4,16 +4,16 @@
 #include <utility>
 
 #include "artifact/artifact.h"
-#include "artifact/folder.h"
 #include "artifact/header.h"
 #include "artifact/plan_json.h"
+#include "artifact/staging.h"
 #include "driver/architecture.h"
 #include "driver/boundaries.h"
 #include "driver/dump.h"
-#include "driver/kernel_cache.h"
 #include "driver/kernels.h"
 #include "driver/settings.h"
 #include "driver/source.h"
+#include "driver/source_names.h"
 #include "driver/specializations.h"
 #include "frontend/states.h"
 #include "passes/optimize.h"
@@ -41,7 +41,8 @@ CloseCallJudge judge_of(const std::vector<Record> &records, const Target &target
 
 }  // namespace
 
-Contents compile_contents(const CompileOptions &options, CompileReport &report) {
+Contents compile_contents(const CompileOptions &options, const KernelCache &cache,
+                          CompileReport &report) {
   const ChosenTarget chosen = choose_target(options.target);
   Contents contents{.name = options.name, .target = chosen.target};
   const std::vector<Record> records = records_with(options.records);
@@ -57,6 +58,7 @@ Contents compile_contents(const CompileOptions &options, CompileReport &report) 
   contents.source_ops = source_ops;
   contents.signature = signature;
   dump.source(model, chosen.target);
+  contents.source_names = take_source_names(model);
   contents.specializations = add_specializations(model, options.specializations);
 
   for (Entry &entry : model.entries) {
@@ -90,7 +92,6 @@ Contents compile_contents(const CompileOptions &options, CompileReport &report) 
 
   // From here on there are temporary files and child processes, which an interrupt must not leave.
   const DeferredInterrupts interrupts;
-  const KernelCache cache;
   for (size_t index = 0; index < contents.variants.size(); ++index) {
     auto &[target, plan, compiled] = contents.variants[index];
     const KernelBuilder builder(target, plugins, cache, options.uses_vendor_libraries);
@@ -113,12 +114,22 @@ Contents compile_contents(const CompileOptions &options, CompileReport &report) 
 
 CompileReport compile(const CompileOptions &options) {
   check_artifact_name(options.name);
-  check_destination(options.output);
+  Staging staging(options.output);
+  const KernelCache cache([&] { return staging.workspace(); });
   CompileReport report;
-  const Contents contents = compile_contents(options, report);
+  const Contents contents = compile_contents(options, cache, report);
   const DeferredInterrupts interrupts;
-  const TemporaryFolder workspace(KernelCache().workspaces());
-  write_artifact(contents, workspace.path(), options.output);
+  const TemporaryFolder workspace(cache.workspaces());
+  const auto show = [&] {
+    if (options.shows_staged) {
+      options.shows_staged(staging.folder());
+    }
+  };
+  write_artifact(contents, workspace.path(), staging.folder());
+  show();
+  staging.seal();
+  show();
+  staging.publish();
   return report;
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "artifact/contents.h"
+#include "driver/kernel_cache.h"
 #include "ir/dim.h"
 #include "ir/target.h"
 
@@ -29,6 +30,9 @@ struct CompileOptions {
   std::vector<std::filesystem::path> plugins;
   // If there is one, it is told of each close call and whether it would be fused, and decides.
   std::function<bool(const CloseCall &, bool is_fused)> reviews;
+  // If there is one, it is shown the new artifact's folder twice before that is published: when it
+  // may add the weights, and when the artifact is whole.
+  std::function<void(const std::filesystem::path &)> shows_staged;
 };
 
 struct CompileReport {
@@ -43,7 +47,8 @@ struct CompileReport {
 };
 
 // All of `compile` but linking and writing the artifact.
-Contents compile_contents(const CompileOptions &options, CompileReport &report);
+Contents compile_contents(const CompileOptions &options, const KernelCache &cache,
+                          CompileReport &report);
 
 // Compiles a model into an artifact. If this throws an Error, `options.output` is as it was.
 CompileReport compile(const CompileOptions &options);

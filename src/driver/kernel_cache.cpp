@@ -1,7 +1,11 @@
 #include "driver/kernel_cache.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
 #include <cstdlib>
 #include <set>
+#include <utility>
 
 #include "driver/cache_limit.h"
 #include "driver/digest.h"
@@ -33,7 +37,7 @@ fs::path cache_folder() {
   if (const fs::path home = from_environment("HOME"); !home.empty()) {
     return home / ".cache" / "frit";
   }
-  fail("there is no home folder for the kernel cache; set FRIT_CACHE_DIR");
+  fail("there is no home folder for the kernel cache");
 }
 
 std::string checksums_of(const fs::path &folder) {
@@ -47,31 +51,63 @@ std::string checksums_of(const fs::path &folder) {
   return text;
 }
 
-}  // namespace
-
-KernelCache::KernelCache() : root_(fs::absolute(cache_folder()) / version), limit_(cache_limit()) {
+bool is_whole(const fs::path &entry) {
+  mark_used(entry);
   try {
-    make_folder(workspaces());
-    make_folder(root_ / "kernels");
-  } catch (const Error &error) {
-    fail("{}; set FRIT_CACHE_DIR to a folder for the kernel cache", error.what());
-  }
-  protect_recent_entries(root_.parent_path());
-}
-
-KernelCache::~KernelCache() {
-  prune_cache(root_.parent_path(), limit_);
-}
-
-bool KernelCache::has(const std::string &key) const {
-  const fs::path folder = folder_of(key);
-  mark_used(folder);
-  try {
-    const std::string checksums = read_file(folder / checksums_file);
-    return !checksums.empty() && checksums == checksums_of(folder);
+    const std::string checksums = read_file(entry / checksums_file);
+    return !checksums.empty() && checksums == checksums_of(entry);
   } catch (const std::runtime_error &) {
     return false;  // it is missing, or cannot be read
   }
+}
+
+}  // namespace
+
+KernelCache::KernelCache(Spare spare) : spare_(std::move(spare)), limit_(cache_limit()) {
+  try {
+    const fs::path folder = (fs::absolute(cache_folder()) / "").parent_path();
+    root_ = folder / version;
+    // Entries show a model's layers, and the backend's have its constants.
+    make_folder(folder.parent_path());
+    mkdir(folder.c_str(), S_IRWXU);
+    for (const char *part : {"work", "kernels"}) {
+      make_folder(root_ / part);
+      if (access((root_ / part).c_str(), W_OK) != 0) {
+        fail("cannot write in {}: {}", (root_ / part).string(), system_reason());
+      }
+    }
+  } catch (const Error &error) {
+    problem_ = error.what();
+  }
+  if (!root_.empty()) {
+    protect_recent_entries(root_.parent_path());
+  }
+}
+
+KernelCache::~KernelCache() {
+  if (problem_.empty()) {
+    prune_cache(root_.parent_path(), limit_);
+  }
+}
+
+fs::path KernelCache::workspaces() const {
+  if (problem_.empty()) {
+    return root_ / "work";
+  }
+  if (!spare_) {
+    fail("{}; set FRIT_CACHE_DIR to a folder for the kernel cache", problem_);
+  }
+  const std::scoped_lock lock(spare_mutex_);
+  return spare_();
+}
+
+fs::path KernelCache::folder_of(const std::string &key) const {
+  const fs::path entry = root_ / "kernels" / key;
+  return problem_.empty() || (!root_.empty() && is_whole(entry)) ? entry : workspaces() / key;
+}
+
+bool KernelCache::has(const std::string &key) const {
+  return is_whole(folder_of(key));
 }
 
 void KernelCache::add(const std::string &key,

@@ -6,6 +6,7 @@
 #include "driver/digest.h"
 #include "formats/safetensors.h"
 #include "ir/directive.h"
+#include "ir/lfs_pointer.h"
 #include "ir/text.h"
 #include "planner/directives.h"
 #include "system/files.h"
@@ -71,6 +72,7 @@ Plugins plugins_of(const CompileOptions &options) {
   if (is_generator(options.model)) {
     plugins.push_back(options.model);
   }
+  std::ranges::for_each(plugins, refuse_lfs_pointer);
   return plugins;
 }
 

@@ -149,8 +149,8 @@ std::string text_of(const Record &record) {
   return record.settings.empty() ? text : text + " " + text_of(record.settings);
 }
 
-std::string records_heading(int version) {
-  return fmt::format("frit-records {}", version);
+std::string records_heading() {
+  return fmt::format("frit-records {}", records_version);
 }
 
 }  // namespace frit

@@ -46,6 +46,6 @@ std::string text_of(const Settings &settings);
 // One line, with no end.
 std::string text_of(const Record &record);
 // The line that a file of records starts with.
-std::string records_heading(int version = records_version);
+std::string records_heading();
 
 }  // namespace frit

@@ -6,6 +6,7 @@
 #include "formats/safetensors.h"
 #include "frontend/script.h"
 #include "ir/error.h"
+#include "ir/lfs_pointer.h"
 #include "ir/text.h"
 #include "ir/verify.h"
 #include "system/files.h"
@@ -66,6 +67,7 @@ Model load_text(const fs::path &file, bool with_weights) {
   try {
     Model model = parse_model(text);
     model.weights = std::move(weights);
+    widen_weights(model);
     verify(model);
     return model;
   } catch (const Error &error) {
@@ -88,6 +90,7 @@ ImportedModel load_with_plugins(const fs::path &file, const std::map<std::string
 
 ImportedModel load_source(const fs::path &file, const std::map<std::string, Range> &dims,
                           bool with_weights, const Plugins &plugins) {
+  refuse_lfs_pointer(file);
   const std::string extension = extension_of(file);
   if (is_generator(file) || (extension == ".onnx" && !plugins.empty())) {
     return load_with_plugins(file, dims, with_weights, plugins);

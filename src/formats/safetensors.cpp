@@ -8,10 +8,9 @@
 
 #include "formats/runtime_type.h"
 #include "ir/error.h"
+#include "runtime/support/checkpoint.h"
 #include "runtime/support/failure.h"
-#include "runtime/support/mapped_file.h"
 #include "runtime/support/memory.h"
-#include "runtime/support/safetensors.h"
 #include "system/files.h"
 
 namespace frit {
@@ -37,17 +36,40 @@ std::vector<const NamedTensor *> roundest_first(const std::map<std::string, Tens
 
 std::map<std::string, Tensor> read_safetensors(const std::filesystem::path &path) {
   try {
-    const runtime::MappedFile file(path);
+    runtime::Checkpoint checkpoint;
+    checkpoint.add_path(path);
     std::map<std::string, Tensor> tensors;
-    for (const auto &[name, stored] : runtime::index_safetensors(file.bytes(), path)) {
+    for (const auto &[name, stored] : checkpoint.tensors()) {
       if (stored.type != nullptr) {
-        tensors[name] = Tensor(element_type(*stored.type), stored.extents,
-                               {stored.bytes.begin(), stored.bytes.end()});
+        std::vector<std::byte> bytes(stored.bytes);
+        stored.source->read(stored.offset, bytes.data(), bytes.size());
+        tensors[name] = Tensor(element_type(*stored.type), stored.extents, std::move(bytes));
       }
     }
+    checkpoint.check_unchanged();
     return tensors;
   } catch (const runtime::Failure &failure) {
     throw Error(failure.what());
+  }
+}
+
+void widen_weights(Model &model) {
+  for (const Entry &entry : model.entries) {
+    for (Value value = 0; value < entry.graph.size(); ++value) {
+      const Node &node = entry.graph[value];
+      const bool is_stored = node.op == Op::weight || node.op == Op::state;
+      if (!is_stored || !model.weights.contains(node.text("name"))) {
+        continue;
+      }
+      Tensor &weight = model.weights.at(node.text("name"));
+      const runtime::ByteSource source(weight.bytes(), "");
+      const runtime::StoredTensor stored{.type = &runtime_type(weight.type()), .source = &source};
+      if (weight.type() != node.type && stored.converts_to(runtime_type(node.type))) {
+        std::vector<std::byte> bytes(weight.size() * bytes_of(node.type));
+        stored.read(runtime_type(node.type), 0, weight.size(), bytes.data());
+        weight = Tensor(node.type, weight.extents(), std::move(bytes));
+      }
+    }
   }
 }
 

@@ -17,6 +17,20 @@ Shape shape_of(const Tensor &tensor) {
   return {tensor.extents().begin(), tensor.extents().end()};
 }
 
+// A `copy` with a `name` has no reader. It says what the source's checkpoints call its operand.
+Graph without_dead_code(Graph graph) {
+  const size_t outputs = graph.outputs.size();
+  std::set<std::string> names;
+  for (const Value copy : graph.nodes_of(Op::copy)) {
+    if (graph[copy].attributes.contains("name") && names.insert(graph[copy].text("name")).second) {
+      graph.outputs.push_back({.value = copy});
+    }
+  }
+  graph = remove_dead_code(graph);
+  graph.outputs.resize(outputs);
+  return graph;
+}
+
 void drop_unused_weights(Model &model) {
   std::set<std::string> used;
   for (const Entry &entry : model.entries) {
@@ -100,7 +114,7 @@ Model Builder::finish() {
     if (entry.graph.results().empty()) {
       fail("entry '{}' has no output and updates no state", entry.name);
     }
-    entry.graph = remove_dead_code(entry.graph);
+    entry.graph = without_dead_code(std::move(entry.graph));
   }
   drop_unused_weights(model_);
   verify(model_);

@@ -2,9 +2,13 @@
 
 #include <dlfcn.h>
 #include <elf.h>
+#include <sys/mman.h>
 
 #include <atomic>
+#include <cerrno>
+#include <cstdio>
 #include <fstream>
+#include <system_error>
 
 #include "runtime/support/failure.h"
 
@@ -34,10 +38,29 @@ bool is_for_aarch64(const std::filesystem::path &file) {
 
 Library::Library(const std::filesystem::path &file, const std::string &name)
     : handle_(nullptr, dlclose) {
-  const std::string path = fresh_spelling(file);
+  open(file, file, name);
+}
+
+Library::Library(std::span<const char> code, const std::filesystem::path &file,
+                 const std::string &name)
+    : handle_(nullptr, dlclose) {
+  const int number = memfd_create(file.filename().c_str(), MFD_CLOEXEC);
+  const std::unique_ptr<std::FILE, int (*)(std::FILE *)> copy(
+      number < 0 ? nullptr : fdopen(number, "w"), std::fclose);
+  if (!copy || std::fwrite(code.data(), 1, code.size(), copy.get()) != code.size() ||
+      std::fflush(copy.get()) != 0) {
+    runtime::refuse(FRIT_OUT_OF_MEMORY, "cannot load ", file.string(), ": ",
+                    std::generic_category().message(errno));
+  }
+  open("/proc/self/fd/" + std::to_string(number), file, name);
+}
+
+void Library::open(const std::filesystem::path &source, const std::filesystem::path &file,
+                   const std::string &name) {
+  const std::string path = fresh_spelling(source);
   handle_.reset(dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL));
   if (!handle_) {
-    std::string reason = is_for_aarch64(file) ? "it was compiled for aarch64" : dlerror();
+    std::string reason = is_for_aarch64(source) ? "it was compiled for aarch64" : dlerror();
     if (reason.starts_with(path + ": ")) {
       reason.erase(0, path.size() + 2);
     }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "frit/runtime.h"
@@ -15,6 +16,9 @@ class Library {
  public:
   // Throws a runtime::Failure.
   Library(const std::filesystem::path &file, const std::string &name);
+  // Of the bytes that `file` had. Nothing that happens to the file then reaches the library, but
+  // profilers find no symbols for it.
+  Library(std::span<const char> code, const std::filesystem::path &file, const std::string &name);
 
   const frit_api &api() const { return *api_; }
   bool takes_tensors() const { return api_->size > offsetof(frit_api, load_tensors); }
@@ -22,6 +26,9 @@ class Library {
   const void *table(uint32_t version) const { return get_api_(version); }
 
  private:
+  void open(const std::filesystem::path &source, const std::filesystem::path &file,
+            const std::string &name);
+
   std::unique_ptr<void, int (*)(void *)> handle_;
   const frit_api *(*get_api_)(uint32_t) = nullptr;
   const frit_api *api_ = nullptr;

@@ -4,6 +4,7 @@
 
 #include "host/checked.h"
 #include "runtime/faults.h"
+#include "runtime/snapshot.h"
 #include "runtime/support/cuda_memory.h"
 #include "runtime/support/host_memory.h"
 
@@ -17,11 +18,19 @@ std::unique_ptr<runtime::Memory> memory_of(bool is_cuda, int device) {
   return std::make_unique<runtime::HostMemory>();
 }
 
+const runtime::SnapshotTable &snapshots_of(const Library &library) {
+  const void *table = library.table(runtime::snapshot_version);
+  if (table == nullptr) {
+    runtime::refuse(FRIT_INVALID_ARGUMENT, "another release of Frit made this artifact, so its ",
+                    "model cannot be pickled; compile the model again");
+  }
+  return *static_cast<const runtime::SnapshotTable *>(table);
+}
+
 }  // namespace
 
-LoadedModel::LoadedModel(const std::filesystem::path &library, const std::string &name,
-                         bool is_cuda, const frit_weights &weights)
-    : library_(library, name), model_(nullptr, api().unload) {
+LoadedModel::LoadedModel(Library library, bool is_cuda, const frit_weights &weights)
+    : library_(std::move(library)), model_(nullptr, api().unload) {
   frit_model *model = nullptr;
   checked(api().load, &weights, &model);
   model_.reset(model);
@@ -34,6 +43,26 @@ LoadedModel::LoadedModel(Library library, bool is_cuda, const frit_weight_tensor
   checked(api().load_tensors, &weights, &model);
   model_.reset(model);
   memory_ = memory_of(is_cuda, weights.device);
+}
+
+LoadedModel::LoadedModel(Library library, bool is_cuda, std::span<const std::byte> snapshot)
+    : library_(std::move(library)), model_(nullptr, api().unload) {
+  const frit_weights source{
+      .size = sizeof source, .data = snapshot.data(), .bytes = snapshot.size()};
+  frit_model *model = nullptr;
+  checked(snapshots_of(library_).load, &source, &model);
+  model_.reset(model);
+  memory_ = memory_of(is_cuda, source.device);
+}
+
+size_t LoadedModel::snapshot_bytes() const {
+  uint64_t bytes = 0;
+  checked(snapshots_of(library_).measure, get(), &bytes);
+  return bytes;
+}
+
+void LoadedModel::save(std::byte *snapshot) const {
+  checked(snapshots_of(library_).save, get(), snapshot);
 }
 
 Session::Session(std::shared_ptr<const LoadedModel> model)
@@ -144,6 +173,21 @@ void Session::reset() {
   wait();
   checked(model_->api().reset_state, model_->get(), state_.get(), nullptr);
   memory().synchronize(nullptr);
+}
+
+void Session::save_state(std::byte *state) {
+  const std::scoped_lock lock(mutex_);
+  wait();
+  memory().download(state, state_.get(), state_bytes_);
+}
+
+void Session::restore_state(std::span<const std::byte> state) {
+  if (state.size() != state_bytes_) {
+    runtime::refuse(FRIT_INVALID_ARGUMENT, "the saved state is not one of this model's");
+  }
+  const std::scoped_lock lock(mutex_);
+  wait();
+  memory().upload(state_.get(), state.data(), state_bytes_);
 }
 
 std::unique_ptr<Session> Session::fork() {

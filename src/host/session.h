@@ -1,10 +1,8 @@
 #pragma once
 
-#include <filesystem>
 #include <memory>
 #include <mutex>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "frit/runtime.h"
@@ -21,10 +19,14 @@ constexpr unsigned char poison = 0xFF;
 
 class LoadedModel {
  public:
-  LoadedModel(const std::filesystem::path &library, const std::string &name, bool is_cuda,
-              const frit_weights &weights);
+  LoadedModel(Library library, bool is_cuda, const frit_weights &weights);
   // Check `Library::takes_tensors` first.
   LoadedModel(Library library, bool is_cuda, const frit_weight_tensors &weights);
+  // Of what `save` wrote, with the same library.
+  LoadedModel(Library library, bool is_cuda, std::span<const std::byte> snapshot);
+
+  size_t snapshot_bytes() const;
+  void save(std::byte *snapshot) const;
 
   const Library &library() const { return library_; }
   const frit_api &api() const { return library_.api(); }
@@ -51,6 +53,7 @@ class Session {
  public:
   explicit Session(std::shared_ptr<const LoadedModel> model);
 
+  const LoadedModel &model() const { return *model_; }
   const runtime::Memory &memory() const { return model_->memory(); }
 
   void infer_shapes(const Call &call) const;
@@ -65,6 +68,10 @@ class Session {
   const volatile int32_t *fault_word() const;
 
   void reset();
+  size_t state_bytes() const { return state_bytes_; }
+  // The bytes are in the host's memory.
+  void save_state(std::byte *state);
+  void restore_state(std::span<const std::byte> state);
   // The same model, with a context and a copy of the state of its own.
   std::unique_ptr<Session> fork();
 

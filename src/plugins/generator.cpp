@@ -1,5 +1,6 @@
 #include "plugins/generator.h"
 
+#include "formats/safetensors.h"
 #include "ir/directive.h"
 #include "ir/verify.h"
 #include "plugins/calls.h"
@@ -15,6 +16,7 @@ void take_weights(Model &model, const std::map<std::string, Tensor> &loaded) {
       model.weights.insert_or_assign(found->first, found->second);
     }
   }
+  widen_weights(model);
   verify(model);
 }
 

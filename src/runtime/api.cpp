@@ -11,6 +11,7 @@
 #include "runtime/faults.h"
 #include "runtime/image.h"
 #include "runtime/model.h"
+#include "runtime/snapshot.h"
 
 // Contexts share the model, so that they and it may be destroyed in any order.
 struct frit_model {
@@ -173,6 +174,23 @@ constexpr ListTable list_table = {
 constexpr FaultTable fault_table = {
     .word_of = [](const frit_context *context) { return context->fault_word(); }};
 
+constexpr SnapshotTable snapshot_table = {
+    .measure =
+        [](const frit_model *model, uint64_t *bytes, frit_error *error) {
+          return guarded(error, [&] { *bytes = model->shared->snapshot_bytes(); });
+        },
+    .save =
+        [](const frit_model *model, std::byte *snapshot, frit_error *error) {
+          return guarded(error, [&] { model->shared->save(snapshot); });
+        },
+    .load =
+        [](const frit_weights *snapshot, frit_model **model, frit_error *error) {
+          const std::span bytes(static_cast<const std::byte *>(snapshot->data), snapshot->bytes);
+          return guarded(error, [&] {
+            *model = new frit_model{std::make_shared<Model>(bytes, snapshot->device)};
+          });
+        }};
+
 }  // namespace
 }  // namespace frit::runtime
 
@@ -185,6 +203,9 @@ const frit_api *frit_runtime_table(uint32_t version) {
   }
   if (version == frit::runtime::fault_version) {
     return reinterpret_cast<const frit_api *>(&frit::runtime::fault_table);
+  }
+  if (version == frit::runtime::snapshot_version) {
+    return reinterpret_cast<const frit_api *>(&frit::runtime::snapshot_table);
   }
   return version >= 1 && version <= FRIT_API_VERSION ? &frit::runtime::table : nullptr;
 }

@@ -1,10 +1,9 @@
 #include "runtime/model.h"
 
+#include <algorithm>
 #include <cstdint>
-#include <string>
 
 #include "runtime/support/failure.h"
-#include "runtime/support/safetensors.h"
 
 namespace frit::runtime {
 namespace {
@@ -13,162 +12,104 @@ bool is_aligned(const void *data, size_t alignment) {
   return reinterpret_cast<uintptr_t>(data) % alignment == 0;
 }
 
-void check_weight(const Weight &weight, const StoredTensor &stored, const std::string &source) {
-  if (stored.type != weight.type || stored.extents != weight.extents) {
-    const std::string_view type = stored.type != nullptr ? stored.type->name : stored.type_name;
-    refuse(FRIT_INVALID_WEIGHTS, "weight '", weight.name, "' must be ", weight.type->name,
-           weight.extents, ", but in ", source, " it is ", type, stored.extents);
-  }
-}
-
-std::span<const std::byte> checked_bytes(const Weight &weight, const frit_tensor &tensor) {
-  StoredTensor given{.type_name = "an unknown type", .type = find_type(&Type::code, tensor.type)};
-  if (tensor.shape != nullptr && tensor.rank > 0) {
-    given.extents.assign(tensor.shape, tensor.shape + tensor.rank);
-  }
-  check_weight(weight, given, "the tensors given");
-  uint64_t bytes = weight.type->bytes;
-  for (const int64_t extent : weight.extents) {
-    bytes *= extent;
-  }
-  if (bytes > (tensor.data == nullptr ? 0 : tensor.capacity)) {
-    refuse(FRIT_INVALID_WEIGHTS, "weight '", weight.name, "' needs ", bytes, " bytes of data");
-  }
-  return {static_cast<const std::byte *>(tensor.data), bytes};
-}
-
 }  // namespace
 
-Model::Model(int device)
-    : program_(read_program(choose_variant(device))),
+Model::Model(int device) : Model(choose_variant(device), device) {}
+
+Model::Model(const frit_image_variant &variant, int device)
+    : variant_(variant),
+      program_(read_program(variant)),
       device_(open_device(program_, device)),
-      weights_(program_.weights.size()) {}
+      constants_(device_->memory().allocate(program_.constant_bytes)),
+      prepared_(device_->memory().allocate(program_.prepared_bytes)),
+      weights_(program_.weights.size()) {
+  device_->memory().upload(constants_.get(), program_.constants, program_.constant_bytes);
+}
 
 Model::Model(const frit_weights &source) : Model(source.device) {
-  load(find_weights(source), static_cast<int>(source.threads));
+  load(GivenWeights(program_, device_->memory(), source), false, static_cast<int>(source.threads));
 }
 
 Model::Model(const frit_weight_tensors &source) : Model(source.device) {
-  source_is_on_device_ = source.on_device != 0;
-  source_is_borrowed_ = source.borrowed != 0;
-  load(find_weights(source), source.threads);
+  load(GivenWeights(program_, device_->memory(), source), source.borrowed != 0, source.threads);
 }
 
-void Model::load(const std::vector<Bytes> &stored, int threads) {
-  const Memory &memory = device_->memory();
-  kept_weights_ = place_weights(stored, true);
-  constants_ = memory.allocate(program_.constant_bytes);
-  memory.upload(constants_.get(), program_.constants, program_.constant_bytes);
-  prepared_ = memory.allocate(program_.prepared_bytes);
-  prepare(stored, threads);
-  if (!memory.is_host()) {
-    file_.reset();
-  }
-}
-
-std::vector<Model::Bytes> Model::find_weights(const frit_weights &source) {
-  if (source.path != nullptr && source.data != nullptr) {
-    refuse(FRIT_INVALID_ARGUMENT, "the weights have both a path and data; give one");
-  }
-  if (source.path == nullptr && source.data == nullptr) {
-    if (!program_.weights.empty()) {
-      refuse(FRIT_INVALID_WEIGHTS, "no weights were given, and the model needs ",
-             program_.weights.size(), ", starting with '", program_.weights.front().name, "'");
-    }
-    return {};
-  }
-  if (source.path != nullptr) {
-    file_ = std::make_unique<MappedFile>(source.path);
-  }
-  const std::string name = file_ ? source.path : "the data given";
-  const auto tensors = index_safetensors(
-      file_ ? file_->bytes() : Bytes(static_cast<const std::byte *>(source.data), source.bytes),
-      name);
-
-  std::vector<Bytes> stored;
-  for (const Weight &weight : program_.weights) {
-    const auto found = tensors.find(weight.name);
-    if (found == tensors.end()) {
-      refuse(FRIT_INVALID_WEIGHTS, "weight '", weight.name, "' (", weight.type->name,
-             weight.extents, ") is missing from ", name);
-    }
-    check_weight(weight, found->second, name);
-    stored.push_back(found->second.bytes);
-  }
-  return stored;
-}
-
-std::vector<Model::Bytes> Model::find_weights(const frit_weight_tensors &source) const {
-  if (source.count != program_.weights.size() || (source.count > 0 && source.tensors == nullptr)) {
-    refuse(FRIT_INVALID_WEIGHTS, "the model has ", program_.weights.size(), " weights, but ",
-           source.tensors == nullptr ? 0 : source.count, " tensors were given");
-  }
-  std::vector<Bytes> stored;
-  stored.reserve(source.count);
-  for (size_t index = 0; index < source.count; ++index) {
-    stored.push_back(checked_bytes(program_.weights[index], source.tensors[index]));
-  }
-  return stored;
-}
-
-Block Model::place_weights(const std::vector<Bytes> &stored, bool kept) {
-  const Memory &memory = device_->memory();
-  const bool source_serves = (memory.is_host() || source_is_on_device_) &&
-                             (file_ != nullptr || source_is_borrowed_ || !kept);
+void Model::load(const GivenWeights &given, bool is_borrowed, int threads) {
   std::vector<size_t> copied;
-  size_t bytes = 0;
-  for (size_t index = 0; index < stored.size(); ++index) {
-    const Weight &weight = program_.weights[index];
-    if (weight.kept != kept) {
-      continue;
-    }
-    const size_t alignment = memory.is_host() ? weight.type->bytes : block_alignment;
-    if (source_serves && is_aligned(stored[index].data(), alignment)) {
-      weights_[index] = stored[index].data();
-    } else {
+  for (size_t index = 0; index < weights_.size(); ++index) {
+    const bool is_kept = program_.weights[index].kept;
+    weights_[index] = is_kept && !is_borrowed ? nullptr : given.in_place(index);
+    if (is_kept && weights_[index] == nullptr) {
       copied.push_back(index);
-      bytes += round_up(stored[index].size(), block_alignment);
     }
   }
-
-  Block block = memory.allocate(bytes);
-  std::byte *next = block.get();
+  kept_weights_ = device_->memory().allocate(room_for(copied));
+  lay_out(copied, kept_weights_.get());
   for (const size_t index : copied) {
-    if (source_is_on_device_) {
-      memory.copy(next, stored[index].data(), stored[index].size(), nullptr);
-    } else {
-      memory.upload(next, stored[index].data(), stored[index].size());
-    }
-    weights_[index] = next;
-    next += round_up(stored[index].size(), block_alignment);
-    if (file_) {
-      MappedFile::evict(stored[index]);
-    }
+    given.copy(index, weights_[index]);
   }
-  memory.synchronize(nullptr);
-  return block;
+  prepare(given, threads);
+  given_state_ = given.optional_states();
+  device_->memory().synchronize(nullptr);
+  given.check_unchanged();
 }
 
-void Model::prepare(const std::vector<Bytes> &stored, int threads) {
-  const Sequence &sequence = program_.prepare;
-  Values values;
-  evaluate(sequence, {}, values);
-  const Block other_weights = place_weights(stored, false);
-  const Block arena = device_->memory().allocate(values[sequence.arena_bytes]);
-  std::vector<void *> pointers;
-  resolve(sequence, values, {}, arena.get(), pointers);
+size_t Model::room_for(const std::vector<size_t> &weights) const {
+  size_t bytes = 0;
+  for (const size_t index : weights) {
+    bytes += round_up(program_.weights[index].bytes(), block_alignment);
+  }
+  return bytes;
+}
 
-  // The file's pages go as each launch is done with them, so the weights are never in memory twice.
-  const auto executor = device_->create_executor(threads);
-  executor->expect_writes({prepared_.get(), program_.prepared_bytes});
+void Model::lay_out(const std::vector<size_t> &weights, std::byte *block) {
+  for (const size_t index : weights) {
+    weights_[index] = block;
+    block += round_up(program_.weights[index].bytes(), block_alignment);
+  }
+}
+
+// Weights that only `prepare` reads pass through one block, a launch's at a time, so the weights
+// are never in memory twice.
+void Model::prepare(const GivenWeights &given, int threads) {
+  const Sequence &sequence = program_.prepare;
+  const auto arguments_of = [&](const Launch &launch) {
+    return std::span(sequence.arguments).subspan(launch.first_argument, launch.argument_count);
+  };
+  std::vector<std::vector<size_t>> passing;
+  size_t room = 0;
   for (const Launch &launch : sequence.launches) {
-    executor->run({{&launch, 1}, values, pointers, /*runs_once=*/true}, nullptr);
-    for (const Argument &argument :
-         std::span(sequence.arguments).subspan(launch.first_argument, launch.argument_count)) {
-      if (file_ && argument.space == Space::weight) {
-        MappedFile::evict(stored[argument.index]);
+    std::vector<size_t> &own = passing.emplace_back();
+    for (const Argument &argument : arguments_of(launch)) {
+      if (argument.space == Space::weight && weights_[argument.index] == nullptr &&
+          std::ranges::count(own, argument.index) == 0) {
+        own.push_back(argument.index);
       }
     }
+    room = std::max(room, room_for(own));
+  }
+
+  Values values;
+  evaluate(sequence, {}, values);
+  const Block passage = device_->memory().allocate(room);
+  const Block arena = device_->memory().allocate(values[sequence.arena_bytes]);
+  std::vector<void *> pointers(sequence.arguments.size());
+  const auto executor = device_->create_executor(threads);
+  executor->expect_writes({prepared_.get(), program_.prepared_bytes});
+  for (size_t position = 0; position < sequence.launches.size(); ++position) {
+    const Launch &launch = sequence.launches[position];
+    if (!passing[position].empty()) {
+      executor->wait();
+    }
+    lay_out(passing[position], passage.get());
+    for (const size_t index : passing[position]) {
+      given.copy(index, weights_[index]);
+    }
+    const Job job{{&launch, 1}, values, pointers, /*runs_once=*/true};
+    std::ranges::transform(
+        arguments_of(launch), job.pointers_of(launch).begin(),
+        [&](const Argument &argument) { return address_of(argument, values, {}, arena.get()); });
+    executor->run(job, nullptr);
   }
   executor->wait();
 }
@@ -194,17 +135,21 @@ const void *Model::base_of(const Argument &argument, const frit_call &call,
   return arena;
 }
 
+inline void *Model::address_of(const Argument &argument, const Values &values,
+                               const frit_call &call, std::byte *arena) const {
+  // A kernel may read, and discard, elements of an empty buffer. The arena has room for that.
+  if (values[argument.elements] == 0) {
+    return arena;
+  }
+  auto *base = static_cast<std::byte *>(const_cast<void *>(base_of(argument, call, arena)));
+  return base + values[argument.offset];
+}
+
 void Model::resolve(const Sequence &sequence, const Values &values, const frit_call &call,
                     std::byte *arena, std::vector<void *> &pointers) const {
   pointers.clear();
   for (const Argument &argument : sequence.arguments) {
-    // A kernel may read, and discard, elements of an empty buffer. The arena has room for that.
-    if (values[argument.elements] == 0) {
-      pointers.push_back(arena);
-    } else {
-      auto *base = static_cast<std::byte *>(const_cast<void *>(base_of(argument, call, arena)));
-      pointers.push_back(base + values[argument.offset]);
-    }
+    pointers.push_back(address_of(argument, values, call, arena));
   }
 }
 
@@ -225,7 +170,11 @@ void Model::check_state(const void *state) const {
 void Model::reset_state(void *state, void *stream) const {
   check_state(state);
   const Memory &memory = device_->memory();
-  memory.fill(state, 0, program_.state_bytes, stream);
+  if (given_state_) {
+    memory.copy(state, given_state_.get(), program_.state_bytes, stream);
+  } else {
+    memory.fill(state, 0, program_.state_bytes, stream);
+  }
   for (const InitialState &initial : program_.initial_states) {
     memory.copy(static_cast<std::byte *>(state) + initial.offset, weights_[initial.weight],
                 initial.bytes, stream);

@@ -7,8 +7,8 @@
 
 #include "frit/runtime.h"
 #include "runtime/device.h"
+#include "runtime/given_weights.h"
 #include "runtime/program.h"
-#include "runtime/support/mapped_file.h"
 
 namespace frit::runtime {
 
@@ -17,6 +17,12 @@ class Model {
  public:
   explicit Model(const frit_weights &source);
   explicit Model(const frit_weight_tensors &source);
+  // Of what `save` wrote.
+  Model(std::span<const std::byte> snapshot, int device);
+
+  // As the SnapshotTable describes them.
+  size_t snapshot_bytes() const;
+  void save(std::byte *snapshot) const;
 
   const Program &program() const { return program_; }
   const Device &device() const { return *device_; }
@@ -29,28 +35,29 @@ class Model {
   void reset_state(void *state, void *stream) const;
 
  private:
-  using Bytes = std::span<const std::byte>;
-
   explicit Model(int device);
+  Model(const frit_image_variant &variant, int device);
 
-  std::vector<Bytes> find_weights(const frit_weights &source);
-  std::vector<Bytes> find_weights(const frit_weight_tensors &source) const;
-  void load(const std::vector<Bytes> &stored, int threads);
-  // Copies to one block the weights whose `kept` is as given, but for those usable where they are.
-  Block place_weights(const std::vector<Bytes> &stored, bool kept);
-  void prepare(const std::vector<Bytes> &stored, int threads);
+  void load(const GivenWeights &given, bool is_borrowed, int threads);
+  void prepare(const GivenWeights &given, int threads);
+  size_t room_for(const std::vector<size_t> &weights) const;
+  // Gives each of these weights its place in the block.
+  void lay_out(const std::vector<size_t> &weights, std::byte *block);
   const void *base_of(const Argument &argument, const frit_call &call, std::byte *arena) const;
+  void *address_of(const Argument &argument, const Values &values, const frit_call &call,
+                   std::byte *arena) const;
+  // All the device's memory that depends on the weights.
+  std::vector<std::span<std::byte>> loaded_parts() const;
 
+  const frit_image_variant &variant_;
   Program program_;
   std::unique_ptr<Device> device_;
-  std::unique_ptr<MappedFile> file_;
-  bool source_is_on_device_ = false;
-  bool source_is_borrowed_ = false;
-  Block kept_weights_;
   Block constants_;
   Block prepared_;
+  Block kept_weights_;
+  Block given_state_;  // or null, for zeros
   // On the device. After loading, only those of kept weights are valid.
-  std::vector<const std::byte *> weights_;
+  std::vector<std::byte *> weights_;
 };
 
 }  // namespace frit::runtime

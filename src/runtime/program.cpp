@@ -176,7 +176,13 @@ void read_specializations(Program &program, const Json &described, const Json &c
 Weight read_weight(const Json &json) {
   return {.name = text(json.at("name")),
           .type = find_type(&Type::name, text(json.at("type"))),
-          .extents = read_all(json.at("shape"), integer)};
+          .extents = read_all(json.at("shape"), integer),
+          .aliases = json.contains("aliases") ? read_all(json.at("aliases"), text)
+                                              : std::vector<std::string>()};
+}
+
+OptionalState read_optional_state(const Json &json) {
+  return {read_weight(json), count(json.at("offset"))};
 }
 
 InitialState read_initial_state(const Json &json) {
@@ -219,6 +225,14 @@ void mark_kept_weights(Program &program) {
 
 }  // namespace
 
+size_t Weight::bytes() const {
+  size_t bytes = type->bytes;
+  for (const int64_t extent : extents) {
+    bytes *= extent;
+  }
+  return bytes;
+}
+
 Program read_program(const frit_image_variant &variant) {
   const JsonDocument plan(static_cast<const char *>(frit_image_plan));
   const JsonDocument variants_program(variant.program);
@@ -227,6 +241,8 @@ Program read_program(const frit_image_variant &variant) {
   Program program{.kernels = read_all(computed.at("kernels"), read_kernel),
                   .weights = read_all(described.at("weights"), read_weight),
                   .initial_states = read_all(computed.at("initial_states"), read_initial_state),
+                  .optional_states = read_all(computed.at("optional_states"), read_optional_state),
+                  .named_constants = read_all(described.at("constants"), read_weight),
                   .constants = variant.constants,
                   .constant_bytes = count(computed.at("constant_bytes")),
                   .prepared_bytes = count(computed.at("prepared_bytes")),

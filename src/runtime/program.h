@@ -147,8 +147,18 @@ struct Weight {
   std::string name;
   const Type *type = nullptr;
   std::vector<int64_t> extents;
+  // The other names that the source model has for it, as for tied weights.
+  std::vector<std::string> aliases;
   // Whether anything reads it after `prepare`.
   bool kept = false;
+
+  size_t bytes() const;
+};
+
+// A state that starts as zeros, unless the weights have a tensor for it.
+struct OptionalState {
+  Weight tensor;
+  size_t offset = 0;
 };
 
 // Copies a weight into the state, whose other bytes start as zeros.
@@ -181,6 +191,9 @@ struct Program {
   std::vector<Kernel> kernels;
   std::vector<Weight> weights;
   std::vector<InitialState> initial_states;
+  std::vector<OptionalState> optional_states;
+  // Tensors of the source model that were compiled in. Their values follow the `constant_bytes`.
+  std::vector<Weight> named_constants;
   const std::byte *constants = nullptr;
   size_t constant_bytes = 0;
   size_t prepared_bytes = 0;

@@ -7,6 +7,7 @@
 #include <system_error>
 
 #include "ir/error.h"
+#include "ir/lfs_pointer.h"
 
 namespace frit {
 namespace {
@@ -21,6 +22,7 @@ std::string system_reason() {
 }
 
 std::string read_file(const fs::path &path) {
+  refuse_lfs_pointer(path);
   const File file(std::fopen(path.c_str(), "rbe"), std::fclose);
   std::string contents;
   std::array<char, size_t{1} << 16> chunk;

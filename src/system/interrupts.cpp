@@ -13,10 +13,14 @@ constexpr std::array signals = {SIGINT, SIGTERM, SIGHUP};
 
 std::array<struct sigaction, signals.size()> earlier_actions;
 std::atomic<int> waiting_signal = 0;
+std::atomic<int> alive = 0;
 
 }  // namespace
 
 DeferredInterrupts::DeferredInterrupts() {
+  if (alive++ > 0) {
+    return;
+  }
   struct sigaction note = {};
   note.sa_handler = [](int signal) { waiting_signal = signal; };
   note.sa_flags = SA_RESTART;
@@ -30,6 +34,9 @@ DeferredInterrupts::DeferredInterrupts() {
 }
 
 DeferredInterrupts::~DeferredInterrupts() {
+  if (--alive > 0) {
+    return;
+  }
   for (size_t index = 0; index < signals.size(); ++index) {
     sigaction(signals[index], &earlier_actions[index], nullptr);
   }

@@ -3,7 +3,7 @@
 namespace frit {
 
 // While one lives, SIGINT, SIGTERM and SIGHUP only take note of themselves, so that temporary files
-// and child processes can be cleared away. The signal takes its course when this is destroyed.
+// and child processes can be cleared away. The signal takes its course when the last is destroyed.
 class DeferredInterrupts {
  public:
   DeferredInterrupts();

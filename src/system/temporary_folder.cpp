@@ -6,7 +6,6 @@
 
 #include <cstdlib>
 #include <string>
-#include <string_view>
 
 #include "ir/error.h"
 #include "system/files.h"
@@ -16,8 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view prefix = ".frit-partial-";
-
 int open_folder(const fs::path &path) {
   return open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
@@ -25,7 +22,7 @@ int open_folder(const fs::path &path) {
 void remove_abandoned(const fs::path &parent) {
   std::error_code ignored;
   for (const fs::directory_entry &entry : fs::directory_iterator(parent, ignored)) {
-    if (!entry.path().filename().string().starts_with(prefix)) {
+    if (!entry.path().filename().string().starts_with(TemporaryFolder::prefix)) {
       continue;
     }
     if (const int folder = open_folder(entry.path()); folder >= 0) {

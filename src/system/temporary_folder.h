@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string_view>
 
 namespace frit {
 
@@ -8,6 +9,8 @@ namespace frit {
 // left behind is removed by the next that is made in the same parent.
 class TemporaryFolder {
  public:
+  static constexpr std::string_view prefix = ".frit-partial-";
+
   explicit TemporaryFolder(const std::filesystem::path &parent);
   TemporaryFolder(const TemporaryFolder &) = delete;
   TemporaryFolder &operator=(const TemporaryFolder &) = delete;

@@ -28,7 +28,8 @@ set_target_properties(frit_frontend PROPERTIES SOURCES "${sources}")
 # Paths through protobuf's own code are not worth exploring.
 target_compile_options(frit_onnx_schema PRIVATE -fno-sanitize=fuzzer-no-link,undefined)
 
-add_library(frit_runtime_support STATIC ${src}/runtime/support/mapped_file.cpp
+add_library(frit_runtime_support STATIC ${src}/runtime/support/byte_source.cpp
+                                        ${src}/runtime/support/checkpoint.cpp
                                         ${src}/runtime/support/safetensors.cpp)
 target_include_directories(frit_runtime_support PUBLIC ${src} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(frit_runtime_support PRIVATE nlohmann_json::nlohmann_json)

@@ -6,11 +6,11 @@
 #include "target.h"
 
 void frit::fuzz::check(std::string_view input) {
-  // From memory first, where the sanitizer sees a read past the end that a mapped page would hide.
-  const auto bytes = std::as_bytes(std::span(input));
+  // From memory first, where the sanitizer sees a read past the end.
+  const runtime::ByteSource source(std::as_bytes(std::span(input)), "the input");
   try {
-    for (const auto &[name, tensor] : runtime::index_safetensors(bytes, "the input")) {
-      const std::vector<std::byte> copy(tensor.bytes.begin(), tensor.bytes.end());
+    for (const auto &[name, tensor] : runtime::index_safetensors(source)) {
+      source.text(tensor.offset, tensor.bytes);
     }
   } catch (const runtime::Failure &) {
     return;

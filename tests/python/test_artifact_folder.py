@@ -181,6 +181,6 @@ def test_interrupt_while_kernels_build_changes_nothing(source, destination, tmp_
 
 def test_what_a_killed_compile_left_is_cleared_by_the_next(source, tmp_path):
     run_frit("compile", source, "-o", tmp_path / "first")
-    shutil.copytree(tmp_path / "first", tmp_path / ".frit-partial-abcdef" / "artifact")
+    shutil.copytree(tmp_path / "first", tmp_path / "second" / ".frit-partial-abcdef" / "artifact")
     run_frit("compile", source, "-o", tmp_path / "second")
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["first", "second", "source"]
+    assert contents(tmp_path / "second") == contents(tmp_path / "first")

@@ -235,7 +235,7 @@ def with_weights(**changed):
 BAD_WEIGHTS = {
     "weight 'b' (f32[24]) is missing": with_weights(b=None),
     "weight 'w' must be f32[8, 24], but in": with_weights(w=whole_numbers(24, 8)),
-    "it is f16[24]": with_weights(b=np.zeros(24, np.float16)),
+    "it is f64[24]": with_weights(b=np.zeros(24, np.float64)),
     "it has only 0 bytes": b"",
     "its header claims": b"not a file of weights",
     "the file may be truncated": with_weights()[:-1],
@@ -259,7 +259,7 @@ def test_absent_weights_are_refused(linear_api, tmp_path):
         c.load(linear_api)
     with refused("nothing: No such file", c.INVALID_WEIGHTS):
         c.load(linear_api, path=os.fsencode(tmp_path / "nothing"))
-    with refused("it is not a file", c.INVALID_WEIGHTS):
+    with refused("a folder with no safetensors file", c.INVALID_WEIGHTS):
         c.load(linear_api, path=os.fsencode(tmp_path))
     with refused("both a path and data"):
         c.load(linear_api, path=b"weights", data=np.zeros(1).ctypes.data, bytes=0)

@@ -62,7 +62,7 @@ def test_source_builds_alone(folder, model, tmp_path, compilers):
     assert_computes(source, model)
 
 
-def test_source_is_replaced_and_a_users_folder_is_not(tmp_path):
+def test_source_is_replaced_and_a_users_files_are_not(tmp_path):
     def build(text, target):
         return small_models.build(tmp_path, text, None, "--target", target) / "source"
 
@@ -70,10 +70,10 @@ def test_source_is_replaced_and_a_users_folder_is_not(tmp_path):
     source = build(small_models.PAIR, "cpp")
     assert not list(source.glob("kernels/*gather*"))
     assert not build(small_models.PAIR, "cpu").exists()
-    source.mkdir()
-    assert build(small_models.PAIR, "cpu").exists()
-    with pytest.raises(frit.Error, match="would be overwritten"):
+    (build(small_models.PAIR, "cpp") / "Makefile").write_text("mine")
+    with pytest.raises(frit.Error, match="Makefile is not as a compile wrote it"):
         build(small_models.PAIR, "cpp")
+    assert small_models.contents(build(small_models.PAIR, "cpu")) == {"Makefile": b"mine"}
 
 
 def test_index_out_of_range_is_reported(tmp_path):

@@ -136,6 +136,30 @@ def test_external_data_is_read_through_the_links_of_a_download_cache(tmp_path):
     np.testing.assert_array_equal(y, values[2:])
 
 
+@pytest.mark.parametrize(
+    ("location", "link", "is_its_own"),
+    [
+        ("data", "../../../blobs/0123", True),
+        ("data", "../../../../blobs/01/0123", True),
+        ("data", "../../../../models--other--model/blobs/0123", False),
+        ("data", "../../../../token", False),
+        ("data/01/0123", "../../../../blobs", False),
+    ],
+)
+def test_external_data_of_a_snapshot_may_be_a_blob_alone(tmp_path, location, link, is_its_own):
+    snapshot = tmp_path / "models--org--name" / "snapshots" / "revision" / "onnx"
+    path = with_external_weight(snapshot, location)
+    (snapshot / "data").symlink_to(link)
+    blob = (snapshot / location).resolve()
+    blob.parent.mkdir(parents=True, exist_ok=True)
+    (values := random_floats(6)).tofile(blob)
+    if is_its_own:
+        y = frit.compile(path).run({"x": np.ones(4, np.float32)})["y"]
+        np.testing.assert_array_equal(y, values[2:])
+    else:
+        assert "outside the model's folder" in refusal(path)
+
+
 @pytest.mark.parametrize("location", ["../data.bin", "{tmp_path}/data.bin", "link.bin"])
 def test_external_data_outside_the_models_folder(tmp_path, location):
     random_floats(6).tofile(tmp_path / "data.bin")

@@ -1,7 +1,11 @@
-"""What users made with the first release still works. Its compiler wrote `released/*`."""
+"""What users made with commit 6000799 still works. Its compiler wrote `released/*`."""
 
+import copy
+import fcntl
+import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +17,10 @@ import harness
 import small_models
 from harness import run_frit
 from onnx_models import oracle, parse, random_floats, relative_error
-from projects import run
-from small_models import whole_numbers
+from projects import TOOLS, run
+from small_models import contents, whole_numbers
 
-RELEASE = "03f01e8"
+RELEASE = "6000799"
 RELEASED = Path(__file__).parent / "released"
 
 # What network.frit was imported from.
@@ -41,17 +45,43 @@ WEIGHTS = {
     "table": random_floats(20, 8, seed=2),
     "gain": random_floats(8, seed=3) / 4,
 }
+# The weights in `released`.
+SCALE = np.float32([1, -2, 3, 4])
 
 
-@pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    """The release's runtime and headers, from this repository's history."""
-    folder = tmp_path_factory.mktemp("release")
-    command = ["git", "archive", "-o", folder / "files.tar", RELEASE, "src/runtime", "include"]
+def extract(folder, *paths):
+    """The release's files, from this repository's history."""
+    command = ["git", "archive", "-o", folder / "files.tar", RELEASE, *paths]
     if subprocess.run(command, cwd=harness.ROOT, capture_output=True, check=False).returncode != 0:
         pytest.skip("this copy has no history")
     run("tar", "xf", "files.tar", folder=folder)
-    return folder
+
+
+def build_release(folder):
+    """Its compiler alone, unoptimised, against the Halide of this build."""
+    extract(folder)
+    settings = (harness.BUILD / "CMakeCache.txt").read_text()
+    found = re.findall(
+        r"^(?:Halide_DIR|HalideHelpers_DIR|CMAKE_MAKE_PROGRAM):.*", settings, re.MULTILINE
+    )
+    own = ["CMAKE_BUILD_TYPE=None", "FRIT_BUILD_PYTHON=OFF", "FRIT_AARCH64_COMPILER=OFF"]
+    options = [f"-D{option}" for option in (*found, *own, f"Python3_EXECUTABLE={sys.executable}")]
+    run(TOOLS / "cmake", "-S", ".", "-B", "build", "-G", "Ninja", *options, folder=folder)
+    run(TOOLS / "cmake", "--build", "build", "--target", "frit", "frit-worker", folder=folder)
+
+
+@pytest.fixture(scope="module")
+def released_frit():
+    """Runs the release's `frit`, which is built once and kept."""
+    folder = harness.BUILD / f"release-{RELEASE}"
+    folder.mkdir(exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "built").exists():
+            build_release(folder)
+            (folder / "built").touch()
+    cache = {"FRIT_CACHE_DIR": str(folder / "cache")}
+    return lambda *arguments: run(folder / "build/bin/frit", *arguments, environment=cache)
 
 
 def test_graph_opens_whole_and_computes_the_same(compile_model, tmp_path):
@@ -69,46 +99,86 @@ def test_graph_prints_as_it_was_read(tmp_path):
     assert printed == (RELEASED / "network.frit").read_text()
 
 
-@pytest.mark.full
-def test_artifact_loads(release, tmp_path):
-    """Its plan and its runtime are the release's. Its one kernel, which is private, is in C."""
+@pytest.mark.parametrize("version", [1, 2])
+def test_records_are_read_and_tuned_further(tmp_path, version):
+    for file in RELEASED.glob(f"version{version}.records*"):
+        shutil.copy(file, tmp_path)
+    records = tmp_path / f"version{version}.records"
+    earlier = records.read_text().splitlines()
+    command = [RELEASED / "scale.frit", "--records", records]
+    run_frit("tune", *command, "--size", "rows=3", "--candidates=1", "--budget=1", "-o", records)
+    heading, *lines = records.read_text().splitlines()
+    assert heading == "frit-records 2"
+    assert {line.split()[1] for line in earlier[1:]} <= {line.split()[1] for line in lines}
+    run_frit("compile", *command, "-o", tmp_path / "out")
+
+
+def test_plan_and_weights_open_and_a_compile_knows_whose_they_are(tmp_path):
+    for name in ("plan.json", "weights.safetensors"):
+        shutil.copy(RELEASED / name, tmp_path)
+    assert "ops: multiply" in run_frit("explain", tmp_path)
+    run_frit("compile", RELEASED / "scale.frit", "-o", tmp_path)
+    assert not (tmp_path / "weights.safetensors").exists()
+    x = whole_numbers(5, 4)
+    model = frit.load(tmp_path, RELEASED / "weights.safetensors")
+    np.testing.assert_equal(model.run({"x": x})["y"], x * SCALE)
+
     shutil.copy(RELEASED / "plan.json", tmp_path)
-    runtime = release / "src" / "runtime"
-    sources = [
-        *runtime.glob("*.cpp"),
-        *runtime.glob("cpu/*.cpp"),
-        *runtime.glob("support/[!c]*.cpp"),
-    ]
-    run("cc", "-c", "-fPIC", RELEASED / "image.c", folder=tmp_path)
-    flags = [
-        "-std=c++20",
-        "-shared",
-        "-fPIC",
-        "-fopenmp",
-        f"-I{release}/src",
-        f"-I{release}/include",
-    ]
-    run("c++", *flags, *sources, "image.o", "-o", "libmodel.so", folder=tmp_path)
-
-    x, scale = whole_numbers(5, 4), whole_numbers(4, seed=1)
-    safetensors.numpy.save_file({"scale": scale}, tmp_path / "weights.safetensors")
-    np.testing.assert_equal(frit.load(tmp_path).run({"x": x})["y"], x * scale)
-    np.testing.assert_equal(frit.load(tmp_path, {"scale": -scale}).run({"x": x})["y"], -x * scale)
-    np.testing.assert_equal(harness.Artifact(tmp_path).run_apart({"x": x})["y"], x * scale)
-    assert "multiply" in run_frit("explain", tmp_path)
-    assert "median" in run_frit("bench", tmp_path)
+    safetensors.numpy.save_file({"scale": -SCALE}, tmp_path / "weights.safetensors")
+    run_frit("compile", RELEASED / "scale.frit", "-o", tmp_path)
+    np.testing.assert_equal(frit.load(tmp_path).run({"x": x})["y"], -x * SCALE)
 
 
-def test_program_with_the_released_header_calls_a_new_artifact(release, tmp_path):
+@pytest.mark.full
+def test_artifact_loads(released_frit, tmp_path):
+    source = small_models.save(tmp_path, (RELEASED / "network.frit").read_text(), WEIGHTS)
+    released_frit("compile", source, "-o", folder := tmp_path / "out")
+    inputs = {"image": random_floats(3, 2, 6, 6), "ids": np.arange(27).reshape(3, 9) % 20}
+    expected = oracle(parse(NETWORK, **WEIGHTS))(inputs)["y"]
+    models = [frit.load(folder), frit.load(folder, WEIGHTS), copy.deepcopy(frit.load(folder))]
+    for call in (*(model.run for model in models), harness.Artifact(folder).run_apart):
+        assert relative_error(call(inputs)["y"], expected) < 1e-5
+    assert "convolution" in run_frit("explain", folder)
+    run_frit("explain", folder, "--html", tmp_path / "page.html")
+    assert "median" in run_frit("bench", folder)
+
+
+@pytest.mark.full
+def test_artifact_keeps_its_state(released_frit, tmp_path):
+    source = small_models.save(tmp_path, small_models.COUNTER, small_models.COUNTER_WEIGHTS)
+    released_frit("compile", source, "-o", tmp_path / "out")
+    model, ones = frit.load(tmp_path / "out"), {"x": np.ones(4, np.float32)}
+    assert [model.run(ones)["sum"][0], model.fork().run(ones)["sum"][0]] == [11, 12]
+    model.reset()
+    assert model.run(ones)["sum"][0] == 11
+    with pytest.raises(frit.Error, match="state 'calls' is not zeros"):
+        frit.load(tmp_path / "out", small_models.COUNTER_WEIGHTS | {"calls": np.array(3)})
+
+
+@pytest.mark.full
+def test_artifact_and_dump_are_replaced_but_for_the_users_files(released_frit, tmp_path):
+    source = small_models.save(tmp_path, (RELEASED / "scale.frit").read_text(), {"scale": SCALE})
+    command = ["compile", source, "-o", tmp_path / "old/out", "--dump", tmp_path / "old/dump"]
+    released_frit(*command, "--target", "cpp", "--name", "first")
+    mine = {"out/source/main.cpp": b"a", "dump/kernels/notes.txt": b"b"}
+    for name, text in mine.items():
+        (tmp_path / "old" / name).write_bytes(text)
+    run_frit(*command)
+    run_frit("compile", source, "-o", tmp_path / "new/out", "--dump", tmp_path / "new/dump")
+    assert contents(tmp_path / "old") == contents(tmp_path / "new") | mine
+
+
+def test_program_with_the_released_header_calls_a_new_artifact(tmp_path):
     weights = {"scale": whole_numbers(4, seed=1)}
     folder = small_models.build(tmp_path, (RELEASED / "scale.frit").read_text(), weights)
-    (release / "include" / "model.h").write_text(
+    extract(tmp_path, "include")
+    (tmp_path / "include" / "model.h").write_text(
         '#include "frit/runtime.h"\nconst frit_api *model_api(uint32_t version);\n'
         "enum { MODEL_ENTRY_MAIN = 0, MODEL_MAIN_INPUTS = 1 };\n"
     )
     caller = Path(__file__).parent / "programs" / "call_with_files.c"
     libraries = [folder / "libmodel.so", f"-Wl,-rpath,{folder}"]
-    run("cc", f"-I{release}/include", caller, *libraries, "-o", "call", folder=tmp_path)
+    run("cc", "-Iinclude", caller, *libraries, "-o", "call", folder=tmp_path)
     (x := whole_numbers(5, 4)).tofile(tmp_path / "x")
     run("./call", folder / "weights.safetensors", "y", "x", "float32", 5, 4, folder=tmp_path)
     np.testing.assert_equal(np.fromfile(tmp_path / "y", np.float32), (x * weights["scale"]).ravel())

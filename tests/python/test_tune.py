@@ -61,7 +61,7 @@ def test_an_interrupted_search_resumes_and_its_records_apply(source, tmp_path):
     assert [outcome for outcome in tried if "failure" in outcome] == []
 
     *kept, record = records.read_text().splitlines()
-    assert kept == ["frit-records 1", "# mine", "layer absent cuda rows=4"]
+    assert kept == ["frit-records 2", "# mine", "layer absent cuda rows=4"]
     model = frit.compile(source, records=records)
     assert record.startswith(f"kernel {model.plan['kernels'][0]['symbol']} avx")
     x = whole_numbers(50, 8)

@@ -1,5 +1,6 @@
 """Keeps the backend's artifacts beside the kernel cache, so that another process compiles none."""
 
+import atexit
 import contextlib
 import fcntl
 import functools
@@ -25,14 +26,39 @@ def artifact_of(entries: Mapping[str, Script], target: str) -> Path:
     """The folder of an artifact without weights, compiled now unless the cache has it."""
     text = text_of(entries)
     key = "\n".join([text, target, _compiler_identity(), _machine_identity(target)])
-    folder = _cache_folder() / _FOLDER / hashlib.sha256(key.encode()).hexdigest()
+    name = hashlib.sha256(key.encode()).hexdigest()
+    try:
+        return _entry_in(_cache_folder(), name, text, target)
+    except OSError:
+        try:
+            return _entry_in(_spare_folder(), name, text, target)
+        except OSError as error:
+            raise Error(
+                f"cannot write a graph to the cache: {error}; set FRIT_CACHE_DIR"
+            ) from error
+
+
+def _entry_in(cache: Path, name: str, text: str, target: str) -> Path:
+    folder = cache / _FOLDER / name
     _mark_used(folder)
     if not _is_whole(folder):
-        try:
-            _add(text, target, folder)
-        except OSError as error:
-            raise Error(f"cannot write {folder}: {error}; set FRIT_CACHE_DIR") from error
+        # Graphs show a model's layers, and hold its constants.
+        cache.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _add(text, target, folder)
     return folder
+
+
+@functools.cache
+def _spare_folder() -> Path:
+    """For this process alone, where the cache cannot be written to."""
+    folder, owner = tempfile.mkdtemp(prefix="frit-"), os.getpid()
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    return Path(folder)
 
 
 def _mark_used(folder: Path) -> None:

@@ -15,7 +15,8 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from frit import _arrays, _native
-from frit._model import Model, load_tensors, read_plan, watched
+from frit._artifact import read_plan
+from frit._model import Model, load_tensors, watched
 from frit._torch.graph_cache import artifact_of
 from frit._torch.script import ONLY_ENTRY, Script
 

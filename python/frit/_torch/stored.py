@@ -17,6 +17,8 @@ UPDATE_KINDS = (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION)
 
 # A tensor that the module's state_dict lacks is baked in, if it has no more elements than this.
 _LARGEST_CONSTANT = 4096
+# How export names a tensor that `forward` spells out.
+_UNNAMED = "lifted_tensor_"
 
 
 @dataclass
@@ -39,6 +41,8 @@ class Stored:
         self._tensors: dict[tuple[ExportedProgram, str], StoredTensor] = {}
         self._used: dict[str, StoredTensor] = {}
         self._known: dict[Hashable, StoredTensor] = {}
+        # Every name of each tensor, as a checkpoint may hold a tied one under any of them.
+        self._names: dict[Hashable, list[str]] = {}
         for entry, programs in entries.items():
             for program in programs:
                 self._add(program, f"{entry}." if len(entries) > 1 else "")
@@ -49,6 +53,11 @@ class Stored:
 
     def _add(self, program: ExportedProgram, prefix: str) -> None:
         values = {**program.constants, **program.state_dict}
+        named = {name for names in self._names.values() for name in names}
+        for name, value in values.items():
+            is_new = prefix + name not in named and not name.startswith(_UNNAMED)
+            if is_new and isinstance(value, torch.Tensor):
+                self._names.setdefault(_identity(value), []).append(prefix + name)
         nodes = program.graph.find_nodes(op="placeholder")
         taken = {tensor.name for tensor in self._known.values()}
         own: dict[Hashable, StoredTensor] = {}
@@ -82,6 +91,14 @@ class Stored:
             )
 
     def declare(self, tensor: StoredTensor, translator: Translator) -> Array:
+        array = self._declare(tensor, translator)
+        is_constant = not tensor.is_state and tensor.name not in self.weights
+        for name in self._names.get(_identity(tensor.value), ()):
+            if is_constant or name != tensor.name:
+                array.apply("name", name)
+        return array
+
+    def _declare(self, tensor: StoredTensor, translator: Translator) -> Array:
         name, value, script = tensor.name, tensor.value, translator.script
         shape = translator.shape_of(value)
         if tensor.is_state:

@@ -69,15 +69,14 @@ void report_launches(LoadedCall &call, const Description &artifact, const Descri
 }  // namespace
 
 void bench_command(const CallOptions &options, const BenchOptions &bench) {
-  const std::filesystem::path &folder = options.artifact;
-  const Description artifact = describe_artifact(folder);
+  const Description artifact = describe_artifact(options.artifact);
   const uint32_t index = choose_entry(artifact, options);
   const Description::Entry &entry = artifact.entries[index];
   const Tensors inputs = choose_inputs(entry, options, 1);
-  const bool has_weights =
-      artifact.weights.empty() || std::filesystem::exists(folder / ArtifactFiles::weights);
-  auto model = has_weights ? load_artifact(folder, artifact)
-                           : load_artifact(folder, artifact, made_up_weights(artifact));
+  const bool has_weights = artifact.weights.empty() ||
+                           std::filesystem::exists(artifact.folder.file(ArtifactFiles::weights));
+  auto model =
+      has_weights ? load_artifact(artifact) : load_artifact(artifact, made_up_weights(artifact));
 
   LoadedCall call(std::move(model), artifact, index, inputs);
   time_calls(call, warm_up_time, 1);

@@ -6,7 +6,7 @@
 #include <nlohmann/json.hpp>
 #include <tuple>
 
-#include "system/files.h"
+#include "system/replacing.h"
 
 namespace frit::cli {
 namespace {
@@ -101,7 +101,7 @@ void write_trace(const std::filesystem::path &file, const std::vector<TimedLaunc
     now += microseconds;
   }
   const Json trace = {{"traceEvents", events}, {"displayTimeUnit", "ns"}};
-  write_file(file, trace.dump(1, ' ', false, Json::error_handler_t::replace) + "\n");
+  replace_file(file, trace.dump(1, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
 }  // namespace frit::cli

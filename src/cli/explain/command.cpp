@@ -4,7 +4,7 @@
 #include "cli/description.h"
 #include "cli/explain/page.h"
 #include "driver/architecture.h"
-#include "system/files.h"
+#include "system/replacing.h"
 
 namespace frit::cli {
 namespace {
@@ -49,7 +49,7 @@ void print_entry(const Description::Entry &entry) {
 void explain_command(const ExplainOptions &options) {
   const Description model = describe_artifact(options.artifact);
   if (!options.html.empty()) {
-    write_file(options.html, page_of(model, options));
+    replace_file(options.html, page_of(model, options));
     fmt::print("Wrote {}\n", options.html.string());
     return;
   }

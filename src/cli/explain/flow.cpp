@@ -5,7 +5,6 @@
 #include <optional>
 #include <tuple>
 
-#include "artifact/folder.h"
 #include "cli/made_up.h"
 #include "ir/error.h"
 #include "ir/text.h"
@@ -110,7 +109,8 @@ Flow flow_of(const std::filesystem::path &folder, const Description &artifact, s
   for (const auto &[symbol, text] : artifact.graphs) {
     graphs[symbol] = parse_graph(text);
   }
-  const Json program = read_plan(folder).at("program").at("entries").at(entry);
+  const Json program = artifact.folder.read_plan().at("program").at("entries").at(entry);
+  artifact.folder.check_current();
   const std::vector<int64_t> values = evaluate(program.at("steps"), described.inputs, flow.dims);
   flow.arena_bytes = values.at(program.at("arena_bytes"));
   Tracer tracer(flow, values);

@@ -111,7 +111,7 @@ Subjects subjects_of(CompileOptions compile, const TuneOptions &options, const T
     return best.microseconds > 0 ? is_fused_by(best.settings, call) : is_fused;
   };
   CompileReport report;
-  Plan plan = compile_contents(compile, report).variants.front().plan;
+  Plan plan = compile_contents(compile, KernelCache(), report).variants.front().plan;
   const std::vector<Settings> recorded = apply_records(records, target, plan);
   Subjects subjects = {close_call_subjects(calls, plan, target, options),
                        kernel_subjects(plan, recorded, target, options)};

@@ -7,6 +7,7 @@
 
 #include "ir/quote.h"
 #include "system/files.h"
+#include "system/replacing.h"
 
 namespace frit::cli {
 namespace {
@@ -32,10 +33,15 @@ bool is_heading(const std::string &line) {
 }  // namespace
 
 void write_findings(const fs::path &file, const std::vector<Trial> &kernels, const TuningLog &log) {
-  std::istringstream text(fs::exists(file) ? read_file(file) : records_heading(1));
+  std::istringstream text(fs::exists(file) ? read_file(file) : records_heading());
   std::vector<std::string> lines;
   for (std::string line; std::getline(text, line);) {
     lines.push_back(line);
+  }
+  if (const auto heading = std::ranges::find_if(lines, is_heading); heading != lines.end()) {
+    const size_t comment = heading->find('#');
+    *heading =
+        records_heading() + (comment == std::string::npos ? "" : "  " + heading->substr(comment));
   }
   for (const Trial &kernel : kernels) {
     const Outcome best = best_of(log.outcomes_of(kernel));
@@ -43,10 +49,6 @@ void write_findings(const fs::path &file, const std::vector<Trial> &kernels, con
       Record record = kernel.subject;
       record.settings = best.settings;
       std::erase_if(lines, [&](const std::string &line) { return is_about(line, record); });
-      if (record.subject == Record::Subject::boundary) {
-        // A file stays of the first version, which every Frit reads, for as long as it can.
-        *std::ranges::find_if(lines, is_heading) = records_heading();
-      }
       lines.push_back(fmt::format("{}  # {:.2f} times the defaults' speed on {}", text_of(record),
                                   best.speedup(), quote(kernel.label)));
     }
@@ -55,9 +57,7 @@ void write_findings(const fs::path &file, const std::vector<Trial> &kernels, con
   for (const std::string &line : lines) {
     whole += line + "\n";
   }
-  const fs::path partial = file.string() + ".partial";
-  write_file(partial, whole);
-  fs::rename(partial, file);
+  replace_file(file, whole);
 }
 
 void print_findings(const std::vector<Trial> &kernels, const TuningLog &log) {

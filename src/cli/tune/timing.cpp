@@ -100,7 +100,7 @@ class Operands {
 class Contender {
  public:
   Contender(const fs::path &library, const Trial &trial, Operands &operands)
-      : session_(std::make_shared<host::LoadedModel>(library, trial_model_name,
+      : session_(std::make_shared<host::LoadedModel>(host::Library(library, trial_model_name),
                                                      trial.target.backend == Backend::cuda,
                                                      frit_weights{.size = sizeof(frit_weights)})),
         probe_(session_, operands.call()),

@@ -127,8 +127,7 @@ void verify_command(CompileOptions options, CallOptions call, std::optional<doub
     expected = run_reference(graph, inputs, arguments);
   }
 
-  LoadedCall loaded(load_artifact(call.artifact, artifact, arguments.weights), artifact, index,
-                    inputs);
+  LoadedCall loaded(load_artifact(artifact, arguments.weights), artifact, index, inputs);
   loaded.run();
   print_call(artifact, entry, inputs, model.weights.empty() && !artifact.weights.empty());
   bool differs = false;

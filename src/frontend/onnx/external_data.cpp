@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "ir/error.h"
+#include "ir/lfs_pointer.h"
 
 namespace frit::onnx {
 namespace {
@@ -40,11 +41,28 @@ fs::path real_path(const fs::path &path) {
   return real;
 }
 
+// In Hugging Face's cache, each file of CACHE/models--ORG--NAME/snapshots/REVISION is a link to a
+// blob, which is among the repository's own or among those that the cache's repositories share.
+bool is_blob_of_snapshot(const fs::path &file, fs::path folder) {
+  for (; folder.has_relative_path(); folder = folder.parent_path()) {
+    const fs::path repository = folder.parent_path().parent_path();
+    if (folder.parent_path().filename() == "snapshots" &&
+        repository.filename().string().find("--") != std::string::npos) {
+      return is_within(file, repository / "blobs") ||
+             is_within(file, repository.parent_path() / "blobs");
+    }
+  }
+  return false;
+}
+
 fs::path locate(const fs::path &model, const fs::path &location) {
   if (!location.is_absolute() && std::ranges::count(location, fs::path("..")) == 0) {
     const fs::path folder = real_path(fs::absolute(model).parent_path());
     fs::path file = real_path(folder / location);
-    if (is_within(file, folder) || is_within(file, real_path(model).parent_path())) {
+    // Through a link to a folder of blobs, the model could name any of them.
+    const bool is_own_link = is_within(real_path((folder / location).parent_path()), folder);
+    if (is_within(file, folder) || is_within(file, real_path(model).parent_path()) ||
+        (is_own_link && is_blob_of_snapshot(file, folder))) {
       return file;
     }
   }
@@ -60,6 +78,7 @@ std::vector<std::byte> read_external_data(const fs::path &model,
     fail("its external data has no location");
   }
   const fs::path file = locate(model, place.at("location"));
+  refuse_lfs_pointer(file);
   const int64_t offset = number_at(place, "offset", 0);
   if (const int64_t length = number_at(place, "length", size); length != size) {
     fail("its external data has {} bytes, but its type and shape need {}", length, size);

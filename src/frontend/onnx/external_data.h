@@ -10,8 +10,9 @@
 namespace frit::onnx {
 
 // Reads the `size` bytes of a tensor that lies at the "location", "offset" and "length" of `place`.
-// The location must be within the folder of `model`; or, where both are links, as in a download
-// cache, within the folder that `model` really is in.
+// The location must be within the folder of `model`. If it is a link, it may also lead to the
+// folder that `model` really is in, or from a snapshot of Hugging Face's cache to a blob of that
+// cache.
 std::vector<std::byte> read_external_data(const std::filesystem::path &model,
                                           const std::map<std::string, std::string> &place,
                                           int64_t size);

@@ -14,6 +14,7 @@
 #include "frontend/onnx/file_limits.h"
 #include "frontend/onnx/order.h"
 #include "ir/error.h"
+#include "ir/lfs_pointer.h"
 #include "ir/limits.h"
 
 namespace frit::onnx {
@@ -287,6 +288,7 @@ Input input_of(const ::onnx::ValueInfoProto &proto) {
     fail("'{}' is over the 2 GB that an ONNX file can hold: save its weights as external data",
          path.string());
   }
+  refuse_lfs_pointer(path);
   check_file_limits(path);
   std::ifstream stream(path, std::ios::binary);
   if (!stream) {

@@ -16,6 +16,30 @@ bool is_structural(const Tensor &tensor) {
          (!is_float(tensor.type()) && tensor.size() <= max_baked_elements);
 }
 
+// Two bodies may give one name to different tensors. That of the model's graph keeps it.
+std::string unique_name(Translation &translation, bool is_nested, const std::string &name,
+                        const Tensor &tensor) {
+  const auto is_free = [&](const std::string &candidate) {
+    if (is_nested && translation.file.graph.initializers.contains(candidate)) {
+      return false;
+    }
+    const auto [kept, is_new] = translation.weights.emplace(candidate, tensor);
+    return is_new || kept->second == tensor;
+  };
+  std::string unique = name;
+  for (int count = 2; !is_free(unique); ++count) {
+    unique = fmt::format("{}.{}", name, count);
+  }
+  return unique;
+}
+
+// It keeps its name, so that another value for it is refused at load.
+Array baked(Builder &builder, const std::string &name, const Tensor &tensor) {
+  const Array value = builder.constant(tensor);
+  builder.add(Op::copy, {value}, {{"name", name}});
+  return value;
+}
+
 }  // namespace
 
 Scope::Scope(Translation &translation)
@@ -100,7 +124,10 @@ Array Scope::value_of(const std::string &name) {
     fail("initializer '{}': {}", name, unsupported->reason);
   }
   const auto &tensor = std::get<Tensor>(initializer->second);
-  const Array value = is_structural(tensor) ? builder().constant(tensor) : weight(name, tensor);
+  const Array value =
+      is_structural(tensor)
+          ? baked(builder(), unique_name(translation_, depth_ > 0, name, tensor), tensor)
+          : weight(name, tensor);
   values_.emplace(name, value);
   return value;
 }
@@ -112,25 +139,15 @@ Array Scope::constant(const std::string &name, const Tensor &tensor) {
 std::optional<Numbers> Scope::numbers_of(const Array &value) {
   const frit::Node &node = builder().graph()[value.value()];
   if (node.op == Op::weight) {
-    return onnx::numbers_of(translation_.weights.at(node.text("name")));
+    const auto &[name, tensor] = *translation_.weights.find(node.text("name"));
+    baked(builder(), name, tensor);
+    return onnx::numbers_of(tensor);
   }
   return translation_.known.of(value.value());
 }
 
-// Two bodies may give one name to different tensors. That of the model's graph keeps it.
 Array Scope::weight(const std::string &name, const Tensor &tensor) {
-  const auto is_free = [&](const std::string &candidate) {
-    if (depth_ > 0 && translation_.file.graph.initializers.contains(candidate)) {
-      return false;
-    }
-    const auto [kept, is_new] = translation_.weights.emplace(candidate, tensor);
-    return is_new || kept->second == tensor;
-  };
-  std::string unique = name;
-  for (int count = 2; !is_free(unique); ++count) {
-    unique = fmt::format("{}.{}", name, count);
-  }
-  return builder().weight(unique, tensor);
+  return builder().weight(unique_name(translation_, depth_ > 0, name, tensor), tensor);
 }
 
 }  // namespace frit::onnx

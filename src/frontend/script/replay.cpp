@@ -51,6 +51,10 @@ Array declare_update(Name state, const Array &value) {
   return value;
 }
 
+Array declare_name(const Array &stored, Name name) {
+  return stored.builder().add(Op::copy, {stored}, {{"name", name}});
+}
+
 Array make_constant(Builder &builder, const Tensor &value) {
   return builder.constant(value);
 }
@@ -122,6 +126,7 @@ const std::map<std::string, Call> &calls() {
       {"state", calling(declare_state)},
       {"output", calling(declare_output)},
       {"update", calling(declare_update)},
+      {"name", calling(declare_name)},
       {"constant", calling(make_constant)},
       {"iota", calling(make_iota)},
       {"as_traced", calling(as_traced)},

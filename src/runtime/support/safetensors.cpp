@@ -1,5 +1,7 @@
 #include "runtime/support/safetensors.h"
 
+#include <algorithm>
+#include <bit>
 #include <cstring>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -11,9 +13,6 @@ namespace frit::runtime {
 namespace {
 
 using Json = nlohmann::json;
-
-// Enough for 100,000 tensors. Parsed, it may take forty times as much.
-constexpr uint64_t largest_header = 16'000'000;
 
 std::optional<std::vector<int64_t>> counts_at(const Json &item, const char *key) {
   const auto list = item.find(key);
@@ -37,11 +36,12 @@ bool fills_its_bytes(const StoredTensor &tensor) {
       return false;
     }
   }
-  return static_cast<size_t>(bytes) == tensor.bytes.size();
+  return static_cast<uint64_t>(bytes) == tensor.bytes;
 }
 
-// `subject` starts a sentence about the tensor.
-StoredTensor locate(const Json &item, std::span<const std::byte> data, const std::string &subject) {
+// `subject` starts a sentence about the tensor, and `start` is where the header ends.
+StoredTensor locate(const Json &item, const ByteSource &source, uint64_t start,
+                    const std::string &subject) {
   const auto type = item.find("dtype");
   const auto extents = counts_at(item, "shape");
   const auto offsets = counts_at(item, "data_offsets");
@@ -50,44 +50,73 @@ StoredTensor locate(const Json &item, std::span<const std::byte> data, const std
   }
   const size_t begin = offsets->front();
   const size_t end = offsets->back();
-  if (begin > end || end > data.size()) {
+  if (begin > end || end > source.size() - start) {
     refuse(FRIT_INVALID_WEIGHTS, subject, " lies at bytes ", begin, "..", end, " of only ",
-           data.size(), "; the file may be truncated");
+           source.size() - start, "; the file may be truncated");
   }
   StoredTensor tensor{.type_name = type->get<std::string>(),
                       .extents = *extents,
-                      .bytes = data.subspan(begin, end - begin)};
+                      .source = &source,
+                      .offset = start + begin,
+                      .bytes = end - begin};
   tensor.type = find_type(&Type::safetensors_name, tensor.type_name);
   if (tensor.type != nullptr && !fills_its_bytes(tensor)) {
-    refuse(FRIT_INVALID_WEIGHTS, subject, " has ", tensor.bytes.size(), " bytes, which is not ",
+    refuse(FRIT_INVALID_WEIGHTS, subject, " has ", tensor.bytes, " bytes, which is not ",
            tensor.type->name, tensor.extents);
   }
   return tensor;
 }
 
+// The bits of an f32. No step has a subnormal operand, which a processor may be set to flush.
+uint32_t widen_f16(uint32_t bits) {
+  const uint32_t magnitude = bits & 0x7FFF;
+  uint32_t wide = (magnitude << 13) + (magnitude >= 0x7C00 ? 224U << 23 : 112U << 23);
+  if (magnitude < 0x400) {
+    wide = std::bit_cast<uint32_t>(static_cast<float>(magnitude) * 0x1p-24F);
+  }
+  return (bits & 0x8000) << 16 | wide;
+}
+
 }  // namespace
 
-std::map<std::string, StoredTensor> index_safetensors(std::span<const std::byte> file,
-                                                      const std::string &source) {
-  const std::string broken = source + " is not a valid safetensors file: ";
-  uint64_t header_bytes = 0;
-  if (file.size() < sizeof header_bytes) {
-    refuse(FRIT_INVALID_WEIGHTS, broken, "it has only ", file.size(), " bytes");
+bool StoredTensor::converts_to(const Type &wanted) const {
+  return type == &wanted || (type != nullptr && wanted.code == FRIT_F32 &&
+                             (type->code == FRIT_F16 || type->code == FRIT_BF16));
+}
+
+void StoredTensor::read(const Type &wanted, uint64_t first, size_t count, std::byte *to) const {
+  source->read(offset + first * type->bytes, to, count * type->bytes);
+  if (type == &wanted) {
+    return;
   }
-  std::memcpy(&header_bytes, file.data(), sizeof header_bytes);
-  file = file.subspan(sizeof header_bytes);
-  if (header_bytes > file.size()) {
+  // From the last element back, each lands only on those that are done.
+  const bool is_f16 = type->code == FRIT_F16;
+  for (size_t index = count; index-- > 0;) {
+    uint16_t narrow = 0;
+    std::memcpy(&narrow, to + index * sizeof narrow, sizeof narrow);
+    const uint32_t wide = is_f16 ? widen_f16(narrow) : uint32_t{narrow} << 16;
+    std::memcpy(to + index * sizeof wide, &wide, sizeof wide);
+  }
+}
+
+std::map<std::string, StoredTensor> index_safetensors(const ByteSource &source) {
+  const std::string broken = source.name() + " is not a valid safetensors file: ";
+  uint64_t header_bytes = 0;
+  if (source.size() < sizeof header_bytes) {
+    refuse(FRIT_INVALID_WEIGHTS, broken, "it has only ", source.size(), " bytes");
+  }
+  source.read(0, &header_bytes, sizeof header_bytes);
+  if (const uint64_t rest = source.size() - sizeof header_bytes; header_bytes > rest) {
     refuse(FRIT_INVALID_WEIGHTS, broken, "its header claims ", header_bytes, " bytes of only ",
-           file.size());
+           rest);
   }
   if (header_bytes > largest_header) {
     refuse(FRIT_INVALID_WEIGHTS, broken, "its header has ", header_bytes,
            " bytes, which is over the limit of ", largest_header);
   }
-  const auto *text = reinterpret_cast<const char *>(file.data());
   std::optional<JsonDocument> header;
   try {
-    header.emplace(std::string_view(text, header_bytes));
+    header.emplace(source.text(sizeof header_bytes, header_bytes));
   } catch (const Json::exception &) {
     header.reset();
   }
@@ -98,7 +127,8 @@ std::map<std::string, StoredTensor> index_safetensors(std::span<const std::byte>
   std::map<std::string, StoredTensor> tensors;
   for (const auto &[name, item] : header->root().get_ref<const Json::object_t &>()) {
     if (name != "__metadata__") {
-      tensors[name] = locate(item, file.subspan(header_bytes), join(broken, "tensor '", name, "'"));
+      tensors[name] = locate(item, source, sizeof header_bytes + header_bytes,
+                             join(broken, "tensor '", name, "'"));
     }
   }
   return tensors;

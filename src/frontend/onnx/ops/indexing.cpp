@@ -8,6 +8,10 @@ namespace frit::onnx {
 namespace {
 
 bool is_known_to_fit(const Call &call, const Dim &extent) {
+  // A weight may have other values at load.
+  if (call.builder().graph()[call.input(1).value()].op == Op::weight) {
+    return false;
+  }
   const std::optional<Numbers> numbers = call.scope().numbers_of(call.input(1));
   return numbers && std::ranges::all_of(*numbers, [&](const Number &number) {
            const auto *index = std::get_if<Dim>(&number);
