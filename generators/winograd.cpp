@@ -77,8 +77,8 @@ class TileConvolver {
   }
 
   // Rounding in the transforms gives each output an error in proportion to the whole patch. So no
-  // part of that may be far above the central pixels, of which each window has one. Tiles of two
-  // are spared, as each of their outputs is made of its own window alone.
+  // part of that may be far above four pairs of inner pixels, of which each window has one. Tiles
+  // of two are spared, as each of their outputs is made of its own window alone.
   //
   // Every element of a patch reaches one of its four corner points. The bits of a magnitude order
   // as it does, with NaN above all.
@@ -94,7 +94,9 @@ class TileConvolver {
     }
     if (winograd_.outputs() == 4) {
       for (const auto &[x, y] : {std::pair{2, 2}, {2, 3}, {3, 2}, {3, 3}}) {
-        sizes.push_back(size_of(tiles_.patches(channel, x, y, tile_, block_)));
+        sizes.push_back(
+            Halide::max(size_of(tiles_.patches(channel, x, y, tile_, block_)),
+                        size_of(tiles_.patches(channel, 3 * x - 5, 3 * y - 5, tile_, block_))));
       }
     }
     Func peaks("peaks");
@@ -106,21 +108,27 @@ class TileConvolver {
     constexpr int most_doublings = 8;
     const std::vector<Expr> greatest = values_of(peak(tile_, block_));
     Expr limit = strict::bits(filters_(0, winograd_.limit_row() * tiles_.channels));
-    for (const Expr &central : greatest | std::views::drop(1)) {
-      limit = Halide::min(limit, central + most_doublings * exponent_step);
+    for (const Expr &inner : greatest | std::views::drop(1)) {
+      limit = Halide::min(limit, inner + most_doublings * exponent_step);
     }
     return greatest[0] < limit;
   }
 
   Expr direct(const Expr &columns) const {
+    Func pixels("direct_pixels");
+    pixels(channel_, x_, y_, tile_, block_) = tiles_.patches(channel_, x_, y_, tile_, block_);
+    const Expr row = winograd_.first_tap_row() + y_ * Winograd::window + x_;
+    Func taps("direct_taps");
+    taps(filter_, channel_, x_, y_) =
+        filters_(within(filter_, columns), row * tiles_.channels + channel_);
+
     const RDom step(0, Winograd::window, 0, Winograd::window, 0, tiles_.channels);
-    const Expr row = winograd_.first_tap_row() + step.y * Winograd::window + step.x;
     Func sum("direct");
     sum(filter_, x_, y_, tile_, block_) = 0.0F;
     sum(filter_, x_, y_, tile_, block_) =
         multiply_add(sum(filter_, x_, y_, tile_, block_),
-                     tiles_.patches(step.z, x_ + step.x, y_ + step.y, tile_, block_),
-                     filters_(within(filter_, columns), row * tiles_.channels + step.z));
+                     pixels(step.z, x_ + step.x, y_ + step.y, tile_, block_),
+                     taps(filter_, step.z, step.x, step.y));
     return sum(filter_, x_, y_, tile_, block_);
   }
 

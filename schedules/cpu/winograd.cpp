@@ -89,7 +89,12 @@ void schedule_mending(const Group &group, const LoopLevel &task, const LoopLevel
   direct.update()
       .reorder(axes[0], axes[1], axes[2], step[0], step[1], step[2])
       .never_partition_all();
-  direct.update().vectorize(axes[0], lanes, TailStrategy::RoundUp);
+  direct.update().vectorize(axes[0], lanes, TailStrategy::RoundUp).unroll(axes[0]);
+  Func taps = group.func("direct_taps");
+  taps.compute_at(direct, step[0]).vectorize(axes[0], lanes, TailStrategy::RoundUp);
+  Func pixels = group.func("direct_pixels");
+  pixels.compute_at(tile).vectorize(pixels.args()[0], lanes, TailStrategy::RoundUp);
+  pixels.never_partition_all();
 }
 
 void schedule_winograd(Group &group, const Blocking &blocking) {
