@@ -85,7 +85,7 @@ typedef struct frit_weights {
   const char *path; /* a file, the .json index of several, or a folder that has one of those */
   const void *data; /* host memory */
   uint64_t bytes;
-  int64_t threads; /* that prepare the weights on a CPU; 0 is OpenMP's default */
+  int64_t threads; /* that prepare the weights on a CPU, as in frit_options */
 } frit_weights;
 
 /* Weights that are tensors already, in the order of "weights" in `describe`. */
@@ -103,7 +103,12 @@ typedef struct frit_weight_tensors {
 
 typedef struct frit_options {
   uint32_t size;
-  int32_t threads; /* that a call uses on a CPU; 0 is OpenMP's default, and 1 never enters OpenMP */
+  /* That a call uses on a CPU, with the caller's. 0 is OMP_NUM_THREADS, or else one for each core
+   * that the affinity mask and the cgroups' quotas allow. */
+  int32_t threads;
+  /* Nonzero takes them from OpenMP, for a caller that has parallel regions between its calls, whose
+   * idle threads would hold the cores. Such regions must work in this process. */
+  int32_t openmp;
 } frit_options;
 
 /* Prepared weights. It is immutable, and any number of threads may share it. */
@@ -146,6 +151,11 @@ typedef struct frit_api {
 
   /* As `load`. An older artifact lacks it, which shows in this table's `size`. */
   int (*load_tensors)(const frit_weight_tensors *weights, frit_model **model, frit_error *error);
+
+  /* Makes the random numbers of the calls with this state, and with copies of it, follow from
+   * `seed` alone, until `reset_state`. Without it they never repeat. An older artifact lacks it. */
+  int (*seed_state)(const frit_model *model, void *state, uint64_t seed, void *stream,
+                    frit_error *error);
 } frit_api;
 
 #ifdef __cplusplus

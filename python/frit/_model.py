@@ -12,6 +12,7 @@ from frit._arrays import DEVICE, HOST
 from frit._artifact import WEIGHTS_FILE, Artifact, Library, open_artifact, read_library
 from frit._entry import Entry, checked_session
 from frit._native import Error
+from frit._seeds import Seed
 
 StrPath = str | os.PathLike[str]
 
@@ -23,7 +24,11 @@ class Model:
     """
 
     def __init__(
-        self, plan: dict[str, Any], library: Library, session: "_native.Session | Error"
+        self,
+        plan: dict[str, Any],
+        library: Library,
+        session: "_native.Session | Error",
+        seed: int | None = None,
     ) -> None:
         self.plan = plan
         self._library = library
@@ -33,6 +38,7 @@ class Model:
             for index, entry in enumerate(plan["entries"])
         }
         self._first_entry = next(iter(self._entries.values()))
+        self._seed = Seed(plan, session, seed)
 
     def run(self, inputs: Mapping[str, Any], *, entry: str | None = None) -> dict[str, Any]:
         """Calls an entry, by default the first, and returns its outputs in the model's order.
@@ -64,10 +70,16 @@ class Model:
     def reset(self) -> None:
         """Gives the state its initial value again."""
         _native.reset(checked_session(self._session))
+        self._seed.rewind()
+
+    def seed(self, seed: int) -> None:
+        """Makes the random numbers of later calls, and of forks, follow from `seed` alone."""
+        self._seed.give(seed)
 
     def fork(self) -> "Model":
         """The same weights, with a context and a copy of the state of its own."""
-        return Model(self.plan, self._library, _native.fork(checked_session(self._session)))
+        session = _native.fork(checked_session(self._session))
+        return Model(self.plan, self._library, session, self._seed.given)
 
     def __copy__(self) -> "Model":
         return self if isinstance(self._session, Error) else self.fork()
@@ -81,7 +93,7 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         session = self._session
         saved = session if isinstance(session, Error) else _native.save(session)
-        return _restore, (self.plan, self._library, saved)
+        return _restore, (self.plan, self._library, saved, self._seed.given)
 
     def _entry_named(self, name: str) -> Entry:
         if name not in self._entries:
@@ -153,8 +165,10 @@ def _load_dict(
     return Model(plan, library, session)
 
 
-def _restore(plan: dict[str, Any], library: Library, saved: tuple[bytes, bytes] | Error) -> Model:
+def _restore(
+    plan: dict[str, Any], library: Library, saved: tuple[bytes, bytes] | Error, seed: int | None
+) -> Model:
     """Pickles name this function."""
     if isinstance(saved, Error):
         return Model(plan, library, saved)
-    return Model(plan, library, _native.restore(library, plan["target"] == "cuda", *saved))
+    return Model(plan, library, _native.restore(library, plan["target"] == "cuda", *saved), seed)

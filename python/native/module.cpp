@@ -11,8 +11,10 @@
 #include <utility>
 #include <vector>
 
+#include "forks.h"
 #include "host/session.h"
 #include "runtime/support/failure.h"
+#include "runtime/support/forks.h"
 #include "runtime/support/types.h"
 #include "torch_caller.h"
 #include "torch_tensors.h"
@@ -101,6 +103,10 @@ Reference allocate_output(frit_tensor &tensor, PyObject *allocate) {
   return array;
 }
 
+host::Threads threads_of(PyObject *count) {
+  return {static_cast<int>(integer_of(count)), shares_openmp_with_torch()};
+}
+
 PyObject *run(Arguments arguments) {
   Session &session = held_by<Session>(arguments[0]);
   PyObject *wanted = arguments[3];
@@ -114,7 +120,7 @@ PyObject *run(Arguments arguments) {
   }
   const host::Call call{static_cast<uint32_t>(integer_of(arguments[1])), inputs.all(),
                         outputs.all(), on_host ? nullptr : address_of(arguments[4]),
-                        static_cast<int>(integer_of(arguments[5]))};
+                        threads_of(arguments[5])};
   session.infer_shapes(call);
 
   Reference results = owned(PyTuple_New(output_count));
@@ -138,7 +144,7 @@ PyObject *run_list(Arguments arguments) {
   }
   const runtime::CallList list{static_cast<uint32_t>(lengths.size()), lengths.data(),
                                addresses.data(), address_of(arguments[3])};
-  const auto threads = static_cast<int>(integer_of(arguments[4]));
+  const host::Threads threads = threads_of(arguments[4]);
   without_gil([&] { session.run(list, threads); });
   return Py_NewRef(Py_None);
 }
@@ -260,6 +266,17 @@ PyObject *raise_watched_faults(Arguments /*arguments*/) {
   return Py_NewRef(Py_None);
 }
 
+PyObject *seed(Arguments arguments) {
+  Session &session = held_by<Session>(arguments[0]);
+  const auto value = static_cast<uint64_t>(integer_of(arguments[1]));
+  without_gil([&] { session.seed(value); });
+  return Py_NewRef(Py_None);
+}
+
+PyObject *is_forked_child(Arguments /*arguments*/) {
+  return PyBool_FromLong(runtime::is_forked_child() ? 1 : 0);
+}
+
 template <void (Session::*method)()>
 PyObject *call_method(Arguments arguments) {
   Session &session = held_by<Session>(arguments[0]);
@@ -305,6 +322,8 @@ std::array methods = {method<load, 4>("load"),
                       method<torch_caller, 5>("torch_caller"),
                       method<call, 2>("call"),
                       method<fork, 1>("fork"),
+                      method<seed, 2>("seed"),
+                      method<is_forked_child, 0>("is_forked_child"),
                       method<call_method<&Session::reset>, 1>("reset"),
                       method<call_method<&Session::wait>, 1>("wait"),
                       method<watch, 1>("watch"),
@@ -325,6 +344,7 @@ Reference type_codes() {
 
 PyObject *create_module(Arguments /*arguments*/) {
   Reference module = owned(PyModule_Create(&definition));
+  watch_forks();
   data_ptr_name = checked(PyUnicode_InternFromString("data_ptr"));
   shape_name = checked(PyUnicode_InternFromString("shape"));
   error_class = checked(PyErr_NewExceptionWithDoc("frit.Error", "What every refusal raises.",

@@ -2,6 +2,7 @@
 
 #include <Python.h>
 
+#include <atomic>
 #include <cstdint>
 #include <exception>
 #include <memory>
@@ -60,16 +61,25 @@ inline PyObject *item_of(PyObject *tuple, Py_ssize_t index) {
   return checked(PyTuple_GetItem(tuple, index));
 }
 
+// How many threads are in a `WithoutGil`. Only one that holds the GIL can add to it.
+inline std::atomic<int> threads_without_gil = 0;
+
 // Lets other threads run while it lives.
 class WithoutGil {
  public:
-  WithoutGil() = default;
+  WithoutGil() {
+    ++threads_without_gil;
+    thread_ = PyEval_SaveThread();
+  }
   WithoutGil(const WithoutGil &) = delete;
   WithoutGil &operator=(const WithoutGil &) = delete;
-  ~WithoutGil() { PyEval_RestoreThread(thread_); }
+  ~WithoutGil() {
+    --threads_without_gil;
+    PyEval_RestoreThread(thread_);
+  }
 
  private:
-  PyThreadState *thread_ = PyEval_SaveThread();
+  PyThreadState *thread_;
 };
 
 template <typename Work>

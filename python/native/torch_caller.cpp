@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "forks.h"
+
 namespace frit::python {
 namespace {
 
@@ -100,7 +102,7 @@ Reference TorchCaller::call(PyObject *inputs) {
   if (place_ == dlpack::Place::cuda) {
     call.stream = torch_.current_stream();
   } else {
-    call.threads = torch_.threads();
+    call.threads = {torch_.threads(), shares_openmp_with_torch()};
   }
   without_gil([&] { session_.run(call); });
   return results;

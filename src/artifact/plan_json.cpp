@@ -181,6 +181,7 @@ class ProgramWriter {
             {"constant_bytes", constants_.size()},
             {"prepared_bytes", plan_.prepared_bytes},
             {"state_bytes", state_bytes_},
+            {"state_offsets", write_state_offsets()},
             {"initial_states", write_initial_states()},
             {"optional_states", write_optional_states()},
             {"uses_library", std::ranges::any_of(kernels_, has_library)},
@@ -220,6 +221,14 @@ class ProgramWriter {
   size_t index_of(const Buffer &buffer) const {
     return buffer.space == Space::weight ? weight_named(plan_.weights[buffer.index].name)
                                          : buffer.index;
+  }
+
+  Json write_state_offsets() const {
+    Json offsets = Json::object();
+    for (size_t index = 0; index < plan_.states.size(); ++index) {
+      offsets[plan_.states[index].port.name] = state_offsets_[index];
+    }
+    return offsets;
   }
 
   Json write_initial_states() const {

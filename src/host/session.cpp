@@ -70,12 +70,14 @@ Session::Session(std::shared_ptr<const LoadedModel> model)
       state_bytes_(model_->api().state_bytes(model_->get())),
       state_(memory().allocate(state_bytes_)),
       context_(nullptr, model_->api().destroy_context) {
-  create_context(0);
+  create_context({});
   reset();
 }
 
-void Session::create_context(int threads) {
-  const frit_options options{.size = sizeof(frit_options), .threads = threads};
+void Session::create_context(Threads threads) {
+  const frit_options options{.size = sizeof(frit_options),
+                             .threads = threads.count,
+                             .openmp = threads.from_openmp ? 1 : 0};
   frit_context *context = nullptr;
   checked(model_->api().create_context, model_->get(), &options, &context);
   context_.reset(context);
@@ -98,13 +100,16 @@ void Session::infer_shapes(const Call &call) const {
   checked(model_->api().infer_shapes, model_->get(), &completed);
 }
 
-void Session::use_threads(int threads) {
-  if (threads != 0 && threads != threads_) {
+void Session::use_threads(Threads threads) {
+  threads.count = threads.count == 0 ? threads_.count : threads.count;
+  const bool differ =
+      threads.count != threads_.count || threads.from_openmp != threads_.from_openmp;
+  if (differ && memory().is_host()) {
     create_context(threads);
   }
 }
 
-void Session::run(const runtime::CallList &list, int threads) {
+void Session::run(const runtime::CallList &list, Threads threads) {
   const std::scoped_lock lock(mutex_);
   const void *table = model_->library().table(runtime::list_version);
   if (table == nullptr) {
@@ -172,6 +177,17 @@ void Session::reset() {
   const std::scoped_lock lock(mutex_);
   wait();
   checked(model_->api().reset_state, model_->get(), state_.get(), nullptr);
+  memory().synchronize(nullptr);
+}
+
+void Session::seed(uint64_t seed) {
+  if (!model_->library().takes_seeds()) {
+    runtime::refuse(FRIT_INVALID_ARGUMENT, "an earlier release of Frit made this artifact, which ",
+                    "takes no seed; compile the model again");
+  }
+  const std::scoped_lock lock(mutex_);
+  wait();
+  checked(model_->api().seed_state, model_->get(), state_.get(), seed, nullptr);
   memory().synchronize(nullptr);
 }
 

@@ -40,12 +40,18 @@ class LoadedModel {
   std::unique_ptr<runtime::Memory> memory_;
 };
 
+// On a CPU, as in frit_options.
+struct Threads {
+  int count = 0;  // 0 is as many as the call before had
+  bool from_openmp = false;
+};
+
 struct Call {
   uint32_t entry = 0;
   std::span<const frit_tensor> inputs;
   std::span<frit_tensor> outputs;
   void *stream = nullptr;
-  int threads = 0;  // on a CPU; 0 is as many as the call before had
+  Threads threads;
 };
 
 // A context and a state. Threads that share one take turns.
@@ -61,13 +67,14 @@ class Session {
   void run(const Call &call);
   // The tensors are in the host's memory, whatever the target, and are ready when this returns.
   void run_on_host(const Call &call);
-  void run(const runtime::CallList &list, int threads);
+  void run(const runtime::CallList &list, Threads threads);
   void wait();
   // It is not 0 once `wait` has a fault to report, and lives as long as the session. Null on a CPU,
   // and for an artifact that cannot say.
   const volatile int32_t *fault_word() const;
 
   void reset();
+  void seed(uint64_t seed);
   size_t state_bytes() const { return state_bytes_; }
   // The bytes are in the host's memory.
   void save_state(std::byte *state);
@@ -83,8 +90,8 @@ class Session {
     uint64_t bytes = 0;
   };
 
-  void create_context(int threads);
-  void use_threads(int threads);
+  void create_context(Threads threads);
+  void use_threads(Threads threads);
   frit_call complete(const Call &call) const;
   // The same tensors, with their data in blocks of `memory()` from `copies_[first]` on.
   std::vector<frit_tensor> stage(std::span<const frit_tensor> tensors, size_t first);
@@ -95,7 +102,7 @@ class Session {
   runtime::Block state_;
   std::vector<Copy> copies_;
   std::unique_ptr<frit_context, void (*)(frit_context *)> context_;
-  int threads_ = 0;
+  Threads threads_;
   std::recursive_mutex mutex_;
 };
 

@@ -1,6 +1,7 @@
 // The C interface: it checks pointers, and turns every exception into a status.
 
 #include <algorithm>
+#include <cstddef>
 #include <cstring>
 #include <exception>
 #include <memory>
@@ -11,6 +12,7 @@
 #include "runtime/faults.h"
 #include "runtime/image.h"
 #include "runtime/model.h"
+#include "runtime/seeds.h"
 #include "runtime/snapshot.h"
 
 // Contexts share the model, so that they and it may be destroyed in any order.
@@ -62,20 +64,22 @@ Object &required(Object *pointer, const char *name) {
   return *pointer;
 }
 
-// Checks a struct of settings, for which null means all zeros.
+// Checks a struct of settings. What it lacks, because it is null or has since grown, is zeros.
 template <typename Settings>
-Settings settings_of(const Settings *given, const char *name) {
+Settings settings_of(const Settings *given, const char *name, size_t least = sizeof(Settings)) {
+  Settings settings = {};
   if (given == nullptr) {
-    return {};
+    return settings;
   }
-  if (given->size < sizeof(Settings)) {
+  if (given->size < least) {
     refuse(FRIT_INVALID_ARGUMENT, "`size` must be sizeof(", name, "), but is ", given->size);
   }
   if (given->threads < 0 || given->threads > max_threads) {
     refuse(FRIT_INVALID_ARGUMENT, "`threads` must be in 0..", max_threads, ", but is ",
            given->threads);
   }
-  return *given;
+  std::memcpy(&settings, given, std::min<size_t>(given->size, sizeof settings));
+  return settings;
 }
 
 const char *describe() {
@@ -104,8 +108,8 @@ int create_context(const frit_model *model, const frit_options *options, frit_co
                    frit_error *error) {
   return guarded(error, [&] {
     required(context, "context") = nullptr;
-    const int threads = settings_of(options, "frit_options").threads;
-    *context = new frit_context(required(model, "model").shared, threads);
+    const auto settings = settings_of(options, "frit_options", offsetof(frit_options, openmp));
+    *context = new frit_context(required(model, "model").shared, settings);
   });
 }
 
@@ -135,6 +139,11 @@ int reset_state(const frit_model *model, void *state, void *stream, frit_error *
   return guarded(error, [&] { required(model, "model").shared->reset_state(state, stream); });
 }
 
+int seed_state(const frit_model *model, void *state, uint64_t seed, void *stream,
+               frit_error *error) {
+  return guarded(error, [&] { write_seed(*required(model, "model").shared, state, seed, stream); });
+}
+
 int run(frit_context *context, const frit_call *call, frit_error *error) {
   return guarded(error, [&] { required(context, "context").run(call); });
 }
@@ -154,7 +163,8 @@ constexpr frit_api table = {.size = sizeof(frit_api),
                             .reset_state = reset_state,
                             .run = run,
                             .wait = wait,
-                            .load_tensors = load_tensors};
+                            .load_tensors = load_tensors,
+                            .seed_state = seed_state};
 
 constexpr ProbeTable probe_table = {
     .bind = [](frit_context *context, const frit_call *call,

@@ -34,9 +34,10 @@ const Specialization *specialization_for(const Entry &entry, const Values &value
 
 }  // namespace
 
-Context::Context(std::shared_ptr<const Model> model, int threads)
+Context::Context(std::shared_ptr<const Model> model, const frit_options &options)
     : model_(std::move(model)),
-      executor_(model_->device().create_executor(threads)),
+      entropy_(*model_),
+      executor_(model_->device().create_executor(options)),
       values_(model_->program().entries.size()) {}
 
 void Context::run(const frit_call *call) {
@@ -113,6 +114,7 @@ const Entry &Context::check(const frit_call *call) {
 void Context::place(const Sequence &sequence, const Values &values, const frit_call &call) {
   grow_arena(values[sequence.arena_bytes]);
   model_->resolve(sequence, values, call, arena_.get(), pointers_);
+  entropy_.stand_in(call.state, pointers_);
 }
 
 bool Context::describe(uint32_t launch, LaunchView &view) {

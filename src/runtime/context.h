@@ -10,13 +10,14 @@
 #include "runtime/lists.h"
 #include "runtime/model.h"
 #include "runtime/probe.h"
+#include "runtime/seeds.h"
 
 namespace frit::runtime {
 
 // The arena, and whatever else calls keep between them.
 class Context {
  public:
-  Context(std::shared_ptr<const Model> model, int threads);
+  Context(std::shared_ptr<const Model> model, const frit_options &options);
 
   void run(const frit_call *call);
   void run(const CallList &list);
@@ -37,6 +38,7 @@ class Context {
   std::shared_ptr<const Model> model_;
   Block arena_;
   size_t arena_bytes_ = 0;
+  Entropy entropy_;
   std::unique_ptr<Executor> executor_;
   std::vector<Values> values_;  // for each entry, as of its last call
   std::map<const Specialization *, Values> specialized_values_;

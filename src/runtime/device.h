@@ -56,7 +56,7 @@ class Device {
 
   virtual const Memory &memory() const = 0;
   virtual size_t state_alignment() const = 0;
-  virtual std::unique_ptr<Executor> create_executor(int threads) const = 0;
+  virtual std::unique_ptr<Executor> create_executor(const frit_options &options) const = 0;
 };
 
 // The artifact's variant that suits a device best. Throws if the device can run none.

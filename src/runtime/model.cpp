@@ -94,7 +94,7 @@ void Model::prepare(const GivenWeights &given, int threads) {
   const Block passage = device_->memory().allocate(room);
   const Block arena = device_->memory().allocate(values[sequence.arena_bytes]);
   std::vector<void *> pointers(sequence.arguments.size());
-  const auto executor = device_->create_executor(threads);
+  const auto executor = device_->create_executor({.threads = threads});
   executor->expect_writes({prepared_.get(), program_.prepared_bytes});
   for (size_t position = 0; position < sequence.launches.size(); ++position) {
     const Launch &launch = sequence.launches[position];

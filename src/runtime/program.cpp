@@ -238,6 +238,10 @@ Program read_program(const frit_image_variant &variant) {
   const JsonDocument variants_program(variant.program);
   const Json &described = plan.root();
   const Json &computed = variants_program.root();
+  const auto offset_of_state = [&](const char *name) -> std::optional<size_t> {
+    const Json &offsets = computed.at("state_offsets");
+    return offsets.contains(name) ? std::optional(count(offsets.at(name))) : std::nullopt;
+  };
   Program program{.kernels = read_all(computed.at("kernels"), read_kernel),
                   .weights = read_all(described.at("weights"), read_weight),
                   .initial_states = read_all(computed.at("initial_states"), read_initial_state),
@@ -247,6 +251,8 @@ Program read_program(const frit_image_variant &variant) {
                   .constant_bytes = count(computed.at("constant_bytes")),
                   .prepared_bytes = count(computed.at("prepared_bytes")),
                   .state_bytes = count(computed.at("state_bytes")),
+                  .seeds_offset = offset_of_state(".seeds_drawn"),
+                  .entropy_offset = offset_of_state(".entropy"),
                   .uses_library = computed.at("uses_library").get<bool>(),
                   .prepare = read_sequence(computed.at("prepare"))};
   for (const Json &entry : described.at("entries")) {

@@ -198,6 +198,9 @@ struct Program {
   size_t constant_bytes = 0;
   size_t prepared_bytes = 0;
   size_t state_bytes = 0;
+  // Where the states that `seeds.h` describes lie, if the model draws random numbers.
+  std::optional<size_t> seeds_offset;
+  std::optional<size_t> entropy_offset;
   bool uses_library = false;
   Sequence prepare;
   std::vector<Entry> entries;

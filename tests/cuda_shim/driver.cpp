@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
@@ -121,9 +122,21 @@ struct Graph {
   }
 };
 
+std::atomic<unsigned long long> streams_made = 0;
+std::atomic<int> waits = 0;
+
 struct Stream {
   Graph *captured = nullptr;
+  unsigned long long id = ++streams_made;
 };
+
+// Null and CU_STREAM_LEGACY name one stream, and CU_STREAM_PER_THREAD one in each thread.
+Stream &stream_of(Handle handle) {
+  static Stream legacy;
+  thread_local Stream own;
+  const auto number = reinterpret_cast<uintptr_t>(handle);
+  return number > 2 ? *static_cast<Stream *>(handle) : number == 2 ? own : legacy;
+}
 
 Work work_of(const KernelNode &kernel) {
   return [launch = Launch(kernel)]() mutable { return launch.run(); };
@@ -353,6 +366,15 @@ Result cuStreamDestroy_v2(Handle stream) {
   return destroy<Stream>(stream);
 }
 
+Result cuStreamGetId(Handle stream, unsigned long long *id) {
+  return in_context([&] { *id = stream_of(stream).id; });
+}
+
+// For tests: what destroying a stream and creating one at the same address would do.
+extern "C" void shim_replace_stream(Handle stream) {
+  stream_of(stream) = {};
+}
+
 Result cuStreamBeginCapture_v2(Handle stream, int /*mode*/) {
   return in_context([&] { static_cast<Stream *>(stream)->captured = new Graph; });
 }
@@ -363,7 +385,7 @@ Result cuStreamEndCapture(Handle stream, Handle *graph) {
 }
 
 Result enqueue(Handle stream, Work work) {
-  if (stream == nullptr || static_cast<Stream *>(stream)->captured == nullptr) {
+  if (stream_of(stream).captured == nullptr) {
     return contexts_pushed == 0 ? invalid_context : work();
   }
   static_cast<Stream *>(stream)->captured->add(std::move(work), {});
@@ -384,7 +406,13 @@ Result cuStreamSynchronize(Handle /*stream*/) {
 }
 
 Result cuStreamWaitEvent(Handle stream, Handle /*event*/, unsigned /*flags*/) {
+  ++waits;
   return cuStreamSynchronize(stream);
+}
+
+// For tests: nothing races here, so only this shows that two streams were ordered.
+extern "C" int shim_wait_count() {
+  return waits;
 }
 
 Result cuEventCreate(Handle *event, unsigned /*flags*/) {

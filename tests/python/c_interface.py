@@ -68,6 +68,7 @@ WeightTensors = struct(
     on_device=c_int32,
     borrowed=c_int32,
 )
+# As it was first released, which every artifact must take.
 Options = struct("Options", size=c_uint32, threads=c_int32)
 Api = struct(
     "Api",
@@ -83,6 +84,7 @@ Api = struct(
     run=fallible(c_void_p, c_void_p),
     wait=fallible(c_void_p),
     load_tensors=fallible(c_void_p, c_void_p),
+    seed_state=fallible(c_void_p, c_void_p, c_uint64, c_void_p),
 )
 
 

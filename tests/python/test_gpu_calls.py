@@ -1,5 +1,7 @@
 """Calls with tensors that are on a GPU already: streams, capture, state and faults."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -78,6 +80,28 @@ def test_calls_are_ordered_on_the_current_stream(compile_model):
     torch.cuda.synchronize()
     for source, result in zip(sources, results, strict=True):
         assert torch.equal(result, chain(source))
+
+
+def test_the_streams_of_two_threads_are_ordered_though_they_have_one_handle(compile_model):
+    model = loaded(compile_model(small_models.CHAIN))
+    x, per_thread = on_gpu(256, 16), torch.cuda.ExternalStream(2)
+
+    def call(cycles):
+        with torch.cuda.stream(per_thread):
+            torch.cuda._sleep(cycles)
+            slept = per_thread.record_event()
+            y = model(x)
+            return y, slept, per_thread.record_event()
+
+    with ThreadPoolExecutor(1) as other:
+        for _ in range(3):  # Loading a kernel, or allocating, would wait for the GPU.
+            call(1), other.submit(call, 1).result()
+        torch.cuda.synchronize()
+        first, slept, _ = call(500_000_000)
+        second, _, ended = other.submit(call, 1).result()
+        ended.synchronize()
+        assert slept.query()
+    assert torch.equal(first, chain(x)) and torch.equal(second, first)
 
 
 def test_call_can_be_captured_and_replayed_after_the_arena_grows(compile_model):

@@ -1,12 +1,19 @@
 """Random ops, under the backend and ahead of time."""
 
+import copy
 import math
+import pickle
+import subprocess
+import sys
+from ctypes import byref
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
 
+import c_interface as c
 import frit
 from frit._torch.ops.randomness import kept_weights, uniform
 from torch_models import Function
@@ -115,6 +122,112 @@ def test_an_artifact_draws_from_its_state():
     assert (draws.corrcoef() - torch.eye(4)).abs().max() < 5 / math.sqrt(COUNT)
     model.reset()
     assert torch.equal(torch.stack(model(x)), draws[:2])
+
+
+@pytest.fixture(scope="module")
+def noise(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("noise")
+    frit.compile(Function(torch.rand_like), (torch.empty(8),), output=folder, name="model")
+    return folder
+
+
+def draws_of(model):
+    return tuple(tuple(model(torch.empty(8)).tolist()) for _ in range(2))
+
+
+def count_of_distinct(draws):
+    return len({numbers for pair in draws for numbers in pair})
+
+
+def test_loads_and_forks_draw_apart_and_follow_manual_seed(noise):
+    def draws():
+        torch.manual_seed(5)
+        model = frit.load(noise)
+        return [draws_of(x) for x in (model.fork(), model.fork(), frit.load(noise), model)]
+
+    assert draws() == draws()
+    assert count_of_distinct(draws()) == 8
+
+
+def test_a_seed_fixes_the_numbers_of_a_model_and_its_forks(noise):
+    model, other = frit.load(noise), frit.load(noise)
+    model.seed(7), other.seed(np.int64(7))
+    first = draws_of(model)
+    assert first == draws_of(other)
+    assert draws_of(model.fork()) == draws_of(model) != first
+    model.reset(), other.seed(8)
+    assert draws_of(model) == first
+    assert count_of_distinct([first, draws_of(other)]) == 4
+    with pytest.raises(frit.Error, match="a seed must be an integer"):
+        model.seed(0.5)
+
+
+def test_copies_and_pickles_draw_apart_unless_there_is_a_seed(noise):
+    def draws_of_copies():
+        saved = pickle.dumps(model)
+        copies = [pickle.loads(saved), pickle.loads(saved), copy.deepcopy(model), model]
+        return [draws_of(each) for each in copies]
+
+    model = frit.load(noise)
+    assert count_of_distinct(draws_of_copies()) == 8
+    model.seed(3), draws_of(model)
+    assert count_of_distinct(draws_of_copies()) == 2
+
+
+@needs_gpu
+def test_an_artifact_on_the_gpu_takes_a_seed_and_draws_afresh_in_a_graph():
+    x = torch.empty(64, device="cuda")
+    model = frit.compile(Function(torch.rand_like), (x,), target="cuda")
+    assert not torch.equal(model.fork()(x), model.fork()(x))
+    model.seed(1)
+    expected = [model(x) for _ in range(2)]
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        y = model(x)
+    model.seed(1)
+    assert not torch.equal(*expected)
+    assert all(torch.equal(graph.replay() or y, numbers) for numbers in expected)
+
+
+@pytest.mark.parametrize("start", ["pass", "import torch"])
+def test_forked_processes_draw_apart_unless_they_have_a_seed(noise, start):
+    script = f"""if True:
+        import os, sys, numpy, frit
+        {start}
+        model, seeded = frit.load(sys.argv[1]), frit.load(sys.argv[1])
+        seeded.seed(1)
+        inputs = {{model.plan["entries"][0]["inputs"][0]["name"]: numpy.ones(8, "f")}}
+        for _ in range(2):
+            if os.fork() == 0:
+                for each in model, model.fork(), frit.load(sys.argv[1]), seeded:
+                    print(each.run(inputs)["output"].tobytes().hex(), flush=True)
+                os._exit(0)
+            os.wait()
+    """
+    lines = subprocess.check_output([sys.executable, "-c", script, noise]).split()
+    assert (len(lines), len(set(lines)), lines[3]) == (8, 7, lines[7])
+
+
+def test_states_in_c_draw_apart_unless_they_have_a_seed(noise):
+    api = c.open_api(noise)
+    model = c.load(api)
+    contexts = [c.create_context(api, model) for _ in range(2)]
+    state = np.ones(api.state_bytes(model), np.uint8)
+
+    def draws_of_copies():
+        for context in contexts * 2:
+            own, y = state.copy(), np.zeros(8, "f")
+            call = c.call_of([np.zeros(8, "f")], [y])
+            call.state = own.ctypes.data
+            c.check(api.run, context, byref(call))
+            yield tuple(y)
+
+    c.check(api.reset_state, model, state.ctypes.data, None)
+    assert len(set(draws_of_copies())) == 4
+    c.check(api.seed_state, model, state.ctypes.data, 0, None)
+    in_python = frit.load(noise)
+    in_python.seed(0)
+    assert set(draws_of_copies()) == {draws_of(in_python)[0]}
 
 
 def test_a_module_that_was_left_in_training_mode_gets_a_warning():

@@ -20,9 +20,6 @@ from frit._torch.stored import STORED_KINDS, UPDATE_KINDS, Stored
 from frit._torch.structure import Structure
 from frit._torch.translate import Translator, depends_on_data, is_scalar, traced_value
 
-# No buffer of a module can have this name, as none has an empty part.
-_SEED_STATE = ".seeds_drawn"
-
 
 def write_program(entries: Mapping[str, Captured], path: Path) -> dict[str, torch.Tensor]:
     """Writes the script, and returns the weights."""
@@ -152,7 +149,7 @@ class _Writer:
                 "the artifact applies dropout at each call, which goes away with module.eval()"
             )
             warnings.warn(message, stacklevel=2)
-        seeds = seeds_from_state(self.script, _SEED_STATE, len(nodes))
+        seeds = seeds_from_state(self.script, len(nodes))
         for node, seed in zip(nodes, seeds, strict=True):
             self._translator.bind(node, seed)
 

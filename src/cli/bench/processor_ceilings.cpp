@@ -1,5 +1,3 @@
-#include <sched.h>
-
 #include <algorithm>
 #include <array>
 #include <barrier>
@@ -10,6 +8,7 @@
 #include <vector>
 
 #include "cli/bench/ceilings.h"
+#include "runtime/support/cores.h"
 #include "runtime/support/host_memory.h"
 #include "runtime/support/processor.h"
 
@@ -71,8 +70,7 @@ template <typename Vector>
 int thread_count() {
   const char *setting = std::getenv("OMP_NUM_THREADS");
   const long asked = setting == nullptr ? 0 : std::strtol(setting, nullptr, 10);
-  cpu_set_t allowed;
-  const int cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : 1;
+  const int cores = runtime::available_cores();
   return asked > 0 && asked < cores ? static_cast<int>(asked) : cores;
 }
 

@@ -14,8 +14,14 @@ namespace {
 
 class CpuExecutor final : public Executor {
  public:
-  CpuExecutor(const std::vector<Kernel> &kernels, int threads)
-      : kernels_(kernels), team_(threads) {}
+  CpuExecutor(const std::vector<Kernel> &kernels, const frit_options &options)
+      : kernels_(kernels), team_(options) {}
+  // Calls may never need the threads that prepared the weights.
+  ~CpuExecutor() override {
+    if (is_loading_) {
+      cpu::ThreadPool::end_idle_pools();
+    }
+  }
 
   void run(const Job &job, void * /*stream*/) override {
     team_.lead([&] {
@@ -36,8 +42,11 @@ class CpuExecutor final : public Executor {
       start[page * huge_page_bytes] = 0;
       return 0;
     };
-    team_.run_tasks(touch, 0, static_cast<int>(block.size() / huge_page_bytes),
-                    reinterpret_cast<uint8_t *>(block.data()));
+    is_loading_ = true;
+    team_.lead([&] {
+      team_.run_tasks(touch, 0, static_cast<int>(block.size() / huge_page_bytes),
+                      reinterpret_cast<uint8_t *>(block.data()));
+    });
   }
 
  private:
@@ -69,6 +78,7 @@ class CpuExecutor final : public Executor {
 
   const std::vector<Kernel> &kernels_;
   cpu::Team team_;
+  bool is_loading_ = false;
   std::vector<int32_t> symbols_;
   std::vector<void *> arguments_;
 };
@@ -80,8 +90,8 @@ class CpuDevice final : public Device {
   const Memory &memory() const override { return memory_; }
   size_t state_alignment() const override { return alignof(int64_t); }
 
-  std::unique_ptr<Executor> create_executor(int threads) const override {
-    return std::make_unique<CpuExecutor>(kernels_, threads);
+  std::unique_ptr<Executor> create_executor(const frit_options &options) const override {
+    return std::make_unique<CpuExecutor>(kernels_, options);
   }
 
  private:

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <new>
 
 #include "runtime/support/memory.h"
 
@@ -12,6 +11,8 @@ namespace {
 constexpr size_t vector_bytes = 64;
 
 }  // namespace
+
+constinit thread_local Scratch *current_scratch = nullptr;
 
 Scratch::~Scratch() {
   for (const Buffer &buffer : buffers_) {
@@ -43,7 +44,7 @@ void *Scratch::grow(size_t bytes) noexcept {
   if (buffer == buffers_.end()) {
     try {
       buffer = buffers_.emplace(buffers_.end());
-    } catch (const std::bad_alloc &) {
+    } catch (...) {
       return nullptr;
     }
   }

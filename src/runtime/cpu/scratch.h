@@ -7,7 +7,7 @@ namespace frit::runtime::cpu {
 
 // One thread's temporary buffers. Kernels ask for the same few sizes again and again, so buffers
 // are kept: after the first call nothing is allocated, and what is reused is still in the cache.
-class Scratch {
+class alignas(64) Scratch {
  public:
   Scratch() = default;
   Scratch(const Scratch &) = delete;
@@ -30,5 +30,8 @@ class Scratch {
 
   std::vector<Buffer> buffers_;
 };
+
+// That of the kernel or the task that this thread is running.
+extern constinit thread_local Scratch *current_scratch;
 
 }  // namespace frit::runtime::cpu

@@ -1,72 +1,94 @@
 #include "runtime/cpu/team.h"
 
-#include <dlfcn.h>
 #include <omp.h>
-#include <pthread.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdlib>
 #include <exception>
+#include <new>
+
+#include "runtime/cpu/openmp.h"
+#include "runtime/support/cores.h"
+#include "runtime/support/forks.h"
 
 namespace frit::runtime::cpu {
 namespace {
 
-thread_local Scratch *current_scratch = nullptr;
+// Reading the cgroups' quotas takes tens of microseconds.
+constexpr std::chrono::milliseconds time_between_looks(100);
 
-// OpenMP's threads do not survive a fork, and a child that waited for them would hang.
-std::atomic<bool> is_forked_child = false;
-
-bool protect_thread_pool() {
-  pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
-  // Idle threads run OpenMP's code, so unloading this artifact must not unload that library.
-  Dl_info library = {};
-  if (dladdr(reinterpret_cast<void *>(omp_get_thread_num), &library) != 0) {
-    dlopen(library.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-  }
-  return true;
+// Under OMP_PROC_BIND or OMP_PLACES a caller is bound to one core, and only OpenMP knows the rest.
+bool openmp_binds_threads() {
+  return omp_get_proc_bind() != omp_proc_bind_false;
 }
 
-bool has_tasks(uint64_t share) {
-  return static_cast<uint32_t>(share) < share >> 32;
-}
-
-// Spins for some tens of microseconds, and after that lets others have the core between looks.
-template <typename Condition>
-void wait_until(const Condition &condition) {
-  constexpr int spins = 2000;
-  for (int look = 0; !condition(); look = std::min(look + 1, spins)) {
-    if (look == spins) {
-      sched_yield();
-    }
-#ifdef __x86_64__
-    __builtin_ia32_pause();
-#endif
-  }
+bool is_count_left_open(const frit_options &options) {
+  return options.threads == 0 && std::getenv("OMP_NUM_THREADS") == nullptr &&
+         !openmp_binds_threads();
 }
 
 }  // namespace
 
-Team::Team(int threads) : members_(threads > 0 ? threads : omp_get_max_threads()) {
-  if (members_.size() > 1) {
-    [[maybe_unused]] static const bool done_once = protect_thread_pool();
+Team::Team(const frit_options &options)
+    : scratches_(options.threads > 0 ? options.threads : omp_get_max_threads()),
+      follows_cores_(is_count_left_open(options)),
+      prefers_openmp_(options.openmp != 0 || (scratches_.size() > 1 && openmp_binds_threads())) {
+  if (options.openmp != 0) {
+    vouched_at_ = fork_count();
   }
 }
 
 int Team::call(Kernel kernel, void **arguments) {
-  current_scratch = &members_.front().scratch;
+  current_scratch = &scratches_.front();
   return kernel(arguments);
 }
 
-bool Team::can_share() const {
-  return members_.size() > 1 && !is_forked_child.load(std::memory_order_relaxed);
+void Team::follow_cores() {
+  if (scratches_.size() == 1) {
+    return;
+  }
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_look_ && forks_ == fork_count()) {
+    return;
+  }
+  const auto most = static_cast<int>(scratches_.size());
+  size_ = follows_cores_ ? std::min(most, available_cores()) : most;
+  mask_ = affinity_mask();
+  forks_ = fork_count();
+  next_look_ = now + time_between_looks;
 }
 
-void Team::with_members(const std::function<void()> &leader) {
+int Team::openmp_threads() {
+  follow_cores();
+  return size_ > 1 ? usable_openmp_threads(size_, vouched_at_ == forks_) : 1;
+}
+
+Team::Source Team::choose_source() {
+  // A crowded team shrinks, since a pool beside it would crowd the teams of other artifacts.
+  if (const int threads = prefers_openmp_ ? openmp_threads() : 0; threads > 0) {
+    if (!openmp_loop_ || std::cmp_not_equal(openmp_loop_->size(), threads)) {
+      openmp_loop_.emplace(threads);
+    }
+    return threads > 1 ? Source::openmp : Source::none;
+  }
+  follow_cores();
+  // A call from a parallel region of the caller's stays on its thread, as a nested region does.
+  return size_ > 1 && omp_in_parallel() == 0 ? Source::pool : Source::none;
+}
+
+Team::Source Team::source() {
+  if (!source_) {
+    source_ = choose_source();
+  }
+  return *source_;
+}
+
+void Team::with_openmp(const std::function<void()> &leader) {
   std::exception_ptr failure;
-  has_members_.store(true, std::memory_order_relaxed);
+  is_in_region_.store(true, std::memory_order_relaxed);
   // The team keeps its size even for few tasks, since resizing it ends and starts threads.
-#pragma omp parallel num_threads(members_.size())
+#pragma omp parallel num_threads(openmp_loop_->size())
   if (const int member = omp_get_thread_num(); member > 0) {
     stand_by(member);
   } else {
@@ -75,7 +97,7 @@ void Team::with_members(const std::function<void()> &leader) {
     } catch (...) {
       failure = std::current_exception();
     }
-    has_members_.store(false, std::memory_order_relaxed);
+    is_in_region_.store(false, std::memory_order_relaxed);
   }
   if (failure) {
     std::rethrow_exception(failure);
@@ -83,76 +105,49 @@ void Team::with_members(const std::function<void()> &leader) {
 }
 
 void Team::stand_by(size_t member) {
-  current_scratch = &members_[member].scratch;
-  while (has_members_.load(std::memory_order_relaxed)) {
-    wait_until([&] {
-      return has_tasks(members_[member].share.load(std::memory_order_relaxed)) ||
-             !has_members_.load(std::memory_order_relaxed);
-    });
-    work(member);
+  const auto is_over = [&] { return !is_in_region_.load(std::memory_order_relaxed); };
+  while (!is_over()) {
+    wait_until([&] { return openmp_loop_->has_tasks_for(member) || is_over(); });
+    openmp_loop_->work(member);
   }
-}
-
-// Each thread starts on a contiguous share, which is likely to be what it wrote in the kernel
-// before, and then helps the others: a thread that the system has paused holds nobody up for long.
-void Team::work(size_t member) {
-  for (size_t turn = 0; turn < members_.size(); ++turn) {
-    std::atomic<uint64_t> &share = members_[(member + turn) % members_.size()].share;
-    int finished = 0;
-    while (has_tasks(share.load(std::memory_order_relaxed))) {
-      const uint64_t taken = share.fetch_add(1, std::memory_order_acquire);
-      if (!has_tasks(taken)) {
-        break;
-      }
-      const int index = loop_.first + static_cast<int>(static_cast<uint32_t>(taken));
-      if (const int status = loop_.task(this, index, loop_.closure); status != 0) {
-        loop_.status.store(status, std::memory_order_relaxed);
-      }
-      ++finished;
-    }
-    if (finished > 0 && unfinished_.fetch_sub(finished, std::memory_order_release) == finished) {
-      return;
-    }
-  }
-}
-
-void Team::share_out(int count) {
-  unfinished_.store(count, std::memory_order_relaxed);
-  const uint64_t threads = members_.size();
-  const auto start_of = [&](uint64_t member) { return (count * member + threads - 1) / threads; };
-  for (uint64_t member = 0; member < threads; ++member) {
-    members_[member].share.store(start_of(member + 1) << 32 | start_of(member),
-                                 std::memory_order_release);
-  }
-  work(0);
-  wait_until([&] { return unfinished_.load(std::memory_order_acquire) == 0; });
 }
 
 int Team::run_tasks(Task task, int first, int count, uint8_t *closure) {
-  if (count <= 1 || !can_share()) {
-    int status = 0;
+  int status = 0;
+  if (count <= 1 || source() == Source::none) {
     for (int index = 0; index < count && status == 0; ++index) {
       status = task(this, first + index, closure);
     }
     return status;
   }
   ++loops_shared_;
-  loop_.task = task;
-  loop_.closure = closure;
-  loop_.first = first;
-  loop_.status.store(0, std::memory_order_relaxed);
-  if (has_members_.load(std::memory_order_relaxed)) {
-    share_out(count);
-  } else {
-    with_members([this, count] { share_out(count); });
+  const ParallelLoop loop = {task, this, closure, scratches_.data(), first, count};
+  if (source_ == Source::pool) {
+    if (!pool_) {
+      pool_ = ThreadPool::borrow(size_, mask_);
+    }
+    return pool_->run(loop);
   }
-  return loop_.status.load(std::memory_order_relaxed);
+  const auto share_out = [&] {
+    openmp_loop_->start(loop);
+    status = openmp_loop_->finish();
+  };
+  if (is_in_region_.load(std::memory_order_relaxed)) {
+    share_out();
+  } else {
+    with_openmp(std::cref(share_out));
+  }
+  return status;
 }
 
 extern "C" {
 
-int halide_do_par_for(void *user_context, Team::Task task, int min, int extent, uint8_t *closure) {
-  return static_cast<Team *>(user_context)->run_tasks(task, min, extent, closure);
+int halide_do_par_for(void *user_context, Task task, int min, int extent, uint8_t *closure) {
+  try {
+    return static_cast<Team *>(user_context)->run_tasks(task, min, extent, closure);
+  } catch (const std::bad_alloc &) {
+    return -1;  // No exception can pass through a kernel.
+  }
 }
 
 void *halide_malloc(void * /*user_context*/, size_t bytes) {
@@ -173,7 +168,11 @@ int halide_error_buffer_allocation_too_large(void * /*user_context*/, const char
 }
 
 int frit_thread_count(void *team, int tasks) {
-  return tasks > 1 ? static_cast<Team *>(team)->thread_count() : 1;
+  try {
+    return tasks > 1 ? std::max(1, static_cast<Team *>(team)->openmp_threads()) : 1;
+  } catch (const std::bad_alloc &) {
+    return 1;
+  }
 }
 
 void *frit_take_scratch(void *team, int thread, size_t bytes) {

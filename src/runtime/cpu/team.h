@@ -1,70 +1,89 @@
 #pragma once
 
+#include <sched.h>
+
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <utility>
 #include <vector>
 
+#include "frit/runtime.h"
 #include "runtime/cpu/scratch.h"
+#include "runtime/cpu/shared_loop.h"
+#include "runtime/cpu/thread_pool.h"
 
 namespace frit::runtime::cpu {
 
-// The threads of one context, and the functions that compiled kernels call to use them.
+// The threads of one context's calls, and the functions that compiled kernels call to use them.
+// They are a ThreadPool's, unless the caller has asked for OpenMP's and a fork has not lost them.
 class Team {
  public:
-  // As Halide emits it. It returns 0 on success.
-  using Task = int (*)(void *user_context, int index, uint8_t *closure);
   using Kernel = int (*)(void **arguments);
 
-  // 0 threads is OpenMP's default.
-  explicit Team(int threads);
+  explicit Team(const frit_options &options);
 
-  // Runs `calls` on this thread. If the last such had several loops to share out, the other threads
-  // stand by throughout, and each loop costs no more than a few cache lines changing hands.
+  // Runs `calls` on this thread. If the last such had several loops to share out, OpenMP's threads
+  // stand by throughout, as a pool's always do, and each loop costs no more than a few cache lines
+  // changing hands.
   template <typename Calls>
   void lead(const Calls &calls) {
-    if (std::exchange(loops_shared_, 0) > 1 && can_share()) {
-      with_members(std::cref(calls));
+    const Dismissal dismissal{*this};
+    if (std::exchange(loops_shared_, 0) > 1 && source() == Source::openmp) {
+      with_openmp(std::cref(calls));
     } else {
       calls();
     }
   }
 
-  // The first of `arguments` points to a pointer to this team.
+  // These are for `calls` alone. The first of `arguments` points to a pointer to this team.
   int call(Kernel kernel, void **arguments);
   int run_tasks(Task task, int first, int count, uint8_t *closure);
 
-  // For kernels that were printed as C++, which start their own parallel loops.
-  int thread_count() const { return can_share() ? static_cast<int>(members_.size()) : 1; }
-  Scratch &scratch_of(int thread) { return members_[thread].scratch; }
+  // For kernels that were printed as C++, which start their own parallel loops. As with
+  // `usable_openmp_threads`, it may be 0.
+  int openmp_threads();
+  Scratch &scratch_of(int thread) { return scratches_[thread]; }
 
  private:
-  struct alignas(64) Member {
-    // What is left of its share of the tasks: the next in the low half, and the end in the high.
-    std::atomic<uint64_t> share = 0;
-    alignas(64) Scratch scratch;
+  enum class Source : uint8_t { none, pool, openmp };
+
+  struct Dismissal {
+    Team &team;
+
+    ~Dismissal() {
+      team.pool_.reset();
+      team.source_.reset();
+    }
   };
 
-  // Only a thread that holds an unfinished task may read this, which keeps it from changing.
-  struct alignas(64) Loop {
-    Task task = nullptr;
-    uint8_t *closure = nullptr;
-    int first = 0;
-    std::atomic<int> status = 0;
-  };
-
-  bool can_share() const;
-  void with_members(const std::function<void()> &leader);
+  void follow_cores();
+  Source choose_source();
+  Source source();
+  void with_openmp(const std::function<void()> &leader);
   void stand_by(size_t member);
-  void share_out(int count);
-  void work(size_t member);
 
-  std::vector<Member> members_;
+  std::vector<Scratch> scratches_;  // for the most threads that a call may have
+  bool follows_cores_;
+  bool prefers_openmp_;
+  // The `fork_count` of the process in which the caller asked for OpenMP's threads.
+  std::optional<uint32_t> vouched_at_;
+
+  // As of the last look at the cores.
+  std::chrono::steady_clock::time_point next_look_;
+  uint32_t forks_ = 0;
+  cpu_set_t mask_ = {};
+  int size_ = 1;
+
+  // Of this call.
+  std::optional<Source> source_;
+  ThreadPool::Borrowed pool_;
   int loops_shared_ = 0;
-  Loop loop_;
-  alignas(64) std::atomic<int> unfinished_ = 0;
-  alignas(64) std::atomic<bool> has_members_ = false;
+
+  std::optional<SharedLoop> openmp_loop_;
+  alignas(64) std::atomic<bool> is_in_region_ = false;
 };
 
 }  // namespace frit::runtime::cpu

@@ -75,6 +75,17 @@ void launch_kernel(const KernelNode &node, Handle stream, bool may_start_early) 
         "launch a kernel");
 }
 
+// A handle does not tell streams apart: cudaStreamPerThread is another stream in each thread, and a
+// new stream may get the handle of one that was destroyed while it still had work.
+std::optional<unsigned long long> identity_of(Handle stream) {
+  if (stream == nullptr) {
+    return std::nullopt;
+  }
+  unsigned long long id = 0;
+  check(driver().get_stream_id(stream, &id), "query the stream");
+  return id;
+}
+
 // Jobs in order, whichever streams they come on. It needs its context current.
 class Queue {
  public:
@@ -106,7 +117,8 @@ class Queue {
       wait();
     }
     // The job before this one may still be using the arena.
-    if (last_stream_ && *last_stream_ != stream) {
+    const auto identity = identity_of(stream);
+    if (has_run_ && last_stream_ != identity) {
       mark_end();
       check(driver().wait_for_event(stream, finished_.get(), 0), "order two streams");
     }
@@ -117,11 +129,12 @@ class Queue {
     } else {
       launch_each(job, stream);
     }
-    last_stream_ = stream;
+    has_run_ = true;
+    last_stream_ = identity;
     is_end_unmarked_ = true;
     // Marking it takes one launch's time again, and the default stream will still exist later.
     if (stream != nullptr || job.launches.size() > 1) {
-      mark_end();
+      mark_end(stream);
     }
   }
 
@@ -154,10 +167,9 @@ class Queue {
   }
 
  private:
-  void mark_end() {
+  void mark_end(Handle stream = nullptr) {
     if (std::exchange(is_end_unmarked_, false)) {
-      check(driver().record_event(finished_.get(), last_stream_.value_or(nullptr)),
-            "record an event");
+      check(driver().record_event(finished_.get(), stream), "record an event");
     }
   }
 
@@ -185,7 +197,8 @@ class Queue {
   // Marks the end of the last job. Unlike the caller's stream, it is sure to still exist.
   Owned finished_ = create_event();
   bool is_end_unmarked_ = false;
-  std::optional<Handle> last_stream_;
+  bool has_run_ = false;
+  std::optional<unsigned long long> last_stream_;
   NodeWriter writer_;
   LibraryProducts library_;
   GraphCache graphs_{writer_, library_};
@@ -234,7 +247,7 @@ class CudaDevice final : public Device {
   const Memory &memory() const override { return memory_; }
   size_t state_alignment() const override { return block_alignment; }
 
-  std::unique_ptr<Executor> create_executor(int /*threads*/) const override {
+  std::unique_ptr<Executor> create_executor(const frit_options & /*options*/) const override {
     return std::make_unique<CudaExecutor>(memory_, *kernels_);
   }
 

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from frit._seeds import SEED_STATES
 from frit._torch import dims
 from frit._torch.dims import Dim
 from frit._torch.ops.checks import check, probabilities
@@ -120,10 +121,15 @@ def kept_weights_array(seed: Array, shape: Sequence[Dim], chance: float) -> Arra
     return first * second >= seed.script.constant(torch.uint32, [], [_threshold(chance)])
 
 
-def seeds_from_state(script: Script, name: str, count: int) -> list[Array]:
-    """An artifact has no generator of PyTorch's. Its state counts the seeds that it has drawn."""
-    drawn = script.call("state", name, torch.int64, [], False)
-    script.call("update", name, drawn + count)
+def seeds_from_state(script: Script, count: int) -> list[Array]:
+    """An artifact has no generator of PyTorch's, but counts that `src/runtime/seeds.h` starts."""
+    given, entropy = (script.call("state", name, torch.int64, [], False) for name in SEED_STATES)
+    is_given = given > 0
+    drawn = is_given.select(given, entropy)
+    for name, value in zip(
+        SEED_STATES, (is_given.select(given + count, given), entropy + count), strict=True
+    ):
+        script.call("update", name, value)
     return [_scrambled(_word(script, _STEP), drawn + k).cast(torch.int64) for k in range(count)]
 
 
