@@ -1,18 +1,30 @@
-# Finds Halide, in its wheel unless Halide_ROOT says otherwise, and precompiles its header once.
+# Finds Halide, or else fetches its wheel with pip, and precompiles its header once.
 
 # A project that adds Frit's folder gets the Python that scripts/setup made, unless it has chosen one.
 if(NOT DEFINED Python3_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
   set(Python3_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
 endif()
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
-# While pip builds a wheel, the packages are not in the interpreter's own folder.
-execute_process(
-  COMMAND ${Python3_EXECUTABLE} -c "import importlib.util as u; print(u.find_spec('halide').origin)"
-  OUTPUT_VARIABLE halide_module OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
-cmake_path(GET halide_module PARENT_PATH halide_package)
-cmake_path(GET halide_package PARENT_PATH FRIT_SITE_PACKAGES)
-find_package(Halide 21.0.0 EXACT REQUIRED COMPONENTS Halide
-             HINTS ${halide_package}/lib64/cmake/Halide)
+set(FRIT_SITE_PACKAGES ${Python3_SITELIB})
+
+# Halide has no wheel for later Pythons, and the C++ library in one serves them all.
+set(halide_version 21.0.0)
+set(fetched ${PROJECT_BINARY_DIR}/halide-${halide_version})
+set(search Halide ${halide_version} EXACT COMPONENTS Halide
+           HINTS ${Python3_SITEARCH}/halide/lib64/cmake/Halide ${fetched}/halide/lib64/cmake/Halide)
+find_package(${search} QUIET)
+if(NOT Halide_FOUND)
+  message(STATUS "Fetching Halide ${halide_version}")
+  execute_process(
+    COMMAND ${Python3_EXECUTABLE} -m pip download --quiet --no-deps --only-binary :all:
+            --python-version 3.11 --dest ${fetched}.partial halide==${halide_version}
+    COMMAND_ERROR_IS_FATAL ANY)
+  file(GLOB wheel ${fetched}.partial/*.whl)
+  file(ARCHIVE_EXTRACT INPUT ${wheel} DESTINATION ${fetched}.partial)
+  file(REMOVE ${wheel})
+  file(RENAME ${fetched}.partial ${fetched})
+  find_package(${search} REQUIRED)
+endif()
 
 # frit_use_halide(TARGET)
 function(frit_use_halide target)

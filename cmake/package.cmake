@@ -1,7 +1,6 @@
 # What other projects see of Frit, whether they install it or add its folder.
 #
 # The programs find the rest from where they are, so the layout is fixed and the whole can move.
-# Halide is a component of its own, which the wheel leaves out in favour of Halide's wheel.
 
 # A plugin links nothing: the worker that loads it has Frit's symbols and Halide's.
 add_library(frit_plugin INTERFACE)
@@ -12,7 +11,8 @@ target_compile_features(frit_plugin INTERFACE cxx_std_20)
 target_compile_definitions(frit_plugin INTERFACE ${halide_definitions})
 target_include_directories(frit_plugin SYSTEM INTERFACE $<BUILD_INTERFACE:${halide_headers}>)
 target_include_directories(frit_plugin INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-                                                 $<INSTALL_INTERFACE:include>)
+                                                 $<INSTALL_INTERFACE:include>
+                                                 $<INSTALL_INTERFACE:include/frit/halide>)
 
 add_library(frit::plugin ALIAS frit_plugin)
 add_executable(frit::frit ALIAS frit)
@@ -27,10 +27,8 @@ if(NOT PROJECT_IS_TOP_LEVEL)
   return()
 endif()
 
-set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME frit)
 set(programs frit frit-worker frit-generator)
-set_target_properties(${programs} PROPERTIES
-                      INSTALL_RPATH "$ORIGIN/../lib/frit;$ORIGIN/../../halide/lib64")
+set_target_properties(${programs} PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/frit")
 install(TARGETS ${programs} frit_plugin EXPORT frit RUNTIME DESTINATION bin)
 install(DIRECTORY include/frit DESTINATION include)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/ DESTINATION lib
@@ -46,11 +44,10 @@ if(fmt_kind STREQUAL SHARED_LIBRARY)
                      TYPE FILE DESTINATION \"\${CMAKE_INSTALL_PREFIX}/lib/frit\")")
 endif()
 
-install(IMPORTED_RUNTIME_ARTIFACTS Halide::Halide DESTINATION lib/frit COMPONENT halide)
-install(DIRECTORY ${halide_headers}/ DESTINATION include/frit/halide COMPONENT halide
-        FILES_MATCHING PATTERN "Halide*.h")
+install(IMPORTED_RUNTIME_ARTIFACTS Halide::Halide DESTINATION lib/frit)
+install(DIRECTORY ${halide_headers}/ DESTINATION include/frit/halide FILES_MATCHING PATTERN "Halide*.h")
 install(FILES ${halide_headers}/../share/doc/Halide/LICENSE.txt DESTINATION share/doc/frit/halide
-        COMPONENT halide OPTIONAL)
+        OPTIONAL)
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(frit-config-version.cmake COMPATIBILITY SameMajorVersion)

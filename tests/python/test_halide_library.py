@@ -1,14 +1,16 @@
 """One layer alone, through Halide's own add_halide_library."""
 
-import importlib.util
+import re
 from pathlib import Path
 
 import pytest
 
+import harness
 import small_models
 from projects import fails
 
-HALIDE = Path(importlib.util.find_spec("halide").origin).parent / "lib64" / "cmake"
+CACHE = (harness.BUILD / "CMakeCache.txt").read_text()
+HALIDE = Path(re.search(r"^Halide_DIR:\w+=(.*)", CACHE, re.MULTILINE)[1]).parent
 
 
 def build_example(cmake_project, edit=lambda source: None):

@@ -17,7 +17,8 @@ import importlib.util, sys
 import numpy as np
 import frit
 
-assert frit.__file__.startswith(sys.prefix) and not importlib.util.find_spec("torch")
+assert frit.__file__.startswith(sys.prefix)
+assert not importlib.util.find_spec("torch") and not importlib.util.find_spec("halide")
 x = np.arange(6, dtype=np.float32).reshape(2, 3)
 for target in ("cpu", "cpp"):
     outputs = frit.compile("model.frit", target=target).run({"a": x, "b": 3 * x})
@@ -48,7 +49,8 @@ def commit_working_tree(folder):
 
 
 def test_wheel_of_a_git_url_works_outside_the_checkout(tmp_path, cmake_project):
-    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    """Where there is a Python for which Halide has no wheel, that builds and runs it."""
+    run(shutil.which("python3.14") or sys.executable, "-m", "venv", tmp_path / "venv")
     scripts = tmp_path / "venv" / "bin"
     commit_working_tree(tmp_path / "repository")
     url = f"git+file://{tmp_path}/repository"
