@@ -153,12 +153,11 @@ def _capture_module(
 
     with _collecting_nothing():
         general = decompose(())
-        of_ops = [
-            guard for guard in general.guards[len(trace(()).guards) :] if guard.decides_values
-        ]
+        special = _all_special_sizes(lambda sizes: trace(sizes) if sizes else general)
+        # Two traces that have the same ops still differ if a decomposition of one branches.
+        of_ops = [x for x in general.guards[len(trace(()).guards) :] if x.decides_values]
         if _special_sizes(replace(general, guards=of_ops)) or not all(
-            _is_same_path(trace(()), trace(sizes), sizes)
-            for sizes in _all_special_sizes(lambda sizes: trace(sizes) if sizes else general)
+            _is_same_path(trace(()), trace(sizes), sizes) for sizes in special
         ):
             general.specializations = {x: decompose(x) for x in _all_special_sizes(decompose)}
     return general
