@@ -204,6 +204,7 @@ void Staging::publish() {
   fs::rename(kept, destination_ / ArtifactFiles::earlier);
   try {
     // All go before any comes, so that not even a program that opens them by name finds a mixture.
+    // By their name, the weights come last.
     for (const fs::path &file : leaving) {
       fs::remove(destination_ / file);
     }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "runtime/own_folder.h"
 #include "runtime/support/failure.h"
 
 namespace frit::runtime {
@@ -27,7 +28,9 @@ Model::Model(const frit_image_variant &variant, int device)
 }
 
 Model::Model(const frit_weights &source) : Model(source.device) {
-  load(GivenWeights(program_, device_->memory(), source), false, static_cast<int>(source.threads));
+  const GivenWeights given(program_, device_->memory(), source);
+  check_own_folder(source.path, variant_, program_);
+  load(given, false, static_cast<int>(source.threads));
 }
 
 Model::Model(const frit_weight_tensors &source) : Model(source.device) {

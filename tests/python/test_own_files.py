@@ -15,6 +15,7 @@ import pytest
 import safetensors.numpy
 import torch
 
+import c_interface as c
 import frit
 import harness
 import small_models
@@ -172,6 +173,16 @@ def test_compiles_and_loads_at_once_never_mix_two_models(adding, multiplying, ou
     assert seen <= {SUM, PRODUCT} and len(os.listdir(out)) == 5
 
 
+def test_a_library_refuses_the_weights_of_a_model_that_took_its_place(multiplying, out, tmp_path):
+    api, path = c.open_api(out), os.fsencode(out / "weights.safetensors")
+    retrained = small_models.save(tmp_path, MODEL.replace("OP", "add"), weights_of(3))
+    run_frit("compile", retrained, "-o", out)
+    api.unload(c.load(api, path=path))
+    run_frit("compile", multiplying, "-o", out)
+    with pytest.raises(c.Refusal, match="a compile has put another model in"):
+        c.load(api, path=path)
+
+
 def test_a_modules_weights_come_with_its_code_or_neither_does(out):
     before = contents(out)
     module, x = torch.nn.Embedding(1 << 20, 4), torch.tensor([3])
@@ -212,6 +223,14 @@ def test_a_compile_writes_nowhere_but_in_its_folder(adding, multiplying, tmp_pat
         folder.chmod(0o755)
     assert status == 0 and result_of(tmp_path / "volume") == PRODUCT
     assert len(contents(tmp_path).keys() - before.keys()) == 5
+
+
+def test_the_backend_needs_no_cache(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("FRIT_CACHE_DIR", str(tmp_path / "file" / "cache"))
+    x = torch.arange(4.0)
+    compiled = torch.compile(lambda x: x * x + 3, backend="frit", options={"fallback": False})
+    assert torch.equal(compiled(x), x * x + 3)
 
 
 def test_a_new_cache_is_private(adding, tmp_path):

@@ -1,0 +1,53 @@
+#include "runtime/own_folder.h"
+
+#include <dlfcn.h>
+
+#include <cstring>
+#include <filesystem>
+#include <string_view>
+
+#include "runtime/support/byte_source.h"
+#include "runtime/support/failure.h"
+
+namespace frit::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Kernels are named for their graphs, so the program and the constants tell models apart.
+bool holds(const fs::path &library, const frit_image_variant &variant, const Program &program) {
+  size_t constant_bytes = program.constant_bytes;
+  for (const Weight &constant : program.named_constants) {
+    constant_bytes += constant.bytes();
+  }
+  const ByteSource file(library);
+  const std::string code = file.text(0, file.size());
+  const auto has = [&](const void *part, size_t bytes) {
+    return memmem(code.data(), code.size(), part, bytes) != nullptr;
+  };
+  return has(variant.program, std::strlen(variant.program)) &&
+         has(program.constants, constant_bytes);
+}
+
+}  // namespace
+
+void check_own_folder(const char *weights, const frit_image_variant &variant,
+                      const Program &program) {
+  Dl_info own = {};
+  if (weights == nullptr || dladdr(variant.program, &own) == 0 ||
+      !std::string_view(own.dli_fname).ends_with(".so")) {
+    return;
+  }
+  std::error_code ignored;
+  const fs::path library = own.dli_fname;
+  const fs::path given = fs::absolute(weights, ignored);
+  const fs::path folder = fs::is_directory(given, ignored) ? given : given.parent_path();
+  if (fs::equivalent(folder, library.parent_path(), ignored) &&
+      fs::exists(folder / "plan.json", ignored) &&
+      !(fs::exists(library, ignored) && holds(library, variant, program))) {
+    refuse(FRIT_INVALID_WEIGHTS, "a compile has put another model in ", folder.string(),
+           " since this library was opened, so the weights there are not its own; open it again");
+  }
+}
+
+}  // namespace frit::runtime
