@@ -161,7 +161,8 @@ def test_calls_do_without_the_threads_that_the_system_refuses(python, target, st
 
 def test_contexts_share_threads_which_end_with_the_library(python):
     source = """
-        models = [load() for _ in range(5)]
+        models = [load()]
+        models += [models[0].fork() for _ in range(4)]
         [check(model) for model in models]
         print(threads())
         del models
