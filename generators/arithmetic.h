@@ -41,7 +41,7 @@ Expr checked_index(const Expr &index, const Expr &extent);
 // Calls that each back end defines for itself, beside the C library's `expf` and its kin.
 namespace intrinsic {
 inline const std::string settle = "frit_settle";
-inline const std::string check_index = "frit_check_index";
+inline const std::string check = "frit_check";
 inline const std::string integer_power = "frit_integer_power";
 inline const std::string widen_f16 = "frit_widen_f16";
 inline const std::string widen_bf16 = "frit_widen_bf16";

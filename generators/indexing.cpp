@@ -8,9 +8,13 @@ class Gather : public Halide::Generator<Gather> {
   Input<Func> data{"data"};
   Input<Func> indices{"indices"};
   Input<int> extent{"extent"};
+  Input<bool> is_empty{"is_empty"};
   Output<Func> result{"result"};
 
-  void generate() { result(_) = data(checked_index(indices(_), extent), _); }
+  void generate() {
+    const Expr index = select(is_empty, 0, indices(_));
+    result(_) = data(checked_index(index, select(is_empty, 1, extent)), _);
+  }
 };
 
 // Updates a result that holds the data already.

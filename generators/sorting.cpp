@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "generators/strict.h"
 
 namespace frit {
@@ -30,46 +32,86 @@ Expr levels_for(const Expr &length) {
 
 }  // namespace
 
-// A bitonic network, in the result's own memory. Every comparison puts the lesser word first, so
-// one that reaches past the row can be left out, and any length will do. A word is a position, with
+// A bitonic network over each segment's "words". Every comparison puts the lesser word first, so
+// one that reaches past the end can be left out, and any length will do. A word is a position, with
 // its key above it if that fits. No two are equal, which makes the sort stable.
 class Argsort : public Halide::Generator<Argsort> {
  public:
   GeneratorParam<bool> descending{"descending", false};
+  GeneratorParam<int> segment{"segment", 0};  // with 0, a row is one
+  GeneratorParam<bool> merges{"merges", false};
   Input<Func> x{"x"};
   Input<int> length{"length"};
   Output<Func> result{"result"};
 
   void generate() {
-    result(over({Var("index")}, x.dimensions() - 1)) = Halide::undef<int64_t>();
+    const Var index("index");
+    const Expr piece = segment == 0 ? Expr(0) : index / segment;
+    const Expr place = segment == 0 ? Expr(index) : index % segment;
+    result(index, _) = merges ? Halide::cast<int64_t>(merged(index))
+                              : sorted_words()(place, piece, _) & Expr(int64_t{0xffffffff});
+  }
+
+ private:
+  bool has_keys_in_words() const { return x.type().bits() <= 32; }
+
+  Func sorted_words() const {
+    const Var index("index");
+    const Var piece("piece");
+    const Expr size = segment == 0 ? Expr(length) : Expr(segment.value());
+    const Expr start = segment == 0 ? Expr(0) : piece * segment;
+    Func words("words");
+    words(over({index, piece}, x.dimensions() - 1)) = word_at(within(start + index, length));
 
     // Level k has k + 1 steps, whose distances halve. Its first mirrors each run instead.
     const Var step("step");
     const Expr level = Halide::cast<int>(Halide::sqrt(8.0F * step + 2) - 1) / 2;
     const Expr halvings = step - level * (level + 1) / 2;
     const Expr distance = Expr(1) << Halide::cast<uint32_t>(level - halvings);
-    Func network("network");
-    network(step) = {distance, select(halvings == 0, 2 * distance - 1, distance)};
+    Func network("network");  // the bits in which the positions of a pair differ
+    network(step) = select(halvings == 0, 2 * distance - 1, distance);
 
-    const Expr levels = levels_for(length);
-    const Expr steps = levels * (levels + 1) / 2;
-    RDom pair(0, Expr(1) << Halide::cast<uint32_t>(levels - 1), 0, steps);
-    const Expr first = pair.x + (pair.x & -network(pair.y)[0]);
-    pair.where(first < length);
-    const Expr partner = first ^ network(pair.y)[1];
-    const Expr low = inside(first);
-    const Expr high = inside(select(partner < length, partner, first));
-
-    const Expr left = select(pair.y < 1, word_at(low), Halide::likely(result(low, _)));
-    const Expr right = select(pair.y < 1, word_at(high), Halide::likely(result(high, _)));
+    const Expr levels = levels_for(size);
+    RDom pair(0, Expr(1) << Halide::cast<uint32_t>(levels - 1), 0, levels * (levels + 1) / 2);
+    const Expr flips = network(pair.y);
+    // Of a sum, the simplifier would drop the promise below, which bounds inference needs.
+    const Expr first = 2 * pair.x - (pair.x & ((flips & ~(flips >> 1)) - 1));
+    const Expr partner = first ^ flips;
+    pair.where(partner < Halide::min(size, length - start));
+    const Expr low = Halide::unsafe_promise_clamped(first, 0, size - 1);
+    const Expr high = Halide::unsafe_promise_clamped(partner, 0, size - 1);
+    const Expr left = words(low, piece, _);
+    const Expr right = words(high, piece, _);
     const Expr stays = precedes(left, right);
-    const Expr kept = select(pair.y == steps - 1, Expr(int64_t{0xffffffff}), Expr(int64_t{-1}));
-    result(Halide::scatter(low, high), _) =
-        Halide::gather(select(stays, left, right) & kept, select(stays, right, left) & kept);
+    words(Halide::scatter(low, high), piece, _) =
+        Halide::gather(select(stays, left, right), select(stays, right, left));
+    return words;
   }
 
- private:
-  bool has_keys_in_words() const { return x.type().bits() <= 32; }
+  // The merge path: a binary search for how many of the elements before `index` come from the first
+  // half ("taken"). Of equal keys, that half's go first.
+  Expr merged(const Var &index) const {
+    const int half = segment / 2;
+    const Expr first = index / segment * segment;
+    const Expr second = Halide::min(first, length - half) + half;
+    const Expr first_count = second - first;
+    const Expr second_count = Halide::min(length - second, half);
+    const Expr rank = index - first;
+    const auto is_next = [&](const Expr &from_first, const Expr &from_second) {
+      const auto key = [&](const Expr &position) {
+        return key_at(Halide::clamp(position, 0, length - 1));
+      };
+      return from_first < first_count &&
+             (from_second >= second_count || key(first + from_first) <= key(second + from_second));
+    };
+    Func taken("taken");
+    taken(over({index}, x.dimensions() - 1)) = 0;
+    const RDom step(0, static_cast<int>(std::bit_width<unsigned>(half)));
+    const Expr more = taken(index, _) + (half >> step);
+    taken(index, _) = select(more <= rank && is_next(more - 1, rank - more), more, taken(index, _));
+    const Expr count = taken(index, _);
+    return select(is_next(count, rank - count), first + count, second + rank - count);
+  }
 
   Expr inside(const Expr &position) const {
     return Halide::unsafe_promise_clamped(Halide::cast<int>(position), 0, length - 1);

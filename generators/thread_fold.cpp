@@ -1,21 +1,15 @@
 #include "generators/thread_fold.h"
 
+#include <bit>
+
 #include "generators/arithmetic.h"
 #include "generators/fold.h"
 
 namespace frit {
 namespace {
 
-constexpr int warp_levels = 5;
-constexpr int warp_threads = 1 << warp_levels;
-
-// The value that the thread whose number differs in the bits of `mask` has.
-Expr shuffled(const Expr &value, const Expr &mask) {
-  using Halide::Internal::Call;
-  return Call::make(value.type(), "frit_shuffle", {value, mask}, Call::Extern);
-}
-
-Func fold_in_threads(const Func &terms, Op combine, const Expr &length, int threads, int run) {
+Func fold_in_threads(const Func &terms, Op combine, const Expr &length, const FoldOrder &order) {
+  const auto [threads, run, warp] = order;
   const Var thread("thread");
   const std::vector<Var> axes = over({thread}, terms.dimensions() - 1);
   RDom step(0, run, 0, (length + threads * run - 1) / (threads * run));
@@ -25,34 +19,41 @@ Func fold_in_threads(const Func &terms, Op combine, const Expr &length, int thre
   Func partial("partial");
   partial(axes) = identity_of(combine, terms.type());
   partial(thread, _) = frit::apply(combine, {partial(thread, _), terms(index, _)});
-  const RDom level(0, warp_levels);
-  partial(axes) = frit::apply(combine, {partial(axes), shuffled(partial(axes), 1 << level)});
+  if (warp > 1) {
+    const RDom level(0, std::countr_zero<unsigned>(warp));
+    partial(axes) = frit::apply(combine, {partial(axes), shuffled(partial(axes), 1 << level)});
+  }
 
   // All threads hold the same, so each may take its own for the first's.
   Func result("folded");
-  if (threads == warp_threads) {
+  if (threads == warp) {
     result(_) = partial(0, _);
     return result;
   }
   Func gathered("gathered");
   gathered(axes) = partial(axes);
-  const RDom warp(0, threads / warp_threads);
+  const RDom other(0, threads / warp);
   Func total("total");
   total(axes) = identity_of(combine, terms.type());
-  total(thread, _) = frit::apply(combine, {total(thread, _), gathered(warp * warp_threads, _)});
+  total(thread, _) = frit::apply(combine, {total(thread, _), gathered(other * warp, _)});
   result(_) = total(0, _);
   return result;
 }
 
 }  // namespace
 
-Func fold_in_order(const Func &terms, Op combine, const Expr &length, int threads, int run) {
-  if (run == 0) {
-    return fold(terms, combine, length, threads);
+Func fold_in_order(const Func &terms, Op combine, const Expr &length, const FoldOrder &order) {
+  if (order.run == 0) {
+    return fold(terms, combine, length, order.lanes);
   }
-  // The errors of so many threads mostly cancel.
-  const Func wide = accumulated(terms, combine, length / (4 * threads));
-  return narrowed(fold_in_threads(wide, combine, length, threads, run), terms);
+  // The errors of several threads mostly cancel.
+  const Func wide = accumulated(terms, combine, length / (order.lanes == 1 ? 1 : 4 * order.lanes));
+  return narrowed(fold_in_threads(wide, combine, length, order), terms);
+}
+
+Expr shuffled(const Expr &value, const Expr &mask) {
+  using Halide::Internal::Call;
+  return Call::make(value.type(), "frit_shuffle", {value, mask}, Call::Extern);
 }
 
 }  // namespace frit

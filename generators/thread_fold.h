@@ -2,17 +2,28 @@
 
 #include <Halide.h>
 
-#include <string>
-
 #include "generators/axes.h"
 #include "ir/op.h"
 
 namespace frit {
 
-// With a `run` of 0 this is `fold`, over `threads` lanes. Else it has the order of a GPU's block.
-// Each of `threads`, a multiple of 32, folds interleaved
-// runs of `run` terms and then its warp's results ("partial"). Warps share theirs ("gathered"), and
-// every thread folds those ("total"). All three have the thread as their first axis.
-Func fold_in_order(const Func &terms, Op combine, const Expr &length, int threads, int run);
+constexpr int warp_threads = 32;
+
+// The order in which a row is folded, which a schedule sets.
+struct FoldOrder {
+  int lanes = 1;
+  // With 0, the lanes are those of `fold`. Else they are threads, which take runs of this many.
+  int run = 0;
+  // How many neighbouring lanes exchange results by shuffles: a power of two that divides `lanes`.
+  int warp = warp_threads;
+};
+
+// Each thread folds interleaved runs of the terms, and then its warp's results ("partial"). Warps
+// share theirs ("gathered"), and every thread folds those ("total"). All three have the thread as
+// their first axis.
+Func fold_in_order(const Func &terms, Op combine, const Expr &length, const FoldOrder &order);
+
+// The value that the thread whose number differs in the bits of `mask` has.
+Expr shuffled(const Expr &value, const Expr &mask);
 
 }  // namespace frit

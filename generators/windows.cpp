@@ -35,6 +35,8 @@ template <typename Layer>
 class WindowLayer : public Halide::Generator<Layer> {
  public:
   Halide::GeneratorParam<bool> is_padded{"is_padded", true};
+  // The position axis whose taps a direct sum goes through first.
+  Halide::GeneratorParam<int> first_axis{"first_axis", 0};
   Halide::GeneratorInput<Func> image{"image"};
   Extents extents{"extents"};
   Extents taps{"taps"};
@@ -56,6 +58,33 @@ class WindowLayer : public Halide::Generator<Layer> {
     return read_padded(channel, corner, padding);
   }
 
+  // One RVar a position axis, from `first_axis` on, and then one of `depth` steps.
+  RDom taps_domain(const Expr &depth) const {
+    Halide::Region region;
+    for (size_t step = 0; step < taps.size(); ++step) {
+      region.emplace_back(0, taps[(first_axis + step) % taps.size()]);
+    }
+    region.emplace_back(0, depth);
+    return RDom(region);
+  }
+
+  Expr offset_along(const RDom &tap, size_t axis) const {
+    return tap[static_cast<int>((axis + taps.size() - first_axis) % taps.size())];
+  }
+
+  // What the result's element `axes` sees at `tap`, by way of the padded image ("window").
+  Expr read_window(const Expr &channel, const std::vector<Var> &axes, const RDom &tap,
+                   const Expr &padding) const {
+    Func window("window");
+    window(axes) = read_padded(axes[0], {axes.begin() + 1, axes.end()}, padding);
+    std::vector<Expr> place = {channel};
+    for (size_t axis = 0; axis < taps.size(); ++axis) {
+      place.push_back(axes[axis + 1] * strides[axis] + offset_along(tap, axis) * dilations[axis]);
+    }
+    place.emplace_back(axes.back());
+    return window(place);
+  }
+
   // `place` counts from the start of the padding.
   Expr read_padded(const Expr &channel, const std::vector<Expr> &place, const Expr &padding) const {
     std::vector<Expr> indices = {channel};
@@ -75,7 +104,9 @@ class WindowLayer : public Halide::Generator<Layer> {
 class Convolution : public WindowLayer<Convolution> {
  public:
   GeneratorParam<int> groups{"groups", 1};
-  GeneratorParam<bool> by_lines{"by_lines", true};  // for groups: if not, each pixel is a line
+  // Groups run in "lines" of pixels; as "products", which give result(filter, pixel, group); or
+  // "direct", which gives result(filter, positions..., batch).
+  GeneratorParam<std::string> grouping{"grouping", "lines"};
   GeneratorParam<int> depth_block{"depth_block", 0};
   GeneratorParam<bool> marks_rows{"marks_rows", false};
   GeneratorParam<bool> in_pairs{"in_pairs", false};
@@ -90,8 +121,10 @@ class Convolution : public WindowLayer<Convolution> {
   void generate() {
     if (winograd != 0) {
       convolve_by_tiles();
-    } else if (groups == 1) {
+    } else if (groups == 1 || grouping.value() == "products") {
       multiply_patches();
+    } else if (grouping.value() == "direct") {
+      convolve_directly();
     } else {
       convolve_groups();
     }
@@ -103,16 +136,42 @@ class Convolution : public WindowLayer<Convolution> {
   void multiply_patches() {
     const Var k("k");
     const bool has_one_tap = Halide::Internal::is_const_one(product_of(taps));
-    Expr tap = has_one_tap ? 0 : k / channels;
-    if (!has_one_tap && Halide::Internal::is_const(channels, depth_block * (in_pairs ? 2 : 1))) {
+    const Expr depth = Halide::Internal::simplify(channels / groups.value());
+    Expr tap = has_one_tap ? 0 : k / depth;
+    if (!has_one_tap && Halide::Internal::is_const(depth, depth_block * (in_pairs ? 2 : 1))) {
       // Or Halide joins this division to the next, and can no longer take it out of the inner loop.
       tap = settled(tap);
     }
+    const int batch_axes = groups == 1 ? 0 : 1;
+    const Expr group = groups == 1 ? Expr(0) : Var::implicit(0);
     Func patches("patches");
-    patches(k, pixel_) =
-        read(has_one_tap ? k : k % channels, tap, unflatten(pixel_, places), zero());
-    result(_) = contract(patches, filters, pixels, columns, channels * product_of(taps),
+    patches(over({k, pixel_}, batch_axes)) =
+        read(group * depth + (has_one_tap ? k : k % depth), tap, unflatten(pixel_, places), zero());
+    const Expr width = Halide::Internal::simplify(columns / groups.value());
+    Func own = filters;
+    if (groups > 1) {
+      own = Func();
+      own(over({filter_, k}, 1)) = filters(group * width + filter_, k);
+    }
+    result(_) = contract(patches, own, pixels, width, depth * product_of(taps),
                          {depth_block, marks_rows, in_pairs})(_);
+  }
+
+  void convolve_directly() {
+    const std::vector<Var> axes = over({}, image.dimensions());
+    const Expr depth = Halide::Internal::simplify(channels / groups.value());
+    const RDom tap = taps_domain(depth);
+    const Expr channel = tap[tap.dimensions() - 1];
+    Expr position = 0;
+    for (size_t axis = taps.size(); axis-- > 0;) {
+      position = position * taps[axis] + offset_along(tap, axis);
+    }
+    const Expr first = Halide::Internal::simplify(axes[0] / (columns / groups) * depth);
+    Func total("total");
+    total(axes) = zero();
+    total(axes) = multiply_add(total(axes), read_window(first + channel, axes, tap, zero()),
+                               filters(axes[0], position * depth + channel));
+    result(_) = settled(total(_));
   }
 
   // Filters of different groups share no patch, so this is no matmul. A line is the pixels that
@@ -120,9 +179,9 @@ class Convolution : public WindowLayer<Convolution> {
   void convolve_groups() {
     const Var x("x");
     const Var line("line");
-    const Expr length = by_lines ? Expr(places[0]) : 1;
+    const Expr length = places[0];
     std::vector<Expr> place = unflatten(line * length, places);
-    place[0] = by_lines ? x : place[0];
+    place[0] = x;
     const Expr depth = channels / groups;
     const RDom step(0, taps[0], 0, depth, 0, product_of(taps) / taps[0]);
     const Expr tap = step.z * taps[0] + step.x;
@@ -134,8 +193,7 @@ class Convolution : public WindowLayer<Convolution> {
                      filters(filter_, tap * depth + step.y));
     Func lines("lines");
     lines(filter_, x, line) = settled(sum(filter_, x, line));
-    result(filter_, pixel_) =
-        by_lines ? lines(filter_, pixel_ % length, pixel_ / length) : lines(filter_, 0, pixel_);
+    result(filter_, pixel_) = lines(filter_, pixel_ % length, pixel_ / length);
   }
 
   // A band is one row of tiles, of any image of the batch.
@@ -175,8 +233,7 @@ class Pool : public WindowLayer<Pool> {
     const Op op = op_named(combine.value()).value();
     const Expr identity = identity_of(op, image.type());
     const std::vector<Var> axes = over({}, image.dimensions());
-    const RDom tap(0, product_of(taps));
-    const Expr element = read(axes[0], tap, {axes.begin() + 1, axes.end()}, identity);
+    const Expr element = read_window(axes[0], axes, taps_domain(1), identity);
     Func total("total");
     total(axes) = identity;
     total(axes) = frit::apply(op, {total(axes), element});

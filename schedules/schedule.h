@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "schedules/cuda/tensor_core_template.h"
-#include "schedules/group.h"
+#include "schedules/cuda/mma/tensor_core_template.h"
+#include "schedules/loops/group.h"
 
 namespace frit {
 
@@ -22,16 +22,14 @@ struct Schedule {
   int registers = 0;  // as `Grid` says
 };
 
-// The default schedule of a group, of which the target, the anchor and its operands are known.
-Schedule choose_schedule(const Group &group);
+// What builds the choice that `family` made for the group.
+Schedule schedule_of(const KernelFamily &family, const Group &group);
 
-// Whether a contraction is one matrix product a batch, as all are but grouped convolutions.
-bool is_matrix_product(const Node &contraction);
-
-// Which of a scan's or a scatter's loops must run in order.
-int sequential_loop(const Group &group);
-
-// How many elements of a matrix product's depth come from one tap: all of a matmul's.
-Dim depth_run(const Group &group);
+#define FRIT_FAMILY(target, name)               \
+  namespace target {                            \
+  Schedule name##_schedule(const Group &group); \
+  }
+#include "schedules/families.def"
+#undef FRIT_FAMILY
 
 }  // namespace frit

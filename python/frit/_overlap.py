@@ -42,7 +42,8 @@ def _span_of(x: Any) -> tuple[int, int] | None:
 
 def _share_bytes(first: Any, second: Any) -> bool:
     try:
-        return np.shares_memory(_outline_of(first), _outline_of(second), max_work=_MOST_WORK)
+        outlines = _outline_of(first), _outline_of(second)
+        return np.shares_memory(*outlines, max_work=_MOST_WORK)  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 

@@ -4,6 +4,9 @@
 
 namespace frit::cpu {
 
+// About how many elements make a task: enough to hide the cost of handing it to a thread.
+constexpr int64_t task_elements = 8192;
+
 // The most threads that a kernel is cut up for.
 constexpr int64_t many_threads = 16;
 

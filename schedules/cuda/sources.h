@@ -1,6 +1,6 @@
 #pragma once
 
-// The text of the .cuh files beside this one, embedded when Frit is built.
+// The text of the .cuh files in and under this folder, embedded when Frit is built.
 
 namespace frit {
 

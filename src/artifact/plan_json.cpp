@@ -106,6 +106,10 @@ Json report_launches(const Contents &contents) {
                         {"ops", launch.ops},
                         {"layers", launch.layers},
                         {"in_place", launch.in_place},
+                        {"family", launch.verdict.family},
+                        {"variant", launch.verdict.variant},
+                        {"microseconds", launch.verdict.microseconds},
+                        {"refusals", launch.verdict.refusals},
                         {"boundaries", list_of(launch.boundaries, describe_boundary)}});
       if (variant.kernels[launch.kernel].library.product) {
         report.back()["library"] = "cuBLASLt";

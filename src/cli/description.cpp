@@ -38,7 +38,10 @@ Description::Kernel read_kernel(const Json &json) {
   Launch launch{.kind = text_at(json, "kind"),
                 .ops = texts_at(json, "ops"),
                 .layers = texts_at(json, "layers"),
-                .in_place = json.at("in_place").get<bool>()};
+                .in_place = json.at("in_place").get<bool>(),
+                .verdict = {json.value("family", ""), json.value("variant", ""),
+                            json.value("microseconds", 0.0),
+                            json.value("refusals", std::vector<std::string>())}};
   for (const Json &boundary : json.at("boundaries")) {
     launch.boundaries.push_back(
         {text_at(boundary, "value"), text_at(boundary, "reader"), text_at(boundary, "reason")});
@@ -101,9 +104,12 @@ std::string counted(size_t count, const std::string &noun) {
 }
 
 std::string size_text(int64_t bytes) {
-  constexpr int64_t megabyte = 1'000'000;
-  return bytes < megabyte ? fmt::format("{} bytes", bytes)
-                          : fmt::format("{:.1f} MB", static_cast<double>(bytes) / megabyte);
+  const auto count = static_cast<double>(bytes);
+  if (count < 1e3) {
+    return fmt::format("{} bytes", bytes);
+  }
+  return count < 999.5e3 ? fmt::format("{:.0f} kB", count / 1e3)
+                         : fmt::format("{:.1f} MB", count / 1e6);
 }
 
 std::string listed(const std::vector<std::string> &names) {

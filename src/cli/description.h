@@ -16,7 +16,7 @@ namespace frit::cli {
 struct Description {
   struct Kernel {
     std::string symbol;
-    Launch launch;  // with its kind, ops, layers and boundaries alone
+    Launch launch;  // with its kind, ops, layers, boundaries and verdict alone
   };
 
   struct Entry {
@@ -47,7 +47,7 @@ Description describe_artifact(const std::filesystem::path &folder);
 
 // "a, b, c"
 std::string listed(const std::vector<std::string> &names);
-// "512 bytes", "12.3 MB"
+// "512 bytes", "598 kB", "12.3 MB"
 std::string size_text(int64_t bytes);
 // "1 kernel", "2 kernels"
 std::string counted(size_t count, const std::string &noun);

@@ -7,45 +7,13 @@
 #include "codegen/cuda/inline.h"
 #include "codegen/generator_call.h"
 #include "generators/arithmetic.h"
-#include "ir/register_tile.h"
 #include "ir/score_ops.h"
-#include "planner/accesses.h"
-#include "planner/kernel.h"
-#include "planner/layout.h"
-#include "schedules/schedule.h"
+#include "kernel/accesses.h"
+#include "kernel/layout.h"
+#include "schedules/cpu/gemm/register_tile.h"
 
 namespace frit {
 namespace {
-
-// A convolution takes its filters as a matrix. Every other operand is taken as it is.
-Loops operand_loops(const Graph &kernel, const Node &anchor, size_t operand) {
-  const Shape &shape = kernel[anchor.operands[operand]].shape;
-  if (anchor.op == Op::convolution && operand == 1) {
-    return as_matrix(shape);
-  }
-  return {shape, axes_of(shape)};
-}
-
-bool is_plain_load(const Graph &kernel, Value value) {
-  while (kernel[value].op == Op::reindex || kernel[value].op == Op::cast) {
-    value = kernel[value].operands[0];
-  }
-  return kernel[value].op == Op::input;
-}
-
-std::optional<Dim> main_address(const Graph &kernel, Value value, const Indices &indices) {
-  std::optional<Dim> address;
-  int64_t largest = 0;
-  for (const Access &read : accesses_of(kernel, value, indices)) {
-    const Node &node = kernel[read.value];
-    if (const int64_t size = element_count(node.shape).range().max;
-        node.op == Op::input && size > largest) {
-      address = flatten(read.indices, node.shape);
-      largest = size;
-    }
-  }
-  return address;
-}
 
 Shape positions_of(const Shape &image) {
   return {image.begin() + 1, image.end() - 1};
@@ -74,11 +42,12 @@ std::string mask_varies(const Graph &kernel, const Node &attention) {
 class AnchorComposer {
  public:
   AnchorComposer(Composer &composer, const Node &anchor, const Target &target,
-                 const std::map<std::string, std::string> &order)
+                 const std::map<std::string, std::string> &order, std::optional<Loops> reads)
       : composer_(composer),
         kernel_(composer.kernel()),
         anchor_(anchor),
         target_(target),
+        reads_(std::move(reads)),
         call_(generator_of(anchor, target), order) {}
 
   Func compose() {
@@ -126,6 +95,10 @@ class AnchorComposer {
         break;
       case Op::argsort:
         call_.set("descending", anchor_.integer("descending") == 1 ? "true" : "false");
+        call_.set("merges", anchor_.attributes.contains("merges") ? "true" : "false");
+        if (anchor_.attributes.contains("segment")) {
+          call_.set("segment", anchor_.dim("segment").text());
+        }
         [[fallthrough]];
       default:
         call_.bind("x", operand(0)).bind("length", extent(0, 0));
@@ -140,7 +113,8 @@ class AnchorComposer {
   }
 
   Func operand(size_t index) {
-    return composer_.func_of(anchor_.operands[index], operand_loops(kernel_, anchor_, index));
+    return composer_.func_of(anchor_.operands[index],
+                             reads_.value_or(operand_loops(kernel_, anchor_, index)));
   }
 
   // An operand of fast-math products, which would turn x * 0 into 0 and drop its checks for NaN.
@@ -252,35 +226,16 @@ class AnchorComposer {
   const Graph &kernel_;
   const Node &anchor_;
   const Target &target_;
+  std::optional<Loops> reads_;
   GeneratorCall call_;
 };
 
 }  // namespace
 
-std::vector<Operand> describe_operands(const Graph &kernel, const Node &anchor) {
-  const std::vector<Value> inputs = kernel.nodes_of(Op::input);
-  std::vector<Operand> operands;
-  for (const Value value : anchor.operands) {
-    const Loops loops = operand_loops(kernel, anchor, operands.size());
-    Operand operand{.shape = loops.extents, .type = kernel[value].type};
-    if (is_plain_load(kernel, value)) {
-      const Access read = accesses_of(kernel, value, loops.indices).at(0);
-      operand.type = kernel[read.value].type;
-      operand.address = flatten(read.indices, kernel[read.value].shape);
-      operand.input = std::ranges::find(inputs, read.value) - inputs.begin();
-      operand.elements = element_count(kernel[read.value].shape);
-      operand.is_aligned = is_aligned(kernel[read.value].text("name"));
-      operand.is_fixed = is_fixed(kernel[read.value].text("name"));
-    }
-    operand.main_address = main_address(kernel, value, loops.indices);
-    operands.push_back(std::move(operand));
-  }
-  return operands;
-}
-
 Func compose_anchor(Composer &composer, const Node &anchor, const Target &target,
-                    const std::map<std::string, std::string> &order) {
-  return AnchorComposer(composer, anchor, target, order).compose();
+                    const std::map<std::string, std::string> &order,
+                    const std::optional<Loops> &reads) {
+  return AnchorComposer(composer, anchor, target, order, reads).compose();
 }
 
 }  // namespace frit

@@ -1,15 +1,14 @@
 #pragma once
 
 #include "codegen/composer.h"
-#include "schedules/group.h"
+#include "schedules/loops/group.h"
 
 namespace frit {
 
-// The anchor's operands, in the shapes that its generator takes them in.
-std::vector<Operand> describe_operands(const Graph &kernel, const Node &anchor);
-
-// Binds the anchor's operands to its generator, with `order` among the parameters.
+// Binds the anchor's operands to its generator, with `order` among the parameters. `reads` are the
+// loops over the operands, if not their own.
 Func compose_anchor(Composer &composer, const Node &anchor, const Target &target,
-                    const std::map<std::string, std::string> &order);
+                    const std::map<std::string, std::string> &order,
+                    const std::optional<Loops> &reads = std::nullopt);
 
 }  // namespace frit

@@ -12,6 +12,12 @@
 namespace frit {
 namespace {
 
+// A pad or a concat evaluates an element even of an empty operand, and that must be no fault.
+Expr is_empty(const Node &node, Symbols &symbols) {
+  const Dim count = element_count(node.shape);
+  return count.range().min > 0 ? Halide::Internal::const_false() : symbols.expression(count) == 0;
+}
+
 Expr constant_of(const Tensor &value) {
   const Halide::Type type = computed_type(value.type());
   if (value.size() != 1) {
@@ -79,6 +85,7 @@ Func Composer::build(Value value, const Loops &loops) {
           .set("fault", node.text("fault"))
           .bind("x", operands[0])
           .bind("is_valid", operands[1])
+          .bind("is_empty", is_empty(node, symbols_))
           .result();
     }
     operands.resize(3, Func(operands[0]));
@@ -105,7 +112,16 @@ Func Composer::build(Value value, const Loops &loops) {
   } else {
     func(axes) = leaf(value, loops.indices, element);
   }
+  if (node.op == Op::input) {
+    loads_.emplace(text_of(loops.extents), Load{func, flatten(loops.indices, node.shape)});
+  }
   return func;
+}
+
+std::vector<Load> Composer::loads_over(const Loops &loops) const {
+  const auto [first, end] = loads_.equal_range(text_of(loops.extents));
+  const auto loads = std::ranges::subrange(first, end) | std::views::values;
+  return {loads.begin(), loads.end()};
 }
 
 Func Composer::gather(const Node &node, const Loops &loops) {
@@ -118,6 +134,7 @@ Func Composer::gather(const Node &node, const Loops &loops) {
       .bind("data", func_of(node.operands[0], choices))
       .bind("indices", func_of(node.operands[1], loops))
       .bind("extent", symbols_.expression(extent))
+      .bind("is_empty", is_empty(node, symbols_))
       .result();
 }
 

@@ -8,6 +8,7 @@
 
 #include "codegen/symbols.h"
 #include "ir/index_map.h"
+#include "schedules/loops/group.h"
 
 namespace frit {
 
@@ -36,6 +37,9 @@ class Composer {
   // Gives a value a Func over its own axes, which may be read anywhere.
   void define_whole(Value value, Func func);
 
+  // The inputs that have been read as Funcs of loops with these extents.
+  std::vector<Load> loads_over(const Loops &loops) const;
+
  private:
   Func build(Value value, const Loops &loops);
   Func gather(const Node &node, const Loops &loops);
@@ -48,6 +52,7 @@ class Composer {
   std::map<Value, Func> anchors_;
   std::map<Value, Func> wholes_;
   std::map<std::pair<Value, std::string>, Func> funcs_;
+  std::multimap<std::string, Load> loads_;  // by their extents
 };
 
 }  // namespace frit

@@ -1,32 +1,20 @@
 #include "codegen/pipeline.h"
 
 #include "codegen/anchors.h"
-#include "codegen/element_loops.h"
 #include "codegen/user/compose.h"
 #include "codegen/user/halide_errors.h"
 #include "codegen/user/schedule.h"
 #include "generators/arithmetic.h"
 #include "ir/compose.h"
 #include "ir/score_ops.h"
+#include "kernel/layout.h"
+#include "kernel/ports.h"
 #include "planner/directives.h"
-#include "planner/kernel.h"
-#include "planner/layout.h"
 
 namespace frit {
 namespace {
 
 namespace ir = Halide::Internal;
-
-// A matmul leads only if nothing else can, and of twins the first does.
-std::optional<Value> find_anchor(const Graph &kernel) {
-  std::optional<Value> anchor;
-  for (Value value = 0; value < kernel.size(); ++value) {
-    if (is_anchor(kernel[value].op) && (!anchor || kernel[value].op != Op::matmul)) {
-      anchor = value;
-    }
-  }
-  return anchor;
-}
 
 // These have no loops of their own: each element is summed where it is read, or by a template.
 std::vector<Func> compose_other_products(Composer &composer, Value anchor, const Target &target) {
@@ -54,15 +42,11 @@ bool has_user_anchor(const Group &group) {
   return group.anchor && is_user_layer(group.anchor->op);
 }
 
-Schedule default_schedule(const Group &group) {
-  return has_user_anchor(group) ? default_for_user_anchor(group) : choose_schedule(group);
-}
-
-Schedule replacing_default(Group group, const std::string &name) {
+Schedule replacing_default(Group group, const KernelFamily &family, const std::string &name) {
   // The default's parameters would change nothing, and could share a name with the user's.
   ScheduleParameters unused;
   group.parameters = &unused;
-  return named_schedule(name, default_schedule(group));
+  return named_schedule(name, schedule_of(family, group));
 }
 
 Func compose_outputs(Composer &composer, const Loops &loops, const std::vector<Var> &axes) {
@@ -159,35 +143,30 @@ class CancelConversions : public ir::IRMutator {
 
 }  // namespace
 
-KernelPipeline compose_kernel(const Graph &kernel, const Target &target,
+KernelPipeline compose_kernel(const Graph &kernel, const Machine &machine,
                               ScheduleParameters &parameters) {
-  Composer composer(kernel);
-  Group group{.target = target, .parameters = &parameters, .is_listed = is_listed(kernel)};
-  const std::optional<Value> anchor = find_anchor(kernel);
-  const Loops loops = anchor ? loops_of(kernel[*anchor]) : element_loops(kernel);
-  group.extents = {loops.extents.rbegin(), loops.extents.rend()};
-  if (anchor) {
-    group.anchor = kernel[*anchor];
-    group.operands = describe_operands(kernel, kernel[*anchor]);
-    if (const auto matmuls = kernel.nodes_of(Op::matmul);
-        matmuls.size() == 2 && matmuls[0] == anchor) {
-      group.operands.push_back(describe_operands(kernel, kernel[matmuls[1]])[1]);
-    }
-    if (group.anchor->op == Op::convolution) {
-      const Shape &filters = kernel[group.anchor->operands[1]].shape;
-      group.window = {filters.begin(), filters.end() - 2};
-    }
-  }
   const std::string name = schedule_named_in(kernel);
   bool has_user_schedule = !name.empty();
-  Schedule schedule = has_user_schedule ? replacing_default(group, name) : default_schedule(group);
+  ScheduleParameters unused;
+  const Fusion fusion = describe_fusion(kernel, machine, has_user_schedule ? unused : parameters);
+  const Decision decision = decide(fusion);
+  const Loops loops = decision.choice.loops.value_or(fusion.loops);
+  Group group{fusion, decision.choice};
+  group.parameters = &parameters;
+  group.loops = loops;
+  group.extents = {loops.extents.rbegin(), loops.extents.rend()};
+  Schedule schedule = has_user_schedule ? replacing_default(group, *decision.family, name)
+                                        : schedule_of(*decision.family, group);
 
+  Composer composer(kernel);
+  const std::optional<Value> anchor = anchor_of(kernel);
   if (has_user_anchor(group)) {
     has_user_schedule = compose_user_anchor(composer, group, schedule, has_user_schedule);
   } else if (anchor) {
     composer.clamp_reads(has_user_schedule);
-    const std::vector<Func> others = compose_other_products(composer, *anchor, target);
-    group.output = compose_anchor(composer, kernel[*anchor], target, schedule.order);
+    const std::vector<Func> others = compose_other_products(composer, *anchor, group.target);
+    group.output = compose_anchor(composer, kernel[*anchor], group.target, schedule.order,
+                                  group.choice.operand_loops);
     group.roles = roles_of(group.output);
     for (const Func &other : others) {
       group.roles["other_product"].push_back(other);
@@ -207,6 +186,9 @@ KernelPipeline compose_kernel(const Graph &kernel, const Target &target,
     group.output = compose_outputs(
         composer, loops,
         has_user_schedule ? familiar_axes(group) : std::vector<Var>(loops.extents.size()));
+  }
+  if (!anchor) {
+    group.loads = composer.loads_over(loops);
   }
   return {group,
           schedule,
@@ -235,6 +217,12 @@ Halide::Module lower_kernel(KernelPipeline &pipeline, const Halide::Target &targ
   LastPass last([&](const ir::Stmt &nest) {
     if (pipeline.has_user_schedule) {
       refuse_short_bounds(nest);
+    }
+    // Left alone, this would be a kernel that does nothing.
+    if (const auto *only = nest.as<ir::Evaluate>();
+        only != nullptr &&
+        ir::Call::as_intrinsic(only->value, {ir::Call::unreachable}) != nullptr) {
+      fail("its schedule reaches outside a buffer");
     }
     return finish(
         cancel_conversions(UseFixedStrides(pipeline.outputs).mutate(ir::strip_asserts(nest))));

@@ -24,8 +24,9 @@ struct KernelPipeline {
   bool has_user_schedule = false;
 };
 
-// `kernel` is one of a plan's. `parameters` must outlive the result.
-KernelPipeline compose_kernel(const Graph &kernel, const Target &target,
+// `kernel` is one of a plan's, whose family is asked again, now with a record's `parameters`. All
+// three must outlive the result.
+KernelPipeline compose_kernel(const Graph &kernel, const Machine &machine,
                               ScheduleParameters &parameters);
 
 // Applies the schedule and lowers. `finish` gets the finished loop nest, free of Halide's checks of

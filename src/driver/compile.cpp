@@ -18,6 +18,7 @@
 #include "frontend/states.h"
 #include "passes/optimize.h"
 #include "planner/plan.h"
+#include "schedules/machines.h"
 #include "system/interrupts.h"
 #include "system/temporary_folder.h"
 
@@ -66,9 +67,8 @@ Contents compile_contents(const CompileOptions &options, const KernelCache &cach
   }
 
   const auto make_plan = [&](const Model &model, const Target &target, Plan &plan) {
-    plan = plan_model(
-        model,
-        {.target = target, .fuse = options.fuse, .judge = judge_of(records, target, options)});
+    plan = plan_model(model, machine_for(target),
+                      {.fuse = options.fuse, .judge = judge_of(records, target, options)});
     check_callable(plan);
     dump.plan(plan, target);
     return apply_records(records, target, plan);

@@ -6,7 +6,6 @@
 
 #include "ir/error.h"
 #include "ir/quote.h"
-#include "ir/register_tile.h"
 #include "ir/scanner.h"
 #include "system/files.h"
 
@@ -82,7 +81,7 @@ Record parse_record(Scanner &scanner, int64_t version) {
 bool Record::holds_for(const Target &target) const {
   return std::ranges::all_of(conditions, [&](const std::string &word) {
     // It has the same vectors, and is what `--precision bf16` may pick in place of avx512.
-    if (word == "avx512" && has_dot_products(target)) {
+    if (word == "avx512" && !target.as_cpp && target.architectures.at(0) == "avx512_bf16") {
       return true;
     }
     return word == name_of(target) || word == name_of(target.precision) ||

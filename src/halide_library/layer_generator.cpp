@@ -16,6 +16,7 @@
 #include "ir/text.h"
 #include "passes/optimize.h"
 #include "planner/plan.h"
+#include "schedules/machines.h"
 #include "system/files.h"
 
 namespace frit {
@@ -43,7 +44,7 @@ Graph with_whole_convolutions(const Graph &graph) {
 
 Plan plan_one_kernel(const Graph &graph, const std::string &file, const Target &target) {
   Plan plan = plan_model({.entries = {{"main", with_whole_convolutions(optimize(graph))}}},
-                         {.target = target});
+                         machine_for(target));
   const EntryPlan &entry = plan.entries.front();
   const std::vector<Launch> &launches = entry.sequence.launches;
   if (!plan.weights.empty() || !plan.states.empty() || !plan.constants.empty() ||
@@ -116,8 +117,8 @@ class LayerGenerator : public Halide::Generator<LayerGenerator> {
     define_stand_in();
     declare_shapes();
     ScheduleParameters defaults;
-    KernelPipeline pipeline =
-        compose_kernel(plan_.kernels.front(), target_like(get_target()), defaults);
+    const Machine machine = machine_for(target_like(get_target()));
+    KernelPipeline pipeline = compose_kernel(plan_.kernels.front(), machine, defaults);
 
     ir::Stmt loops;
     lower_kernel(pipeline, get_target(), "kernel", [&](const ir::Stmt &nest) {

@@ -132,6 +132,9 @@ ElementType result_type(const Node &node, Operands operands) {
   if (node.op == Op::argsort) {
     return ElementType::i64;
   }
+  if (node.op == Op::matmul && is_half(type) && node.attributes.contains("partial")) {
+    return ElementType::f32;
+  }
   return is_conversion(node.op) ? node.type : type;
 }
 
@@ -360,6 +363,8 @@ Shape norm_gradient_shape(const Node &node, const Operands &operands) {
 
 Shape line_shape(const Node &node, const Node &operand) {
   require(operand.rank() > 0, "its operand needs an axis");
+  require(!node.attributes.contains("segment") || node.integer("segment") > 0,
+          "its 'segment' must be positive");
   if (node.op == Op::reduce || node.op == Op::scan) {
     require_combine(node);
   } else if (node.op == Op::argsort) {

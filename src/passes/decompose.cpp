@@ -21,7 +21,7 @@ class Speller {
   Value softmax() {
     const Value x = operand(0);
     const Value powers = map(Op::exp, {map(Op::subtract, {x, over_row("maximum", x)})});
-    return map(Op::divide, {powers, over_row("add", powers)});
+    return over(powers, over_row("add", powers));
   }
 
   Value layer_norm() {
@@ -98,7 +98,12 @@ class Speller {
 
   Value normalised(Value x) {
     const Value variance = mean(map(Op::multiply, {x, x}));
-    return map(Op::divide, {x, map(Op::sqrt, {with(Op::add, variance, node_.real("epsilon"))})});
+    return over(x, map(Op::sqrt, {with(Op::add, variance, node_.real("epsilon"))}));
+  }
+
+  // A row's one division is done once.
+  Value over(Value x, Value divisor) {
+    return map(Op::multiply, {x, map(Op::divide, {like(divisor, 1), divisor})});
   }
 
   Value gated(Value x, Value gate) {

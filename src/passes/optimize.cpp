@@ -14,11 +14,11 @@
 #include "passes/recognise_gelu.h"
 #include "passes/recognise_norms.h"
 #include "passes/recognise_softmax.h"
+#include "passes/regular_gathers.h"
 #include "passes/share_subexpressions.h"
 #include "passes/shrink_maps.h"
 #include "passes/sink_views.h"
 #include "passes/split_concats.h"
-#include "passes/split_reductions.h"
 
 namespace frit {
 namespace {
@@ -35,12 +35,12 @@ constexpr std::array passes = {
     // Patterns are matched by identity, so equal values must be one node first.
     Pass{"fold_views", fold_views},
     Pass{"fold_constants", fold_constants},
+    Pass{"view_regular_gathers", view_regular_gathers},
     Pass{"share_subexpressions", share_subexpressions},
     Pass{"recognise_gelu", recognise_gelu},
     Pass{"recognise_softmax", recognise_softmax},
     Pass{"recognise_norms", recognise_norms},
     Pass{"recognise_attention", recognise_attention},
-    Pass{"split_reductions", split_reductions},
 
     // Sinking puts a bias and a scale right after their contraction, where the next two look.
     Pass{"sink_views", sink_views},
@@ -67,6 +67,14 @@ Graph optimize(Graph graph, const PassObserver &observe) {
     if (observe) {
       observe(pass.name, graph);
     }
+  }
+  return graph;
+}
+
+Graph tidy(Graph graph) {
+  for (const auto pass :
+       {fold_constants, sink_views, shrink_maps, fold_constants, share_subexpressions}) {
+    graph = pass(graph);
   }
   return graph;
 }

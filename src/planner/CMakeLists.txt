@@ -1,1 +1,1 @@
-frit_component(planner USES ir)
+frit_component(planner USES kernel passes)

@@ -4,7 +4,7 @@
 #include <map>
 #include <numeric>
 
-#include "planner/device.h"
+#include "kernel/machine.h"
 #include "planner/plan.h"
 
 namespace frit {

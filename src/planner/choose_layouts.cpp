@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ir/compose.h"
-#include "planner/layout.h"
+#include "kernel/layout.h"
 
 namespace frit {
 namespace {

@@ -7,7 +7,6 @@
 #include "ir/text.h"
 #include "planner/arena.h"
 #include "planner/legality.h"
-#include "planner/prologue_cost.h"
 
 namespace frit {
 namespace {
@@ -17,7 +16,7 @@ namespace {
 constexpr double closeness = 4;
 
 // Both ways to make one value.
-struct Choice {
+struct Ways {
   Value value = 0;
   bool is_fused = false;
   std::vector<size_t> positions;  // of the groups that read it or compute it again
@@ -28,10 +27,10 @@ struct Choice {
 
 class Settler {
  public:
-  Settler(const Graph &graph, const Device &device, const Storage &storage,
+  Settler(const Graph &graph, const Machine &machine, const Storage &storage,
           const std::map<Value, Buffer> &homes, const std::vector<FusedGroup> &groups)
       : graph_(graph),
-        device_(device),
+        machine_(machine),
         storage_(storage),
         homes_(homes),
         groups_(groups),
@@ -60,9 +59,9 @@ class Settler {
   std::pair<std::vector<FusedGroup>, std::set<Value>> settle(const CloseCallJudge &fuses) {
     std::set<Value> reversed;
     for (const auto &[value, positions] : needed_by_) {
-      const std::optional<Choice> choice = choice_for(value, positions);
-      if (choice && is_close(*choice) && fuses(describe(*choice)) != choice->is_fused) {
-        reverse(*choice);
+      const std::optional<Ways> ways = ways_for(value, positions);
+      if (ways && is_close(*ways) && fuses(describe(*ways)) != ways->is_fused) {
+        reverse(*ways);
         reversed.insert(value);
       }
     }
@@ -97,44 +96,42 @@ class Settler {
            !check_inlining(graph_, groups_[writers_.at(value)], is_pinned);
   }
 
-  std::optional<Choice> choice_for(Value value, const std::vector<size_t> &positions) {
+  std::optional<Ways> ways_for(Value value, const std::vector<size_t> &positions) {
     const bool may_be_stored =
         graph_[value].op != Op::reindex && is_repeated(value) && ends_repeated_work(value);
     const auto is_replaced = [&](size_t position) { return replaced_.contains(position); };
     if (!(may_be_stored || may_be_inlined(value)) || std::ranges::any_of(positions, is_replaced)) {
       return std::nullopt;
     }
-    Choice choice{.value = value, .is_fused = !stored_[value], .positions = positions};
+    Ways ways{.value = value, .is_fused = !stored_[value], .positions = positions};
     const auto trace = [&](const std::vector<Value> &outputs) {
-      return trace_group(graph_, stored_, outputs, device_, largest_group);
+      return trace_group(graph_, stored_, outputs, machine_, largest_group);
     };
     for (const bool is_stored : {true, false}) {
       stored_[value] = is_stored;
       for (const size_t position : positions) {
-        (is_stored ? choice.readers : choice.fused).push_back(trace(groups_[position].outputs));
+        (is_stored ? ways.readers : ways.fused).push_back(trace(groups_[position].outputs));
       }
     }
-    choice.producer = trace({value});
-    stored_[value] = !choice.is_fused;
+    ways.producer = trace({value});
+    stored_[value] = !ways.is_fused;
     // A new kernel runs before the first of its readers, so it can need nothing that they make.
-    const bool comes_first = std::ranges::all_of(choice.producer.reads, [&](const auto &read) {
+    const bool comes_first = std::ranges::all_of(ways.producer.reads, [&](const auto &read) {
       return !writers_.contains(read.first) || writers_.at(read.first) < positions.front();
     });
     const auto is_too_large = [](const FusedGroup &group) { return check_size(group).has_value(); };
     const bool is_legal =
-        comes_first && !choice.producer.anchor && std::ranges::none_of(choice.fused, is_too_large);
-    return is_legal ? std::optional(choice) : std::nullopt;
+        comes_first && !ways.producer.anchor && std::ranges::none_of(ways.fused, is_too_large);
+    return is_legal ? std::optional(ways) : std::nullopt;
   }
 
-  bool is_close(const Choice &choice) const {
-    const auto time_of = [&](const FusedGroup &group) {
-      return cost_of(graph_, group, device_) + prologue_cost(graph_, group, device_);
-    };
+  bool is_close(const Ways &ways) const {
+    const auto time_of = [&](const FusedGroup &group) { return cost_of(graph_, group, machine_); };
     double repeated = 0;
-    for (size_t index = 0; index < choice.fused.size(); ++index) {
-      repeated += time_of(choice.fused[index]) - time_of(choice.readers[index]);
+    for (size_t index = 0; index < ways.fused.size(); ++index) {
+      repeated += time_of(ways.fused[index]) - time_of(ways.readers[index]);
     }
-    const double saved = time_of(choice.producer);
+    const double saved = time_of(ways.producer);
     return repeated * closeness >= saved && repeated <= saved * closeness;
   }
 
@@ -145,14 +142,14 @@ class Settler {
             .shape = graph_[storage_.image_of(value)].shape};
   }
 
-  CloseCall describe(const Choice &choice) const {
-    const Node &node = graph_[choice.value];
+  CloseCall describe(const Ways &ways) const {
+    const Node &node = graph_[ways.value];
     CloseCall call{
-        .op = std::string(name_of(node.op)), .layer = node.layer, .is_fused = choice.is_fused};
+        .op = std::string(name_of(node.op)), .layer = node.layer, .is_fused = ways.is_fused};
     std::map<std::pair<Space, Value>, size_t> ports;
     const auto argument = [&](Value value, Space space) {
       Buffer buffer = buffer_of(value);
-      if (value != choice.value) {
+      if (value != ways.value) {
         std::vector<Buffer> &listed = space == Space::input ? call.inputs : call.outputs;
         const auto [port, is_new] = ports.try_emplace({space, value}, listed.size());
         if (is_new) {
@@ -180,32 +177,32 @@ class Settler {
       }
       launch.elements = element_count(launch.arguments.back().shape);
     };
-    add(call.apart, choice.producer);
-    for (size_t index = 0; index < choice.fused.size(); ++index) {
-      add(call.apart, choice.readers[index]);
-      add(call.fused, choice.fused[index]);
+    add(call.apart, ways.producer);
+    for (size_t index = 0; index < ways.fused.size(); ++index) {
+      add(call.apart, ways.readers[index]);
+      add(call.fused, ways.fused[index]);
     }
-    const Buffer stored = buffer_of(choice.value);
+    const Buffer stored = buffer_of(ways.value);
     call.apart.sequence.arena_bytes = aligned(element_count(stored.shape) * bytes_of(stored.type));
     return call;
   }
 
-  void reverse(const Choice &choice) {
-    stored_[choice.value] = choice.is_fused;
-    if (choice.is_fused) {
-      replaced_[choice.positions.front()] = {choice.producer};
-      writers_[choice.value] = choice.positions.front();
+  void reverse(const Ways &ways) {
+    stored_[ways.value] = ways.is_fused;
+    if (ways.is_fused) {
+      replaced_[ways.positions.front()] = {ways.producer};
+      writers_[ways.value] = ways.positions.front();
     } else {
-      replaced_[writers_.at(choice.value)] = {};
+      replaced_[writers_.at(ways.value)] = {};
     }
-    for (size_t index = 0; index < choice.positions.size(); ++index) {
-      replaced_[choice.positions[index]].push_back(
-          (choice.is_fused ? choice.readers : choice.fused)[index]);
+    for (size_t index = 0; index < ways.positions.size(); ++index) {
+      replaced_[ways.positions[index]].push_back(
+          (ways.is_fused ? ways.readers : ways.fused)[index]);
     }
   }
 
   const Graph &graph_;
-  const Device &device_;
+  const Machine &machine_;
   const Storage &storage_;
   const std::map<Value, Buffer> &homes_;
   const std::vector<FusedGroup> &groups_;
@@ -220,10 +217,10 @@ class Settler {
 
 }  // namespace
 
-void settle_close_calls(const Graph &graph, const Device &device, const Storage &storage,
+void settle_close_calls(const Graph &graph, const Machine &machine, const Storage &storage,
                         const std::map<Value, Buffer> &homes, const CloseCallJudge &fuses,
                         Grouping &grouping) {
-  auto [groups, reversed] = Settler(graph, device, storage, homes, grouping.groups).settle(fuses);
+  auto [groups, reversed] = Settler(graph, machine, storage, homes, grouping.groups).settle(fuses);
   // A reader is known by its first output. One that is new takes the reason of any other.
   std::map<Value, std::map<Value, std::string>> reasons;
   for (const Cut &cut : grouping.cuts) {

@@ -35,7 +35,7 @@ struct CloseCall {
 // than the cost model. No other group changes, so the kernels are those that the call showed. A
 // call that concerns a group which has changed is not put. `homes` has the values that must be
 // stored.
-void settle_close_calls(const Graph &graph, const Device &device, const Storage &storage,
+void settle_close_calls(const Graph &graph, const Machine &machine, const Storage &storage,
                         const std::map<Value, Buffer> &homes, const CloseCallJudge &fuses,
                         Grouping &grouping);
 

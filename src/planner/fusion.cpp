@@ -13,7 +13,6 @@
 #include "planner/choose_layouts.h"
 #include "planner/kernel.h"
 #include "planner/legality.h"
-#include "planner/prologue_cost.h"
 
 namespace frit {
 namespace {
@@ -55,9 +54,9 @@ struct Outcome {
 
 class Fuser {
  public:
-  Fuser(const Graph &graph, const Device &device, const FusionRules &rules)
+  Fuser(const Graph &graph, const Machine &machine, const FusionRules &rules)
       : graph_(graph),
-        device_(device),
+        machine_(machine),
         rules_(rules),
         stored_(graph.size()),
         readers_(graph.size()),
@@ -78,7 +77,7 @@ class Fuser {
       }
       if (stored_[value] && class_of(node.op) != OpClass::source) {
         insert(value,
-               trace_group(graph, stored_, {value}, device, std::numeric_limits<int>::max()));
+               trace_group(graph, stored_, {value}, machine, std::numeric_limits<int>::max()));
       }
     }
   }
@@ -215,12 +214,12 @@ class Fuser {
     return false;
   }
 
-  bool goes_into_rows(GroupId id) const {
+  bool goes_into_anchor(GroupId id) const {
     const std::set<GroupId> consumers = consumers_of(id);
     const FusedGroup &producer = groups_.at(id);
-    return device_.has_products_in_rows && consumers.size() == 1 &&
-           !pinned_.contains(producer.outputs[0]) &&
-           fits_in_rows(graph_, producer, groups_.at(*consumers.begin()));
+    return consumers.size() == 1 && !pinned_.contains(producer.outputs[0]) &&
+           can_pair(&KernelFamily::inlines_anchor, graph_, producer, groups_.at(*consumers.begin()),
+                    machine_);
   }
 
   Outcome try_move(const Move &move) {
@@ -230,7 +229,7 @@ class Fuser {
     }
     if (move.consumer == every_reader) {
       if (auto refusal = check_inlining(graph_, producer, pinned_.contains(producer.outputs[0]));
-          refusal && !goes_into_rows(move.producer)) {
+          refusal && !goes_into_anchor(move.producer)) {
         return {.refusal = refusal};
       }
       Outcome outcome{.removed = move.producer, .unstored = producer.outputs};
@@ -241,7 +240,7 @@ class Fuser {
     }
 
     const FusedGroup &consumer = groups_.at(move.consumer);
-    if (auto refusal = check_epilogue(graph_, producer, consumer, layouts_, device_)) {
+    if (auto refusal = check_epilogue(graph_, producer, consumer, layouts_, machine_)) {
       return {.refusal = refusal};
     }
     Outcome outcome{.removed = move.consumer};
@@ -260,7 +259,7 @@ class Fuser {
     set_stored(outcome.unstored, false);
     outcome.gain = time_of(groups_.at(outcome.removed));
     for (auto &[id, group] : outcome.changed) {
-      group = trace_group(graph_, stored_, group.outputs, device_, largest_group);
+      group = trace_group(graph_, stored_, group.outputs, machine_, largest_group);
       outcome.gain += time_of(groups_.at(id)) - time_of(group);
       outcome.refusal = outcome.refusal ? outcome.refusal : check_size(group);
     }
@@ -273,9 +272,7 @@ class Fuser {
     return outcome;
   }
 
-  double time_of(const FusedGroup &group) const {
-    return cost_of(graph_, group, device_) + prologue_cost(graph_, group, device_);
-  }
+  double time_of(const FusedGroup &group) const { return cost_of(graph_, group, machine_); }
 
   void set_stored(const std::vector<Value> &values, bool is_stored) {
     for (const Value value : values) {
@@ -378,7 +375,7 @@ class Fuser {
   }
 
   const Graph &graph_;
-  Device device_;
+  const Machine &machine_;
   const FusionRules &rules_;
   std::vector<bool> stored_;
   std::set<Value> pinned_;  // stored whatever the cost
@@ -394,7 +391,7 @@ class Fuser {
 };
 
 // Results that share only an input are joined by no move, yet listed ones must be written together.
-std::optional<FusedGroup> as_one_group(const Graph &graph, const Device &device) {
+std::optional<FusedGroup> as_one_group(const Graph &graph, const Machine &machine) {
   const std::vector<Value> results = graph.results();
   std::vector<bool> stored;
   for (Value value = 0; value < graph.size(); ++value) {
@@ -409,18 +406,18 @@ std::optional<FusedGroup> as_one_group(const Graph &graph, const Device &device)
   if (results.empty() || !std::ranges::all_of(results, fits)) {
     return std::nullopt;
   }
-  FusedGroup group = trace_group(graph, stored, results, device, largest_group);
+  FusedGroup group = trace_group(graph, stored, results, machine, largest_group);
   return check_size(group) ? std::nullopt : std::optional(std::move(group));
 }
 
 }  // namespace
 
-Grouping group_nodes(const Graph &graph, const Device &device, bool fuse,
+Grouping group_nodes(const Graph &graph, const Machine &machine, bool fuse,
                      const FusionRules &rules) {
-  if (const auto group = is_listed(graph) ? as_one_group(graph, device) : std::nullopt) {
+  if (const auto group = is_listed(graph) ? as_one_group(graph, machine) : std::nullopt) {
     return {.groups = {*group}};
   }
-  Fuser fuser(graph, device, rules);
+  Fuser fuser(graph, machine, rules);
   if (fuse) {
     fuser.fuse();
   }

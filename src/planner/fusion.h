@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "kernel/layout.h"
 #include "planner/group.h"
-#include "planner/layout.h"
 
 namespace frit {
 
@@ -33,7 +33,7 @@ struct FusionRules {
 // Each computed node starts as a group, and views are part of whatever reads them. Two moves join
 // groups: inlining one into all its readers, and running one as the epilogue of another. The legal
 // move that saves the most time is made first, until none saves any. With `fuse` off, none is.
-Grouping group_nodes(const Graph &graph, const Device &device, bool fuse,
+Grouping group_nodes(const Graph &graph, const Machine &machine, bool fuse,
                      const FusionRules &rules = {});
 
 }  // namespace frit

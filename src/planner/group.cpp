@@ -5,6 +5,7 @@
 
 #include "ir/compose.h"
 #include "ir/score_ops.h"
+#include "kernel/family.h"
 
 namespace frit {
 namespace {
@@ -15,7 +16,7 @@ double size_of(const Node &node) {
 
 // How many times an anchor's kernel evaluates one of its operands, weighted by what that costs.
 double operand_evaluations(const Graph &graph, const Node &anchor, size_t operand,
-                           const Device &device) {
+                           const Machine &machine) {
   const double size = size_of(graph[anchor.operands[operand]]);
   if (anchor.op == Op::user_stencil) {
     const Shape &repeats = anchor.dims("repeats");
@@ -41,14 +42,14 @@ double operand_evaluations(const Graph &graph, const Node &anchor, size_t operan
   // Work in a main loop holds up its arithmetic, and keeps its loads from running ahead.
   constexpr double main_loop_penalty = 4;
   if (operand > 0) {
-    return main_loop_penalty * size * std::ceil(rows / static_cast<double>(device.block_rows));
+    return main_loop_penalty * size * std::ceil(rows / static_cast<double>(machine.block_rows));
   }
   const double patches = rows * size_of(graph[anchor.operands[1]]) / columns;
   if (anchor.op == Op::convolution && anchor.integer("groups") > 1) {
     return main_loop_penalty * patches * static_cast<double>(anchor.integer("groups"));
   }
   return main_loop_penalty * (anchor.op == Op::convolution ? patches : size) *
-         std::ceil(columns / static_cast<double>(device.block_columns));
+         std::ceil(columns / static_cast<double>(machine.block_columns));
 }
 
 // A matmul that does not lead its kernel shares no loads, and each takes as long as some additions.
@@ -62,12 +63,14 @@ struct Use {
   Value value;
   int site;
   double evaluations;
+  // A checked index is used twice, so each gather doubles the expressions of those within it.
+  int copies = 1;
 };
 
 }  // namespace
 
 FusedGroup trace_group(const Graph &graph, const std::vector<bool> &stored,
-                       std::vector<Value> outputs, const Device &device, int limit) {
+                       std::vector<Value> outputs, const Machine &machine, int limit) {
   FusedGroup group{.outputs = std::move(outputs)};
   std::vector<Use> pending;
   for (const Value output : group.outputs) {
@@ -82,7 +85,8 @@ FusedGroup trace_group(const Graph &graph, const std::vector<bool> &stored,
       continue;
     }
     const Node &node = graph[use.value];
-    group.size += node.op == Op::reindex ? 0 : 1;
+    const bool is_gather = node.op == Op::gather;
+    group.size += node.op == Op::reindex ? 0 : is_gather ? use.copies : 1;
     if (use.site != 0) {
       group.displaced.insert(use.value);
     }
@@ -96,16 +100,17 @@ FusedGroup trace_group(const Graph &graph, const std::vector<bool> &stored,
     }
     for (size_t operand = 0; operand < node.operands.size(); ++operand) {
       const double evaluations = is_anchor(node.op) && use.site == 0
-                                     ? operand_evaluations(graph, node, operand, device)
+                                     ? operand_evaluations(graph, node, operand, machine)
                                      : use.evaluations * loads_an_element(graph, node);
       pending.push_back({node.operands[operand],
-                         class_of(node.op) == OpClass::map ? use.site : ++sites, evaluations});
+                         class_of(node.op) == OpClass::map ? use.site : ++sites, evaluations,
+                         use.copies * (is_gather ? 2 : 1)});
     }
   }
   return group;
 }
 
-double cost_of(const Graph &graph, const FusedGroup &group, const Device &device) {
+double cost_of(const Graph &graph, const FusedGroup &group, const Machine &machine) {
   // What is read again comes from a cache, at the price of an instruction.
   double bytes = 0;
   double additions = 0;
@@ -119,8 +124,14 @@ double cost_of(const Graph &graph, const FusedGroup &group, const Device &device
   for (const auto &[value, evaluations] : group.members) {
     additions += evaluations * info_of(graph[value].op).cost;
   }
-  return device.launch_microseconds + bytes / device.bytes_per_microsecond +
-         additions / device.additions_per_microsecond;
+  double time = machine.launch_microseconds + bytes / machine.bytes_per_microsecond +
+                additions / machine.additions_per_microsecond;
+  for (const KernelFamily *family : machine.families) {
+    if (group.anchor && family->prologue_cost != nullptr) {
+      time += family->prologue_cost(graph, group, machine);
+    }
+  }
+  return time;
 }
 
 }  // namespace frit

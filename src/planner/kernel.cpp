@@ -9,9 +9,6 @@
 namespace frit {
 namespace {
 
-constexpr const char *unaligned_prefix = "unaligned_";
-constexpr const char *fixed_prefix = "fixed_";
-
 // `inside` where the indices fall within `part`, which starts at `start`, and `outside` elsewhere.
 // The part is read at clamped indices, so that the discarded reads stay in bounds. Along the last
 // axis it starts and ends at multiples of `run`, and only whole runs are clamped, which stay dense.
@@ -169,20 +166,6 @@ class Extractor {
 
 Kernel extract_kernel(const Graph &graph, const FusedGroup &group, const Storage &storage) {
   return Extractor(graph, group, storage).extract();
-}
-
-bool is_aligned(const std::string &port) {
-  return !port.starts_with(unaligned_prefix);
-}
-
-bool is_fixed(const std::string &port) {
-  return port.starts_with(fixed_prefix);
-}
-
-bool is_listed(const Graph &kernel) {
-  return std::ranges::any_of(kernel.nodes_of(Op::input), [&](Value input) {
-    return kernel[input].attributes.contains("listed");
-  });
 }
 
 Graph copy_kernel(ElementType type, const Shape &shape) {

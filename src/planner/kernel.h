@@ -4,8 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "kernel/layout.h"
+#include "kernel/ports.h"
 #include "planner/group.h"
-#include "planner/layout.h"
 
 namespace frit {
 
@@ -36,15 +37,6 @@ struct Storage {
 };
 
 Kernel extract_kernel(const Graph &graph, const FusedGroup &group, const Storage &storage);
-
-// Whether the input or output of a kernel that has this name starts on a vector's boundary.
-bool is_aligned(const std::string &port);
-// Whether the input that has this name holds the same at every call.
-bool is_fixed(const std::string &port);
-
-// Whether it reads an input with the attribute `listed`. It may then be run for many calls at once,
-// and if it is elementwise, with outputs that lie over inputs.
-bool is_listed(const Graph &kernel);
 
 // The kernel that copies one buffer to another.
 Graph copy_kernel(ElementType type, const Shape &shape);

@@ -4,14 +4,13 @@
 
 #include "ir/compose.h"
 #include "ir/rewrite.h"
-#include "planner/layout.h"
-#include "planner/rounding.h"
+#include "kernel/layout.h"
 
 namespace frit {
 namespace {
 
-std::optional<Value> legalize_sequential(Graph &graph, Node node, Value /*original*/) {
-  if (class_of(node.op) != OpClass::sequential) {
+std::optional<Value> legalize_scatter(Graph &graph, Node node, Value /*original*/) {
+  if (node.op != Op::scatter) {
     return std::nullopt;
   }
   if (is_half(node.type) && node.text("combine") != "replace") {
@@ -19,14 +18,7 @@ std::optional<Value> legalize_sequential(Graph &graph, Node node, Value /*origin
       operand = is_half(graph[operand].type) ? cast(graph, operand, ElementType::f32) : operand;
     }
   }
-  constexpr int64_t longest_float_scan = 16;
-  if (node.op == Op::scan && is_float(node.type) && !only_selects(node) &&
-      !always_at_most(node.shape.back(), longest_float_scan)) {
-    node.operands[0] = cast(graph, node.operands[0], ElementType::f64, node.layer);
-  }
-  if (node.op == Op::scatter) {
-    node.operands[0] = graph.add(Op::copy, {node.operands[0]}, {}, node.layer);
-  }
+  node.operands[0] = graph.add(Op::copy, {node.operands[0]}, {}, node.layer);
   return cast(graph, graph.add(node.op, node.operands, node.attributes, node.layer), node.type);
 }
 
@@ -42,7 +34,7 @@ bool can_be_result(const Graph &graph, Value value) {
 }  // namespace
 
 Graph legalize(const Graph &graph) {
-  Graph result = rewrite(graph, legalize_sequential);
+  Graph result = rewrite(graph, legalize_scatter);
   std::erase_if(result.updates, [&](const NamedValue &update) {
     return result[update.value].op == Op::state && result[update.value].text("name") == update.name;
   });

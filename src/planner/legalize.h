@@ -8,7 +8,7 @@ namespace frit {
 //  - Each result is a computed value of its own, or a view of one that its kernel can store
 //  through.
 //  - A scatter writes into a copy of its data, which nothing else reads.
-//  - A sequential op that accumulates does so in 32 bits or more, and a long scan in 64.
+//  - A scatter that accumulates does so in 32 bits or more.
 // An update that changes nothing is dropped.
 Graph legalize(const Graph &graph);
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "planner/accesses.h"
+#include "kernel/accesses.h"
 #include "planner/arena.h"
 #include "planner/branches.h"
 

@@ -9,7 +9,8 @@
 namespace frit {
 namespace {
 
-// The results of reductions, and of maps of those, unless a contraction wants them narrow.
+// The results of reductions and scans, partial sums, and of maps of those, unless a contraction
+// wants them narrow.
 std::vector<bool> statistics_of(const Graph &graph) {
   std::vector<bool> is_statistic(graph.size());
   for (Value value = 0; value < graph.size(); ++value) {
@@ -19,9 +20,10 @@ std::vector<bool> statistics_of(const Graph &graph) {
       return is_statistic[source] &&
              element_count(graph[source].shape) == element_count(node.shape);
     };
-    is_statistic[value] =
-        node.op == Op::reduce || (class_of(node.op) == OpClass::map &&
-                                  std::ranges::any_of(node.operands, is_like_statistic));
+    is_statistic[value] = node.op == Op::reduce || node.op == Op::scan ||
+                          node.attributes.contains("partial") ||
+                          (class_of(node.op) == OpClass::map &&
+                           std::ranges::any_of(node.operands, is_like_statistic));
     if (class_of(node.op) == OpClass::contraction) {
       is_statistic[view_of(graph, node.operands[0]).source] = false;
     }

@@ -5,21 +5,17 @@
 
 #include "ir/compose.h"
 #include "ir/text.h"
-#include "planner/align_operands.h"
+#include "kernel/family.h"
 #include "planner/arena.h"
-#include "planner/bound_keys.h"
 #include "planner/close_calls.h"
 #include "planner/describe.h"
 #include "planner/directives.h"
-#include "planner/fold_norms.h"
 #include "planner/legalize.h"
+#include "planner/lower.h"
 #include "planner/memory.h"
 #include "planner/narrowing.h"
-#include "planner/pack_weights.h"
 #include "planner/prepare.h"
 #include "planner/rounding.h"
-#include "planner/summarise_masks.h"
-#include "planner/unorder_scatters.h"
 
 namespace frit {
 namespace {
@@ -28,6 +24,11 @@ using Homes = std::map<Value, Buffer>;
 
 Port port_of(const std::string &name, const Node &node) {
   return {name, node.type, node.shape};
+}
+
+Verdict verdict_of(const Decision &decision) {
+  return {std::string(decision.family->name), decision.choice.variant, decision.choice.microseconds,
+          decision.refusals};
 }
 
 // The position in `list` of the item known as `key`, which is appended if it is new.
@@ -53,20 +54,21 @@ bool copies_onto_itself(const Graph &graph, const FusedGroup &group, const Launc
 
 class Planner {
  public:
-  explicit Planner(PlanOptions options) : options_(std::move(options)) {}
+  Planner(const Machine &machine, PlanOptions options)
+      : machine_(machine), options_(std::move(options)) {}
 
   Plan plan(const Model &model) {
-    Preparation preparation(options_.target.precision);
+    Preparation preparation(machine_.target.precision);
     std::vector<Graph> graphs;
     for (const Entry &entry : model.entries) {
-      Graph marked = mark_schedules(entry.graph, model.directives, options_.target);
-      // Another entry would need a second copy of the weights, and a directive may name the norm.
-      if (options_.fuse && model.entries.size() == 1 && model.directives.empty()) {
-        marked = fold_norms(marked, options_.target);
-      }
-      for (const auto pass :
-           {bound_keys, summarise_masks, unorder_scatters, align_operands, pack_weights}) {
-        marked = pass(marked, options_.target);
+      Graph marked = mark_schedules(entry.graph, model.directives, machine_.target);
+      marked = lower(std::move(marked), machine_);
+      // Another entry would need a second copy of joined weights, and a directive may name a layer.
+      const bool may_join = options_.fuse && model.entries.size() == 1 && model.directives.empty();
+      for (const KernelFamily *family : machine_.families) {
+        if (family->prepare != nullptr) {
+          marked = family->prepare(marked, machine_, may_join);
+        }
       }
       graphs.push_back(legalize(preparation.take_from(marked)));
     }
@@ -113,7 +115,7 @@ class Planner {
                                              node.shape};
     }
     entry.sequence = plan_sequence(graph, std::move(homes), options_.fuse, directives,
-                                   stored_type(options_.target.precision), options_.judge);
+                                   stored_type(machine_.target.precision), options_.judge);
     check_kernel_count(entry, directives);
     return entry;
   }
@@ -162,14 +164,13 @@ class Planner {
     }
     for (const auto &[value, home] : homes) {
       storage.types[value] = home.type;
-      // A CPU's vectors need no alignment, so there it does not tell kernels apart.
       const bool is_callers = home.space == Space::input || home.space == Space::output;
       const bool is_loaded =
           class_of(graph[value].op) == OpClass::source && !is_callers && home.space != Space::state;
-      if (is_loaded && options_.target.backend == Backend::cuda) {
+      if (is_loaded && machine_.overlaps_launches) {
         storage.fixed.insert(value);
       }
-      if (is_callers && options_.target.backend == Backend::cuda) {
+      if (is_callers && machine_.aligns_vectors) {
         storage.unaligned.insert(value);
         if (graph[value].op == Op::scatter) {
           storage.unaligned.insert(graph[value].operands[0]);
@@ -181,20 +182,18 @@ class Planner {
 
   Sequence plan_sequence(const Graph &graph, Homes homes, bool fuse, const Directives &directives,
                          ElementType narrow, const CloseCallJudge &judge = nullptr) {
-    Grouping grouping =
-        group_nodes(graph, device_of(options_.target), fuse, fusion_rules(graph, directives));
+    Grouping grouping = group_nodes(graph, machine_, fuse, fusion_rules(graph, directives));
     check_fused(graph, grouping, directives);
     const Storage storage = storage_of(graph, homes, grouping.layouts, narrow);
     if (judge && fuse && directives.empty()) {
-      settle_close_calls(graph, device_of(options_.target), storage, homes, judge, grouping);
+      settle_close_calls(graph, machine_, storage, homes, judge, grouping);
     }
     std::vector<Kernel> kernels;
     for (const FusedGroup &group : grouping.groups) {
       kernels.push_back(extract_kernel(graph, group, storage));
     }
     // What has no inputs runs once, at load, and in order.
-    const bool has_branches =
-        options_.target.backend == Backend::cuda && !graph.nodes_of(Op::input).empty();
+    const bool has_branches = machine_.overlaps_launches && !graph.nodes_of(Op::input).empty();
     const Placement placement =
         place_values(graph, grouping.groups, kernels, storage, std::move(homes), has_branches);
 
@@ -223,13 +222,20 @@ class Planner {
     launch.elements = element_count(launch.arguments.back().shape);
     if (launch.elements != 0) {
       launch.kernel = kernel_index(kernel);
+      if (launch.kernel == verdicts_.size()) {
+        ScheduleParameters defaults;
+        verdicts_.push_back(verdict_of(decide(describe_fusion(kernel, machine_, defaults))));
+      }
+      launch.verdict = verdicts_[launch.kernel];
       sequence.launches.push_back(std::move(launch));
     }
   }
 
+  const Machine &machine_;
   PlanOptions options_;
   Plan plan_;
   std::vector<Buffer> prepared_;
+  std::vector<Verdict> verdicts_;  // by kernel
   std::map<std::string, size_t> weights_;
   std::map<std::string, size_t> states_;
   std::map<std::string, size_t> kernels_;
@@ -237,8 +243,8 @@ class Planner {
 
 }  // namespace
 
-Plan plan_model(const Model &model, const PlanOptions &options) {
-  return Planner(options).plan(model);
+Plan plan_model(const Model &model, const Machine &machine, const PlanOptions &options) {
+  return Planner(machine, options).plan(model);
 }
 
 }  // namespace frit

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "ir/graph.h"
-#include "ir/target.h"
+#include "kernel/machine.h"
 
 namespace frit {
 
@@ -45,6 +45,14 @@ struct Boundary {
   std::string reason;
 };
 
+// Which family makes a kernel and how, with the parameters that no record has changed.
+struct Verdict {
+  std::string family;
+  std::string variant;
+  double microseconds = 0;  // as predicted, with each symbol as near to 64 as it goes
+  std::vector<std::string> refusals;
+};
+
 struct Launch {
   size_t kernel = 0;  // of the plan's kernels
   // The kernel's inputs, then its outputs. A kernel indexes each with 32 bits, so a call must be
@@ -57,6 +65,7 @@ struct Launch {
   std::vector<std::string> layers;  // where those came from
   std::vector<Boundary> boundaries;
   bool in_place = false;
+  Verdict verdict;
 };
 
 struct Sequence {
@@ -97,12 +106,12 @@ struct CloseCall;
 using CloseCallJudge = std::function<bool(const CloseCall &)>;
 
 struct PlanOptions {
-  Target target;
   bool fuse = true;
   CloseCallJudge judge;  // with none, the cost model's word is final
 };
 
-// Packs weights, splits off `prepare`, groups nodes into kernels and places their buffers.
-Plan plan_model(const Model &model, const PlanOptions &options);
+// Has the families rewrite the graph, splits off `prepare`, groups nodes into kernels and places
+// their buffers.
+Plan plan_model(const Model &model, const Machine &machine, const PlanOptions &options = {});
 
 }  // namespace frit

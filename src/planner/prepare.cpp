@@ -4,7 +4,7 @@
 
 #include "ir/compose.h"
 #include "ir/rewrite.h"
-#include "planner/device.h"
+#include "kernel/machine.h"
 #include "planner/narrowing.h"
 
 namespace frit {

@@ -37,7 +37,7 @@ bool is_discontinuous(Op op) {
 bool may_overflow(const Node &node) {
   const Op op = node.op;
   return op == Op::add || op == Op::subtract || op == Op::multiply || op == Op::divide ||
-         op == Op::power || op == Op::exp || is_user_layer(op) ||
+         op == Op::power || op == Op::exp || op == Op::scan || is_user_layer(op) ||
          class_of(op) == OpClass::reduction || class_of(op) == OpClass::contraction;
 }
 

@@ -135,12 +135,18 @@ void reduce(const Call &call, Array &result) {
   }
 }
 
+int64_t segment_of(const Call &call) {
+  const bool has_segments = call.node.attributes.contains("segment");
+  return has_segments ? call.node.integer("segment") : call[0].extents.back();
+}
+
 void scan(const Call &call, Array &result) {
   const Op combine = fold_op(call.node);
+  const int64_t segment = segment_of(call);
   Element total;
   for_each_index(result.extents, [&](const Index &index) {
     const Element element = call[0][index];
-    total = index.back() == 0 ? element : apply(combine, result.type, total, element);
+    total = index.back() % segment == 0 ? element : apply(combine, result.type, total, element);
     result[index] = total;
   });
 }
@@ -261,6 +267,7 @@ void for_each_row(const Array &array, const std::function<void(const Index &)> &
 void argsort(const Call &call, Array &result) {
   const Array &x = call[0];
   const bool descending = call.node.integer("descending") != 0;
+  const int64_t segment = segment_of(call);
   const auto is_less = [&](const Element &left, const Element &right) {
     return apply(Op::less, x.type, left, right).integer != 0 ||
            (std::isnan(right.real) && !std::isnan(left.real));
@@ -269,6 +276,9 @@ void argsort(const Call &call, Array &result) {
     Index order(x.extents.back());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::sort(order, [&](int64_t first, int64_t second) {
+      if (first / segment != second / segment) {
+        return first < second;
+      }
       const Element &left = x[with_last(row, first)];
       const Element &right = x[with_last(row, second)];
       const bool is_tie = !is_less(left, right) && !is_less(right, left);

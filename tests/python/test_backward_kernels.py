@@ -31,7 +31,7 @@ def test_rows_are_scattered_in_order(compile_model):
 
 
 @pytest.mark.parametrize(
-    ("rows", "counts"), [(1100, [1100]), pytest.param("rows", [0, 5, 777], marks=pytest.mark.full)]
+    ("rows", "counts"), [(4100, [4100]), pytest.param("rows", [0, 5, 777], marks=pytest.mark.full)]
 )
 def test_long_columns_are_summed_in_bands(compile_model, rows, counts):
     model = compile_model(

@@ -45,3 +45,21 @@ def test_maps_on_edge_values(element_type, compile_model, tmp_path):
         ]
     assert outputs
     assert not faults, "\n".join(faults)
+
+
+def test_an_empty_gather_inside_a_concat_is_no_fault(compile_model):
+    model = compile_model(
+        """frit 1
+        dim n 0..6
+        entry main {
+          %x = input f32[n] name="x"
+          %order = input i64[n] name="order"
+          %rest = input f32[2] name="rest"
+          %picked = gather(%x, %order) axis=0
+          %y = concat(%picked, %rest) axis=0
+          output y = %y
+        }"""
+    )
+    rest = np.float32([1, 2])
+    inputs = {"x": np.zeros(0, np.float32), "order": np.zeros(0, np.int64), "rest": rest}
+    np.testing.assert_array_equal(model.run(inputs)["y"], rest)

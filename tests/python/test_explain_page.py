@@ -71,9 +71,11 @@ def test_the_page_folds_layers_and_keeps_names_as_text(folder):
         assert words in page.text
 
     # A layer moves 4 KiB seven times unfused, and five times fused, besides its 1 KiB of weights.
-    assert f"{5 * (7 * 4096 + 1024)} bytes → {5 * (5 * 4096 + 1024)} bytes" in page.text
+    assert (
+        f"{5 * (7 * 4096 + 1024) / 1e3:.0f} kB → {5 * (5 * 4096 + 1024) / 1e3:.0f} kB" in page.text
+    )
     # Each layer's result lives until the next one's residual.
-    assert ("4096", "2", "4") in re.findall(r"(\d+) bytes, from kernel (\d+) to (\d+)", page.text)
+    assert ("4", "2", "4") in re.findall(r"(\d+) kB, from kernel (\d+) to (\d+)", page.text)
 
 
 def test_the_page_is_of_the_sizes_that_were_traced(folder, tmp_path):

@@ -18,9 +18,9 @@ dim n 1..100
 entry main {
   %x = input f32[n] name="x"
   %wide = reindex(%x) f32[n, 4096, 4096] indices=[$0]
-  %rows = softmax(%wide)
+  %rows = scan(%wide) combine="maximum"
   %sums = reduce(%rows) combine="add"
-  %y = reduce(%sums) combine="add"
+  %y = reduce(%sums) combine="maximum"
   output y = %y
 }
 """

@@ -112,21 +112,6 @@ def test_convolution(compile_model, precision, channels, filters, groups):
     check(model, convolve, normal(x=(3, 11, 9, channels), w=weights), precision)
 
 
-@pytest.mark.parametrize("target", ["cuda"])
-def test_a_thread_of_a_depthwise_convolution_sums_one_pixel(compile_model, tmp_path):
-    source = text(
-        '%x = input f32[1, 5, width, 4] name="x"',
-        '%w = input f32[3, 3, 1, 4] name="w"',
-        "%y = convolution(%x, %w) groups=4 strides=[1, 1] dilations=[1, 1] before=[1, 1]"
-        " after=[1, 1]",
-        "output y = %y",
-        dims="dim width 1..",
-    )
-    compile_model(source, dump=tmp_path / "dump")
-    for nest in tmp_path.glob("dump/kernels/*.loops.txt"):
-        assert "allocate sum.0[float32 * 4]" in nest.read_text()
-
-
 def attention_text(depth, width, causal=0, masked_rows="nan"):
     return text(
         f'%q = input f32[2, queries, {depth}] name="q"',
@@ -205,7 +190,7 @@ def test_rows(compile_model, op, longest):
 @pytest.mark.parametrize("target", ["cuda"])
 @pytest.mark.parametrize(
     ("rows", "parameters", "bounds"),
-    [(2000, "", "64, 10"), (600, "", "64, 5"), (600, "share=16 registers=64", "128, 8")],
+    [(2000, "", "128, 5"), (600, "", "128, 3"), (600, "share=16 registers=64", "128, 8")],
 )
 def test_many_rows_are_given_the_registers_to_load_at_once(
     compile_model, tmp_path, rows, parameters, bounds

@@ -82,3 +82,22 @@ def test_top_of_a_long_axis_is_the_start_of_a_stable_sort(compile_model, tmp_pat
         expected = [part[:20] for part in x.sort(dim=0, descending=largest, stable=True)]
         for actual, part in zip(model.run({"inputs_0": x.numpy()}).values(), expected, strict=True):
             np.testing.assert_array_equal(actual, part, strict=True)
+
+
+def test_a_long_chain_of_permutations_is_cut_into_kernels(compile_model):
+    steps = [f"%x{step + 1} = gather(%x{step}, %order) axis=0" for step in range(24)]
+    model = compile_model(
+        f"""frit 1
+        entry main {{
+          %x0 = input f32[50] name="x"
+          %order = input i64[50] name="order"
+          {chr(10).join(steps)}
+          output y = %x24
+        }}"""
+    )
+    x, order = values_of(np.float32, 50), np.random.default_rng(0).permutation(50)
+    found = model.run({"x": x, "order": order})["y"]
+    for _ in steps:
+        x = x[order]
+    np.testing.assert_array_equal(found, x)
+    assert len(model.plan["kernels"]) > 2

@@ -114,10 +114,16 @@ def test_weights_may_be_frozen_or_tied(device):
 @pytest.mark.full
 def test_autocast_is_as_accurate_as_eager(device):
     module = seeded(lambda: nn.Sequential(mlp(), nn.LayerNorm(16))).to(device)
-    inputs, parameters = [torch.randn(64, 16, device=device)], list(module.parameters())
-    exact = gradients_of(module, inputs, parameters)
+    batches, parameters = torch.randn(8, 64, 16, device=device), list(module.parameters())
+
+    # The error of one batch's 16 biases is mostly chance.
+    def gradients(function):
+        each = [gradients_of(function, [x], parameters) for x in batches]
+        return [torch.stack(alike) for alike in zip(*each, strict=True)]
+
+    exact = gradients(module)
     eager, actual = (
-        gradients_of(torch.autocast(device, torch.bfloat16)(function), inputs, parameters)
+        gradients(torch.autocast(device, torch.bfloat16)(function))
         for function in (module, strictly(module))
     )
     for ours, theirs, true in zip(actual, eager, exact, strict=True):

@@ -140,6 +140,7 @@ Value linear(Draft &draft) {
   return project(draft, x, draft.static_extent());
 }
 
+// Whether a NaN in the score or the value of an unseen key shows is left open.
 Value attend(Draft &draft, std::vector<Value> operands) {
   const ElementType type = draft.type_of(operands[0]);
   Shape scores = draft.shape_of(operands[0]);
@@ -149,10 +150,10 @@ Value attend(Draft &draft, std::vector<Value> operands) {
     const Value hidden =
         filled(draft.graph, type, scores, -std::numeric_limits<double>::infinity());
     const Value seen = draft.partner(ElementType::boolean, scores);
-    operands.push_back(draft.dice.one_in(2) ? added
-                                            : draft.graph.add(Op::select, {seen, added, hidden}));
+    operands.push_back(draft.dice.one_in(2) || draft.has_nan
+                           ? added
+                           : draft.graph.add(Op::select, {seen, added, hidden}));
   }
-  // Whether a NaN among the values of an unseen key shows is left open.
   const bool causal = !draft.has_nan && draft.dice.one_in(3);
   return layer(draft,
                {.op = Op::attention,

@@ -60,6 +60,24 @@ Value convert(Draft &draft) {
   return cast(draft.graph, x, draft.type(OpTypes::any));
 }
 
+// The bits of a rounded float would differ by more than a tolerance, so these are an input's.
+Value reinterpret(Draft &draft) {
+  const Value x = draft.operand(OpTypes::number);
+  const Value bytes = draft.input(ElementType::u8, draft.shape_of(x));
+  const Value bits = draft.graph.add({.op = Op::bitcast,
+                                      .type = ElementType::i8,
+                                      .shape = draft.shape_of(x),
+                                      .operands = {bytes}});
+  return draft.graph.add(Op::add, {x, cast(draft.graph, bits, draft.type_of(x))});
+}
+
+Value check(Draft &draft) {
+  const Value x = draft.operand();
+  const Value count = draft.input(ElementType::u8, draft.shape_of(x));
+  const Value holds = draft.with(Op::less, cast(draft.graph, count, ElementType::i32), 256);
+  return draft.graph.add(Op::check, {x, holds}, {{"fault", std::string("assertion")}});
+}
+
 Value add_position(Draft &draft) {
   const Value x = draft.operand(OpTypes::number);
   const Shape shape = draft.shape_of(x);
@@ -172,10 +190,10 @@ Value indices_into(Draft &draft, const Dim &extent, const Shape &shape) {
 }
 
 std::span<const Step> element_steps() {
-  static constexpr std::array steps = {unary,        unary,      unary,      binary,  binary,
-                                       binary,       arithmetic, arithmetic, select,  convert,
-                                       add_position, permute,    permute,    regroup, regroup,
-                                       cut,          stretch,    pad,        concat,  gather};
+  static constexpr std::array steps = {
+      unary,   unary,   unary,        binary,  binary,      binary,  arithmetic, arithmetic,
+      select,  convert, add_position, permute, permute,     regroup, regroup,    cut,
+      stretch, pad,     concat,       gather,  reinterpret, check};
   return steps;
 }
 

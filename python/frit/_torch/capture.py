@@ -176,7 +176,7 @@ def _special_sizes(captured: Captured) -> dict[tuple[str, int], Guard]:
     """The least sizes of its dimensions, without which all guards hold, each with its cause."""
     box = {key: (low, high or LARGEST_SIZE) for key, (_, (low, high)) in captured.symbols.items()}
     names = {key: name for key, (name, _) in captured.symbols.items()}
-    special = {}
+    special: dict[tuple[str, int], Guard] = {}
     for guard in captured.guards:
         where = ""
         try:

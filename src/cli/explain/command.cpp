@@ -15,10 +15,40 @@ void print_ports(std::string_view role, const std::vector<Port> &ports) {
   }
 }
 
+// Most families refuse for one reason, which is given once.
+void print_refusals(const Verdict &verdict) {
+  std::map<std::string, std::vector<std::string>> families;
+  for (const std::string &refusal : verdict.refusals) {
+    const size_t colon = refusal.find(": ");
+    families[refusal.substr(colon + 2)].push_back(refusal.substr(0, colon));
+  }
+  for (const auto &[reason, names] : families) {
+    fmt::print("     not {}: {}\n", listed(names), reason);
+  }
+}
+
+void print_times(const Description::Entry &entry) {
+  std::map<std::string, std::pair<double, size_t>> families;
+  for (const Description::Kernel &kernel : entry.kernels) {
+    auto &[microseconds, count] = families[kernel.launch.verdict.family];
+    microseconds += kernel.launch.verdict.microseconds;
+    ++count;
+  }
+  families.erase("");
+  for (const auto &[name, total] : families) {
+    fmt::print("  {}: about {:.1f} µs in {}\n", name, total.first, counted(total.second, "kernel"));
+  }
+}
+
 void print_kernel(size_t number, const Description::Kernel &kernel) {
   const Launch &launch = kernel.launch;
   fmt::print("\n  {}. {}{}, {}\n", number, launch.kind, launch.in_place ? " in place" : "",
              kernel.symbol);
+  if (const Verdict &verdict = launch.verdict; !verdict.family.empty()) {
+    fmt::print("     family: {}, {}; about {:.1f} µs\n", verdict.family, verdict.variant,
+               verdict.microseconds);
+    print_refusals(verdict);
+  }
   if (!launch.ops.empty()) {
     fmt::print("     ops: {}\n", listed(launch.ops));
   }
@@ -31,7 +61,7 @@ void print_kernel(size_t number, const Description::Kernel &kernel) {
   }
 }
 
-void print_entry(const Description::Entry &entry) {
+void print_summary(const Description::Entry &entry) {
   fmt::print("\nEntry {}: {}\n", entry.name, counted(entry.kernels.size(), "kernel"));
   for (const auto &[name, range] : entry.dims) {
     fmt::print("  dim {}: {}..{}\n", name, range.min,
@@ -39,9 +69,7 @@ void print_entry(const Description::Entry &entry) {
   }
   print_ports("input", entry.inputs);
   print_ports("output", entry.outputs);
-  for (size_t index = 0; index < entry.kernels.size(); ++index) {
-    print_kernel(index + 1, entry.kernels[index]);
-  }
+  print_times(entry);
 }
 
 }  // namespace
@@ -60,7 +88,13 @@ void explain_command(const ExplainOptions &options) {
              model.arena_bytes ? "up to " + size_text(*model.arena_bytes) : "as the shapes need",
              size_text(model.prepared_bytes), size_text(model.state_bytes));
   for (const Description::Entry &entry : model.entries) {
-    print_entry(entry);
+    print_summary(entry);
+  }
+  for (const Description::Entry &entry : model.entries) {
+    fmt::print("\nKernels of {}\n", entry.name);
+    for (size_t index = 0; index < entry.kernels.size(); ++index) {
+      print_kernel(index + 1, entry.kernels[index]);
+    }
   }
 }
 

@@ -8,7 +8,7 @@
 #include "cli/made_up.h"
 #include "ir/error.h"
 #include "ir/text.h"
-#include "planner/device.h"
+#include "kernel/machine.h"
 
 namespace frit::cli {
 namespace {

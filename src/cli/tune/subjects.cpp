@@ -8,12 +8,12 @@
 #include "driver/boundaries.h"
 #include "driver/kernels.h"
 #include "ir/error.h"
-#include "planner/device.h"
+#include "schedules/machines.h"
 
 namespace frit::cli {
 namespace {
 
-constexpr int64_t uncached_bytes = int64_t{160} << 20;  // more than a device's caches hold
+constexpr int64_t uncached_bytes = int64_t{160} << 20;  // more than a machine's caches hold
 constexpr int64_t most_copies = 48;
 
 using Subjects = std::map<std::string, Subject>;
@@ -77,12 +77,12 @@ void describe(Subject &subject, std::span<const Buffer> inputs, std::span<const 
   trial.copies =
       static_cast<int>(streamed == 0 ? 1 : std::clamp<int64_t>(wanted / streamed, 1, most_copies));
 
-  const Device device = device_of(trial.target);
+  const Machine machine = machine_for(trial.target);
   for (const Launch &launch : subject.usual.sequence.launches) {
     const Work work = work_of(subject.usual.kernels[launch.kernel], trial.dims, trial.target);
     trial.label = layer.empty() ? work.shape : work.shape + " " + layer;
-    subject.estimate += device.launch_microseconds + work.bytes / device.bytes_per_microsecond +
-                        work.operations / device.additions_per_microsecond;
+    subject.estimate += machine.launch_microseconds + work.bytes / machine.bytes_per_microsecond +
+                        work.operations / machine.additions_per_microsecond;
   }
 }
 

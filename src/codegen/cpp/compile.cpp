@@ -8,6 +8,7 @@
 #include "codegen/cpp/plain_indices.h"
 #include "codegen/cpp/scalar_code.h"
 #include "codegen/pipeline.h"
+#include "schedules/machines.h"
 
 namespace frit {
 namespace {
@@ -51,7 +52,8 @@ CppParameters declare_parameters(const KernelPipeline &pipeline, ExpressionPrint
 
 Files compile_for_cpp(const Graph &kernel, const Target &target, const std::string &symbol,
                       ScheduleParameters &parameters) {
-  KernelPipeline pipeline = compose_kernel(kernel, target, parameters);
+  const Machine machine = machine_for(target);
+  KernelPipeline pipeline = compose_kernel(kernel, machine, parameters);
   LoopKinds kinds;
   pipeline.schedule.apply = [&kinds, apply = pipeline.schedule.apply](Group &group) {
     apply(group);

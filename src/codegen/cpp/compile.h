@@ -5,7 +5,7 @@
 #include "codegen/files.h"
 #include "ir/graph.h"
 #include "ir/target.h"
-#include "schedules/parameters.h"
+#include "kernel/parameters.h"
 
 namespace frit {
 

@@ -10,7 +10,8 @@
 #include "codegen/cpu/whole_vectors.h"
 #include "codegen/pipeline.h"
 #include "ir/error.h"
-#include "ir/register_tile.h"
+#include "schedules/cpu/gemm/register_tile.h"
+#include "schedules/machines.h"
 
 namespace frit {
 namespace {
@@ -67,7 +68,8 @@ ir::Stmt finish_for_cpu(const ir::Stmt &nest) {
 
 Files compile_for_cpu(const Graph &kernel, const Target &target, const std::string &symbol,
                       ScheduleParameters &parameters) {
-  KernelPipeline pipeline = compose_kernel(kernel, target, parameters);
+  const Machine machine = machine_for(target);
+  KernelPipeline pipeline = compose_kernel(kernel, machine, parameters);
   std::ostringstream loops;
   Halide::Module module =
       lower_kernel(pipeline, halide_target(target), symbol, [&](const ir::Stmt &nest) {

@@ -135,7 +135,7 @@ class Expander : public ir::IRMutator {
     if (op->name == intrinsic::fetching) {
       return fetching(mutate(op->args[0]), op->args[1]);
     }
-    if (op->name == intrinsic::check_index) {
+    if (op->name == intrinsic::check) {
       return check(mutate(op->args[0]), op->args[1]);
     }
     if (op->name == intrinsic::pair) {

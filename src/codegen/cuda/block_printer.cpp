@@ -29,7 +29,10 @@ void BlockPrinter::visit(const ir::Allocate *op) {
   const std::string name = writer().fresh_name(op->name);
   writer().line(fmt::format("auto *{} = reinterpret_cast<{} *>(frit_shared + {});", name,
                             type_name(op->type), shared_bytes_));
-  shared_bytes_ += (constant_bound(*op) * op->type.bytes() + 15) / 16 * 16;
+  // Halide joins arrays into one whose name has all of theirs. It rounds the offset of each up to
+  // an element, but leaves that out of the whole's size.
+  const int64_t gaps = std::max<int64_t>(std::ssize(ir::split_string(op->name, "__")) - 3, 0);
+  shared_bytes_ += ((constant_bound(*op) + gaps) * op->type.bytes() + 15) / 16 * 16;
   expressions().add_memory(op->name, {name, op->type, Memory::Alignment::vector});
   print(op->body);
 }

@@ -8,7 +8,8 @@
 #include "codegen/cuda/nvrtc.h"
 #include "codegen/cuda/templates.h"
 #include "ir/error.h"
-#include "schedules/cuda/tensor_cores.h"
+#include "schedules/cuda/mma/tensor_cores.h"
+#include "schedules/machines.h"
 
 namespace frit {
 namespace {
@@ -56,15 +57,16 @@ std::string launch_json(const CudaSource &source, const Target &target) {
 
 Files compile_for_cuda(const Graph &kernel, const Target &target, const std::string &symbol,
                        ScheduleParameters &parameters) {
-  KernelPipeline pipeline = compose_kernel(kernel, target, parameters);
+  const Machine machine = machine_for(target);
+  KernelPipeline pipeline = compose_kernel(kernel, machine, parameters);
   const Signature signature = signature_of(kernel, pipeline, symbol);
   const CudaSource source = pipeline.schedule.tensor_cores.empty()
                                 ? print_loop_nest(pipeline, signature)
                                 : print_templates(pipeline, signature);
   for (const Form &form : source.forms) {
-    if (const int64_t most = cuda::most_shared_bytes(target); form.grid.shared_bytes > most) {
+    if (form.grid.shared_bytes > machine.shared_bytes) {
       fail("the kernel needs {} bytes of shared memory a block, and code for {} can count on {}",
-           form.grid.shared_bytes, target.architectures.at(0), most);
+           form.grid.shared_bytes, target.architectures.at(0), machine.shared_bytes);
     }
   }
   Files files = {{"loops.txt", source.loops},

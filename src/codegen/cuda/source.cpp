@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "planner/kernel.h"
-#include "schedules/cuda/schedules.h"
+#include "kernel/ports.h"
+#include "schedules/cuda/threads.h"
 
 namespace frit {
 namespace {

@@ -8,10 +8,10 @@
 #include "codegen/user/row_folds.h"
 #include "generators/arithmetic.h"
 #include "ir/compose.h"
-#include "planner/device.h"
+#include "kernel/machine.h"
 #include "plugins/registry.h"
-#include "schedules/footprint.h"
-#include "schedules/stencil.h"
+#include "schedules/any/user_stencil/choose.h"
+#include "schedules/loops/footprint.h"
 
 namespace frit {
 namespace {

@@ -6,10 +6,7 @@
 #include "codegen/user/row_folds.h"
 #include "codegen/user/schedule.h"
 #include "generators/arithmetic.h"
-#include "schedules/cpu/schedules.h"
-#include "schedules/cuda/schedules.h"
-#include "schedules/footprint.h"
-#include "schedules/stencil.h"
+#include "schedules/loops/footprint.h"
 
 namespace frit {
 namespace {
@@ -54,7 +51,7 @@ void prepare_rows(const LayerInstance &layer, Group &group, const Schedule &sche
   const auto order = [&](const std::string &key, int otherwise) {
     return schedule.order.contains(key) ? std::stoi(schedule.order.at(key)) : otherwise;
   };
-  use_frit_folds(group.output, order("lanes", 1), order("run", 0));
+  use_frit_folds(group.output, {.lanes = order("lanes", 1), .run = order("run", 0)});
   for (const Func &func : funcs_behind(group.output)) {
     if (!own.contains(func.name())) {
       group.roles[role_of(func)].push_back(func);
@@ -118,13 +115,6 @@ Func compose_user_map(const Composer &composer, const Node &node,
   require_type(result, node);
   use_frit_maths(result);
   return result;
-}
-
-Schedule default_for_user_anchor(const Group &group) {
-  if (group.anchor.value().op == Op::user_stencil) {
-    return stencil();
-  }
-  return group.target.backend == Backend::cpu ? cpu::rows(group) : cuda::rows(group);
 }
 
 bool compose_user_anchor(Composer &composer, Group &group, Schedule &schedule,

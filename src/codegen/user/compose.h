@@ -16,8 +16,6 @@ Func apply_user_map(const LayerInstance &layer, const Node &node,
 Func compose_user_map(const Composer &composer, const Node &node,
                       const std::vector<Func> &operands);
 
-Schedule default_for_user_anchor(const Group &group);
-
 // Gives the group the output and roles of its anchor, a user's layer, and makes `schedule` the
 // layer's own if it has one and the model chose none. Returns whether a user's schedule runs.
 bool compose_user_anchor(Composer &composer, Group &group, Schedule &schedule,

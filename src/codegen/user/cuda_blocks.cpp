@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "ir/error.h"
-#include "schedules/footprint.h"
-#include "schedules/group.h"
+#include "schedules/loops/footprint.h"
+#include "schedules/loops/group.h"
 
 namespace frit {
 namespace {

@@ -6,7 +6,7 @@
 #include "codegen/user/compose.h"
 #include "codegen/user/halide_errors.h"
 #include "generators/arithmetic.h"
-#include "schedules/footprint.h"
+#include "schedules/loops/footprint.h"
 
 namespace frit {
 namespace {

@@ -8,7 +8,7 @@
 #include "generators/arithmetic.h"
 #include "plugins/bridge.h"
 #include "plugins/registry.h"
-#include "schedules/footprint.h"
+#include "schedules/loops/footprint.h"
 
 namespace frit {
 namespace {

@@ -2,7 +2,7 @@
 
 #include "generators/arithmetic.h"
 #include "generators/thread_fold.h"
-#include "schedules/footprint.h"
+#include "schedules/loops/footprint.h"
 
 namespace frit {
 namespace {
@@ -74,7 +74,7 @@ class Redirect : public ir::IRMutator {
   Func to_;
 };
 
-Func refolded(const Func &func, const PlainFold &plain, int lanes, int run) {
+Func refolded(const Func &func, const PlainFold &plain, const FoldOrder &order) {
   const Var index;
   std::vector<Var> axes = func.args();
   axes.insert(axes.begin(), index);
@@ -82,8 +82,8 @@ Func refolded(const Func &func, const PlainFold &plain, int lanes, int run) {
   terms(axes) = ir::substitute(plain.step.var, index + plain.step.min, plain.term);
   Func result;
   result(func.args()) = frit::apply(
-      plain.combine, {func.value(), fold_in_order(terms, plain.combine, plain.step.extent, lanes,
-                                                  run)(func.args())});
+      plain.combine,
+      {func.value(), fold_in_order(terms, plain.combine, plain.step.extent, order)(func.args())});
   return result;
 }
 
@@ -111,11 +111,11 @@ std::optional<PlainFold> plain_fold_of(const Func &func) {
   return std::nullopt;
 }
 
-void use_frit_folds(const Func &output, int lanes, int run) {
+void use_frit_folds(const Func &output, const FoldOrder &order) {
   const std::vector<Func> funcs = funcs_behind(output);
   for (size_t index = 0; index < funcs.size(); ++index) {
     if (const auto plain = plain_fold_of(funcs[index])) {
-      Redirect redirect(funcs[index].name(), refolded(funcs[index], *plain, lanes, run));
+      Redirect redirect(funcs[index].name(), refolded(funcs[index], *plain, order));
       for (size_t later = index + 1; later < funcs.size(); ++later) {
         funcs[later].function().mutate(&redirect);
       }

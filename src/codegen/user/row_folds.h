@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "generators/axes.h"
+#include "generators/thread_fold.h"
 #include "ir/op.h"
 
 namespace frit {
@@ -21,6 +22,6 @@ std::optional<PlainFold> plain_fold_of(const Func &func);
 
 // Replaces each plain fold behind `output` by Frit's own, in place, in the order that
 // `fold_in_order` takes. The schedules of rows then serve.
-void use_frit_folds(const Func &output, int lanes, int run);
+void use_frit_folds(const Func &output, const FoldOrder &order);
 
 }  // namespace frit

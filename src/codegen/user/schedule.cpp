@@ -9,7 +9,7 @@
 #include "codegen/user/instance.h"
 #include "ir/error.h"
 #include "plugins/registry.h"
-#include "schedules/footprint.h"
+#include "schedules/loops/footprint.h"
 
 namespace frit {
 namespace {

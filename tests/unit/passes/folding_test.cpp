@@ -6,7 +6,6 @@
 #include "passes/fold_views.h"
 #include "passes/optimize.h"
 #include "passes/share_subexpressions.h"
-#include "passes/split_reductions.h"
 
 namespace frit {
 namespace {
@@ -110,18 +109,6 @@ TEST_CASE("equal nodes are shared, and nodes that differ in anything are not") {
   CHECK(work(body) == "divide rms_norm");
   CHECK(work(replaced(body, "0e0", "-0.0")) == "divide divide rms_norm rms_norm");
   CHECK(work(replaced(body, "0.00001", "0.000010001")) == "divide rms_norm rms_norm");
-}
-
-TEST_CASE("a long reduction with few results has two stages") {
-  const std::string body = R"(
-    %x = input i32[2, 66000] name="x"
-    %y = reduce(%x) combine="add"
-    output y = %y)";
-  CHECK(work_of(checked(split_reductions, body)) == "reduce reduce");
-  CHECK(work_of(checked(split_reductions, replaced(body, "66000", "65537"))) ==
-        "reduce reduce reduce add");
-  CHECK(work_of(split_reductions(parse_body(replaced(body, "66000", "60000")))) == "reduce");
-  CHECK(work_of(split_reductions(parse_body(replaced(body, "[2,", "[2000,")))) == "reduce");
 }
 
 TEST_CASE("a long chain needs no deep stack") {

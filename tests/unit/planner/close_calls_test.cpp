@@ -29,7 +29,7 @@ std::string scaled_twice(const std::string &rows) {
 
 std::vector<CloseCall> calls_in(const std::string &model) {
   std::vector<CloseCall> calls;
-  const Plan plan = plan_text(model, {.judge = [&](const CloseCall &call) {
+  const Plan plan = plan_text(model, {}, {.judge = [&](const CloseCall &call) {
                                 calls.push_back(call);
                                 return call.is_fused;
                               }});
@@ -38,7 +38,7 @@ std::vector<CloseCall> calls_in(const std::string &model) {
 }
 
 Plan reversed(const std::string &model) {
-  return plan_text(model, {.judge = [](const CloseCall &call) { return !call.is_fused; }});
+  return plan_text(model, {}, {.judge = [](const CloseCall &call) { return !call.is_fused; }});
 }
 
 bool has_kernels_of(const Plan &plan, const Fragment &fragment) {

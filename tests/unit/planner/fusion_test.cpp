@@ -25,8 +25,8 @@ TEST_CASE("maps after a matmul are its epilogue, unless fusion is off") {
     output y = %y)");
   CHECK(ops_of(plan_text(model)) == "matmul gelu add | matmul");
   CHECK(first_reason(plan_text(model)) == "matmul and matmul each need loops of their own");
-  CHECK(ops_of(plan_text(model, {.fuse = false})) == "matmul | gelu | add | matmul");
-  CHECK(first_reason(plan_text(model, {.fuse = false})) == "fusion is off");
+  CHECK(ops_of(plan_text(model, {}, {.fuse = false})) == "matmul | gelu | add | matmul");
+  CHECK(first_reason(plan_text(model, {}, {.fuse = false})) == "fusion is off");
 }
 
 TEST_CASE("a kernel has several outputs where its values have several readers") {
@@ -83,7 +83,7 @@ TEST_CASE("a bias stays with its matmul, out of the main loop of the attention t
     %y = matmul(%joined, %w)
     output y = %y)");
   for (const Target &target : {Target(), Target{Backend::cuda, {"sm_80"}}}) {
-    const Plan plan = plan_text(model, {target});
+    const Plan plan = plan_text(model, target);
     REQUIRE(ops_of(plan) == "matmul add | attention | matmul");
     // The heads are stored side by side, as the last matmul reads them.
     CHECK(text_of(launches_of(plan)[1].arguments.back().shape) == "[n, 256]");
@@ -113,8 +113,9 @@ TEST_CASE("equal kernels are planned once, and entries share what is prepared") 
     %y = matmul(%second, %w)
     output y = %y
   })");
-  const Plan plan = plan_model(
-      parse_model("frit 1\ndim n 1..9\nentry one {\n" + body + "\nentry two {\n" + body), {});
+  const Plan plan =
+      plan_model(parse_model("frit 1\ndim n 1..9\nentry one {\n" + body + "\nentry two {\n" + body),
+                 machine_for({}));
   CHECK(plan.kernels.size() == 2);  // packing, and the matmul
   CHECK(plan.prepare.launches.size() == 1);
   CHECK(plan.prepared_bytes == 256 * 256 * 4);
@@ -125,7 +126,7 @@ TEST_CASE("a narrow precision stores activations and weights in 16 bits, but not
     %scores = matmul(%product, %w)
     %y = softmax(%scores)
     output y = %y)"),
-                              {{.precision = Precision::bf16}});
+                              {.precision = Precision::bf16});
   const std::vector<Launch> &launches = launches_of(plan);
   REQUIRE(launches.size() == 3);
   CHECK(launches[0].arguments[0].type == ElementType::f32);
@@ -140,7 +141,7 @@ TEST_CASE("a narrow precision leaves wide what is cast to an integer") {
     %floor = floor(%x)
     %y = cast(%floor) i64[n]
     output y = %y)",
-                              {.target = {.precision = Precision::bf16}, .fuse = false});
+                              {.precision = Precision::bf16}, {.fuse = false});
   CHECK(launches_of(plan).at(0).arguments.back().type == ElementType::f32);
 }
 

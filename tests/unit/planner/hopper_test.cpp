@@ -1,13 +1,15 @@
 #include <doctest/doctest.h>
 
-#include "planner/align_operands.h"
-#include "planner/fold_norms.h"
 #include "planning.h"
+#include "schedules/cuda/gemm/align_operands.h"
+#include "schedules/cuda/gemm/fold_norms.h"
 #include "support/graphs.h"
 
 namespace frit {
 namespace {
 
+using cuda::align_operands;
+using cuda::fold_norms;
 using support::replaced;
 
 Target hopper() {
@@ -74,12 +76,11 @@ TEST_CASE("rows take in a product only while it is small") {
     %y = softmax(%scores)
     output y = %y)";
   Target target = hopper();
-  CHECK(ops_of(plan_text(body, {.target = target})) == "matmul | softmax");
+  CHECK(ops_of(plan_text(body, target)) == "matmul | softmax");
   target.precision = Precision::f32;
-  CHECK(ops_of(plan_text(body, {.target = target})) == "matmul softmax");
+  CHECK(ops_of(plan_text(body, target)) == "matmul softmax");
   for (const char *rows : {"[5000, ", "[n, "}) {
-    CHECK(ops_of(plan_text(replaced(body, "[50, ", rows), {.target = target})) ==
-          "matmul | softmax");
+    CHECK(ops_of(plan_text(replaced(body, "[50, ", rows), target)) == "matmul | softmax");
   }
 }
 
@@ -90,9 +91,9 @@ TEST_CASE("the copy engine takes no prologue, but a few rows do") {
     %size = abs(%x)
     %y = matmul(%size, %w)
     output y = %y)";
-  CHECK(ops_of(plan_text(body, {.target = hopper()})) == "abs | matmul");
+  CHECK(ops_of(plan_text(body, hopper())) == "abs | matmul");
   const std::string one_row = replaced(body, "input f32[64, 64]", "input f32[1, 64]");
-  CHECK(ops_of(plan_text(one_row, {.target = hopper()})) == "abs matmul");
+  CHECK(ops_of(plan_text(one_row, hopper())) == "abs matmul");
 }
 
 }  // namespace

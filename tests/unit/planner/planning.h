@@ -5,12 +5,15 @@
 
 #include "ir/text.h"
 #include "planner/plan.h"
+#include "schedules/machines.h"
 
 namespace frit {
 
 // Plans one entry, given as its lines. It may use the dimension `n`.
-inline Plan plan_text(const std::string &lines, const PlanOptions &options = {}) {
-  return plan_model(parse_model("frit 1\ndim n 1..512\nentry main {\n" + lines + "\n}"), options);
+inline Plan plan_text(const std::string &lines, const Target &target = {},
+                      const PlanOptions &options = {}) {
+  return plan_model(parse_model("frit 1\ndim n 1..512\nentry main {\n" + lines + "\n}"),
+                    machine_for(target), options);
 }
 
 inline const std::vector<Launch> &launches_of(const Plan &plan) {

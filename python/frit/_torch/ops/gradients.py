@@ -62,20 +62,12 @@ def rms_norm_backward(
     return _norm_gradients(gradient, x, len(shape), None, share, scale)
 
 
-def _spread(x: Traced, strides: list[int]) -> Array:
-    """Puts `stride - 1` zeros after each position."""
-    batch, channels, *extents = x.shape
-    apart = [batch, channels, *(part for extent in extents for part in (extent, 1))]
-    zeros = [0, 0, *(part for stride in strides for part in (0, stride - 1))]
-    spread = [extent * stride for extent, stride in zip(extents, strides, strict=True)]
-    padded = x.reshape(apart).apply("pad", [0] * len(apart), zeros, 0)
-    return padded.reshape([batch, channels, *spread])
-
-
 def _image_gradient(
     call: Call, x: Traced, filters: Traced, window: dict[str, Any], groups: int
 ) -> Array:
-    """A convolution of the spread gradient `x`, by each group's filters turned and reversed."""
+    """With no stride, it convolves the gradient `x` by each group's filters turned and reversed."""
+    if any(stride != 1 for stride in window["strides"]):
+        return x.apply("transposed_convolution", filters, None, window, call.shape[2:], groups)
     channels, width, *extents = filters.shape
     grouped = filters.reshape([groups, channels // groups, width, *extents])
     reversed_axes = [extent - 1 - dims.axis(3 + k) for k, extent in enumerate(extents)]
@@ -90,8 +82,8 @@ def _image_gradient(
     for k, extent in enumerate(extents):
         reach = (extent - 1) * window["dilations"][k]
         before.append(reach - window["padding"][k])
-        after.append(call.shape[2 + k] + reach - before[-1] - x.shape[2 + k] * window["strides"][k])
-    padded = _spread(x, window["strides"]).apply("pad", before, after, 0)
+        after.append(call.shape[2 + k] + reach - before[-1] - x.shape[2 + k])
+    padded = x.apply("pad", before, after, 0)
     plain = window_of(len(extents), dilations=window["dilations"])
     return padded.apply("convolution", turned, None, plain, groups)
 

@@ -1,6 +1,7 @@
 """Reading and writing at indices."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -21,6 +22,7 @@ _COMBINES = {
     "amax": "maximum",
 }
 
+_FEW_ROWS = 4096
 _BAG_MODES = ("sum", "mean", "max")
 
 
@@ -231,11 +233,16 @@ class _Indexing:
             next((extent for extent in extents if extent != 1), 1)
             for extents in zip(*shapes, strict=True)
         ]
+        # Each array then picks along its own axis, as in a resize.
+        self.is_grid = rank == len(shapes) and all(
+            extent == 1 for k, shape in enumerate(shapes) for extent in shape[:k] + shape[k + 1 :]
+        )
         self._picked_shape = self.shape + [x.shape[axis] for axis in others]
 
         # The axes of the indices stand in place of those that they index, if these are adjacent.
         are_adjacent = self.axes[-1] - self.axes[0] == len(self.axes) - 1
         before = self.axes[0] if are_adjacent else 0
+        self.is_grid &= are_adjacent
         picked = range(len(self._picked_shape))
         self.result_order = [
             *picked[rank : rank + before],
@@ -244,12 +251,19 @@ class _Indexing:
         ]
         self.result_shape = [self._picked_shape[axis] for axis in self.result_order]
 
-    def points(self) -> Array:
-        columns = [
-            index.apply("as_traced", torch.int64, self.shape).reshape([*self.shape, 1])
-            for index in self.arrays
-        ]
-        return columns[0].script.call("concat", columns, -1)
+    def points(self, gaps: Mapping[int, Dim]) -> Array:
+        """Each is repeated for every element of the axes in `gaps`, and then indexes those too."""
+        script, shape = self.arrays[0].script, [*self.shape, *gaps.values(), 1]
+        ones = [1] * (len(gaps) + 1)
+        columns = {
+            axis: index.apply("as_traced", torch.int64, self.shape)
+            .reshape([*self.shape, *ones])
+            .apply("broadcast", shape)
+            for axis, index in zip(self.axes, self.arrays, strict=True)
+        }
+        for position, axis in enumerate(gaps, len(self.shape)):
+            columns[axis] = script.call("iota", shape, dims.axis(position))
+        return script.call("concat", [columns[axis] for axis in sorted(columns)], -1)
 
 
 @translates("index.Tensor", "_unsafe_index.Tensor")
@@ -257,7 +271,12 @@ def index(call: Call, x: Traced, indices: list[Traced | None]) -> Array:
     indexing = _Indexing(x, indices)
     if len(indexing.axes) == 1:
         return x.apply("take", indexing.arrays[0], indexing.axes[0])
-    picked = x.apply("transpose", indexing.order).apply("gather_points", indexing.points(), 0)
+    if indexing.is_grid:
+        picked: Array = x
+        for axis, places, count in zip(indexing.axes, indexing.arrays, indexing.shape, strict=True):
+            picked = picked.apply("take", places.reshape([count]), axis)
+        return picked
+    picked = x.apply("transpose", indexing.order).apply("gather_points", indexing.points({}), 0)
     return picked.apply("transpose", indexing.result_order)
 
 
@@ -286,6 +305,12 @@ def index_put(
             "scatter", places.apply("broadcast", shape), updates.reshape(shape), axis, combine
         )
     updates = updates.apply("transpose", dims.inverse(indexing.result_order))
+    # A few rows, as of a cache, are written where they lie. To transpose `x` would copy it whole.
+    last = indexing.axes[-1]
+    gaps = {axis: x.shape[axis] for axis in range(last) if axis not in indexing.axes}
+    rows = dims.product([*indexing.shape, *gaps.values()])
+    if last < x.rank - 1 and not (isinstance(rows, int) and rows > _FEW_ROWS):
+        return x.apply("scatter_points", indexing.points(gaps), updates, combine)
     moved = x.apply("transpose", indexing.order)
-    result = moved.apply("scatter_points", indexing.points(), updates, combine)
+    result = moved.apply("scatter_points", indexing.points({}), updates, combine)
     return result.apply("transpose", dims.inverse(indexing.order))

@@ -1,0 +1,39 @@
+#include "schedules/cpu/gemm/register_tile.h"
+
+#include <algorithm>
+#include <vector>
+
+namespace frit {
+
+RegisterTile register_tile(const Target &target, const Dim &columns) {
+  const int lanes = vector_lanes(target);
+  // Each nearly fills the 16 or 32 registers, with a row of the right operand. The best come first.
+  const std::vector<RegisterTile> tiles =
+      lanes == 8
+          ? std::vector<RegisterTile>{{6, 2 * lanes}, {4, 3 * lanes}}
+          : std::vector<RegisterTile>{
+                {6, 4 * lanes}, {8, 3 * lanes}, {5, 5 * lanes}, {12, 2 * lanes}, {3, 7 * lanes}};
+  const int64_t widest = columns.range().max;
+  if (widest <= lanes) {
+    return {12, lanes};
+  }
+  if (!columns.constant() && widest > tiles[0].columns) {
+    return tiles[0];
+  }
+  return std::ranges::min(tiles, {}, [&](const RegisterTile &tile) {
+    // Waste under a sixteenth is not worth a worse tile.
+    const int64_t waste = (tile.columns - widest % tile.columns) % tile.columns;
+    return waste * 16 / widest;
+  });
+}
+
+bool has_dot_products(const Target &target) {
+  return !target.as_cpp && target.architectures.at(0) == "avx512_bf16";
+}
+
+bool allows_dot_products(ElementType type, const Target &target) {
+  const ElementType stored = type == ElementType::f32 ? stored_type(target.precision) : type;
+  return has_dot_products(target) && stored == ElementType::bf16;
+}
+
+}  // namespace frit

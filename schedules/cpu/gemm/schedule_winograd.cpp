@@ -1,0 +1,146 @@
+#include "ir/winograd.h"
+
+#include "schedules/cpu/gemm/schedule_tiles.h"
+#include "schedules/loops/cpu.h"
+
+namespace frit::cpu {
+namespace {
+
+using Halide::LoopLevel;
+using Halide::TailStrategy;
+
+// A task is a block of Winograd's tiles by a block of filters. Its transformed patches and their
+// products never leave the cache. If that gives too few tasks, the transforms and the products are
+// phases instead, each shared out in its own way.
+struct Blocking {
+  Winograd winograd;
+  int width;  // of the result, in pixels
+  int bands;  // rows of Winograd's tiles
+  int tiles;
+  int columns;
+  Tile tile;
+  bool in_phases;
+};
+
+Blocking blocking_for(const Group &group) {
+  const Node &anchor = group.anchor.value();
+  Blocking blocking{.winograd = Winograd(static_cast<int>(anchor.integer("winograd"))),
+                    .width = at_most(anchor.shape[2], Range::unbounded)};
+  const int size = blocking.winograd.outputs();
+  const int across = blocking.width / size;
+  // Each block reads all the weights of its filters, which must not take longer than the sums.
+  const int wanted = group.parameter("block_tiles", {size == 2 ? 24 : 14, 7, 48});
+  blocking.bands =
+      at_most(group.extents[1] / (blocking.width * size), (wanted + across - 1) / across);
+  blocking.tiles = blocking.bands * across;
+  blocking.tile = tile_for(group, blocking.tiles);
+  const int panels = group.parameter("block_filters", {64, 128, 256}) / blocking.tile.columns;
+  blocking.columns =
+      blocking.tile.columns * at_most(ceil_divide(group.extents[0], blocking.tile.columns), panels);
+  const Dim tasks = ceil_divide(group.extents[1], blocking.tiles * size * size) *
+                    ceil_divide(group.extents[0], blocking.columns);
+  blocking.in_phases =
+      always_at_most(tasks, many_threads * 3 / 4) && group.parameter("in_phases", {1, 0}) == 1;
+  return blocking;
+}
+
+// One vector of a tile at a time, through both axes of a transform.
+void schedule_transform(Func whole, Func half, const Var &x, const Var &y, int side, int lanes) {
+  const Var vector;
+  const Var lane = whole.args()[0];
+  whole.bound(x, 0, side).bound(y, 0, side).never_partition_all();
+  whole.split(lane, vector, lane, lanes, TailStrategy::RoundUp).reorder(lane, y, x, vector);
+  whole.vectorize(lane).unroll(x).unroll(y);
+  half.compute_at(whole, vector).vectorize(half.args()[0]).unroll(x).unroll(y);
+}
+
+void schedule_products(const Group &group, const Blocking &blocking, const LoopLevel &task) {
+  Func product = group.func("product");
+  const std::vector<Var> axes = product.args();
+  const Var tile_column;
+  const Var tile_row;
+  const Tile &tile = blocking.tile;
+  product.compute_at(task)
+      .tile(axes[0], axes[1], tile_column, tile_row, axes[0], axes[1], tile.columns, tile.rows,
+            TailStrategy::RoundUp)
+      .reorder(tile_row, axes[4], axes[2], axes[3], tile_column)
+      .never_partition_all();
+  unroll_tile(product, product, tile);
+  if (blocking.in_phases) {
+    const Var point = fuse_loops(product, {axes[2], axes[3], tile_column});
+    product.compute_root().parallel(point).never_partition(point);
+  }
+  const Dim channels = depth_run(group);
+  schedule_sum(group, tile, {product, tile_row}, channels, channels);
+}
+
+// What finds a tile with special or outlying values, and what sums it directly.
+void schedule_mending(const Group &group, const LoopLevel &task, const LoopLevel &tile, int lanes) {
+  Func peaks = group.func("peaks");
+  peaks.compute_at(task).vectorize(peaks.args()[0]).update().vectorize(peaks.args()[0]);
+  Func peak = group.func("peak");
+  peak.compute_at(task).update().unroll(peak.rvars()[0]);
+
+  Func direct = group.func("direct");
+  const std::vector<Var> axes = direct.args();
+  direct.compute_at(tile).vectorize(axes[0], lanes, TailStrategy::RoundUp);
+  const std::vector<RVar> step = direct.rvars();
+  direct.update()
+      .reorder(axes[0], axes[1], axes[2], step[0], step[1], step[2])
+      .never_partition_all();
+  direct.update().vectorize(axes[0], lanes, TailStrategy::RoundUp).unroll(axes[0]);
+  Func taps = group.func("direct_taps");
+  taps.compute_at(direct, step[0]).vectorize(axes[0], lanes, TailStrategy::RoundUp);
+  Func pixels = group.func("direct_pixels");
+  pixels.compute_at(tile).vectorize(pixels.args()[0], lanes, TailStrategy::RoundUp);
+  pixels.never_partition_all();
+}
+
+void schedule_winograd(Group &group, const Blocking &blocking) {
+  const int lanes = blocking.tile.lanes;
+  const int size = blocking.winograd.outputs();
+  const Var filter = group.axes()[0];
+  const Var pixel = group.axes()[1];
+  const Var filters;
+  const Var block;
+  group.output
+      .tile(filter, pixel, filters, block, filter, pixel, blocking.columns,
+            blocking.tiles * size * size, TailStrategy::GuardWithIf)
+      .reorder(block, filters)
+      .vectorize(filter, lanes)
+      .never_partition_all();
+  const Var task = fuse_loops(group.output, {block, filters});
+  group.output.parallel(task).never_partition(task);
+
+  Func mended = group.func("mended");
+  const std::vector<Var> axes = mended.args();
+  const Var &tile = axes[3];
+  mended.compute_at(group.output, task).bound_extent(axes[4], 1).bound(tile, 0, blocking.tiles);
+  mended.align_bounds(axes[0], blocking.columns).bound_extent(axes[0], blocking.columns);
+  schedule_transform(mended, group.func("half_gathered"), axes[1], axes[2], size, lanes);
+  schedule_mending(group, {group.output, task}, {mended, tile}, lanes);
+  schedule_products(group, blocking, {group.output, task});
+
+  Func spread = group.func("spread");
+  spread.compute_at(group.output, task).reorder(axes[1], axes[2], tile);
+  spread.bound(tile, 0, blocking.tiles);
+  schedule_transform(spread, group.func("half_spread"), axes[1], axes[2],
+                     blocking.winograd.points(), lanes);
+  if (blocking.in_phases) {
+    const Var patch = fuse_loops(spread, {tile, axes[4]});
+    spread.compute_root().parallel(patch).never_partition(patch);
+  }
+}
+
+}  // namespace
+
+Schedule winograd(const Group &group) {
+  const Blocking blocking = blocking_for(group);
+  const int size = blocking.winograd.outputs();
+  return {.order = {{"winograd", std::to_string(size)},
+                    {"block_bands", std::to_string(blocking.bands)},
+                    {"marks_rows", marks_rows(group)}},
+          .apply = [blocking](Group &scheduled) { schedule_winograd(scheduled, blocking); }};
+}
+
+}  // namespace frit::cpu

@@ -1,0 +1,101 @@
+#include "schedules/cpu/reduction/choose.h"
+#include "schedules/loops/cpu.h"
+
+namespace frit::cpu {
+namespace {
+
+using Halide::TailStrategy;
+
+void schedule_folds(const Group &group, const Halide::LoopLevel &row) {
+  const int lanes = std::min(group.tiling<RowTiling>().lanes, vector_lanes(group.target));
+  for (Func partial : group.funcs("partial")) {
+    const Var lane = partial.args()[0];
+    partial.compute_at(row).vectorize(lane, lanes).unroll(lane);
+    partial.update().reorder(lane, partial.rvars()[0]).vectorize(lane, lanes).unroll(lane);
+  }
+  for (Func gathered : group.funcs("gathered")) {
+    const Var lane = gathered.args()[0];
+    gathered.compute_at(row).vectorize(lane);
+    gathered.update().vectorize(lane).unroll(gathered.rvars()[0]);
+  }
+  for (const char *role : {"total", "statistic"}) {
+    for (Func func : group.funcs(role)) {
+      func.compute_at(row);
+    }
+  }
+}
+
+// Of `steps` in all, `usual` unless that would leave threads idle.
+int64_t steps_a_task(const Dim &steps, int64_t usual) {
+  const int64_t count = steps.constant().value_or(0);
+  if (count <= usual || usual == 0) {
+    return usual;
+  }
+  return pieces_a_task({.count = count,
+                        .sets = 1,
+                        .least = (usual + 3) / 4,
+                        .most = usual,
+                        .overhead = static_cast<double>(usual) / 8});
+}
+
+// Short rows go through each pass together, as the last steps of a fold wait for one another. Whole
+// groups have buffers of a fixed size, and share out evenly.
+int rows_together(const Dim &rows, int length) {
+  const int most = at_most(rows, std::min(2048 / length, 8));
+  for (int count = most; 2 * count > most; --count) {
+    if (always_divides(count, rows)) {
+      return count;
+    }
+  }
+  return most;
+}
+
+void schedule_rows(Group &group) {
+  const Operand &operand = group.operands[0];
+  const int lanes = vector_lanes(group.target);
+  const bool keeps_row = class_of(group.anchor.value().op) == OpClass::row;
+  const int length = at_most(operand.shape.back(), task_elements);
+  std::vector<Var> rows = group.axes(keeps_row ? 1 : 0);
+  int together = 1;
+  if (!rows.empty()) {
+    together = rows_together(group.extents[keeps_row ? 1 : 0], length);
+    const Var inner;
+    group.output.split(rows[0], rows[0], inner, together, TailStrategy::GuardWithIf);
+    group.output.never_partition(inner);
+  }
+  const Dim count =
+      element_count({group.extents.begin() + (keeps_row ? 1 : 0), group.extents.end()});
+  const Var row =
+      parallelize(group.output, rows,
+                  steps_a_task(ceil_divide(count, together), task_elements / length / together));
+  if (keeps_row) {
+    group.output.vectorize(group.axes()[0], lanes, TailStrategy::GuardWithIf);
+  }
+
+  std::vector<Func> kept = group.funcs("row");
+  if (!kept.empty() && operand.is_dense(static_cast<int>(operand.shape.size()) - 1, lanes)) {
+    kept.erase(kept.begin());  // it is in memory as it stands
+  }
+  for (Func func : kept) {
+    func.compute_at(group.output, row).align_storage(func.args()[0], lanes);
+    func.vectorize(func.args()[0], lanes_along(group, operand.shape.back()),
+                   TailStrategy::GuardWithIf);
+  }
+  schedule_folds(group, {group.output, row});
+}
+
+void schedule_columns(const Group &group) {
+  vectorize_elements(group, at_most(group.operands[0].shape.back(), task_elements));
+}
+
+}  // namespace
+
+Schedule reduction_schedule(const Group &group) {
+  const auto &tiling = group.tiling<RowTiling>();
+  if (tiling.is_across) {
+    return {.apply = schedule_columns};
+  }
+  return {.order = {{"lanes", std::to_string(tiling.lanes)}}, .apply = schedule_rows};
+}
+
+}  // namespace frit::cpu

@@ -1,0 +1,61 @@
+#include "ir/score_ops.h"
+#include "schedules/any/dropout_cost.h"
+#include "schedules/cuda/attention/bound_keys.h"
+#include "schedules/cuda/attention/summarise_masks.h"
+#include "schedules/cuda/attention/templates.h"
+#include "schedules/machines.h"
+
+namespace frit::cuda {
+namespace {
+
+Graph prepare(const Graph &graph, const Machine &machine, bool /*may_join_layers*/) {
+  return summarise_masks(bound_keys(graph, machine.target), machine.target);
+}
+
+double prologue_cost(const Graph &graph, const FusedGroup &group, const Machine &machine) {
+  const Node &anchor = graph[group.anchor.value()];
+  if (class_of(anchor.op) != OpClass::attention) {
+    return 0;
+  }
+  // Threads stage a few queries anyway, and their mask.
+  const bool has_few_queries = nominal(graph[anchor.operands[0]].shape.rbegin()[1]) <= 8;
+  std::vector<Value> copied;
+  for (size_t operand = 0; operand < anchor.operands.size(); ++operand) {
+    if (is_score_op(anchor.op) ? is_matrix(anchor, operand)
+                               : !has_few_queries || (operand != 0 && operand != 3)) {
+      copied.push_back(anchor.operands[operand]);
+    }
+  }
+  return dropout_cost(graph, group, machine) + copying_cost(graph, group, machine, copied);
+}
+
+// None where the precision has no tensor cores.
+Templates templates_for(const Fusion &fusion) {
+  const Node &anchor = fusion.anchor.value();
+  if (anchor.op == Op::attention) {
+    const auto operands = tensor_core_operands(anchor.type, fusion.target);
+    return operands ? attention_templates(fusion, *operands) : Templates();
+  }
+  // A level is float32 whatever its operands are.
+  const bool has_own_type =
+      anchor.op == Op::attention_level && fusion.operands[0].type == fusion.operands[1].type;
+  const auto operands =
+      tensor_core_operands(has_own_type ? fusion.operands[0].type : anchor.type, fusion.target);
+  return operands && is_half(*operands) ? score_op_templates(fusion, *operands) : Templates();
+}
+
+Answer choose(const Fusion &fusion) {
+  if (!fusion.anchor || class_of(fusion.anchor->op) != OpClass::attention) {
+    return not_for(fusion);
+  }
+  const Templates templates = templates_for(fusion);
+  return templates.empty() ? Choice{"scores in shared memory", roofline(fusion, 0.01), templates}
+                           : Choice{names_of(templates), roofline(fusion, 0.7), templates};
+}
+
+}  // namespace
+
+const KernelFamily attention_family = {
+    .name = "attention", .choose = choose, .prepare = prepare, .prologue_cost = prologue_cost};
+
+}  // namespace frit::cuda

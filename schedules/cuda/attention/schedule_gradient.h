@@ -1,0 +1,10 @@
+#pragma once
+
+#include "schedules/schedule.h"
+
+namespace frit::cuda {
+
+// Blocks of scores in shared memory.
+Schedule attention_gradient();
+
+}  // namespace frit::cuda

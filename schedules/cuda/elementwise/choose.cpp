@@ -1,0 +1,170 @@
+#include "schedules/cuda/elementwise/choose.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <numeric>
+#include <ranges>
+
+#include "kernel/element_loops.h"
+#include "kernel/strides.h"
+#include "schedules/cuda/threads.h"
+#include "schedules/machines.h"
+
+namespace frit::cuda {
+namespace {
+
+// Up to this stride, the neighbours that a warp skips are read by the next instructions.
+constexpr double nearly_dense = 4;
+
+class Chooser {
+ public:
+  explicit Chooser(const Fusion &fusion)
+      : fusion_(fusion),
+        kernel_(*fusion.kernel),
+        loops_(fusion.loops),
+        large_(index_expressions(kernel_, /*least=*/0.2)),
+        elements_(nominal(element_count(fusion.extents))),
+        widest_(vector_bytes / std::max(bytes_of(kernel_[kernel_.outputs[0].value].type), 2)) {}
+
+  Choice choose() {
+    if (loops_.extents.empty() || elements_ == 0) {
+      return choice("one element");
+    }
+    if (!fusion_.is_users) {
+      follow_result();
+      lengthen_vectors();
+    }
+    const Dim &row = loops_.extents.back();
+    tiling_.vector = vector_length(row, widest_);
+    const double plenty = 2048.0 * fusion_.machine->cores;  // of threads, to fill the card
+    if (const auto axis = read_axis(); axis && elements_ >= plenty / 8 && !fusion_.is_users) {
+      return in_tiles(*axis);
+    }
+    // Memory stays busy only if each thread has 16 bytes on their way.
+    if ((tiling_.vector == 1 || (4 * tiling_.vector <= widest_ && !fusion_.is_listed)) &&
+        (fusion_.is_listed ||
+         (elements_ >= plenty * widest_ && nominal(row) >= 4 * widest_ * tiling_.threads))) {
+      tiling_.vector = 1;
+      tiling_.steps = widest_;
+      return choice(fmt::format("{} strided elements a thread", widest_));
+    }
+    // Short blocks spend much of their life on starting. No guard may keep their loads apart.
+    if (elements_ >= 4 * plenty * tiling_.vector && !fusion_.is_listed && tiling_.vector > 1 &&
+        static_extents(loops_.extents)) {
+      tiling_.threads = fusion_.parameter("threads", {256, 128, 512});
+      const int steps = fusion_.parameter("steps", large_.size() <= 2 ? 2 : 1, {1, 2, 4});
+      const Dim vectors = element_count(loops_.extents) / tiling_.vector;
+      tiling_.steps = vector_length(vectors, steps);
+    }
+    return choice(fmt::format("{} by {} elements a thread", tiling_.steps, tiling_.vector));
+  }
+
+ private:
+  Choice choice(std::string variant) const {
+    return {std::move(variant), roofline(fusion_, 0.9), tiling_, loops_};
+  }
+
+  int count() const { return static_cast<int>(loops_.extents.size()); }
+
+  // Orders the loops as the first result lies in memory.
+  void follow_result() {
+    const Dim address = large_[0].substitute(loops_.indices);
+    std::vector<double> strides;
+    for (int loop = 0; loop < count(); ++loop) {
+      const double stride = stride_along(address, loops_.extents, loop);
+      strides.push_back(stride == 0 ? HUGE_VAL : stride);
+    }
+    std::vector<int> order(count());
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, [&](int loop) { return std::pair(-strides[loop], loop); });
+    if (!std::ranges::is_sorted(order)) {
+      loops_ =
+          all_merged(kernel_, reordered(loops_, order), order.size(), index_expressions(kernel_));
+    }
+  }
+
+  // Whole vectors of the large tensors are worth a division for each element of a small one, and
+  // whole vectors of the result are worth gathering a very short row.
+  void lengthen_vectors() {
+    for (Loops longer = loops_; longer.extents.size() > 1;) {
+      const Dim row = longer.extents.back();
+      const bool is_short = always_at_most(row, widest_ - 1);
+      const auto next =
+          always_divides(widest_, row) || nominal(row) >= 4 * widest_ * tiling_.threads
+              ? std::nullopt
+              : merged(kernel_, longer, longer.extents.size() - 2,
+                       is_short ? std::vector<Dim>() : large_);
+      if (!next) {
+        return;
+      }
+      longer = *next;
+      if (vector_length(longer.extents.back(), widest_) >
+          vector_length(loops_.extents.back(), widest_)) {
+        loops_ = longer;
+      }
+    }
+  }
+
+  // The loop along which a large input lies, if that is not the innermost.
+  std::optional<int> read_axis() const {
+    for (const Dim &expression : large_ | std::views::drop(kernel_.outputs.size())) {
+      const Dim address = expression.substitute(loops_.indices);
+      const auto axis = fastest_axis(address, loops_.extents);
+      if (axis && stride_along(address, loops_.extents, *axis) <= 1 &&
+          stride_along(address, loops_.extents, count() - 1) > nearly_dense) {
+        return axis;
+      }
+    }
+    return std::nullopt;
+  }
+
+  Choice in_tiles(int axis) {
+    std::vector<int> order(count());
+    std::iota(order.begin(), order.end(), 0);
+    std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end() - 1);
+    loops_ = reordered(loops_, order);
+    const Dim &row = loops_.extents.back();
+    const Dim &column = loops_.extents.rbegin()[1];
+    tiling_.read_vector = vector_length(column, widest_);
+
+    tiling_.threads = fusion_.parameter("threads", {128, 256, 512});
+    const int side = fusion_.parameter("side", {64, 32, 128});
+    const auto fit = [](const Dim &extent, int vector, int limit) {
+      return even_tile(extent / vector, std::max(limit / vector, 1)) * vector;
+    };
+    // Where one side is short, the other makes up for it.
+    const int area = std::min(side * side, 8192);
+    const int narrow = fit(column, tiling_.read_vector, side);
+    const int width = fit(row, tiling_.vector, std::max(area / narrow, side));
+    tiling_.tile = {width, fit(column, tiling_.read_vector, area / width)};
+    return choice(fmt::format("tiles of {}×{} in shared memory", tiling_.tile[1], width));
+  }
+
+  const Fusion &fusion_;
+  const Graph &kernel_;
+  Loops loops_;
+  std::vector<Dim> large_;  // the results' addresses, and then the large inputs'
+  double elements_;
+  int widest_;
+  ElementTiling tiling_;
+};
+
+Answer choose(const Fusion &fusion) {
+  if (fusion.anchor) {
+    return not_for(fusion);
+  }
+  return Chooser(fusion).choose();
+}
+
+}  // namespace
+
+bool is_transposed(const Dim &address, const Shape &extents) {
+  const int last = static_cast<int>(extents.size()) - 1;
+  const double down = stride_along(address, extents, last - 1);
+  return down > 0 && down <= 1 && stride_along(address, extents, last) > nearly_dense;
+}
+
+const KernelFamily elementwise_family = {.name = "elementwise", .choose = choose};
+
+}  // namespace frit::cuda

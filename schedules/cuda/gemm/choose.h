@@ -1,0 +1,26 @@
+#pragma once
+
+#include "schedules/cuda/mma/tensor_cores.h"
+
+namespace frit::cuda {
+
+struct GemmTiling {
+  Templates templates;  // a call runs the first that suits it
+  // With none, each thread makes a tile in its registers. If this is not 0, a block's threads take
+  // shares of the depth that are so long.
+  int depth_share = 0;
+  bool is_large = false;
+};
+
+// Each gives none for a fusion that its template cannot take.
+Templates few_rows(const Fusion &fusion, ElementType operands);
+Templates hopper_product(const Fusion &fusion, ElementType operands);
+
+// A product of at most this many rows streams its weights past them. They must fit in shared memory
+// as runs of 16 bytes, and leave room for other blocks.
+int64_t most_streamed_rows(int64_t depth);
+
+// Whether a convolution's groups are wide enough to be matrix products, one a batch.
+bool has_wide_groups(const Graph &graph, const Node &convolution);
+
+}  // namespace frit::cuda

@@ -1,0 +1,106 @@
+#include "schedules/cuda/gemm/fold_norms.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "ir/compose.h"
+#include "ir/rewrite.h"
+#include "schedules/cuda/gemm/choose.h"
+
+namespace frit::cuda {
+namespace {
+
+// A matmul's left operand as the product of a norm and some scales, each a view over its axes.
+struct NormedRows {
+  View norm;
+  std::vector<View> scales;
+};
+
+std::optional<NormedRows> find_norm(const Graph &graph, Value left, const std::set<Value> &known) {
+  NormedRows found = {{left, axes_of(graph[left].shape)}};
+  auto &[value, indices] = found.norm;
+  while (graph[value].op != Op::rms_norm) {
+    const Node &node = graph[value];
+    if (node.op == Op::reindex) {
+      indices = substitute(node.dims("indices"), indices);
+    } else if (node.op == Op::multiply &&
+               known.contains(node.operands[0]) != known.contains(node.operands[1])) {
+      const size_t scale = known.contains(node.operands[0]) ? 0 : 1;
+      const View view = view_of(graph, node.operands[scale]);
+      found.scales.push_back({view.source, substitute(view.indices, indices)});
+      value = node.operands[1 - scale];
+      continue;
+    } else if (node.op != Op::cast || !is_float(graph[node.operands[0]].type)) {
+      return std::nullopt;
+    }
+    value = node.operands[0];
+  }
+  const Shape &rows = graph[left].shape;
+  const bool is_along_rows =
+      graph[value].shape.back() == rows[1] && indices.back() == axes_of(rows)[1] &&
+      !varies_along({indices.begin(), indices.end() - 1}, 1) &&
+      std::ranges::none_of(found.scales,
+                           [](const View &scale) { return varies_along(scale.indices, 0); });
+  return is_along_rows ? std::optional(found) : std::nullopt;
+}
+
+// The row is rounded before its norm now, and float16 may lack the range for that.
+bool fits(const Graph &graph, Value row, ElementType operands) {
+  const Node &node = graph[view_of(graph, row).source];
+  return operands == ElementType::bf16 || node.type == operands ||
+         (node.op == Op::cast && graph[node.operands[0]].type == operands);
+}
+
+bool has_few_rows(const Graph &graph, const Node &matmul) {
+  const auto extents = static_extents(graph[matmul.operands[0]].shape);
+  return matmul.rank() == 2 && extents && extents->at(0) > 0 && matmul.shape[1] != 0 &&
+         extents->at(0) <= most_streamed_rows(extents->at(1));
+}
+
+// Matmuls that shared their rows still do: `plain_rows` has those that were taken out of a norm.
+Value with_norm(Graph &graph, Node matmul, const NormedRows &found,
+                std::map<Value, Value> &plain_rows) {
+  const Node norm = graph[found.norm.source];
+  const Shape left = graph[matmul.operands[0]].shape;
+  const Shape right = graph[matmul.operands[1]].shape;
+  const Value rows =
+      cast(graph, reindex(graph, norm.operands[0], left, found.norm.indices), matmul.type);
+  matmul.operands[0] = plain_rows.emplace(matmul.operands[0], rows).first->second;
+  for (const auto &[source, indices] : found.scales) {
+    const Value scale = reindex(graph, source, right, substitute(indices, {0, axes_of(right)[0]}));
+    matmul.operands[1] = graph.add(
+        Op::multiply, {matmul.operands[1], cast(graph, scale, matmul.type)}, {}, norm.layer);
+  }
+  matmul.attributes["epsilon"] = norm.real("epsilon");
+  return graph.add(std::move(matmul));
+}
+
+}  // namespace
+
+Graph fold_norms(const Graph &graph, const Target &target) {
+  const std::vector<bool> was_known = known_at_load(graph);
+  std::set<Value> known;
+  std::map<Value, Value> plain_rows;
+  return rewrite(graph,
+                 [&](Graph &result, const Node &node, Value original) -> std::optional<Value> {
+                   if (was_known[original]) {
+                     known.insert(result.size());
+                     return std::nullopt;
+                   }
+                   if (node.op != Op::matmul || node.attributes.contains("epsilon") ||
+                       !known.contains(node.operands[1]) || !has_few_rows(result, node)) {
+                     return std::nullopt;
+                   }
+                   const ElementType operands =
+                       tensor_core_operands(node.type, target).value_or(ElementType::f32);
+                   const auto found = find_norm(result, node.operands[0], known);
+                   if (!is_half(operands) || !found ||
+                       !fits(result, result[found->norm.source].operands[0], operands)) {
+                     return std::nullopt;
+                   }
+                   return with_norm(result, node, *found, plain_rows);
+                 });
+}
+
+}  // namespace frit::cuda

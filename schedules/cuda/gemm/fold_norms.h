@@ -1,0 +1,13 @@
+#pragma once
+
+#include "ir/graph.h"
+#include "ir/target.h"
+
+namespace frit::cuda {
+
+// A product of a few rows takes in the RMS norm before it, which would cost a launch and do next to
+// nothing. The norm's scale moves into the weights, and the matmul gets its `epsilon`: each row of
+// the result is then divided by the root of that plus the mean square of its left operand's row.
+Graph fold_norms(const Graph &graph, const Target &target);
+
+}  // namespace frit::cuda

@@ -1,0 +1,234 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/index_map.h"
+#include "schedules/cuda/gemm/choose.h"
+#include "schedules/cuda/gemm/hopper_tiling.h"
+#include "schedules/cuda/mma/plain_operands.h"
+#include "schedules/cuda/sources.h"
+
+namespace frit::cuda {
+namespace {
+
+constexpr int panel_depth = 64;
+
+// A number of rows that is not known gets a tiling for each of these ranges that it may lie in.
+struct RowClass {
+  int64_t most;
+  int64_t typical;
+};
+constexpr std::array row_classes = {RowClass{256, 128}, RowClass{1280, 768},
+                                    RowClass{Range::unbounded, 4096}};
+
+// The image of a convolution whose windows are its pixels, as a matrix of them.
+std::optional<Operand> as_pixels(const Node &convolution, const Operand &image) {
+  const auto is_all = [](const Shape &values, int value) {
+    return std::ranges::all_of(values, [&](const Dim &each) { return each == value; });
+  };
+  if (!image.address || !is_all(convolution.dims("strides"), 1) ||
+      !is_all(convolution.dims("before"), 0) || !is_all(convolution.dims("after"), 0)) {
+    return std::nullopt;
+  }
+  const Loops loops = as_matrix(image.shape);
+  Operand pixels = image;
+  pixels.shape = loops.extents;
+  pixels.address = image.address->substitute(loops.indices);
+  return pixels;
+}
+
+class HopperProduct {
+ public:
+  HopperProduct(const Fusion &fusion, ElementType operands)
+      : fusion_(fusion), anchor_(fusion.anchor.value()), operands_(operands) {}
+
+  // Whether the copy engine can bring both operands.
+  bool describe_operands() {
+    const Operand &left = fusion_.operands[0];
+    const Operand &right = fusion_.operands[1];
+    run_ = depth_run(fusion_);
+    right_ = as_plain_matrix(right, operands_, /*is_transposed=*/true);
+    if (anchor_.op == Op::matmul) {
+      is_right_transposed_ = !right_;
+      right_ = right_ ? right_ : as_plain_matrix(right, operands_);
+      left_ = as_plain_matrix(left, operands_);
+      is_left_transposed_ = !left_;  // as for the gradient of a layer's weights
+      left_ = left_ ? left_ : as_plain_matrix(left, operands_, /*is_transposed=*/true);
+      return left_ && right_;
+    }
+    if (!right_ || !always_divides(8, run_)) {
+      return false;
+    }
+    taps_ = fusion_.window;
+    right_->length = run_;
+    const Dim &groups = anchor_.dim("groups");
+    if (groups != 1) {
+      right_->rows = fusion_.extents[0];
+      right_->origin = right_->origin + Dim::axis(0, groups) * right_->rows * right_->stride;
+    }
+    pixels_ = element_count(taps_) == 1 && groups == 1 ? as_pixels(anchor_, left) : std::nullopt;
+    left_ = pixels_ ? as_plain_matrix(*pixels_, operands_) : std::nullopt;
+    // A step has one tap's channels, so few of those would leave most of it zeros.
+    if (!left_ && run_.range().min >= panel_depth / 4) {
+      image_ = map_image(anchor_, taps_, left, operands_);
+    }
+    return left_ || image_;
+  }
+
+  Templates templates() const {
+    const Range rows = fusion_.extents[1].range();
+    Templates templates;
+    std::optional<Tiling> previous;
+    int64_t least = std::max<int64_t>(rows.min, 1);
+    for (const auto &[most, typical_rows] : row_classes) {
+      if (least > std::min(most, rows.max)) {
+        continue;
+      }
+      const bool is_only = templates.empty() && most >= rows.max;
+      const ProductSize size = size_at(std::clamp(typical_rows, least, std::min(most, rows.max)));
+      const Tiling tiling = tuned(size, is_only ? "" : fmt::format("_{}", typical_rows));
+      if (tiling != previous) {
+        templates.push_back(template_of(tiling));
+      }
+      templates.back().grid.slack = most >= rows.max ? 0 : most - fusion_.extents[1];
+      previous = tiling;
+      least = std::min(most, Range::unbounded - 1) + 1;
+    }
+    return templates;
+  }
+
+ private:
+  Dim steps() const { return ceil_divide(run_, panel_depth) * element_count(taps_); }
+
+  ProductSize size_at(int64_t rows) const {
+    return {.rows = rows,
+            .columns = typical(fusion_.extents[0]),
+            .steps = typical(steps()),
+            .batches = typical(count_batches(fusion_)),
+            .has_fixed_steps = steps().constant().has_value(),
+            .is_right_transposed = is_right_transposed_};
+  }
+
+  Tiling tuned(const ProductSize &size, const std::string &suffix) const {
+    Tiling tiling = choose_tiling(size);
+    std::vector<int Tiling::*> changed;
+    const auto tune = [&](const char *name, int Tiling::*part, const std::vector<int> &values) {
+      const int value = fusion_.parameter(name + suffix, tiling.*part, values);
+      if (std::exchange(tiling.*part, value) != value) {
+        changed.push_back(part);
+      }
+    };
+    tune("rows", &Tiling::rows, {64, 128});
+    tune("columns", &Tiling::columns, {32, 64, 96, 128, 192, 256});
+    tune("consumers", &Tiling::consumers, {1, 2});
+    tune("teams", &Tiling::teams, {1, 2});
+    tune("splits", &Tiling::splits, {1, 2, 4, 8});
+    tune("pair", &Tiling::pair, {1, 2});
+    // A record names only what differed from the defaults of its day, so the rest gives way to it.
+    const auto misses = [&](const Tiling &other) {
+      const auto differs = [&](int Tiling::*part) { return other.*part != tiling.*part; };
+      return static_cast<int>(std::ranges::count_if(changed, differs));
+    };
+    return is_legal(tiling, size) ? tiling : choose_tiling(size, misses);
+  }
+
+  TensorCoreTemplate template_of(const Tiling &tiling) const {
+    const int left_rows = is_left_transposed_
+                              ? tiling.rows
+                              : at_most(ceil_divide(fusion_.extents[1], 8) * 8, tiling.rows);
+    const int64_t stage_bytes = (left_rows + tiling.columns) * panel_row_bytes;
+    const int64_t other_bytes =
+        barrier_bytes + (tiling.splits > 1 ? result_bytes(tiling.rows, tiling.columns)
+                                           : tiling.consumers * warpgroup_slab_bytes);
+    const Dim tiles = ceil_divide(fusion_.extents[0], tiling.columns) *
+                      count_strips(fusion_, tiling.rows * tiling.pair) * tiling.pair;
+    // A block with one tile has no use for more stages than steps, and the next kernel has.
+    const bool has_one_tile = tiling.splits > 1 || tiles.range().max <= multiprocessors;
+    // A lone block that streams a long way needs all the loads in flight that it can have.
+    const bool streams = (tiles * tiling.splits).range().max <= multiprocessors &&
+                         typical(steps()) / tiling.splits >= 40;
+    const int resident = tiling.consumers == 1 && !streams ? 2 : 1;
+    const int64_t stages =
+        std::min((hopper_shared_bytes(resident) - other_bytes) / stage_bytes,
+                 has_one_tile ? at_most(steps() / tiling.splits, 16) : int64_t{16});
+
+    TensorCoreTemplate result = template_for(fusion_, "HopperProduct", operands_);
+    result.sources = {mma_source, hopper_source, epilogue_source, hopper_product_source};
+    result.wgmma_widths = {tiling.columns};
+    result.constants = {{"tile_rows", tiling.rows},
+                        {"left_rows", left_rows},
+                        {"tile_columns", tiling.columns},
+                        {"consumers", tiling.consumers},
+                        {"teams", tiling.teams},
+                        {"splits", tiling.splits},
+                        {"is_paired", tiling.pair > 1},
+                        {"stages", stages},
+                        {"prefetched", tiling.consumers == 1 ? 64 : 0},
+                        {"taps", element_count(taps_).evaluate({})},
+                        {"window_axes", image_ ? std::ssize(image_->lower) : 0},
+                        {"step_depth", at_most(ceil_divide(run_, 16) * 16, panel_depth)},
+                        {"is_left_transposed", is_left_transposed_},
+                        {"is_right_transposed", is_right_transposed_},
+                        {"is_right_fixed", fusion_.operands[1].is_fixed}};
+    result.extents["steps"] = steps();
+    result.extents["tap_origin"] = run_ / 8;
+    // The rows of a tile that are not copied must still lie within the block's memory.
+    const int64_t least_bytes = (stages - 1) * stage_bytes + tiling.rows * panel_row_bytes;
+    result.grid = {.blocks = tiles * tiling.splits,
+                   .threads = {hopper_threads(tiling.consumers), 1, 1},
+                   .shared_bytes = std::max(stages * stage_bytes + other_bytes, least_bytes),
+                   .cluster = tiling.splits * tiling.pair,
+                   .resident = tiling.splits > 1 ? 0 : resident};
+    if (left_) {
+      map_matrix(result, "left", *left_, is_left_transposed_ ? panel_depth : left_rows);
+    } else {
+      map_window(result, left_rows);
+    }
+    map_matrix(result, "right", right_.value(),
+               is_right_transposed_ ? panel_depth : tiling.columns / tiling.pair);
+    return result;
+  }
+
+  void map_window(TensorCoreTemplate &user, int pixels) const {
+    TensorMap map = image_.value();
+    map.box.push_back(pixels);
+    const bool is_grouped = anchor_.integer("groups") > 1;
+    for (size_t axis = 0; axis < map.lower.size(); ++axis) {
+      const std::string suffix = {'_', "xyz"[axis]};
+      const bool exists = axis < taps_.size();
+      const auto along = [&](const Shape &values) { return exists ? values.rbegin()[axis] : 1; };
+      user.constants["before" + suffix] = -map.lower[axis];
+      user.constants["stride" + suffix] = map.steps[axis];
+      user.constants["taps" + suffix] = along(taps_).evaluate({});
+      user.constants["dilation" + suffix] = along(anchor_.dims("dilations")).evaluate({});
+      user.extents["places" + suffix] =
+          is_grouped && axis == 2 ? anchor_.shape[0]
+                                  : along({anchor_.shape.begin(), anchor_.shape.end() - 1});
+    }
+    user.grid.maps.push_back(map);
+    require_alignment(user.grid, fusion_.operands[0]);
+  }
+
+  const Fusion &fusion_;
+  const Node &anchor_;
+  ElementType operands_;
+  Dim run_;  // the depth of one tap
+  Shape taps_;
+  std::optional<Operand> pixels_;
+  std::optional<PlainMatrix> left_;
+  std::optional<TensorMap> image_;  // in place of `left_`
+  std::optional<PlainMatrix> right_;
+  bool is_left_transposed_ = false;
+  bool is_right_transposed_ = false;
+};
+
+}  // namespace
+
+Templates hopper_product(const Fusion &fusion, ElementType operands) {
+  HopperProduct product(fusion, operands);
+  return is_hopper(fusion.target) && product.describe_operands() ? product.templates()
+                                                                 : Templates();
+}
+
+}  // namespace frit::cuda

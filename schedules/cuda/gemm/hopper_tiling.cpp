@@ -1,0 +1,85 @@
+#include "schedules/cuda/gemm/hopper_tiling.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "schedules/cuda/mma/tensor_cores.h"
+
+namespace frit::cuda {
+namespace {
+
+// In nanoseconds, less what every tiling takes. The factors are fitted to the times of all legal
+// tilings of some twenty products and convolutions on an H200.
+double estimate(const Tiling &tiling, const ProductSize &size) {
+  const auto count = [](int64_t extent, int tile) {
+    return std::ceil(static_cast<double>(extent) / tile);
+  };
+  const double blocks = count(size.rows, tiling.rows * tiling.pair) * tiling.pair *
+                        count(size.columns, tiling.columns) * static_cast<double>(size.batches) *
+                        tiling.splits;
+  const double waves = std::ceil(blocks / multiprocessors);
+  const double area = tiling.rows * tiling.columns;
+  const double copied_rows = static_cast<double>(std::min<int64_t>(tiling.rows, size.rows)) +
+                             static_cast<double>(tiling.columns) / tiling.pair;
+  const double step = std::hypot(0.015 * area, 0.89 * copied_rows);
+  const double steps = static_cast<double>(size.steps) / tiling.splits;
+  // A step takes this long if no other block or team fills its gaps.
+  const double lone_step = std::max(step, 160.0);
+  // Blocks that split a depth do not stay for another tile, so each pair of waves pays again.
+  const double cluster = tiling.splits > 1
+                             ? (590.0 * tiling.splits + 0.13 * area) * std::ceil(waves / 2)
+                         : tiling.pair > 1 ? 2700
+                                           : 0;
+  // Blocks that fill their multiprocessors keep the next kernel from starting early.
+  const double crowding =
+      tiling.consumers > 1 ? 650 : std::clamp(500 * (blocks / multiprocessors - 1), 0.0, 650.0);
+  if (tiling.consumers > tiling.teams) {
+    return cluster + crowding + waves * (lone_step * steps + 0.084 * area);
+  }
+  const double epilogue = 0.23 * area / tiling.splits;
+  return cluster + crowding +
+         std::max(waves * step * steps + epilogue,
+                  std::ceil(waves / 2) * (lone_step * steps + epilogue));
+}
+
+std::vector<Tiling> candidates() {
+  std::vector<Tiling> tilings;
+  for (const int columns : {32, 64, 96, 128, 192, 256}) {
+    for (const int splits : {1, 2, 4, 8}) {
+      tilings.push_back({.columns = columns, .splits = splits});
+    }
+    for (const int pair : {1, 2}) {
+      tilings.push_back({.rows = 128, .columns = columns, .consumers = 2, .pair = pair});
+      for (const int rows : {64, 128}) {
+        tilings.push_back({rows, columns, 2, 2, 1, pair});
+      }
+    }
+  }
+  return tilings;
+}
+
+}  // namespace
+
+bool is_legal(const Tiling &tiling, const ProductSize &size) {
+  if (tiling.teams > tiling.consumers) {
+    return false;
+  }
+  const int group_rows = tiling.rows * tiling.teams / tiling.consumers;
+  const int registers = group_rows * tiling.columns / 128;
+  const bool can_split = tiling.consumers == 1 && tiling.rows == 64 && tiling.pair == 1 &&
+                         size.has_fixed_steps && size.steps % tiling.splits == 0;
+  return group_rows >= 64 && registers <= (tiling.consumers == 1 ? 64 : 128) &&
+         (tiling.splits == 1 || can_split) &&
+         (!size.is_right_transposed || tiling.columns / tiling.pair % 64 == 0);
+}
+
+Tiling choose_tiling(const ProductSize &size, const std::function<int(const Tiling &)> &misses) {
+  std::vector<Tiling> tilings = candidates();
+  std::erase_if(tilings, [&](const Tiling &tiling) { return !is_legal(tiling, size); });
+  return std::ranges::min(tilings, {}, [&](const Tiling &each) {
+    return std::pair(misses ? misses(each) : 0, estimate(each, size));
+  });
+}
+
+}  // namespace frit::cuda

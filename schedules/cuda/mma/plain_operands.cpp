@@ -1,0 +1,126 @@
+#include "schedules/cuda/mma/plain_operands.h"
+
+#include <algorithm>
+
+#include "ir/index_map.h"
+
+namespace frit::cuda {
+namespace {
+
+constexpr int element_bytes = 2;
+constexpr int piece = 16 / element_bytes;
+constexpr int panel_depth = 64;
+
+// An address as `origin` plus a stride for each of the axes from `first` on.
+struct Strided {
+  Dim origin;
+  Shape strides;
+};
+
+// Nothing unless elements are dense along `dense`, and all else keeps to 16-byte boundaries.
+std::optional<Strided> as_strided(const Operand &operand, ElementType type, size_t first,
+                                  size_t dense) {
+  if (!operand.address || operand.type != type || !is_half(type) ||
+      element_count(operand.shape).range().min == 0) {
+    return std::nullopt;
+  }
+  Indices corner = axes_of(operand.shape);
+  std::fill(corner.begin() + static_cast<ptrdiff_t>(first), corner.end(), 0);
+  const Dim origin = operand.address->substitute(corner);
+  auto strides = strides_of(*operand.address - origin, operand.shape);
+  if (!strides || strides->at(dense) != 1 || !always_divides(piece, origin)) {
+    return std::nullopt;
+  }
+  for (size_t axis = first; axis < strides->size(); ++axis) {
+    Dim &stride = strides->at(axis);
+    stride = operand.shape[axis] == 1 ? piece : stride;
+    if (axis != dense && !(always_divides(piece, stride) && always_at_most(1, stride))) {
+      return std::nullopt;
+    }
+  }
+  return Strided{origin, *strides};
+}
+
+}  // namespace
+
+std::optional<PlainMatrix> as_plain_matrix(const Operand &operand, ElementType type,
+                                           bool is_transposed) {
+  const size_t first = operand.shape.size() - 2;
+  const size_t along = is_transposed ? first : first + 1;
+  const size_t down = is_transposed ? first + 1 : first;
+  const auto strided = as_strided(operand, type, first, along);
+  if (!strided) {
+    return std::nullopt;
+  }
+  return PlainMatrix{&operand, operand.shape[along], operand.shape[down], strided->strides[down],
+                     strided->origin};
+}
+
+// The third axis steps through the whole buffer, 16 bytes a time. So one map serves any batch axes,
+// however they are broadcast or grouped.
+void map_matrix(TensorCoreTemplate &user, const std::string &name, const PlainMatrix &matrix,
+                int box_rows) {
+  const Operand &operand = *matrix.operand;
+  user.grid.maps.push_back(
+      {.name = name + "_map",
+       .input = operand.input,
+       .extents = {matrix.length, matrix.rows, ceil_divide(operand.elements, piece)},
+       .strides = {matrix.stride * element_bytes, 16},
+       .box = {panel_depth, box_rows, 1}});
+  user.origins[name + "_origin"] = matrix.origin / piece;
+  require_alignment(user.grid, operand);
+}
+
+std::optional<TensorMap> map_image(const Node &convolution, const Shape &taps, const Operand &image,
+                                   ElementType type) {
+  const size_t rank = image.shape.size();
+  const auto strided = as_strided(image, type, 0, rank - 1);
+  const int64_t groups = convolution.integer("groups");
+  if (!strided || taps.empty() || taps.size() > (groups > 1 ? 2 : 3)) {
+    return std::nullopt;
+  }
+  TensorMap map{.name = "left_map",
+                .input = image.input,
+                .offset = strided->origin * element_bytes,
+                .extents = {image.shape.rbegin(), image.shape.rend()},
+                .box = {panel_depth}};
+  for (size_t axis = rank - 1; axis-- > 0;) {
+    map.strides.push_back(strided->strides[axis] * element_bytes);
+  }
+  for (size_t axis = taps.size(); axis-- > 0;) {
+    const Dim reach = (taps[axis] - 1) * convolution.dims("dilations")[axis];
+    const auto window =
+        static_extents({convolution.dims("before")[axis], reach, convolution.dims("after")[axis],
+                        convolution.dims("strides")[axis]});
+    // The limits are those of the descriptor's fields.
+    const int64_t most = taps.size() == 3 || groups > 1 ? 15 : 127;
+    if (!window || std::ranges::max(*window) > most || window->back() > 8) {
+      return std::nullopt;
+    }
+    map.lower.push_back(-window->at(0));
+    map.upper.push_back(window->at(2) - window->at(1));
+    map.steps.push_back(window->at(3));
+  }
+  if (taps.size() == 1) {
+    map.extents.insert(map.extents.begin() + 2, 1);
+    map.strides.push_back(Dim(map.strides.back()));
+  }
+  if (groups > 1) {
+    // Past a group's channels the copy gives zeros, so no other group's reach its sums.
+    map.extents[0] = map.extents[0] / groups;
+    map.extents.emplace_back(groups);
+    map.strides.push_back(map.extents[0] * element_bytes);
+  }
+  map.lower.resize(map.extents.size() - 2, 0);
+  map.upper.resize(map.lower.size(), 0);
+  map.steps.resize(map.lower.size(), 1);
+  return map;
+}
+
+void require_alignment(Grid &grid, const Operand &operand) {
+  if (!operand.is_aligned) {
+    grid.aligned.push_back(operand.input);
+  }
+}
+
+}  // namespace frit::cuda

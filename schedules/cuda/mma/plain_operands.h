@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+
+#include "kernel/family.h"
+#include "schedules/cuda/mma/tensor_core_template.h"
+
+// Operands that lie in memory as tensor cores take them, so that no thread need touch them.
+
+namespace frit::cuda {
+
+// The last two axes of an operand, as rows of 16-bit elements that start on 16-byte boundaries.
+struct PlainMatrix {
+  const Operand *operand = nullptr;
+  Dim length;  // of a row
+  Dim rows;
+  Dim stride;  // these two are in elements
+  Dim origin;  // over the operand's other axes
+};
+
+// With `is_transposed`, a row runs along the operand's last axis but one.
+std::optional<PlainMatrix> as_plain_matrix(const Operand &operand, ElementType type,
+                                           bool is_transposed = false);
+
+// Gives the template `NAME_map`, whose copies bring 64 elements of `box_rows` rows, and
+// `NAME_origin(batch)`.
+void map_matrix(TensorCoreTemplate &user, const std::string &name, const PlainMatrix &matrix,
+                int box_rows);
+
+// The map of a convolution's image, short of its box's pixels, if the copy engine can slide that
+// window. With one position axis, the image is given a height of 1. With groups, each is an
+// image, whose third axis is the batch.
+std::optional<TensorMap> map_image(const Node &convolution, const Shape &taps, const Operand &image,
+                                   ElementType type);
+
+// Leaves to other templates the calls at which the operand is not aligned.
+void require_alignment(Grid &grid, const Operand &operand);
+
+}  // namespace frit::cuda

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "kernel/family.h"
+#include "schedules/cuda/mma/tensor_core_template.h"
+
+// What the families that have tensor-core templates share.
+
+namespace frit::cuda {
+
+using Templates = std::vector<TensorCoreTemplate>;
+
+// What tensor cores would take operands of this type as, if they may be used; f32 stands for tf32.
+std::optional<ElementType> tensor_core_operands(ElementType type, const Target &target);
+
+// The most that `extent` can be, once it is rounded up to a multiple.
+int64_t rounded_up(const Dim &extent, int multiple);
+
+// Ends the list at the first that suits every call, or else with `general`.
+Templates with_fallback(Templates templates, const std::function<TensorCoreTemplate()> &general);
+
+// "FewRows, or HopperProduct", for `frit explain`.
+std::string names_of(const Templates &templates);
+
+// A template with the extents that all have, and no sizes yet.
+TensorCoreTemplate template_for(const Fusion &fusion, const std::string &name,
+                                ElementType operands);
+
+// Tiles are sized for this many, which is what the large Hopper cards have.
+constexpr int multiprocessors = 132;
+
+// 90 for sm_90a.
+int capability_of(const Target &target);
+// Whether tensor cores can be fed by TMA, which takes no prologue.
+bool is_hopper(const Target &target);
+// What a group loses when threads must copy one of these operands, in place of TMA.
+double copying_cost(const Graph &graph, const FusedGroup &group, const Machine &machine,
+                    const std::vector<Value> &operands);
+// Whether the card has clusters, and lets a kernel start before the one ahead of it ends.
+bool is_from_hopper_on(const Target &target);
+
+// The value of an extent with each symbol as near to 128 as its range allows.
+int64_t typical(const Dim &extent);
+Dim count_batches(const Fusion &fusion);
+// How many tiles of `rows` rows there are down all the batches.
+Dim count_strips(const Fusion &fusion, int rows);
+
+// These mirror the templates' own layouts, which assert that they were given enough.
+int64_t operand_bytes(int rows, int64_t row_bytes);
+int64_t result_bytes(int rows, int64_t columns);
+constexpr int64_t panel_row_bytes = 128;
+constexpr int64_t warpgroup_slab_bytes = int64_t{4} * 8 * 72 * 4;
+constexpr int64_t barrier_bytes = 256;
+
+// What each of `resident` blocks on a Hopper multiprocessor can have.
+constexpr int64_t hopper_shared_bytes(int resident) {
+  return int64_t{228 / resident - 1} * 1024;
+}
+
+constexpr int hopper_threads(int consumers) {
+  return consumers == 1 ? 160 : (consumers + 1) * 128;
+}
+
+}  // namespace frit::cuda

@@ -1,0 +1,60 @@
+#include "schedules/cuda/reduction/lower.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "passes/decompose.h"
+#include "schedules/any/split_reductions.h"
+#include "schedules/cuda/reduction/choose.h"
+
+namespace frit::cuda {
+namespace {
+
+// A block that takes fewer rows side by side than this reads parts of lines of the cache.
+constexpr double narrowest_block = 64;
+constexpr double block_elements = most_kept * most_row_threads;
+
+bool fits_a_block(const Rows &rows, const Machine &machine) {
+  if (rows.across > 1) {
+    return rows.length * std::min(rows.across, narrowest_block / 2) <= block_elements;
+  }
+  const bool has_idle_cores = rows.count < machine.cores / 2.0;
+  return rows.length <= (has_idle_cores ? block_elements / 2 : block_elements);
+}
+
+int64_t parts_for(const Dim &length, Rows rows, const Machine &machine) {
+  // The rows of a batch that may be of any size are more often many than few.
+  constexpr int64_t likely_length = 4096;
+  if (rows.across > 1 && length.range().max >= likely_length) {
+    rows.length = std::max<double>(rows.length, length.constant() ? 0 : likely_length);
+  }
+  const double elements = rows.length * std::min(rows.across, narrowest_block);
+  const double blocks = rows.elements() / std::max(elements, 1.0);
+  if (elements <= block_elements || blocks >= 8.0 * machine.cores) {
+    return 1;
+  }
+  const double wanted =
+      std::clamp(rows.elements() / (8.0 * machine.cores), block_elements / 4, block_elements);
+  return static_cast<int64_t>(std::ceil(elements / wanted));
+}
+
+}  // namespace
+
+std::optional<Value> lower_rows(Graph &graph, const Node &node, const Machine &machine) {
+  const bool is_row_op = class_of(node.op) == OpClass::row;
+  if (!(is_row_op || node.op == Op::reduce) || is_partial(node)) {
+    return std::nullopt;
+  }
+  const Rows rows = rows_of(graph, node);
+  if (is_row_op) {
+    return rows.is_scattered || !fits_a_block(rows, machine) ? decompose(graph, node)
+                                                             : std::nullopt;
+  }
+  if (rows.is_scattered) {
+    return reduce_in_memory_order(graph, node);
+  }
+  const int64_t parts = parts_for(graph[node.operands[0]].shape.back(), rows, machine);
+  return parts > 1 ? std::optional(split_reduction(graph, node, rows, parts)) : std::nullopt;
+}
+
+}  // namespace frit::cuda

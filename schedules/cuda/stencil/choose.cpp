@@ -1,0 +1,101 @@
+#include "schedules/cuda/stencil/choose.h"
+
+#include <fmt/core.h>
+
+#include "ir/rewrite.h"
+#include "kernel/strides.h"
+#include "schedules/cuda/gemm/choose.h"
+#include "schedules/cuda/threads.h"
+#include "schedules/machines.h"
+
+namespace frit::cuda {
+namespace {
+
+// Its loops are then the result's own axes, so that it can be stored in any layout.
+Graph prepare(const Graph &graph, const Machine & /*machine*/, bool /*may_join_layers*/) {
+  return rewrite(graph, [](Graph &result, Node node, Value /*original*/) -> std::optional<Value> {
+    if (node.op != Op::convolution || is_matrix_product(node) || has_wide_groups(result, node) ||
+        node.attributes.contains("schedule")) {
+      return std::nullopt;
+    }
+    node.attributes["direct"] = Dim(1);
+    return result.add(std::move(node));
+  });
+}
+
+int greatest_divisor(const Dim &extent, int limit) {
+  while (!always_divides(limit, extent)) {
+    --limit;
+  }
+  return limit;
+}
+
+StencilTiling tiling_for(const Fusion &fusion) {
+  const Node &anchor = fusion.anchor.value();
+  const Operand &image = fusion.operands[0];
+  const Shape &window = anchor.op == Op::pool ? anchor.dims("window") : fusion.window;
+  const int64_t taps = at_most(element_count(window), Range::unbounded);
+  const Dim &channels = fusion.extents[0];
+  const int last = anchor.rank() - 1;
+
+  StencilTiling tiling;
+  tiling.is_planar =
+      image.main_address && fastest_axis(*image.main_address, image.shape).value_or(last) != last;
+  tiling.slide_axis = tiling.is_planar && window.size() > 1 ? 1 : 0;
+  // Only then does a vector of results read a vector of channels.
+  const bool is_depthwise =
+      image.shape.back() == channels && (anchor.op == Op::pool || anchor.dim("groups") == channels);
+  if (!tiling.is_planar) {
+    // Registers are better spent on pixels than on a longer vector.
+    const int vector = fusion.parameter("vector", {4, 2, 8});
+    tiling.vector = vector_length(channels, std::min(vector, vector_bytes / bytes_of(image.type)));
+    tiling.channel_threads = greatest_divisor(channels / tiling.vector, warp_threads);
+  }
+  const auto along = [&](const Shape &values) {
+    return at_most(values.rbegin()[tiling.slide_axis], Range::unbounded);
+  };
+  const int stride = along(anchor.dims("strides"));
+  const int reach = (along(window) - 1) * along(anchor.dims("dilations")) + 1;
+  if (!tiling.is_planar || window.size() > 1) {
+    // Each pixel more saves loads, until too few threads are left to fill the card.
+    const double threads = nominal(element_count(fusion.extents)) / tiling.vector;
+    int pixels = std::min(32 / tiling.vector / stride, 16);
+    while (pixels > 1 && threads < pixels * 256.0 * fusion.machine->cores) {
+      pixels /= 2;
+    }
+    pixels = fusion.parameter("pixels", std::max(pixels, 1), {1, 2, 4, 8, 16});
+    tiling.pixels = even_tile(fusion.extents[1 + tiling.slide_axis], pixels);
+  }
+  constexpr int longest_unrolled = 15;
+  if (along(window) <= longest_unrolled) {
+    const int span = (tiling.pixels - 1) * stride + reach;
+    const bool shares_loads = is_depthwise && span < tiling.pixels * along(window);
+    tiling.staged = shares_loads ? span : 0;
+    const int unrolled = fusion.parameter("unrolled", taps <= 9 ? 2 : 1, {1, 2});
+    tiling.unrolled_axes = std::min(unrolled, static_cast<int>(window.size()));
+  }
+  tiling.threads = fusion.parameter("threads", {128, 64, 256});
+  return tiling;
+}
+
+Answer choose(const Fusion &fusion) {
+  if (!fusion.has(Op::pool) && !fusion.has(Op::convolution)) {
+    return not_for(fusion);
+  }
+  const Node &anchor = fusion.anchor.value();
+  if (anchor.op == Op::convolution && !anchor.attributes.contains("direct")) {
+    if (fusion.is_users && !is_matrix_product(anchor)) {
+      return Choice{"a user's schedule", roofline(fusion), StencilTiling{}};
+    }
+    return "it is a matrix product";
+  }
+  const StencilTiling tiling = tiling_for(fusion);
+  return Choice{fmt::format("{} pixels by {} channels a thread", tiling.pixels, tiling.vector),
+                roofline(fusion, 0.6), tiling};
+}
+
+}  // namespace
+
+const KernelFamily stencil_family = {.name = "stencil", .choose = choose, .prepare = prepare};
+
+}  // namespace frit::cuda

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <any>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "kernel/fused_group.h"
+#include "kernel/fusion.h"
+#include "kernel/machine.h"
+
+namespace frit {
+
+// Why something cannot be done; nothing if it can.
+using Refusal = std::optional<std::string>;
+
+// How a family would run a kernel. Its schedule builds exactly this.
+struct Choice {
+  std::string variant;  // in a few words, for `frit explain`
+  double microseconds = 0;
+  std::any tiling;  // of the family's own type
+  // If not the fusion's own: the loops over the results, and those over the anchor's operands.
+  std::optional<Loops> loops;
+  std::optional<Loops> operand_loops;
+};
+
+// A choice, or why there is none.
+using Answer = std::variant<Choice, std::string>;
+
+// One way to run a whole kind of kernel on a machine, as the planner sees it. It lives in a folder
+// of `schedules/`, with the schedule that builds its choices. All but `choose` may be left out.
+struct KernelFamily {
+  std::string_view name;
+  Answer (*choose)(const Fusion &fusion) = nullptr;
+
+  // Replaces a node that is better run as several, or as others. These are put to it in turn.
+  std::optional<Value> (*lower)(Graph &graph, const Node &node, const Machine &machine) = nullptr;
+  // Gives its anchors the operands that they read fastest, such as packed weights.
+  Graph (*prepare)(const Graph &graph, const Machine &machine, bool may_join_layers) = nullptr;
+
+  // What a group's anchor loses, in microseconds, by computing its operands as it goes.
+  double (*prologue_cost)(const Graph &graph, const FusedGroup &group,
+                          const Machine &machine) = nullptr;
+  // Whether the anchor of `second` can make that of `first` wherever it reads it, or else run in
+  // the loops of `first`, beside it.
+  using Pairing = bool (*)(const Graph &graph, const FusedGroup &first, const FusedGroup &second,
+                           const Machine &machine);
+  Pairing inlines_anchor = nullptr;
+  Pairing shares_loops = nullptr;
+};
+
+// Whether any of the machine's families says so.
+bool can_pair(KernelFamily::Pairing KernelFamily::*pairing, const Graph &graph,
+              const FusedGroup &first, const FusedGroup &second, const Machine &machine);
+
+struct Decision {
+  const KernelFamily *family = nullptr;
+  Choice choice;
+  std::vector<std::string> refusals;  // "FAMILY: why", for each of the others
+};
+
+// Asks every family of the fusion's machine, and keeps the quickest answer. The same fusion and
+// parameters always get the same.
+Decision decide(const Fusion &fusion);
+
+// The answer of a family whose ops are others.
+std::string not_for(const Fusion &fusion);
+
+// The time of a kernel that moves each byte once, at this share of the machine's bandwidth, or of
+// its arithmetic if that takes longer.
+double roofline(const Fusion &fusion, double efficiency = 1);
+
+}  // namespace frit

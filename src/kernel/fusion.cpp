@@ -1,0 +1,150 @@
+#include "kernel/fusion.h"
+
+#include <algorithm>
+
+#include "kernel/accesses.h"
+#include "kernel/element_loops.h"
+#include "kernel/layout.h"
+#include "kernel/ports.h"
+
+namespace frit {
+namespace {
+
+std::optional<Dim> largest_read(const Graph &kernel, Value value, const Indices &indices) {
+  std::optional<Dim> address;
+  int64_t largest = 0;
+  for (const Access &read : accesses_of(kernel, value, indices)) {
+    const Node &node = kernel[read.value];
+    if (const int64_t size = element_count(node.shape).range().max;
+        node.op == Op::input && size > largest) {
+      address = flatten(read.indices, node.shape);
+      largest = size;
+    }
+  }
+  return address;
+}
+
+std::vector<Operand> describe_operands(const Graph &kernel, const Node &anchor) {
+  const std::vector<Value> inputs = kernel.nodes_of(Op::input);
+  std::vector<Operand> operands;
+  for (const Value value : anchor.operands) {
+    const Loops loops = operand_loops(kernel, anchor, operands.size());
+    Operand operand{.shape = loops.extents, .type = kernel[value].type};
+    if (is_plain_load(kernel, value)) {
+      const Access read = accesses_of(kernel, value, loops.indices).at(0);
+      operand.type = kernel[read.value].type;
+      operand.address = flatten(read.indices, kernel[read.value].shape);
+      operand.input = std::ranges::find(inputs, read.value) - inputs.begin();
+      operand.elements = element_count(kernel[read.value].shape);
+      operand.is_aligned = is_aligned(kernel[read.value].text("name"));
+      operand.is_fixed = is_fixed(kernel[read.value].text("name"));
+    }
+    operand.main_address = largest_read(kernel, value, loops.indices);
+    operands.push_back(std::move(operand));
+  }
+  return operands;
+}
+
+}  // namespace
+
+std::optional<int64_t> Operand::step(int axis) const {
+  if (!address) {
+    return std::nullopt;
+  }
+  Indices next = axes_of(shape);
+  next.at(axis) = next.at(axis) + 1;
+  return (address->substitute(next) - *address).constant();
+}
+
+bool Operand::is_dense(int axis, int64_t length) const {
+  if (!address) {
+    return false;
+  }
+  Indices first = axes_of(shape);
+  first.at(axis) = Dim::axis(axis, ceil_divide(shape[axis], length)) * length;
+  Indices inside = first;
+  const Dim offset = Dim::axis(static_cast<int>(shape.size()), min(shape[axis], length));
+  inside[axis] = inside[axis] + offset;
+  return address->substitute(inside) - address->substitute(first) == offset;
+}
+
+int Fusion::parameter(const std::string &name, const std::vector<int> &candidates) const {
+  return parameters->declare(name, candidates);
+}
+
+int Fusion::parameter(const std::string &name, int chosen, std::vector<int> candidates) const {
+  std::erase(candidates, chosen);
+  candidates.insert(candidates.begin(), chosen);
+  return parameter(name, candidates);
+}
+
+Fusion describe_fusion(const Graph &kernel, const Machine &machine,
+                       ScheduleParameters &parameters) {
+  const std::optional<Value> anchor = anchor_of(kernel);
+  Fusion fusion{.kernel = &kernel,
+                .machine = &machine,
+                .parameters = &parameters,
+                .target = machine.target,
+                .loops = anchor ? loops_of(kernel[*anchor]) : element_loops(kernel),
+                .is_listed = is_listed(kernel)};
+  fusion.extents = {fusion.loops.extents.rbegin(), fusion.loops.extents.rend()};
+  for (Value value = 0; value < kernel.size(); ++value) {
+    fusion.is_users |= kernel[value].attributes.contains("schedule");
+  }
+  if (!anchor) {
+    return fusion;
+  }
+  const Node &node = kernel[*anchor];
+  fusion.anchor = node;
+  fusion.is_users |= is_user_layer(node.op);
+  fusion.operands = describe_operands(kernel, node);
+  if (const auto matmuls = kernel.nodes_of(Op::matmul);
+      matmuls.size() == 2 && matmuls[0] == anchor) {
+    fusion.operands.push_back(describe_operands(kernel, kernel[matmuls[1]])[1]);
+  }
+  if (node.op == Op::convolution) {
+    const Shape &filters = kernel[node.operands[1]].shape;
+    fusion.window = {filters.begin(), filters.end() - 2};
+  }
+  return fusion;
+}
+
+std::optional<Value> anchor_of(const Graph &kernel) {
+  std::optional<Value> anchor;
+  for (Value value = 0; value < kernel.size(); ++value) {
+    if (is_anchor(kernel[value].op) && (!anchor || kernel[value].op != Op::matmul)) {
+      anchor = value;
+    }
+  }
+  return anchor;
+}
+
+Loops operand_loops(const Graph &kernel, const Node &anchor, size_t operand) {
+  const Shape &shape = kernel[anchor.operands[operand]].shape;
+  if (anchor.op == Op::convolution && operand == 1) {
+    return as_matrix(shape);
+  }
+  return {shape, axes_of(shape)};
+}
+
+bool is_plain_load(const Graph &kernel, Value value) {
+  while (kernel[value].op == Op::reindex || kernel[value].op == Op::cast) {
+    value = kernel[value].operands[0];
+  }
+  return kernel[value].op == Op::input;
+}
+
+bool is_matrix_product(const Node &contraction) {
+  return contraction.op == Op::matmul || contraction.integer("groups") == 1;
+}
+
+Dim depth_run(const Fusion &fusion) {
+  const Node &anchor = fusion.anchor.value();
+  return fusion.operands[0].shape.back() / (anchor.op == Op::matmul ? 1 : anchor.dim("groups"));
+}
+
+int at_most(const Dim &extent, int64_t limit) {
+  return static_cast<int>(std::max<int64_t>(std::min(extent.range().max, limit), 1));
+}
+
+}  // namespace frit

@@ -1,0 +1,36 @@
+#include "kernel/layout.h"
+
+#include "ir/compose.h"
+
+namespace frit {
+
+Loops loops_of(const Node &node) {
+  const bool is_matrix = node.op == Op::convolution && !node.attributes.contains("direct");
+  return is_matrix ? as_matrix(node.shape) : Loops{node.shape, axes_of(node.shape)};
+}
+
+std::optional<Shape> store_strides(const Graph &graph, Value view, const Loops &loops) {
+  const auto position = store_position(graph, view);
+  if (!position) {
+    return std::nullopt;
+  }
+  // A scatter shares its memory with its operand, which is dense.
+  const Node &source = graph[view_of(graph, view).source];
+  if (source.op == Op::scatter && *position != flatten(axes_of(source.shape), source.shape)) {
+    return std::nullopt;
+  }
+  return strides_of(position->substitute(loops.indices), loops.extents);
+}
+
+std::optional<Dim> store_position(const Graph &graph, Value view) {
+  const Shape &shape = graph[view].shape;
+  const auto [source, indices] = view_of(graph, view);
+  const Shape &from = graph[source].shape;
+  if (keeps_layout(indices, shape, from)) {
+    return flatten(axes_of(from), from);
+  }
+  const auto inverse = invert(indices, shape, from);
+  return inverse ? std::optional(flatten(*inverse, shape)) : std::nullopt;
+}
+
+}  // namespace frit

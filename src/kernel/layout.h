@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "ir/graph.h"
+#include "ir/index_map.h"
+
+namespace frit {
+
+// For a value that lies in memory as a view of itself has it, that view. A value with no entry is
+// dense and row-major.
+using Layouts = std::map<Value, Value>;
+
+// The loops in which a node's kernel produces it. A convolution's run over pixels and filters,
+// unless its family has marked it `direct`.
+Loops loops_of(const Node &node);
+
+// The strides with which `loops` over a view's operand write the view, dense and row-major; nothing
+// if no strides do. A value that is no view stands for itself.
+std::optional<Shape> store_strides(const Graph &graph, Value view, const Loops &loops);
+
+// The position in a view's memory of each element of its operand; nothing if that is not one to
+// one.
+std::optional<Dim> store_position(const Graph &graph, Value view);
+
+}  // namespace frit

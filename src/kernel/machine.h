@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "ir/dim.h"
+#include "ir/target.h"
+
+namespace frit {
+
+struct KernelFamily;
+
+// What is known of the machine that one architecture's kernels are chosen for.
+struct Machine {
+  Target target;
+  // Each has the kernels of some ops. Of those that accept a kernel, the quickest makes it.
+  std::vector<const KernelFamily *> families;
+
+  int cores = 0;             // or multiprocessors
+  int64_t shared_bytes = 0;  // that one block of threads can have
+  double launch_microseconds = 0;
+  double bytes_per_microsecond = 0;
+  double additions_per_microsecond = 0;
+  double products_per_microsecond = 0;  // multiply-adds, by its matrix instructions
+  // A contraction evaluates each operand once for every block of this many rows or columns.
+  int64_t block_rows = 0;
+  int64_t block_columns = 0;
+  // Whether a vector must start on its own boundary, so that it matters which buffers do.
+  bool aligns_vectors = false;
+  // Whether a kernel may run beside others, and read its weights before those have ended.
+  bool overlaps_launches = false;
+};
+
+// The value of an extent at the size that plans are made for: each symbol as near to 64 as it goes.
+// Any axes that it names take the values given.
+double nominal(const Dim &extent, const std::vector<int64_t> &axes = {});
+
+}  // namespace frit

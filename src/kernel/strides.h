@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+
+#include "ir/graph.h"
+
+// How an address moves through memory. It may hold quotients and clamps, so these sample it at the
+// nominal sizes: they steer choices, and prove nothing.
+
+namespace frit {
+
+// About how many elements `address`, which is over `extents`, moves for a step along `axis`.
+double stride_along(const Dim &address, const Shape &extents, int axis);
+
+// The axis along which it moves least, if it moves at all. The inner of two equal ones.
+std::optional<int> fastest_axis(const Dim &address, const Shape &extents);
+
+// Over the axes of a value of a model's graph: the address in the largest tensor that it is a view
+// or a map of.
+Dim main_address(const Graph &graph, Value value);
+
+}  // namespace frit

@@ -1,0 +1,85 @@
+"""The families that move memory, over the layouts and sizes at which they change variant."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from test_kernels import error_of
+from torch_models import Function
+
+
+def last(x):
+    """An image that lies with its channels last."""
+    return x.permute(0, x.dim() - 1, *range(1, x.dim() - 1))
+
+
+def layer(make, layout=lambda x: x):
+    def build():
+        module = make()
+        return nn.Sequential(
+            Function(layout), module, Function(lambda y: y.relu().permute(0, *range(2, y.dim()), 1))
+        )
+
+    return build
+
+
+def function(body):
+    return lambda: Function(body)
+
+
+# Each is a module, its input's shape, and the family that must make one of its kernels.
+CASES = {
+    "transpose": (function(lambda x: (x.t() + 1).contiguous()), (203, 181), "elementwise"),
+    "transpose in vectors": (
+        function(lambda x: x.transpose(1, 2) * x),
+        (2, 136, 136),
+        "elementwise",
+    ),
+    "few channels last": (function(lambda x: x.movedim(1, -1) + 1), (2, 6, 60, 50), "elementwise"),
+    "pixel shuffle": (lambda: nn.PixelShuffle(2), (2, 8, 6, 10), "elementwise"),
+    "odd planes": (function(lambda x: x * x[:, :, :1, :1]), (4, 6, 7, 7), "elementwise"),
+    "short softmax": (function(lambda x: x.softmax(1)), (601, 13), "reduction"),
+    "short norm": (lambda: nn.LayerNorm(96), (7, 75, 96), "reduction"),
+    "short sums": (function(lambda x: x.sum(1)), (515, 6), "reduction"),
+    "softmax of channels": (function(lambda x: x.softmax(1)), (3, 11, 6, 22), "reduction"),
+    "softmax of columns": (function(lambda x: x.softmax(0)), (150, 44), "reduction"),
+    "long softmax": (function(lambda x: x.softmax(1)), (2, 40001), "reduction"),
+    "columns": (function(lambda x: x.amax(0)), (5003, 21), "reduction"),
+    "argmax": (function(lambda x: x.argmax(1).float()), (2, 70000), "reduction"),
+    "mean of an image": (function(lambda x: x.mean((1, 2))), (3, 9, 11, 40), "reduction"),
+    "group norm": (layer(lambda: nn.GroupNorm(4, 16), last), (2, 40, 30, 16), "reduction"),
+    "depthwise": (
+        layer(lambda: nn.Conv2d(24, 24, 5, 1, 2, groups=24), last),
+        (2, 9, 13, 24),
+        "stencil",
+    ),
+    "planar depthwise": (lambda: nn.Conv2d(5, 5, 3, 2, 1, groups=5), (2, 5, 11, 14), "stencil"),
+    "multiplied": (
+        layer(lambda: nn.Conv1d(4, 8, 17, dilation=2, groups=2), last),
+        (2, 50, 4),
+        "stencil",
+    ),
+    "pool": (function(lambda x: F.max_pool2d(last(x), 3, 2, 1)), (2, 11, 12, 16), "stencil"),
+    "pool of a volume": (lambda: nn.AvgPool3d(3, 1, 1), (1, 2, 5, 6, 7), "stencil"),
+    "wide groups": (lambda: nn.Conv2d(48, 24, 3, padding=1, groups=3), (2, 48, 6, 7), None),
+    "deep product": (function(lambda x: x.t() @ x[:, :3]), (70000, 5), "gemm"),
+    "sort": (function(lambda x: x.sort()[1].float()), (3, 301), "sort"),
+    "long sort": (function(lambda x: x.sort(descending=True)[0]), (2, 9001), "sort"),
+    "short scan": (function(lambda x: x.cumsum(1)), (70, 11), "scan"),
+    "scan": (function(lambda x: x.abs().cumsum(1) + 1), (3, 1001), "scan"),
+    "long scan": (function(lambda x: x.abs().cumsum(1)), (2, 70001), "scan"),
+    "scan of columns": (function(lambda x: x.abs().cumsum(0)), (300, 40), "scan"),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_layer_in_some_layout(compile_model, case, tmp_path):
+    build, shape, family = CASES[case]
+    torch.manual_seed(0)
+    module, x = build().eval(), torch.randn(shape)
+    torch.onnx.export(module, (x,), tmp_path / "model.onnx", input_names=["x"], dynamo=False)
+    model = compile_model(tmp_path / "model.onnx")
+    assert family is None or family in {kernel["family"] for kernel in model.plan["kernels"]}
+    (result,) = model.run_apart({"x": x.numpy()}).values()
+    assert error_of(result, module.double()(x.double()).detach().numpy()) < 1e-5

@@ -1,0 +1,109 @@
+#include <doctest/doctest.h>
+
+#include <algorithm>
+
+#include "ir/verify.h"
+#include "planner/lower.h"
+#include "planning.h"
+#include "support/graphs.h"
+
+namespace frit {
+namespace {
+
+using support::replaced;
+
+Target gpu(const std::string &architecture = "sm_90a") {
+  return {.backend = Backend::cuda, .architectures = {architecture}};
+}
+
+// The work that lowering leaves of `body`, once the reference has seen that no value changed.
+std::string lowered(const Target &target, const std::string &body) {
+  const Graph before = support::parse_body(body);
+  const Graph after = lower(before, machine_for(target));
+  verify(after);
+  const Arguments arguments = support::random_arguments(before, {{"n", 3}}, 1);
+  CHECK(support::difference(interpret(before, arguments).outputs.at(0),
+                            interpret(after, arguments).outputs.at(0), 1e-6) == "");
+  return support::work_of(after);
+}
+
+size_t count_in(const std::string &work, const std::string &op) {
+  size_t count = 0;
+  for (size_t at = work.find(op); at != std::string::npos; at = work.find(op, at + 1)) {
+    ++count;
+  }
+  return count;
+}
+
+TEST_CASE("a long reduction with few results has two stages") {
+  const std::string body = R"(
+    %x = input i32[2, 66000] name="x"
+    %y = reduce(%x) combine="add"
+    output y = %y)";
+  for (const Target &target : {Target(), gpu()}) {
+    CHECK(lowered(target, body) == "reduce reduce");
+    CHECK(lowered(target, replaced(body, "66000", "65537")) == "reduce reduce reduce add");
+    CHECK(lowered(target, replaced(body, "66000", "30000")) == "reduce");
+  }
+}
+
+TEST_CASE("long columns are reduced in bands, whatever their length") {
+  const std::string body = R"(
+    %x = input f32[4099, 24] name="x"
+    %t = reindex(%x) f32[24, 4099] indices=[$1, $0]
+    %y = reduce(%t) combine="maximum"
+    output y = %y)";
+  CHECK(lowered({}, body) == "pad reduce reduce");
+  CHECK(lowered(gpu(), body) == "pad reduce reduce");
+}
+
+TEST_CASE("a norm of groups of an image whose channels are last sums columns first") {
+  const std::string work = lowered(gpu(), R"(
+    %x = input f32[2, 256, 32] name="x"
+    %rows = reindex(%x) f32[2, 8, 1024] indices=[$0, $2 - 256*($2/256), 4*$1 + $2/256]
+    %y = layer_norm(%rows) epsilon=1e-5
+    output y = %y)");
+  CHECK(count_in(work, "reduce") == 4);
+  CHECK(count_in(work, "layer_norm") == 0);
+}
+
+TEST_CASE("a long scan is a reduction, a scan of its results, and a scan of segments") {
+  const std::string body = R"(
+    %x = input i64[1, 70001] name="x"
+    %y = scan(%x) combine="add"
+    output y = %y)";
+  CHECK(lowered({}, body) == "reduce scan pad scan add");
+  CHECK(lowered(gpu(), body) == "reduce scan pad scan add");
+}
+
+TEST_CASE("a very deep product of few results is split along its depth") {
+  const std::string body = R"(
+    %a = input f32[3, 65600] name="a"
+    %b = input f32[65600, 2] name="b"
+    %y = matmul(%a, %b)
+    output y = %y)";
+  for (const Target &target : {Target(), gpu()}) {
+    CHECK(lowered(target, body).starts_with("matmul reduce"));
+  }
+}
+
+TEST_CASE("each launch has its family, its predicted time, and why the others refused") {
+  const std::string body = R"(
+    %x = input f32[n, 64] name="x"
+    %w = input f32[64, 64] name="w"
+    %p = matmul(%x, %w)
+    %y = softmax(%p)
+    output y = %y)";
+  for (const Target &target : {Target(), gpu(), gpu("sm_80"), gpu("sm_120")}) {
+    const Plan plan = plan_text(body, target);
+    const Verdict &product = launches_of(plan).at(0).verdict;
+    CHECK(product.family == "gemm");
+    CHECK(launches_of(plan).at(1).verdict.family == "reduction");
+    CHECK(product.microseconds > machine_for(target).launch_microseconds);
+    CHECK(product.refusals.size() + 1 == machine_for(target).families.size());
+    CHECK(std::ranges::count(product.refusals, "scan: it has no matmul") == 1);
+  }
+}
+
+}  // namespace
+}  // namespace frit
