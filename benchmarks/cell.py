@@ -25,9 +25,11 @@ import systems
 import timing
 import train_step
 import workloads
+import zoo
 from rows import (
     CEILINGS,
     FRIT,
+    FRIT_BACKEND,
     FRIT_BF16,
     FRIT_CAPTURED,
     FRIT_DYNAMIC,
@@ -35,6 +37,7 @@ from rows import (
     FRIT_SPECIALIZED,
     FRIT_VENDOR,
     PEERS,
+    PLAIN_COMPILE,
     Row,
     row_named,
 )
@@ -52,8 +55,11 @@ Inputs = tuple[Tensor, ...]
 
 
 def build(row: Row, device: str) -> Workload:
+    # Only on a GPU does a general row have a narrow type.
+    general = zoo.builders(row.suite, "cpu" if row.dtype == "float32" else "cuda")
+    builder = (WORKLOADS if row.suite == "workloads" else general)[row.workload]
     with torch.device(device):
-        return systems.converted(seeded(WORKLOADS[row.workload]), getattr(torch, row.dtype))
+        return systems.converted(seeded(builder), getattr(torch, row.dtype))
 
 
 def warm_up(row: Row, target: str) -> None:
@@ -71,8 +77,9 @@ def warm_up(row: Row, target: str) -> None:
 @contextlib.contextmanager
 def building(row: Row, target: str) -> Iterator[None]:
     """A turn on the GPU, with the memory to build the row's workload in float32."""
-    outline = build(row, "meta")[0]
-    is_large = sum(tensor.numel() for tensor in outline.parameters()) > MANY_PARAMETERS
+    # The zoo's models are small, and some cannot be built without values.
+    parameters = () if row.suite == "zoo" else build(row, "meta")[0].parameters()
+    is_large = sum(tensor.numel() for tensor in parameters) > MANY_PARAMETERS
     warm_up(row, target)
     memory = gpu_lock.named("memory") if is_large else contextlib.nullcontext()
     with memory, gpu_lock.turn(alone=False):
@@ -109,7 +116,8 @@ def compile_row(row: Row, system: str, options: argparse.Namespace) -> Path:
     # Rows may share an artifact.
     with gpu_lock.beside(folder):
         if options.compile_only or not (folder / "plan.json").exists():
-            outline = build(row, "meta")
+            # The zoo's models hold tables that are no weights, and those need their values.
+            outline = build(row, options.target if row.suite == "zoo" else "meta")
             keywords = keywords | {"arch": options.arch, "records": options.records}
             systems.compile_frit(outline, options.target, folder, **keywords)
     return folder
@@ -220,6 +228,20 @@ def prepare_peer(system: str, row: Row, options: argparse.Namespace) -> Prepared
     return prepared
 
 
+def prepare_backend(system: str, row: Row, target: str) -> Prepared:
+    """Both backends get the module and its inputs as they are built, and no setting."""
+    with building(row, target):
+        module, inputs = build(row, target)
+        eager = module(*inputs)
+        reference = systems.reference_output((module, inputs), row.dtype)
+    if system == PLAIN_COMPILE:
+        compiled = systems.inductor((module, inputs), frozen=False, autotunes=False)
+        return Prepared(in_turn(compiled, [inputs]))
+    compiled = torch.compile(module, backend="frit", options={"fallback": False})
+    facts = systems.check_frit(compiled(*inputs), eager, reference)
+    return Prepared(in_turn(compiled, [inputs]), facts)
+
+
 def prepare(name: str, system: str, options: argparse.Namespace) -> dict[str, Prepared]:
     if name == CEILINGS:
         machine = timing.machine_name(options.target)
@@ -230,11 +252,13 @@ def prepare(name: str, system: str, options: argparse.Namespace) -> dict[str, Pr
             name: Prepared(call, {"amount": amount, "machine": machine})
             for name, (call, amount) in calls.items()
         }
-    row = row_named(options.target, name)
+    row = row_named(options.target, name, options.suite)
     if row.threads:
         use_threads(row.threads)
     if row.is_training:
         return {system: train_step.prepare(system, row, options.target)}
+    if system in (FRIT_BACKEND, PLAIN_COMPILE):
+        return {system: prepare_backend(system, row, options.target)}
     if system in PEERS[options.target]:
         return {system: prepare_peer(system, row, options)}
     return prepare_frit(system, row, options)

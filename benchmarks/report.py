@@ -19,6 +19,7 @@ import shipped
 from results import Cells, Results
 from rows import (
     FRIT,
+    FRIT_BACKEND,
     FRIT_BF16,
     FRIT_CAPTURED,
     FRIT_DYNAMIC,
@@ -26,7 +27,9 @@ from rows import (
     FRIT_SPECIALIZED,
     FRIT_TUNED,
     FRIT_VENDOR,
+    MEAN_GOALS,
     PEERS,
+    PLAIN_COMPILE,
     ROWS,
     TITLES,
     Row,
@@ -138,6 +141,29 @@ def training_table(found: Results) -> str:
     return "\n" + table(heads, lines) if lines else ""
 
 
+def mean_and_least(ratios: dict[str, float | None], goal: float | None = None) -> str:
+    known = {name: ratio for name, ratio in ratios.items() if ratio is not None}
+    if not known:
+        return ""
+    worst = min(known, key=known.__getitem__)
+    text = f"Of {len(known)} ratios, the geometric mean is "
+    text += f"{statistics.geometric_mean(known.values()):.2f}{f' (goal {goal:g})' if goal else ''} "
+    return "\n" + paragraph(text + f"and the least is {known[worst]:.2f}, for {worst}.")
+
+
+def backends_table(found: Results) -> str:
+    systems, lines = (FRIT_BACKEND, PLAIN_COMPILE), []
+    ratios: dict[str, float | None] = {}
+    for name, cells in found["rows"].items():
+        if any(system in cells for system in systems):
+            ours, theirs = (cells.get(system, {}).get("microseconds") for system in systems)
+            ratio = ratios[name] = theirs / ours if ours and theirs else None
+            times = [time_of(cells.get(system)) for system in systems]
+            lines.append([f"`{name}`", *times, "" if ratio is None else f"{ratio:.2f}"])
+    heads = ["Workload", *(TITLES[system] for system in systems), "Ratio"]
+    return "\n" + table(heads, lines) + mean_and_least(ratios) if lines else ""
+
+
 def workloads_table(found: Results) -> str:
     target, measured = found["target"], found["rows"]
     systems = [
@@ -151,6 +177,9 @@ def workloads_table(found: Results) -> str:
     if found["suite"] == "threads":  # the ceilings are those of one number of threads
         heads, lines = heads[:-1], [line[:-1] for line in lines]
     text = table(heads, lines) + comparisons_table(found) + training_table(found)
+    if found["suite"] in MEAN_GOALS:
+        ratios = {row.name: results.ratio(measured[row.name], target) for row in rows}
+        text += mean_and_least(ratios, MEAN_GOALS[found["suite"]][target]) + backends_table(found)
     if "†" in text:
         text += "\n† The two times are from different runs.\n"
     return text
@@ -207,6 +236,8 @@ def section(found: Results) -> str:
         if package in found["versions"]
     ]
     setting = f"On {found['machine']}, with {', '.join(versions)}."
+    if "seed" in found:
+        setting += f" Seed {found['seed']}."
     if ceilings := [f"{number(x / 1e3)} {UNITS[unit]}" for unit, x in found["ceilings"].items()]:
         setting += f" Ceilings: {', '.join(ceilings)}."
     tables = {"matmuls": matmuls_table, "tuning": tuning_table, "waits": waits_table}

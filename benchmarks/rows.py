@@ -18,6 +18,9 @@ FRIT_EARLY = "frit-early"
 FRIT_VENDOR = "frit-vendor"
 # Frit with what `frit tune` has just found.
 FRIT_TUNED = "frit-tuned"
+# Frit as the backend of torch.compile, and its peer there: Inductor as it comes, with no graph.
+FRIT_BACKEND = "frit-backend"
+PLAIN_COMPILE = "plain-compile"
 # These run in the process of Frit's own call.
 RIDERS = (FRIT_CAPTURED, FRIT_EARLY)
 # Not a workload: what the machine can do at best.
@@ -31,12 +34,42 @@ TITLES = {
     FRIT: "Frit",
     FRIT_CAPTURED: "Frit, captured",
     FRIT_VENDOR: "Frit, cuBLASLt",
+    FRIT_BACKEND: "Frit as a backend",
+    PLAIN_COMPILE: "torch.compile as it comes",
     "eager": "Eager",
     "compile": "torch.compile",
     "max-autotune": "max-autotune",
     "onnxruntime": "ONNX Runtime",
     "openvino": "OpenVINO",
 }
+
+
+# The geometric mean of its ratios that each suite of general rows is to reach.
+MEAN_GOALS = {"zoo": {"cpu": 1.5, "cuda": 1.4}, "sweep": {"cpu": 1.8, "cuda": 1.15}}
+SEED_VARIABLE = "FRIT_SWEEP_SEED"
+# The rows that PyTorch runs channels-last.
+OF_IMAGES = (
+    "resnet",
+    "mobilenet",
+    "convnext",
+    "efficientnet",
+    "regnet",
+    "densenet",
+    "swin",
+    "dinov2",
+    "image_decoder",
+    "softmax_channels",
+    "group_norm",
+    "instance_norm",
+    "squeeze_excite",
+    "pixel_shuffle",
+    "bilinear",
+    "max_pool",
+    "depthwise",
+    "grouped",
+    "dilated",
+    "transposed",
+)
 
 
 @dataclass(frozen=True)
@@ -48,8 +81,12 @@ class Row:
     # that it should take of Frit's usual time.
     variants: dict[str, float | None] = field(default_factory=dict)
     goal_over_eager: float | None = None
+    suite: str = "workloads"
 
     def systems(self, target: str) -> tuple[str, ...]:
+        if self.suite in MEAN_GOALS:
+            routes = (FRIT_BACKEND, PLAIN_COMPILE) if self.suite == "zoo" else ()
+            return (FRIT, *(peer for peer in PEERS[target] if peer != "max-autotune"), *routes)
         if self.has_varying_lengths:
             return (FRIT, "compile")
         if self.is_training:
@@ -87,7 +124,7 @@ class Row:
 
     @property
     def is_convolutional(self) -> bool:
-        return self.name.startswith(("resnet", "mobilenet"))
+        return self.name.startswith(OF_IMAGES)
 
 
 ANY_SHAPE: dict[str, float | None] = {FRIT_DYNAMIC: 1.1, FRIT_SPECIALIZED: 1.05}
@@ -137,8 +174,14 @@ THREAD_ROWS = tuple(
 
 
 def rows_of(suite: str, target: str) -> tuple[Row, ...]:
-    return THREAD_ROWS if suite == "threads" else ROWS[target]
+    if suite not in MEAN_GOALS:
+        return THREAD_ROWS if suite == "threads" else ROWS[target]
+    import zoo
+
+    dtype = "bfloat16" if target == "cuda" else "float32"
+    least = {"zoo": {"cpu": 1.05, "cuda": 1.0}, "sweep": {"cpu": 0.9, "cuda": 0.8}}[suite][target]
+    return tuple(Row(name, least, dtype, suite=suite) for name in zoo.builders(suite, target))
 
 
-def row_named(target: str, name: str) -> Row:
-    return next(row for row in (*ROWS[target], *THREAD_ROWS) if row.name == name)
+def row_named(target: str, name: str, suite: str = "workloads") -> Row:
+    return next(row for row in rows_of(suite, target) if row.name == name)

@@ -21,7 +21,17 @@ import report
 import results
 import timing
 from processes import Cell, starter
-from rows import CEILINGS, FRIT, PEERS, RIDERS, Row, rows_of
+from rows import (
+    CEILINGS,
+    FRIT,
+    MEAN_GOALS,
+    PEERS,
+    PLAIN_COMPILE,
+    RIDERS,
+    SEED_VARIABLE,
+    Row,
+    rows_of,
+)
 
 # The rounds of a row, and the seconds that a system has in each.
 TURNS = {"cpu": (7, 0.3), "cuda": (3, 0.08)}
@@ -47,7 +57,7 @@ def stage_of(row: Row, system: str) -> int:
         return 2
     if row.is_training and system == FRIT:
         return 1
-    return {"max-autotune": 0, "compile": 1}.get(system, 3)
+    return {"max-autotune": 0, "compile": 1, PLAIN_COMPILE: 1}.get(system, 3)
 
 
 def modules_of(rows: list[Row], systems: list[str]) -> list[str]:
@@ -58,6 +68,8 @@ def modules_of(rows: list[Row], systems: list[str]) -> list[str]:
         modules += ["torch._inductor.compile_fx", "torch._inductor.select_algorithm"]
     if any("bert" in row.name or "minilm" in row.name for row in rows):
         modules += ["transformers.models.bert.modeling_bert"]
+    if any(row.suite == "zoo" for row in rows):
+        modules += ["timm", "transformers.modeling_utils"]
     return modules + ["torchvision"] * any(
         row.is_convolutional or "vit" in row.name for row in rows
     )
@@ -69,6 +81,8 @@ class Run:
         self.name = results.run_name()
         self.results = results.new(options.suite, options.target)
         self.start = time.monotonic()
+        if options.suite == "sweep":
+            self.results["seed"] = options.seed
 
         chosen = [row for row in rows_of(options.suite, options.target) if row.name in options.rows]
         # A step of training has no artifact but those of the backend.
@@ -184,11 +198,14 @@ def parse_arguments() -> argparse.Namespace:
     add("--exports", type=Path, metavar="DIR", help="take ONNX files from DIR, or export into it")
     add("--rounds", type=int, help="how many turns each system has at being timed")
     add("--threads", action="store_true", help="time three models at 1, 4 and 16 threads instead")
+    add("--suite", choices=MEAN_GOALS, help="time the zoo of models or the sweep of layers instead")
+    add("--seed", type=int, default=0, help="of the sweep's shapes")
     options = parser.parse_args()
     if options.threads and options.target != "cpu":
         parser.error("--threads is for the target cpu")
 
-    options.suite = "threads" if options.threads else "workloads"
+    options.suite = options.suite or ("threads" if options.threads else "workloads")
+    os.environ[SEED_VARIABLE] = str(options.seed)
     cores = len(os.sched_getaffinity(0))
     known_rows = rows_of(options.suite, options.target)
     rows = [row.name for row in known_rows if (row.threads or 1) <= cores]
@@ -204,7 +221,7 @@ def parse_arguments() -> argparse.Namespace:
     options.systems = options.systems or systems
     if options.compile_only:
         options.systems = [name for name in options.systems if name not in PEERS[options.target]]
-    name = "cpu-threads" if options.threads else options.target
+    name = options.target + ("" if options.suite == "workloads" else f"-{options.suite}")
     options.output = options.output or report.ROOT / "build" / f"{name}.json"
     options.rounds = options.rounds or TURNS[options.target][0]
     options.jobs = options.jobs or (cores if options.target == "cpu" else cores * 5 // 4)

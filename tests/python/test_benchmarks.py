@@ -113,7 +113,7 @@ def test_threads_have_a_table_of_their_own():
     found = run_of("first", **{"bert_b1@4": {"frit": 100, "onnxruntime": 150}})
     table = report.section(found | {"target": "cpu", "suite": "threads"})
     assert table.endswith("| `bert_b1@4` | **100** | 150 | 1.50 | 1, met |\n")
-    row = rows.row_named("cpu", "bert_b1@4")
+    row = rows.row_named("cpu", "bert_b1@4", "threads")
     assert (row.workload, row.threads) == ("bert_b1", 4)
 
 
@@ -166,7 +166,7 @@ def test_a_gpu_s_rows_get_ready_at_a_small_size(row, system, names, monkeypatch,
     }
     monkeypatch.setattr(cell, "WORKLOADS", small)
     monkeypatch.setitem(rows.ROWS, "cpu", rows.ROWS["cuda"])
-    options = argparse.Namespace(target="cpu", artifacts=tmp_path, systems=names)
+    options = argparse.Namespace(target="cpu", suite="workloads", artifacts=tmp_path, systems=names)
     options.compile_only = options.arch = options.records = None
     with torch.no_grad():
         prepared = cell.prepare(row, system, options)
