@@ -28,7 +28,8 @@ void accumulate_in_registers(const Group &group, int columns, int rows, const Di
     const RVar batch;
     sum.update().split(outer, batch, outer, vector_length(run, 32) / steps).unroll(outer);
     Func left = group.func("left");
-    left.compute_at(sum, outer).vectorize(left.args()[0], steps).unroll(left.args()[1]);
+    left.compute_at(sum, outer).store_in(Halide::MemoryType::Register);
+    left.vectorize(left.args()[0], steps).unroll(left.args()[1]);
   }
 }
 
