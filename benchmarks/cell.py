@@ -44,8 +44,6 @@ from rows import (
 from systems import Prepared, finish, release_memory
 from workloads import WORKLOADS, Workload, seeded
 
-# A workload of more parameters than this is built while no other such is.
-MANY_PARAMETERS = 1e9
 # Of a row's varying lengths, one in this many is checked.
 CHECKED_STRIDE = 16
 
@@ -56,10 +54,10 @@ Inputs = tuple[Tensor, ...]
 
 def build(row: Row, device: str) -> Workload:
     # Only on a GPU does a general row have a narrow type.
-    general = zoo.builders(row.suite, "cpu" if row.dtype == "float32" else "cuda")
-    builder = (WORKLOADS if row.suite == "workloads" else general)[row.workload]
+    target = "cpu" if row.dtype == "float32" else "cuda"
+    builders = WORKLOADS if row.suite == "workloads" else zoo.builders(row.suite, target)
     with torch.device(device):
-        return systems.converted(seeded(builder), getattr(torch, row.dtype))
+        return systems.converted(seeded(builders[row.workload]), getattr(torch, row.dtype))
 
 
 def warm_up(row: Row, target: str) -> None:
@@ -77,11 +75,8 @@ def warm_up(row: Row, target: str) -> None:
 @contextlib.contextmanager
 def building(row: Row, target: str) -> Iterator[None]:
     """A turn on the GPU, with the memory to build the row's workload in float32."""
-    # The zoo's models are small, and some cannot be built without values.
-    parameters = () if row.suite == "zoo" else build(row, "meta")[0].parameters()
-    is_large = sum(tensor.numel() for tensor in parameters) > MANY_PARAMETERS
     warm_up(row, target)
-    memory = gpu_lock.named("memory") if is_large else contextlib.nullcontext()
+    memory = gpu_lock.named("memory") if row.is_large else contextlib.nullcontext()
     with memory, gpu_lock.turn(alone=False):
         yield
         release_memory(target)

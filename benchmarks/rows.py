@@ -118,6 +118,11 @@ class Row:
         return self.name.startswith(("decode", "prefill"))
 
     @property
+    def is_large(self) -> bool:
+        """Its name gives its billions of parameters. It is built while no other such is."""
+        return self.workload.endswith("b")
+
+    @property
     def has_varying_lengths(self) -> bool:
         """Then each call has a new length and new pointers, and no graph can be replayed."""
         return self.name == "bert_varying"
