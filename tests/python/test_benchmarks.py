@@ -14,6 +14,7 @@ import pytest
 import torch
 
 import cell
+import draws
 import floors
 import gpu_lock
 import harness
@@ -243,6 +244,28 @@ def test_a_run_times_what_it_can_and_reports_the_rest(tmp_path):
     assert results.ratio(found["linear_relu"], "cpu") > 0
     assert "not a Frit artifact" in found["matmul_softmax"]["frit"]["failure"]
     assert found["matmul_softmax"]["eager"]["microseconds"] > 0
+
+
+def test_a_draw_depends_on_its_seed_and_number_alone():
+    first, again, later, other = (
+        str(draws.drawn(seed, number, 2**14, 2**24))
+        for seed, number in [(1, 5), (1, 5), (1, 6), (2, 5)]
+    )
+    assert first == again
+    assert len({first, later, other}) == 3
+
+
+@pytest.mark.full
+def test_the_cliff_finder_lists_a_draw_that_fails_and_goes_on(tmp_path):
+    (tmp_path / "0").write_text("in the way of the first artifact")
+    command = [sys.executable, harness.ROOT / "benchmarks/cliffs.py", "--artifacts", tmp_path]
+    command += ["--draws=2", "--elements=8192", "--jobs=1"]
+    finished = subprocess.run(command, check=False, capture_output=True, text=True)
+    failed, timed = finished.stdout.partition("The worst:\n")[2].splitlines()[:2]
+    assert finished.returncode == 1
+    assert "#0" in failed and "FAILED" in failed
+    assert timed.endswith(str(draws.drawn(0, 1, 2**13, 2**23)))
+    assert float(timed.split()[0]) > 0
 
 
 def test_flops_count_what_multihead_attention_holds():
