@@ -50,6 +50,7 @@ IMAGE = 2, 4, 7, 8
 
 CASES = [
     case("strided", F.conv2d, IMAGE, (6, 4, 3, 2), (6,), stride=2, padding=(1, 0), full=False),
+    case("phases", F.conv2d, (2, 8, 7, 8), (6, 8, 3, 4), stride=2, padding=1),
     case("grouped", F.conv2d, IMAGE, (6, 2, 2, 3), dilation=2, padding=3, groups=2),
     case("line", F.conv1d, (2, 3, 11), (4, 3, 2), stride=4),
     case(

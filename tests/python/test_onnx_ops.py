@@ -93,6 +93,14 @@ WINDOWS = [
         **weights(w=(4, 3, 4, 4), b=(3,)),
     ),
     case(
+        "transposed-phases",
+        "y = ConvTranspose<strides = [2, 2], pads = [1, 1, 1, 0]>(x, w, b)",
+        IMAGE,
+        open_axes=(0, 2, 3),
+        slow=False,
+        **weights(w=(4, 8, 4, 3), b=(8,)),
+    ),
+    case(
         "transposed-grouped",
         """y = ConvTranspose<group = 2, strides = [3, 2], dilations = [2, 2], pads = [0, 2, 1, 0],
                              output_padding = [2, 1]>(x, w, b)""",

@@ -1,8 +1,8 @@
+#include "frontend/layers/windows.h"
+
 #include <string>
-#include <string_view>
 
 #include "frontend/extents.h"
-#include "frontend/layers.h"
 
 namespace frit {
 namespace {
@@ -28,20 +28,6 @@ Shape each(const Placement &placement, Dim WindowAxis::*member) {
   Shape values;
   for (const WindowAxis &axis : placement) {
     values.push_back(axis.*member);
-  }
-  return values;
-}
-
-template <typename List>
-Shape one_an_axis(const Array &x, std::string_view name, const List &list, int64_t least) {
-  const Shape values = list.empty() ? Shape(x.rank() - 2, least) : Shape(list.begin(), list.end());
-  bool fits = std::ssize(values) == x.rank() - 2;
-  for (const Dim &value : values) {
-    fits = fits && always_at_most(least, value);
-  }
-  if (!fits) {
-    fail("windows over {} need {} {} of at least {}, not {}", x.text(), x.rank() - 2, name, least,
-         text_of(values));
   }
   return values;
 }
@@ -122,43 +108,6 @@ Dim elements_within(const WindowAxis &axis, const Dim &index, const Dim &begin, 
   return max(last - first, 0);
 }
 
-// One position axis of a transposed convolution: the terms that add up to each of its outputs.
-struct Term {
-  Dim input;
-  Dim tap;
-  Dim misses;  // 0 if there is such a term; if not, the other two are only in bounds
-};
-
-// Either the taps or the inputs that can reach an output are counted through, whichever are fewer.
-Dim count_terms(const WindowAxis &axis) {
-  return min(axis.window, ceil_divide(axis.span(), axis.stride));
-}
-
-Term term_of(const WindowAxis &axis, const Dim &output, const Dim &number) {
-  const Dim place = output + axis.before;
-  const bool is_by_tap = count_terms(axis) == axis.window;
-  const Dim input =
-      is_by_tap ? (place - number * axis.dilation) / axis.stride : place / axis.stride - number;
-  const Dim offset = place - input * axis.stride;
-  const Dim tap = is_by_tap ? number : offset / axis.dilation;
-  return {max(min(input, axis.input - 1), 0), min(tap, axis.window - 1),
-          offset - tap * axis.dilation + one_if_less(input, 0) +
-              one_if_less(axis.input - 1, input) + one_if_less(axis.window - 1, tap)};
-}
-
-// Of each pixel with each tap, as [groups, pixels, taps * filters / groups].
-Array products_of(const Array &x, const Array &filters, int64_t groups) {
-  const Dim depth = x.extent(1) / groups;
-  const Dim pixels = x.extent(0) * element_count(subshape(x.shape(), 2, x.rank()));
-  const Dim columns = element_count(subshape(filters.shape(), 1, filters.rank()));
-  const Array rows = move_axis(reshape(move_axis(x, 1, -1), {pixels, groups, depth}), 1, 0);
-  const Array matrices = reshape(move_axis(filters, 1, -1), {groups, depth, columns});
-  if (depth == 1) {
-    return widened(rows) * widened(matrices);
-  }
-  return matmul(rows, groups == 1 ? take(matrices, Dim(0), 0) : matrices);
-}
-
 }  // namespace
 
 Array convolution(const Array &x, const Array &filters, const std::optional<Array> &bias,
@@ -184,60 +133,6 @@ Array convolution(const Array &x, const Array &filters, const std::optional<Arra
                              {{"groups", Dim(groups)}});
   return bias ? result + reshape(*bias, joined({bias->shape(), Shape(extents->size(), 1)}))
               : result;
-}
-
-// A matmul and then col2im. A convolution would need zeros between the inputs or among the taps,
-// which make NaN of an infinity in outputs that it does not reach.
-Array transposed_convolution(const Array &x, const Array &filters, const std::optional<Array> &bias,
-                             const Window &window, const Shape &extents, int64_t groups) {
-  if (x.rank() < 3 || filters.rank() != x.rank() || groups < 1 ||
-      x.extent(1) != filters.extent(0) || !always_divides(groups, x.extent(1)) ||
-      !static_extents(filters.shape()) || element_count(filters.shape()) == 0 ||
-      (!window.extents.empty() &&
-       static_extents(subshape(filters.shape(), 2, x.rank())) != window.extents)) {
-    fail(
-        "cannot spread {} by {} in {} group(s): it takes [batch, channels, positions...] and a "
-        "fixed [channels, filters / groups, kernel_shape...]",
-        x.text(), filters.text(), groups);
-  }
-  const Shape inputs = subshape(x.shape(), 2, x.rank());
-  const Shape taps = subshape(filters.shape(), 2, x.rank());
-  if (element_count(inputs).range().min == 0) {
-    fail("cannot spread {}, which can have no positions", x.text());
-  }
-  const Shape strides = one_an_axis(x, "strides", window.strides, 1);
-  const Shape dilations = one_an_axis(x, "dilations", window.dilations, 1);
-  const Shape before = one_an_axis(x, "pads before", window.before, 0);
-  Placement placement;
-  Shape counts;
-  for (size_t k = 0; k < inputs.size(); ++k) {
-    placement.push_back({inputs[k], taps[k], strides[k], dilations[k], before[k]});
-    counts.push_back(count_terms(placement.back()));
-  }
-
-  const Dim width = filters.extent(1);
-  const Shape shape = joined({{x.extent(0)}, extents, {width * groups}, counts});
-  const Indices axes = axes_of(shape);
-  const Dim &filter = axes.at(x.rank() - 1);
-  Dim pixel = axes[0];
-  Dim tap = 0;
-  Dim misses = 0;
-  for (size_t k = 0; k < inputs.size(); ++k) {
-    const Term term = term_of(placement[k], axes[1 + k], axes.at(x.rank() + k));
-    pixel = pixel * inputs[k] + term.input;
-    tap = tap * taps[k] + term.tap;
-    misses = misses + term.misses;
-  }
-  Array terms = widened(reindex(products_of(x, filters, groups), shape,
-                                {filter / width, pixel, tap * width + filter % width}));
-  if (misses != 0) {
-    terms = select(equal(x.builder().iota(shape, misses), 0), terms, 0);
-  }
-  const Array sums = element_count(counts) == 1
-                         ? reshape(terms, subshape(shape, 0, x.rank()))
-                         : reduce(Op::add, terms, axes_from(terms, x.rank()));
-  const Array biased = bias ? sums + reshape(*bias, {width * groups}) : sums;
-  return move_axis(cast(biased, promoted(x.type(), filters.type())), -1, 1);
 }
 
 Array max_pool(const Array &x, const Window &window) {

@@ -10,13 +10,9 @@ from torch import Tensor
 
 from frit._torch import dims
 from frit._torch.dims import Dim, Unsupported
-from frit._torch.ops.layers import convolution_window, for_each_axis, window_of
+from frit._torch.ops.layers import convolution_window, for_each_axis
 from frit._torch.ops.table import Call, decomposes, translates, widened
 from frit._torch.script import Array, Traced
-
-
-def _like(call: Call, x: Traced) -> Call:
-    return Call(call.script, x.dtype, x.shape)
 
 
 def _norm_gradients(
@@ -60,32 +56,6 @@ def rms_norm_backward(
     wanted: list[bool],
 ) -> list[Array]:
     return _norm_gradients(gradient, x, len(shape), None, share, scale)
-
-
-def _image_gradient(
-    call: Call, x: Traced, filters: Traced, window: dict[str, Any], groups: int
-) -> Array:
-    """With no stride, it convolves the gradient `x` by each group's filters turned and reversed."""
-    if any(stride != 1 for stride in window["strides"]):
-        return x.apply("transposed_convolution", filters, None, window, call.shape[2:], groups)
-    channels, width, *extents = filters.shape
-    grouped = filters.reshape([groups, channels // groups, width, *extents])
-    reversed_axes = [extent - 1 - dims.axis(3 + k) for k, extent in enumerate(extents)]
-    turned = grouped.apply(
-        "reindex",
-        [groups, width, channels // groups, *extents],
-        [dims.axis(0), dims.axis(2), dims.axis(1), *reversed_axes],
-    ).reshape([groups * width, channels // groups, *extents])
-
-    before: list[Dim] = [0, 0]
-    after: list[Dim] = [0, 0]
-    for k, extent in enumerate(extents):
-        reach = (extent - 1) * window["dilations"][k]
-        before.append(reach - window["padding"][k])
-        after.append(call.shape[2 + k] + reach - before[-1] - x.shape[2 + k])
-    padded = x.apply("pad", before, after, 0)
-    plain = window_of(len(extents), dilations=window["dilations"])
-    return padded.apply("convolution", turned, None, plain, groups)
 
 
 def _filter_gradient(
@@ -132,7 +102,7 @@ def convolution_backward(
     if is_transposed:
         spread = gradient.apply("convolution", filters, None, steps, groups)
     else:
-        spread = _image_gradient(_like(call, x), gradient, filters, steps, groups)
+        spread = gradient.apply("transposed_convolution", filters, None, steps, x.shape[2:], groups)
     image, result = (gradient, x) if is_transposed else (x, gradient)
     return [
         # A transposed convolution's `output_padding` can make room for one window too many.
