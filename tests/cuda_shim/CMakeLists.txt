@@ -1,17 +1,21 @@
 # Stand-ins for NVRTC, the CUDA driver and cuBLASLt, which tests pick with LD_LIBRARY_PATH.
 set(folder ${PROJECT_BINARY_DIR}/cuda_shim)
 
-add_library(cuda_shim_nvrtc SHARED nvrtc.cpp)
+add_library(cuda_shim_nvrtc SHARED nvrtc.cpp translate.cpp)
 set_target_properties(cuda_shim_nvrtc PROPERTIES OUTPUT_NAME nvrtc SOVERSION 13
                                                  LIBRARY_OUTPUT_DIRECTORY ${folder})
 target_compile_definitions(cuda_shim_nvrtc PRIVATE SHIM_COMPILER="${CMAKE_CXX_COMPILER}"
                                                    SHIM_PRELUDE="${CMAKE_CURRENT_SOURCE_DIR}/prelude.h")
 
-add_library(cuda_shim_driver SHARED driver.cpp block.cpp fiber.cpp)
+add_library(cuda_shim_driver SHARED driver.cpp tensor_map.cpp cluster.cpp fiber.cpp ptx.cpp
+                                    scalar_instructions.cpp memory_instructions.cpp
+                                    matrix_instructions.cpp)
 set_target_properties(cuda_shim_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1
                                                   LIBRARY_OUTPUT_DIRECTORY ${folder})
 target_include_directories(cuda_shim_driver PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_compile_options(cuda_shim_driver PRIVATE -O2)
+target_compile_options(cuda_shim_driver PRIVATE -O2 -march=x86-64-v3 -fno-strict-aliasing
+                                                -fno-semantic-interposition)
+target_link_options(cuda_shim_driver PRIVATE -Wl,-Bsymbolic-functions)
 target_link_libraries(cuda_shim_driver PRIVATE ${CMAKE_DL_LIBS})
 
 # In a folder of its own, so that a test can do without it.

@@ -1,5 +1,5 @@
-// A stand-in for libcuda.so.1: one sm_80 device whose memory is the host's heap, where the
-// sanitizer guards each allocation. Every call finishes before it returns.
+// A stand-in for libcuda.so.1: one device whose memory is the host's heap, where the sanitizer
+// guards each allocation. Every call finishes before it returns.
 
 #include "driver.h"
 
@@ -21,13 +21,11 @@
 #include <utility>
 #include <vector>
 
-#include "block.h"
+#include "cluster.h"
 
 namespace frit::runtime::cuda {
 namespace {
 
-constexpr Result success = 0;
-constexpr Result invalid_value = 1;
 constexpr Result invalid_device = 101;
 constexpr Result invalid_image = 200;
 constexpr Result invalid_context = 201;
@@ -35,6 +33,17 @@ constexpr Result not_found = 500;
 
 constexpr size_t alignment = 256;
 constexpr unsigned most_threads = 1024;
+// So few that blocks which stay have several tiles each, even in a small test.
+constexpr int multiprocessors = 2;
+
+int capability() {
+  const char *chosen = std::getenv("CUDA_SHIM_CAPABILITY");
+  return chosen == nullptr ? 80 : std::atoi(chosen);
+}
+
+int most_shared_bytes() {
+  return (capability() == 80 ? 163 : capability() == 90 || capability() == 100 ? 227 : 99) * 1024;
+}
 
 // When it was last recorded.
 using Event = std::chrono::steady_clock::time_point;
@@ -57,13 +66,14 @@ struct Module {
 // A kernel node, with its own copy of the parameters.
 struct Launch {
   KernelNode node;
-  std::vector<std::vector<std::byte>> parameters;
+  // In units that are aligned enough for any of them.
+  std::vector<std::vector<EncodedMap>> parameters;
 
   explicit Launch(const KernelNode &kernel) : node(kernel) {
     const unsigned *bytes = function().kernel->parameter_bytes;
     for (size_t index = 0; bytes[index] != 0; ++index) {
-      const auto *value = static_cast<const std::byte *>(kernel.parameters[index]);
-      parameters.emplace_back(value, value + bytes[index]);
+      parameters.emplace_back((bytes[index] - 1) / sizeof(EncodedMap) + 1);
+      std::memcpy(parameters.back().data(), kernel.parameters[index], bytes[index]);
     }
   }
 
@@ -77,14 +87,18 @@ struct Launch {
         node.shared_bytes > function().allowed_shared_bytes) {
       return invalid_value;
     }
+    const unsigned cluster = function().kernel->cluster_blocks;
+    if (blocks_x % cluster != 0 || cluster > (capability() < 90 ? 1 : shim::most_cluster_blocks)) {
+      return invalid_value;
+    }
     std::vector<void *> addresses;
-    for (std::vector<std::byte> &parameter : parameters) {
+    for (std::vector<EncodedMap> &parameter : parameters) {
       addresses.push_back(parameter.data());
     }
     static std::mutex device;
     const std::lock_guard lock(device);
-    shim::run_blocks(*function().kernel, addresses.data(), {blocks_x, blocks_y, blocks_z},
-                     {threads_x, threads_y, threads_z}, node.shared_bytes);
+    shim::run_grid(*function().kernel, addresses.data(), {blocks_x, blocks_y, blocks_z},
+                   {threads_x, threads_y, threads_z}, node.shared_bytes);
     return success;
   }
 };
@@ -184,12 +198,19 @@ Result cuDeviceGet(int *device, int ordinal) {
 }
 
 Result cuDeviceGetAttribute(int *value, int attribute, int /*device*/) {
-  const char *chosen = std::getenv("CUDA_SHIM_CAPABILITY");
-  const int capability = chosen == nullptr ? 80 : std::atoi(chosen);
-  *value = attribute == attribute_capability_major ? capability / 10 : capability % 10;
-  const bool known =
-      attribute == attribute_capability_major || attribute == attribute_capability_minor;
-  return known ? success : invalid_value;
+  switch (attribute) {
+    case attribute_capability_major:
+      *value = capability() / 10;
+      return success;
+    case attribute_capability_minor:
+      *value = capability() % 10;
+      return success;
+    case attribute_multiprocessors:
+      *value = multiprocessors;
+      return success;
+    default:
+      return invalid_value;
+  }
 }
 
 Result cuDevicePrimaryCtxRetain(Handle *context, int /*device*/) {
@@ -290,14 +311,19 @@ Result cuModuleGetFunction(Handle *function, Handle module, const char *name) {
   if (kernel == nullptr) {
     return not_found;
   }
+  if (static_cast<const shim::Kernel *>(kernel)->capability > capability()) {
+    return invalid_image;
+  }
   owner.functions.push_back({static_cast<const shim::Kernel *>(kernel)});
   *function = &owner.functions.back();
   return success;
 }
 
 Result cuFuncSetAttribute(Handle function, int attribute, int value) {
-  if (attribute != attribute_max_dynamic_shared_bytes ||
-      static_cast<unsigned>(value) > shim::most_shared_bytes) {
+  if (attribute == attribute_shared_percent) {
+    return value <= 100 ? success : invalid_value;
+  }
+  if (attribute != attribute_max_dynamic_shared_bytes || value > most_shared_bytes()) {
     return invalid_value;
   }
   static_cast<Function *>(function)->allowed_shared_bytes = value;
@@ -314,6 +340,15 @@ Result cuLaunchKernel(Handle function, unsigned blocks_x, unsigned blocks_y, uns
                  .shared_bytes = shared_bytes,
                  .parameters = parameters});
   return contexts_pushed == 0 ? invalid_context : launch.run();
+}
+
+// No kernel starts early, whatever the attributes allow.
+Result cuLaunchKernelEx(const LaunchConfiguration *configuration, Handle function,
+                        void **parameters, void **extra) {
+  const auto [blocks_x, blocks_y, blocks_z] = configuration->blocks;
+  const auto [threads_x, threads_y, threads_z] = configuration->threads;
+  return cuLaunchKernel(function, blocks_x, blocks_y, blocks_z, threads_x, threads_y, threads_z,
+                        configuration->shared_bytes, configuration->stream, parameters, extra);
 }
 
 Result cuGraphCreate(Handle *graph, unsigned /*flags*/) {
@@ -335,6 +370,15 @@ Result cuGraphAddChildGraphNode(Handle *node, Handle graph, const Handle *depend
                                 size_t dependency_count, Handle child) {
   *node = static_cast<Graph *>(graph)->add(work_of(*static_cast<Graph *>(child)),
                                            {dependencies, dependency_count});
+  return success;
+}
+
+Result cuGraphAddDependencies_v2(Handle /*graph*/, const Handle *from, const Handle *to,
+                                 const Edge * /*edges*/, size_t count) {
+  for (size_t edge = 0; edge < count; ++edge) {
+    static_cast<Graph::Node *>(to[edge])->awaited.push_back(
+        static_cast<Graph::Node *>(from[edge])->index);
+  }
   return success;
 }
 

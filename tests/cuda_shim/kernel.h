@@ -6,8 +6,6 @@
 namespace shim {
 
 constexpr unsigned warp_size = 32;
-// All that a block of an H100 can have.
-constexpr unsigned most_shared_bytes = 227 * 1024;
 
 using Word = unsigned long long;
 
@@ -21,24 +19,36 @@ struct Meeting {
   Word values[warp_size];
 };
 
+// An `asm` statement, decoded.
+struct Statement;
+
 // The device, as the running thread sees it.
 struct Device {
   Point thread, block, threads, blocks;
   unsigned lane;
-  // Waits for the block. All threads must do so at one `line` of the kernel.
-  void (*synchronize)(int line);
+  // The block's shared memory, and what has the address 0 in the cluster's.
+  unsigned char *shared;
+  unsigned char *cluster_shared;
+  // Waits for the block, and says whether any thread voted. All must do so at one `line`.
+  bool (*synchronize)(int line, bool vote);
   // Waits for the lanes of `mask`.
   const Meeting *(*meet)(unsigned mask, Word value);
+  // `constraints` has those of the operands one after another, as in "=f+rl".
+  const Statement *(*decode)(const char *text, const char *constraints);
+  // Takes a Word for each operand: the address of an output, or the bits of an input.
+  void (*execute)(const Statement *statement, ...);
   // Ends the process.
   void (*report)(const char *fault);
 };
 
 // A kernel NAME exports one of these as NAME_on_host.
 struct Kernel {
-  void (*run_thread)(const Device *device, void *const *parameters);
+  void (*run_thread)(void *const *parameters);
   // Ends with a 0.
   const unsigned *parameter_bytes;
-  unsigned char *shared;
+  unsigned cluster_blocks;
+  int capability;
+  Device *device;
 };
 
 }  // namespace shim

@@ -8,15 +8,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cctype>
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "translate.h"
 
 namespace shim {
 
@@ -33,18 +35,14 @@ namespace fs = std::filesystem;
 constexpr int compilation_failed = 6;
 constexpr std::string_view ptx = "// Compiled for the host by the CUDA shim: there is no PTX.\n";
 
-// The first name after `__global__` that is followed by a bracket, and is not one of CUDA's.
-std::string kernel_name(const std::string &source) {
-  std::string word;
-  for (size_t position = source.rfind("__global__"); position < source.size(); ++position) {
-    const char letter = source[position];
-    if (letter == '(' && !word.empty() && !word.starts_with("__")) {
-      break;
+// As in 900 for --gpu-architecture=sm_90a.
+std::string architecture_in(std::span<const char *const> options) {
+  for (const char *option : options) {
+    if (const char *name = std::strstr(option, "=sm_")) {
+      return std::to_string(std::atoi(name + 4) * 10);
     }
-    const bool in_word = std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
-    word = in_word ? word + letter : "";
   }
-  return word;
+  return "800";
 }
 
 std::string read_file(const fs::path &path) {
@@ -69,11 +67,8 @@ bool run(std::vector<std::string> command, const fs::path &log) {
   return status == 0 && waitpid(child, &status, 0) == child && status == 0;
 }
 
-bool compile(Program &program, const fs::path &folder) {
-  const std::string name = kernel_name(program.source);
-  std::ofstream(folder / "kernel.cpp") << "#line 1 \"" << name << ".cu\"\n"
-                                       << program.source << "\nextern \"C\" const shim::Kernel "
-                                       << name << "_on_host = shim::on_host<" << name << ">();\n";
+bool compile(Program &program, const std::string &architecture, const fs::path &folder) {
+  std::ofstream(folder / "kernel.cpp") << "#line 1 \"kernel.cu\"\n" << translate(program.source);
   // A misaligned access is a fault on a GPU, so it is one here. The sanitizer's library and libm
   // come from the process that loads the kernel.
   const bool compiled = run({SHIM_COMPILER,
@@ -93,6 +88,7 @@ bool compile(Program &program, const fs::path &folder) {
                              "-fno-strict-aliasing",
                              "-fno-exceptions",
                              "-fno-gnu-unique",
+                             "-D__CUDA_ARCH__=" + architecture,
                              "-ffile-prefix-map=" + folder.string() + "=.",
                              "-include",
                              SHIM_PRELUDE,
@@ -137,19 +133,14 @@ int nvrtcDestroyProgram(Program **program) {
   return 0;
 }
 
-int nvrtcCompileProgram(Program *program, int /*option_count*/, const char *const * /*options*/) {
-  // The test harness looks for these words.
-  if (program->source.find("mma.sync") != std::string::npos ||
-      program->source.find("wgmma.") != std::string::npos) {
-    program->log = "the CUDA shim has no tensor cores";
-    return compilation_failed;
-  }
+int nvrtcCompileProgram(Program *program, int option_count, const char *const *options) {
   std::string folder = fs::temp_directory_path() / "frit-shim-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) {
     program->log = "the CUDA shim cannot make " + folder;
     return compilation_failed;
   }
-  const bool compiled = compile(*program, folder);
+  const bool compiled =
+      compile(*program, architecture_in({options, options + option_count}), folder);
   fs::remove_all(folder);
   return compiled ? 0 : compilation_failed;
 }

@@ -5,6 +5,7 @@
 
 #include "kernel.h"
 
+#define __CUDACC__
 #define __global__
 #define __device__
 #define __host__
@@ -13,16 +14,24 @@
 #define __grid_constant__
 #define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
-// Shared memory is the one dynamic array below.
-#define __shared__
+#define __cluster_dims__(...)
 
-extern "C" {
-__align__(1024) unsigned char frit_shared[shim::most_shared_bytes];
-}
+// What translate.h makes of an `asm` statement, which is decoded when it first runs.
+#define SHIM_ASM(text, constraints, ...)                        \
+  do {                                                          \
+    static const shim::Statement *statement;                    \
+    if (statement == nullptr) {                                 \
+      statement = shim::device.decode(text, constraints);       \
+    }                                                           \
+    shim::device.execute(statement __VA_OPT__(, ) __VA_ARGS__); \
+  } while (false)
+#define SHIM_OUTPUT(...) (shim::Word) __builtin_addressof(__VA_ARGS__)
+#define SHIM_FLOAT(...) (shim::Word) __builtin_bit_cast(unsigned, (__VA_ARGS__))
+#define SHIM_BITS(...) (shim::Word)(__VA_ARGS__)
 
 namespace shim {
 
-static const Device *device;
+static Device device;
 
 template <typename To, typename From>
 To bits_as(From value) {
@@ -34,7 +43,7 @@ To bits_as(From value) {
 // A lane that did not come gives all ones, which is a NaN, where a GPU gives anything.
 template <typename T>
 T shuffle(unsigned mask, T value, unsigned lane) {
-  const Meeting *meeting = device->meet(mask, bits_as<Word>(value));
+  const Meeting *meeting = device.meet(mask, bits_as<Word>(value));
   return bits_as<T>((meeting->present >> lane & 1) != 0 ? meeting->values[lane] : ~Word{0});
 }
 
@@ -57,70 +66,81 @@ struct Signature {
 template <typename... Parameters>
 Signature<Parameters...> signature_of(void (*)(Parameters...));
 
-template <auto kernel>
+template <auto kernel, unsigned cluster_x, unsigned cluster_y = 1, unsigned cluster_z = 1>
 constexpr Kernel on_host() {
+  static_assert(cluster_y == 1 && cluster_z == 1, "the CUDA shim has clusters only along x");
   using Own = decltype(signature_of(kernel));
-  const auto run_thread = [](const Device *running, void *const *parameters) {
-    device = running;
-    Own::call(kernel, parameters, Own());
-  };
-  return {run_thread, Own::bytes, frit_shared};
+  const auto run_thread = [](void *const *parameters) { Own::call(kernel, parameters, Own()); };
+  return {run_thread, Own::bytes, cluster_x, __CUDA_ARCH__ / 10, &device};
 }
 
 }  // namespace shim
 
 // What -fsanitize=alignment calls. The process has no library for that sanitizer.
 extern "C" void __ubsan_handle_type_mismatch_v1_abort(void *, void *) {
-  shim::device->report("a misaligned access");
+  shim::device.report("a misaligned access");
 }
 
-#define threadIdx (shim::device->thread)
-#define blockIdx (shim::device->block)
-#define blockDim (shim::device->threads)
-#define gridDim (shim::device->blocks)
+#define threadIdx (shim::device.thread)
+#define blockIdx (shim::device.block)
+#define blockDim (shim::device.threads)
+#define gridDim (shim::device.blocks)
 
 inline void __syncthreads(int line = __builtin_LINE()) {
-  shim::device->synchronize(line);
+  shim::device.synchronize(line, false);
+}
+
+inline int __syncthreads_or(int vote, int line = __builtin_LINE()) {
+  return shim::device.synchronize(line, vote != 0);
 }
 
 inline void __syncwarp(unsigned mask = ~0U) {
-  shim::device->meet(mask, 0);
+  shim::device.meet(mask, 0);
+}
+
+inline unsigned __ballot_sync(unsigned mask, int vote) {
+  const shim::Meeting *meeting = shim::device.meet(mask, vote != 0);
+  unsigned votes = 0;
+  for (unsigned lane = 0; lane < shim::warp_size; ++lane) {
+    votes |= (meeting->values[lane] & 1) << lane;
+  }
+  return votes & meeting->present;
 }
 
 template <typename T>
 T __shfl_sync(unsigned mask, T value, int source, unsigned width = shim::warp_size) {
-  return shim::shuffle(mask, value, shim::device->lane / width * width + source % width);
+  return shim::shuffle(mask, value, shim::device.lane / width * width + source % width);
 }
 
 template <typename T>
 T __shfl_up_sync(unsigned mask, T value, unsigned delta, unsigned width = shim::warp_size) {
-  const unsigned lane = shim::device->lane;
+  const unsigned lane = shim::device.lane;
   return shim::shuffle(mask, value, lane % width >= delta ? lane - delta : lane);
 }
 
 template <typename T>
 T __shfl_down_sync(unsigned mask, T value, unsigned delta, unsigned width = shim::warp_size) {
-  const unsigned lane = shim::device->lane;
+  const unsigned lane = shim::device.lane;
   return shim::shuffle(mask, value, lane % width + delta < width ? lane + delta : lane);
 }
 
 template <typename T>
 T __shfl_xor_sync(unsigned mask, T value, int bits, unsigned width = shim::warp_size) {
-  const unsigned lane = shim::device->lane;
+  const unsigned lane = shim::device.lane;
   const unsigned other = lane ^ bits;
   return shim::shuffle(mask, value, other / width <= lane / width ? other : lane);
 }
 
-#define SHIM_BITS(name, To, From)    \
+#define SHIM_CAST(name, To, From)    \
   inline To name(From value) {       \
     return shim::bits_as<To>(value); \
   }
-SHIM_BITS(__int_as_float, float, int)
-SHIM_BITS(__uint_as_float, float, unsigned)
-SHIM_BITS(__float_as_int, int, float)
-SHIM_BITS(__float_as_uint, unsigned, float)
-SHIM_BITS(__longlong_as_double, double, long long)
-SHIM_BITS(__double_as_longlong, long long, double)
+SHIM_CAST(__int_as_float, float, int)
+SHIM_CAST(__uint_as_float, float, unsigned)
+SHIM_CAST(__float_as_int, int, float)
+SHIM_CAST(__float_as_uint, unsigned, float)
+SHIM_CAST(__longlong_as_double, double, long long)
+SHIM_CAST(__double_as_longlong, long long, double)
 
 #define SHIM_VECTORS(name, T)                         \
   struct __align__(2 * sizeof(T)) name##2 {           \
@@ -208,17 +228,19 @@ inline double __dmul_rn(double left, double right) {
   return left * right;
 }
 
-// On a GPU, each of these three is one `cvt` instruction.
-
-inline float frit_widen_f16(unsigned short bits) {
-  return static_cast<float>(shim::bits_as<_Float16>(bits));
+inline bool isfinite(float value) {
+  return __builtin_isfinite(value);
 }
 
-inline unsigned short frit_narrow_f16(float value) {
-  return shim::bits_as<unsigned short>(static_cast<_Float16>(value));
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
+  const shim::Word bytes = shim::Word{high} << 32 | low;
+  unsigned result = 0;
+  for (int place = 0; place < 4; ++place) {
+    result |= (bytes >> (selectors >> place * 4 & 7) * 8 & 0xff) << place * 8;
+  }
+  return result;
 }
 
-inline unsigned short frit_narrow_bf16(float value) {
-  const auto bits = shim::bits_as<unsigned>(value);
-  return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+inline shim::Word __cvta_generic_to_shared(const void *pointer) {
+  return static_cast<const unsigned char *>(pointer) - shim::device.cluster_shared;
 }

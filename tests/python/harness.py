@@ -23,9 +23,6 @@ RANDOM_GRAPH = BUILD / "bin" / "random_graph"
 SHIM = BUILD / "cuda_shim"
 CACHE = BUILD / "test-cache"
 
-# What the stand-in NVRTC says of a kernel that it cannot compile.
-NO_TENSOR_CORES = "the CUDA shim has no tensor cores"
-
 
 @functools.cache
 def has_gpu():
@@ -40,8 +37,9 @@ def shim_library_path():
 
 
 def shim_compile_environment():
-    """The shim has a cache of its own, which is left behind whenever the shim changes."""
-    sources = sorted((ROOT / "tests" / "cuda_shim").iterdir())
+    """The shim has a cache of its own, which is left behind whenever its compiler changes."""
+    names = ["kernel.h", "prelude.h", "nvrtc.cpp", "translate.cpp"]
+    sources = [ROOT / "tests" / "cuda_shim" / name for name in names]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     return {
         "LD_LIBRARY_PATH": shim_library_path(),
@@ -49,8 +47,9 @@ def shim_compile_environment():
     }
 
 
-def shim_run_environment():
+def shim_run_environment(architecture="sm_80"):
     return {
+        "CUDA_SHIM_CAPABILITY": architecture.removeprefix("sm_").removesuffix("a"),
         "LD_LIBRARY_PATH": shim_library_path(),
         "LD_PRELOAD": str(SHIM / "libasan.so"),
         # The sanitizer knows nothing of the fibers' stacks, which both of these would search.
@@ -89,11 +88,12 @@ def flags_for(dims=None, **options):
 
 
 class Artifact:
-    """A compiled model. `where` is "here" for this machine's own device, "shim" or "nowhere"."""
+    """A compiled model. `where` is "here" for this machine's own device, or "shim"."""
 
-    def __init__(self, folder, where="here"):
+    def __init__(self, folder, where="here", architecture="sm_80"):
         self.folder = folder
         self.where = where
+        self.architecture = architecture
         self.plan = json.loads((folder / "plan.json").read_text())
 
     @functools.cached_property
@@ -106,8 +106,6 @@ class Artifact:
 
     def run_apart(self, inputs):
         """As `run`, but in a process of its own, which poisons the outputs first."""
-        if self.where == "nowhere":
-            pytest.skip("it compiled, but running it takes a GPU's tensor cores")
         with tempfile.TemporaryDirectory() as folder:
             flags = []
             for position, (name, values) in enumerate(inputs.items()):
@@ -115,7 +113,7 @@ class Artifact:
                 np.save(file, np.asarray(values, order="C"))
                 flags += ["--input", f"{name}={file}"]
             outputs = Path(folder, "outputs")
-            environment = shim_run_environment() if self.where == "shim" else None
+            environment = shim_run_environment(self.architecture) if self.where == "shim" else None
             report = run_frit("run", self.folder, *flags, "-o", outputs, environment=environment)
             files = re.findall(f"{re.escape(str(outputs))}/.*", report)
             ports = self.plan["entries"][0]["outputs"]
@@ -174,15 +172,10 @@ class Compiler:
 
 
 def compile_for_shim(command, options, folder):
-    flags = flags_for(**options | {"arch": "sm_80"})
-    try:
-        run_frit(*command, *flags, "-o", folder, environment=shim_compile_environment())
-    except frit.Error as error:
-        if NO_TENSOR_CORES not in str(error):
-            raise
-        run_frit(*command, *flags_for(**options), "-o", folder)
-        return Artifact(folder, "nowhere")
-    return Artifact(folder, "shim")
+    architecture = options.get("arch") or "sm_80"
+    flags = flags_for(**options | {"arch": architecture})
+    run_frit(*command, *flags, "-o", folder, environment=shim_compile_environment())
+    return Artifact(folder, "shim", architecture)
 
 
 def record(command, folder):

@@ -103,11 +103,11 @@ def test_dump_has_each_architecture(tmp_path):
     ("capability", "architectures"), [(86, "sm_90a,sm_80"), (89, "sm_80,sm_86")]
 )
 def test_gpu_gets_code_that_fits(tmp_path, capability, architectures):
-    """The shim cannot launch as sm_90a does, so picking that would fail."""
+    """The shim refuses code for a later card, so picking sm_90a would fail."""
     flags = ["--target", "cuda", "--arch", architectures]
     compiling = harness.shim_compile_environment()
     folder = small_models.build(tmp_path, small_models.PAIR, None, *flags, environment=compiling)
-    running = harness.shim_run_environment() | {"CUDA_SHIM_CAPABILITY": str(capability)}
+    running = harness.shim_run_environment(f"sm_{capability}")
     np.save(tmp_path / "a.npy", a := whole_numbers(5, 3))
     np.save(tmp_path / "b.npy", b := whole_numbers(5, 3, seed=1))
     inputs = ["--input", f"a={tmp_path}/a.npy", "--input", f"b={tmp_path}/b.npy"]

@@ -1,0 +1,74 @@
+// Arithmetic, conversions and barriers, and the instructions that change only a GPU's speed.
+
+#include <cmath>
+
+#include "numbers.h"
+#include "ptx.h"
+
+namespace shim {
+namespace {
+
+void do_nothing(Call & /*call*/) {}
+
+float flushed(float value) {
+  return std::fpclassify(value) == FP_SUBNORMAL ? std::copysign(0.0F, value) : value;
+}
+
+// Also packs two halves, or unpacks them.
+void move_32_bits(Call &call) {
+  const Word bits = call.size(1) == 2 ? (call.get(1) & 0xffff) | call.get(1, 1) << 16 : call.get(1);
+  call.set(bits);
+  if (call.size(0) == 2) {
+    call.set(bits >> 16, 1);
+  }
+}
+
+template <typename Type>
+void narrow_one(Call &call) {
+  call.set(Type::narrow(call.real(1)));
+}
+
+template <typename Type>
+void narrow_pair(Call &call) {
+  call.set(Word{Type::narrow(call.real(1))} << 16 | Type::narrow(call.real(2)));
+}
+
+template <bool waits>
+void use_named_barrier(Call &call) {
+  with_warp(call, [](Lanes) {});
+  const auto is_open = arrive_at_named_barrier(call.get(0), call.get(1));
+  if (waits) {
+    wait_until(is_open);
+  }
+}
+
+constexpr Definition definitions[] = {
+    {"mov.b32", move_32_bits},
+    {"setp.ne.[bus]32", [](Call &call) { call.set(uint32_t(call.get(1) ^ call.get(2)) != 0); }},
+    {"ex2.approx.ftz.f32", [](Call &call) { call.set_real(flushed(std::exp2(call.real(1)))); }},
+    {"rcp.approx.ftz.f32", [](Call &call) { call.set_real(flushed(1 / flushed(call.real(1)))); }},
+
+    {"cvt.f32.f16", [](Call &call) { call.set_real(F16::widen(call.get(1))); }},
+    {"cvt.rn.f16.f32", narrow_one<F16>},
+    {"cvt.rn.bf16.f32", narrow_one<Bf16>},
+    {"cvt.rn.f16x2.f32", narrow_pair<F16>},
+    {"cvt.rn.bf16x2.f32", narrow_pair<Bf16>},
+    {"cvt.rn.tf32.f32", [](Call &call) { call.set(Tf32::round(call.get(1), true)); }},
+    {"cvt.rna.tf32.f32", [](Call &call) { call.set(Tf32::round(call.get(1), false)); }},
+
+    {"bar.sync", use_named_barrier<true>},
+    {"bar.arrive", use_named_barrier<false>},
+    {"barrier.cluster.arrive*(.release|.relaxed|.aligned)",
+     [](Call &) { arrive_at_cluster_barrier(); }},
+    {"barrier.cluster.wait*(.acquire|.aligned)", [](Call &) { await_cluster_barrier(); }},
+
+    {"createpolicy.*", [](Call &call) { call.set(0); }},
+    {"@(prefetch|cp.async.bulk.prefetch|griddepcontrol|setmaxnreg|fence|wgmma.fence).*",
+     do_nothing},
+};
+
+}  // namespace
+
+const std::span<const Definition> scalar_instructions = definitions;
+
+}  // namespace shim
