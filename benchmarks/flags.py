@@ -6,9 +6,7 @@ from pathlib import Path
 from rows import ROWS
 
 
-def parser_for(
-    description: str | None, default_target: str, takes_records: bool = True
-) -> argparse.ArgumentParser:
+def parser_for(description: str | None, default_target: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     add = parser.add_argument
     add("--target", choices=ROWS, default=default_target)
@@ -17,6 +15,5 @@ def parser_for(
     add("--artifacts", type=Path, metavar="DIR", help="take Frit's from DIR, or compile into it")
     add("--compile-only", action="store_true", help="only fill --artifacts, which needs no GPU")
     add("--arch", help="as for `frit compile`")
-    if takes_records:
-        add("--records", type=Path, help="as for `frit compile`")
+    add("--records", type=Path, help="as for `frit compile`")
     return parser

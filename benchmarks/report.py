@@ -1,7 +1,7 @@
 """Merges files of results, and prints them as tables.
 
 With --publish they are also merged into benchmarks/results, from which the tables of
-docs/performance.md, the chart and the shipped records are made again.
+docs/performance.md and the chart are made again.
 """
 
 import argparse
@@ -15,7 +15,6 @@ from typing import Any
 
 import chart
 import results
-import shipped
 from results import Cells, Results
 from rows import (
     FRIT,
@@ -25,7 +24,6 @@ from rows import (
     FRIT_DYNAMIC,
     FRIT_EARLY,
     FRIT_SPECIALIZED,
-    FRIT_TUNED,
     FRIT_VENDOR,
     MEAN_GOALS,
     PEERS,
@@ -204,23 +202,6 @@ def matmuls_table(found: Results) -> str:
     return text
 
 
-def tuning_table(found: Results) -> str:
-    lines, gains = [], []
-    for name, cells in found["rows"].items():
-        gain, tuned = shipped.gain_of(cells), cells[FRIT_TUNED]
-        # Where the records lose, none are shipped, and the tuned time is the defaults'.
-        gains += [] if gain is None else [max(gain, 1)]
-        figures = ["", ""] if gain is None else [f"{gain:.3f}", str(len(tuned["records"]))]
-        times = [time_of(cells.get(FRIT)), time_of(tuned)]
-        lines.append([f"`{name}`", *times, *figures, f"{tuned['budget']} s"])
-    text = table(["Workload", "Defaults", "Tuned", "Gain", "Records", "Budget"], lines)
-    if gains:
-        excess = statistics.geometric_mean(gains) - 1
-        text += f"\nIn geometric mean, the defaults take {excess:.1%} longer than the faster of "
-        text += "the two.\n"
-    return text
-
-
 def waits_table(found: Results) -> str:
     lines = [
         [title, cells[FRIT]["figure"], cells["peer"]["figure"], cells[FRIT].get("goal", "")]
@@ -240,7 +221,7 @@ def section(found: Results) -> str:
         setting += f" Seed {found['seed']}."
     if ceilings := [f"{number(x / 1e3)} {UNITS[unit]}" for unit, x in found["ceilings"].items()]:
         setting += f" Ceilings: {', '.join(ceilings)}."
-    tables = {"matmuls": matmuls_table, "tuning": tuning_table, "waits": waits_table}
+    tables = {"matmuls": matmuls_table, "waits": waits_table}
     return paragraph(setting) + "\n" + tables.get(found["suite"], workloads_table)(found)
 
 
@@ -264,8 +245,6 @@ def publish(files: Sequence[Results], root: Path = ROOT) -> None:
         is_same_machine = name in published and published[name]["machine"] == found["machine"]
         published[name] = results.merge(published[name], found) if is_same_machine else found
         results.write(folder / f"{name}.json", published[name])
-        if found["suite"] == "tuning":
-            shipped.update(published[name], root)
 
     text = page.read_text()
     for name, found in published.items():

@@ -16,8 +16,6 @@ FRIT_BF16 = "frit-bf16"
 FRIT_EARLY = "frit-early"
 # Frit with --vendor-libraries, on the rows whose products are large enough for that to matter.
 FRIT_VENDOR = "frit-vendor"
-# Frit with what `frit tune` has just found.
-FRIT_TUNED = "frit-tuned"
 # Frit as the backend of torch.compile, and its peer there: Inductor as it comes, with no graph.
 FRIT_BACKEND = "frit-backend"
 PLAIN_COMPILE = "plain-compile"

@@ -46,7 +46,7 @@ Contents compile_contents(const CompileOptions &options, const KernelCache &cach
                           CompileReport &report) {
   const ChosenTarget chosen = choose_target(options.target);
   Contents contents{.name = options.name, .target = chosen.target};
-  const std::vector<Record> records = records_with(options.records);
+  const std::vector<Record> records = read_records(options.records);
   const Plugins plugins = plugins_of(options);
   Dump dump(options);
 

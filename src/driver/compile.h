@@ -25,7 +25,7 @@ struct CompileOptions {
   bool with_weights = true;
   bool fuse = true;
   bool uses_vendor_libraries = false;
-  std::filesystem::path records;  // or empty, for the shipped ones alone
+  std::filesystem::path records;  // or empty, for none
   std::filesystem::path dump;     // or empty, for none
   std::vector<std::filesystem::path> plugins;
   // If there is one, it is told of each close call and whether it would be fused, and decides.

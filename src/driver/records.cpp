@@ -10,9 +10,6 @@
 #include "system/files.h"
 
 namespace frit {
-
-extern const char *const shipped_records_text;
-
 namespace {
 
 template <typename Check>
@@ -114,20 +111,15 @@ std::vector<Record> parse_records(std::string_view text) {
 }
 
 std::vector<Record> read_records(const std::filesystem::path &file) {
+  if (file.empty()) {
+    return {};
+  }
   const std::string text = read_file(file);
   try {
     return parse_records(text);
   } catch (const Error &error) {
     fail("{}: {}", file.string(), error.what());
   }
-}
-
-std::vector<Record> records_with(const std::filesystem::path &file) {
-  std::vector<Record> records = parse_records(shipped_records_text);
-  if (!file.empty()) {
-    std::ranges::move(read_records(file), std::back_inserter(records));
-  }
-  return records;
 }
 
 std::string text_of(const Settings &settings) {

@@ -37,9 +37,8 @@ struct Record {
 
 // Throws an Error that gives the line.
 std::vector<Record> parse_records(std::string_view text);
+// An empty path has none.
 std::vector<Record> read_records(const std::filesystem::path &file);
-// Those of schedules/tuned, and after them those of `file`, unless that is empty.
-std::vector<Record> records_with(const std::filesystem::path &file);
 
 // "rows=4 stages=3"
 std::string text_of(const Settings &settings);

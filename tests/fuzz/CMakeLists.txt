@@ -52,7 +52,6 @@ frit_fuzzer(weights frit_formats)
 frit_fuzzer(records)
 target_sources(fuzz_records PRIVATE ${src}/driver/records.cpp)
 target_include_directories(fuzz_records PRIVATE ${src})
-frit_embed(fuzz_records shipped_records_text ${PROJECT_SOURCE_DIR}/schedules/tuned/shipped.records)
 frit_fuzzer(onnx frit_frontend frit_onnx_schema)
 target_sources(fuzz_onnx PRIVATE onnx_mutator.cpp)
 set_source_files_properties(onnx_mutator.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON

@@ -32,7 +32,7 @@ def text_seeds():
 
 
 def records_seeds():
-    yield (ROOT / "schedules/tuned/shipped.records").read_bytes()[:LARGEST_SEED]
+    yield (ROOT / "tests/python/released/version2.records").read_bytes()
     yield b'frit-records 1\n# Why\nlayer "a.\\22b" cpu avx512 f32 rows=4\n'
     yield b"frit-records 1\r\nkernel frit_kernel_add_5f0c cuda sm_90a bf16 rows=128 stages=-4"
     yield b"frit-records 2\nboundary frit_boundary_tanh_5f0c avx2 fused=0\n"

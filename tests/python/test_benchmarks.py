@@ -21,7 +21,6 @@ import harness
 import report
 import results
 import rows
-import shipped
 import train_step
 import workloads
 
@@ -188,38 +187,6 @@ def test_publishing_writes_the_table_and_the_chart(tmp_path):
         ("win", "110"),
         ("loss", "110"),
     ]
-
-
-def test_publishing_ships_the_records_of_the_rows_that_gained(tmp_path):
-    found = run_of(
-        "first",
-        chain={"frit": 121, "frit-tuned": 100},
-        bert_b1={"frit": 100, "frit-tuned": 110},
-        bert_b32={"frit-tuned": None},
-    ) | {"suite": "tuning"}
-    for name, cells in found["rows"].items():
-        records = {} if name == "bert_b32" else {"records": [f"kernel {name} sm_90a f32 rows=64"]}
-        cells["frit-tuned"] |= records | {"budget": 5}
-    for path in ("docs/performance.md", shipped.FILE):
-        (tmp_path / path).parent.mkdir(parents=True)
-        shutil.copy(harness.ROOT / path, tmp_path / path)
-    earlier = ["kernel other avx2 f32 rows=4", "kernel stale sm_90a f32 rows=64"]
-    (tmp_path / shipped.FILE).write_text(shipped.text_of(earlier))
-    report.publish([found], tmp_path)
-    records = shipped.records_in((tmp_path / shipped.FILE).read_text())
-    assert records == ["kernel chain sm_90a f32 rows=64", earlier[0]]
-    page = (tmp_path / "docs/performance.md").read_text()
-    assert "| `bert_b1` | 100 | 110 | 0.909 | 1 | 5 s |" in page
-    assert "the defaults take 10.0% longer" in page
-
-
-@pytest.mark.full
-def test_a_row_is_tuned_and_timed_against_its_defaults(tmp_path):
-    command = [sys.executable, harness.ROOT / "benchmarks/tune.py", "--rows", "linear_relu"]
-    subprocess.run([*command, "--budget=1", "-o", tmp_path / "out.json"], check=True)
-    cells = results.read(tmp_path / "out.json")["rows"]["linear_relu"]
-    assert shipped.gain_of(cells) > 0
-    assert all(x.startswith("kernel frit_kernel_matmul") for x in cells["frit-tuned"]["records"])
 
 
 def test_the_published_tables_are_those_of_the_published_results():

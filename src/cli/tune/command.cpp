@@ -103,7 +103,7 @@ struct Subjects {
 
 Subjects subjects_of(CompileOptions compile, const TuneOptions &options, const TuningLog &log) {
   const Target target = compile.target;
-  const std::vector<Record> records = records_with(compile.records);
+  const std::vector<Record> records = read_records(compile.records);
   std::vector<CloseCall> calls;
   compile.reviews = [&](const CloseCall &call, bool is_fused) {
     calls.push_back(call);
@@ -240,7 +240,7 @@ void tune_command(const CompileOptions &compile, const TuneOptions &options) {
   without_weights.with_weights = false;
   // With no GPU here, the default would be several.
   without_weights.target = one_for_each_architecture(choose_target(compile.target).target).back();
-  const std::vector<Record> records = records_with(compile.records);
+  const std::vector<Record> records = read_records(compile.records);
   const KernelCache cache;
   const KernelBuilder kernels(without_weights.target, plugins_of(compile), cache,
                               compile.uses_vendor_libraries, options.patience);
