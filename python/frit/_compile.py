@@ -2,11 +2,13 @@
 
 import contextlib
 import os
+import re
 import shutil
 import subprocess
 import sys
 import sysconfig
 import tempfile
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -17,6 +19,7 @@ from frit._model import Model, StrPath, load_artifact
 from frit._native import Error
 
 Step = Callable[[Path], None]
+_WARNING = re.compile(r"^frit: warning: (.*)\n?", re.MULTILINE)
 
 
 def compile(
@@ -177,10 +180,13 @@ def _run(command: list[str], steps: Sequence[Step]) -> None:
             process.stdin.close()
             process.wait()
             raise
-        if process.returncode != 0:
-            messages.seek(0)
-            reason = messages.read().decode(errors="replace").strip().removeprefix("frit: ")
-            raise Error(reason or f"the compiler ended with status {process.returncode}")
+        messages.seek(0)
+        printed = messages.read().decode(errors="replace").strip()
+    for warning in _WARNING.findall(printed):
+        warnings.warn(warning, stacklevel=5)
+    if process.returncode != 0:
+        reason = _WARNING.sub("", printed).removeprefix("frit: ")
+        raise Error(reason or f"the compiler ended with status {process.returncode}")
 
 
 def _read_path(stream: IO[bytes]) -> str:

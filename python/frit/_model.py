@@ -157,11 +157,11 @@ def _load_dict(
     arrays, on_device = _weights.gather(weights, plan["weights"], DEVICE if is_cuda else HOST)
     # A list of tensors has no place for these, and the safetensors format has.
     others = _weights.others_that_matter(weights, plan)
-    session = None
-    if not others:
+    if others:
+        session = _native.load(library, is_cuda, None, _weights.serialise(arrays | others))
+    else:
         typed = [(x, _arrays.type_code(x.dtype, "weight", name)) for name, x in arrays.items()]
         session = _native.load_tensors(library, is_cuda, typed, on_device, borrowed)
-    session = session or _native.load(library, is_cuda, None, _weights.serialise(arrays | others))
     return Model(plan, library, session)
 
 

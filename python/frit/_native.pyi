@@ -27,8 +27,7 @@ def load_tensors(
     on_device: bool,
     borrowed: bool,
     /,
-) -> Session | None:  # None for an artifact that is too old to take tensors.
-    ...
+) -> Session: ...
 
 # The prepared weights and the state, which `restore` takes.
 def save(session: Session, /) -> tuple[bytes, bytes]: ...

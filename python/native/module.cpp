@@ -177,9 +177,6 @@ PyObject *load(Arguments arguments) {
 
 PyObject *load_tensors(Arguments arguments) {
   host::Library library = library_of(arguments[0]);
-  if (!library.takes_tensors()) {
-    return Py_NewRef(Py_None);
-  }
   Tensors tensors = tensors_of(arguments[2]);
   const frit_weight_tensors weights{.size = sizeof(frit_weight_tensors),
                                     .tensors = tensors.all().data(),

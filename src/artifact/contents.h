@@ -54,6 +54,9 @@ struct Contents {
   // What the last entries of each plan are.
   std::vector<Specialization> specializations;
   int source_ops = 0;
+  // The options with which the model was read.
+  std::map<std::string, Range> source_dims;
+  std::map<std::string, std::string> source_states;
   std::string signature;  // JSON for the Python package, or empty
   // The plan's weights, or nothing for an artifact without them.
   std::optional<std::map<std::string, Tensor>> weights;

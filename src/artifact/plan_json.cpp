@@ -442,9 +442,13 @@ WrittenPlan write_plan(const Contents &contents) {
   if (!contents.signature.empty()) {
     json["signature"] = Json::parse(contents.signature);
   }
+  json["options"] = {{"dims", Json::object()}, {"states", contents.source_states}};
+  for (const auto &[name, range] : contents.source_dims) {
+    json["options"]["dims"][name] = {range.min, describe_bound(range.max)};
+  }
   written.whole = lined(json);
   for (const char *key :
-       {"source_ops", "kernels", "graphs", "cache_keys", "program", "signature"}) {
+       {"source_ops", "options", "kernels", "graphs", "cache_keys", "program", "signature"}) {
     json.erase(key);
   }
   written.description = compact(json);

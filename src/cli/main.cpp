@@ -1,208 +1,289 @@
+#include <fmt/core.h>
+
 #include <CLI/CLI.hpp>
+#include <chrono>
 #include <csignal>
 #include <cstdio>
 #include <exception>
 #include <new>
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "bench/report.h"
 #include "cli/arguments.h"
-#include "cli/commands.h"
+#include "driver/architecture.h"
+#include "driver/source.h"
+#include "explain/explain.h"
+#include "explain/page.h"
+#include "harness/run.h"
 #include "ir/error.h"
+#include "system/files.h"
+#include "system/replacing.h"
+#include "tune/tune.h"
+#include "verify/verify.h"
 
 namespace frit::cli {
 namespace {
 
+namespace fs = std::filesystem;
+using namespace tools;
+using Words = std::vector<std::string>;
+
 constexpr int failure_status = 1;
 constexpr int usage_status = 2;
+constexpr int most_threads = 4096;
+constexpr const char *model_group = "Compiling a model's file";
 
-// The command line, before its values are interpreted.
-struct Arguments {
-  std::string source;
-  std::string artifact;
-  std::string output;
-  std::string dump;
-  std::vector<std::string> specializations;
-  std::string records;
-  std::vector<std::string> plugins;
-  std::string entry;
-  std::string name = "model";
+struct CommandLine {
+  CompileOptions compile;
+  CallOptions call;
+  BenchOptions bench;
+  PageOptions page;
+  VerifyOptions verify;
+  TuneOptions tune;
+  // These are interpreted together, once all are known.
   std::string target = "cpu";
   std::string precision = "f32";
-  std::vector<std::string> architectures;
-  std::vector<std::string> dims;
-  std::vector<std::string> states;
-  std::vector<std::string> inputs;
-  std::vector<std::string> fills;
-  std::vector<std::string> sizes;
-  BenchOptions bench;
-  ExplainOptions explain;
-  TuneOptions tune;
-  std::optional<double> tolerance;
-  bool no_weights = false;
-  bool pauses = false;
-  bool no_fuse = false;
-  bool vendor_libraries = false;
+  Words architectures;
+  Words dims;
+
+  fs::path output;
+  bool as_json = false;
 };
 
-Target target_of(const Arguments &given) {
-  try {
-    Target target = target_named(given.target, given.architectures, given.precision);
-    if (!target.architectures.empty()) {
-      verify(target);
-    }
-    return target;
-  } catch (const Error &error) {
-    throw UsageError(error.what());
+void print(const std::string &text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    fail("cannot write the report: {}", system_reason());
   }
 }
 
 // `python/frit/_compile.py` reads the folder's name, and answers once it is done with the folder.
-void pause_at(const std::filesystem::path &staged) {
-  std::fwrite(staged.c_str(), 1, staged.native().size() + 1, stdout);
-  std::fflush(stdout);
+void pause_at(const fs::path &staged) {
+  print(staged.string() + '\0');
   if (std::getchar() == EOF) {
     fail("the compile was called off");
   }
 }
 
-CompileOptions compile_options_of(const Arguments &given) {
-  if (given.vendor_libraries && target_of(given).backend != Backend::cuda) {
+CompileOptions compile_options_of(const CommandLine &given) {
+  CompileOptions options = given.compile;
+  try {
+    options.target = target_named(given.target, given.architectures, given.precision);
+    if (!options.target.architectures.empty()) {
+      verify(options.target);
+    }
+  } catch (const Error &error) {
+    throw UsageError(error.what());
+  }
+  if (options.uses_vendor_libraries && options.target.backend != Backend::cuda) {
     throw UsageError("--vendor-libraries is for --target cuda");
   }
-  return {.model = given.source,
-          .output = given.output,
-          .name = given.name,
-          .target = target_of(given),
-          .dims = parse_ranges(given.dims),
-          .specializations = parse_specializations(given.specializations),
-          .states = parse_states(given.states),
-          .with_weights = !given.no_weights,
-          .fuse = !given.no_fuse,
-          .uses_vendor_libraries = given.vendor_libraries,
-          .records = given.records,
-          .dump = given.dump,
-          .plugins = {given.plugins.begin(), given.plugins.end()},
-          .shows_staged = given.pauses ? pause_at : nullptr};
+  options.dims = parse_ranges(given.dims);
+  options.warns = [](const std::string &text) { fmt::print(stderr, "frit: warning: {}\n", text); };
+  return options;
 }
 
-CallOptions call_of(const Arguments &given, std::string_view size_option = "--dim") {
-  return {given.artifact, given.entry, parse_inputs(given.inputs), parse_fills(given.fills),
-          parse_sizes(given.sizes, size_option)};
+// Where the ranges are settled, --dim can only mean a size for the call.
+void take_dims_as_sizes(CommandLine &given) {
+  if (fs::is_directory(given.compile.model) || !takes_ranges(given.compile.model)) {
+    given.call.sizes.merge(parse_sizes(std::exchange(given.dims, {}), "--dim"));
+  }
+}
+
+// The artifact that was named, or one of the model that was.
+Description artifact_of(const CLI::App &command, const CommandLine &given) {
+  const fs::path &path = given.compile.model;
+  if (!fs::exists(path)) {
+    fail("{} is not a Frit artifact or a model: there is no such file or folder", path.string());
+  }
+  if (!fs::is_directory(path)) {
+    return describe_model(compile_options_of(given));
+  }
+  for (const CLI::Option *option : command.get_options()) {
+    if (option->get_group() == model_group && option->count() > 0) {
+      throw UsageError(fmt::format("{} is for a model's file, and {} is compiled already",
+                                   option->get_name(), path.string()));
+    }
+  }
+  return describe_artifact(path);
 }
 
 // An option that takes one value each time that it is given.
-CLI::Option *add_repeated(CLI::App &command, const std::string &name,
-                          std::vector<std::string> &values, const std::string &help) {
-  return command.add_option(name, values, help)->allow_extra_args(false);
+template <typename Values, typename Parse = std::identity>
+CLI::Option *add_repeated(CLI::App &command, const std::string &name, Values &values,
+                          const std::string &help, Parse parse = {}) {
+  const auto take = [&values, parse](const Words &words) {
+    const auto parsed = parse(words);
+    values = Values(parsed.begin(), parsed.end());
+  };
+  return command.add_option_function<Words>(name, take, help)->allow_extra_args(false);
 }
 
-// With the options that decide which kernels a model becomes.
-CLI::App &add_model_command(CLI::App &app, Arguments &given, const std::string &name,
-                            const std::string &help) {
-  CLI::App &command = *app.add_subcommand(name, help);
-  command.add_option("MODEL", given.source, "An .onnx, .pt2 or .frit file, or a generator's .so")
+CLI::App &add_command(CLI::App &app, const std::string &name, const std::string &help,
+                      const Words &examples) {
+  std::string footer = examples.size() > 1 ? "Examples:" : "Example:";
+  for (const std::string &example : examples) {
+    footer += fmt::format("\n  frit {} {}", name, example);
+  }
+  return *app.add_subcommand(name, help)->footer(footer);
+}
+
+// Those that decide which kernels a model becomes.
+void add_model_options(CLI::App &command, CommandLine &given, const std::string &alternative = "") {
+  CompileOptions &options = given.compile;
+  command
+      .add_option("MODEL", options.model,
+                  "An .onnx, .pt2 or .frit file, or a generator's .so" + alternative)
       ->required();
+  command.option_defaults()->group(model_group);
+  add_repeated(command, "--dim", given.dims, "A dimension's size or range: seq=128, batch=1..32");
   command.add_option("--target", given.target, "cpu (the default), cuda or cpp");
   add_repeated(command, "--arch", given.architectures,
                "A list such as avx2,avx512 or sm_80,sm_90a; or aarch64 (default: this machine's)")
       ->delimiter(',');
   command.add_option("--precision", given.precision, "f32 (the default), tf32, bf16 or f16");
-  add_repeated(command, "--dim", given.dims, "A dimension's range: batch=1..32 or seq=128");
-  add_repeated(command, "--state", given.states,
-               "Inputs to keep as state, and the outputs that update them: past=present");
-  command.add_flag("--no-fuse", given.no_fuse, "Give each op a kernel of its own");
-  command.add_flag("--vendor-libraries", given.vendor_libraries,
+  add_repeated(command, "--state", options.states,
+               "Inputs to keep as state, and the outputs that update them: past=present",
+               parse_states);
+  command.add_flag_callback(
+      "--no-fuse", [&] { options.fuse = false; }, "Give each op a kernel of its own");
+  command.add_flag("--vendor-libraries", options.uses_vendor_libraries,
                    "Let a matmul use cuBLASLt where that is faster");
-  command.add_option("--records", given.records, "Schedule parameters, as `frit tune` writes them");
-  add_repeated(command, "--plugin", given.plugins, "A library of layers or schedules");
-  return command;
+  command.add_option("--records", options.records,
+                     "Schedule parameters, as `frit tune` writes them");
+  add_repeated(command, "--plugin", options.plugins, "A library of layers or schedules");
+  command.option_defaults()->group("Options");
 }
 
-void add_compile(CLI::App &app, Arguments &given) {
-  CLI::App &command = add_model_command(app, given, "compile", "Compile a model into an artifact");
-  command.add_option("-o,--output", given.output, "The artifact's folder")->required();
-  command.add_option("--name", given.name, "Names its files and C function (default: model)");
-  add_repeated(command, "--specialize", given.specializations,
-               "Sizes that get kernels of their own: batch=1,seq=128");
-  command.add_flag("--no-weights", given.no_weights, "Write no weights.safetensors");
-  command.add_option("--dump", given.dump, "A folder for what each step of the compiler made");
-  command.add_flag("--pause", given.pauses)->group("");
-  command.callback([&] { compile_command(compile_options_of(given)); });
+void add_sizes(CLI::App &command, SymbolValues &sizes, const std::string &help) {
+  add_repeated(command, "--size", sizes, help,
+               [](const Words &words) { return parse_sizes(words, "--size"); });
 }
 
-CLI::App &add_artifact_command(CLI::App &app, Arguments &given, const std::string &name,
-                               const std::string &help) {
-  CLI::App &command = *app.add_subcommand(name, help);
-  command.add_option("DIR", given.artifact, "The artifact's folder")->required();
-  return command;
+void add_call_options(CLI::App &command, CallOptions &call, bool makes_up_inputs) {
+  add_repeated(command, "--input", call.inputs, "An input, as NAME=FILE.npy", parse_inputs);
+  command.add_option("--entry", call.entry, "The entry to call (default: the first)");
+  if (makes_up_inputs) {
+    add_repeated(command, "--fill", call.fills, "An input that is all one value: position=100",
+                 parse_fills);
+    add_sizes(command, call.sizes, "A size within a range, for inputs that are not given: seq=128");
+  }
 }
 
-void add_call_options(CLI::App &command, Arguments &given) {
-  add_repeated(command, "--input", given.inputs, "An input, as NAME=FILE.npy");
-  command.add_option("--entry", given.entry, "The entry to call (default: the first)");
+void compile_and_report(const CompileOptions &options) {
+  const auto start = std::chrono::steady_clock::now();
+  const CompileReport report = compile(options);
+  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
+
+  const std::string &origin = report.architecture_origin;
+  fmt::print("Compiled {} for {} {}{} in {}\n", options.model.string(), name_of(report.target),
+             architectures_text(report.target), origin.empty() ? "" : " (" + origin + ")",
+             name_of(report.target.precision));
+  fmt::print("{} in {}; {} built, {} from the cache; {:.1f} s\n", counted(report.source_ops, "op"),
+             counted(report.launches, "kernel"), report.kernels_built, report.kernels_cached,
+             seconds.count());
+  fmt::print("Wrote {}{}\n", options.output.string(),
+             report.has_weights ? "" : ", without weights");
 }
 
-void add_made_up_options(CLI::App &command, Arguments &given, const std::string &size_option) {
-  add_repeated(command, "--fill", given.fills, "An input that is all one value: position=100");
-  add_repeated(command, size_option, given.sizes, "A size for inputs that are not given: seq=128");
+void add_compile(CLI::App &app, CommandLine &given) {
+  CLI::App &command = add_command(app, "compile", "Compile a model into an artifact",
+                                  {"model.onnx --dim batch=1..32 -o out"});
+  add_model_options(command, given);
+  CompileOptions &options = given.compile;
+  command.add_option("-o,--output", options.output, "The artifact's folder")->required();
+  command.add_option("--name", options.name, "Names its files and C function (default: model)");
+  add_repeated(command, "--specialize", options.specializations,
+               "Sizes that get kernels of their own: batch=1,seq=128", parse_specializations);
+  command.add_flag_callback(
+      "--no-weights", [&] { options.with_weights = false; }, "Write no weights.safetensors");
+  command.add_option("--dump", options.dump, "A folder for what each step of the compiler made");
+  command.add_flag_callback("--pause", [&] { options.shows_staged = pause_at; })->group("");
+  command.callback([&] { compile_and_report(compile_options_of(given)); });
 }
 
-void add_run(CLI::App &app, Arguments &given) {
-  CLI::App &command = add_artifact_command(app, given, "run", "Call an artifact once");
-  add_call_options(command, given);
-  command.add_option("-o,--output", given.output, "A folder for the outputs")->required();
-  command.callback([&] { run_command(call_of(given), given.output); });
-}
-
-void add_bench(CLI::App &app, Arguments &given) {
-  CLI::App &command = add_artifact_command(app, given, "bench", "Time an artifact");
-  add_call_options(command, given);
-  add_made_up_options(command, given, "--dim");
-  command.add_flag("--kernels", given.bench.lists_kernels, "Time each kernel against its roofline");
-  command.add_option("--trace", given.bench.trace, "A file for a trace that Perfetto opens");
-  command.callback([&] { bench_command(call_of(given), given.bench); });
-}
-
-void add_explain(CLI::App &app, Arguments &given) {
+void add_run(CLI::App &app, CommandLine &given) {
   CLI::App &command =
-      add_artifact_command(app, given, "explain", "List the kernels, and why each boundary stands");
-  ExplainOptions &options = given.explain;
-  CLI::Option *html =
-      command.add_option("--html", options.html, "A file for a page that draws them");
-  command.add_option("--dump", options.dump, "The compile's dump, for the page to show code")
-      ->needs(html);
-  command.add_option("--trace", options.trace, "A trace of `frit bench`, for it to show times")
-      ->needs(html);
+      add_command(app, "run", "Call an artifact once", {"out --input x=x.npy -o results"});
+  command.add_option("DIR", given.compile.model, "The artifact's folder")->required();
+  add_call_options(command, given.call, false);
+  command.add_option("-o,--output", given.output, "A folder for the outputs")->required();
+  command.callback(
+      [&] { print(run_once(describe_artifact(given.compile.model), given.call, given.output)); });
+}
+
+void add_bench(CLI::App &app, CommandLine &given) {
+  CLI::App &command =
+      add_command(app, "bench", "Time a model or an artifact",
+                  {"model.onnx --dim batch=8 --threads 2", "out --dim batch=8 --kernels"});
+  add_model_options(command, given, "; or an artifact's folder");
+  command.get_option("--dim")->group("Options");
+  add_call_options(command, given.call, true);
+  BenchOptions &options = given.bench;
+  command
+      .add_option("--threads", options.threads,
+                  "On a CPU (default: OMP_NUM_THREADS, or one a core)")
+      ->check(CLI::Range(1, most_threads).description(""));
+  command.add_flag("--kernels", options.lists_kernels, "Time each kernel against its roofline");
+  command.add_flag("--json", given.as_json, "Print the report as JSON");
+  command.add_option("--trace", options.trace, "A file for a trace that Perfetto opens");
   command.callback([&] {
-    options.artifact = given.artifact;
-    explain_command(options);
+    take_dims_as_sizes(given);
+    const Measurement measured = bench(artifact_of(command, given), given.call, options);
+    print(given.as_json ? report_as_json(measured) : report_as_text(measured));
+    if (!options.trace.empty() && !given.as_json) {
+      fmt::print("Wrote {}\n", options.trace.string());
+    }
   });
 }
 
-void add_verify(CLI::App &app, Arguments &given) {
+void add_explain(CLI::App &app, CommandLine &given) {
+  CLI::App &command = add_command(app, "explain", "Show where the time goes, and list the kernels",
+                                  {"model.onnx --dim batch=8", "out --html page.html"});
+  add_model_options(command, given, "; or an artifact's folder");
+  CLI::Option *html =
+      command.add_option("--html", given.output, "A file for a page that draws them");
+  command.add_option("--dump", given.page.dump, "The compile's dump, for the page to show code")
+      ->needs(html);
+  command.add_option("--trace", given.page.trace, "A trace of `frit bench`, for it to show times")
+      ->needs(html);
+  command.callback([&] {
+    given.compile.with_weights = false;
+    const Description artifact = artifact_of(command, given);
+    if (given.output.empty()) {
+      print(explain(artifact));
+    } else {
+      replace_file(given.output, page_of(artifact, given.page));
+      fmt::print("Wrote {}\n", given.output.string());
+    }
+  });
+}
+
+void add_verify(CLI::App &app, CommandLine &given) {
   CLI::App &command =
-      add_model_command(app, given, "verify", "Compare a model's results with the reference's");
-  add_call_options(command, given);
-  add_made_up_options(command, given, "--size");
-  command.add_option("--artifact", given.artifact, "Check this one, and compile nothing");
-  command.add_option("--tolerance", given.tolerance, "The relative error that is allowed")
+      add_command(app, "verify", "Compare a model's results with the reference's",
+                  {"model.onnx --dim batch=1..32 --size batch=3", "model.onnx --artifact out"});
+  add_model_options(command, given);
+  add_call_options(command, given.call, true);
+  command.add_option("--artifact", given.verify.artifact, "Check this one, and compile nothing");
+  command.add_option("--tolerance", given.verify.tolerance, "The relative error that is allowed")
       ->check(CLI::NonNegativeNumber);
   command.callback([&] {
-    verify_command(compile_options_of(given), call_of(given, "--size"), given.tolerance);
+    take_dims_as_sizes(given);
+    verify_model(compile_options_of(given), given.call, given.verify, stdout);
   });
 }
 
-void add_tune(CLI::App &app, Arguments &given) {
-  CLI::App &command = add_model_command(app, given, "tune",
-                                        "Time the compiler's open choices, and record the best");
-  command.footer("MODEL may also be a folder that --build wrote, whose candidates are then timed.");
+void add_tune(CLI::App &app, CommandLine &given) {
+  CLI::App &command =
+      add_command(app, "tune", "Time the compiler's open choices, and record the best",
+                  {"model.onnx --dim batch=1..32 --size batch=8 -o model.records"});
+  add_model_options(command, given, "; or a folder that --build wrote");
   TuneOptions &options = given.tune;
   command.add_option("-o,--output", options.records, "The file of records")->required();
   command.add_option("--budget", options.budget, "The seconds to spend (default: 60)")
       ->check(CLI::PositiveNumber);
-  add_repeated(command, "--size", given.sizes, "A dimension's size to tune for: seq=128");
+  add_sizes(command, options.sizes, "A dimension's size to tune for: seq=128");
   command.add_option("--integers", options.integers,
                      "The value of every integer that a kernel reads");
   command.add_option("--candidates", options.candidates, "How many of a kernel one trial has")
@@ -211,8 +292,8 @@ void add_tune(CLI::App &app, Arguments &given) {
       ->check(CLI::PositiveNumber);
   command.add_option("--build", options.trials, "A folder for candidates, to be timed elsewhere");
   command.callback([&] {
-    options.sizes = parse_sizes(given.sizes, "--size");
-    tune_command(compile_options_of(given), options);
+    options.timer = {fs::read_symlink("/proc/self/exe"), "tune-trial"};
+    print(tune(compile_options_of(given), options));
   });
 
   // With no group, it is left out of the help.
@@ -220,20 +301,20 @@ void add_tune(CLI::App &app, Arguments &given) {
   trial.add_option("TRIAL", options.trials)->required();
   trial.add_option("LOG", options.records)->required();
   trial.add_option("PATIENCE", options.patience)->required();
-  trial.callback([&] { trial_command(options.trials, options.records, options.patience); });
+  trial.callback([&] { time_candidates(options.trials, options.records, options.patience); });
 }
 
 int run(int count, char **words) {
-  Arguments given;
+  CommandLine given;
   CLI::App app("Frit compiles neural networks into small libraries for CPU or CUDA.", "frit");
   app.set_version_flag("--version", "frit " FRIT_VERSION);
   app.require_subcommand(1);
-  add_compile(app, given);
-  add_run(app, given);
-  add_bench(app, given);
-  add_explain(app, given);
-  add_verify(app, given);
-  add_tune(app, given);
+  for (const auto add : {add_compile, add_run, add_bench, add_explain, add_verify, add_tune}) {
+    add(app, given);
+  }
+  app.footer(
+      "Example:\n  frit compile model.onnx --dim batch=1..32 -o out\n  frit bench out --dim "
+      "batch=8");
   try {
     app.parse(count, words);
   } catch (const CLI::ParseError &error) {

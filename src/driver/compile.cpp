@@ -15,6 +15,7 @@
 #include "driver/source.h"
 #include "driver/source_names.h"
 #include "driver/specializations.h"
+#include "driver/unmatched_records.h"
 #include "frontend/states.h"
 #include "passes/optimize.h"
 #include "planner/plan.h"
@@ -27,12 +28,13 @@ namespace {
 
 // There is none unless something could overrule the cost model, since finding the calls takes time.
 CloseCallJudge judge_of(const std::vector<Record> &records, const Target &target,
-                        const CompileOptions &options) {
+                        const CompileOptions &options, UnmatchedRecords &unmatched) {
   const std::map<std::string, Settings> recorded = boundary_settings(records, target);
   if (recorded.empty() && !options.reviews) {
     return nullptr;
   }
-  return [recorded, &options](const CloseCall &call) {
+  return [recorded, &options, &unmatched](const CloseCall &call) {
+    unmatched.meet(call);
     const auto found = recorded.find(name_of(call));
     const bool is_fused =
         found == recorded.end() ? call.is_fused : is_fused_by(found->second, call);
@@ -45,8 +47,12 @@ CloseCallJudge judge_of(const std::vector<Record> &records, const Target &target
 Contents compile_contents(const CompileOptions &options, const KernelCache &cache,
                           CompileReport &report) {
   const ChosenTarget chosen = choose_target(options.target);
-  Contents contents{.name = options.name, .target = chosen.target};
+  Contents contents{.name = options.name,
+                    .target = chosen.target,
+                    .source_dims = options.dims,
+                    .source_states = options.states};
   const std::vector<Record> records = read_records(options.records);
+  UnmatchedRecords unmatched(records, chosen.target);
   const Plugins plugins = plugins_of(options);
   Dump dump(options);
 
@@ -67,8 +73,9 @@ Contents compile_contents(const CompileOptions &options, const KernelCache &cach
   }
 
   const auto make_plan = [&](const Model &model, const Target &target, Plan &plan) {
-    plan = plan_model(model, machine_for(target),
-                      {.fuse = options.fuse, .judge = judge_of(records, target, options)});
+    plan =
+        plan_model(model, machine_for(target),
+                   {.fuse = options.fuse, .judge = judge_of(records, target, options, unmatched)});
     check_callable(plan);
     dump.plan(plan, target);
     return apply_records(records, target, plan);
@@ -105,9 +112,13 @@ Contents compile_contents(const CompileOptions &options, const KernelCache &cach
     }
     compiled = kernels.compiled;
     check_layer_records(records, target, plan, compiled);
+    unmatched.meet(plan.kernels);
     dump.kernels(compiled, target);
     report.kernels_built += kernels.built;
     report.kernels_cached += compiled.size() - kernels.built;
+  }
+  if (const std::string warning = unmatched.warning(options.records); !warning.empty()) {
+    options.warns(warning);
   }
   return contents;
 }

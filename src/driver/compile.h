@@ -33,6 +33,7 @@ struct CompileOptions {
   // If there is one, it is shown the new artifact's folder twice before that is published: when it
   // may add the weights, and when the artifact is whole.
   std::function<void(const std::filesystem::path &)> shows_staged;
+  std::function<void(const std::string &)> warns = [](const std::string &) {};
 };
 
 struct CompileReport {

@@ -119,6 +119,10 @@ ImportedModel load_source(const fs::path &file, const std::map<std::string, Rang
   return source;
 }
 
+bool takes_ranges(const fs::path &file) {
+  return extension_of(file) != ".frit";
+}
+
 std::optional<std::map<std::string, Tensor>> weights_for(const Plan &plan, const Model &model) {
   if (model.weights.empty() && !plan.weights.empty()) {
     return std::nullopt;

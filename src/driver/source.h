@@ -17,6 +17,9 @@ ImportedModel load_source(const std::filesystem::path &file,
                           const std::map<std::string, Range> &dims, bool with_weights,
                           const Plugins &plugins);
 
+// A .frit file declares its own dimensions, and any other model may be given their ranges.
+bool takes_ranges(const std::filesystem::path &file);
+
 // The weights that the plan needs, or nothing if the model came with none. Throws if it has only
 // some of them.
 std::optional<std::map<std::string, Tensor>> weights_for(const Plan &plan, const Model &model);

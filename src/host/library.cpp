@@ -68,7 +68,7 @@ void Library::open(const std::filesystem::path &source, const std::filesystem::p
   }
   get_api_ = reinterpret_cast<decltype(get_api_)>(dlsym(handle_.get(), (name + "_api").c_str()));
   api_ = get_api_ == nullptr ? nullptr : get_api_(FRIT_API_VERSION);
-  if (api_ == nullptr) {
+  if (api_ == nullptr || api_->size <= offsetof(frit_api, load_tensors)) {
     runtime::refuse(FRIT_INVALID_ARGUMENT, file.string(), " has no function ", name,
                     "_api of version ", FRIT_API_VERSION, "; compile the model again");
   }

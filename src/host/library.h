@@ -21,7 +21,6 @@ class Library {
   Library(std::span<const char> code, const std::filesystem::path &file, const std::string &name);
 
   const frit_api &api() const { return *api_; }
-  bool takes_tensors() const { return api_->size > offsetof(frit_api, load_tensors); }
   bool takes_seeds() const { return api_->size > offsetof(frit_api, seed_state); }
   // What NAME_api returns for another version, which may be null.
   const void *table(uint32_t version) const { return get_api_(version); }

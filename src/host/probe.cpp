@@ -26,6 +26,14 @@ Probe::Probe(Session &session, const Call &call)
   }
 }
 
+std::vector<uint32_t> Probe::in_turn(size_t first, size_t count) const {
+  std::vector<uint32_t> positions(count);
+  for (size_t index = 0; index < count; ++index) {
+    positions[index] = launches_[(first + index) % launches_.size()].position;
+  }
+  return positions;
+}
+
 void Probe::run(std::span<const uint32_t> positions) {
   checked(table_->run, session_.context_.get(), positions.data(),
           static_cast<uint32_t>(positions.size()));

@@ -27,6 +27,8 @@ class Probe {
   const std::vector<Launch> &launches() const { return launches_; }
   const runtime::Memory &memory() const { return session_.memory(); }
 
+  // The positions of `count` launches from `first` on, as calls that follow one another run them.
+  std::vector<uint32_t> in_turn(size_t first, size_t count) const;
   // Queues launches, given by their positions, as one job.
   void run(std::span<const uint32_t> positions);
   void wait() { session_.wait(); }

@@ -11,13 +11,6 @@
 namespace frit::host {
 namespace {
 
-std::unique_ptr<runtime::Memory> memory_of(bool is_cuda, int device) {
-  if (is_cuda) {
-    return std::make_unique<runtime::cuda::DeviceMemory>(device);
-  }
-  return std::make_unique<runtime::HostMemory>();
-}
-
 const runtime::SnapshotTable &snapshots_of(const Library &library) {
   const void *table = library.table(runtime::snapshot_version);
   if (table == nullptr) {
@@ -28,6 +21,13 @@ const runtime::SnapshotTable &snapshots_of(const Library &library) {
 }
 
 }  // namespace
+
+std::unique_ptr<runtime::Memory> memory_of(bool is_cuda, int device) {
+  if (is_cuda) {
+    return std::make_unique<runtime::cuda::DeviceMemory>(device);
+  }
+  return std::make_unique<runtime::HostMemory>();
+}
 
 LoadedModel::LoadedModel(Library library, bool is_cuda, const frit_weights &weights)
     : library_(std::move(library)), model_(nullptr, api().unload) {

@@ -17,10 +17,11 @@ namespace frit::host {
 // Bytes of this value make every float a NaN, and every integer and boolean unlikely.
 constexpr unsigned char poison = 0xFF;
 
+std::unique_ptr<runtime::Memory> memory_of(bool is_cuda, int device = 0);
+
 class LoadedModel {
  public:
   LoadedModel(Library library, bool is_cuda, const frit_weights &weights);
-  // Check `Library::takes_tensors` first.
   LoadedModel(Library library, bool is_cuda, const frit_weight_tensors &weights);
   // Of what `save` wrote, with the same library.
   LoadedModel(Library library, bool is_cuda, std::span<const std::byte> snapshot);

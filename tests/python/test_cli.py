@@ -71,6 +71,9 @@ WRONG_USAGE = {
     "compile model.onnx -o out --dim batch=1 --dim batch=2": "gives 'batch' twice",
     "run linear --input x -o out": "--input takes NAME=FILE.npy",
     "bench linear --dim rows=1..2": "--dim takes NAME=SIZE",
+    "bench linear --threads 0": "--threads",
+    "bench linear --precision bf16": "--precision is for a model's file, and linear is compiled",
+    "explain linear --dim rows=2": "--dim is for a model's file",
 }
 
 BAD_INPUT = {
@@ -90,6 +93,9 @@ BAD_INPUT = {
     "compile misfit.frit -o out": "weight 'w'",
     "compile unknowable.frit -o out": "could not tell the value of dimension 'n'",
     "explain nowhere": "nowhere is not a Frit artifact",
+    "explain x.npy": "must end in .onnx, .pt2 or .frit",
+    "bench missing.onnx": "there is no such file",
+    "bench model.onnx": "give one, as in --dim batch=1..32",
     "explain future": "has artifact version 99",
     "run linear -o out": "input 'x' (f32[rows, 8]) is missing",
     "run linear --input z=x.npy -o out": "there is no input 'z'; the model takes: x",
@@ -120,6 +126,17 @@ def test_refusal_names_its_cause_and_leaves_nothing(folder, line):
 def test_help_and_version(folder):
     assert re.fullmatch(r"frit \d+\.\d+\.\d+\n", run_frit("--version"))
     assert "--no-fuse" in run_frit("compile", "--help")
+
+
+def test_the_examples_in_the_help_run(folder, tmp_path):
+    for name in ("model.onnx", "x.npy"):
+        (tmp_path / name).symlink_to(folder / name)
+    for command in ("compile", "run", "bench", "explain", "verify", "tune"):
+        examples = re.findall(f"  frit ({command} .*)", run_frit(command, "--help"))
+        assert examples
+        for example in examples:
+            result = frit_in(tmp_path, example + " --budget 1 --candidates 1" * (command == "tune"))
+            assert (result.returncode, result.stderr) == (0, ""), example
 
 
 def test_the_program_does_not_link_halide():
@@ -210,6 +227,23 @@ def test_explain_lists_kernels_and_boundaries(folder, tmp_path):
     (reason,) = (boundary["reason"] for boundary in plan["kernels"][0]["boundaries"])
     assert f"boundary from first to second: {reason}" in run_frit("explain", artifact)
     assert plan["arena_bytes"] >= 256 * 256 * 4
+
+
+def test_explain_of_a_models_file_opens_with_one_screen(tmp_path):
+    lines = [
+        f'%x{k} = input f32[n, 999] name="x{k}"\n%y{k} = softmax(%x{k})\noutput y{k} = %y{k}'
+        for k in range(30)
+    ]
+    lines += ['%w = weight f32[999, 150] name="w"', "%z = matmul(%x0, %w)", "output z = %z"]
+    text = "\n".join(["frit 1", "dim n 1..8", "entry main {", *lines, "}"])
+    report = run_frit("explain", small_models.save(tmp_path, text))
+    summary = "\n".join(report.splitlines()[:24])
+    assert "weights 599 kB" in summary and "and 26 more inputs" in summary
+    total = float(re.search(r"predicted time at n=8: (\S+) µs", summary)[1])
+    families = re.findall(r"(\w+) +\d+% +(\S+) µs in (\d+) kernel", summary)
+    assert {name: int(count) for name, _, count in families} == {"reduction": 30, "gemm": 1}
+    assert sum(float(time) for _, time, _ in families) == pytest.approx(total, abs=0.2)
+    assert "input x29: f32[n, 999]" in report
 
 
 def test_dump_shows_each_step_and_reproduces_the_compile(folder, tmp_path, target):

@@ -9,6 +9,8 @@ import frit
 import small_models
 from small_models import whole_numbers
 
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
 # Both products are the same kernel.
 TWINS = """frit 1
 entry main {
@@ -53,6 +55,19 @@ def test_the_last_record_of_a_kernel_sets_its_parameters(tmp_path, default):
 def test_a_kernel_record_for_another_device_or_schedule_is_passed_over(tmp_path, default, rest):
     symbol, nest = default
     assert compile_with(tmp_path, f"kernel {symbol} {rest}\n")[1] == [nest, nest]
+
+
+def test_records_of_this_target_that_match_nothing_are_reported_once(tmp_path, default):
+    symbol, nest = default
+    stale = "kernel gone cpu rows=4\nkernel gone f32 rows=3\nboundary far fused=1\n"
+    others = "kernel theirs cuda rows=4\nkernel narrow bf16 rows=4\n"
+    with pytest.warns(UserWarning, match=r"match no kernel \(2 of 3\): far, gone\.") as caught:
+        _, nests = compile_with(
+            tmp_path, f"{stale}{others}kernel {symbol} rows=4", "frit-records 2\n"
+        )
+    assert [warning.filename for warning in caught] == [__file__]
+    assert nests[0] != nest
+    compile_with(tmp_path, others)
 
 
 def test_a_layer_record_sets_its_kernel_apart(tmp_path, default):

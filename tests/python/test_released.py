@@ -140,7 +140,8 @@ def test_artifact_loads(released_frit, tmp_path):
         assert relative_error(call(inputs)["y"], expected) < 1e-5
     assert "convolution" in run_frit("explain", folder)
     run_frit("explain", folder, "--html", tmp_path / "page.html")
-    assert "median" in run_frit("bench", folder)
+    assert "frit_kernel_convolution" in run_frit("bench", folder, "--kernels", "--threads=1")
+    assert "It matches" in run_frit("verify", source, "--artifact", folder)
 
 
 @pytest.mark.full

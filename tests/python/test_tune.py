@@ -101,6 +101,7 @@ entry main {
 """
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(("rows", "kernels"), [("1..32", 1), ("1..512", 2)])
 def test_a_close_call_is_timed_both_ways_and_its_record_applies(tmp_path, rows, kernels):
     source, records = (

@@ -8,6 +8,7 @@ import pytest
 
 import frit
 import harness
+import onnx_models
 import small_models
 from harness import run_frit
 
@@ -93,3 +94,17 @@ def test_a_nan_is_traced_to_its_kernel(tmp_path):
     np.save(tmp_path / "x.npy", np.full((2, 24), np.nan, np.float32))
     with pytest.raises(frit.Error, match="it comes from an input or a weight"):
         run_frit("verify", source, "--input", f"x={tmp_path / 'x.npy'}")
+
+
+def test_ranges_fixed_sizes_and_states_are_the_artifacts(tmp_path):
+    text = """(float[batch, width] x, float[width] past)
+        => (float[batch, width] y, float[width] present) {
+        y = Add(x, past)
+        present = Cos(past)
+    }"""
+    source = onnx_models.save(onnx_models.parse(text), tmp_path)
+    flags = ["--dim", "batch=2..5", "--dim", "width=3", "--state", "past=present"]
+    run_frit("compile", source, *flags, "-o", tmp_path / "out", "--dump", tmp_path / "dump")
+    for model, more in ((source, []), (source, flags), (tmp_path / "dump/model.frit", [])):
+        report = run_frit("verify", model, "--artifact", tmp_path / "out", *more)
+        assert "x: f32[5, 3]" in report and "It matches" in report

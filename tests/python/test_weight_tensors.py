@@ -70,12 +70,11 @@ const frit_api *older_api(uint32_t version) {
 """
 
 
-def test_an_artifact_without_the_function_takes_a_dict(artifact, tmp_path):
+def test_an_artifact_without_the_function_is_refused(artifact, tmp_path):
     (tmp_path / "older.c").write_text(SHORTER_TABLE)
     link = ["cc", "-shared", "-fPIC", "-I", artifact, "older.c", "-o", "libolder.so"]
     subprocess.run([*link, artifact / "libmodel.a", "-lstdc++", "-lgomp"], cwd=tmp_path, check=True)
     plan = json.loads((artifact / "plan.json").read_text())
     (tmp_path / "plan.json").write_text(json.dumps(plan | {"name": "older"}))
-    x, weights = whole_numbers(3, 8), linear_weights(seed=5)
-    outputs = frit.load(tmp_path, weights).run({"x": x})
-    np.testing.assert_array_equal(outputs["y"], linear(x, weights))
+    with pytest.raises(frit.Error, match="compile the model again"):
+        frit.load(tmp_path, linear_weights())

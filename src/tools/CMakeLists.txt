@@ -1,0 +1,5 @@
+add_subdirectory(harness)
+add_subdirectory(bench)
+add_subdirectory(explain)
+add_subdirectory(verify)
+add_subdirectory(tune)

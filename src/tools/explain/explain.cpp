@@ -1,0 +1,124 @@
+#include "explain/explain.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace frit::tools {
+namespace {
+
+// A decoder may have a hundred inputs, and the summary is for one screen.
+constexpr size_t ports_in_summary = 4;
+
+std::string ports_text(const std::string &role, const std::vector<Port> &ports, size_t most) {
+  std::string text;
+  for (size_t index = 0; index < std::min(ports.size(), most); ++index) {
+    const Port &port = ports[index];
+    text +=
+        fmt::format("  {} {}: {}{}\n", role, port.name, name_of(port.type), text_of(port.shape));
+  }
+  return ports.size() <= most ? text
+                              : text + fmt::format("  and {}, listed below\n",
+                                                   counted(ports.size() - most, "more " + role));
+}
+
+std::string times_text(const Description::Entry &entry) {
+  struct Family {
+    std::string name;
+    double microseconds = 0;
+    size_t kernels = 0;
+  };
+  std::vector<Family> families;
+  double total = 0;
+  for (const Description::Kernel &kernel : entry.kernels) {
+    const Verdict &verdict = kernel.launch.verdict;
+    auto family = std::ranges::find(families, verdict.family, &Family::name);
+    if (family == families.end()) {
+      family = families.insert(family, {verdict.family});
+    }
+    family->microseconds += verdict.microseconds;
+    ++family->kernels;
+    total += verdict.microseconds;
+  }
+  if (total == 0) {
+    return "";
+  }
+  std::string sizes;
+  for (const auto &[name, range] : entry.dims) {
+    sizes += fmt::format("{} {}={}", sizes.empty() ? " at" : ",", name, usual_size(range));
+  }
+  std::string text = fmt::format("  predicted time{}: {:.1f} µs\n", sizes, total);
+  std::ranges::stable_sort(families, std::greater(), &Family::microseconds);
+  for (const auto &[name, microseconds, kernels] : families) {
+    text += fmt::format("    {:<12} {:>3.0f}% {:>10.1f} µs in {}\n", name,
+                        100 * microseconds / total, microseconds, counted(kernels, "kernel"));
+  }
+  return text;
+}
+
+std::string summary_of(const Description::Entry &entry) {
+  std::string text =
+      fmt::format("\nEntry {}: {}\n", entry.name, counted(entry.kernels.size(), "kernel"));
+  for (const auto &[name, range] : entry.dims) {
+    text += fmt::format("  dim {}: {}..{}\n", name, range.min,
+                        range.max == Range::unbounded ? "" : std::to_string(range.max));
+  }
+  return text + ports_text("input", entry.inputs, ports_in_summary) +
+         ports_text("output", entry.outputs, ports_in_summary) + times_text(entry);
+}
+
+std::string verdict_text(const Verdict &verdict) {
+  std::string text = fmt::format("     family: {}, {}; about {:.1f} µs\n", verdict.family,
+                                 verdict.variant, verdict.microseconds);
+  // Most families refuse for one reason, which is given once.
+  std::map<std::string, std::vector<std::string>> families;
+  for (const std::string &refusal : verdict.refusals) {
+    const size_t colon = refusal.find(": ");
+    families[refusal.substr(colon + 2)].push_back(refusal.substr(0, colon));
+  }
+  for (const auto &[reason, names] : families) {
+    text += fmt::format("     not {}: {}\n", listed(names), reason);
+  }
+  return text;
+}
+
+std::string kernel_text(size_t number, const Description::Kernel &kernel) {
+  const Launch &launch = kernel.launch;
+  std::string text = fmt::format("\n  {}. {}{}, {}\n", number, launch.kind,
+                                 launch.in_place ? " in place" : "", kernel.symbol);
+  text += launch.verdict.family.empty() ? "" : verdict_text(launch.verdict);
+  text += launch.ops.empty() ? "" : fmt::format("     ops: {}\n", listed(launch.ops));
+  text += launch.layers.empty() ? "" : fmt::format("     layers: {}\n", listed(launch.layers));
+  for (const auto &[value, reader, reason] : launch.boundaries) {
+    text += fmt::format("     boundary from {} to {}: {}\n", value, reader, reason);
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string explain(const Description &artifact) {
+  std::string text = fmt::format(
+      "{}: {}, for {}\nMemory: weights {}, prepared weights {}, state {}, arena {}\n",
+      artifact.name, counted(artifact.source_ops, "source op"), target_text(artifact.target),
+      size_text(bytes_in(artifact.weights)), size_text(artifact.prepared_bytes),
+      size_text(artifact.state_bytes),
+      artifact.arena_bytes ? "up to " + size_text(*artifact.arena_bytes) : "as the shapes need");
+  for (const Description::Entry &entry : artifact.entries) {
+    text += summary_of(entry);
+  }
+  for (const Description::Entry &entry : artifact.entries) {
+    if (const size_t most = std::max(entry.inputs.size(), entry.outputs.size());
+        most > ports_in_summary) {
+      text += fmt::format("\nInputs and outputs of {}\n", entry.name) +
+              ports_text("input", entry.inputs, most) + ports_text("output", entry.outputs, most);
+    }
+    text += fmt::format("\nKernels of {}\n", entry.name);
+    for (size_t index = 0; index < entry.kernels.size(); ++index) {
+      text += kernel_text(index + 1, entry.kernels[index]);
+    }
+  }
+  return text;
+}
+
+}  // namespace frit::tools

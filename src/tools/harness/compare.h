@@ -1,0 +1,17 @@
+#pragma once
+
+#include "ir/graph.h"
+#include "ir/target.h"
+
+namespace frit::tools {
+
+// ‖actual − expected‖ / ‖expected‖, of tensors with as many elements. It is infinite unless both
+// have the same NaNs and infinities in the same places.
+double relative_error(const Tensor &actual, const Tensor &expected);
+
+bool has_nan(const Tensor &tensor);
+
+// The error that rounding may explain, given the narrowest floats of a graph and of a precision.
+double tolerance_of(const Graph &graph, Precision precision);
+
+}  // namespace frit::tools

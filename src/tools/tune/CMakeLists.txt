@@ -1,0 +1,1 @@
+frit_component(tune USES harness)

@@ -1,0 +1,1 @@
+frit_component(verify USES harness reference)
