@@ -1,5 +1,6 @@
-// Tests the shim itself: `cuda_shim_launch SOURCE BLOCKS THREADS SHARED_BYTES` launches the kernel
-// `test(int *values)` on one value a thread, and prints the values.
+// Tests the shim itself: `cuda_shim_launch SOURCE BLOCKS THREADS SHARED_BYTES MAP_TYPE` launches
+// the kernel `test(int *values, TensorMap map)` on one value a thread, and prints the values. The
+// map sees them as rows of 32, of that CUtensorMapDataType, and its box has eight rows.
 
 #include <array>
 #include <iostream>
@@ -31,7 +32,8 @@ std::string compile(const char *source) {
   return image;
 }
 
-void launch(const char *source, unsigned blocks, unsigned threads, unsigned shared_bytes) {
+void launch(const char *source, unsigned blocks, unsigned threads, unsigned shared_bytes,
+            int map_type) {
   const size_t count = size_t{blocks} * threads;
   Handle context = nullptr;
   Handle module = nullptr;
@@ -42,7 +44,12 @@ void launch(const char *source, unsigned blocks, unsigned threads, unsigned shar
   require(cuModuleLoadData(&module, compile(source).data()));
   require(cuModuleGetFunction(&function, module, "test"));
   require(cuMemAlloc_v2(&values, count * sizeof(int)));
-  std::array<void *, 1> parameters = {static_cast<void *>(&values)};
+  EncodedMap map;
+  require(cuTensorMapEncodeTiled(&map, map_type, 2, values,
+                                 std::array<uint64_t, 2>{32, (count + 31) / 32}.data(),
+                                 std::array<uint64_t, 1>{128}.data(), std::array{32U, 8U}.data(),
+                                 std::array{1U, 1U}.data(), 0, map_swizzle_128, 0, 0));
+  std::array<void *, 2> parameters = {static_cast<void *>(&values), &map};
   require(cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, shared_bytes, nullptr,
                          parameters.data(), nullptr));
   for (const int value : std::span(static_cast<const int *>(values), count)) {
@@ -54,11 +61,11 @@ void launch(const char *source, unsigned blocks, unsigned threads, unsigned shar
 }  // namespace frit::runtime::cuda
 
 int main(int count, char **arguments) try {
-  if (count != 5) {
-    throw std::runtime_error("usage: cuda_shim_launch SOURCE BLOCKS THREADS SHARED_BYTES");
+  if (count != 6) {
+    throw std::runtime_error("usage: cuda_shim_launch SOURCE BLOCKS THREADS SHARED_BYTES MAP_TYPE");
   }
   frit::runtime::cuda::launch(arguments[1], std::stoi(arguments[2]), std::stoi(arguments[3]),
-                              std::stoi(arguments[4]));
+                              std::stoi(arguments[4]), std::stoi(arguments[5]));
   return 0;
 } catch (const std::exception &error) {
   std::cerr << error.what() << '\n';

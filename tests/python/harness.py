@@ -23,6 +23,9 @@ RANDOM_GRAPH = BUILD / "bin" / "random_graph"
 SHIM = BUILD / "cuda_shim"
 CACHE = BUILD / "test-cache"
 
+# Multiply-adds in one call, which take the shim some seconds.
+MOST_SHIM_WORK = 6e9
+
 
 @functools.cache
 def has_gpu():
@@ -99,6 +102,10 @@ class Artifact:
     @functools.cached_property
     def loaded(self):
         return frit.load(self.folder)
+
+    def affords(self, multiply_adds):
+        """Whether a call with so much work is quick enough to test here."""
+        return self.where == "here" or multiply_adds <= MOST_SHIM_WORK
 
     def run(self, inputs):
         """The outputs by name, in the model's order. On the shim, state lasts for one call."""

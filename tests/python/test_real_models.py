@@ -17,6 +17,7 @@ WHOLE_MODEL_ERROR = 1e-4
 MINILM = "Xenova/all-MiniLM-L6-v2"
 MINILM_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 MINILM_DIMS = {"batch_size": (1, 32), "sequence_length": (1, 512)}
+MINILM_WORK = 1.1e7  # multiply-adds a token
 EXPORTERS = ["dynamo", "torchscript"]
 
 
@@ -74,7 +75,7 @@ def test_minilm(minilm, minilm_path, target):
 
 @pytest.mark.full
 def test_minilm_at_its_largest(minilm, minilm_path):
-    if minilm.where == "shim":
+    if not minilm.affords(32 * 512 * MINILM_WORK):
         pytest.skip("16,384 tokens are too many for the CUDA shim")
     assert_matches(minilm, minilm_path, encoder_inputs(32, 512, 30522))
 
@@ -105,17 +106,21 @@ def test_minilm_in_a_narrow_precision(compile_model, minilm_path, target, precis
     import torch
 
     compiled = compile_model(minilm_path, dims=MINILM_DIMS, precision=precision)
-    dtype = {"tf32": torch.float32, "bf16": torch.bfloat16, "f16": torch.float16}[precision]
+    # Beside the shim, eager is on a CPU, which has no tf32. float16 has the same fraction.
+    tf32 = torch.float16 if compiled.where == "shim" else torch.float32
+    dtype = {"tf32": tf32, "bf16": torch.bfloat16, "f16": torch.float16}[precision]
     module = minilm_module(minilm_path).to(dtype)
     torch.backends.cuda.matmul.allow_tf32 = precision == "tf32"
     request.addfinalizer(lambda: setattr(torch.backends.cuda.matmul, "allow_tf32", False))
     # Eager's 16-bit matmuls would take minutes on a CPU at the largest shape.
-    for batch, length in [(1, 1), (3, 37), (32, 512)][: 3 if target == "cuda" else 2]:
+    takes_largest = target == "cuda" and compiled.affords(32 * 512 * MINILM_WORK)
+    device = target if compiled.where == "here" else "cpu"
+    for batch, length in [(1, 1), (3, 37), (32, 512)][: 3 if takes_largest else 2]:
         inputs = encoder_inputs(batch, length, 30522)
         actual = compiled.run(inputs)["last_hidden_state"]
         expected = oracle(minilm_path)(inputs)["last_hidden_state"]
-        tensors = {name: torch.from_numpy(values).to(target) for name, values in inputs.items()}
-        eager = module.to(target)(**tensors).last_hidden_state.float().cpu().numpy()
+        tensors = {name: torch.from_numpy(values).to(device) for name, values in inputs.items()}
+        eager = module.to(device)(**tensors).last_hidden_state.float().cpu().numpy()
         # Where eager keeps tf32 in float32, float32's own bound applies.
         bound = max(1.5 * relative_error(eager, expected), WHOLE_MODEL_ERROR)
         assert relative_error(actual, expected) <= bound

@@ -3,11 +3,14 @@
 Products are of small whole numbers in float16, so they have to be exact.
 """
 
+import math
+
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 
+import harness
 import small_models
 from test_kernels import error_of, text
 
@@ -35,6 +38,9 @@ def build(compile_model, tmp_path):
         records.write_text(f"frit-records 1\nlayer it sm_90a {parameters}\n")
         path = small_models.save(tmp_path, source, weights or {})
         model = compile_model(path, arch="sm_90a", records=records, dump=tmp_path / "dump")
+        if model.where == "shim":  # which would take some things that NVRTC refuses
+            flags = ["--target=cuda", "--arch=sm_90a", "--records", records]
+            harness.run_frit("compile", path, *flags, "-o", tmp_path / "real")
         sources = [file.read_text() for file in tmp_path.glob("dump/kernels/*.cu")]
         assert not sources or any(f"  {template}<Problem" in source for source in sources)
         return model
@@ -72,6 +78,7 @@ def tiling(rows, columns, consumers=1, teams=1, splits=1, pair=1):
     ("parameters", "rows", "columns"),
     [
         (tiling(64, 96, splits=4), 100, 200),
+        (tiling(128, 96, 2, 2, pair=2), 530, 200),
         slow(tiling(64, 32), 3000, 200),
         slow("teams=2", 128, 200),  # which the default of one consumer must give way to
         slow(tiling(64, 128, splits=2), 70, 131),
@@ -97,7 +104,8 @@ def test_each_number_of_rows_finds_its_form(build, depth, columns):
     source, weights = linear("rows", depth, columns, dims="dim rows 1..2000")
     model = build(source, "FewRows", weights)
     for rows in (1, 3, 8, 9, 256, 257, 1281):
-        check_linear(model, weights, rows)
+        if model.affords(rows * depth * columns):
+            check_linear(model, weights, rows)
 
 
 @pytest.mark.full
@@ -120,6 +128,8 @@ def test_an_operand_off_its_boundary_takes_the_general_form(build):
     source, weights = linear(200, 64, 64)
     model = build(source, "HopperProduct", weights)
     check_linear(model, weights, 200)
+    if model.where == "shim":
+        pytest.skip("PyTorch's CUDA tensors need a real GPU")
     x, zeros = torch.from_numpy(small(200 * 64 + 1)).cuda(), torch.zeros(200, 64).half().cuda()
     for start in (0, 1, 0):
         rows = x[start : start + 200 * 64].view(200, 64)
@@ -212,22 +222,34 @@ def attend(inputs, causal, masked):
 
 # The weights and the result are each rounded once.
 HALF_ERROR = 2.0**-11
+# Heads, queries and keys.
+ATTENTION_SHAPES = [
+    (3, 1, 1),
+    (2, 2, 1300),
+    (1, 3, 70),
+    (2, 128, 128),
+    (3, 333, 400),
+    (24, 650, 601),
+]
 
 
 @pytest.mark.parametrize(
-    ("depth", "causal", "masked"),
-    [slow(64, 1, 0), slow(32, 0, 1), slow(128, 1, 0), slow(80, 1, 1), slow(256, 0, 0)],
+    ("depth", "causal", "masked", "shapes"),
+    [
+        (40, 1, 1, [(2, 2, 1300), (1, 150, 270)]),
+        slow(64, 1, 0, ATTENTION_SHAPES),
+        slow(32, 0, 1, ATTENTION_SHAPES),
+        slow(128, 1, 0, ATTENTION_SHAPES),
+        slow(80, 1, 1, ATTENTION_SHAPES),
+        slow(256, 0, 0, ATTENTION_SHAPES),
+    ],
 )
-def test_attention(build, depth, causal, masked):
+def test_attention(build, depth, causal, masked, shapes):
     model = build(attention(depth, causal, masked), "HopperAttention")
-    for sizes in [
-        (3, 1, 1),
-        (2, 2, 1300),
-        (1, 3, 70),
-        (2, 128, 128),
-        (3, 333, 400),
-        (24, 650, 601),
-    ]:
+    for sizes in shapes:
+        # The softmax of a score is as much work as a few hundred multiply-adds.
+        if not model.affords(2 * math.prod(sizes) * (2 * depth + 400)):
+            continue
         inputs = attention_inputs(*sizes, depth)
         y = model.run(inputs)["y"]
         assert error_of(y.astype(np.float32), attend(inputs, causal, masked)) < HALF_ERROR, sizes
