@@ -17,6 +17,7 @@ extern const char *const few_queries_source;
 extern const char *const one_query_source;
 extern const char *const hopper_source;
 extern const char *const epilogue_source;
+extern const char *const split_operands_source;
 extern const char *const hopper_product_source;
 extern const char *const hopper_strips_source;
 extern const char *const hopper_attention_source;

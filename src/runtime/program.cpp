@@ -58,6 +58,7 @@ std::vector<Number> numbers(const Json &list) {
 
 TensorMap read_map(const Json &json) {
   return {.argument = count(json.at("input")),
+          .type = text(json.at("type")),
           .offset = count(json.at("offset")),
           .extents = read_all(json.at("extents"), count),
           .strides = read_all(json.at("strides"), count),

@@ -47,6 +47,7 @@ struct Argument {
 // How the copy engine sees one of a launch's arguments. Axes are innermost first.
 struct TensorMap {
   size_t argument = 0;
+  std::string type;       // "b16", "f32", or "tf32" to round as it loads
   Expression offset = 0;  // this and the strides are in bytes
   std::vector<Expression> extents;
   std::vector<Expression> strides;

@@ -14,9 +14,10 @@ namespace {
 
 class AttentionSizes {
  public:
-  AttentionSizes(const Fusion &fusion, ElementType operands)
+  AttentionSizes(const Fusion &fusion, const MatrixInstruction &instruction)
       : fusion_(fusion),
-        operands_(operands),
+        instruction_(instruction),
+        operands_(instruction.operands),
         queries_(fusion.extents[1]),
         keys_(fusion.operands[1].shape.rbegin()[1]),
         depth_(rounded_up(max(fusion.operands[0].shape.back(), 1), 16)),
@@ -38,8 +39,8 @@ class AttentionSizes {
     const auto keys = as_plain_matrix(fusion_.operands[1], operands_);
     const auto values = as_plain_matrix(fusion_.operands[2], operands_);
     const Dim &depth = fusion_.operands[0].shape.back();
-    if (queries_.range().min > 1 || !keys || !values || !always_divides(8, depth) ||
-        !always_divides(8, fusion_.extents[0])) {
+    if (queries_.range().min > 1 || !is_half(operands_) || !keys || !values ||
+        !always_divides(8, depth) || !always_divides(8, fusion_.extents[0])) {
       return {};
     }
     const int wide_splits = most_splits(8 * 16);
@@ -110,7 +111,7 @@ class AttentionSizes {
     const bool is_plain = std::ranges::all_of(
         fusion_.operands.begin(), fusion_.operands.begin() + 3,
         [&](const Operand &operand) { return as_plain_matrix(operand, operands_).has_value(); });
-    if (!is_hopper(fusion_.target) || !is_plain) {
+    if (!is_hopper(fusion_.target) || !is_half(operands_) || !is_plain) {
       return {};
     }
     const Dim spare = multiprocessors - count_strips(fusion_, 128);
@@ -123,6 +124,10 @@ class AttentionSizes {
   }
 
  private:
+  bool only_scales() const {
+    return fusion_.operands.size() == 3 && !fusion_.anchor.value().attributes.contains("score");
+  }
+
   int64_t row_bytes() const { return std::max(depth_, width_) * bytes_of(operands_); }
 
   // Each count of neighbouring batches, up to eight, that always have the same keys and values.
@@ -183,13 +188,13 @@ class AttentionSizes {
 
   TensorCoreTemplate start(const std::string &name) const {
     const Node &anchor = fusion_.anchor.value();
-    TensorCoreTemplate result = template_for(fusion_, name, operands_);
+    TensorCoreTemplate result = template_for(fusion_, name, instruction_);
     result.constants = {{"bias_lanes", vector_length(keys_, 2)},
                         {"tile_depth", depth_},
                         {"tile_width", width_},
                         {"is_causal", anchor.integer("causal")},
                         {"is_guarded", anchor.text("masked_rows") == "guarded"},
-                        {"is_plain", anchor.operands.size() == 3 && anchor.real("scale") > 0}};
+                        {"is_plain", only_scales() && anchor.real("scale") > 0}};
     return result;
   }
 
@@ -209,7 +214,7 @@ class AttentionSizes {
   TensorCoreTemplate with_wgmma(int consumers) const {
     const int width = static_cast<int>(rounded_up(width_, 32));
     const bool is_narrow = row_bytes() <= 256;
-    const bool has_room = row_bytes() <= (fusion_.operands.size() > 3 ? 128 : 256);
+    const bool has_room = row_bytes() <= (only_scales() ? 256 : 128);
     const int keys =
         has_room ? fusion_.parameter("keys", keys_.range().max > 64 ? 128 : 64, {64, 128}) : 64;
     const int resident = consumers == 1 && row_bytes() <= 128 ? 2 : 1;
@@ -234,7 +239,7 @@ class AttentionSizes {
                    .threads = {hopper_threads(consumers), 1, 1},
                    .shared_bytes = stages * stage_bytes + other_bytes,
                    // A mask takes more registers than two blocks can have.
-                   .resident = fusion_.operands.size() > 3 ? 1 : resident};
+                   .resident = only_scales() ? resident : 1};
     size_t operand = 0;
     for (const char *name : {"queries", "keys", "values"}) {
       map_matrix(result, name, as_plain_matrix(fusion_.operands[operand], operands_).value(),
@@ -245,6 +250,7 @@ class AttentionSizes {
   }
 
   const Fusion &fusion_;
+  MatrixInstruction instruction_;
   ElementType operands_;
   Dim queries_;
   Dim keys_;
@@ -254,8 +260,8 @@ class AttentionSizes {
 
 }  // namespace
 
-Templates attention_templates(const Fusion &fusion, ElementType operands) {
-  const AttentionSizes sizes(fusion, operands);
+Templates attention_templates(const Fusion &fusion, const MatrixInstruction &instruction) {
+  const AttentionSizes sizes(fusion, instruction);
   const auto fitting = [&](Templates candidates) {
     std::erase_if(candidates, [&](const TensorCoreTemplate &each) {
       return each.grid.shared_bytes > fusion.machine->shared_bytes;

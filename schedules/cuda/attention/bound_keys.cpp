@@ -22,8 +22,8 @@ bool is_cache(const Graph &graph, Value keys) {
 // short.
 bool skips_unaided(const Node &attention, const Dim &keys, const Target &target) {
   const Dim &queries = attention.shape.rbegin()[1];
-  return is_half(tensor_core_operands(attention.type, target).value_or(ElementType::f32)) &&
-         queries.constant() && always_at_most(queries, 8) && always_at_most(keys, 2048);
+  return runs_in_halves(attention, attention.type, target) && queries.constant() &&
+         always_at_most(queries, 8) && always_at_most(keys, 2048);
 }
 
 // The mask as a matrix, without the rows that only repeat others.

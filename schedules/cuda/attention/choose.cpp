@@ -26,22 +26,25 @@ double prologue_cost(const Graph &graph, const FusedGroup &group, const Machine 
       copied.push_back(anchor.operands[operand]);
     }
   }
-  return dropout_cost(graph, group, machine) + copying_cost(graph, group, machine, copied);
+  const auto instruction = instruction_for(anchor, graph[anchor.operands[0]].type, machine.target);
+  const bool has_tma = instruction && is_half(instruction->operands);
+  return dropout_cost(graph, group, machine) +
+         (has_tma ? copying_cost(graph, group, machine, *instruction, copied) : 0);
 }
 
-// None where the precision has no tensor cores.
+// None for a backward pass in float32.
 Templates templates_for(const Fusion &fusion) {
   const Node &anchor = fusion.anchor.value();
   if (anchor.op == Op::attention) {
-    const auto operands = tensor_core_operands(anchor.type, fusion.target);
-    return operands ? attention_templates(fusion, *operands) : Templates();
+    return attention_templates(fusion, instruction_for(anchor, anchor.type, fusion.target).value());
   }
   // A level is float32 whatever its operands are.
   const bool has_own_type =
       anchor.op == Op::attention_level && fusion.operands[0].type == fusion.operands[1].type;
-  const auto operands =
-      tensor_core_operands(has_own_type ? fusion.operands[0].type : anchor.type, fusion.target);
-  return operands && is_half(*operands) ? score_op_templates(fusion, *operands) : Templates();
+  const auto instruction =
+      instruction_for(anchor, has_own_type ? fusion.operands[0].type : anchor.type, fusion.target);
+  return instruction && is_half(instruction->operands) ? score_op_templates(fusion, *instruction)
+                                                       : Templates();
 }
 
 Answer choose(const Fusion &fusion) {

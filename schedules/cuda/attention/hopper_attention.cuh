@@ -183,6 +183,6 @@ struct HopperAttention {
       value_ring.open(consumers * 4);
     }
     __syncthreads();
-    specialise_warps<consumers>([&] { produce(); }, [&](int group) { consume(group); });
+    specialise_warps<Problem>([&] { produce(); }, [&](int group) { consume(group); }, [] {});
   }
 };

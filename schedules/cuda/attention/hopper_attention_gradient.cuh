@@ -162,6 +162,6 @@ struct HopperAttentionGradient {
       ring.open(warps);
     }
     __syncthreads();
-    specialise_warps<2>([&] { produce(); }, [&](int group) { consume(group); });
+    specialise_warps<Problem>([&] { produce(); }, [&](int group) { consume(group); }, [] {});
   }
 };

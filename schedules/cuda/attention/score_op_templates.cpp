@@ -32,8 +32,9 @@ int64_t longest_row(const Matrices &matrices) {
   return longest;
 }
 
-TensorCoreTemplate start(const Fusion &fusion, const std::string &name, ElementType operands) {
-  TensorCoreTemplate result = template_for(fusion, name, operands);
+TensorCoreTemplate start(const Fusion &fusion, const std::string &name,
+                         const MatrixInstruction &instruction) {
+  TensorCoreTemplate result = template_for(fusion, name, instruction);
   result.sources = {mma_source, softmax_source, score_ops_source};
   const Dim &keys = fusion.operands[1].shape.rbegin()[1];
   result.extents["keys"] = keys;
@@ -47,8 +48,8 @@ TensorCoreTemplate start(const Fusion &fusion, const std::string &name, ElementT
   return result;
 }
 
-TensorCoreTemplate with_mma(const Fusion &fusion, ElementType operands) {
-  TensorCoreTemplate result = start(fusion, "AttentionGradient", operands);
+TensorCoreTemplate with_mma(const Fusion &fusion, const MatrixInstruction &instruction) {
+  TensorCoreTemplate result = start(fusion, "AttentionGradient", instruction);
   result.sources.push_back(attention_gradient_source);
   const Matrices matrices = matrices_of(fusion);
   const int64_t longest = longest_row(matrices);
@@ -69,11 +70,12 @@ TensorCoreTemplate with_mma(const Fusion &fusion, ElementType operands) {
   return result;
 }
 
-std::optional<TensorCoreTemplate> with_wgmma(const Fusion &fusion, ElementType operands) {
+std::optional<TensorCoreTemplate> with_wgmma(const Fusion &fusion,
+                                             const MatrixInstruction &instruction) {
   Matrices matrices = matrices_of(fusion);
   const int64_t longest = longest_row(matrices);
   const auto is_plain = [&](const auto &matrix) {
-    return as_plain_matrix(*matrix.second, operands).has_value();
+    return as_plain_matrix(*matrix.second, instruction.operands).has_value();
   };
   // The sums of a wider head would not leave registers enough.
   if (!is_hopper(fusion.target) || longest > 128 || !std::ranges::all_of(matrices, is_plain)) {
@@ -88,7 +90,7 @@ std::optional<TensorCoreTemplate> with_wgmma(const Fusion &fusion, ElementType o
     matrices.erase("values");
   }
 
-  TensorCoreTemplate result = start(fusion, "HopperAttentionGradient", operands);
+  TensorCoreTemplate result = start(fusion, "HopperAttentionGradient", instruction);
   result.sources.insert(result.sources.end(), {hopper_source, epilogue_source, hopper_strips_source,
                                                hopper_attention_gradient_source});
   const int keys = is_level ? 128 : 64;
@@ -98,7 +100,7 @@ std::optional<TensorCoreTemplate> with_wgmma(const Fusion &fusion, ElementType o
   for (const auto &[role, matrix] : matrices) {
     const bool is_strip = role.ends_with("rows");
     const int rows = is_strip ? mask_square_side : keys;
-    map_matrix(result, role, as_plain_matrix(*matrix, operands).value(), rows);
+    map_matrix(result, role, as_plain_matrix(*matrix, instruction.operands).value(), rows);
     const int64_t bytes = rows * rounded_up(matrix->shape.back(), 64) * 2;
     (is_strip ? other_bytes : stage_bytes) += (is_strip ? strip_stages : 1) * bytes;
   }
@@ -122,9 +124,9 @@ std::optional<TensorCoreTemplate> with_wgmma(const Fusion &fusion, ElementType o
 }  // namespace
 
 // What a forward pass saved is the caller's memory, which the faster form takes to be aligned.
-Templates score_op_templates(const Fusion &fusion, ElementType operands) {
-  TensorCoreTemplate general = with_mma(fusion, operands);
-  TensorCoreTemplate fast = with_wgmma(fusion, operands).value_or(general);
+Templates score_op_templates(const Fusion &fusion, const MatrixInstruction &instruction) {
+  TensorCoreTemplate general = with_mma(fusion, instruction);
+  TensorCoreTemplate fast = with_wgmma(fusion, instruction).value_or(general);
   for (const Operand &operand : fusion.operands) {
     if (operand.address && std::ranges::count(fast.grid.aligned, operand.input) == 0) {
       require_alignment(fast.grid, operand);

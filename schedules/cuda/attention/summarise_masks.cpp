@@ -77,10 +77,9 @@ bool gains_from_summary(const Graph &graph, const Node &node, const Target &targ
   if (!is_score_op(node.op) || mask_summary(node)) {
     return false;
   }
-  const auto type = tensor_core_operands(graph[node.operands[0]].type, target);
   const Shape &scores = graph[node.operands[2]].shape;
-  return type && is_half(*type) && !uniform_value(graph, node.operands[2]) &&
-         element_count(scores).range().min > 0 &&
+  return runs_in_halves(node, graph[node.operands[0]].type, target) &&
+         !uniform_value(graph, node.operands[2]) && element_count(scores).range().min > 0 &&
          !always_at_most(max(scores.end()[-1], scores.end()[-2]), mask_square_side);
 }
 

@@ -6,7 +6,7 @@
 
 namespace frit::cuda {
 
-Templates attention_templates(const Fusion &fusion, ElementType operands);
-Templates score_op_templates(const Fusion &fusion, ElementType operands);
+Templates attention_templates(const Fusion &fusion, const MatrixInstruction &instruction);
+Templates score_op_templates(const Fusion &fusion, const MatrixInstruction &instruction);
 
 }  // namespace frit::cuda

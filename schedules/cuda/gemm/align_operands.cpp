@@ -7,12 +7,11 @@
 #include "ir/compose.h"
 #include "ir/rewrite.h"
 #include "kernel/machine.h"
-#include "schedules/cuda/mma/tensor_cores.h"
+#include "schedules/cuda/gemm/choose.h"
+#include "schedules/cuda/mma/plain_operands.h"
 
 namespace frit::cuda {
 namespace {
-
-constexpr int run = 8;
 
 Value padded(Graph &graph, Value value, Shape before, Shape after) {
   const Shape none(before.size());
@@ -23,18 +22,19 @@ Value padded(Graph &graph, Value value, Shape before, Shape after) {
                    {{"before", std::move(before)}, {"after", std::move(after)}});
 }
 
-Value rounded_up(Graph &graph, Value value, size_t axis) {
+Value rounded_up(Graph &graph, Value value, size_t axis, int run) {
   const Shape shape = graph[value].shape;
   Shape after(shape.size());
-  // The copy engine is twice as slow on runs that straddle lines of the cache.
+  // TMA is twice as slow on runs that straddle lines of the cache.
   const auto channels = static_cast<uint64_t>(shape[axis].evaluate({}));
-  const auto multiple = std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil(channels)), run, 64);
+  const auto multiple =
+      std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil(channels)), run, 8 * run);
   after[axis] = ceil_divide(shape[axis], multiple) * multiple - shape[axis];
   return padded(graph, value, Shape(shape.size()), after);
 }
 
 // Moves the taps of the position axes from `first` on into the channels.
-Value with_taps_from(Graph &graph, Node node, size_t first) {
+Value with_taps_from(Graph &graph, Node node, size_t first, int run) {
   const Shape filters = graph[node.operands[1]].shape;
   const size_t axes = filters.size() - 2;
   Shape before(axes + 2);
@@ -66,32 +66,32 @@ Value with_taps_from(Graph &graph, Node node, size_t first) {
   }
   const Value image =
       reindex(graph, padded(graph, node.operands[0], before, after), shape, indices);
-  node.operands = {graph.add(Op::copy, {rounded_up(graph, image, axes + 1)}, {}, node.layer),
-                   rounded_up(graph, reshape(graph, node.operands[1], window), axes)};
+  node.operands = {graph.add(Op::copy, {rounded_up(graph, image, axes + 1, run)}, {}, node.layer),
+                   rounded_up(graph, reshape(graph, node.operands[1], window), axes, run)};
   return graph.add(std::move(node));
 }
 
-std::optional<Value> align_convolution(Graph &graph, const Node &node) {
+std::optional<Value> align_convolution(Graph &graph, const Node &node, int run) {
   const Shape filters = graph[node.operands[1]].shape;
-  if (node.integer("groups") > 1 || node.rank() < 3 ||
-      !always_at_most(filters.rbegin()[1], 2 * run - 1)) {
+  if (node.integer("groups") > 1 || node.rank() < 3 || !always_at_most(filters.rbegin()[1], 15)) {
     return std::nullopt;
   }
   size_t first = filters.size() - 3;
   while (first > 0 && always_at_most(filters[first - 1], node.dims("strides")[first - 1])) {
     --first;
   }
-  return with_taps_from(graph, node, first);
+  return with_taps_from(graph, node, first, run);
 }
 
-std::optional<Value> align_matmul(Graph &graph, Node node) {
+std::optional<Value> align_matmul(Graph &graph, Node node, ElementType operands) {
+  const int run = piece_of(operands);
   const auto [left, right] = std::pair(node.operands[0], node.operands[1]);
   const int64_t depth = graph[right].shape[0].evaluate({});
   const Node &source = graph[view_of(graph, left).source];
   const bool is_large = nominal(element_count(node.shape) * depth) > 1e8;
   if (depth % run != 0 && depth > 4 * run && !node.attributes.contains("epsilon")) {
-    node.operands = {rounded_up(graph, left, 1), rounded_up(graph, right, 0)};
-  } else if (is_large && source.op == Op::input && !is_half(source.type)) {
+    node.operands = {rounded_up(graph, left, 1, run), rounded_up(graph, right, 0, run)};
+  } else if (is_large && source.op == Op::input && source.type != operands) {
     node.operands[0] = graph.add(Op::copy, {left}, {}, node.layer);
   }
   return graph.add(std::move(node));
@@ -101,7 +101,7 @@ std::optional<Value> align_matmul(Graph &graph, Node node) {
 // that has an odd number of columns, as for most vocabularies, both products read one padded copy.
 class GradientAligner {
  public:
-  std::optional<Value> align(Graph &graph, Node node) {
+  std::optional<Value> align(Graph &graph, Node node, int run) {
     const Value left = node.operands[0];
     const Shape shape = graph[left].shape;
     const auto [source, indices] = view_of(graph, left);
@@ -115,21 +115,22 @@ class GradientAligner {
       return std::nullopt;
     }
     if (!is_transposed) {
-      node.operands = {with_whole_rows(graph, left), rounded_up(graph, node.operands[1], 0)};
+      node.operands = {with_whole_rows(graph, left, run),
+                       rounded_up(graph, node.operands[1], 0, run)};
       return graph.add(std::move(node));
     }
-    const Value rows = with_whole_rows(graph, transpose(graph, left, {1, 0}));
+    const Value rows = with_whole_rows(graph, transpose(graph, left, {1, 0}), run);
     node.operands[0] = transpose(graph, rows, {1, 0});
     return slice(graph, graph.add(node.op, node.operands, node.attributes, node.layer), 0, 0,
                  dense);
   }
 
  private:
-  Value with_whole_rows(Graph &graph, Value matrix) {
+  Value with_whole_rows(Graph &graph, Value matrix, int run) {
     const auto [source, indices] = view_of(graph, matrix);
     const std::pair key(source, text_of(graph[matrix].shape) + text_of(indices));
     if (!copies_.contains(key)) {
-      copies_[key] = rounded_up(graph, matrix, 1);
+      copies_[key] = rounded_up(graph, matrix, 1, run);
     }
     return copies_.at(key);
   }
@@ -148,18 +149,23 @@ Graph align_operands(const Graph &graph, const Target &target) {
   return rewrite(
       graph, [&](Graph &result, const Node &node, Value original) -> std::optional<Value> {
         if (class_of(node.op) != OpClass::contraction || node.attributes.contains("schedule") ||
-            !is_half(tensor_core_operands(node.type, target).value_or(ElementType::f32)) ||
             element_count(result[node.operands[0]].shape).range().min == 0) {
           return std::nullopt;
         }
+        const auto instruction = gemm_instruction(result, node, target);
+        if (!instruction) {
+          return std::nullopt;
+        }
+        const int run = piece_of(instruction->operands);
         if (node.op == Op::convolution) {
-          return align_convolution(result, node);
+          return align_convolution(result, node, run);
         }
         if (node.rank() != 2) {
           return std::nullopt;
         }
         const bool has_weights = known[graph[original].operands[1]];
-        return has_weights ? align_matmul(result, node) : gradients.align(result, node);
+        return has_weights ? align_matmul(result, node, instruction->operands)
+                           : gradients.align(result, node, run);
       });
 }
 

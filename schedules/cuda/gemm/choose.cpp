@@ -39,7 +39,8 @@ std::optional<int> share_length(const Fusion &fusion) {
   return shares < 4 ? std::nullopt : std::optional(static_cast<int>(*depth / shares));
 }
 
-TensorCoreTemplate mma_product(const Fusion &fusion, ElementType operands) {
+TensorCoreTemplate mma_product(const Fusion &fusion, const MatrixInstruction &instruction) {
+  const ElementType operands = instruction.operands;
   const bool is_large =
       fewest_tiles(fusion, 128, 128) >= blocks_to_fill_card && fusion.extents[0].range().min >= 128;
   const int rows = is_large ? 128 : fewest_tiles(fusion, 64, 64) >= blocks_to_fill_card ? 64 : 32;
@@ -47,7 +48,7 @@ TensorCoreTemplate mma_product(const Fusion &fusion, ElementType operands) {
   const int stages = is_large ? 2 : 4;
   constexpr int stage_row_bytes = 128;
 
-  TensorCoreTemplate tiles = template_for(fusion, "MatrixProduct", operands);
+  TensorCoreTemplate tiles = template_for(fusion, "MatrixProduct", instruction);
   tiles.sources = {mma_source, matrix_product_source};
   tiles.constants = {{"tile_rows", rows},
                      {"tile_columns", columns},
@@ -64,21 +65,24 @@ TensorCoreTemplate mma_product(const Fusion &fusion, ElementType operands) {
   return tiles;
 }
 
-// None where the precision has no tensor cores.
 Templates templates_for(const Fusion &fusion) {
   const Node &anchor = fusion.anchor.value();
-  const auto operands =
-      tensor_core_operands((*fusion.kernel)[anchor.operands[0]].type, fusion.target);
-  if (!operands) {
+  const auto instruction = gemm_instruction(*fusion.kernel, anchor, fusion.target);
+  if (!instruction) {
     return {};
   }
-  Templates templates = is_matrix_product(anchor) ? few_rows(fusion, *operands) : Templates();
+  Templates templates = is_matrix_product(anchor) ? few_rows(fusion, *instruction) : Templates();
   // No other template takes a norm or a twin.
   if (anchor.attributes.contains("epsilon") || fusion.operands.size() > 2) {
     return !templates.empty() && templates[0].grid.suits_every_call() ? templates : Templates();
   }
-  std::ranges::move(hopper_product(fusion, *operands), std::back_inserter(templates));
-  return with_fallback(std::move(templates), [&] { return mma_product(fusion, *operands); });
+  // Only this template can tell that a call has one row, which keeps float32's accuracy.
+  if (instruction->arithmetic == "Tf32" && fusion.extents[1].range().min <= 1) {
+    templates.push_back(mma_product(fusion, *instruction));
+    templates.back().grid.slack = 1 - fusion.extents[1];
+  }
+  std::ranges::move(hopper_product(fusion, *instruction), std::back_inserter(templates));
+  return with_fallback(std::move(templates), [&] { return mma_product(fusion, *instruction); });
 }
 
 // A grouped convolution, with its groups as the batch.
@@ -103,7 +107,9 @@ Answer choose(const Fusion &whole) {
   const Fusion fusion = is_grouped ? by_groups(whole) : whole;
   GemmTiling tiling{.templates = templates_for(fusion)};
   if (!tiling.templates.empty()) {
-    return Choice{names_of(tiling.templates), roofline(fusion, 0.85), tiling, fusion.loops};
+    const MatrixInstruction &instruction = tiling.templates[0].instruction;
+    const double rate = instruction.depth / 16.0 / instruction.passes;
+    return Choice{names_of(tiling.templates), roofline(fusion, 0.85 * rate), tiling, fusion.loops};
   }
   const bool is_plain = !whole.anchor->attributes.contains("epsilon") && whole.operands.size() == 2;
   tiling.depth_share = is_plain ? share_length(fusion).value_or(0) : 0;
@@ -157,9 +163,11 @@ double prologue_cost(const Graph &graph, const FusedGroup &group, const Machine 
   // Threads stage a few rows anyway, and only the other operand is large.
   const bool has_few_rows =
       anchor.op == Op::matmul && nominal(graph[anchor.operands[0]].shape.rbegin()[1]) <= 8;
+  const std::vector<Value> copied =
+      has_few_rows ? std::vector{anchor.operands[1]} : anchor.operands;
+  const auto instruction = gemm_instruction(graph, anchor, machine.target);
   return scattered_reads_cost(graph, group) +
-         copying_cost(graph, group, machine,
-                      has_few_rows ? std::vector{anchor.operands[1]} : anchor.operands);
+         (instruction ? copying_cost(graph, group, machine, *instruction, copied) : 0);
 }
 
 // Whether the group's one matmul streams its weights past a few rows.
@@ -170,10 +178,10 @@ bool streams_weights(const Graph &graph, const FusedGroup &group, const Machine 
     return false;
   }
   const Node &matmul = graph[group.anchor.value()];
-  const auto type = tensor_core_operands(matmul.type, machine.target);
   const auto left = static_extents(graph[matmul.operands[0]].shape);
-  return type && is_half(*type) && !matmul.attributes.contains("schedule") && left &&
-         left->size() == 2 && left->at(0) <= most_streamed_rows(left->at(1)) &&
+  return runs_in_halves(matmul, matmul.type, machine.target) &&
+         !matmul.attributes.contains("schedule") && left && left->size() == 2 &&
+         left->at(0) <= most_streamed_rows(left->at(1)) &&
          graph[view_of(graph, matmul.operands[1]).source].op == Op::weight;
 }
 
@@ -190,6 +198,25 @@ bool are_twins(const Graph &graph, const FusedGroup &first, const FusedGroup &se
 }
 
 }  // namespace
+
+std::optional<MatrixInstruction> gemm_instruction(const Graph &graph, const Node &contraction,
+                                                  const Target &target) {
+  const auto instruction =
+      instruction_for(contraction, graph[contraction.operands[0]].type, target);
+  if (!instruction || contraction.attributes.contains("direct")) {
+    return std::nullopt;
+  }
+  // Splitting operands does not pay where the time goes to starting, or to reading weights.
+  constexpr int64_t fewest_products = int64_t{1} << 24;
+  const Shape &shape = contraction.shape;
+  const Shape &right = graph[contraction.operands[1]].shape;
+  const Dim depth = contraction.op == Op::matmul ? right.rbegin()[1]
+                                                 : element_count({right.begin(), right.end() - 1});
+  const bool is_small = always_at_most(element_count(shape) * depth, fewest_products) ||
+                        (contraction.op == Op::matmul && always_at_most(shape.rbegin()[1], 8));
+  const bool keeps_registers = is_small || contraction.attributes.contains("schedule");
+  return instruction->passes > 1 && keeps_registers ? std::nullopt : instruction;
+}
 
 int64_t most_streamed_rows(int64_t depth) {
   constexpr int64_t most_elements = int64_t{24} * 1024;

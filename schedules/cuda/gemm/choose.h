@@ -12,9 +12,13 @@ struct GemmTiling {
   bool is_large = false;
 };
 
+// None for a contraction that tensor cores cannot take, or that is quicker without them.
+std::optional<MatrixInstruction> gemm_instruction(const Graph &graph, const Node &contraction,
+                                                  const Target &target);
+
 // Each gives none for a fusion that its template cannot take.
-Templates few_rows(const Fusion &fusion, ElementType operands);
-Templates hopper_product(const Fusion &fusion, ElementType operands);
+Templates few_rows(const Fusion &fusion, const MatrixInstruction &instruction);
+Templates hopper_product(const Fusion &fusion, const MatrixInstruction &instruction);
 
 // A product of at most this many rows streams its weights past them. They must fit in shared memory
 // as runs of 16 bytes, and leave room for other blocks.

@@ -20,14 +20,16 @@ int64_t parts_of(int64_t whole, int64_t part) {
 
 }  // namespace
 
-Templates few_rows(const Fusion &fusion, ElementType operands) {
+Templates few_rows(const Fusion &fusion, const MatrixInstruction &instruction) {
+  const ElementType operands = instruction.operands;
   const Operand &right = fusion.operands[1];
   const auto matrix = as_plain_matrix(right, operands, /*is_transposed=*/true);
   const Operand &last = fusion.operands.back();  // the twin's right operand, if there is a twin
   const auto last_matrix = as_plain_matrix(last, operands, /*is_transposed=*/true);
   const auto products = std::ssize(fusion.operands) - 1;
   const auto depth = right.shape.rbegin()[1].constant();
-  if (!matrix || !last_matrix || !depth || !always_divides(8, fusion.operands[0].shape.back())) {
+  if (!is_half(operands) || !matrix || !last_matrix || !depth ||
+      !always_divides(8, fusion.operands[0].shape.back())) {
     return {};
   }
   const Range rows = fusion.extents[1].range();
@@ -49,7 +51,7 @@ Templates few_rows(const Fusion &fusion, ElementType operands) {
   // With half the card's registers free, the next kernel can load its weights while this one waits.
   const bool leaves_room = always_at_most(2 * tiles * warps, multiprocessors * resident_warps);
 
-  TensorCoreTemplate result = template_for(fusion, "FewRows", operands);
+  TensorCoreTemplate result = template_for(fusion, "FewRows", instruction);
   result.sources = {mma_source, few_rows_source};
   result.constants = {{"tile_rows", tile_rows},
                       {"products", products},

@@ -82,25 +82,24 @@ Graph fold_norms(const Graph &graph, const Target &target) {
   const std::vector<bool> was_known = known_at_load(graph);
   std::set<Value> known;
   std::map<Value, Value> plain_rows;
-  return rewrite(graph,
-                 [&](Graph &result, const Node &node, Value original) -> std::optional<Value> {
-                   if (was_known[original]) {
-                     known.insert(result.size());
-                     return std::nullopt;
-                   }
-                   if (node.op != Op::matmul || node.attributes.contains("epsilon") ||
-                       !known.contains(node.operands[1]) || !has_few_rows(result, node)) {
-                     return std::nullopt;
-                   }
-                   const ElementType operands =
-                       tensor_core_operands(node.type, target).value_or(ElementType::f32);
-                   const auto found = find_norm(result, node.operands[0], known);
-                   if (!is_half(operands) || !found ||
-                       !fits(result, result[found->norm.source].operands[0], operands)) {
-                     return std::nullopt;
-                   }
-                   return with_norm(result, node, *found, plain_rows);
-                 });
+  return rewrite(
+      graph, [&](Graph &result, const Node &node, Value original) -> std::optional<Value> {
+        if (was_known[original]) {
+          known.insert(result.size());
+          return std::nullopt;
+        }
+        if (node.op != Op::matmul || node.attributes.contains("epsilon") ||
+            !known.contains(node.operands[1]) || !has_few_rows(result, node)) {
+          return std::nullopt;
+        }
+        const auto instruction = instruction_for(node, node.type, target);
+        const auto found = find_norm(result, node.operands[0], known);
+        if (!instruction || !is_half(instruction->operands) || !found ||
+            !fits(result, result[found->norm.source].operands[0], instruction->operands)) {
+          return std::nullopt;
+        }
+        return with_norm(result, node, *found, plain_rows);
+      });
 }
 
 }  // namespace frit::cuda

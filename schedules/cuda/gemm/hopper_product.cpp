@@ -12,8 +12,6 @@
 namespace frit::cuda {
 namespace {
 
-constexpr int panel_depth = 64;
-
 // A number of rows that is not known gets a tiling for each of these ranges that it may lie in.
 struct RowClass {
   int64_t most;
@@ -40,10 +38,10 @@ std::optional<Operand> as_pixels(const Node &convolution, const Operand &image) 
 
 class HopperProduct {
  public:
-  HopperProduct(const Fusion &fusion, ElementType operands)
-      : fusion_(fusion), anchor_(fusion.anchor.value()), operands_(operands) {}
+  HopperProduct(const Fusion &fusion, const MatrixInstruction &instruction)
+      : fusion_(fusion), anchor_(fusion.anchor.value()), instruction_(instruction) {}
 
-  // Whether the copy engine can bring both operands.
+  // Whether TMA can bring both operands.
   bool describe_operands() {
     const Operand &left = fusion_.operands[0];
     const Operand &right = fusion_.operands[1];
@@ -55,9 +53,10 @@ class HopperProduct {
       left_ = as_plain_matrix(left, operands_);
       is_left_transposed_ = !left_;  // as for the gradient of a layer's weights
       left_ = left_ ? left_ : as_plain_matrix(left, operands_, /*is_transposed=*/true);
-      return left_ && right_;
+      return left_ && right_ &&
+             (instruction_.transposes || !(is_left_transposed_ || is_right_transposed_));
     }
-    if (!right_ || !always_divides(8, run_)) {
+    if (!right_ || !always_divides(piece_of(operands_), run_)) {
       return false;
     }
     taps_ = fusion_.window;
@@ -70,8 +69,8 @@ class HopperProduct {
     pixels_ = element_count(taps_) == 1 && groups == 1 ? as_pixels(anchor_, left) : std::nullopt;
     left_ = pixels_ ? as_plain_matrix(*pixels_, operands_) : std::nullopt;
     // A step has one tap's channels, so few of those would leave most of it zeros.
-    if (!left_ && run_.range().min >= panel_depth / 4) {
-      image_ = map_image(anchor_, taps_, left, operands_);
+    if (!left_ && run_.range().min >= panel_depth_ / 4) {
+      image_ = map_image(anchor_, taps_, left, instruction_);
     }
     return left_ || image_;
   }
@@ -99,13 +98,14 @@ class HopperProduct {
   }
 
  private:
-  Dim steps() const { return ceil_divide(run_, panel_depth) * element_count(taps_); }
+  Dim steps() const { return ceil_divide(run_, panel_depth_) * element_count(taps_); }
 
   ProductSize size_at(int64_t rows) const {
     return {.rows = rows,
             .columns = typical(fusion_.extents[0]),
             .steps = typical(steps()),
             .batches = typical(count_batches(fusion_)),
+            .passes = instruction_.passes,
             .has_fixed_steps = steps().constant().has_value(),
             .is_right_transposed = is_right_transposed_};
   }
@@ -137,7 +137,9 @@ class HopperProduct {
     const int left_rows = is_left_transposed_
                               ? tiling.rows
                               : at_most(ceil_divide(fusion_.extents[1], 8) * 8, tiling.rows);
-    const int64_t stage_bytes = (left_rows + tiling.columns) * panel_row_bytes;
+    const bool is_split = instruction_.passes > 1;
+    const int64_t stage_bytes = (left_rows + tiling.columns * (is_split ? 2 : 1)) * panel_row_bytes;
+    const int most_stages = is_split ? 8 : 16;  // that there are barriers for
     const int64_t other_bytes =
         barrier_bytes + (tiling.splits > 1 ? result_bytes(tiling.rows, tiling.columns)
                                            : tiling.consumers * warpgroup_slab_bytes);
@@ -149,44 +151,50 @@ class HopperProduct {
     const bool streams = (tiles * tiling.splits).range().max <= multiprocessors &&
                          typical(steps()) / tiling.splits >= 40;
     const int resident = tiling.consumers == 1 && !streams ? 2 : 1;
-    const int64_t stages =
-        std::min((hopper_shared_bytes(resident) - other_bytes) / stage_bytes,
-                 has_one_tile ? at_most(steps() / tiling.splits, 16) : int64_t{16});
+    const int64_t stages = std::min(
+        (hopper_shared_bytes(resident) - other_bytes) / stage_bytes,
+        has_one_tile ? at_most(steps() / tiling.splits, most_stages) : int64_t{most_stages});
 
-    TensorCoreTemplate result = template_for(fusion_, "HopperProduct", operands_);
-    result.sources = {mma_source, hopper_source, epilogue_source, hopper_product_source};
+    TensorCoreTemplate result = template_for(fusion_, "HopperProduct", instruction_);
+    result.sources = {mma_source, hopper_source, epilogue_source, split_operands_source,
+                      hopper_product_source};
     result.wgmma_widths = {tiling.columns};
-    result.constants = {{"tile_rows", tiling.rows},
-                        {"left_rows", left_rows},
-                        {"tile_columns", tiling.columns},
-                        {"consumers", tiling.consumers},
-                        {"teams", tiling.teams},
-                        {"splits", tiling.splits},
-                        {"is_paired", tiling.pair > 1},
-                        {"stages", stages},
-                        {"prefetched", tiling.consumers == 1 ? 64 : 0},
-                        {"taps", element_count(taps_).evaluate({})},
-                        {"window_axes", image_ ? std::ssize(image_->lower) : 0},
-                        {"step_depth", at_most(ceil_divide(run_, 16) * 16, panel_depth)},
-                        {"is_left_transposed", is_left_transposed_},
-                        {"is_right_transposed", is_right_transposed_},
-                        {"is_right_fixed", fusion_.operands[1].is_fixed}};
+    result.constants = {
+        {"tile_rows", tiling.rows},
+        {"left_rows", left_rows},
+        {"tile_columns", tiling.columns},
+        {"consumers", tiling.consumers},
+        {"teams", tiling.teams},
+        {"splits", tiling.splits},
+        {"is_paired", tiling.pair > 1},
+        {"stages", stages},
+        {"prefetched", tiling.consumers == 1 ? 64 : 0},
+        {"taps", element_count(taps_).evaluate({})},
+        {"window_axes", image_ ? std::ssize(image_->lower) : 0},
+        {"step_depth",
+         at_most(ceil_divide(run_, instruction_.depth) * instruction_.depth, panel_depth_)},
+        {"is_left_transposed", is_left_transposed_},
+        {"is_right_transposed", is_right_transposed_},
+        {"is_right_fixed", fusion_.operands[1].is_fixed}};
     result.extents["steps"] = steps();
-    result.extents["tap_origin"] = run_ / 8;
+    result.extents["tap_origin"] = run_ / piece_of(operands_);
     // The rows of a tile that are not copied must still lie within the block's memory.
     const int64_t least_bytes = (stages - 1) * stage_bytes + tiling.rows * panel_row_bytes;
     result.grid = {.blocks = tiles * tiling.splits,
-                   .threads = {hopper_threads(tiling.consumers), 1, 1},
+                   .threads = {hopper_threads(tiling.consumers, is_split), 1, 1},
                    .shared_bytes = std::max(stages * stage_bytes + other_bytes, least_bytes),
                    .cluster = tiling.splits * tiling.pair,
                    .resident = tiling.splits > 1 ? 0 : resident};
+    if (is_split && tiling.consumers == 1) {
+      result.grid.registers = 128;  // which the producer's warps then give to the others
+    }
     if (left_) {
-      map_matrix(result, "left", *left_, is_left_transposed_ ? panel_depth : left_rows);
+      map_matrix(result, "left", *left_, is_left_transposed_ ? panel_depth_ : left_rows);
     } else {
       map_window(result, left_rows);
     }
     map_matrix(result, "right", right_.value(),
-               is_right_transposed_ ? panel_depth : tiling.columns / tiling.pair);
+               is_right_transposed_ ? panel_depth_ : tiling.columns / tiling.pair);
     return result;
   }
 
@@ -212,7 +220,9 @@ class HopperProduct {
 
   const Fusion &fusion_;
   const Node &anchor_;
-  ElementType operands_;
+  MatrixInstruction instruction_;
+  ElementType operands_ = instruction_.operands;
+  int panel_depth_ = panel_depth_of(operands_);
   Dim run_;  // the depth of one tap
   Shape taps_;
   std::optional<Operand> pixels_;
@@ -225,8 +235,8 @@ class HopperProduct {
 
 }  // namespace
 
-Templates hopper_product(const Fusion &fusion, ElementType operands) {
-  HopperProduct product(fusion, operands);
+Templates hopper_product(const Fusion &fusion, const MatrixInstruction &instruction) {
+  HopperProduct product(fusion, instruction);
   return is_hopper(fusion.target) && product.describe_operands() ? product.templates()
                                                                  : Templates();
 }

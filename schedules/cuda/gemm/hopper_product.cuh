@@ -1,4 +1,4 @@
-// A matmul or a convolution on sm_90a. One thread has the copy engine fill a ring of stages, and
+// A matmul or a convolution on sm_90a. One thread has TMA fill a ring of stages, and
 // warpgroups multiply what it brings. A block stays, and makes one tile after another.
 //
 // Two warpgroups either share each tile, or take tiles in turn so that one's epilogue hides behind
@@ -7,6 +7,9 @@
 
 template <typename Problem>
 struct HopperProduct {
+  static constexpr int element_bytes = sizeof(typename Problem::Type::Element);
+  static constexpr int panel_depth = panel_row_bytes / element_bytes;
+  static constexpr bool is_split = Problem::Type::is_split;
   static constexpr int tile_rows = Problem::tile_rows;
   static constexpr int tile_columns = Problem::tile_columns;
   static constexpr int stages = Problem::stages;
@@ -17,12 +20,13 @@ struct HopperProduct {
   static constexpr int squares = tile_rows / team_size / 64;
   // With fewer rows than a tile, the rest of its sums are of whatever follows, and are dropped.
   static constexpr int left_bytes = Problem::left_rows * panel_row_bytes;
-  static constexpr int stage_bytes = left_bytes + tile_columns * panel_row_bytes;
+  static constexpr int right_bytes = tile_columns * panel_row_bytes;
+  static constexpr int stage_bytes = left_bytes + right_bytes * (is_split ? 2 : 1);
   static constexpr int square_bytes = 64 * panel_row_bytes;
   static constexpr int result_bytes =
       splits > 1 ? 64 * (tile_columns + 8) * 4 : Problem::consumers * 4 * slab_bytes;
-  static_assert(Problem::shared_bytes >=
-                stages * stage_bytes + result_bytes + Ring<stages>::barrier_bytes);
+  static_assert(Problem::shared_bytes >= stages * stage_bytes + result_bytes +
+                                             Ring<stages>::barrier_bytes * (is_split ? 2 : 1));
 
   struct Tile {
     int row;
@@ -32,6 +36,7 @@ struct HopperProduct {
 
   const Problem &problem;
   const Ring<stages> ring = {shared_address(panels) + stages * stage_bytes + result_bytes};
+  const Ring<stages> low_parts = {ring.barriers + Ring<stages>::barrier_bytes};
   const u32 across = (problem.columns() + tile_columns - 1) / tile_columns;
   const u32 down = (problem.rows() + pair * tile_rows - 1) / (pair * tile_rows);
   const u32 tiles = across * down * problem.batches();
@@ -119,7 +124,7 @@ struct HopperProduct {
   }
 
   FRIT_INLINE void copy_right(const Tile &tile, int step, u32 turn) const {
-    ring.claim(turn, stage_bytes);
+    ring.claim(turn, left_bytes + right_bytes);
     for_right_panels(tile, step, [&](int offset, int element, int row, int origin) {
       (pair > 1 ? copy_panel_to_pair : copy_panel)(stage_of(turn) + left_bytes + offset,
                                                    problem.right_map, ring.full(turn), element, row,
@@ -171,13 +176,14 @@ struct HopperProduct {
     ring.await(turn);
     begin_products();
 #pragma unroll
-    for (int k = 0; k < Problem::step_depth; k += 16) {
+    for (int k = 0; k < Problem::step_depth; k += mma_depth_bytes / element_bytes) {
 #pragma unroll
       for (int square = 0; square < squares; ++square) {
         Wgmma<tile_columns>::template multiply<is_transposed, is_left_transposed>(
             sums[square],
-            advanced(left, square * square_bytes + k * (is_left_transposed ? panel_row_bytes : 2)),
-            advanced(right, k * (is_transposed ? panel_row_bytes : 2)), adds || k > 0);
+            advanced(left, square * square_bytes +
+                               k * (is_left_transposed ? panel_row_bytes : element_bytes)),
+            advanced(right, k * (is_transposed ? panel_row_bytes : element_bytes)), adds || k > 0);
       }
     }
     commit_products();
@@ -198,6 +204,37 @@ struct HopperProduct {
     pair > 1 ? ring.release_in_pair(turn) : ring.release(turn);
   }
 
+  // Tensor cores round their sums toward zero, so each step's are added to the rest outside them.
+  FRIT_INLINE void accumulate_split(float (&sums)[tile_columns / 8][4], u32 turn,
+                                    int member) const {
+    float part[tile_columns / 8][4];
+#pragma unroll
+    for (int index = 0; index < tile_columns / 2; ++index) {
+      sums[index / 4][index % 4] = 0;
+    }
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step, ++turn) {
+      ring.await(turn);
+      SplitRows<Problem::step_depth> rows(stage_of(turn) + member * square_bytes);
+      low_parts.await_release(turn);
+      rows.multiply(part, stage_of(turn) + left_bytes);
+      release(turn);
+#pragma unroll
+      for (int index = 0; index < tile_columns / 2; ++index) {
+        sums[index / 4][index % 4] += part[index / 4][index % 4];
+      }
+    }
+  }
+
+  FRIT_INLINE void split_right() const {
+    const u32 turns = (tiles - first_tile + tile_stride - 1) / tile_stride * steps;
+    for (u32 turn = 0; is_split && turn < turns; ++turn) {
+      ring.await(turn);
+      write_low_parts<right_bytes>(panels + ring.slot_of(turn) * stage_bytes + left_bytes);
+      low_parts.release(turn);
+    }
+  }
+
   FRIT_INLINE void consume(int warpgroup) const {
     const int team = warpgroup / team_size;
     const int member = warpgroup % team_size;
@@ -209,23 +246,27 @@ struct HopperProduct {
         await_turn(team);
       }
       float sums[squares][tile_columns / 8][4];
-      u32 turn = count * steps;
+      if constexpr (is_split) {
+        accumulate_split(sums[0], count * steps, member);
+      } else {
+        u32 turn = count * steps;
 #pragma unroll 1
-      for (int step = 0; step < steps; ++step, ++turn) {
-        multiply(sums, turn, member, step > 0);
-        await_products<1>();
-        if (step > 0) {
-          release(turn - 1);
+        for (int step = 0; step < steps; ++step, ++turn) {
+          multiply(sums, turn, member, step > 0);
+          await_products<1>();
+          if (step > 0) {
+            release(turn - 1);
+          }
         }
-      }
-      if (teams > 1 && index + tile_stride < tiles) {
-        pass_turn(team);
-      }
-      await_products<0>();
-      release(turn - 1);
+        if (teams > 1 && index + tile_stride < tiles) {
+          pass_turn(team);
+        }
+        await_products<0>();
+        release(turn - 1);
 #pragma unroll
-      for (auto &square : sums) {
-        pin(square);
+        for (auto &square : sums) {
+          pin(square);
+        }
       }
       epilogue.finish(sums);
     }
@@ -239,9 +280,13 @@ struct HopperProduct {
       prefetch_map(problem.left_map);
       prefetch_map(problem.right_map);
       ring.open(team_size * 4 * pair);
+      if constexpr (is_split) {
+        low_parts.open(splitting_warps);
+      }
     }
     // A block may be sent nothing until it has started.
     splits *pair > 1 ? synchronize_cluster() : __syncthreads();
-    specialise_warps<Problem::consumers>([&] { produce(); }, [&](int group) { consume(group); });
+    specialise_warps<Problem>([&] { produce(); }, [&](int group) { consume(group); },
+                              [&] { split_right(); });
   }
 };

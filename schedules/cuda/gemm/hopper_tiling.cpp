@@ -22,10 +22,11 @@ double estimate(const Tiling &tiling, const ProductSize &size) {
   const double area = tiling.rows * tiling.columns;
   const double copied_rows = static_cast<double>(std::min<int64_t>(tiling.rows, size.rows)) +
                              static_cast<double>(tiling.columns) / tiling.pair;
-  const double step = std::hypot(0.015 * area, 0.89 * copied_rows);
+  const double step = std::hypot(0.015 * area * size.passes, 0.89 * copied_rows);
   const double steps = static_cast<double>(size.steps) / tiling.splits;
   // A step takes this long if no other block or team fills its gaps.
-  const double lone_step = std::max(step, 160.0);
+  const double lone_step =
+      size.passes > 1 && tiling.consumers == 1 ? step + 200 : std::max(step, 160.0);
   // Blocks that split a depth do not stay for another tile, so each pair of waves pays again.
   const double cluster = tiling.splits > 1
                              ? (590.0 * tiling.splits + 0.13 * area) * std::ceil(waves / 2)
@@ -63,6 +64,11 @@ std::vector<Tiling> candidates() {
 
 bool is_legal(const Tiling &tiling, const ProductSize &size) {
   if (tiling.teams > tiling.consumers) {
+    return false;
+  }
+  // Split operands take a second set of sums, and leave gaps that only another warpgroup can fill.
+  if (size.passes > 1 && (tiling.teams > 1 || tiling.rows > 64 * tiling.consumers ||
+                          tiling.columns > (tiling.consumers == 1 ? 96 : 128))) {
     return false;
   }
   const int group_rows = tiling.rows * tiling.teams / tiling.consumers;

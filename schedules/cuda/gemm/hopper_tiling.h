@@ -9,8 +9,9 @@ namespace frit::cuda {
 struct ProductSize {
   int64_t rows = 0;
   int64_t columns = 0;
-  int64_t steps = 0;  // of 64 along the depth
+  int64_t steps = 0;  // of 128 bytes along the depth
   int64_t batches = 0;
+  int passes = 1;  // of the instruction
   bool has_fixed_steps = false;
   bool is_right_transposed = false;
 };

@@ -1,13 +1,14 @@
 #include "schedules/cuda/gemm/pack_weights.h"
 
-#include <span>
+#include <numeric>
 
 #include "ir/compose.h"
 #include "ir/error.h"
 #include "kernel/machine.h"
 #include "schedules/any/packing.h"
+#include "schedules/cuda/gemm/choose.h"
 #include "schedules/cuda/gemm/strided_views.h"
-#include "schedules/cuda/mma/tensor_cores.h"
+#include "schedules/cuda/mma/plain_operands.h"
 
 namespace frit::cuda {
 namespace {
@@ -32,22 +33,30 @@ Value packed(Graph &graph, Value right, bool along_depth, bool is_weight) {
   return reshape(graph, turned(graph.add(Op::copy, {matrix})), shape);
 }
 
-// Of a large matmul, copies each operand that is a view with no strides, such as an image's
-// windows.
-void copy_scattered_operands(Graph &graph, Node &matmul, bool has_weights) {
+// The operand of a matmul, or a copy of it if TMA could not bring it: a view with no strides, such
+// as an image's windows, or one whose depth is not dense as the instruction needs.
+Value as_plain(Graph &graph, const Node &matmul, size_t side,
+               const MatrixInstruction &instruction) {
+  const int last = matmul.rank() - 1;
+  std::vector<int> order(matmul.rank());
+  std::iota(order.begin(), order.end(), 0);
+  if (side == 1 && !instruction.transposes) {
+    std::swap(order[last - 1], order[last]);
+  }
+  const Value matrix = transpose(graph, matmul.operands[side], order);
+  const bool is_plain =
+      is_strided(graph, matrix, last - 1, {instruction.transposes ? last - 1 : last, last});
+  if (is_plain || !always_divides(piece_of(instruction.operands), graph[matrix].shape.back())) {
+    return matmul.operands[side];
+  }
+  return transpose(graph, graph.add(Op::copy, {matrix}, {}, matmul.layer), order);
+}
+
+bool is_large(const Graph &graph, const Node &matmul) {
   constexpr double many_products = 1e8;
-  const int rank = matmul.rank();
-  const Dim depth = graph[matmul.operands[0]].shape.back();
-  if (nominal(element_count(matmul.shape) * depth) < many_products ||
-      always_at_most(matmul.shape[rank - 2], 8)) {
-    return;
-  }
-  for (Value &operand : std::span(matmul.operands).first(has_weights ? 1 : 2)) {
-    if (always_divides(8, graph[operand].shape.back()) &&
-        !is_strided(graph, operand, rank - 2, {rank - 2, rank - 1})) {
-      operand = graph.add(Op::copy, {operand}, {}, matmul.layer);
-    }
-  }
+  const Dim &depth = graph[matmul.operands[0]].shape.back();
+  return nominal(element_count(matmul.shape) * depth) >= many_products &&
+         !always_at_most(matmul.shape.rbegin()[1], 8);
 }
 
 }  // namespace
@@ -61,14 +70,16 @@ Graph pack_weights(const Graph &graph, const Target &target) {
     const bool is_repacked = node.op == Op::convolution && !node.attributes.contains("schedule") &&
                              element_count(result[node.operands[0]].shape).range().min > 0 &&
                              element_count(result[node.operands[1]].shape).range().min > 0;
-    const bool uses_tensor_cores = tensor_core_operands(node.type, target) && !is_direct;
+    const auto instruction = gemm_instruction(result, node, target);
     if (has_weights || is_repacked) {
-      node.operands[1] = packed(result, node.operands[1], uses_tensor_cores, has_weights);
+      node.operands[1] = packed(result, node.operands[1], instruction.has_value(), has_weights);
     }
     if (is_repacked && !is_direct && !is_strided(result, node.operands[0], 0, {node.rank() - 1})) {
       node.operands[0] = result.add(Op::copy, {node.operands[0]}, {}, node.layer);
-    } else if (node.op == Op::matmul && uses_tensor_cores && node.attributes.empty()) {
-      copy_scattered_operands(result, node, has_weights);
+    } else if (node.op == Op::matmul && instruction && !node.attributes.contains("schedule") &&
+               is_large(result, node)) {
+      node.operands = {as_plain(result, node, 0, *instruction),
+                       has_weights ? node.operands[1] : as_plain(result, node, 1, *instruction)};
     }
     return result.add(std::move(node));
   });

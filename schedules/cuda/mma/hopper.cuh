@@ -1,9 +1,8 @@
-// What the sm_90a templates share: the copy engine, its barriers, and `wgmma`.
+// What the sm_90a templates share: TMA, its barriers, and `wgmma`.
 //
-// An operand lies in shared memory as panels: rows of 64 elements, 128 bytes, which the copy engine
-// swizzles and the tensor cores unswizzle. Four warps, a warpgroup, multiply 64 rows at a time.
+// An operand lies in shared memory as panels: rows of 128 bytes, which TMA swizzles and the tensor
+// cores unswizzle. Four warps, a warpgroup, multiply 64 rows at a time.
 
-constexpr int panel_depth = 64;
 constexpr int panel_row_bytes = 128;
 constexpr int warpgroup_threads = 128;
 
@@ -16,11 +15,11 @@ struct alignas(64) TensorMap {
 };
 
 // Printed for each width, since an instruction spells out its registers. `multiply` adds to `sums`,
-// or with `adds` false replaces them, a product over a depth of 16.
+// or with `adds` false replaces them, a product over 32 bytes of depth.
 template <int columns>
 struct Wgmma;
 
-// Slots of shared memory that the copy engine fills and warps drain, each in turn. A turn counts up
+// Slots of shared memory that TMA fills and warps drain, each in turn. A turn counts up
 // for ever, and stands for a slot and a lap.
 template <int slots>
 struct Ring {
@@ -51,6 +50,8 @@ struct Ring {
   }
 
   FRIT_INLINE void await(u32 turn) const { await_lap(full(turn), turn / slots); }
+
+  FRIT_INLINE void await_release(u32 turn) const { await_lap(empty(turn), turn / slots); }
 
   FRIT_INLINE void release(u32 turn) const {
     if (threadIdx.x % 32 == 0) {
@@ -151,6 +152,14 @@ FRIT_INLINE void pin(float (&sums)[eighths][4]) {
   }
 }
 
+template <int count>
+FRIT_INLINE void pin(u32 (&operands)[count][4]) {
+#pragma unroll
+  for (u32(&parts)[4] : operands) {
+    asm volatile("" : "+r"(parts[0]), "+r"(parts[1]), "+r"(parts[2]), "+r"(parts[3])::"memory");
+  }
+}
+
 FRIT_INLINE void begin_products() {
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
@@ -173,22 +182,26 @@ FRIT_INLINE void pass_turn(int warpgroup) {
   asm volatile("bar.arrive %0, 256;" ::"r"(2 - warpgroup) : "memory");
 }
 
-// Runs `consume(warpgroup)` on the first warpgroups, and `produce` on one thread after them.
-// Several consumers need the registers that the producer's warpgroup can spare.
-template <int consumers, typename Produce, typename Consume>
-FRIT_INLINE void specialise_warps(Produce produce, Consume consume) {
+// Runs `consume(warpgroup)` on the first warpgroups, `produce` on one thread after them, and
+// `assist` on any warps after that one's. A whole warpgroup of those gives its registers away.
+template <typename Problem, typename Produce, typename Consume, typename Assist>
+FRIT_INLINE void specialise_warps(Produce produce, Consume consume, Assist assist) {
+  constexpr int consumers = Problem::consumers;
+  constexpr bool moves_registers = Problem::threads % warpgroup_threads == 0;
   // The shuffle tells the compiler that a warp agrees, so addresses stay in uniform registers.
   const int warpgroup = __shfl_sync(~0U, threadIdx.x / warpgroup_threads, 0);
   if (warpgroup == consumers) {
-    if constexpr (consumers > 1) {
+    if constexpr (moves_registers) {
       asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
     }
     if (threadIdx.x == consumers * warpgroup_threads) {
       produce();
+    } else if (threadIdx.x % warpgroup_threads >= 32) {
+      assist();
     }
   } else {
-    if constexpr (consumers > 1) {
-      asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
+    if constexpr (moves_registers) {
+      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(consumers > 1 ? 232 : 216));
     }
     consume(warpgroup);
   }

@@ -1,7 +1,7 @@
 // What the tensor-core templates share: `mma.sync` and the copies that feed it, from sm_80 on.
 //
 // One instruction multiplies 16 rows by 8 columns over 32 bytes of depth, whichever the type. So
-// tiles in shared memory are rows of bytes, and one main loop serves all three types.
+// tiles in shared memory are rows of bytes, and one main loop serves every type.
 
 constexpr int mma_depth_bytes = 32;
 
@@ -19,6 +19,7 @@ __host__ __device__ constexpr int pitch_of(int row_bytes) {
 
 struct Bf16 {
   using Element = u16;
+  static constexpr bool is_split = false;
 
   static FRIT_INLINE u32 rounded(u32 bits) { return bits; }
 
@@ -39,6 +40,7 @@ struct Bf16 {
 
 struct F16 {
   using Element = u16;
+  static constexpr bool is_split = false;
 
   static FRIT_INLINE u32 rounded(u32 bits) { return bits; }
 
@@ -57,6 +59,7 @@ struct F16 {
 
 struct Tf32 {
   using Element = float;
+  static constexpr bool is_split = false;
 
   // Left to itself the instruction would truncate, with twice the error.
   static FRIT_INLINE u32 rounded(u32 bits) {
@@ -69,27 +72,33 @@ struct Tf32 {
   }
 };
 
-// Three products of the operands' high and low parts, which are together as good as float32.
+// Three products of the operands' high and low parts, which are together as good as float32. The
+// instruction ignores an operand's last 13 bits, so a number stands for its own high part.
 struct SplitTf32 {
+  using Element = float;
+  static constexpr bool is_split = true;
+
   static FRIT_INLINE u32 rounded(u32 bits) { return bits; }
 
+  // It has the number's sign, and is 0 or infinite only if that is. So where a product is infinite,
+  // all its three terms are, and none is NaN.
   static FRIT_INLINE u32 low_part(u32 bits) {
-    return frit_bits<u32>(frit_bits<float>(bits) - frit_bits<float>(Tf32::rounded(bits)));
+    const float whole = frit_bits<float>(bits);
+    const float rest = fminf(whole - frit_bits<float>(bits & 0xffffe000U), 1e36F);
+    return frit_bits<u32>(fmaf(whole, 0x1p-40F, frit_bits<float>(frit_bits<u32>(rest) + 0x1000)));
   }
 
+  // Tensor cores round their sums toward zero, so these are added to the rest outside them.
   static FRIT_INLINE void multiply(float (&sum)[4], const u32 (&left)[4], u32 low, u32 high) {
-    const u32 large[4] = {Tf32::rounded(left[0]), Tf32::rounded(left[1]), Tf32::rounded(left[2]),
-                          Tf32::rounded(left[3])};
-    const u32 small[4] = {low_part(left[0]), low_part(left[1]), low_part(left[2]),
-                          low_part(left[3])};
-    float correction[4] = {};
-    Tf32::multiply(correction, small, Tf32::rounded(low), Tf32::rounded(high));
-    Tf32::multiply(correction, large, low_part(low), low_part(high));
-    Tf32::multiply(sum, large, Tf32::rounded(low), Tf32::rounded(high));
+    float part[4] = {};
+    Tf32::multiply(part,
+                   {low_part(left[0]), low_part(left[1]), low_part(left[2]), low_part(left[3])},
+                   low, high);
+    Tf32::multiply(part, left, low_part(low), low_part(high));
+    Tf32::multiply(part, left, low, high);
 #pragma unroll
     for (int index = 0; index < 4; ++index) {
-      // An infinity has no low part, and would make the correction NaN.
-      sum[index] += isfinite(correction[index]) ? correction[index] : 0;
+      sum[index] += part[index];
     }
   }
 };
@@ -98,7 +107,7 @@ struct SplitTf32 {
 // from tf32, as it waits for memory, and PyTorch keeps it in float32.
 template <typename Type, typename Multiply>
 FRIT_INLINE void with_arithmetic(int rows, Multiply multiply) {
-  if constexpr (sizeof(typename Type::Element) == 4) {
+  if constexpr (sizeof(typename Type::Element) == 4 && !Type::is_split) {
     if (rows == 1) {
       multiply(SplitTf32());
       return;
@@ -171,12 +180,16 @@ FRIT_INLINE u32 square_address(const u8 *corner, int pitch) {
 
 // 16 rows by one step of depth. That is a left operand, or two right ones: [0] and [2] for the
 // first eight rows, and [1] and [3] for the rest.
-template <typename Type>
-FRIT_INLINE void load_square(u32 (&square)[4], const u8 *corner, int pitch) {
+FRIT_INLINE void load_square(u32 (&square)[4], u32 lane_address) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(square[0]), "=r"(square[1]), "=r"(square[2]), "=r"(square[3])
-               : "r"(square_address(corner, pitch))
+               : "r"(lane_address)
                : "memory");
+}
+
+template <typename Type>
+FRIT_INLINE void load_square(u32 (&square)[4], const u8 *corner, int pitch) {
+  load_square(square, square_address(corner, pitch));
 #pragma unroll
   for (u32 &part : square) {
     part = Type::rounded(part);

@@ -7,10 +7,6 @@
 namespace frit::cuda {
 namespace {
 
-constexpr int element_bytes = 2;
-constexpr int piece = 16 / element_bytes;
-constexpr int panel_depth = 64;
-
 // An address as `origin` plus a stride for each of the axes from `first` on.
 struct Strided {
   Dim origin;
@@ -20,8 +16,8 @@ struct Strided {
 // Nothing unless elements are dense along `dense`, and all else keeps to 16-byte boundaries.
 std::optional<Strided> as_strided(const Operand &operand, ElementType type, size_t first,
                                   size_t dense) {
-  if (!operand.address || operand.type != type || !is_half(type) ||
-      element_count(operand.shape).range().min == 0) {
+  const int piece = piece_of(type);
+  if (!operand.address || operand.type != type || element_count(operand.shape).range().min == 0) {
     return std::nullopt;
   }
   Indices corner = axes_of(operand.shape);
@@ -43,6 +39,14 @@ std::optional<Strided> as_strided(const Operand &operand, ElementType type, size
 
 }  // namespace
 
+int piece_of(ElementType type) {
+  return 16 / bytes_of(type);
+}
+
+int panel_depth_of(ElementType type) {
+  return 8 * piece_of(type);
+}
+
 std::optional<PlainMatrix> as_plain_matrix(const Operand &operand, ElementType type,
                                            bool is_transposed) {
   const size_t first = operand.shape.size() - 2;
@@ -61,29 +65,33 @@ std::optional<PlainMatrix> as_plain_matrix(const Operand &operand, ElementType t
 void map_matrix(TensorCoreTemplate &user, const std::string &name, const PlainMatrix &matrix,
                 int box_rows) {
   const Operand &operand = *matrix.operand;
+  const int piece = piece_of(operand.type);
   user.grid.maps.push_back(
       {.name = name + "_map",
        .input = operand.input,
+       .type = user.instruction.loads,
        .extents = {matrix.length, matrix.rows, ceil_divide(operand.elements, piece)},
-       .strides = {matrix.stride * element_bytes, 16},
-       .box = {panel_depth, box_rows, 1}});
+       .strides = {matrix.stride * bytes_of(operand.type), 16},
+       .box = {panel_depth_of(operand.type), box_rows, 1}});
   user.origins[name + "_origin"] = matrix.origin / piece;
   require_alignment(user.grid, operand);
 }
 
 std::optional<TensorMap> map_image(const Node &convolution, const Shape &taps, const Operand &image,
-                                   ElementType type) {
+                                   const MatrixInstruction &instruction) {
   const size_t rank = image.shape.size();
-  const auto strided = as_strided(image, type, 0, rank - 1);
+  const int element_bytes = bytes_of(image.type);
+  const auto strided = as_strided(image, instruction.operands, 0, rank - 1);
   const int64_t groups = convolution.integer("groups");
   if (!strided || taps.empty() || taps.size() > (groups > 1 ? 2 : 3)) {
     return std::nullopt;
   }
   TensorMap map{.name = "left_map",
                 .input = image.input,
+                .type = instruction.loads,
                 .offset = strided->origin * element_bytes,
                 .extents = {image.shape.rbegin(), image.shape.rend()},
-                .box = {panel_depth}};
+                .box = {panel_depth_of(image.type)}};
   for (size_t axis = rank - 1; axis-- > 0;) {
     map.strides.push_back(strided->strides[axis] * element_bytes);
   }

@@ -9,7 +9,11 @@
 
 namespace frit::cuda {
 
-// The last two axes of an operand, as rows of 16-bit elements that start on 16-byte boundaries.
+// How many elements there are in 16 bytes, and in a row of a panel of shared memory.
+int piece_of(ElementType type);
+int panel_depth_of(ElementType type);
+
+// The last two axes of an operand, as rows that start on 16-byte boundaries.
 struct PlainMatrix {
   const Operand *operand = nullptr;
   Dim length;  // of a row
@@ -22,16 +26,16 @@ struct PlainMatrix {
 std::optional<PlainMatrix> as_plain_matrix(const Operand &operand, ElementType type,
                                            bool is_transposed = false);
 
-// Gives the template `NAME_map`, whose copies bring 64 elements of `box_rows` rows, and
+// Gives the template `NAME_map`, whose copies bring 128 bytes of `box_rows` rows, and
 // `NAME_origin(batch)`.
 void map_matrix(TensorCoreTemplate &user, const std::string &name, const PlainMatrix &matrix,
                 int box_rows);
 
-// The map of a convolution's image, short of its box's pixels, if the copy engine can slide that
+// The map of a convolution's image, short of its box's pixels, if TMA can slide that
 // window. With one position axis, the image is given a height of 1. With groups, each is an
 // image, whose third axis is the batch.
 std::optional<TensorMap> map_image(const Node &convolution, const Shape &taps, const Operand &image,
-                                   ElementType type);
+                                   const MatrixInstruction &instruction);
 
 // Leaves to other templates the calls at which the operand is not aligned.
 void require_alignment(Grid &grid, const Operand &operand);

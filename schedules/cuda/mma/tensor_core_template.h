@@ -6,16 +6,17 @@
 #include <vector>
 
 #include "ir/dim.h"
-#include "ir/element_type.h"
+#include "schedules/cuda/mma/instructions.h"
 
 namespace frit {
 
-// How the copy engine sees one of a kernel's inputs, which has 16-bit elements. Axes are innermost
-// first, and the runtime hands this to the driver.
+// How TMA sees one of a kernel's inputs. Axes are innermost first, and the runtime hands this to
+// the driver.
 struct TensorMap {
   std::string name;
   size_t input = 0;
-  Dim offset;  // this and the strides are in bytes
+  std::string_view type;  // as a matrix instruction `loads`
+  Dim offset;             // this and the strides are in bytes
   Shape extents;
   Shape strides;             // of all axes but the first
   std::vector<int64_t> box;  // what one copy brings: with a window, channels and pixels
@@ -49,7 +50,7 @@ struct Grid {
 struct TensorCoreTemplate {
   std::string name;
   std::vector<const char *> sources;
-  ElementType operands = ElementType::bf16;  // f32 stands for tf32
+  cuda::MatrixInstruction instruction;
   Grid grid;
 
   std::map<std::string, int64_t> constants;

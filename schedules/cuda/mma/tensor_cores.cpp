@@ -33,10 +33,10 @@ std::string names_of(const Templates &templates) {
 }
 
 TensorCoreTemplate template_for(const Fusion &fusion, const std::string &name,
-                                ElementType operands) {
+                                const MatrixInstruction &instruction) {
   const bool is_attention = fusion.anchor.value().op == Op::attention;
   const Dim &inner = fusion.operands[1].shape.rbegin()[1];
-  TensorCoreTemplate result{.name = name, .operands = operands};
+  TensorCoreTemplate result{.name = name, .instruction = instruction};
   result.extents = {{"columns", fusion.extents[0]},
                     {"rows", fusion.extents[1]},
                     {"batches", count_batches(fusion)},
@@ -48,14 +48,9 @@ TensorCoreTemplate template_for(const Fusion &fusion, const std::string &name,
   return result;
 }
 
-std::optional<ElementType> tensor_core_operands(ElementType type, const Target &target) {
-  if (is_half(type)) {
-    return type;
-  }
-  if (type == ElementType::f32 && target.precision != Precision::f32) {
-    return stored_type(target.precision);
-  }
-  return std::nullopt;
+bool runs_in_halves(const Node &node, ElementType type, const Target &target) {
+  const auto instruction = instruction_for(node, type, target);
+  return instruction && is_half(instruction->operands);
 }
 
 int capability_of(const Target &target) {
@@ -72,21 +67,20 @@ bool is_from_hopper_on(const Target &target) {
 }
 
 double copying_cost(const Graph &graph, const FusedGroup &group, const Machine &machine,
-                    const std::vector<Value> &operands) {
+                    const MatrixInstruction &instruction, const std::vector<Value> &operands) {
   const Node &anchor = graph[group.anchor.value()];
-  const auto type = tensor_core_operands(graph[anchor.operands[0]].type, machine.target);
   double computed = 0;
   for (const Value operand : operands) {
     if (group.members.contains(view_of(graph, operand).source)) {
       computed += nominal(element_count(graph[operand].shape));
     }
   }
-  if (!is_hopper(machine.target) || !type || !is_half(*type) || computed == 0) {
+  if (!is_hopper(machine.target) || computed == 0) {
     return 0;
   }
   // Threads hold few loads in flight, where TMA keeps memory busy.
   constexpr double elements_a_microsecond = 3e5;
-  constexpr double products_lost_a_microsecond = 3e8;
+  const double products_lost_a_microsecond = 3e8 * instruction.depth / 16 / instruction.passes;
   const Shape &right = graph[anchor.operands[1]].shape;
   const Dim depth = anchor.op == Op::convolution ? element_count({right.begin(), right.end() - 1})
                                                  : right.rbegin()[1];

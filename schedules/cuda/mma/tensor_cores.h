@@ -12,8 +12,8 @@ namespace frit::cuda {
 
 using Templates = std::vector<TensorCoreTemplate>;
 
-// What tensor cores would take operands of this type as, if they may be used; f32 stands for tf32.
-std::optional<ElementType> tensor_core_operands(ElementType type, const Target &target);
+// Whether tensor cores would take a node's operands of this type in 16 bits.
+bool runs_in_halves(const Node &node, ElementType type, const Target &target);
 
 // The most that `extent` can be, once it is rounded up to a multiple.
 int64_t rounded_up(const Dim &extent, int multiple);
@@ -26,7 +26,7 @@ std::string names_of(const Templates &templates);
 
 // A template with the extents that all have, and no sizes yet.
 TensorCoreTemplate template_for(const Fusion &fusion, const std::string &name,
-                                ElementType operands);
+                                const MatrixInstruction &instruction);
 
 // Tiles are sized for this many, which is what the large Hopper cards have.
 constexpr int multiprocessors = 132;
@@ -37,7 +37,7 @@ int capability_of(const Target &target);
 bool is_hopper(const Target &target);
 // What a group loses when threads must copy one of these operands, in place of TMA.
 double copying_cost(const Graph &graph, const FusedGroup &group, const Machine &machine,
-                    const std::vector<Value> &operands);
+                    const MatrixInstruction &instruction, const std::vector<Value> &operands);
 // Whether the card has clusters, and lets a kernel start before the one ahead of it ends.
 bool is_from_hopper_on(const Target &target);
 
@@ -59,8 +59,9 @@ constexpr int64_t hopper_shared_bytes(int resident) {
   return int64_t{228 / resident - 1} * 1024;
 }
 
-constexpr int hopper_threads(int consumers) {
-  return consumers == 1 ? 160 : (consumers + 1) * 128;
+// The producer is one warp, unless it has registers to give away or operands to split.
+constexpr int hopper_threads(int consumers, bool splits_operands = false) {
+  return consumers * 128 + (consumers > 1 || splits_operands ? 128 : 32);
 }
 
 }  // namespace frit::cuda

@@ -31,6 +31,7 @@ std::string launch_json(const CudaSource &source, const Target &target) {
     Json maps = Json::array();
     for (const TensorMap &map : grid.maps) {
       maps.push_back({{"input", map.input},
+                      {"type", map.type},
                       {"offset", map.offset.text()},
                       {"extents", texts_of(map.extents)},
                       {"strides", texts_of(map.strides)},

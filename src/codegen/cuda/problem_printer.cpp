@@ -42,7 +42,7 @@ class StoredValue : public ir::IRVisitor {
 
 ProblemPrinter::ProblemPrinter(const KernelPipeline &pipeline, const Signature &signature,
                                const TensorCoreTemplate &tiles, const std::string &name)
-    : pipeline_(pipeline), operands_(tiles.operands) {
+    : pipeline_(pipeline), operands_(tiles.instruction.operands) {
   Signature checked = signature;
   std::vector<Halide::Parameter> arguments = pipeline.inputs;
   arguments.insert(arguments.end(), pipeline.outputs.begin(), pipeline.outputs.end());
@@ -55,8 +55,7 @@ ProblemPrinter::ProblemPrinter(const KernelPipeline &pipeline, const Signature &
   expressions_.add_memory("sums", {"sums", Halide::Float(32), Memory::Alignment::vector});
 
   writer_.open("struct " + name);
-  const char *half = operands_ == ElementType::bf16 ? "Bf16" : "F16";
-  writer_.line(fmt::format("using Type = {};", is_half(operands_) ? half : "Tf32"));
+  writer_.line(fmt::format("using Type = {};", tiles.instruction.arithmetic));
   for (const Signature::Parameter &parameter : signature.parameters) {
     writer_.line(parameter.type + parameter.name + ";");
   }

@@ -117,7 +117,7 @@ std::string print_sources(const std::vector<TensorCoreTemplate> &templates) {
       text += printed.insert(source).second ? fmt::format("\n{}", source) : "";
     }
     for (const int width : tiles.wgmma_widths) {
-      text += widths.insert(width).second ? print_wgmma(width, tiles.operands) : "";
+      text += widths.insert(width).second ? print_wgmma(width, tiles.instruction) : "";
     }
   }
   return text;

@@ -18,19 +18,22 @@ std::string numbered(int first, int count) {
   return fmt::format("{}", fmt::join(names, ", "));
 }
 
-void print_multiply(Writer &writer, int columns, ElementType operands, bool is_in_registers) {
+void print_multiply(Writer &writer, int columns, const cuda::MatrixInstruction &instruction,
+                    bool is_in_registers) {
   const int sums = columns / 2;
   writer.line("template <int is_transposed, int is_left_transposed = 0>");
   writer.open(fmt::format(
       "static FRIT_INLINE void multiply(float (&sums)[{}][4], {}, u64 right, bool adds)", sums / 4,
       is_in_registers ? "const u32 (&left)[4]" : "u64 left"));
   writer.line(fmt::format(R"(asm volatile("{{ .reg .pred adds; setp.ne.b32 adds, %{}, 0;")", sums));
-  writer.line(fmt::format(R"(  "wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {{{2}}},")",
-                          columns, name_of(operands), numbered(0, sums)));
+  writer.line(fmt::format(R"(  "wgmma.mma_async.sync.aligned.m64n{0}k{1}.f32.{2}.{2} {{{3}}},")",
+                          columns, instruction.depth, instruction.type, numbered(0, sums)));
   const std::string left =
       is_in_registers ? "{" + numbered(sums + 3, 4) + "}" : numbered(sums + 3, 1);
-  writer.line(fmt::format(R"(  "{}, %{}, adds, 1, 1, {}%{}; }}" :)", left, sums + 2,
-                          is_in_registers ? "" : numbered(sums + 4, 1) + ", ", sums + 1));
+  const std::string transposes =
+      (is_in_registers ? "" : ", " + numbered(sums + 4, 1)) + ", " + numbered(sums + 1, 1);
+  writer.line(fmt::format(R"(  "{}, %{}, adds, 1, 1{}; }}" :)", left, sums + 2,
+                          instruction.transposes ? transposes : ""));
   for (int eighth = 0; eighth < sums / 4; ++eighth) {
     writer.line(fmt::format(
         R"(  "+f"(sums[{0}][0]), "+f"(sums[{0}][1]), "+f"(sums[{0}][2]), "+f"(sums[{0}][3]){1})",
@@ -45,13 +48,13 @@ void print_multiply(Writer &writer, int columns, ElementType operands, bool is_i
 
 }  // namespace
 
-std::string print_wgmma(int columns, ElementType operands) {
+std::string print_wgmma(int columns, const cuda::MatrixInstruction &instruction) {
   Writer writer;
   writer.line("");
   writer.line("template <>");
   writer.open(fmt::format("struct Wgmma<{}>", columns));
-  print_multiply(writer, columns, operands, false);
-  print_multiply(writer, columns, operands, true);
+  print_multiply(writer, columns, instruction, false);
+  print_multiply(writer, columns, instruction, true);
   writer.close(";");
   return writer.text();
 }

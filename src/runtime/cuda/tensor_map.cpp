@@ -17,16 +17,19 @@ EncodedMap encode(const TensorMap &map, const Values &values, void *buffer) {
 
   const auto rank = static_cast<uint32_t>(map.extents.size());
   Address address = static_cast<std::byte *>(buffer) + values[map.offset];
+  const int type = map.type == "b16"   ? map_of_16_bits
+                   : map.type == "f32" ? map_of_f32
+                                       : map_of_tf32;
   EncodedMap encoded = {};
   check(map.lower.empty()
-            ? hopper_driver().encode_tiles(&encoded, map_of_16_bits, rank, address, extents.data(),
+            ? hopper_driver().encode_tiles(&encoded, type, rank, address, extents.data(),
                                            strides.data(), map.box.data(), steps.data(), 0,
                                            map_swizzle_128, map_promotion_128, 0)
-            : hopper_driver().encode_windows(&encoded, map_of_16_bits, rank, address,
-                                             extents.data(), strides.data(), map.lower.data(),
-                                             map.upper.data(), map.box[0], map.box[1], steps.data(),
-                                             0, map_swizzle_128, map_promotion_128, 0),
-        "describe a tensor to the copy engine");
+            : hopper_driver().encode_windows(&encoded, type, rank, address, extents.data(),
+                                             strides.data(), map.lower.data(), map.upper.data(),
+                                             map.box[0], map.box[1], steps.data(), 0,
+                                             map_swizzle_128, map_promotion_128, 0),
+        "describe a tensor to TMA");
   return encoded;
 }
 

@@ -26,6 +26,8 @@ constexpr unsigned stream_non_blocking = 1;
 constexpr int capture_status_none = 0;
 constexpr int capture_mode_relaxed = 2;
 constexpr int map_of_16_bits = 1;
+constexpr int map_of_f32 = 7;
+constexpr int map_of_tf32 = 11;
 constexpr int map_swizzle_128 = 3;
 constexpr int map_promotion_128 = 2;
 

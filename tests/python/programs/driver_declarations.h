@@ -52,6 +52,8 @@ static_assert(capture_mode_relaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
 static_assert(attribute_multiprocessors == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 static_assert(attribute_shared_percent == CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT);
 static_assert(map_of_16_bits == CU_TENSOR_MAP_DATA_TYPE_UINT16);
+static_assert(map_of_f32 == CU_TENSOR_MAP_DATA_TYPE_FLOAT32);
+static_assert(map_of_tf32 == CU_TENSOR_MAP_DATA_TYPE_TFLOAT32);
 static_assert(map_swizzle_128 == CU_TENSOR_MAP_SWIZZLE_128B);
 static_assert(map_promotion_128 == CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
 static_assert(LaunchAttribute().id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION);
