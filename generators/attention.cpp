@@ -18,6 +18,7 @@ class Attention : public Halide::Generator<Attention> {
   GeneratorParam<double> scale{"scale", 1};
   GeneratorParam<bool> causal{"causal", false};
   GeneratorParam<std::string> masked_rows{"masked_rows", "nan"};
+  GeneratorParam<std::string> score_function{"score", ""};
   Input<Func> q{"q"};
   Input<Func> k{"k"};
   Input<Func> v{"v"};
@@ -49,7 +50,7 @@ class Attention : public Halide::Generator<Attention> {
     return over(std::move(inner), q.dimensions() - 2);
   }
 
-  SoftmaxSteps softmax() const { return SoftmaxSteps(masked_rows.value()); }
+  SoftmaxSteps softmax() const { return {masked_rows.value(), score_function.value()}; }
 
   Expr block_length() const { return key_block.value(); }
 
@@ -70,7 +71,7 @@ class Attention : public Halide::Generator<Attention> {
     const Expr bias = biases(within(key_, key_count), within(query_, query_count), _);
     const Expr is_seen = causal ? exists(key_) && key_ <= query_ : exists(key_);
     scores_(query_, key_, _) =
-        frit::apply(Op::select, {is_seen, softmax().score(strict::add(scaled, bias)), -HUGE_VALF});
+        frit::apply(Op::select, {is_seen, softmax().score(scaled, bias), -HUGE_VALF});
   }
 
   void define_blocks() {

@@ -5,20 +5,34 @@
 
 #include "generators/arithmetic.h"
 #include "generators/strict.h"
+#include "ir/score_function.h"
 
 namespace frit {
 
-// The steps of attention's softmax that its attribute `masked_rows` changes.
+// The steps of attention's softmax that its attributes `masked_rows` and `score` change.
 //
 // With "guarded", a row whose softmax is NaN has weights of 0. A NaN score counts as +inf, and
 // under a peak of +inf every weight is 0. So the row still meets the values, and passes on their
 // NaN.
 class SoftmaxSteps {
  public:
-  explicit SoftmaxSteps(const std::string &masked_rows)
-      : is_guarded_(masked_rows == "guarded"), gives_nan_(masked_rows == "nan") {}
+  SoftmaxSteps(const std::string &masked_rows, const std::string &score)
+      : function_(ScoreFunction::parse(score)),
+        is_guarded_(masked_rows == "guarded"),
+        gives_nan_(masked_rows == "nan") {}
 
-  Expr score(const Expr &raw) const { return is_guarded_ ? strict::lesser(raw, HUGE_VALF) : raw; }
+  Expr score(Expr scaled, const Expr &bias) const {
+    for (const auto &[op, constant] : function_.steps) {
+      scaled = constant ? frit::apply(op, {scaled, static_cast<float>(*constant)})
+                        : frit::apply(op, {scaled});
+    }
+    Expr raw = strict::add(scaled, bias);
+    if (function_.fill) {
+      const Expr is_filled = strict::equal(bias, static_cast<float>(*function_.fill));
+      raw = frit::apply(Op::select, {is_filled, bias, raw});
+    }
+    return is_guarded_ ? strict::lesser(raw, HUGE_VALF) : raw;
+  }
 
   Expr weight(const Expr &score, const Expr &peak) const {
     const Expr power = frit::apply(Op::exp, {strict::subtract(score, peak)});
@@ -32,6 +46,7 @@ class SoftmaxSteps {
   }
 
  private:
+  ScoreFunction function_;
   bool is_guarded_;
   bool gives_nan_;
 };

@@ -35,6 +35,7 @@ class StripAttention : public Halide::Generator<StripAttention> {
   // What the mask varies with: "nothing", "keys" or "queries".
   GeneratorParam<std::string> mask_varies{"mask_varies", "queries"};
   GeneratorParam<std::string> masked_rows{"masked_rows", "nan"};
+  GeneratorParam<std::string> score_function{"score", ""};
   Input<Func> q{"q"};
   Input<Func> k{"k"};
   Input<Func> v{"v"};
@@ -72,7 +73,7 @@ class StripAttention : public Halide::Generator<StripAttention> {
     return over(std::move(inner), q.dimensions() - 2);
   }
 
-  SoftmaxSteps softmax() const { return SoftmaxSteps(masked_rows.value()); }
+  SoftmaxSteps softmax() const { return {masked_rows.value(), score_function.value()}; }
 
   Expr first_query(const Form &form) const { return strip_ / form.parts * form.queries; }
 
@@ -212,7 +213,7 @@ class StripAttention : public Halide::Generator<StripAttention> {
                                        : dot_across_queries(form, queries, keys);
 
     Expr score = strict::multiply(settled(dot), static_cast<float>(scale.value()));
-    score = softmax().score(strict::add(score, bias_of(form, key, query)));
+    score = softmax().score(score, bias_of(form, key, query));
     // AVX2 packs and unpacks each mask that joins two conditions, so none may be joined.
     const Expr counts =
         causal ? key <= settled(Halide::min(query, key_count - 1)) : key < key_count;

@@ -51,7 +51,7 @@ class AnchorComposer {
         call_(generator_of(anchor, target), order) {}
 
   Func compose() {
-    for (const char *key : {"combine", "masked_rows"}) {
+    for (const char *key : {"combine", "masked_rows", "score"}) {
       if (anchor_.attributes.contains(key)) {
         call_.set(key, anchor_.text(key));
       }

@@ -5,6 +5,7 @@
 #include "ir/error.h"
 #include "ir/fault.h"
 #include "ir/index_map.h"
+#include "ir/score_function.h"
 #include "ir/score_ops.h"
 #include "ir/verify.h"
 #include "ir/winograd.h"
@@ -317,6 +318,7 @@ Shape attention_shape(const Node &node, Operands operands) {
   node.real("scale");
   require(node.integer("causal") == 0 || node.integer("causal") == 1, "'causal' is 0 or 1");
   require_choice(node, "masked_rows", {"nan", "zero", "guarded"});
+  require(!ScoreFunction::of(node).fill || operands.size() > 3, "a 'fill' needs a mask");
   shape.back() = values.shape.back();
   return shape;
 }

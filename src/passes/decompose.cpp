@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/compose.h"
+#include "ir/score_function.h"
 
 namespace frit {
 namespace {
@@ -119,8 +120,16 @@ class Speller {
   }
 
   Value masked(Value scores) {
+    const ScoreFunction function = ScoreFunction::of(node_);
+    for (const auto &[op, constant] : function.steps) {
+      scores = constant ? with(op, scores, *constant) : map(op, {scores});
+    }
     if (node_.operands.size() > 3) {
-      scores = map(Op::add, {scores, operand(3)});
+      const Value mask = operand(3);
+      scores = map(Op::add, {scores, mask});
+      if (function.fill) {
+        scores = map(Op::select, {with(Op::equal, mask, *function.fill), mask, scores});
+      }
     }
     if (node_.integer("causal") == 0) {
       return scores;

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <set>
 
 #include "ir/compose.h"
+#include "ir/score_function.h"
 #include "passes/access.h"
 #include "passes/decompose.h"
 
@@ -14,22 +14,23 @@
 namespace frit {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-constexpr int most_masks = 4;
+constexpr int most_steps = 8;
+// Added to this, no finite score shows.
+constexpr double absorbing = -1e30;
 // More nodes than lie between the two matmuls of any pattern that matches.
 constexpr size_t most_nodes = 48;
 
-// A select of -inf for the keys where `condition` is `hides`.
-struct HiddenKeys {
-  Access condition;
-  bool hides = true;
+// A term that is added to the scores, or a condition under which they are filled.
+struct MaskTerm {
+  Access value;
+  std::optional<bool> fills_where;
 };
 
 struct Scores {
   Access product;
   double scale = 1;
-  std::vector<Access> added;
-  std::vector<HiddenKeys> hidden;
+  ScoreFunction function;
+  std::vector<MaskTerm> mask;
 };
 
 // Takes constant factors off `access` and puts them on `scale`. One that is far from 1 stays, since
@@ -48,33 +49,73 @@ Access unscaled(Access access, double &scale) {
   return access;
 }
 
-// `masks_left` bounds the recursion.
-std::optional<Scores> match_scores(const Access &access, int query_axis, int masks_left) {
+std::optional<Scores> match_scores(const Access &access, int steps_left);
+
+// A map of the scores and constants, before any mask.
+std::optional<Scores> match_step(const Access &access, int steps_left) {
+  const Op op = access.node().op;
+  const bool is_binary = access.node().operands.size() == 2;
+  const bool commutes =
+      op == Op::add || op == Op::multiply || op == Op::minimum || op == Op::maximum;
+  const size_t side = commutes && access.operand(0).uniform() ? 1 : 0;
+  const auto constant = is_binary ? access.operand(1 - side).uniform() : std::nullopt;
+  auto scores =
+      is_binary && !constant ? std::nullopt : match_scores(access.operand(side), steps_left);
+  if (!scores || !scores->mask.empty()) {
+    return std::nullopt;
+  }
+  scores->function.steps.push_back({op, constant});
+  return scores;
+}
+
+std::optional<Scores> match_fill(const Access &select, int steps_left) {
+  const bool fills_where = select.operand(1).uniform().has_value();
+  const auto fill = select.operand(fills_where ? 1 : 2).uniform();
+  auto scores = fill ? match_scores(select.operand(fills_where ? 2 : 1), steps_left) : std::nullopt;
+  // Where nothing is filled the mask is 0, which must not read as the fill.
+  if (!scores || !(*fill < 0) || scores->function.fill.value_or(*fill) != *fill) {
+    return std::nullopt;
+  }
+  scores->function.fill = fill;
+  scores->mask.push_back({select.operand(0), fills_where});
+  return scores;
+}
+
+// `steps_left` bounds the recursion.
+std::optional<Scores> match_scores(const Access &access, int steps_left) {
   double scale = 1;
   const Access product = unscaled(access, scale);
   if (product.is(Op::matmul)) {
     return Scores{product, scale};
   }
-  if (masks_left > 0 && access.is(Op::add)) {
-    for (const auto &[inner, mask] : access.either_order()) {
-      if (auto scores = match_scores(inner, query_axis, masks_left - 1)) {
-        scores->added.push_back(mask);
+  if (steps_left-- == 0) {
+    return std::nullopt;
+  }
+  if (access.is(Op::add)) {
+    for (const auto &[inner, term] : access.either_order()) {
+      if (auto scores = term.uniform() ? std::nullopt : match_scores(inner, steps_left)) {
+        scores->mask.push_back({term});
         return scores;
       }
     }
   }
-  if (masks_left > 0 && access.is(Op::select) && !access.operand(0).uses_axis(query_axis)) {
-    const bool hides = access.operand(1).uniform() == -infinity;
-    if (hides || access.operand(2).uniform() == -infinity) {
-      auto scores = match_scores(access.operand(hides ? 2 : 1), query_axis, masks_left - 1);
-      // The select would also hide a NaN in a mask that was added before it.
-      if (scores && scores->added.empty()) {
-        scores->hidden.push_back({access.operand(0), hides});
-        return scores;
-      }
-    }
-  }
-  return std::nullopt;
+  return access.is(Op::select)                      ? match_fill(access, steps_left)
+         : ScoreFunction::is_step(access.node().op) ? match_step(access, steps_left)
+                                                    : std::nullopt;
+}
+
+// One mask cannot both add and fill, unless its fill would hide whatever is added.
+bool fits_one_mask(const Scores &scores) {
+  const auto fills = [](const MaskTerm &term) { return term.fills_where.has_value(); };
+  return scores.function.fill.value_or(absorbing) <= absorbing ||
+         std::ranges::all_of(scores.mask, fills);
+}
+
+// A softmax of 16-bit scores is often spelled in float32, which is how attention takes it anyway.
+Access through_cast(const Access &access, ElementType from, ElementType to) {
+  const bool is_match =
+      access.is(Op::cast) && access.node().type == to && access.operand(0).node().type == from;
+  return is_match ? access.operand(0) : access;
 }
 
 // Matches a select that gives 0 for NaN, and gives the value that it guards.
@@ -120,14 +161,17 @@ class Attention {
         query_axis_(key_axis_ - 1) {}
 
   std::optional<Value> replace(Rebuilder &rebuilder, const Readers &readers) const {
-    const Access weights(graph_, root().operands[0]);
+    const ElementType type = root().type;
+    const ElementType wide = is_half(type) ? ElementType::f32 : type;
+    const Access weights = through_cast({graph_, root().operands[0]}, wide, type);
     const auto guarded = guarded_by(weights);
     const Access softmax = guarded.value_or(weights);
     if (!softmax.is(Op::softmax) || !runs_along_keys(softmax)) {
       return std::nullopt;
     }
-    const auto scores = match_scores(softmax.operand(0), query_axis_, most_masks);
-    if (!scores || !pairs_queries_with_keys(scores->product) ||
+    const auto scores = match_scores(through_cast(softmax.operand(0), type, wide), most_steps);
+    if (!scores || scores->product.node().type != type || !fits_one_mask(*scores) ||
+        !pairs_queries_with_keys(scores->product) ||
         !fits_attention_kernel(root().type, depth_of(*scores), root().shape.back()) ||
         !leads_only_to(readers, scores->product.value(), root_)) {
       return std::nullopt;
@@ -163,15 +207,6 @@ class Attention {
     return rebuilder.graph.add(op, std::move(operands), std::move(attributes), root().layer);
   }
 
-  // `value`, with `fill` in place of the hidden keys' elements.
-  Value hide(Rebuilder &rebuilder, const HiddenKeys &keys, Value value, double fill) const {
-    const Shape shape = rebuilder.graph[value].shape;
-    const Value condition = keys.condition.build(rebuilder, shape);
-    const Value other = filled(rebuilder.graph, root().type, shape, fill);
-    return add(rebuilder, Op::select,
-               {condition, keys.hides ? other : value, keys.hides ? value : other});
-  }
-
   Value build_queries(Rebuilder &rebuilder, const Scores &scores, double &scale) const {
     Shape shape = shape_;
     shape.back() = depth_of(scores);
@@ -190,23 +225,21 @@ class Attention {
 
     Indices indices = substitute(scores.product.indices(), axes);
     indices[indices.size() - 2] = step;
-    Value keys = unscaled(scores.product.operand(1, indices), scale).build(rebuilder, shape);
-    // An added -inf would not hide a NaN score, so hidden keys are made harmless.
-    for (const HiddenKeys &hidden : scores.hidden) {
-      keys = hide(rebuilder, {hidden.condition.over(axes), hidden.hides}, keys, 0);
-    }
-    return keys;
+    return unscaled(scores.product.operand(1, indices), scale).build(rebuilder, shape);
   }
 
   std::optional<Value> build_mask(Rebuilder &rebuilder, const Scores &scores) const {
     std::optional<Value> mask;
-    for (const HiddenKeys &hidden : scores.hidden) {
+    for (const auto &[access, fills_where] : scores.mask) {
+      const Value term = access.build(rebuilder, shape_);
+      if (!fills_where) {
+        mask = mask ? add(rebuilder, Op::add, {*mask, term}) : term;
+        continue;
+      }
       const Value rest = mask ? *mask : filled(rebuilder.graph, root().type, shape_, 0);
-      mask = hide(rebuilder, hidden, rest, -infinity);
-    }
-    for (const Access &added : scores.added) {
-      const Value term = added.build(rebuilder, shape_);
-      mask = mask ? add(rebuilder, Op::add, {*mask, term}) : term;
+      const Value fill = filled(rebuilder.graph, root().type, shape_, scores.function.fill.value());
+      mask = add(rebuilder, Op::select,
+                 {term, *fills_where ? fill : rest, *fills_where ? rest : fill});
     }
     return mask;
   }
@@ -219,8 +252,11 @@ class Attention {
     if (const auto mask = build_mask(rebuilder, scores)) {
       operands.push_back(*mask);
     }
-    return add(rebuilder, Op::attention, operands,
-               {{"scale", scale}, {"causal", Dim(0)}, {"masked_rows", masked_rows}});
+    Attributes attributes = {{"scale", scale}, {"causal", Dim(0)}, {"masked_rows", masked_rows}};
+    if (const std::string function = scores.function.text(); !function.empty()) {
+      attributes["score"] = function;
+    }
+    return add(rebuilder, Op::attention, operands, attributes);
   }
 
   const Graph &graph_;

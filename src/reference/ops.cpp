@@ -6,6 +6,7 @@
 #include <numeric>
 #include <optional>
 
+#include "ir/score_function.h"
 #include "ir/score_ops.h"
 #include "ir/winograd.h"
 #include "reference/interpreter.h"
@@ -350,15 +351,18 @@ void normalise_rows(const Call &call, Array &result) {
 }
 
 // The scores of the query at `index`, for the keys that it sees.
-Row scores_of(const Call &call, const Index &index) {
+Row scores_of(const Call &call, const Index &index, const ScoreFunction &function) {
   const size_t axis = index.size() - 2;
   const bool causal = call.node.integer("causal") != 0;
   const Row query = row_of(call[0], index);
   Row scores;
   for (int64_t key = 0; key < call[1].extents[axis] && (!causal || key <= index[axis]); ++key) {
-    const double product = dot(query, row_of(call[1], with(index, axis, key)));
+    double score = call.node.real("scale") * dot(query, row_of(call[1], with(index, axis, key)));
+    for (const auto &[op, constant] : function.steps) {
+      score = apply(op, ElementType::f64, {.real = score}, {.real = constant.value_or(0)}).real;
+    }
     const double mask = call.operands.size() > 3 ? call[3][with_last(index, key)].real : 0;
-    scores.push_back(call.node.real("scale") * product + mask);
+    scores.push_back(mask == function.fill ? mask : score + mask);
   }
   return scores;
 }
@@ -366,8 +370,9 @@ Row scores_of(const Call &call, const Index &index) {
 void attention(const Call &call, Array &result) {
   const size_t axis = result.extents.size() - 2;
   const std::string &masked_rows = call.node.text("masked_rows");
+  const ScoreFunction function = ScoreFunction::of(call.node);
   for_each_row(result, [&](const Index &index) {
-    const Row scores = scores_of(call, index);
+    const Row scores = scores_of(call, index, function);
     if (masked_rows == "zero" && greatest_of(scores) == -infinity) {
       return;
     }

@@ -187,7 +187,7 @@ TEST_CASE("attention needs its softmax to run along the keys") {
                                             "%p = softmax(%t)\n%weights = reindex(%p)" + turn)});
 }
 
-TEST_CASE("attention takes in a select only where it hides whole keys") {
+TEST_CASE("attention takes in a select that fills scores") {
   const std::string body = replaced(spelled_attention, "%scores = add(%mask, %scaled)", R"(
     %table = input bool[40] name="table"
     %seen = reindex(%table) bool[2, n, m] indices=[$0 + $2]
@@ -196,8 +196,26 @@ TEST_CASE("attention takes in a select only where it hides whole keys") {
   CHECK(count_of(optimized(body), Op::attention) == 1);
   CHECK(count_of(optimized(replaced(body, "%scaled, %never", "%never, %scaled")), Op::attention) ==
         1);
-  check_misses(Op::attention,
-               {replaced(body, "$0 + $2", "$1 + $2"), replaced(body, "-inf", "-1e9")});
+  const std::string finite = replaced(body, "-inf", "-2");
+  CHECK(count_of(optimized(replaced(finite, "$0 + $2", "$1 + $2")), Op::attention) == 1);
+  const auto with_bias = [](const std::string &text) {
+    return replaced(text, "%scores = select(%seen, %scaled,",
+                    "%biased = add(%mask, %scaled)\n%scores = select(%seen, %biased,");
+  };
+  CHECK(count_of(optimized(with_bias(body)), Op::attention) == 1);
+  check_misses(Op::attention, {with_bias(finite), replaced(body, "-inf", "0")});
+}
+
+TEST_CASE("attention takes in a function of its scores, before its mask") {
+  const std::string body = replaced(spelled_attention, "%scores = add(%mask, %scaled)", R"(
+    %cap = filled f32[2, n, m] 3
+    %curved = tanh(%scaled)
+    %capped = multiply(%cap, %curved)
+    %scores = add(%mask, %capped))");
+  CHECK(work_of(optimized(body)) == "attention");
+  check_misses(Op::attention, {replaced(body, "multiply(%cap,", "divide(%cap,"),
+                               replaced(body, "%curved = tanh(%scaled)",
+                                        "%sum = add(%mask, %scaled)\n%curved = tanh(%sum)")});
 }
 
 TEST_CASE("attention keeps the meaning of a select for NaN after its softmax") {
