@@ -53,7 +53,7 @@ Inputs = tuple[Tensor, ...]
 
 
 def build(row: Row, device: str) -> Workload:
-    # Only on a GPU does a general row have a narrow type.
+    # The zoo and the sweep have a narrow type on a GPU, and only there.
     target = "cpu" if row.dtype == "float32" else "cuda"
     builders = WORKLOADS if row.suite == "workloads" else zoo.builders(row.suite, target)
     with torch.device(device):
@@ -102,7 +102,7 @@ def artifact_for(row: Row, system: str) -> tuple[str, dict[str, Any]]:
         return f"{row.workload}_bf16", {"precision": "bf16"}
     if system == FRIT_VENDOR:
         return f"{row.workload}_vendor", {"vendor_libraries": True}
-    return row.workload, {}
+    return row.workload, {"precision": "tf32"} if row.suite == "tf32" else {}
 
 
 def compile_row(row: Row, system: str, options: argparse.Namespace) -> Path:
@@ -112,7 +112,7 @@ def compile_row(row: Row, system: str, options: argparse.Namespace) -> Path:
     with gpu_lock.beside(folder):
         if options.compile_only or not (folder / "plan.json").exists():
             # The zoo's models hold tables that are no weights, and those need their values.
-            outline = build(row, options.target if row.suite == "zoo" else "meta")
+            outline = build(row, "meta" if row.suite in ("workloads", "sweep") else options.target)
             keywords = keywords | {"arch": options.arch, "records": options.records}
             systems.compile_frit(outline, options.target, folder, **keywords)
     return folder
@@ -214,7 +214,7 @@ def prepare_peer(system: str, row: Row, options: argparse.Namespace) -> Prepared
         function(*later)
     with gpu_lock.turn(alone=False):
         difference = systems.relative_error(function(*calls[0]), eager)
-        if row.dtype == "float32" and not difference <= systems.F32_ERROR:
+        if row.dtype == "float32" and row.suite != "tf32" and not difference <= systems.F32_ERROR:
             raise ValueError(f"not true float32: it differs from eager by {difference:.1e}")
         prepared = Prepared(in_turn(function, calls), calls=len(calls))
         if target == "cuda" and not row.has_varying_lengths:
@@ -248,6 +248,7 @@ def prepare(name: str, system: str, options: argparse.Namespace) -> dict[str, Pr
             for name, (call, amount) in calls.items()
         }
     row = row_named(options.target, name, options.suite)
+    systems.allow_tf32(row.suite == "tf32")
     if row.threads:
         use_threads(row.threads)
     if row.is_training:

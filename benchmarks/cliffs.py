@@ -96,9 +96,9 @@ def measure(draw: Draw, folder: Path, options: argparse.Namespace) -> Outcome:
         model = systems.load_frit(module, folder)
         output = model(*inputs)
         model.wait()
-        allow_tf32(False)
+        systems.allow_tf32(False)
         reference = systems.reference_output((module, inputs), dtype)
-        allow_tf32(precision == "tf32")
+        systems.allow_tf32(precision == "tf32")
         allowed = allowed_error(module(*inputs), reference, precision)
         systems.check_error(systems.relative_error(output.flatten(), reference), allowed)
         del output, reference
@@ -113,10 +113,6 @@ def measure(draw: Draw, folder: Path, options: argparse.Namespace) -> Outcome:
         times = timing.medians_in_turns(calls, lambda: systems.finish(target), 1, SECONDS[target])
     ours, theirs, kernels = times["frit"], times["eager"], len(model.plan["kernels"])
     return Outcome(theirs / ours, f"{ours:7.1f} us, eager {theirs:7.1f}, {kernels} kernel(s)")
-
-
-def allow_tf32(is_allowed: bool) -> None:
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = is_allowed
 
 
 def set_up_process() -> None:
@@ -181,8 +177,6 @@ def main() -> None:
     start = time.monotonic()
     unstarted = filter(lambda _: time.monotonic() - start < options.time_limit, numbers)
     os.environ |= ENVIRONMENTS[options.target]
-    if options.precision == "tf32":
-        os.environ.pop("NVIDIA_TF32_OVERRIDE", None)
     with (
         tempfile.TemporaryDirectory(prefix="frit-cliffs-") as workspace,
         ThreadPoolExecutor(options.jobs) as threads,

@@ -172,7 +172,8 @@ def workloads_table(found: Results) -> str:
     rows = [row for row in rows_of(found["suite"], target) if row.goal and row.name in measured]
     lines = [workload_line(row, found, systems) for row in rows]
     heads = ["Workload", *(TITLES[system] for system in systems), "Ratio", "Goal", "Of floor"]
-    if found["suite"] == "threads":  # the ceilings are those of one number of threads
+    # The ceilings are those of one number of threads, and of float32 without tensor cores.
+    if found["suite"] in ("threads", "f32", "tf32"):
         heads, lines = heads[:-1], [line[:-1] for line in lines]
     text = table(heads, lines) + comparisons_table(found) + training_table(found)
     if found["suite"] in MEAN_GOALS:

@@ -42,8 +42,19 @@ TITLES = {
 }
 
 
-# The geometric mean of its ratios that each suite of general rows is to reach.
-MEAN_GOALS = {"zoo": {"cpu": 1.5, "cuda": 1.4}, "sweep": {"cpu": 1.8, "cuda": 1.15}}
+# The geometric mean of its ratios that each suite of general rows is to reach, and their least.
+MEAN_GOALS = {
+    "zoo": {"cpu": 1.5, "cuda": 1.4},
+    "sweep": {"cpu": 1.8, "cuda": 1.15},
+    "f32": {"cuda": 1.3},
+    "tf32": {"cuda": 1.1},
+}
+LEAST_GOALS = {
+    "zoo": {"cpu": 1.05, "cuda": 1.0},
+    "sweep": {"cpu": 0.9, "cuda": 0.8},
+    "f32": {"cuda": 1.0},
+    "tf32": {"cuda": 0.9},
+}
 SEED_VARIABLE = "FRIT_SWEEP_SEED"
 # The rows that PyTorch runs channels-last.
 OF_IMAGES = (
@@ -83,7 +94,7 @@ class Row:
 
     def systems(self, target: str) -> tuple[str, ...]:
         if self.suite in MEAN_GOALS:
-            routes = (FRIT_BACKEND, PLAIN_COMPILE) if self.suite == "zoo" else ()
+            routes = (FRIT_BACKEND, PLAIN_COMPILE) if self.suite != "sweep" else ()
             return (FRIT, *(peer for peer in PEERS[target] if peer != "max-autotune"), *routes)
         if self.has_varying_lengths:
             return (FRIT, "compile")
@@ -167,6 +178,10 @@ ROWS = {
         Row("decode_7b", 1.3, "bfloat16", {FRIT_EARLY: 1.0}),
         Row("train_bert", 1.0, "bfloat16", goal_over_eager=1.3),
         Row("train_gpt2", 1.0, "bfloat16", goal_over_eager=1.3),
+        *(
+            Row(f"train_{model}", 0.9, "bfloat16", goal_over_eager=0.9)
+            for model in ("resnet50", "convnext", "t5", "dinov2", "qwen3")
+        ),
     ),
 }
 THREAD_ROWS = tuple(
@@ -181,8 +196,8 @@ def rows_of(suite: str, target: str) -> tuple[Row, ...]:
         return THREAD_ROWS if suite == "threads" else ROWS[target]
     import zoo
 
-    dtype = "bfloat16" if target == "cuda" else "float32"
-    least = {"zoo": {"cpu": 1.05, "cuda": 1.0}, "sweep": {"cpu": 0.9, "cuda": 0.8}}[suite][target]
+    dtype = "bfloat16" if target == "cuda" and not suite.endswith("f32") else "float32"
+    least = LEAST_GOALS[suite][target]
     return tuple(Row(name, least, dtype, suite=suite) for name in zoo.builders(suite, target))
 
 

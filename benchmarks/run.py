@@ -45,7 +45,7 @@ ENVIRONMENTS = {
         # Or each cell would compile and run a test of every instruction set that the processor has.
         "TORCHINDUCTOR_VEC_ISA_OK": "1",
     },
-    "cuda": {"OMP_NUM_THREADS": "1", "NVIDIA_TF32_OVERRIDE": "0"},
+    "cuda": {"OMP_NUM_THREADS": "1"},
 }
 # Of every cell but those that a run on a GPU ends up waiting for.
 NICENESS = 5
@@ -68,7 +68,7 @@ def modules_of(rows: list[Row], systems: list[str]) -> list[str]:
         modules += ["torch._inductor.compile_fx", "torch._inductor.select_algorithm"]
     if any("bert" in row.name or "minilm" in row.name for row in rows):
         modules += ["transformers.models.bert.modeling_bert"]
-    if any(row.suite == "zoo" for row in rows):
+    if any(row.suite in ("zoo", "f32", "tf32") or row.name == "train_convnext" for row in rows):
         modules += ["timm", "transformers.modeling_utils"]
     return modules + ["torchvision"] * any(
         row.is_convolutional or "vit" in row.name for row in rows
@@ -198,11 +198,17 @@ def parse_arguments() -> argparse.Namespace:
     add("--exports", type=Path, metavar="DIR", help="take ONNX files from DIR, or export into it")
     add("--rounds", type=int, help="how many turns each system has at being timed")
     add("--threads", action="store_true", help="time three models at 1, 4 and 16 threads instead")
-    add("--suite", choices=MEAN_GOALS, help="time the zoo of models or the sweep of layers instead")
+    add(
+        "--suite",
+        choices=MEAN_GOALS,
+        help="time other models, single layers, or models in float32 instead",
+    )
     add("--seed", type=int, default=0, help="of the sweep's shapes")
     options = parser.parse_args()
     if options.threads and options.target != "cpu":
         parser.error("--threads is for the target cpu")
+    if options.suite and options.target not in MEAN_GOALS[options.suite]:
+        parser.error(f"the suite {options.suite} is for the target cuda")
 
     options.suite = options.suite or ("threads" if options.threads else "workloads")
     os.environ[SEED_VARIABLE] = str(options.seed)

@@ -38,6 +38,10 @@ def release_memory(target: str) -> None:
         torch.cuda.empty_cache()
 
 
+def allow_tf32(is_allowed: bool) -> None:
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = is_allowed
+
+
 def relative_error(values: Any, reference: Tensor) -> float:
     difference = torch.as_tensor(values).double() - reference.double()
     return float(difference.norm() / reference.double().norm())
@@ -60,7 +64,7 @@ def reference_output(workload: Workload, dtype: str) -> Tensor:
 def check_frit(output: Tensor, eager: Tensor, reference: Tensor) -> dict[str, Any]:
     error = relative_error(output.flatten(), reference)
     allowed = F32_ERROR
-    if eager.dtype != torch.float32:
+    if eager.dtype != torch.float32 or torch.backends.cuda.matmul.allow_tf32:
         allowed = NARROW_ERROR_RATIO * relative_error(eager.flatten(), reference)
     return check_error(error, allowed)
 

@@ -16,6 +16,8 @@ from torch import Tensor, nn
 
 import gpu_lock
 import systems
+import workloads
+import zoo
 from rows import FRIT, Row
 from systems import Prepared
 
@@ -44,10 +46,34 @@ def bert(batch: int, layers: int, dim: int) -> tuple[nn.Module, Batch]:
     return BertForSequenceClassification(config), inputs
 
 
+class Regression(nn.Module):  # type: ignore[misc]
+    """A model with no head of its own, whose outputs are to be 1."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, **inputs: Tensor) -> dict[str, Tensor]:
+        return {"loss": (self.model(*inputs.values()).float() - 1).square().mean()}
+
+
+def regression(name: str) -> tuple[nn.Module, Batch]:
+    model, inputs = (workloads.WORKLOADS | zoo.GPU)[name]()
+    if inputs[0].dim() == 4:
+        model.to(memory_format=torch.channels_last)
+        inputs = (inputs[0].contiguous(memory_format=torch.channels_last),)
+    return Regression(model).train(), {f"input{k}": x for k, x in enumerate(inputs)}
+
+
 WORKLOADS: dict[str, Callable[[], tuple[nn.Module, Batch]]] = {
     "train_minilm": lambda: bert(8, layers=6, dim=384),
     "train_bert": lambda: bert(32, layers=12, dim=768),
     "train_gpt2": gpt2,
+    "train_resnet50": lambda: regression("resnet50_b32"),
+    "train_convnext": lambda: regression("convnext_b32"),
+    "train_t5": lambda: regression("t5_encoder_b16"),
+    "train_dinov2": lambda: regression("dinov2_b8"),
+    "train_qwen3": lambda: regression("qwen3_b4"),
 }
 
 
@@ -75,12 +101,12 @@ class Trainer:
 
     def backward(self, forward: Callable[..., Any]) -> None:
         with torch.enable_grad(), torch.autocast(self.target, torch.bfloat16, self.is_narrow):
-            loss = forward(**self.batch).loss
+            loss = forward(**self.batch)["loss"]
         loss.backward()
 
     def gradients(self, forward: Callable[..., Any]) -> Tensor:
         self.backward(forward)
-        joined = nn.utils.parameters_to_vector(x.grad for x in self.model.parameters())
+        joined = torch.cat([x.grad.flatten() for x in self.model.parameters()])
         self.optimiser.zero_grad()
         return joined
 
@@ -115,10 +141,14 @@ def noting_arenas() -> Iterator[list[int]]:
 
 
 def check_gradients(trainer: Trainer, gradients: Tensor) -> dict[str, Any]:
-    """Frit drops out other elements, so it may differ from eager as two of eager's draws do."""
-    first, second = (trainer.gradients(trainer.model) for _ in range(2))
-    allowed = systems.NARROW_ERROR_RATIO * systems.relative_error(second, first)
-    return systems.check_error(systems.relative_error(gradients, first), min(allowed, MOST_ERROR))
+    """Against eager's in float32, from which its own differ by their rounding and their dropout."""
+    eager = trainer.gradients(trainer.model)
+    with mock.patch.object(trainer, "is_narrow", False):
+        reference = trainer.gradients(trainer.model)
+    allowed = systems.NARROW_ERROR_RATIO * systems.relative_error(eager, reference)
+    return systems.check_error(
+        systems.relative_error(gradients, reference), min(allowed, MOST_ERROR)
+    )
 
 
 def prepare(system: str, row: Row, target: str) -> Prepared:

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rows import SEED_VARIABLE
-from workloads import Function, Workload
+from workloads import WORKLOADS, Function, Workload
 
 Builders = dict[str, Callable[[], Workload]]
 Shape = tuple[int, ...]
@@ -269,7 +269,10 @@ def layer_sweep(seed: int, elements: int = 2**25) -> Builders:
 
 
 def builders(suite: str, target: str) -> Builders:
-    """Of "zoo" or "sweep". The sweep's seed is in the environment, which every cell shares."""
+    """Of a suite. The sweep's seed is in the environment, which every cell shares."""
     if suite == "zoo":
         return GPU if target == "cuda" else CPU
+    if suite.endswith("f32"):
+        names = "bert_b32", "resnet50_b32", "swin_b32", "qwen3_b4"
+        return {name: (WORKLOADS | GPU)[name] for name in names}
     return layer_sweep(int(os.environ.get(SEED_VARIABLE, 0)), 2**25 if target == "cuda" else 2**22)
