@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <tuple>
 
 #include "ir/compose.h"
 #include "ir/score_function.h"
@@ -33,26 +34,42 @@ struct Scores {
   std::vector<MaskTerm> mask;
 };
 
-// Takes constant factors off `access` and puts them on `scale`. One that is far from 1 stays, since
-// it may be what keeps the products in range.
-Access unscaled(Access access, double &scale) {
-  while (access.is(Op::multiply) || access.is(Op::divide)) {
-    const size_t side = access.is(Op::multiply) && access.operand(0).uniform() ? 0 : 1;
-    const double number = access.operand(side).uniform().value_or(0);
-    const double next = access.is(Op::divide) ? scale / number : scale * number;
-    if (std::isnan(next) || next < 0x1p-16 || next > 0x1p16) {
-      break;
-    }
-    scale = next;
-    access = access.operand(1 - side);
+// Arithmetic on 16 bits is often spelled in float32, which is how attention does it anyway.
+Access unrounded(Access access, ElementType type) {
+  const auto is_own = [&](const Access &each) {
+    return each.node().type == type || (is_half(type) && each.node().type == ElementType::f32);
+  };
+  while (access.is(Op::cast) && is_own(access) && is_own(access.operand(0))) {
+    access = access.operand(0);
   }
   return access;
 }
 
-std::optional<Scores> match_scores(const Access &access, int steps_left);
+// Takes constant factors off `access`, which is of `type` or wider, and puts them on `scale`. One
+// that is far from 1 stays, since it may be what keeps the products in range.
+Access unscaled(Access access, ElementType type, double &scale) {
+  Access inner = unrounded(access, type);
+  for (double factor = scale;;) {
+    if (inner.node().type == type) {
+      std::tie(access, scale) = std::pair(inner, factor);
+    }
+    if (!inner.is(Op::multiply) && !inner.is(Op::divide)) {
+      return access;
+    }
+    const size_t side = inner.is(Op::multiply) && inner.operand(0).uniform() ? 0 : 1;
+    const double number = inner.operand(side).uniform().value_or(0);
+    factor = inner.is(Op::divide) ? factor / number : factor * number;
+    if (std::isnan(factor) || factor < 0x1p-16 || factor > 0x1p16) {
+      return access;
+    }
+    inner = unrounded(inner.operand(1 - side), type);
+  }
+}
+
+std::optional<Scores> match_scores(const Access &access, ElementType type, int steps_left);
 
 // A map of the scores and constants, before any mask.
-std::optional<Scores> match_step(const Access &access, int steps_left) {
+std::optional<Scores> match_step(const Access &access, ElementType type, int steps_left) {
   const Op op = access.node().op;
   const bool is_binary = access.node().operands.size() == 2;
   const bool commutes =
@@ -60,7 +77,7 @@ std::optional<Scores> match_step(const Access &access, int steps_left) {
   const size_t side = commutes && access.operand(0).uniform() ? 1 : 0;
   const auto constant = is_binary ? access.operand(1 - side).uniform() : std::nullopt;
   auto scores =
-      is_binary && !constant ? std::nullopt : match_scores(access.operand(side), steps_left);
+      is_binary && !constant ? std::nullopt : match_scores(access.operand(side), type, steps_left);
   if (!scores || !scores->mask.empty()) {
     return std::nullopt;
   }
@@ -68,12 +85,14 @@ std::optional<Scores> match_step(const Access &access, int steps_left) {
   return scores;
 }
 
-std::optional<Scores> match_fill(const Access &select, int steps_left) {
+std::optional<Scores> match_fill(const Access &select, ElementType type, int steps_left) {
   const bool fills_where = select.operand(1).uniform().has_value();
   const auto fill = select.operand(fills_where ? 1 : 2).uniform();
-  auto scores = fill ? match_scores(select.operand(fills_where ? 2 : 1), steps_left) : std::nullopt;
+  auto scores =
+      fill ? match_scores(select.operand(fills_where ? 2 : 1), type, steps_left) : std::nullopt;
   // Where nothing is filled the mask is 0, which must not read as the fill.
-  if (!scores || !(*fill < 0) || scores->function.fill.value_or(*fill) != *fill) {
+  if (!scores || !(*fill < 0) || (select.node().type != type && !std::isinf(*fill)) ||
+      scores->function.fill.value_or(*fill) != *fill) {
     return std::nullopt;
   }
   scores->function.fill = fill;
@@ -82,10 +101,11 @@ std::optional<Scores> match_fill(const Access &select, int steps_left) {
 }
 
 // `steps_left` bounds the recursion.
-std::optional<Scores> match_scores(const Access &access, int steps_left) {
+std::optional<Scores> match_scores(const Access &given, ElementType type, int steps_left) {
+  const Access access = unrounded(given, type);
   double scale = 1;
-  const Access product = unscaled(access, scale);
-  if (product.is(Op::matmul)) {
+  const Access product = unscaled(access, type, scale);
+  if (product.is(Op::matmul) && product.node().type == type) {
     return Scores{product, scale};
   }
   if (steps_left-- == 0) {
@@ -93,14 +113,16 @@ std::optional<Scores> match_scores(const Access &access, int steps_left) {
   }
   if (access.is(Op::add)) {
     for (const auto &[inner, term] : access.either_order()) {
-      if (auto scores = term.uniform() ? std::nullopt : match_scores(inner, steps_left)) {
-        scores->mask.push_back({term});
+      const Access added = term.node().type == type ? term : unrounded(term, type);
+      const bool is_mask = !added.uniform() && added.node().type == type;
+      if (auto scores = is_mask ? match_scores(inner, type, steps_left) : std::nullopt) {
+        scores->mask.push_back({added});
         return scores;
       }
     }
   }
-  return access.is(Op::select)                      ? match_fill(access, steps_left)
-         : ScoreFunction::is_step(access.node().op) ? match_step(access, steps_left)
+  return access.is(Op::select)                      ? match_fill(access, type, steps_left)
+         : ScoreFunction::is_step(access.node().op) ? match_step(access, type, steps_left)
                                                     : std::nullopt;
 }
 
@@ -109,13 +131,6 @@ bool fits_one_mask(const Scores &scores) {
   const auto fills = [](const MaskTerm &term) { return term.fills_where.has_value(); };
   return scores.function.fill.value_or(absorbing) <= absorbing ||
          std::ranges::all_of(scores.mask, fills);
-}
-
-// A softmax of 16-bit scores is often spelled in float32, which is how attention takes it anyway.
-Access through_cast(const Access &access, ElementType from, ElementType to) {
-  const bool is_match =
-      access.is(Op::cast) && access.node().type == to && access.operand(0).node().type == from;
-  return is_match ? access.operand(0) : access;
 }
 
 // Matches a select that gives 0 for NaN, and gives the value that it guards.
@@ -162,16 +177,15 @@ class Attention {
 
   std::optional<Value> replace(Rebuilder &rebuilder, const Readers &readers) const {
     const ElementType type = root().type;
-    const ElementType wide = is_half(type) ? ElementType::f32 : type;
-    const Access weights = through_cast({graph_, root().operands[0]}, wide, type);
+    const Access weights = unrounded({graph_, root().operands[0]}, type);
     const auto guarded = guarded_by(weights);
-    const Access softmax = guarded.value_or(weights);
-    if (!softmax.is(Op::softmax) || !runs_along_keys(softmax)) {
+    const Access softmax = unrounded(guarded.value_or(weights), type);
+    if (!softmax.is(Op::softmax) || softmax.node().attributes.contains("log") ||
+        !runs_along_keys(softmax)) {
       return std::nullopt;
     }
-    const auto scores = match_scores(through_cast(softmax.operand(0), type, wide), most_steps);
-    if (!scores || scores->product.node().type != type || !fits_one_mask(*scores) ||
-        !pairs_queries_with_keys(scores->product) ||
+    const auto scores = match_scores(softmax.operand(0), type, most_steps);
+    if (!scores || !fits_one_mask(*scores) || !pairs_queries_with_keys(scores->product) ||
         !fits_attention_kernel(root().type, depth_of(*scores), root().shape.back()) ||
         !leads_only_to(readers, scores->product.value(), root_)) {
       return std::nullopt;
@@ -212,7 +226,7 @@ class Attention {
     shape.back() = depth_of(scores);
     Indices indices = scores.product.indices();
     indices.back() = axes_of(shape).back();
-    return unscaled(scores.product.operand(0, indices), scale).build(rebuilder, shape);
+    return unscaled(scores.product.operand(0, indices), root().type, scale).build(rebuilder, shape);
   }
 
   Value build_keys(Rebuilder &rebuilder, const Scores &scores, double &scale) const {
@@ -225,7 +239,7 @@ class Attention {
 
     Indices indices = substitute(scores.product.indices(), axes);
     indices[indices.size() - 2] = step;
-    return unscaled(scores.product.operand(1, indices), scale).build(rebuilder, shape);
+    return unscaled(scores.product.operand(1, indices), root().type, scale).build(rebuilder, shape);
   }
 
   std::optional<Value> build_mask(Rebuilder &rebuilder, const Scores &scores) const {

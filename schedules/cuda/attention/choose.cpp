@@ -28,7 +28,9 @@ double prologue_cost(const Graph &graph, const FusedGroup &group, const Machine 
   }
   const auto instruction = instruction_for(anchor, graph[anchor.operands[0]].type, machine.target);
   const bool has_tma = instruction && is_half(instruction->operands);
+  const bool has_mask = anchor.op == Op::attention && anchor.operands.size() > 3;
   return dropout_cost(graph, group, machine) +
+         (has_mask ? scattered_reads_cost(graph, group, graph[anchor.operands[3]].shape) : 0) +
          (has_tma ? copying_cost(graph, group, machine, *instruction, copied) : 0);
 }
 

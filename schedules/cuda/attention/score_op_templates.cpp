@@ -108,7 +108,8 @@ std::optional<TensorCoreTemplate> with_wgmma(const Fusion &fusion,
   const auto width = static_cast<int>(rounded_up(fusion.extents[0], 32));
   const Node &anchor = fusion.anchor.value();
   result.wgmma_widths = {keys, width};
-  result.constants.insert({{"tile_keys", keys},
+  result.constants.insert({{"consumers", 2},
+                           {"tile_keys", keys},
                            {"tile_width", width},
                            {"stages", stages},
                            {"strip_stages", strip_stages},

@@ -166,14 +166,14 @@ TEST_CASE("attention is recognised wherever its scale stands") {
     %qs = multiply(%a, %q)
     %ks = divide(%kt, %b)
     %product = matmul(%qs, %ks))");
-  for (const std::string &spelling :
-       {body, on_operands, replaced(body, "softmax(%scores)", "softmax(%product)")}) {
+  for (const std::string &spelling : {body, on_operands, replaced(body, "m] 2", "m] 0"),
+                                      replaced(body, "softmax(%scores)", "softmax(%product)")}) {
     CHECK(work_of(optimized(spelling)) == "attention");
   }
   check_misses(Op::attention,
                {body + "\noutput p = %weights", body + "\n%z = exp(%scaled)\noutput z = %z",
                 replaced(body, "f32", "f64"), replaced(body, "m, 3]", "m, 257]"),
-                replaced(body, "m, 3]", "m, n]"), replaced(body, "m] 2", "m] 0"),
+                replaced(body, "m, 3]", "m, n]"),
                 replaced(body, "divide(%product, %root)", "divide(%root, %product)")});
 }
 
