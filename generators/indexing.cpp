@@ -43,23 +43,47 @@ class Scatter : public Halide::Generator<Scatter> {
   }
 
  private:
-  // An owner looks at a run of indices at once, as most runs have none of its own.
+  // "owned" has a bit for each update, which says whether it is the owner's. Most words have none.
+  // The indices must not vary along the innermost axis.
   Expr owned_step(std::vector<Expr> place) {
-    constexpr int run = 16;
-    RDom step(0, run, 0, (count + run - 1) / run, 0, owners.value());
-    const auto is_own = [&](const Expr &within) {
-      place[axis] = min(step.y * run + within, count - 1);
-      const Expr index = Halide::cast<int>(indices(place));
-      return select(index < 0, index + extent, index) % owners.value() == step.z;
-    };
-    Expr has_own = is_own(0);
-    for (int within = 1; within < run; ++within) {
-      has_own = has_own | is_own(within);
+    constexpr int bits = 32;
+    const Expr words = Halide::min(chunk_words, (count + bits - 1) / bits);
+    RDom step(0, bits, 0, words, 0, (count + bits * chunk_words - 1) / (bits * chunk_words), 0,
+              owners.value());
+    const Var word("word");
+    const Var chunk("chunk");
+    const Var owner("owner");
+    std::vector<Var> axes = {word, chunk, owner};
+    std::vector<Expr> at = {step.y, step.z, step.w};
+    for (int other = 1; other < std::ssize(place); ++other) {
+      if (other != axis) {
+        place[other] = axes.emplace_back();
+        at.emplace_back(over({}, updates.dimensions())[other]);
+      }
     }
-    step.where(has_own);
-    step.where(step.y * run + step.x < count && is_own(step.x));
-    return min(step.y * run + step.x, count - 1);
+    const Var position("position");
+    const Expr update = (chunk * chunk_words + word) * bits + position;
+    place[0] = 0;
+    place[axis] = min(update, count - 1);
+    const Expr index = Halide::cast<int>(indices(place));
+    Func is_own("is_own");
+    std::vector<Expr> with_bit(axes.begin(), axes.end());
+    with_bit.insert(with_bit.begin(), position);
+    is_own(with_bit) =
+        update < count && select(index < 0, index + extent, index) % owners.value() == owner;
+    const RDom bit(0, bits);
+    with_bit[0] = bit;
+    Func owned("owned");
+    owned(axes) = Halide::cast<uint32_t>(0);
+    owned(axes) = owned(axes) | Halide::cast<uint32_t>(is_own(with_bit))
+                                    << Halide::cast<uint32_t>(bit);
+
+    step.where(owned(at) != 0);
+    step.where((owned(at) >> Halide::cast<uint32_t>(step.x) & 1) != 0);
+    return min((step.z * chunk_words + step.y) * bits + step.x, count - 1);
   }
+
+  static constexpr int chunk_words = 256;
 };
 
 }  // namespace frit

@@ -7,11 +7,10 @@ int sequential_loop(const Fusion &fusion) {
   return scatter.rank() - 1 - static_cast<int>(scatter.integer("axis"));
 }
 
-bool scatters_rows(const Fusion &fusion) {
-  constexpr int shortest_run = 16;
+bool scatters_rows(const Fusion &fusion, int shortest) {
   const Node &anchor = fusion.anchor.value();
   if (anchor.text("combine") == "replace" || anchor.attributes.contains("unordered") ||
-      sequential_loop(fusion) == 0 || fusion.extents[0].range().max < shortest_run) {
+      sequential_loop(fusion) == 0 || fusion.extents[0].range().max < shortest) {
     return false;
   }
   const std::optional<Dim> &indices = fusion.operands[1].main_address;

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch._decomp import core_aten_decompositions, get_decompositions
-from torch._decomp.decompositions import embedding_dense_backward, lstm_impl
+from torch._decomp.decompositions import lstm_impl
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from frit._torch.ops import DECOMPOSITIONS, TRANSLATORS
@@ -22,8 +22,6 @@ _PADDING_MASK = 1
 
 # Of its reductions of a loss.
 _MEAN = 1
-
-_FEW_ROWS = 4
 
 # Core ATen keeps these whole, or has no place for them.
 _BEYOND_CORE = """
@@ -111,18 +109,6 @@ def _nll_loss_backward(
         gradient = gradient * weights.take(targets * counts)
     is_target = torch.arange(x.shape[-1], device=x.device) == targets[..., None]
     return torch.where(is_target, torch.where(counts, -gradient, 0)[..., None], 0).view(x.shape)
-
-
-@entering(_FOR_TRAINING, "embedding_dense_backward")
-def _embedding_backward(
-    gradient: Tensor, ids: Tensor, rows: int, padding: int, by_frequency: bool
-) -> Tensor:
-    """Into a table of a few rows, a scatter would be one long chain of additions."""
-    if by_frequency or not guard_or_false(rows <= _FEW_ROWS):
-        return embedding_dense_backward(gradient, ids, rows, padding, by_frequency)
-    ids = ids.reshape(-1, 1, 1)
-    is_own = (ids == torch.arange(rows, device=ids.device)[:, None]) & (ids != padding)
-    return torch.where(is_own, gradient.reshape(ids.shape[0], 1, gradient.shape[-1]), 0).sum(0)
 
 
 @entering(_FOR_TRAINING, "split_with_sizes")

@@ -1,5 +1,8 @@
 #include "codegen/cuda/shortcuts.h"
 
+#include <algorithm>
+#include <set>
+
 #include "generators/axes.h"
 
 namespace frit {
@@ -14,8 +17,47 @@ const ir::Call *added_to_one(const Expr &value, const std::string &function) {
   return call != nullptr && call->name == function ? call : nullptr;
 }
 
+class Accesses : public ir::IRVisitor {
+ public:
+  std::set<std::string> loaded;
+  std::set<std::string> stored;
+
+ private:
+  using IRVisitor::visit;
+
+  void visit(const ir::Load *op) override {
+    loaded.insert(op->name);
+    IRVisitor::visit(op);
+  }
+
+  void visit(const ir::Store *op) override { stored.insert(op->name); }
+};
+
+bool reads_what_is_stored(const Expr &value, const ir::Stmt &body) {
+  Accesses of_value;
+  Accesses of_body;
+  value.accept(&of_value);
+  body.accept(&of_body);
+  return std::ranges::any_of(of_value.loaded,
+                             [&](const auto &name) { return of_body.stored.contains(name); });
+}
+
 class Shortcuts : public ir::IRMutator {
   using IRMutator::visit;
+
+  // Halide leaves a condition on a loaded value in the innermost loop, even if it is the same
+  // there.
+  ir::Stmt visit(const ir::For *op) override {
+    const auto *branch = op->body.as<ir::IfThenElse>();
+    if (branch == nullptr || branch->else_case.defined() || op->for_type != ir::ForType::Serial ||
+        !ir::is_positive_const(op->extent) || ir::expr_uses_var(branch->condition, op->name) ||
+        reads_what_is_stored(branch->condition, op->body)) {
+      return IRMutator::visit(op);
+    }
+    return mutate(ir::IfThenElse::make(
+        branch->condition, ir::For::make(op->name, op->min, op->extent, op->for_type,
+                                         op->partition_policy, op->device_api, branch->then_case)));
+  }
 
   Expr visit(const ir::Call *op) override {
     const auto shortcut = [&](const char *name, const Expr &argument) {

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+
+#include "kernel/family.h"
+
+namespace frit::cuda {
+
+// Many updates of a few places would be long chains. Each place then reduces all the updates, with
+// those of the others masked.
+std::optional<Value> lower_scatter(Graph &graph, const Node &node, const Machine &machine);
+
+}  // namespace frit::cuda
