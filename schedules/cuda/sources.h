@@ -8,6 +8,7 @@ extern const char *const prelude_source;
 extern const char *const mma_source;
 extern const char *const matrix_product_source;
 extern const char *const few_rows_source;
+extern const char *const halo_convolution_source;
 extern const char *const softmax_source;
 extern const char *const attention_source;
 extern const char *const key_shares_source;

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import frit
 from test_kernels import normal, text
 
 
@@ -28,6 +29,40 @@ def test_rows_are_scattered_in_order(compile_model):
         expected = inputs["table"].copy()
         np.add.at(expected, ids, inputs["rows"])
         np.testing.assert_array_equal(model.run({**inputs, "ids": ids})["y"], expected)
+
+
+@pytest.mark.parametrize(
+    ("places", "count", "width", "combine"),
+    [
+        (5, 900, 3, "add"),
+        pytest.param(9, 300, 1, "maximum", marks=pytest.mark.full),
+        pytest.param(1500, 9000, 7, "add", marks=pytest.mark.full),
+    ],
+)
+def test_many_updates_are_combined(compile_model, places, count, width, combine):
+    model = compile_model(
+        text(
+            f'%table = input f32[2, {places}, {width}] name="table"',
+            f'%ids = input i64[2, {count}] name="ids"',
+            f'%rows = input f32[2, {count}, {width}] name="rows"',
+            f"%places = reindex(%ids) i64[2, {count}, {width}] indices=[$0, $1]",
+            f'%y = scatter(%table, %places, %rows) axis=1 combine="{combine}"',
+            "output y = %y",
+        )
+    )
+    inputs = {
+        "table": whole_numbers(2, places, width),
+        "rows": whole_numbers(2, count, width, seed=1),
+    }
+    inputs["rows"][0, 7] = np.nan
+    ids = np.random.default_rng(0).integers(-places, places, (2, count))
+    expected = inputs["table"].copy()
+    with np.errstate(invalid="ignore"):
+        getattr(np, combine).at(expected, (np.arange(2)[:, None], ids), inputs["rows"])
+    np.testing.assert_array_equal(model.run({**inputs, "ids": ids})["y"], expected)
+    ids[1, 3] = places
+    with pytest.raises(frit.Error, match="index"):
+        model.run({**inputs, "ids": ids})
 
 
 @pytest.mark.parametrize(
@@ -127,7 +162,7 @@ def test_both_products_share_one_padded_copy_of_an_odd_gradient(compile_model):
         "output of_w = %of_w",
     )
     model = compile_model(source, arch="sm_90a")
-    assert sum("pad" in kernel["ops"] for kernel in model.plan["kernels"]) == 2  # `given` and `w`
+    assert sum("pad" in kernel["ops"] for kernel in model.plan["kernels"]) == 1
     shapes = {"given": (512, 1001), "w": (1001, 256), "x": (512, 256)}
     inputs = {name: whole_numbers(*shape) for name, shape in shapes.items()}
     outputs = model.run({name: x.astype(np.float16) for name, x in inputs.items()})

@@ -89,7 +89,7 @@ def test_tf32_rounds_to_nearest_and_one_row_keeps_float32(build):
 
 @pytest.mark.full
 @pytest.mark.parametrize(("precision", "allowed"), [("f32", 1e-6), ("tf32", 6e-4)])
-@pytest.mark.parametrize(("channels", "groups"), [(3, 1), (40, 1), (48, 4)])
+@pytest.mark.parametrize(("channels", "groups"), [(3, 1), (40, 1), (48, 2)])
 def test_convolution(build, precision, allowed, channels, groups):
     x, w = normal(3, 41, 37, channels), normal(3, 3, channels // groups, 160, seed=1)
     source = text(

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <numeric>
 
 #include "ir/compose.h"
 #include "ir/rewrite.h"
 #include "kernel/machine.h"
+#include "kernel/strides.h"
 #include "schedules/cuda/gemm/choose.h"
+#include "schedules/cuda/gemm/strided_views.h"
 #include "schedules/cuda/mma/plain_operands.h"
 
 namespace frit::cuda {
@@ -26,10 +29,10 @@ Value rounded_up(Graph &graph, Value value, size_t axis, int run) {
   const Shape shape = graph[value].shape;
   Shape after(shape.size());
   // TMA is twice as slow on runs that straddle lines of the cache.
-  const auto channels = static_cast<uint64_t>(shape[axis].evaluate({}));
+  const auto channels = static_cast<uint64_t>(nominal(shape[axis]));
   const auto multiple =
       std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil(channels)), run, 8 * run);
-  after[axis] = ceil_divide(shape[axis], multiple) * multiple - shape[axis];
+  after[axis] = max(ceil_divide(shape[axis], multiple) * multiple - shape[axis], 0);
   return padded(graph, value, Shape(shape.size()), after);
 }
 
@@ -71,10 +74,18 @@ Value with_taps_from(Graph &graph, Node node, size_t first, int run) {
   return graph.add(std::move(node));
 }
 
-std::optional<Value> align_convolution(Graph &graph, const Node &node, int run) {
+std::optional<Value> align_convolution(Graph &graph, Node node, int run) {
   const Shape filters = graph[node.operands[1]].shape;
-  if (node.integer("groups") > 1 || node.rank() < 3 || !always_at_most(filters.rbegin()[1], 15)) {
+  const int64_t channels = filters.rbegin()[1].evaluate({});
+  if (node.integer("groups") > 1 || node.rank() < 3 || (channels >= 16 && channels % run == 0)) {
     return std::nullopt;
+  }
+  if (channels >= 16) {
+    const size_t last = filters.size() - 1;
+    node.operands = {
+        graph.add(Op::copy, {rounded_up(graph, node.operands[0], last, run)}, {}, node.layer),
+        rounded_up(graph, node.operands[1], last - 1, run)};
+    return graph.add(std::move(node));
   }
   size_t first = filters.size() - 3;
   while (first > 0 && always_at_most(filters[first - 1], node.dims("strides")[first - 1])) {
@@ -83,90 +94,95 @@ std::optional<Value> align_convolution(Graph &graph, const Node &node, int run) 
   return with_taps_from(graph, node, first, run);
 }
 
-std::optional<Value> align_matmul(Graph &graph, Node node, ElementType operands) {
-  const int run = piece_of(operands);
-  const auto [left, right] = std::pair(node.operands[0], node.operands[1]);
-  const int64_t depth = graph[right].shape[0].evaluate({});
-  const Node &source = graph[view_of(graph, left).source];
-  const bool is_large = nominal(element_count(node.shape) * depth) > 1e8;
-  if (depth % run != 0 && depth > 4 * run && !node.attributes.contains("epsilon")) {
-    node.operands = {rounded_up(graph, left, 1, run), rounded_up(graph, right, 0, run)};
-  } else if (is_large && source.op == Op::input && source.type != operands) {
-    node.operands[0] = graph.add(Op::copy, {left}, {}, node.layer);
-  }
-  return graph.add(std::move(node));
-}
-
-// A backward pass multiplies by the gradient of a layer's result, and then by its transpose. Where
-// that has an odd number of columns, as for most vocabularies, both products read one padded copy.
-class GradientAligner {
+// Gives a large matmul operands that TMA can bring, by copying those that it cannot: views with no
+// strides, such as an image's windows; rows that start off its boundaries, as most vocabularies'
+// do; and a depth that is not dense, if the instruction cannot transpose.
+class PlainCopies {
  public:
-  std::optional<Value> align(Graph &graph, Node node, int run) {
-    const Value left = node.operands[0];
-    const Shape shape = graph[left].shape;
-    const auto [source, indices] = view_of(graph, left);
-    if (node.attributes.contains("epsilon") || indices.empty() ||
-        nominal(element_count(node.shape) * shape[1]) < 1e8) {
-      return std::nullopt;
+  Value of(Graph &graph, const Node &matmul, size_t side, const MatrixInstruction &instruction) {
+    const Value operand = matmul.operands[side];
+    const Shape shape = graph[operand].shape;
+    const int last = matmul.rank() - 1;
+    const int run = piece_of(instruction.operands);
+    const Dim address = main_address(graph, operand);
+    const double down = stride_along(address, shape, last - 1);
+    std::vector<int> order(shape.size());
+    std::iota(order.begin(), order.end(), 0);
+    if (instruction.transposes ? down == 1 && stride_along(address, shape, last) != 1 : side == 1) {
+      std::swap(order[last - 1], order[last]);
     }
-    const bool is_transposed = indices.back().uses_axis(0) && !indices.back().uses_axis(1);
-    const int64_t dense = shape[is_transposed ? 0 : 1].constant().value_or(0);
-    if (dense % run == 0 || dense <= 4 * run) {
-      return std::nullopt;
+    const Value matrix = transpose(graph, operand, order);
+    const Node &source = graph[view_of(graph, matrix).source];
+    const bool is_converted = source.op == Op::input && source.type != instruction.operands;
+    if (!is_converted && is_strided(graph, matrix, last - 1, run)) {
+      return operand;
     }
-    if (!is_transposed) {
-      node.operands = {with_whole_rows(graph, left, run),
-                       rounded_up(graph, node.operands[1], 0, run)};
-      return graph.add(std::move(node));
-    }
-    const Value rows = with_whole_rows(graph, transpose(graph, left, {1, 0}), run);
-    node.operands[0] = transpose(graph, rows, {1, 0});
-    return slice(graph, graph.add(node.op, node.operands, node.attributes, node.layer), 0, 0,
-                 dense);
+    return transpose(graph, copy_of(graph, matrix, run, matmul.layer), order);
   }
 
  private:
-  Value with_whole_rows(Graph &graph, Value matrix, int run) {
+  // A backward pass multiplies by a gradient and then by its transpose, and both read one copy.
+  Value copy_of(Graph &graph, Value matrix, int run, const std::string &layer) {
+    const Shape shape = graph[matrix].shape;
     const auto [source, indices] = view_of(graph, matrix);
-    const std::pair key(source, text_of(graph[matrix].shape) + text_of(indices));
-    if (!copies_.contains(key)) {
-      copies_[key] = rounded_up(graph, matrix, 1, run);
+    Shape distinct = shape;
+    Indices places = axes_of(shape);
+    for (int axis = 0; axis + 2 < std::ssize(shape); ++axis) {
+      if (!varies_along(indices, axis)) {
+        distinct[axis] = min(shape[axis], 1);
+        places[axis] = 0;
+      }
     }
-    return copies_.at(key);
+    const std::pair key(source, text_of(shape) + text_of(indices));
+    if (!copies_.contains(key)) {
+      const Value once = reindex(graph, matrix, distinct, axes_of(distinct));
+      const bool is_whole = always_divides(run, shape.back());
+      copies_[key] = graph.add(
+          Op::copy, {is_whole ? once : rounded_up(graph, once, shape.size() - 1, run)}, {}, layer);
+    }
+    return reindex(graph, copies_.at(key), shape, places);
   }
 
   std::map<std::pair<Value, std::string>, Value> copies_;
 };
 
+// Threads that copy an operand themselves wait for memory at each step of the depth.
+bool repays_copies(const Graph &graph, const Node &matmul) {
+  const double depth = nominal(graph[matmul.operands[0]].shape.back());
+  return nominal(element_count(matmul.shape)) * depth >= (depth >= 256 ? 4e6 : 1e8) &&
+         !always_at_most(matmul.shape.rbegin()[1], 8);
+}
+
 }  // namespace
 
 Graph align_operands(const Graph &graph, const Target &target) {
-  if (!is_hopper(target)) {
-    return graph;
-  }
   const std::vector<bool> known = known_at_load(graph);
-  GradientAligner gradients;
-  return rewrite(
-      graph, [&](Graph &result, const Node &node, Value original) -> std::optional<Value> {
-        if (class_of(node.op) != OpClass::contraction || node.attributes.contains("schedule") ||
-            element_count(result[node.operands[0]].shape).range().min == 0) {
-          return std::nullopt;
-        }
-        const auto instruction = gemm_instruction(result, node, target);
-        if (!instruction) {
-          return std::nullopt;
-        }
-        const int run = piece_of(instruction->operands);
-        if (node.op == Op::convolution) {
-          return align_convolution(result, node, run);
-        }
-        if (node.rank() != 2) {
-          return std::nullopt;
-        }
-        const bool has_weights = known[graph[original].operands[1]];
-        return has_weights ? align_matmul(result, node, instruction->operands)
-                           : gradients.align(result, node, run);
-      });
+  PlainCopies copies;
+  return rewrite(graph, [&](Graph &result, Node node, Value original) -> std::optional<Value> {
+    if (class_of(node.op) != OpClass::contraction || node.attributes.contains("schedule") ||
+        element_count(result[node.operands[0]].shape).range().min == 0) {
+      return std::nullopt;
+    }
+    const auto instruction = gemm_instruction(result, node, target);
+    if (!instruction || node.attributes.contains("epsilon")) {
+      return std::nullopt;
+    }
+    const int run = piece_of(instruction->operands);
+    if (node.op == Op::convolution) {
+      return is_hopper(target) ? align_convolution(result, node, run) : std::nullopt;
+    }
+    // Weights are packed anyway, and a depth of whole runs suits every template.
+    const bool has_weights = node.rank() == 2 && known[graph[original].operands[1]];
+    const int64_t depth = result[node.operands[0]].shape.back().constant().value_or(0);
+    if (has_weights && is_hopper(target) && depth % run != 0 && depth > 4 * run) {
+      node.operands = {rounded_up(result, node.operands[0], 1, run),
+                       rounded_up(result, node.operands[1], 0, run)};
+    } else if (repays_copies(result, node)) {
+      node.operands = {copies.of(result, node, 0, *instruction),
+                       has_weights ? node.operands[1] : copies.of(result, node, 1, *instruction)};
+    }
+    return result.add(std::move(node));
+  });
 }
 
 }  // namespace frit::cuda

@@ -4,9 +4,9 @@
 
 #include "ir/compose.h"
 #include "kernel/layout.h"
-#include "schedules/any/split_reductions.h"
 #include "schedules/cuda/gemm/align_operands.h"
 #include "schedules/cuda/gemm/fold_norms.h"
+#include "schedules/cuda/gemm/lower.h"
 #include "schedules/cuda/gemm/pack_weights.h"
 #include "schedules/cuda/sources.h"
 #include "schedules/cuda/threads.h"
@@ -81,7 +81,9 @@ Templates templates_for(const Fusion &fusion) {
     templates.push_back(mma_product(fusion, *instruction));
     templates.back().grid.slack = 1 - fusion.extents[1];
   }
-  std::ranges::move(hopper_product(fusion, *instruction), std::back_inserter(templates));
+  const Templates halo = halo_convolution(fusion, *instruction);
+  std::ranges::copy(halo.empty() ? hopper_product(fusion, *instruction) : halo,
+                    std::back_inserter(templates));
   return with_fallback(std::move(templates), [&] { return mma_product(fusion, *instruction); });
 }
 
@@ -118,41 +120,9 @@ Answer choose(const Fusion &whole) {
                 roofline(fusion, 0.03), tiling, fusion.loops};
 }
 
-// A cluster splits a depth eight ways at most, which is too few where tiles are few.
-std::optional<Value> lower(Graph &graph, const Node &node, const Machine &machine) {
-  constexpr int64_t least_share = 1024;
-  if (node.op != Op::matmul || !node.attributes.empty()) {
-    return std::nullopt;
-  }
-  const int64_t depth = graph[node.operands[0]].shape.back().constant().value_or(0);
-  const Dim &rows = node.shape.rbegin()[1];
-  const Dim batches = element_count({node.shape.begin(), node.shape.end() - 2});
-  const double tiles =
-      nominal(batches * ceil_divide(rows, 128) * ceil_divide(node.shape.back(), 64));
-  const auto parts = static_cast<int64_t>(
-      std::min(machine.cores / std::max(tiles, 1.0), static_cast<double>(depth) / least_share));
-  const bool pays = parts >= 4 && depth >= 8 * least_share && static_extents(node.shape) &&
-                    (depth >= 64 * least_share || !always_at_most(rows, 64));
-  return pays ? std::optional(split_depth(graph, node, parts)) : std::nullopt;
-}
-
 Graph prepare(const Graph &graph, const Machine &machine, bool may_join_layers) {
   const Graph joined = may_join_layers ? fold_norms(graph, machine.target) : graph;
   return pack_weights(align_operands(joined, machine.target), machine.target);
-}
-
-// An epilogue has few threads, which would wait in turn for each element that they gather.
-double scattered_reads_cost(const Graph &graph, const FusedGroup &group) {
-  constexpr double elements_a_microsecond = 1e5;
-  const double results = nominal(element_count(graph[group.anchor.value()].shape));
-  for (const auto &[value, evaluations] : group.members) {
-    const Node &node = graph[value];
-    if (node.op == Op::gather && evaluations >= results &&
-        varies_along(view_of(graph, node.operands[1]).indices, node.rank() - 1)) {
-      return results / elements_a_microsecond;
-    }
-  }
-  return 0;
 }
 
 double prologue_cost(const Graph &graph, const FusedGroup &group, const Machine &machine) {
@@ -166,7 +136,7 @@ double prologue_cost(const Graph &graph, const FusedGroup &group, const Machine 
   const std::vector<Value> copied =
       has_few_rows ? std::vector{anchor.operands[1]} : anchor.operands;
   const auto instruction = gemm_instruction(graph, anchor, machine.target);
-  return scattered_reads_cost(graph, group) +
+  return scattered_reads_cost(graph, group, anchor.shape) +
          (instruction ? copying_cost(graph, group, machine, *instruction, copied) : 0);
 }
 
@@ -215,7 +185,10 @@ std::optional<MatrixInstruction> gemm_instruction(const Graph &graph, const Node
   const bool is_small = always_at_most(element_count(shape) * depth, fewest_products) ||
                         (contraction.op == Op::matmul && always_at_most(shape.rbegin()[1], 8));
   const bool keeps_registers = is_small || contraction.attributes.contains("schedule");
-  return instruction->passes > 1 && keeps_registers ? std::nullopt : instruction;
+  return instruction->operands == ElementType::f32 && target.precision != Precision::tf32 &&
+                 keeps_registers
+             ? std::nullopt
+             : instruction;
 }
 
 int64_t most_streamed_rows(int64_t depth) {
@@ -232,7 +205,7 @@ bool has_wide_groups(const Graph &graph, const Node &convolution) {
 
 const KernelFamily gemm_family = {.name = "gemm",
                                   .choose = choose,
-                                  .lower = lower,
+                                  .lower = lower_matmul,
                                   .prepare = prepare,
                                   .prologue_cost = prologue_cost,
                                   .shares_loops = are_twins};

@@ -18,6 +18,7 @@ std::optional<MatrixInstruction> gemm_instruction(const Graph &graph, const Node
 
 // Each gives none for a fusion that its template cannot take.
 Templates few_rows(const Fusion &fusion, const MatrixInstruction &instruction);
+Templates halo_convolution(const Fusion &fusion, const MatrixInstruction &instruction);
 Templates hopper_product(const Fusion &fusion, const MatrixInstruction &instruction);
 
 // A product of at most this many rows streams its weights past them. They must fit in shared memory

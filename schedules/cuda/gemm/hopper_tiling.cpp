@@ -22,11 +22,12 @@ double estimate(const Tiling &tiling, const ProductSize &size) {
   const double area = tiling.rows * tiling.columns;
   const double copied_rows = static_cast<double>(std::min<int64_t>(tiling.rows, size.rows)) +
                              static_cast<double>(tiling.columns) / tiling.pair;
-  const double step = std::hypot(0.015 * area * size.passes, 0.89 * copied_rows);
+  const double step = size.passes > 1 ? 200 + 0.0215 * area * size.passes
+                                      : std::hypot(0.015 * area, 0.89 * copied_rows);
   const double steps = static_cast<double>(size.steps) / tiling.splits;
   // A step takes this long if no other block or team fills its gaps.
   const double lone_step =
-      size.passes > 1 && tiling.consumers == 1 ? step + 200 : std::max(step, 160.0);
+      size.passes > 1 && tiling.consumers == 1 ? step + 100 : std::max(step, 160.0);
   // Blocks that split a depth do not stay for another tile, so each pair of waves pays again.
   const double cluster = tiling.splits > 1
                              ? (590.0 * tiling.splits + 0.13 * area) * std::ceil(waves / 2)

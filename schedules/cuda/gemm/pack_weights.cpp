@@ -1,14 +1,10 @@
 #include "schedules/cuda/gemm/pack_weights.h"
 
-#include <numeric>
-
 #include "ir/compose.h"
 #include "ir/error.h"
-#include "kernel/machine.h"
 #include "schedules/any/packing.h"
 #include "schedules/cuda/gemm/choose.h"
 #include "schedules/cuda/gemm/strided_views.h"
-#include "schedules/cuda/mma/plain_operands.h"
 
 namespace frit::cuda {
 namespace {
@@ -33,32 +29,6 @@ Value packed(Graph &graph, Value right, bool along_depth, bool is_weight) {
   return reshape(graph, turned(graph.add(Op::copy, {matrix})), shape);
 }
 
-// The operand of a matmul, or a copy of it if TMA could not bring it: a view with no strides, such
-// as an image's windows, or one whose depth is not dense as the instruction needs.
-Value as_plain(Graph &graph, const Node &matmul, size_t side,
-               const MatrixInstruction &instruction) {
-  const int last = matmul.rank() - 1;
-  std::vector<int> order(matmul.rank());
-  std::iota(order.begin(), order.end(), 0);
-  if (side == 1 && !instruction.transposes) {
-    std::swap(order[last - 1], order[last]);
-  }
-  const Value matrix = transpose(graph, matmul.operands[side], order);
-  const bool is_plain =
-      is_strided(graph, matrix, last - 1, {instruction.transposes ? last - 1 : last, last});
-  if (is_plain || !always_divides(piece_of(instruction.operands), graph[matrix].shape.back())) {
-    return matmul.operands[side];
-  }
-  return transpose(graph, graph.add(Op::copy, {matrix}, {}, matmul.layer), order);
-}
-
-bool is_large(const Graph &graph, const Node &matmul) {
-  constexpr double many_products = 1e8;
-  const Dim &depth = graph[matmul.operands[0]].shape.back();
-  return nominal(element_count(matmul.shape) * depth) >= many_products &&
-         !always_at_most(matmul.shape.rbegin()[1], 8);
-}
-
 }  // namespace
 
 Graph pack_weights(const Graph &graph, const Target &target) {
@@ -70,16 +40,12 @@ Graph pack_weights(const Graph &graph, const Target &target) {
     const bool is_repacked = node.op == Op::convolution && !node.attributes.contains("schedule") &&
                              element_count(result[node.operands[0]].shape).range().min > 0 &&
                              element_count(result[node.operands[1]].shape).range().min > 0;
-    const auto instruction = gemm_instruction(result, node, target);
+    const bool uses_tensor_cores = gemm_instruction(result, node, target).has_value();
     if (has_weights || is_repacked) {
-      node.operands[1] = packed(result, node.operands[1], instruction.has_value(), has_weights);
+      node.operands[1] = packed(result, node.operands[1], uses_tensor_cores, has_weights);
     }
-    if (is_repacked && !is_direct && !is_strided(result, node.operands[0], 0, {node.rank() - 1})) {
+    if (is_repacked && !is_direct && !is_strided(result, node.operands[0], 0)) {
       node.operands[0] = result.add(Op::copy, {node.operands[0]}, {}, node.layer);
-    } else if (node.op == Op::matmul && instruction && !node.attributes.contains("schedule") &&
-               is_large(result, node)) {
-      node.operands = {as_plain(result, node, 0, *instruction),
-                       has_weights ? node.operands[1] : as_plain(result, node, 1, *instruction)};
     }
     return result.add(std::move(node));
   });

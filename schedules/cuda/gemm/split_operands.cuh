@@ -35,7 +35,7 @@ struct SplitRows {
     const u32 row = panel + (threadIdx.x / 32 % 4 * 16 + lane % 16) * panel_row_bytes;
 #pragma unroll
     for (int k = 0; k < depth / 8; ++k) {
-      load_square(high[k], row + ((k * 2 + lane / 16) ^ lane % 8) * 16);
+      load_square<SplitTf32>(high[k], row + ((k * 2 + lane / 16) ^ lane % 8) * 16);
 #pragma unroll
       for (int part = 0; part < 4; ++part) {
         low[k][part] = SplitTf32::low_part(high[k][part]);

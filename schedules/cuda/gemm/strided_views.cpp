@@ -7,18 +7,20 @@
 
 namespace frit::cuda {
 
-bool is_strided(const Graph &graph, Value operand, int first, std::initializer_list<int> dense) {
+bool is_strided(const Graph &graph, Value operand, int first, int run) {
   const auto [source, indices] = view_of(graph, operand);
   const Shape &shape = graph[operand].shape;
   const Dim address = flatten(indices, graph[source].shape);
   Indices corner = axes_of(shape);
   std::fill(corner.begin() + first, corner.end(), 0);
-  const auto strides = strides_of(address - address.substitute(corner), shape);
-  const auto is_dense = [&](int axis) { return strides->at(axis) == 1 || shape[axis] == 1; };
-  if (strides && std::ranges::any_of(dense, is_dense)) {
+  const Dim origin = address.substitute(corner);
+  const auto strides = strides_of(address - origin, shape);
+  const auto is_whole = [&](const Dim &step) { return always_divides(run, step); };
+  if (strides && (strides->back() == 1 || shape.back() == 1) && is_whole(origin) &&
+      std::all_of(strides->begin(), strides->end() - 1, is_whole)) {
     return true;
   }
-  if (class_of(graph[source].op) == OpClass::source) {
+  if (class_of(graph[source].op) == OpClass::source || !is_whole(shape.back())) {
     return false;
   }
   const auto stored = store_strides(graph, operand, loops_of(graph[source]));

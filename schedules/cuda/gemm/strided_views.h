@@ -4,8 +4,8 @@
 
 namespace frit::cuda {
 
-// Whether an operand has a stride for each axis from `first` on, so that a main loop can copy it in
-// whole runs along one of `dense`. It counts if its producer can store it so.
-bool is_strided(const Graph &graph, Value operand, int first, std::initializer_list<int> dense);
+// Whether the operand's last axis is dense, and each other from `first` on has a stride, all in
+// multiples of `run` elements. That may be because its producer can store it so.
+bool is_strided(const Graph &graph, Value operand, int first, int run = 1);
 
 }  // namespace frit::cuda

@@ -180,16 +180,12 @@ FRIT_INLINE u32 square_address(const u8 *corner, int pitch) {
 
 // 16 rows by one step of depth. That is a left operand, or two right ones: [0] and [2] for the
 // first eight rows, and [1] and [3] for the rest.
+template <typename Type>
 FRIT_INLINE void load_square(u32 (&square)[4], u32 lane_address) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(square[0]), "=r"(square[1]), "=r"(square[2]), "=r"(square[3])
                : "r"(lane_address)
                : "memory");
-}
-
-template <typename Type>
-FRIT_INLINE void load_square(u32 (&square)[4], const u8 *corner, int pitch) {
-  load_square(square, square_address(corner, pitch));
 #pragma unroll
   for (u32 &part : square) {
     part = Type::rounded(part);
@@ -206,12 +202,12 @@ FRIT_INLINE void multiply_tiles(float (&sums)[row_squares][column_eighths][4], c
     u32 rows[row_squares][4];
 #pragma unroll
     for (int row = 0; row < row_squares; ++row) {
-      load_square<Type>(rows[row], left + row * 16 * pitch + offset, pitch);
+      load_square<Type>(rows[row], square_address(left + row * 16 * pitch + offset, pitch));
     }
 #pragma unroll
     for (int column = 0; column < column_eighths; column += 2) {
       u32 columns[4];
-      load_square<Type>(columns, right + column * 8 * pitch + offset, pitch);
+      load_square<Type>(columns, square_address(right + column * 8 * pitch + offset, pitch));
 #pragma unroll
       for (int row = 0; row < row_squares; ++row) {
         Type::multiply(sums[row][column], rows[row], columns[0], columns[2]);

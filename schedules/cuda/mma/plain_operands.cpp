@@ -5,15 +5,6 @@
 #include "ir/index_map.h"
 
 namespace frit::cuda {
-namespace {
-
-// An address as `origin` plus a stride for each of the axes from `first` on.
-struct Strided {
-  Dim origin;
-  Shape strides;
-};
-
-// Nothing unless elements are dense along `dense`, and all else keeps to 16-byte boundaries.
 std::optional<Strided> as_strided(const Operand &operand, ElementType type, size_t first,
                                   size_t dense) {
   const int piece = piece_of(type);
@@ -36,8 +27,6 @@ std::optional<Strided> as_strided(const Operand &operand, ElementType type, size
   }
   return Strided{origin, *strides};
 }
-
-}  // namespace
 
 int piece_of(ElementType type) {
   return 16 / bytes_of(type);

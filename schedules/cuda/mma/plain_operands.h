@@ -13,6 +13,16 @@ namespace frit::cuda {
 int piece_of(ElementType type);
 int panel_depth_of(ElementType type);
 
+// An address as `origin` plus a stride for each of the axes from `first` on.
+struct Strided {
+  Dim origin;
+  Shape strides;
+};
+
+// Nothing unless elements are dense along `dense`, and all else keeps to 16-byte boundaries.
+std::optional<Strided> as_strided(const Operand &operand, ElementType type, size_t first,
+                                  size_t dense);
+
 // The last two axes of an operand, as rows that start on 16-byte boundaries.
 struct PlainMatrix {
   const Operand *operand = nullptr;

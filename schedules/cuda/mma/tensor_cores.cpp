@@ -89,6 +89,19 @@ double copying_cost(const Graph &graph, const FusedGroup &group, const Machine &
          nominal(element_count(anchor.shape)) * nominal(depth) / products_lost_a_microsecond;
 }
 
+double scattered_reads_cost(const Graph &graph, const FusedGroup &group, const Shape &shape) {
+  constexpr double elements_a_microsecond = 1e5;
+  const double results = nominal(element_count(shape));
+  for (const auto &[value, evaluations] : group.members) {
+    const Node &node = graph[value];
+    if (node.op == Op::gather && evaluations >= results &&
+        varies_along(view_of(graph, node.operands[1]).indices, node.rank() - 1)) {
+      return results / elements_a_microsecond;
+    }
+  }
+  return 0;
+}
+
 int64_t typical(const Dim &extent) {
   SymbolValues symbols;
   extent.for_each_atom([&](const Atom &atom) {

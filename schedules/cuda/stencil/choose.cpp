@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "ir/compose.h"
 #include "ir/rewrite.h"
 #include "kernel/strides.h"
 #include "schedules/cuda/gemm/choose.h"
@@ -21,6 +22,19 @@ Graph prepare(const Graph &graph, const Machine & /*machine*/, bool /*may_join_l
     node.attributes["direct"] = Dim(1);
     return result.add(std::move(node));
   });
+}
+
+// Filters that are not packed would be gathered an element at a time, for each few pixels.
+double prologue_cost(const Graph &graph, const FusedGroup &group, const Machine &machine) {
+  const Node &anchor = graph[group.anchor.value()];
+  if (!anchor.attributes.contains("direct") ||
+      !group.members.contains(view_of(graph, anchor.operands[1]).source)) {
+    return 0;
+  }
+  const Shape &filters = graph[anchor.operands[1]].shape;
+  const Dim products =
+      element_count(anchor.shape) * element_count({filters.begin(), filters.end() - 1});
+  return 8 * nominal(products) / machine.additions_per_microsecond;
 }
 
 int greatest_divisor(const Dim &extent, int limit) {
@@ -96,6 +110,7 @@ Answer choose(const Fusion &fusion) {
 
 }  // namespace
 
-const KernelFamily stencil_family = {.name = "stencil", .choose = choose, .prepare = prepare};
+const KernelFamily stencil_family = {
+    .name = "stencil", .choose = choose, .prepare = prepare, .prologue_cost = prologue_cost};
 
 }  // namespace frit::cuda

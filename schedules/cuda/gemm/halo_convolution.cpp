@@ -1,0 +1,121 @@
+#include <algorithm>
+#include <array>
+
+#include "schedules/cuda/gemm/choose.h"
+#include "schedules/cuda/mma/plain_operands.h"
+#include "schedules/cuda/sources.h"
+#include "schedules/cuda/threads.h"
+
+namespace frit::cuda {
+namespace {
+
+// One position axis. A convolution of one has a second, of a single pixel.
+struct WindowAxis {
+  int64_t taps = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  Dim before;
+  Dim extent = 1;
+  Dim places = 1;
+  Dim step;  // of the image's address
+  int64_t tile = 1;
+
+  int64_t halo() const { return (tile - 1) * stride + (taps - 1) * dilation + 1; }
+};
+
+std::array<WindowAxis, 2> axes_of(const Fusion &fusion, const Shape &steps) {
+  const Node &anchor = fusion.anchor.value();
+  std::array<WindowAxis, 2> axes;
+  for (size_t axis = 0; axis < fusion.window.size(); ++axis) {
+    axes[fusion.window.size() - 1 - axis] = {
+        .taps = fusion.window[axis].evaluate({}),
+        .stride = anchor.dims("strides")[axis].evaluate({}),
+        .dilation = anchor.dims("dilations")[axis].evaluate({}),
+        .before = anchor.dims("before")[axis],
+        .extent = fusion.operands[0].shape[axis + 1],
+        .places = anchor.shape[axis + 1],
+        .step = steps[axis + 1]};
+  }
+  return axes;
+}
+
+int64_t parts_of(int64_t whole, int64_t part) {
+  return (whole + part - 1) / part;
+}
+
+}  // namespace
+
+Templates halo_convolution(const Fusion &fusion, const MatrixInstruction &instruction) {
+  if (!fusion.has(Op::convolution) || fusion.window.empty() || fusion.window.size() > 2) {
+    return {};
+  }
+  const Operand &image = fusion.operands[0];
+  const auto strided = as_strided(image, instruction.operands, 0, image.shape.size() - 1);
+  const int piece = piece_of(instruction.operands);
+  const int64_t groups = fusion.anchor.value().integer("groups");
+  const int64_t run = depth_run(fusion).evaluate({});
+  const int64_t taps = element_count(fusion.window).evaluate({});
+  const int64_t filters = rounded_up(fusion.extents[0], 8);
+  // With whole panels of channels, TMA and `wgmma` make up for bringing each tap.
+  const bool pays = taps > 1 && run < (groups > 1 ? 64 : 33) && filters <= 64;
+  if (!strided || run % piece != 0 || taps * run / piece > 128 || filters > 64 ||
+      fusion.parameter("halo", pays ? 1 : 0, {0, 1}) == 0) {
+    return {};
+  }
+
+  int64_t tile_groups = std::max<int64_t>(8 * piece / std::max(run, filters), 1);
+  while (groups % tile_groups != 0) {
+    --tile_groups;
+  }
+  auto [x, y] = axes_of(fusion, strided->strides);
+  int64_t warp_rows = 0;
+  int64_t warps = 0;
+  int64_t shared_bytes = 0;
+  // The largest tile of which a few fit on a multiprocessor, and which leaves none idle.
+  for (int pixels = fusion.parameter("pixels", {256, 64, 128, 512}); pixels >= 64; pixels /= 2) {
+    x.tile = even_tile(x.places, y.places == 1 ? pixels : pixels > 128 ? 32 : 16);
+    y.tile = even_tile(y.places, pixels / x.tile);
+    warp_rows = filters * instruction.passes <= 32 && pixels * tile_groups > 256 ? 64 : 32;
+    warps = std::min<int64_t>(parts_of(x.tile * y.tile, warp_rows) * tile_groups, 8);
+    shared_bytes = tile_groups * filters * (2 * parts_of(taps * run, 2 * piece) + 1) * 16 +
+                   x.halo() * y.halo() * (tile_groups * run / piece | 1) * 16 +
+                   result_bytes(static_cast<int>(warps * 16), filters);
+    const double blocks =
+        nominal(fusion.extents[1] * groups) / static_cast<double>(pixels * tile_groups);
+    if (shared_bytes <= 75 * 1024 && blocks >= fusion.machine->cores) {
+      break;
+    }
+  }
+  if (shared_bytes > fusion.machine->shared_bytes) {
+    return {};
+  }
+
+  TensorCoreTemplate result = template_for(fusion, "HaloConvolution", instruction);
+  result.sources = {mma_source, halo_convolution_source};
+  result.constants = {{"channels", run},         {"tile_rows", x.tile * y.tile},
+                      {"tile_columns", filters}, {"tile_groups", tile_groups},
+                      {"warp_rows", warp_rows},  {"is_right_fixed", fusion.operands[1].is_fixed}};
+  for (const auto &[suffix, axis] :
+       {std::pair(std::string("_x"), x), std::pair(std::string("_y"), y)}) {
+    result.constants.insert({{"taps" + suffix, axis.taps},
+                             {"stride" + suffix, axis.stride},
+                             {"dilation" + suffix, axis.dilation},
+                             {"tile" + suffix, axis.tile},
+                             {"halo" + suffix, axis.halo()}});
+    result.extents.insert({{"before" + suffix, axis.before},
+                           {"extent" + suffix, axis.extent},
+                           {"places" + suffix, axis.places},
+                           {"step" + suffix, axis.step}});
+  }
+  result.extents["image_stride"] = strided->strides[0];
+  result.pointers["image"] = {image.input, strided->origin};
+  result.copied = {{"right", piece}};
+  result.grid = {.blocks = image.shape[0] * ceil_divide(x.places, x.tile) *
+                           ceil_divide(y.places, y.tile) * (groups / tile_groups),
+                 .threads = {static_cast<int>(warps) * warp_threads, 1, 1},
+                 .shared_bytes = shared_bytes};
+  require_alignment(result.grid, image);
+  return {result};
+}
+
+}  // namespace frit::cuda

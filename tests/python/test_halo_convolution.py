@@ -1,0 +1,47 @@
+"""Convolutions whose groups have few channels. Whole numbers make them exact."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+import small_models
+from test_kernels import text
+from test_tensor_cores import slow, small
+
+pytestmark = pytest.mark.parametrize("target", ["cuda"])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "size", "channels", "filters", "groups", "window", "strides", "dilations"),
+    [
+        ("f16", [9, 37], 24, 24, 4, [3, 3], [1, 1], [1, 1]),
+        slow("f16", [17, 12], 8, 10, 6, [3, 2], [2, 1], [1, 3]),
+        slow("f16", [300], 32, 64, 1, [5], [2], [2]),
+        slow("f32", [11, 13], 12, 16, 3, [3, 3], [1, 2], [1, 1]),
+    ],
+)
+def test_halo_convolution(
+    compile_model, tmp_path, dtype, size, channels, filters, groups, window, strides, dilations
+):
+    numbers = np.float16 if dtype == "f16" else np.float32
+    w = small(*window, channels, groups * filters, seed=1).astype(numbers)
+    before, after = [1] * len(size), [2] * len(size)
+    source = text(
+        f'%x = input {dtype}[batch, {str(size)[1:-1]}, {groups * channels}] name="x"',
+        f'%w = weight {dtype}{list(w.shape)} name="w"',
+        f"%y = convolution(%x, %w) groups={groups} strides={strides} dilations={dilations}"
+        f" before={before} after={after}",
+        "output y = %y",
+        dims="dim batch 1..4000",
+    )
+    model = compile_model(small_models.save(tmp_path, source, {"w": w}))
+    assert "HaloConvolution" in model.plan["kernels"][0]["variant"]
+
+    x = small(2, *size, groups * channels).astype(numbers)
+    x[(1, *[3] * len(size), channels - 1)] = np.nan  # which no other group may see
+    image = F.pad(torch.from_numpy(x).double().movedim(-1, 1), [1, 2] * len(size))
+    convolve = F.conv2d if len(size) == 2 else F.conv1d
+    weights = torch.from_numpy(w).double().movedim((-1, -2), (0, 1))
+    expected = convolve(image, weights, None, strides, 0, dilations, groups).movedim(1, -1)
+    np.testing.assert_array_equal(model.run({"x": x})["y"], expected)
