@@ -17,12 +17,12 @@ from torch.fx.experimental.symbolic_shapes import free_symbols
 from frit._model import load, watched
 from frit._native import Error, raise_watched_faults
 from frit._overlap import find_overlap
+from frit._torch.composites import keep_composites
 from frit._torch.decompositions import decompositions
 from frit._torch.devices import device_of, other_device, portable_nodes
 from frit._torch.dims import Unsupported, inverse
 from frit._torch.graph_cache import artifact_of
 from frit._torch.lists import ListStep
-from frit._torch.ops.checks import keep_composite_checks
 from frit._torch.ops.randomness import SEED_RANGE, is_seed
 from frit._torch.partition import Part, Partition
 from frit._torch.preparing import PreparingPart
@@ -75,10 +75,10 @@ class Backend:
             step = _as_list_step(graph) if is_inference else None
             return step or self._compile(settings["fallback"], is_inference and prepare, graph)
 
-        keep_composite_checks(module)
         for_training = needs_gradients(examples)
         if for_training:
             make_masks_additive(module)
+        keep_composites(module)
         with resampling_as_in_eager():
             compiled = aot_autograd(
                 fw_compiler=functools.partial(compile_forward, False),

@@ -24,27 +24,33 @@ _CHECKSUM = "checksum.txt"
 
 def artifact_of(entries: Mapping[str, Script], target: str) -> Path:
     """The folder of an artifact without weights, compiled now unless the cache has it."""
-    text = text_of(entries)
-    key = "\n".join([text, target, _compiler_identity(), _machine_identity(target)])
+    # PyTorch has a setting for each, and by default takes tf32 for convolutions alone.
+    convolutions, matmuls = (
+        target == "cuda" and setting.fp32_precision == "tf32"
+        for setting in (torch.backends.cudnn.conv, torch.backends.cuda.matmul)
+    )
+    text = text_of(entries, tf32_convolutions=convolutions)
+    flags = [f"--target={target}", *["--precision=tf32"] * (convolutions and matmuls)]
+    key = "\n".join([text, *flags, _compiler_identity(), _machine_identity(target)])
     name = hashlib.sha256(key.encode()).hexdigest()
     try:
-        return _entry_in(_cache_folder(), name, text, target)
+        return _entry_in(_cache_folder(), name, text, flags)
     except OSError:
         try:
-            return _entry_in(_spare_folder(), name, text, target)
+            return _entry_in(_spare_folder(), name, text, flags)
         except OSError as error:
             raise Error(
                 f"cannot write a graph to the cache: {error}; set FRIT_CACHE_DIR"
             ) from error
 
 
-def _entry_in(cache: Path, name: str, text: str, target: str) -> Path:
+def _entry_in(cache: Path, name: str, text: str, flags: list[str]) -> Path:
     folder = cache / _FOLDER / name
     _mark_used(folder)
     if not _is_whole(folder):
         # Graphs show a model's layers, and hold its constants.
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _add(text, target, folder)
+        _add(text, flags, folder)
     return folder
 
 
@@ -72,12 +78,12 @@ def _mark_used(folder: Path) -> None:
             os.close(parent)
 
 
-def _add(text: str, target: str, folder: Path) -> None:
+def _add(text: str, flags: list[str], folder: Path) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as workspace:
         source, artifact, entry = (Path(workspace, name) for name in (FILE_NAME, "out", "entry"))
         source.write_text(text)
-        run_compiler(source, [f"--target={target}"], artifact)
+        run_compiler(source, flags, artifact)
         entry.mkdir()
         for name in _FILES:
             (artifact / name).rename(entry / name)

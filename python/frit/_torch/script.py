@@ -38,10 +38,13 @@ class Script:
         return self.call("constant", {"type": dtype, "shape": shape, "values": numbers})
 
 
-def text_of(entries: Mapping[str, Script], signature: str = "") -> str:
+def text_of(
+    entries: Mapping[str, Script], signature: str = "", tf32_convolutions: bool = False
+) -> str:
     contents = {
         "version": _VERSION,
         "source_ops": sum(script.source_ops for script in entries.values()),
+        "tf32_convolutions": tf32_convolutions,
         "signature": signature,
         "entries": [
             {"name": name, "dims": script.dims, "calls": script.calls}

@@ -4,6 +4,7 @@
 #include "frontend/layers/bitcast.h"
 #include "frontend/script.h"
 #include "frontend/script/arguments.h"
+#include "ir/rewrite.h"
 
 namespace frit {
 namespace {
@@ -198,6 +199,14 @@ void replay_entry(const Json &entry, script::Scope &scope) {
   }
 }
 
+std::optional<Value> allow_tf32(Graph &graph, Node node, Value /*original*/) {
+  if (node.op != Op::convolution) {
+    return std::nullopt;
+  }
+  node.attributes["tf32"] = Dim(1);
+  return graph.add(std::move(node));
+}
+
 ImportedModel replay(const Json &json) {
   if (json.at("version") != script_version) {
     fail(
@@ -209,7 +218,13 @@ ImportedModel replay(const Json &json) {
   for (const Json &entry : json.at("entries")) {
     replay_entry(entry, scope);
   }
-  return {scope.builder.finish(), json.at("source_ops"), json.at("signature")};
+  Model model = scope.builder.finish();
+  if (json.value("tf32_convolutions", false)) {
+    for (Entry &entry : model.entries) {
+      entry.graph = rewrite(entry.graph, allow_tf32);
+    }
+  }
+  return {std::move(model), json.at("source_ops"), json.at("signature")};
 }
 
 }  // namespace

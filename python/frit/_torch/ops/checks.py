@@ -96,13 +96,3 @@ def one_hot(input: Tensor, num_classes: int = -1) -> Tensor:
         num_classes = input.max().item() + 1
     classes = torch.arange(num_classes, device=input.device)
     return (_indices(input, num_classes)[..., None] == classes).long()
-
-
-def keep_composite_checks(module: torch.fx.GraphModule) -> None:
-    """In a graph of Dynamo's. AOTAutograd spells `one_hot` out before any decomposition sees it."""
-    spellings = torch.nn.functional.one_hot, aten.one_hot, aten.one_hot.default
-    for graph in (x for x in module.modules() if isinstance(x, torch.fx.GraphModule)):
-        if nodes := [node for node in graph.graph.nodes if node.target in spellings]:
-            for node in nodes:
-                node.target = one_hot
-            graph.recompile()

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -68,18 +67,23 @@ def _filter_gradient(
     strides, padding, dilations = (for_each_axis(values, rank) for values in window)
     pixels = dims.product([batch, *places])
 
-    indices = [dims.axis(1), dims.axis(0) * channels + dims.axis(2 + rank)]
+    # Channels stay last throughout, so that a patch is made of whole runs of them.
+    indices = [dims.axis(1)]
     for k in range(rank):
-        indices.append(dims.axis(2 + k) * strides[k] + dims.axis(3 + rank + k) * dilations[k])
-    padded = image.apply("pad", [0, 0, *padding], [0, 0, *padding], 0)
-    patches = padded.apply("reindex", [groups, batch, *places, channels, *taps], indices)
+        indices.append(dims.axis(2 + k) * strides[k] + dims.axis(2 + rank + k) * dilations[k])
+    indices.append(dims.axis(0) * channels + dims.axis(2 + 2 * rank))
+    margins = [0, *padding, 0]
+    padded = image.apply("transpose", [0, *range(2, 2 + rank), 1]).apply("pad", margins, margins, 0)
+    patches = padded.apply("reindex", [groups, batch, *places, *taps, channels], indices)
 
     rows = gradient.apply("transpose", [1, 0, *range(2, gradient.rank)])
     outer = [groups] if groups > 1 else []
     product = rows.reshape([*outer, count // groups, pixels]).apply(
         "matmul", patches.reshape([*outer, pixels, dims.product([channels, *taps])])
     )
-    return product.reshape(filters.shape)
+    return product.reshape([count, *taps, channels]).apply(
+        "transpose", [0, 1 + rank, *range(1, 1 + rank)]
+    )
 
 
 @translates("convolution_backward")
@@ -121,19 +125,29 @@ class _Cover:
     most: Dim
 
 
-def _sum_over_windows(call: Call, shares: Array, counts: list[Dim], covers: list[_Cover]) -> Array:
-    """Each position gathers from its windows, so no two threads add to one element."""
+def _sum_over_windows(
+    call: Call, shares: Array, counts: list[Dim], covers: list[_Cover], places: Array | None = None
+) -> Array:
+    """Each position gathers from its windows, so no two threads add to one element.
+
+    With `places`, it takes only the shares of the windows that name it there.
+    """
     rank = len(call.shape)
     kept = rank - len(covers)
     shape = [*call.shape, *(cover.most for cover in covers)]
     indices = dims.axes(kept)
     room: Dim = 1
+    position: Dim = 0
     for k, (cover, count) in enumerate(zip(covers, counts, strict=True)):
         window = cover.first + dims.axis(rank + k)
         indices.append(dims.least(window, count - 1))
         room = dims.least(room, dims.least(cover.end, count) - window)
-    is_inside = call.script.call("iota", shape, room) > 0
-    terms = is_inside.select(shares.apply("reindex", shape, indices), 0)
+        position = position * call.shape[kept + k] + dims.axis(kept + k)
+    counts_here = call.script.call("iota", shape, room) > 0
+    if places is not None:
+        named = places.apply("reindex", shape, indices)
+        counts_here &= named.equals(call.script.call("iota", shape, position))
+    terms = counts_here.select(shares.apply("reindex", shape, indices), 0)
     return terms.reduce("add", range(rank, len(shape)))
 
 
@@ -141,17 +155,38 @@ def _rounded_up(dividend: Dim, divisor: Dim) -> Dim:
     return (dividend + divisor - 1) // divisor
 
 
+def _cover_of(axis: int, reach: Dim, stride: Dim, padding: Dim) -> _Cover:
+    if not isinstance(reach, int) or not isinstance(stride, int):
+        raise Unsupported("with a window whose size or stride is symbolic")
+    position = dims.axis(axis) + padding
+    first = _rounded_up(dims.greatest(position - reach + 1, 0), stride)
+    return _Cover(first, position // stride + 1, _rounded_up(reach, stride))
+
+
 def _pool_gradients(count: int) -> None:
     @translates(f"max_pool{count}d_with_indices_backward")
-    def max_pool(call: Call, gradient: Traced, x: Traced, *window_and_places: Any) -> Array:
-        def flat(array: Traced) -> Array:
-            return array.reshape([*array.shape[:-count], dims.product(array.shape[-count:])])
-
-        zeros = call.typed(0).apply(
-            "broadcast", [*x.shape[:-count], dims.product(x.shape[-count:])]
+    def max_pool(
+        call: Call,
+        gradient: Traced,
+        x: Traced,
+        extents: list[int],
+        strides: list[int],
+        padding: list[int],
+        dilations: list[int],
+        round_up: bool,
+        places: Traced,
+    ) -> Array:
+        lists = (
+            for_each_axis(values, count)
+            for values in (extents, strides or extents, padding, dilations)
         )
-        sums = zeros.apply("scatter", flat(window_and_places[-1]), flat(gradient), -1, "add")
-        return sums.reshape(x.shape)
+        covers = [
+            _cover_of(axis, (extent - 1) * dilation + 1, stride, pad)
+            for axis, (extent, stride, pad, dilation) in enumerate(
+                zip(*lists, strict=True), x.rank - count
+            )
+        ]
+        return _sum_over_windows(call, call.wide(gradient), gradient.shape[-count:], covers, places)
 
     @translates(f"avg_pool{count}d_backward")
     def average_pool(
@@ -169,11 +204,7 @@ def _pool_gradients(count: int) -> None:
         covers = []
         size: Dim = 1
         for axis, (extent, stride, pad) in enumerate(zip(*lists, strict=True), x.rank - count):
-            if not isinstance(extent, int) or not isinstance(stride, int):
-                raise Unsupported("with a window whose size or stride is symbolic")
-            position = dims.axis(axis) + pad
-            first = _rounded_up(dims.greatest(position - extent + 1, 0), stride)
-            covers.append(_Cover(first, position // stride + 1, _rounded_up(extent, stride)))
+            covers.append(_cover_of(axis, extent, stride, pad))
             start = dims.axis(axis) * stride - pad
             margin = pad if count_padding else 0
             end = dims.least(start + extent, x.shape[axis] + margin)

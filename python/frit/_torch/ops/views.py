@@ -6,7 +6,8 @@ import operator
 from typing import Any
 
 import torch
-from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch import Tensor
+from torch.fx.experimental.symbolic_shapes import guard_or_false, statically_known_true
 
 from frit._torch import dims
 from frit._torch.dims import Dim, Unsupported
@@ -184,3 +185,23 @@ def reflect(call: Call, x: Traced, padding: list[Dim]) -> Array:
 @translates("replication_pad1d", "replication_pad2d", "replication_pad3d")
 def replicate(call: Call, x: Traced, padding: list[Dim]) -> Array:
     return _pad_from_within("pad_edge", x, padding)
+
+
+@decomposes("pad")
+def circular_pad(x: Tensor, padding: list[int], mode: str = "constant", value: Any = None) -> Any:
+    """PyTorch's own writes into an empty tensor, twice for each axis."""
+    axes = range(x.dim() - 1, 0, -1)
+    sides = list(zip(axes, padding[::2], padding[1::2], strict=False))
+    is_usual = value is None and 2 * len(sides) == len(padding) and x.dim() - len(sides) in (1, 2)
+    if mode != "circular" or not is_usual:
+        return NotImplemented
+    if not all(
+        guard_or_false(n >= 0) and guard_or_false(n <= x.shape[k])
+        for k, *both in sides
+        for n in both
+    ):
+        return NotImplemented
+    for axis, before, after in sides:
+        ends = x.narrow(axis, x.shape[axis] - before, before), x, x.narrow(axis, 0, after)
+        x = torch.cat(ends, axis)
+    return x.contiguous()

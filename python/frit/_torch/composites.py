@@ -1,0 +1,87 @@
+"""Keeps whole the functions that AOTAutograd would spell out before any decomposition sees them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from frit._torch.ops import TRANSLATORS
+from frit._torch.ops.checks import one_hot
+from frit._torch.ops.views import circular_pad
+
+aten = torch.ops.aten
+
+
+def _attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    dropout: float,
+    is_causal: bool,
+    scale: float | None,
+    has_groups: bool,
+) -> Tensor:
+    return F.scaled_dot_product_attention(
+        query, key, value, mask, dropout, is_causal, scale=scale, enable_gqa=has_groups
+    )
+
+
+_attention = torch.library.custom_op("frit::whole_attention", _attend, mutates_args=())
+_attention.register_fake(_attend)
+TRANSLATORS[torch.ops.frit.whole_attention.default] = TRANSLATORS[
+    aten.scaled_dot_product_attention.default
+]
+
+
+def _whole_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """Where none of its own kernels fits, PyTorch would store the scores, in float32."""
+    tensors = [query, key, value, attn_mask]
+    options = dropout_p, is_causal, scale, enable_gqa
+    needs_gradient = torch.is_grad_enabled() and any(
+        x is not None and x.requires_grad for x in tensors
+    )
+    if needs_gradient or dropout_p != 0 or not isinstance(scale, float | None):
+        return _attend(*tensors, *options)
+    device = query.device.type
+    if torch.is_autocast_enabled(device):
+        narrow = torch.get_autocast_dtype(device)
+        kept = torch.float64, torch.bool
+        tensors = [x if x is None or x.dtype in kept else x.to(narrow) for x in tensors]
+    return _attention(*tensors, *options)
+
+
+def _pad(
+    input: Tensor, pad: list[int], mode: str = "constant", value: float | None = None
+) -> Tensor:
+    padded = circular_pad(input, pad, mode, value)
+    return F.pad(input, pad, mode, value) if padded is NotImplemented else padded
+
+
+_STAND_INS: dict[Any, Callable[..., Tensor]] = {
+    **dict.fromkeys((F.one_hot, aten.one_hot, aten.one_hot.default), one_hot),
+    **dict.fromkeys((F.pad, torch._C._nn.pad), _pad),
+    F.scaled_dot_product_attention: _whole_attention,
+}
+
+
+def keep_composites(module: torch.fx.GraphModule) -> None:
+    """In a graph of Dynamo's."""
+    for graph in (x for x in module.modules() if isinstance(x, torch.fx.GraphModule)):
+        if nodes := [
+            x for x in graph.graph.nodes if x.op == "call_function" and x.target in _STAND_INS
+        ]:
+            for node in nodes:
+                node.target = _STAND_INS[node.target]
+            graph.recompile()
