@@ -52,6 +52,7 @@ class RowLayer : public Halide::Generator<Layer> {
 
 class Softmax : public RowLayer<Softmax> {
  public:
+  GeneratorParam<bool> gives_log{"log", false};
   Output<Func> result{"result"};
 
   void generate() {
@@ -59,8 +60,11 @@ class Softmax : public RowLayer<Softmax> {
     // A NaN comes through its own weight, whatever the peak is.
     const Expr peak = run == 0 ? peak_of(scores, length, lanes)(_) : folded(scores, Op::maximum);
     const Expr shifted = strict::subtract(scores(index, _), peak);
-    const Func weights = row_of(frit::apply(Op::exp, {shifted}));
-    result(index, _) = divided(weights, folded(weights, Op::add));
+    const Func weights = row_of(frit::apply(Op::exp, {shifted}), gives_log ? "weights" : "row");
+    const Expr total = folded(weights, Op::add);
+    result(index, _) = gives_log
+                           ? strict::subtract(shifted, statistic_of(frit::apply(Op::log, {total})))
+                           : divided(weights, total);
   }
 };
 

@@ -162,15 +162,26 @@ Value reduce_in_memory_order(Graph &graph, const Node &node) {
   shape.push_back(element_count(along));
 
   const Indices axes = axes_of(shape);
+  // By way of a view with an axis for each piece, in which the operand's own divisions cancel.
+  Shape pieced = node.shape;
+  Indices places(axes.begin(), axes.begin() + node.rank());
   Indices counters(pieces.loops.extents.size());
-  counters[fastest] = axes[node.rank()];
+  const auto add_piece = [&](int loop, const Dim &place) {
+    counters[loop] = Dim::axis(static_cast<int>(pieced.size()), pieces.loops.extents[loop]);
+    pieced.push_back(pieces.loops.extents[loop]);
+    places.push_back(place);
+  };
   const Indices parts = unflatten(axes.back(), along);
   for (size_t piece = 0; piece < parts.size(); ++piece) {
-    counters[pieces.axes[piece]] = parts[piece];
+    add_piece(pieces.axes[piece], parts[piece]);
+  }
+  if (pieces.is_interleaved) {
+    add_piece(fastest, axes[node.rank()]);
   }
   Indices indices(axes.begin(), axes.begin() + node.rank());
   indices.push_back(pieces.loops.indices.back().substitute(counters));
-  const Value rows = reindex(graph, node.operands[0], shape, indices);
+  const Value rows =
+      reindex(graph, reindex(graph, node.operands[0], pieced, indices), shape, places);
   if (!pieces.is_interleaved) {
     return graph.add(Op::reduce, {rows}, node.attributes, node.layer);
   }

@@ -20,10 +20,8 @@ FRIT_INLINE void frit_await_earlier_kernels(bool lets_next_start = true) {
   }
 }
 
-FRIT_INLINE void frit_prefetch_line([[maybe_unused]] const void *address) {
-#ifdef __CUDA_ARCH__
+FRIT_INLINE void frit_prefetch_line(const void *address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-#endif
 }
 
 // The first block brings a small weight to the cache, so that no block waits for memory to get it.
@@ -42,22 +40,14 @@ FRIT_INLINE Number frit_shuffle(Number value, int mask) {
 
 // 0 in place of a subnormal result.
 FRIT_INLINE float frit_power_of_two(float exponent) {
-#ifdef __CUDA_ARCH__
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(exponent));
   return exponent;
-#else
-  return exp2f(exponent);
-#endif
 }
 
 // To one unit in the last place, and 0 in place of a subnormal result. A division would branch.
 FRIT_INLINE float frit_reciprocal(float value) {
-#ifdef __CUDA_ARCH__
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
   return value;
-#else
-  return 1 / value;
-#endif
 }
 
 // GELU's curve, to within 2e-7, in half the instructions that `erff` takes. The polynomial is a
@@ -76,8 +66,6 @@ FRIT_INLINE float frit_one_plus_erf(float x) {
   return x < 0 ? tail : 2 - tail;
 }
 
-// A host compiler, as the tests use, has to bring its own of these three.
-#ifdef __CUDA_ARCH__
 FRIT_INLINE float frit_widen_f16(u16 bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
@@ -96,7 +84,6 @@ FRIT_INLINE u16 frit_narrow_bf16(float value) {
   asm("cvt.rn.bf16x2.f32 %0, %1, 0f00000000;" : "=r"(pair) : "f"(value));
   return pair >> 16;
 }
-#endif
 
 // Neighbouring elements, which move in accesses of up to 16 bytes.
 template <typename Element, int lanes>
@@ -141,14 +128,9 @@ FRIT_INLINE void frit_store_bf16(u16 *buffer, int index, bool is_aligned,
   FritVector<u16, lanes> narrow;
 #pragma unroll
   for (int lane = 0; lane < lanes; lane += 2) {
-#ifdef __CUDA_ARCH__
     asm("{ .reg .b32 pair; cvt.rn.bf16x2.f32 pair, %3, %2; mov.b32 {%0, %1}, pair; }"
         : "=h"(narrow.lane[lane]), "=h"(narrow.lane[lane + 1])
         : "f"(wide.lane[lane]), "f"(wide.lane[lane + 1]));
-#else
-    narrow.lane[lane] = frit_narrow_bf16(wide.lane[lane]);
-    narrow.lane[lane + 1] = frit_narrow_bf16(wide.lane[lane + 1]);
-#endif
   }
   frit_store<lanes>(buffer, index, is_aligned, narrow);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 
 #include "ir/dim.h"
 
@@ -9,6 +10,10 @@ namespace frit::cuda {
 constexpr int warp_threads = 32;
 constexpr int multiprocessor_registers = 64 * 1024;
 constexpr int vector_bytes = 16;
+
+inline int power_of_two_from(int count) {
+  return static_cast<int>(std::bit_ceil<unsigned>(count));
+}
 
 // The greatest power of two, up to `limit`, that always divides `extent`.
 inline int vector_length(const Dim &extent, int limit) {

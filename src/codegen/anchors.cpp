@@ -61,6 +61,9 @@ class AnchorComposer {
         call_.set(key, fmt::format("{}", anchor_.real(key)));
       }
     }
+    if (anchor_.attributes.contains("log")) {
+      call_.set("log", "true");
+    }
     bind_inputs();
     return call_.result();
   }

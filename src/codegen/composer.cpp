@@ -8,6 +8,7 @@
 #include "generators/bitcast.h"
 #include "ir/compose.h"
 #include "ir/error.h"
+#include "kernel/strides.h"
 
 namespace frit {
 namespace {
@@ -130,12 +131,18 @@ Func Composer::gather(const Node &node, const Loops &loops) {
   Loops choices = loops;
   choices.indices[axis] = Dim::axis(static_cast<int>(loops.extents.size()), extent);
   choices.extents.push_back(extent);
-  return GeneratorCall("gather")
-      .bind("data", func_of(node.operands[0], choices))
-      .bind("indices", func_of(node.operands[1], loops))
-      .bind("extent", symbols_.expression(extent))
-      .bind("is_empty", is_empty(node, symbols_))
-      .result();
+  // To a schedule, a gather is one load, from about where its own element lies.
+  auto others = loads_;
+  const Func gathered = GeneratorCall("gather")
+                            .bind("data", func_of(node.operands[0], choices))
+                            .bind("indices", func_of(node.operands[1], loops))
+                            .bind("extent", symbols_.expression(extent))
+                            .bind("is_empty", is_empty(node, symbols_))
+                            .result();
+  loads_ = std::move(others);
+  loads_.emplace(text_of(loops.extents),
+                 Load{gathered, main_address(kernel_, node.operands[0]).substitute(loops.indices)});
+  return gathered;
 }
 
 Expr Composer::leaf(Value value, const Indices &indices, const std::vector<Expr> &axes) const {

@@ -1,14 +1,36 @@
 #include "codegen/symbols.h"
 
+#include <algorithm>
 #include <numeric>
 #include <ranges>
 #include <sstream>
 
 #include "ir/error.h"
+#include "ir/index_map.h"
 
 namespace frit {
 
 namespace ir = Halide::Internal;
+
+namespace {
+
+// Whether a term, here or within a quotient, is known to outgrow 32 bits. Views that undo each
+// other can leave such terms, which cancel.
+bool has_wide_terms(const Dim &dim) {
+  const Halide::Type narrow = Halide::Int(32);
+  return std::ranges::any_of(dim.terms(), [&](const Dim::Term &term) {
+    const Dim part({term});
+    bool is_static = true;
+    part.for_each_atom([&](const Atom &atom) { is_static &= atom.kind != Atom::Kind::symbol; });
+    const Range range = is_static ? part.range() : Range{term.coefficient, term.coefficient};
+    return !narrow.can_represent(range.min) || !narrow.can_represent(range.max) ||
+           std::ranges::any_of(term.factors, [](const auto &atom) {
+             return has_wide_terms(atom->left) || has_wide_terms(atom->right);
+           });
+  });
+}
+
+}  // namespace
 
 Symbols::Symbols(const Graph &kernel) {
   for (const auto &[name, range] : kernel.symbols()) {
@@ -30,6 +52,9 @@ std::vector<Halide::Param<int>> Symbols::parameters() const {
 }
 
 Expr Symbols::expression(const Dim &dim, const std::vector<Expr> &axes, Halide::Type type) const {
+  if (type == Halide::Int(32) && has_axes(dim) && has_wide_terms(dim)) {
+    return Halide::cast(type, expression(dim, axes, Halide::Int(64)));
+  }
   Expr sum;
   for (const Dim::Term &term : dim.terms()) {
     if (!type.can_represent(term.coefficient)) {

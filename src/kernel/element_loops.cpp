@@ -54,7 +54,12 @@ std::vector<Dim> index_expressions(const Graph &kernel, double least) {
       const Node &node = kernel[access.value];
       if (node.op == Op::gather) {
         pending.push_back({node.operands[1], access.indices});
-        access.indices[node.integer("axis")] = 0;
+        // Where it is free, the index is more likely near the element's own place than constant.
+        const int axis = static_cast<int>(node.integer("axis"));
+        if (!varies_along(view_of(kernel, node.operands[1]).indices, node.rank() - 1) ||
+            least == 0) {
+          access.indices[axis] = 0;
+        }
         pending.push_back({node.operands[0], access.indices});
       } else if (node.op == Op::iota && least == 0) {
         expressions.push_back(node.dim("value").substitute(access.indices));

@@ -21,8 +21,11 @@ class Speller {
 
   Value softmax() {
     const Value x = operand(0);
-    const Value powers = map(Op::exp, {map(Op::subtract, {x, over_row("maximum", x)})});
-    return over(powers, over_row("add", powers));
+    const Value shifted = map(Op::subtract, {x, over_row("maximum", x)});
+    const Value powers = map(Op::exp, {shifted});
+    const Value total = over_row("add", powers);
+    return node_.attributes.contains("log") ? map(Op::subtract, {shifted, map(Op::log, {total})})
+                                            : over(powers, total);
   }
 
   Value layer_norm() {

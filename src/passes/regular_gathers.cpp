@@ -9,15 +9,18 @@
 namespace frit {
 namespace {
 
-// Element i of the table as (rise * i + offset) / run, held to [0, last]; with `position` for i.
+// Element i of the table as (rise * i + offset) / run, held between its ends; with `position` for
+// i.
 std::optional<Dim> fitted(const Tensor &table, const Dim &position, int64_t last) {
   constexpr int64_t longest_run = 16;
   const int64_t count = table.size();
+  const int64_t first = table.integer(0);
+  const int64_t end = table.integer(count - 1);
   const int64_t low = count / 4;
   const int64_t high = count - 1 - low;
   const double slope = (table.real(high) - table.real(low)) / static_cast<double>(high - low);
-  if (!(slope > 0 && slope <= static_cast<double>(last)) || table.real(low) < 0 ||
-      table.real(low) > static_cast<double>(last)) {
+  if (!(slope > 0 && slope <= static_cast<double>(last)) || first < 0 || end > last ||
+      table.integer(low) < first || table.integer(low) > end) {
     return std::nullopt;
   }
   for (int64_t run = 1; run <= longest_run; ++run) {
@@ -25,12 +28,13 @@ std::optional<Dim> fitted(const Tensor &table, const Dim &position, int64_t last
     const int64_t least = table.integer(low) * run - rise * low;
     for (int64_t offset = least; offset < least + run; ++offset) {
       int64_t index = 0;
-      while (index < count && table.integer(index) ==
-                                  std::clamp<int64_t>(rise * index + offset, 0, last * run) / run) {
+      while (index < count &&
+             table.integer(index) ==
+                 std::clamp<int64_t>(rise * index + offset, first * run, end * run) / run) {
         ++index;
       }
       if (index == count) {
-        return max(min((position * rise + offset) / run, last), 0);
+        return max(min((position * rise + offset) / run, end), first);
       }
     }
   }

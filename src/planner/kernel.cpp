@@ -10,9 +10,10 @@ namespace frit {
 namespace {
 
 // `inside` where the indices fall within `part`, which starts at `start`, and `outside` elsewhere.
-// The part is read at clamped indices, so that the discarded reads stay in bounds. Along the last
-// axis it starts and ends at multiples of `run`, and only whole runs are clamped, which stay dense.
-Value place(Graph &graph, Value part, const Shape &start, Value outside, int64_t run = 1) {
+// The part is read at clamped indices, so that the discarded reads stay in bounds. Along `joined`
+// it starts and ends at multiples of `run`, and only whole runs are clamped, which stay dense.
+Value place(Graph &graph, Value part, const Shape &start, Value outside, size_t joined = 0,
+            int64_t run = 1) {
   const Shape shape = graph[outside].shape;
   const Shape extents = graph[part].shape;
   if (element_count(extents) == 0) {
@@ -30,7 +31,7 @@ Value place(Graph &graph, Value part, const Shape &start, Value outside, int64_t
     }
   };
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const int64_t unit = axis + 1 == shape.size() ? run : 1;
+    const int64_t unit = axis == joined ? run : 1;
     const Dim index = indices[axis] / unit - start[axis] / unit;
     const Dim last = extents[axis] / unit - 1;
     require(0, index);
@@ -41,15 +42,15 @@ Value place(Graph &graph, Value part, const Shape &start, Value outside, int64_t
   return inside ? graph.add(Op::select, {*inside, read, outside}) : read;
 }
 
-// The longest run that divides each part of a concat along the last axis, if it is a vector or
-// more.
+// The longest run that divides each part of a concat, if it is a vector or more. Any axis may be
+// the dense one in memory, as channels are.
 int64_t common_run(const Graph &graph, const Node &concat) {
   constexpr int64_t shortest = 16;
   int64_t run = 0;
   for (const Value part : concat.operands) {
-    run = std::gcd(run, graph[part].shape.back().constant().value_or(1));
+    run = std::gcd(run, graph[part].shape[concat.integer("axis")].constant().value_or(1));
   }
-  return concat.integer("axis") + 1 == concat.rank() && run % shortest == 0 && run > 0 ? run : 1;
+  return run % shortest == 0 && run > 0 ? run : 1;
 }
 
 Value spell_concat(Graph &graph, const Node &node) {
@@ -58,7 +59,7 @@ Value spell_concat(Graph &graph, const Node &node) {
   const int64_t run = common_run(graph, node);
   Shape start(node.shape.size());
   for (const Value part : node.operands) {
-    joined = place(graph, part, start, joined, run);
+    joined = place(graph, part, start, joined, axis, run);
     start[axis] = start[axis] + graph[part].shape[axis];
   }
   return joined;

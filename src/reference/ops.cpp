@@ -321,6 +321,19 @@ Row softmax(Row row) {
   return row;
 }
 
+Row log_softmax(Row row) {
+  const double greatest = greatest_of(row);
+  double sum = 0;
+  for (double &value : row) {
+    value -= greatest;
+    sum += std::exp(value);
+  }
+  for (double &value : row) {
+    value -= std::log(sum);
+  }
+  return row;
+}
+
 Row centred(Row row) {
   const double mean = dot(row, Row(row.size(), 1)) / static_cast<double>(row.size());
   for (double &value : row) {
@@ -342,7 +355,7 @@ void normalise_rows(const Call &call, Array &result) {
   for_each_row(result, [&](const Index &index) {
     const Row row = row_of(call[0], index);
     if (node.op == Op::softmax) {
-      set_row(result, index, softmax(row));
+      set_row(result, index, node.attributes.contains("log") ? log_softmax(row) : softmax(row));
     } else {
       const Row spread = node.op == Op::layer_norm ? centred(row) : row;
       set_row(result, index, rms_norm(spread, node.real("epsilon")));

@@ -196,11 +196,11 @@ def test_many_rows_are_given_the_registers_to_load_at_once(
     compile_model, tmp_path, rows, parameters, bounds
 ):
     records = tmp_path / "it.records"
-    records.write_text(f"frit-records 1\nlayer it sm_80 {parameters}\n")
+    records.write_text(f"frit-records 1\nlayer it sm_90a {parameters}\n")
     source = text(
         f'%x = input f32[{rows}, 2048] name="x"', '%y = softmax(%x) @"it"', "output y = %y"
     )
-    model = compile_model(source, arch="sm_80", records=records, dump=tmp_path / "dump")
+    model = compile_model(source, arch="sm_90a", records=records, dump=tmp_path / "dump")
     check(model, lambda x: x.softmax(-1), normal(x=(rows, 2048)), "f32")
     (kernel,) = tmp_path.glob("dump/kernels/*.cu")
     assert f"__launch_bounds__({bounds})" in kernel.read_text()

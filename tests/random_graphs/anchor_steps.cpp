@@ -93,7 +93,11 @@ Value sort(Draft &draft) {
 }
 
 Value softmax(Draft &draft) {
-  return layer(draft, {.op = Op::softmax, .operands = {rows(draft, OpTypes::real)}});
+  Node node = {.op = Op::softmax, .operands = {rows(draft, OpTypes::real)}};
+  if (draft.dice.among({false, false, true})) {
+    node.attributes["log"] = Dim(1);
+  }
+  return layer(draft, node);
 }
 
 // A large epsilon keeps a nearly constant row from magnifying rounding.

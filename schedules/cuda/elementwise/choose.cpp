@@ -35,16 +35,15 @@ class Chooser {
       follow_result();
       lengthen_vectors();
     }
-    const Dim &row = loops_.extents.back();
-    tiling_.vector = vector_length(row, widest_);
+    tiling_.vector = vector_length(loops_.extents.back(), widest_);
     const double plenty = 2048.0 * fusion_.machine->cores;  // of threads, to fill the card
     if (const auto axis = read_axis(); axis && elements_ >= plenty / 8 && !fusion_.is_users) {
       return in_tiles(*axis);
     }
     // Memory stays busy only if each thread has 16 bytes on their way.
-    if ((tiling_.vector == 1 || (4 * tiling_.vector <= widest_ && !fusion_.is_listed)) &&
-        (fusion_.is_listed ||
-         (elements_ >= plenty * widest_ && nominal(row) >= 4 * widest_ * tiling_.threads))) {
+    if (fusion_.is_listed ? tiling_.vector == 1
+                          : (tiling_.vector == 1 || 4 * tiling_.vector <= widest_) &&
+                                elements_ >= plenty * widest_ && join_rows()) {
       tiling_.vector = 1;
       tiling_.steps = widest_;
       return choice(fmt::format("{} strided elements a thread", widest_));
@@ -106,12 +105,30 @@ class Chooser {
     }
   }
 
+  // Makes the innermost loop long enough for a few blocks, at the price of divisions, if it can.
+  bool join_rows() {
+    Loops longer = loops_;
+    while (nominal(longer.extents.back()) < 4 * widest_ * tiling_.threads) {
+      const size_t count = longer.extents.size();
+      const auto next =
+          count < 2 || fusion_.is_users ? std::nullopt : merged(kernel_, longer, count - 2, {});
+      if (!next) {
+        return false;
+      }
+      longer = *next;
+    }
+    loops_ = longer;
+    return true;
+  }
+
   // The loop along which a large input lies, if that is not the innermost.
   std::optional<int> read_axis() const {
     for (const Dim &expression : large_ | std::views::drop(kernel_.outputs.size())) {
       const Dim address = expression.substitute(loops_.indices);
       const auto axis = fastest_axis(address, loops_.extents);
-      if (axis && stride_along(address, loops_.extents, *axis) <= 1 &&
+      // The L1 cache turns a small matrix as well as a tile would.
+      if (axis && nominal(loops_.extents[*axis] * loops_.extents.back()) > 256 &&
+          stride_along(address, loops_.extents, *axis) <= 1 &&
           stride_along(address, loops_.extents, count() - 1) > nearly_dense) {
         return axis;
       }
@@ -129,7 +146,9 @@ class Chooser {
     tiling_.read_vector = vector_length(column, widest_);
 
     tiling_.threads = fusion_.parameter("threads", {128, 256, 512});
-    const int side = fusion_.parameter("side", {64, 32, 128});
+    // Without long vectors, a thread has fewer bytes on their way, and more blocks make up for it.
+    const bool is_narrow = std::max(tiling_.vector, tiling_.read_vector) * 4 <= widest_;
+    const int side = fusion_.parameter("side", is_narrow ? 32 : 64, {32, 64, 128});
     const auto fit = [](const Dim &extent, int vector, int limit) {
       return even_tile(extent / vector, std::max(limit / vector, 1)) * vector;
     };

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <bit>
 #include <numeric>
 
 #include "kernel/element_loops.h"
@@ -15,10 +14,6 @@ namespace frit::cuda {
 namespace {
 
 constexpr int block_threads = 128;
-
-int power_of_two_from(int count) {
-  return static_cast<int>(std::bit_ceil<unsigned>(count));
-}
 
 class Chooser {
  public:
@@ -156,8 +151,9 @@ class Chooser {
   int registers() const {
     const int64_t elements = std::ssize(fusion_.operands) * length_.range().max / tiling_.lanes;
     const int64_t needed = 32 + elements * bytes_of(fusion_.anchor.value().type) / 2;
-    const int64_t unused =
-        multiprocessor_registers / tiling_.lanes / (rows_.range().min / fusion_.machine->cores + 1);
+    const int rows = tiling_.tile[0] * tiling_.tile[1];
+    const int64_t blocks = rows_.range().min / rows / fusion_.machine->cores + 1;
+    const int64_t unused = multiprocessor_registers / (tiling_.lanes * rows * blocks);
     return static_cast<int>(std::clamp<int64_t>(std::max(needed, unused), 64, 255));
   }
 

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <bit>
-
 #include "kernel/strides.h"
 #include "schedules/any/split_reductions.h"
 #include "schedules/cuda/threads.h"
@@ -59,7 +57,7 @@ Answer choose(const Fusion &fusion) {
   ScanTiling tiling{.run = length};
   if (length > longest_in_thread) {
     const int share = (length + warp_threads - 1) / warp_threads;
-    tiling.run = std::min(static_cast<int>(std::bit_ceil<unsigned>(share)), most_run);
+    tiling.run = std::min(power_of_two_from(share), most_run);
     tiling.lanes = at_most(ceil_divide(length, tiling.run * warp_threads), 32) * warp_threads;
   } else if (operand.main_address) {
     const int last = scan.rank() - 1;

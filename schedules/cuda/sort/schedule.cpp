@@ -1,5 +1,3 @@
-#include <bit>
-
 #include "schedules/loops/cuda.h"
 
 namespace frit::cuda {
@@ -12,8 +10,7 @@ void schedule_network(Group &group) {
   const Node &sort = group.anchor.value();
   const bool has_segments = sort.attributes.contains("segment");
   const int size = at_most(has_segments ? sort.dim("segment") : group.extents[0], 1 << 20);
-  const int threads =
-      std::clamp(static_cast<int>(std::bit_ceil<unsigned>(size)) / 4, warp_threads, 1024);
+  const int threads = std::clamp(power_of_two_from(size) / 4, warp_threads, 1024);
   const auto stride_along = [&](Func func, const Var &index) {
     const Var turn;
     const Var thread;

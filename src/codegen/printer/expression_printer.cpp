@@ -230,6 +230,9 @@ void ExpressionPrinter::visit(const ir::Mod *op) {
 }
 
 void ExpressionPrinter::visit(const ir::Select *op) {
+  if (print_chosen_load(op)) {
+    return;
+  }
   fill("({} ? {} : {})", {op->condition, op->true_value, op->false_value});
 }
 

@@ -93,6 +93,13 @@ class ExpressionPrinter : private Halide::Internal::IRVisitor {
   void fill(const std::string &pattern, const std::vector<Expr> &operands, size_t bare_count = 0);
   void arithmetic(const Expr &left, const std::string &symbol, const Expr &right);
   void typed_call(const std::string &function, const Expr &left, const Expr &right);
+  struct ChosenAddress {
+    std::string pointer;
+    std::string is_loaded;  // or else it is 0
+    std::string is_aligned;
+  };
+  ChosenAddress chosen_address(const Expr &tree);
+  bool print_chosen_load(const Expr &tree);
   void print_branches(const Halide::Internal::Call &op);
   // Declares each lane that is more than a name or a number, so that it can be repeated.
   Lanes declare(const std::string &wish, Halide::Type type, Lanes lanes);

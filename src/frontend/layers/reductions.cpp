@@ -147,11 +147,7 @@ Array softmax(const Array &x, const Axes &axes) {
 }
 
 Array log_softmax(const Array &x, const Axes &axes) {
-  const Array wide = widened(x);
-  const Array shifted = wide - reduce(Op::maximum, wide, axes, true);
-  const Array sum = reduce(Op::add, unary(Op::exp, shifted), axes, true);
-  const Array result = shifted - unary(Op::log, sum);
-  return is_half(x.type()) ? cast(result, x.type()) : result;
+  return along_rows(Op::softmax, x, axes, {{"log", Dim(1)}});
 }
 
 Array layer_norm(const Array &x, const Axes &axes, double epsilon) {
