@@ -33,7 +33,7 @@ install(TARGETS ${programs} frit_plugin EXPORT frit RUNTIME DESTINATION bin)
 install(DIRECTORY include/frit DESTINATION include)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/ DESTINATION lib
         FILES_MATCHING PATTERN "libfrit_runtime_*.a")
-foreach(part IN ITEMS runtime nlohmann)
+foreach(part IN ITEMS runtime schema nlohmann)
   file(REAL_PATH ${PROJECT_BINARY_DIR}/share/frit/source/${part} folder)
   install(DIRECTORY ${folder}/ DESTINATION share/frit/source/${part})
 endforeach()

@@ -230,7 +230,7 @@ Expr apply(Op op, const std::vector<Expr> &operands) {
   if (op == Op::select) {
     // Halide would compute a producer only where a condition that it can read picks it, and so
     // move the producer's tiles.
-    return select(settled(operands[0]), operands[1], operands[2]);
+    return select(optimization_barrier(operands[0]), operands[1], operands[2]);
   }
   const Expr &x = operands.front();
   const Expr &y = operands.back();
@@ -255,7 +255,7 @@ Expr multiply_add(const Expr &sum, const Expr &left, const Expr &right) {
   return reinterpret(sum.type(), bits_of(sum) + bits_of(left) * bits_of(right));
 }
 
-Expr settled(const Expr &value) {
+Expr optimization_barrier(const Expr &value) {
   return pure_call(value.type(), intrinsic::settle, {value});
 }
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "generators/axes.h"
-#include "ir/element_type.h"
 #include "ir/op.h"
+#include "schema/types.h"
 
 // The arithmetic of one element. Halide's own float operators are fast-math, and its signed ones
 // may not overflow; these keep NaN and infinities, and wrap.
@@ -29,10 +29,10 @@ Expr apply(Op op, const std::vector<Expr> &operands);
 Expr identity_of(Op combine, Halide::Type type);
 
 // `sum + left * right`, for floats as one fused instruction. That needs fast-math, under which the
-// compiler takes the result to be finite and drops later checks for NaN: read it through `settled`.
+// compiler takes the result to be finite and drops later checks for NaN: read it through a barrier.
 Expr multiply_add(const Expr &sum, const Expr &left, const Expr &right);
 // The same value, of which the compiler can assume nothing.
-Expr settled(const Expr &value);
+Expr optimization_barrier(const Expr &value);
 
 // An index into `extent` elements that comes from data, with negative ones counted from the end.
 // One out of range is reported as the call's fault, and clamped.

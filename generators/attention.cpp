@@ -63,8 +63,8 @@ class Attention : public Halide::Generator<Attention> {
     dot(query_, key_, _) =
         multiply_add(dot(query_, key_, _), queries_(query_, step, _), keys_(step, key_, _));
 
-    const Expr scaled =
-        strict::multiply(settled(dot(query_, key_, _)), static_cast<float>(scale.value()));
+    const Expr scaled = strict::multiply(optimization_barrier(dot(query_, key_, _)),
+                                         static_cast<float>(scale.value()));
     Func biases("biases");
     biases(key_, query_, _) = mask(key_, query_, _);
     const Expr bias = biases(within(key_, key_count), within(query_, query_count), _);
@@ -107,8 +107,9 @@ class Attention : public Halide::Generator<Attention> {
       return strict::add(strict::multiply(before, softmax().weight(old[0], peak)),
                          strict::multiply(added, softmax().weight(peak_(query_, block, _), peak)));
     };
-    merged(query_, d_, _) = Tuple(peak, blend(old[1], block_total_(query_, block, _)),
-                                  blend(old[2], settled(block_mixed_(query_, d_, block, _))));
+    merged(query_, d_, _) =
+        Tuple(peak, blend(old[1], block_total_(query_, block, _)),
+              blend(old[2], optimization_barrier(block_mixed_(query_, d_, block, _))));
     total_(query_, _) = merged(query_, 0, _)[1];
     mixed_(query_, d_, _) = merged(query_, d_, _)[2];
   }

@@ -64,7 +64,7 @@ class ScoreLayer : public Halide::Generator<Layer> {
     dot(axes) = 0.0F;
     dot(axes) =
         multiply_add(dot(axes), across(query_, step, strip_, _), columns(step, key_, block_, _));
-    return settled(dot(axes));
+    return optimization_barrier(dot(axes));
   }
 
   Expr score() const {
@@ -89,9 +89,9 @@ class ScoreLayer : public Halide::Generator<Layer> {
     RDom block(0, (key_count + keys - 1) / keys);
     // From a condition that it can read, Halide would derive varying bounds for the strip.
     if (causal.value() > 0) {
-      block.where(settled(block * keys < (strip_ + 1) * strip.value()));
+      block.where(optimization_barrier(block * keys < (strip_ + 1) * strip.value()));
     } else if (causal.value() < 0) {
-      block.where(settled((block + 1) * keys > strip_ * strip.value()));
+      block.where(optimization_barrier((block + 1) * keys > strip_ * strip.value()));
     }
     return block;
   }
@@ -179,8 +179,8 @@ class AttentionGradient : public ScoreLayer<AttentionGradient> {
     const RDom block = seen_blocks();
     Func merged("merged");
     merged(batched({query_, d_, strip_})) = 0.0F;
-    merged(query_, d_, strip_, _) =
-        strict::add(merged(query_, d_, strip_, _), settled(sum(query_, d_, block, strip_, _)));
+    merged(query_, d_, strip_, _) = strict::add(
+        merged(query_, d_, strip_, _), optimization_barrier(sum(query_, d_, block, strip_, _)));
     result(d_, query_, _) = finish(merged(query_, d_, strip_, _));
   }
 };

@@ -57,13 +57,13 @@ Func contract(const Func &a, const Func &b, const Expr &rows, const Expr &column
 
   Func product("product");
   if (length == 0) {
-    product(axes) = settled(sum(axes));
+    product(axes) = optimization_barrier(sum(axes));
     return product;
   }
   const RDom blocks(0, steps / length);
   product(over({column, row}, a.dimensions() - 2)) = zero;
-  product(column, row, _) =
-      frit::apply(Op::add, {product(column, row, _), settled(sum(column, row, blocks, _))});
+  product(column, row, _) = frit::apply(
+      Op::add, {product(column, row, _), optimization_barrier(sum(column, row, blocks, _))});
   return product;
 }
 

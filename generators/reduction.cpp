@@ -7,14 +7,15 @@ class Reduce : public Halide::Generator<Reduce> {
  public:
   GeneratorParam<std::string> combine{"combine", "add"};
   GeneratorParam<int> lanes{"lanes", 1};
-  GeneratorParam<int> run{"run", 0};  // if not 0, the lanes are a GPU's threads
-  GeneratorParam<int> warp{"warp", warp_threads};
+  GeneratorParam<int> run{"run", 0};  // if not 0, the lanes are threads
+  GeneratorParam<int> subgroup{"subgroup", 1};
   Input<Func> x{"x"};
   Input<int> length{"length"};
   Output<Func> result{"result"};
 
   void generate() {
-    result(_) = fold_in_order(x, op_named(combine.value()).value(), length, {lanes, run, warp})(_);
+    result(_) =
+        fold_in_order(x, op_named(combine.value()).value(), length, {lanes, run, subgroup})(_);
   }
 };
 

@@ -12,8 +12,8 @@ template <typename Layer>
 class RowLayer : public Halide::Generator<Layer> {
  public:
   Halide::GeneratorParam<int> lanes{"lanes", 1};
-  Halide::GeneratorParam<int> run{"run", 0};  // if not 0, the lanes are a GPU's threads
-  Halide::GeneratorParam<int> warp{"warp", warp_threads};
+  Halide::GeneratorParam<int> run{"run", 0};  // if not 0, the lanes are threads
+  Halide::GeneratorParam<int> subgroup{"subgroup", 1};
   Halide::GeneratorInput<Func> x{"x"};
   Halide::GeneratorInput<int> length{"length"};
 
@@ -31,7 +31,7 @@ class RowLayer : public Halide::Generator<Layer> {
   }
 
   Expr folded(const Func &terms, Op combine) const {
-    return fold_in_order(terms, combine, length, {lanes, run, warp})(_);
+    return fold_in_order(terms, combine, length, {lanes, run, subgroup})(_);
   }
 
   Expr mean_of(const Func &terms) const {

@@ -5,13 +5,15 @@
 namespace frit {
 
 // A row is cut into pieces, each scanned in order ("running"). Where `lanes` pieces make up a
-// segment, each then gets the total of those before it ("before"): from its own warp by shuffles
+// segment, each then gets the total of those before it ("before"): from its own subgroup by
+// shuffles
 // ("other"), and from the others through "gathered".
 class Scan : public Halide::Generator<Scan> {
  public:
   GeneratorParam<std::string> combine{"combine", "add"};
-  GeneratorParam<int> lanes{"lanes", 1};  // 1, or whole warps
-  GeneratorParam<int> run{"run", 0};      // a piece's length; with 0, that of the row
+  GeneratorParam<int> lanes{"lanes", 1};        // 1, or whole subgroups
+  GeneratorParam<int> run{"run", 0};            // a piece's length; with 0, that of the row
+  GeneratorParam<int> subgroup{"subgroup", 1};  // as `FoldOrder` has it
   Input<Func> x{"x"};
   Input<int> length{"length"};
   Output<Func> result{"result"};
@@ -54,7 +56,7 @@ class Scan : public Halide::Generator<Scan> {
     // Of a growing group of lanes: its total, and that of those below this one.
     Expr total = running(run - 1, piece_, _);
     Expr below = identity;
-    for (int size = 1; size < warp_threads; size *= 2) {
+    for (int size = 1; size < subgroup.value(); size *= 2) {
       Func other("other");
       other(piece_, _) = shuffled(total, size);
       below = join(select((lane & size) != 0, other(piece_, _), identity), below);
@@ -63,13 +65,13 @@ class Scan : public Halide::Generator<Scan> {
 
     Func before("before");
     before(piece_, _) = below;
-    if (lanes > warp_threads) {
+    if (lanes > subgroup.value()) {
       Func gathered("gathered");
       gathered(piece_, _) = total;
-      const RDom earlier(0, lanes / warp_threads - 1);
-      const Expr theirs = gathered(piece_ / lanes * lanes + earlier * warp_threads, _);
+      const RDom earlier(0, lanes / subgroup.value() - 1);
+      const Expr theirs = gathered(piece_ / lanes * lanes + earlier * subgroup.value(), _);
       before(piece_, _) =
-          join(before(piece_, _), select(earlier < lane / warp_threads, theirs, identity));
+          join(before(piece_, _), select(earlier < lane / subgroup.value(), theirs, identity));
     }
     return before;
   }

@@ -9,7 +9,7 @@ namespace frit {
 namespace {
 
 Func fold_in_threads(const Func &terms, Op combine, const Expr &length, const FoldOrder &order) {
-  const auto [threads, run, warp] = order;
+  const auto [threads, run, subgroup] = order;
   const Var thread("thread");
   const std::vector<Var> axes = over({thread}, terms.dimensions() - 1);
   RDom step(0, run, 0, (length + threads * run - 1) / (threads * run));
@@ -19,23 +19,23 @@ Func fold_in_threads(const Func &terms, Op combine, const Expr &length, const Fo
   Func partial("partial");
   partial(axes) = identity_of(combine, terms.type());
   partial(thread, _) = frit::apply(combine, {partial(thread, _), terms(index, _)});
-  if (warp > 1) {
-    const RDom level(0, std::countr_zero<unsigned>(warp));
+  if (subgroup > 1) {
+    const RDom level(0, std::countr_zero<unsigned>(subgroup));
     partial(axes) = frit::apply(combine, {partial(axes), shuffled(partial(axes), 1 << level)});
   }
 
   // All threads hold the same, so each may take its own for the first's.
   Func result("folded");
-  if (threads == warp) {
+  if (threads == subgroup) {
     result(_) = partial(0, _);
     return result;
   }
   Func gathered("gathered");
   gathered(axes) = partial(axes);
-  const RDom other(0, threads / warp);
+  const RDom other(0, threads / subgroup);
   Func total("total");
   total(axes) = identity_of(combine, terms.type());
-  total(thread, _) = frit::apply(combine, {total(thread, _), gathered(other * warp, _)});
+  total(thread, _) = frit::apply(combine, {total(thread, _), gathered(other * subgroup, _)});
   result(_) = total(0, _);
   return result;
 }

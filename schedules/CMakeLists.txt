@@ -1,11 +1,12 @@
-frit_component(schedules USES generators families)
+# Objects, not an archive: a family's generators register themselves, and nothing else names them.
+frit_component(schedules OBJECT USES generators families)
 frit_use_halide(frit_schedules)
 
-# Only a family's schedule*.cpp, and what those share in loops/, see Halide. The rest is what the
-# planner asks.
+# Only a family's schedule*.cpp and generator*.cpp, and what those share in loops/, see Halide. The
+# rest is what the planner asks.
 get_target_property(choices frit_schedules SOURCES)
 set(loop_nests ${choices})
-set(sees_halide "/(schedule[^/]*|loops/[^/]*)\\.cpp$")
+set(sees_halide "/(schedule[^/]*|generator[^/]*|loops/[^/]*)\\.cpp$")
 list(FILTER loop_nests INCLUDE REGEX ${sees_halide})
 list(FILTER choices EXCLUDE REGEX ${sees_halide})
 set_property(TARGET frit_schedules PROPERTY SOURCES ${loop_nests})

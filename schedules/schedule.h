@@ -20,6 +20,8 @@ struct Schedule {
   // Whether `apply` stores in registers Funcs that it computes for a whole block of threads.
   bool has_block_registers = false;
   int registers = 0;  // as `Grid` says
+  // Of an algorithm that the family runs in place of its anchor's own. It takes the same inputs.
+  std::string generator;
 };
 
 // What builds the choice that `family` made for the group.

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from frit import _native
-from frit._native import TYPE_CODES, Error
-from frit._types import FRIT_NAMES, LIBRARY_NAMES
+from frit._native import Error
+from frit._types import FRIT_NAMES, LIBRARY_NAMES, TYPE_CODES
 
 Allocator = Callable[[tuple[int, ...]], Any]
 

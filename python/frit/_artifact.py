@@ -18,7 +18,7 @@ _PLAN_FILE = "plan.json"
 # While this folder is there, it has the whole artifact.
 _EARLIER = ".frit-earlier"
 _FORMAT = "frit-artifact"
-_VERSION = 1
+_VERSION = 2  # it differs from 1 only in `program`, which Python does not read
 _ATTEMPTS = 100
 _LFS_POINTER = b"version https://git-lfs"
 
@@ -74,9 +74,9 @@ def read_plan(folder: Path) -> dict[str, Any]:
         raise Error(f"{folder} is not a Frit artifact: cannot read plan.json: {error}") from error
     if not isinstance(plan, dict) or plan.get("format") != _FORMAT:
         raise Error(f"{folder} is not a Frit artifact: its plan.json is not Frit's")
-    if plan.get("version") != _VERSION:
+    if plan.get("version") not in range(1, _VERSION + 1):
         raise Error(
-            f"{folder} has artifact version {plan.get('version')}, and this Frit reads version "
+            f"{folder} has artifact version {plan.get('version')}, and this Frit reads 1 to "
             f"{_VERSION}; compile the model again"
         )
     return plan

@@ -6,7 +6,8 @@ Session = NewType("Session", object)
 TorchTensors = NewType("TorchTensors", object)
 TorchCaller = NewType("TorchCaller", object)
 
-TYPE_CODES: dict[str, int]
+# Of each element type: its name, its C code, its name in NumPy and PyTorch, and in safetensors.
+TYPES: list[tuple[str, int, str, str]]
 
 class Error(RuntimeError): ...
 class BadIndexError(Error, IndexError): ...
@@ -49,7 +50,7 @@ def run(
 ) -> tuple[Any, ...]: ...
 def run_list(
     session: Session,
-    # As `src/runtime/lists.h` has them.
+    # As `src/runtime/multi_tensor.h` has them.
     lengths: tuple[int, ...],
     addresses: tuple[int, ...],
     stream: int,

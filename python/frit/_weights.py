@@ -11,7 +11,7 @@ import numpy as np
 from frit import _arrays
 from frit._arrays import HOST
 from frit._native import Error
-from frit._types import safetensors_name
+from frit._types import SAFETENSORS_NAMES
 
 # What the runtime aligns a block to.
 _ALIGNMENT = 256
@@ -95,7 +95,7 @@ def _parts_of(weights: Mapping[str, Any]) -> Iterator[bytes | memoryview]:
     for name in names:
         array = weights[name]
         index[name] = {
-            "dtype": safetensors_name(_arrays.type_name(array.dtype, f"weight '{name}'")),
+            "dtype": SAFETENSORS_NAMES[_arrays.type_name(array.dtype, f"weight '{name}'")],
             "shape": list(array.shape),
             "data_offsets": [offset, offset + array.nbytes],
         }

@@ -13,14 +13,13 @@ constexpr uint32_t major_version = 1;
 constexpr const char *exchange_capsule = "dlpack_exchange_api";
 
 enum class Place : int32_t { cpu = 1, cuda = 2 };  // NOLINT(performance-enum-size)
-enum class Kind : uint8_t { integer = 0, natural = 1, real = 2, bfloat = 4, boolean = 6 };
 
 struct View {
   void *data;
   Place place;
   int32_t ordinal;
   int32_t rank;
-  Kind kind;
+  uint8_t type_code;
   uint8_t bits;
   uint16_t lanes;
   int64_t *shape;

@@ -15,7 +15,7 @@
 #include "host/session.h"
 #include "runtime/support/failure.h"
 #include "runtime/support/forks.h"
-#include "runtime/support/types.h"
+#include "schema/types.h"
 #include "torch_caller.h"
 #include "torch_tensors.h"
 
@@ -77,8 +77,8 @@ void add_input(Tensors &inputs, PyObject *array, PyObject *type_code) {
   frit_tensor &tensor = inputs.add(PyTuple_Size(shape.get()));
   tensor.data = data_of(array);
   tensor.type = static_cast<int32_t>(integer_of(type_code));
-  const runtime::Type *type = runtime::find_type(&runtime::Type::code, tensor.type);
-  tensor.capacity = type == nullptr ? 0 : type->bytes;
+  const auto type = type_with(&TypeInfo::code, tensor.type);
+  tensor.capacity = type ? bytes_of(*type) : 0;
   for (int axis = 0; axis < tensor.rank; ++axis) {
     tensor.shape[axis] = integer_of(item_of(shape.get(), axis));
     tensor.capacity *= tensor.shape[axis];
@@ -142,8 +142,8 @@ PyObject *run_list(Arguments arguments) {
   for (Py_ssize_t index = 0; index < PyTuple_Size(arguments[2]); ++index) {
     addresses.push_back(address_of(item_of(arguments[2], index)));
   }
-  const runtime::CallList list{static_cast<uint32_t>(lengths.size()), lengths.data(),
-                               addresses.data(), address_of(arguments[3])};
+  const runtime::MultiTensorCall list{static_cast<uint32_t>(lengths.size()), lengths.data(),
+                                      addresses.data(), address_of(arguments[3])};
   const host::Threads threads = threads_of(arguments[4]);
   without_gil([&] { session.run(list, threads); });
   return Py_NewRef(Py_None);
@@ -330,13 +330,16 @@ std::array methods = {method<load, 4>("load"),
 
 PyModuleDef definition = {PyModuleDef_HEAD_INIT, "frit._native", nullptr, -1, methods.data()};
 
-Reference type_codes() {
-  Reference codes = owned(PyDict_New());
-  for (const runtime::Type &type : runtime::types) {
-    const std::string name(type.name);
-    PyDict_SetItemString(codes.get(), name.c_str(), owned(PyLong_FromLong(type.code)).get());
+Reference type_table() {
+  Reference table = owned(PyList_New(0));
+  for (const TypeInfo &type : element_types) {
+    // Each name is a whole literal, and so is terminated.
+    const Reference row =
+        owned(Py_BuildValue("siss", type.name.data(), type.code, type.python_name.data(),
+                            type.safetensors_name.data()));
+    PyList_Append(table.get(), row.get());
   }
-  return codes;
+  return table;
 }
 
 PyObject *create_module(Arguments /*arguments*/) {
@@ -351,7 +354,7 @@ PyObject *create_module(Arguments /*arguments*/) {
       owned(PyTuple_Pack(2, error_class, PyExc_IndexError)).get(), nullptr));
   if (PyModule_AddObjectRef(module.get(), "Error", error_class) != 0 ||
       PyModule_AddObjectRef(module.get(), "BadIndexError", index_error_class) != 0 ||
-      PyModule_AddObjectRef(module.get(), "TYPE_CODES", type_codes().get()) != 0) {
+      PyModule_AddObjectRef(module.get(), "TYPES", type_table().get()) != 0) {
     throw PythonError();
   }
   return module.release();

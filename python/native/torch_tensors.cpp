@@ -4,10 +4,11 @@
 #include <cstddef>
 #include <stdexcept>
 
+#include "schema/types.h"
+
 namespace frit::python {
 namespace {
 
-using dlpack::Kind;
 using dlpack::Place;
 using dlpack::View;
 
@@ -17,21 +18,10 @@ PyObject *attribute_of(PyObject *object, const char *name) {
 
 // 0 for a type that Frit lacks.
 int32_t type_of(const View &view) {
-  if (view.lanes != 1 || view.bits < 8 || view.bits > 64) {
-    return 0;
-  }
-  const int doublings = std::countr_zero(view.bits) - 3;
-  switch (view.kind) {
-    case Kind::boolean:
-      return FRIT_BOOL;
-    case Kind::integer:
-      return FRIT_I8 + doublings;
-    case Kind::natural:
-      return FRIT_U8 + doublings;
-    case Kind::bfloat:
-      return FRIT_BF16;
-    case Kind::real:
-      return view.bits == 16 ? FRIT_F16 : FRIT_F32 + doublings - 2;
+  for (const TypeInfo &type : element_types) {
+    if (type.dlpack_code == view.type_code && type.bits == view.bits && view.lanes == 1) {
+      return type.code;
+    }
   }
   return 0;
 }
@@ -86,7 +76,8 @@ std::optional<frit_tensor> TorchTensors::dense(PyObject *tensor, Place place) co
     return std::nullopt;
   }
   const std::optional<View> view = view_of(tensor);
-  if (!view || !is_at(*view, place) || type_of(*view) == 0) {
+  const int32_t type = view ? type_of(*view) : 0;
+  if (type == 0 || !is_at(*view, place)) {
     return std::nullopt;
   }
   int64_t elements = 1;
@@ -104,7 +95,7 @@ std::optional<frit_tensor> TorchTensors::dense(PyObject *tensor, Place place) co
                      .capacity = static_cast<uint64_t>(elements) * (view->bits / 8),
                      .shape = view->shape,
                      .rank = view->rank,
-                     .type = type_of(*view)};
+                     .type = type};
 }
 
 std::optional<void *> TorchTensors::data_of(PyObject *tensor, Place place) const {

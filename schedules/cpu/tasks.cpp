@@ -1,6 +1,7 @@
 #include "schedules/cpu/tasks.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 namespace frit::cpu {
@@ -24,6 +25,19 @@ int pieces_a_task(const Work &work) {
     best = log_time_of(pieces) < log_time_of(best) ? pieces : best;
   }
   return static_cast<int>(best);
+}
+
+int lanes_along(const Fusion &fusion, const Dim &extent) {
+  const int wide = vector_lanes(fusion.target) * fusion.parameter("vectors", {2, 1, 4});
+  return always_divides(wide, extent) ? wide : vector_lanes(fusion.target);
+}
+
+int element_lanes(const Fusion &fusion) {
+  if (fusion.extents.empty()) {
+    return 1;
+  }
+  const Dim &extent = fusion.extents[0];
+  return static_cast<int>(std::bit_floor<unsigned>(at_most(extent, lanes_along(fusion, extent))));
 }
 
 }  // namespace frit::cpu

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "kernel/fusion.h"
+
 namespace frit::cpu {
 
 // About how many elements make a task: enough to hide the cost of handing it to a thread.
@@ -21,5 +23,11 @@ struct Work {
 
 // The number of threads is not known yet, so this is what does best over several likely ones.
 int pieces_a_task(const Work &work);
+
+// The lanes to vectorize a loop by. Several vectors at a time interleave the long chains of maths
+// functions, where the loop has room for them.
+int lanes_along(const Fusion &fusion, const Dim &extent);
+// The same for a kernel's innermost loop, which may be shorter than a vector.
+int element_lanes(const Fusion &fusion);
 
 }  // namespace frit::cpu

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <bit>
 
 #include "schedules/loops/cpu.h"
 
@@ -7,15 +6,13 @@ namespace frit::cpu {
 
 using Halide::TailStrategy;
 
-Var vectorize_elements(const Group &group, int64_t reads) {
+Var vectorize_elements(const Group &group, int lanes, int64_t reads) {
   if (group.extents.empty()) {
     return Var::outermost();
   }
   Func output = group.output;
   const Var x = group.axes()[0];
   const int64_t budget = task_elements / reads;
-  const int lanes = static_cast<int>(
-      std::bit_floor<unsigned>(at_most(group.extents[0], lanes_along(group, group.extents[0]))));
   const int64_t vectors = budget / lanes + 1;
 
   const Var vector;
@@ -32,11 +29,6 @@ Var vectorize_elements(const Group &group, int64_t reads) {
   }
   parallelize(output, outer, budget / at_most(group.extents[0], vectors * lanes));
   return x;
-}
-
-int lanes_along(const Group &group, const Dim &extent) {
-  const int wide = vector_lanes(group.target) * group.parameter("vectors", {2, 1, 4});
-  return always_divides(wide, extent) ? wide : vector_lanes(group.target);
 }
 
 Var parallelize(Halide::Stage stage, const std::vector<Var> &loops, int64_t iterations) {

@@ -9,11 +9,7 @@ namespace frit::cpu {
 
 // Vectors along the innermost loop. A reduction in the group, of about `reads` elements, runs
 // inside each vector. Returns the loop over a vector's lanes.
-Var vectorize_elements(const Group &group, int64_t reads = 1);
-
-// The lanes to vectorize a loop by. Several vectors at a time interleave the long chains of maths
-// functions, where the loop has room for them.
-int lanes_along(const Group &group, const Dim &extent);
+Var vectorize_elements(const Group &group, int lanes, int64_t reads = 1);
 
 // Fuses `loops` and shares them out, `iterations` a task. Returns the loop inside a task.
 Var parallelize(Halide::Stage stage, const std::vector<Var> &loops, int64_t iterations);

@@ -8,11 +8,16 @@
 #include <string>
 #include <vector>
 
-#include "ir/target.h"
-#include "planner/library_product.h"
 #include "planner/plan.h"
+#include "schema/program.h"
+#include "target/target.h"
 
 namespace frit {
+
+struct LibraryChoice {
+  bool is_open = false;  // whether a record may choose between the kernel and a vendor's library
+  std::optional<runtime::Gemm<Dim>> gemm;  // if some call may go to the library
+};
 
 // One of a plan's kernels, once it is compiled.
 struct CompiledKernel {

@@ -59,6 +59,37 @@ std::set<fs::path> usual_files(const fs::path &folder, const Json &plan) {
   return files;
 }
 
+// Version 1 had flat lists of launches. Its library has its own copy of the program, so only the
+// entries' sequences, which the tools read, are turned into commands.
+void migrate_from_version_1(Json &plan) {
+  plan["version"] = 2;
+  for (Json &entry : plan["program"]["entries"]) {
+    Json arguments = Json::array();
+    Json commands = Json::array();
+    for (Json &old : entry["launches"]) {
+      const Json launch = {
+          {"kernel", old["kernel"]}, {"symbols", old["symbols"]}, {"variants", old["grids"]}};
+      Json action = {{"launch", launch}};
+      if (old.contains("library")) {
+        Json gemm = {{"bias", nullptr}, {"addend", nullptr}};
+        gemm.update(old["library"]);
+        action = {{"extern_call", {{"gemm", gemm}, {"otherwise", launch}}}};
+      }
+      commands.push_back({{"action", action},
+                          {"first_argument", arguments.size()},
+                          {"argument_count", old["arguments"].size()},
+                          {"elements", old["elements"]},
+                          {"after", old["after"]},
+                          {"label", old.value("label", "")}});
+      arguments.insert(arguments.end(), old["arguments"].begin(), old["arguments"].end());
+    }
+    entry["sequence"] = {{"steps", entry["steps"]},
+                         {"arguments", arguments},
+                         {"commands", commands},
+                         {"arena_bytes", entry["arena_bytes"]}};
+  }
+}
+
 }  // namespace
 
 std::optional<Json> find_plan(const fs::path &folder) {
@@ -105,8 +136,15 @@ Json ArtifactFolder::read_plan() const {
     fail("{} is not a Frit artifact: {}", folder_.string(),
          fs::is_directory(folder_) ? "it has no valid plan.json" : "there is no such folder");
   }
+  try {
+    if ((*plan)["version"] == 1) {
+      migrate_from_version_1(*plan);
+    }
+  } catch (const Json::exception &error) {
+    fail("{} is damaged: {}", (folder_ / ArtifactFiles::plan).string(), error.what());
+  }
   if ((*plan)["version"] != artifact_version) {
-    fail("{} has artifact version {}, and this Frit reads version {}; compile the model again",
+    fail("{} has artifact version {}, and this Frit reads 1 to {}; compile the model again",
          folder_.string(), (*plan)["version"].dump(), artifact_version);
   }
   return *plan;

@@ -13,7 +13,7 @@ namespace frit {
 
 // The first two keys of plan.json.
 constexpr std::string_view artifact_format = "frit-artifact";
-constexpr int artifact_version = 1;
+constexpr int artifact_version = 2;
 
 struct ArtifactFiles {
   explicit ArtifactFiles(const std::string &name)

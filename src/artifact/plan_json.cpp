@@ -1,38 +1,18 @@
 #include "artifact/plan_json.h"
 
 #include <algorithm>
-#include <array>
-#include <map>
 #include <nlohmann/json.hpp>
 
 #include "artifact/folder.h"
-#include "artifact/forms.h"
-#include "artifact/labels.h"
-#include "artifact/library_json.h"
 #include "artifact/steps.h"
 #include "ir/error.h"
 #include "ir/limits.h"
 #include "ir/text.h"
-#include "planner/branches.h"
-#include "runtime/support/memory.h"
-#include "system/files.h"
 
 namespace frit {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-// In the order of Space.
-constexpr std::array space_names = {"input",    "output",   "state", "weight",
-                                    "constant", "prepared", "arena"};
-
-Dim bytes_in(ElementType type, const Shape &shape) {
-  return element_count(shape) * bytes_of(type);
-}
-
-int64_t static_bytes(const Port &port) {
-  return bytes_in(port.type, port.shape).evaluate({});
-}
 
 template <typename Items, typename Describe>
 Json list_of(const Items &items, Describe describe) {
@@ -74,8 +54,8 @@ Json describe_bound(int64_t bound) {
 Json describe_entry(const EntryPlan &entry) {
   const Steps steps(entry.inputs);
   Json dims = Json::object();
-  for (const Steps::Symbol &symbol : steps.symbols()) {
-    dims[symbol.name] = {symbol.range.min, describe_bound(symbol.range.max)};
+  for (const runtime::Symbol &symbol : steps.symbols()) {
+    dims[symbol.name] = {symbol.min, describe_bound(symbol.max)};
   }
   return {{"name", entry.name},
           {"inputs", list_of(entry.inputs, describe_port)},
@@ -111,7 +91,7 @@ Json report_launches(const Contents &contents) {
                         {"microseconds", launch.verdict.microseconds},
                         {"refusals", launch.verdict.refusals},
                         {"boundaries", list_of(launch.boundaries, describe_boundary)}});
-      if (variant.kernels[launch.kernel].library.product) {
+      if (variant.kernels[launch.kernel].library.gemm) {
         report.back()["library"] = "cuBLASLt";
       }
     }
@@ -143,202 +123,6 @@ Json report_cache_keys(const Variant &variant) {
   }
   return keys;
 }
-
-// Writes the part of the plan that only the runtime reads. It lays out the constants and states.
-class ProgramWriter {
- public:
-  // `weights` is the artifact's list, whose order need not be the variant's.
-  ProgramWriter(const Variant &variant, const std::vector<Port> &weights, const SourceNames &names)
-      : target_(variant.target), plan_(variant.plan), names_(names) {
-    for (const Port &weight : weights) {
-      weights_.emplace(weight.name, weights_.size());
-    }
-    for (const Tensor &constant : plan_.constants) {
-      constants_.resize(runtime::round_up(constants_.size(), buffer_alignment));
-      constant_offsets_.push_back(std::ssize(constants_));
-      constants_ += as_text(constant.bytes());
-    }
-    for (const StatePlan &state : plan_.states) {
-      state_offsets_.push_back(
-          static_cast<int64_t>(runtime::round_up(state_bytes_, buffer_alignment)));
-      state_bytes_ = state_offsets_.back() + static_bytes(state.port);
-    }
-    for (size_t index = 0; index < plan_.kernels.size(); ++index) {
-      add_kernel(variant.kernels[index], plan_.kernels[index].symbols());
-    }
-  }
-
-  // The kernels' constants, and then the values that `load` compares given tensors with.
-  std::string constants() const {
-    std::string bytes = constants_;
-    for (const auto &[name, value] : names_.constants) {
-      bytes += as_text(value.bytes());
-    }
-    return bytes;
-  }
-  int64_t state_bytes() const { return state_bytes_; }
-
-  Json write() const {
-    const auto has_library = [](const Kernel &kernel) { return kernel.library.has_value(); };
-    Steps prepare_steps({});
-    return {{"kernels", kernel_list_},
-            {"constant_bytes", constants_.size()},
-            {"prepared_bytes", plan_.prepared_bytes},
-            {"state_bytes", state_bytes_},
-            {"state_offsets", write_state_offsets()},
-            {"initial_states", write_initial_states()},
-            {"optional_states", write_optional_states()},
-            {"uses_library", std::ranges::any_of(kernels_, has_library)},
-            {"prepare", write_sequence(plan_.prepare, prepare_steps)},
-            {"entries", list_of(plan_.entries, [&](auto &entry) { return write_entry(entry); })}};
-  }
-
- private:
-  struct Kernel {
-    Shape symbols;
-    std::optional<Forms> forms;  // on CUDA
-    std::optional<LibraryProduct> library;
-  };
-
-  void add_kernel(const CompiledKernel &compiled, const std::map<std::string, Range> &symbols) {
-    Kernel kernel{.library = compiled.library.product};
-    if (target_.backend == Backend::cuda) {
-      kernel.forms.emplace(compiled.folder, symbols);
-    }
-    for (const auto &[name, range] : symbols) {
-      kernel.symbols.push_back(Dim::symbol(name, range));
-    }
-    kernels_.push_back(kernel);
-    kernel_list_.push_back(
-        {{"symbol", compiled.symbol},
-         {"functions", kernel.forms ? kernel.forms->write_functions() : Json::array()}});
-  }
-
-  size_t weight_named(const std::string &name) const {
-    const auto weight = weights_.find(name);
-    if (weight == weights_.end()) {
-      fail("the plan needs a weight '{}' that the artifact lacks", name);
-    }
-    return weight->second;
-  }
-
-  size_t index_of(const Buffer &buffer) const {
-    return buffer.space == Space::weight ? weight_named(plan_.weights[buffer.index].name)
-                                         : buffer.index;
-  }
-
-  Json write_state_offsets() const {
-    Json offsets = Json::object();
-    for (size_t index = 0; index < plan_.states.size(); ++index) {
-      offsets[plan_.states[index].port.name] = state_offsets_[index];
-    }
-    return offsets;
-  }
-
-  Json write_initial_states() const {
-    Json list = Json::array();
-    for (size_t index = 0; index < plan_.states.size(); ++index) {
-      const Port &port = plan_.states[index].port;
-      if (!plan_.states[index].starts_as_weight) {
-        continue;
-      }
-      list.push_back({{"weight", weight_named(port.name)},
-                      {"offset", state_offsets_[index]},
-                      {"bytes", static_bytes(port)}});
-    }
-    return list;
-  }
-
-  Json write_optional_states() const {
-    Json list = Json::array();
-    for (size_t index = 0; index < plan_.states.size(); ++index) {
-      if (!plan_.states[index].starts_as_weight) {
-        list.push_back(describe_stored(plan_.states[index].port, names_));
-        list.back()["offset"] = state_offsets_[index];
-      }
-    }
-    return list;
-  }
-
-  Dim offset_of(const Buffer &buffer) const {
-    if (buffer.space == Space::constant) {
-      return buffer.offset + constant_offsets_[buffer.index];
-    }
-    if (buffer.space == Space::state) {
-      return buffer.offset + state_offsets_[buffer.index];
-    }
-    return buffer.offset;
-  }
-
-  Json write_launch(const Launch &launch, Steps &steps) const {
-    const auto value_of = [&](const Dim &dim) { return steps.value_of(dim); };
-    const auto write_argument = [&](const Buffer &buffer) {
-      return Json{space_names.at(static_cast<size_t>(buffer.space)), index_of(buffer),
-                  value_of(offset_of(buffer)), value_of(element_count(buffer.shape))};
-    };
-    const Kernel &kernel = kernels_[launch.kernel];
-    Json json = {{"kernel", launch.kernel},
-                 {"arguments", list_of(launch.arguments, write_argument)},
-                 {"symbols", list_of(kernel.symbols, value_of)},
-                 {"elements", value_of(launch.elements)},
-                 {"grids", kernel.forms ? kernel.forms->write_grids(steps) : Json::array()}};
-    if (target_.backend == Backend::cuda) {
-      json["label"] = label_of(launch);
-    }
-    if (kernel.library) {
-      json["library"] = write_library_call(*kernel.library, steps);
-    }
-    return json;
-  }
-
-  // It ends with the steps, so nothing may add to them after this.
-  Json write_sequence(const Sequence &sequence, Steps &steps) const {
-    Json json;
-    json["launches"] =
-        list_of(sequence.launches, [&](auto &launch) { return write_launch(launch, steps); });
-    const auto predecessors =
-        target_.backend == Backend::cuda ? predecessors_of(sequence, plan_.kernels) : std::nullopt;
-    for (size_t index = 0; predecessors && index < predecessors->size(); ++index) {
-      json["launches"][index]["after"] = predecessors->at(index);
-    }
-    json["arena_bytes"] = steps.value_of(sequence.arena_bytes);
-    json["steps"] = steps.steps();
-    return json;
-  }
-
-  Json write_entry(const EntryPlan &entry) const {
-    Steps steps(entry.inputs);
-    const auto value_of = [&](const Dim &dim) { return steps.value_of(dim); };
-    const auto write_port = [&](const Port &port) {
-      return Json{{"extents", list_of(port.shape, value_of)},
-                  {"bytes", value_of(bytes_in(port.type, port.shape))}};
-    };
-    const auto write_symbol = [](const Steps::Symbol &symbol) {
-      return Json{{"name", symbol.name},
-                  {"min", symbol.range.min},
-                  {"max", describe_bound(symbol.range.max)},
-                  {"input", symbol.input},
-                  {"axis", symbol.axis},
-                  {"value", symbol.value}};
-    };
-    Json json = {{"symbols", list_of(steps.symbols(), write_symbol)},
-                 {"inputs", list_of(entry.inputs, write_port)},
-                 {"outputs", list_of(entry.outputs, write_port)}};
-    json.update(write_sequence(entry.sequence, steps));
-    return json;
-  }
-
-  const Target &target_;
-  const Plan &plan_;
-  const SourceNames &names_;
-  std::map<std::string, size_t> weights_;
-  std::string constants_;
-  std::vector<int64_t> constant_offsets_;
-  std::vector<int64_t> state_offsets_;
-  int64_t state_bytes_ = 0;
-  std::vector<Kernel> kernels_;
-  Json kernel_list_ = Json::array();
-};
 
 std::string compact(const Json &json) {
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
@@ -387,7 +171,7 @@ void check_callable(const Plan &plan) {
   check_block("the prepared weights", plan.prepared_bytes);
   Dim state_bytes = 0;
   for (const StatePlan &state : plan.states) {
-    state_bytes = state_bytes + static_bytes(state.port);
+    state_bytes = state_bytes + bytes_in(state.port.type, state.port.shape);
   }
   check_block("the state", state_bytes);
   for (const EntryPlan &entry : plan.entries) {
@@ -408,11 +192,10 @@ WrittenPlan write_plan(const Contents &contents) {
   int64_t prepared_bytes = 0;
   int64_t state_bytes = 0;
   for (const Variant &variant : contents.variants) {
-    const ProgramWriter writer(variant, plan.weights, contents.source_names);
-    written.programs.push_back({compact(writer.write()), writer.constants()});
+    written.programs.push_back(write_program(contents, variant));
     arena_bytes = std::max(arena_bytes, largest_arena(variant.plan));
     prepared_bytes = std::max(prepared_bytes, variant.plan.prepared_bytes);
-    state_bytes = std::max(state_bytes, writer.state_bytes());
+    state_bytes = std::max(state_bytes, written.programs.back().state_bytes);
   }
 
   const SourceNames &names = contents.source_names;

@@ -3,15 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "artifact/contents.h"
+#include "artifact/program.h"
 
 namespace frit {
-
-// What the runtime executes for one variant.
-struct WrittenProgram {
-  std::string json;
-  std::string constants;  // the bytes that its offsets of constants refer to
-};
 
 struct WrittenPlan {
   std::string whole;        // plan.json

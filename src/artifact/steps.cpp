@@ -31,24 +31,25 @@ bool Steps::solve(const Dim &extent, size_t input, size_t axis) {
     if (atom.kind != Atom::Kind::symbol || find(atom.name) != nullptr || !is_known(rest)) {
       continue;
     }
-    int64_t value = add("extent", static_cast<int64_t>(input), static_cast<int64_t>(axis));
+    int64_t value = add(Kind::extent, static_cast<int64_t>(input), static_cast<int64_t>(axis));
     if (rest != 0) {
-      value = add("add", value, value_of(-rest));
+      value = add(Kind::add, value, value_of(-rest));
     }
     if (term.coefficient < 0) {
-      value = add("multiply", value, add("constant", -1));
+      value = add(Kind::multiply, value, add(Kind::constant, -1));
     }
     if (std::abs(term.coefficient) != 1) {
-      value = add("quotient", value, add("constant", std::abs(term.coefficient)));
+      value = add(Kind::quotient, value, add(Kind::constant, std::abs(term.coefficient)));
     }
-    symbols_.push_back({atom.name, atom.range, input, axis, value});
+    symbols_.push_back(
+        {atom.name, atom.range.min, atom.range.max, input, axis, static_cast<size_t>(value)});
     return true;
   }
   return false;
 }
 
-const Steps::Symbol *Steps::find(const std::string &name) const {
-  const auto found = std::ranges::find(symbols_, name, &Symbol::name);
+const runtime::Symbol *Steps::find(const std::string &name) const {
+  const auto found = std::ranges::find(symbols_, name, &runtime::Symbol::name);
   return found == symbols_.end() ? nullptr : &*found;
 }
 
@@ -60,17 +61,17 @@ bool Steps::is_known(const Dim &dim) const {
   return known;
 }
 
-int64_t Steps::add(std::string_view kind, int64_t left, int64_t right) {
+int64_t Steps::add(Kind kind, int64_t left, int64_t right) {
   const auto [position, is_new] = positions_.try_emplace({kind, left, right}, std::ssize(steps_));
   if (is_new) {
-    steps_.push_back(position->first);
+    steps_.push_back({kind, left, right});
   }
   return position->second;
 }
 
 int64_t Steps::value_of(const Atom &atom) {
   if (atom.kind == Atom::Kind::symbol || atom.kind == Atom::Kind::axis) {
-    const Symbol *symbol = find(atom.name);
+    const runtime::Symbol *symbol = find(atom.name);
     if (symbol == nullptr) {
       fail("a call could not tell the value of dimension '{}': no input has it as an extent",
            atom.text);
@@ -80,30 +81,31 @@ int64_t Steps::value_of(const Atom &atom) {
   const int64_t left = value_of(atom.left);
   const int64_t right = value_of(atom.right);
   if (atom.kind == Atom::Kind::quotient) {
-    return add("quotient", left, right);
+    return add(Kind::quotient, left, right);
   }
-  return add(atom.kind == Atom::Kind::minimum ? "minimum" : "maximum", left, right);
+  return add(atom.kind == Atom::Kind::minimum ? Kind::minimum : Kind::maximum, left, right);
 }
 
 int64_t Steps::value_of(const Dim::Term &term) {
   if (term.factors.empty()) {
-    return add("constant", term.coefficient);
+    return add(Kind::constant, term.coefficient);
   }
   int64_t product = value_of(*term.factors.front());
   for (const auto &factor : std::span(term.factors).subspan(1)) {
-    product = add("multiply", product, value_of(*factor));
+    product = add(Kind::multiply, product, value_of(*factor));
   }
-  return term.coefficient == 1 ? product
-                               : add("multiply", product, add("constant", term.coefficient));
+  return term.coefficient == 1
+             ? product
+             : add(Kind::multiply, product, add(Kind::constant, term.coefficient));
 }
 
-int64_t Steps::value_of(const Dim &dim) {
+runtime::Expression Steps::value_of(const Dim &dim) {
   if (dim.terms().empty()) {
-    return add("constant", 0);
+    return add(Kind::constant, 0);
   }
   int64_t sum = value_of(dim.terms().front());
   for (const Dim::Term &term : std::span(dim.terms()).subspan(1)) {
-    sum = add("add", sum, value_of(term));
+    sum = add(Kind::add, sum, value_of(term));
   }
   return sum;
 }

@@ -2,7 +2,8 @@ frit_component(codegen USES planner generators schedules plugins LINKS nlohmann_
 frit_use_halide(frit_codegen)
 
 add_executable(frit-worker main.cpp)
-target_link_libraries(frit-worker PRIVATE frit_codegen frit_generators frit_plugins CLI11::CLI11)
+target_link_libraries(frit-worker PRIVATE frit_codegen frit_generators frit_schedules frit_plugins
+                                          CLI11::CLI11)
 set(exports ${PROJECT_SOURCE_DIR}/src/plugins/exports.txt)
 target_link_options(frit-worker PRIVATE LINKER:--dynamic-list=${exports})
 set_property(TARGET frit-worker APPEND PROPERTY LINK_DEPENDS ${exports})

@@ -10,7 +10,6 @@
 #include "ir/score_ops.h"
 #include "kernel/accesses.h"
 #include "kernel/layout.h"
-#include "schedules/cpu/gemm/register_tile.h"
 
 namespace frit {
 namespace {
@@ -19,36 +18,16 @@ Shape positions_of(const Shape &image) {
   return {image.begin() + 1, image.end() - 1};
 }
 
-std::string generator_of(const Node &anchor, const Target &target) {
-  const bool has_strips = anchor.op == Op::attention && target.backend == Backend::cpu;
-  return has_strips ? "strip_attention" : std::string(name_of(anchor.op));
-}
-
-std::string mask_varies(const Graph &kernel, const Node &attention) {
-  if (attention.operands.size() <= 3) {
-    return "nothing";
-  }
-  const Value mask = attention.operands[3];
-  for (const Access &access : accesses_of(kernel, mask, axes_of(kernel[mask].shape))) {
-    for (const Dim &index : access.indices) {
-      if (index.uses_axis(attention.rank() - 2)) {
-        return "queries";
-      }
-    }
-  }
-  return "keys";
-}
-
 class AnchorComposer {
  public:
-  AnchorComposer(Composer &composer, const Node &anchor, const Target &target,
-                 const std::map<std::string, std::string> &order, std::optional<Loops> reads)
+  AnchorComposer(Composer &composer, const Node &anchor, const Choice &choice,
+                 const Schedule &schedule)
       : composer_(composer),
         kernel_(composer.kernel()),
         anchor_(anchor),
-        target_(target),
-        reads_(std::move(reads)),
-        call_(generator_of(anchor, target), order) {}
+        choice_(choice),
+        call_(schedule.generator.empty() ? std::string(name_of(anchor.op)) : schedule.generator,
+              schedule.order) {}
 
   Func compose() {
     for (const char *key : {"combine", "masked_rows"}) {
@@ -113,8 +92,8 @@ class AnchorComposer {
   }
 
   Func operand(size_t index) {
-    return composer_.func_of(anchor_.operands[index],
-                             reads_.value_or(operand_loops(kernel_, anchor_, index)));
+    return composer_.func_of(anchor_.operands[index], choice_.operand_loops.value_or(
+                                                          operand_loops(kernel_, anchor_, index)));
   }
 
   // An operand of fast-math products, which would turn x * 0 into 0 and drop its checks for NaN.
@@ -124,7 +103,7 @@ class AnchorComposer {
       return func;
     }
     Func hidden;
-    hidden(_) = settled(func(_));
+    hidden(_) = optimization_barrier(func(_));
     return hidden;
   }
 
@@ -133,10 +112,9 @@ class AnchorComposer {
   // Packed panels can be read up to their full width, which spares the inner loop a clamp.
   void bind_right(const std::string &input) {
     Loops loops = operand_loops(kernel_, anchor_, 1);
-    if (target_.backend == Backend::cpu && is_matrix_product(anchor_) &&
-        is_plain_load(kernel_, anchor_.operands[1])) {
+    if (const int panel = choice_.panel_columns;
+        panel > 1 && is_plain_load(kernel_, anchor_.operands[1])) {
       Loops wide = loops;
-      const int panel = register_tile(target_, loops.extents.back()).columns;
       wide.extents.back() = ceil_divide(loops.extents.back(), panel) * panel;
       wide.indices = substitute(loops.indices, axes_of(wide.extents));
       const Access read = accesses_of(kernel_, anchor_.operands[1], wide.indices).at(0);
@@ -177,12 +155,8 @@ class AnchorComposer {
     } else {
       mask(over({}, anchor_.rank())) = -0.0F;
     }
-    if (target_.backend == Backend::cpu) {
-      call_.set("mask_varies", mask_varies(kernel_, anchor_));
-    } else {
-      const bool is_bounded = anchor_.operands.size() > 4;
-      call_.bind("seen_keys", is_bounded ? inline_funcs(operand(4)()) : extent(1, 1));
-    }
+    const bool is_bounded = anchor_.operands.size() > 4;
+    call_.bind("seen_keys", is_bounded ? inline_funcs(operand(4)()) : extent(1, 1));
     call_.set("causal", anchor_.integer("causal") == 1 ? "true" : "false")
         .bind("q", factor(0))
         .bind("k", factor(1))
@@ -204,7 +178,7 @@ class AnchorComposer {
     call_.bind("depth", extent(0, 0));
     if (anchor_.op == Op::attention_gradient) {
       // Every input must be bound, even those that are not read.
-      const size_t gate = is_gated(anchor_) ? 6 : 0;
+      const size_t gate = is_gated(anchor_) ? score_operand::a : score_operand::q;
       call_.bind("v", factor(3)).bind("level", operand(4)).bind("factor", operand(5));
       call_.bind("a", factor(gate)).bind("b", factor(gate + 1)).bind("offset", operand(gate + 2));
       call_.bind("width", extent(3, 0)).bind("gate_depth", extent(gate, 0));
@@ -225,17 +199,15 @@ class AnchorComposer {
   Composer &composer_;
   const Graph &kernel_;
   const Node &anchor_;
-  const Target &target_;
-  std::optional<Loops> reads_;
+  const Choice &choice_;
   GeneratorCall call_;
 };
 
 }  // namespace
 
-Func compose_anchor(Composer &composer, const Node &anchor, const Target &target,
-                    const std::map<std::string, std::string> &order,
-                    const std::optional<Loops> &reads) {
-  return AnchorComposer(composer, anchor, target, order, reads).compose();
+Func compose_anchor(Composer &composer, const Node &anchor, const Choice &choice,
+                    const Schedule &schedule) {
+  return AnchorComposer(composer, anchor, choice, schedule).compose();
 }
 
 }  // namespace frit

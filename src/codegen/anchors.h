@@ -1,14 +1,12 @@
 #pragma once
 
 #include "codegen/composer.h"
-#include "schedules/loops/group.h"
+#include "schedules/schedule.h"
 
 namespace frit {
 
-// Binds the anchor's operands to its generator, with `order` among the parameters. `reads` are the
-// loops over the operands, if not their own.
-Func compose_anchor(Composer &composer, const Node &anchor, const Target &target,
-                    const std::map<std::string, std::string> &order,
-                    const std::optional<Loops> &reads = std::nullopt);
+// Binds the anchor's operands to its generator, as the choice and its schedule ask.
+Func compose_anchor(Composer &composer, const Node &anchor, const Choice &choice = {},
+                    const Schedule &schedule = {});
 
 }  // namespace frit

@@ -4,8 +4,8 @@
 
 #include "codegen/files.h"
 #include "ir/graph.h"
-#include "ir/target.h"
 #include "kernel/parameters.h"
+#include "target/target.h"
 
 namespace frit {
 

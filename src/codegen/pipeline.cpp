@@ -17,11 +17,11 @@ namespace {
 namespace ir = Halide::Internal;
 
 // These have no loops of their own: each element is summed where it is read, or by a template.
-std::vector<Func> compose_other_products(Composer &composer, Value anchor, const Target &target) {
+std::vector<Func> compose_other_products(Composer &composer, Value anchor) {
   std::vector<Func> products;
   for (const Value matmul : composer.kernel().nodes_of(Op::matmul)) {
     if (matmul != anchor) {
-      products.push_back(compose_anchor(composer, composer.kernel()[matmul], target, {}));
+      products.push_back(compose_anchor(composer, composer.kernel()[matmul]));
       composer.define_whole(matmul, products.back());
     }
   }
@@ -57,7 +57,7 @@ Func compose_outputs(Composer &composer, const Loops &loops, const std::vector<V
     elements.push_back(to_memory(value(axes), kernel[output.value].type));
   }
   Func output("output");
-  if (is_listed(kernel)) {
+  if (is_multi_tensor(kernel)) {
     // With an update it is not inlined, so every input is read before any output is written.
     Func results("results");
     results(axes) = Halide::Tuple(elements);
@@ -164,16 +164,14 @@ KernelPipeline compose_kernel(const Graph &kernel, const Machine &machine,
     has_user_schedule = compose_user_anchor(composer, group, schedule, has_user_schedule);
   } else if (anchor) {
     composer.clamp_reads(has_user_schedule);
-    const std::vector<Func> others = compose_other_products(composer, *anchor, group.target);
-    group.output = compose_anchor(composer, kernel[*anchor], group.target, schedule.order,
-                                  group.choice.operand_loops);
+    const std::vector<Func> others = compose_other_products(composer, *anchor);
+    group.output = compose_anchor(composer, kernel[*anchor], group.choice, schedule);
     group.roles = roles_of(group.output);
     for (const Func &other : others) {
       group.roles["other_product"].push_back(other);
     }
     // Only a template takes this hint.
-    if (const auto summary = mask_summary(kernel[*anchor]);
-        summary && is_score_op(kernel[*anchor].op)) {
+    if (const auto summary = mask_summary(kernel[*anchor])) {
       group.roles["mask_summary"] = {composer.func_of(*summary, loops_of(kernel[*summary]))};
     }
     composer.clamp_reads(false);

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/target.h"
+#include "target/target.h"
 
 namespace frit {
 

@@ -9,7 +9,7 @@
 #include "artifact/contents.h"
 #include "driver/kernel_cache.h"
 #include "ir/dim.h"
-#include "ir/target.h"
+#include "target/target.h"
 
 namespace frit {
 

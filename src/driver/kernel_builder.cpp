@@ -8,6 +8,7 @@
 #include "driver/architecture.h"
 #include "driver/digest.h"
 #include "ir/text.h"
+#include "schedules/cuda/gemm/cublas_gemm.h"
 #include "system/files.h"
 #include "system/process.h"
 #include "system/toolchain.h"
@@ -50,11 +51,11 @@ KernelBuilder::Job KernelBuilder::job_for(const Graph &kernel, const std::string
                                           const Settings &settings) const {
   const bool is_users = needs_plugins(kernel);
   Job job{symbol, text_of(kernel), settings, is_users ? plugins_ : Plugins()};
-  if (uses_vendor_libraries_ && as_library_product(kernel, LibraryUse::always)) {
+  if (uses_vendor_libraries_ && as_cublas_gemm(kernel, LibraryUse::always)) {
     // The kernel's own code is the same either way, as it serves the calls that the library cannot.
     const auto setting = job.settings.extract(library_parameter);
     job.library = {.is_open = true,
-                   .product = as_library_product(kernel, use_of(setting ? setting.mapped() : -1))};
+                   .gemm = as_cublas_gemm(kernel, use_of(setting ? setting.mapped() : -1))};
   }
   job.key = digest_of(job.text + symbol + text_of(job.settings) + toolchain_ +
                       (is_users ? plugins_digest_ : ""));

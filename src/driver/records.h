@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/target.h"
+#include "target/target.h"
 
 // Records set the parameters that schedules declare. docs/tuning.md describes their text form.
 //

@@ -10,6 +10,7 @@
 #include "driver/kernels.h"
 #include "ir/error.h"
 #include "ir/quote.h"
+#include "schedules/cuda/gemm/cublas_gemm.h"
 #include "system/files.h"
 
 namespace frit {

@@ -17,23 +17,6 @@ namespace {
 constexpr std::string_view magic = "\x93NUMPY";
 constexpr size_t data_alignment = 64;
 
-using TypeCode = std::pair<ElementType, std::string_view>;
-constexpr std::array<TypeCode, 13> type_codes = {{
-    {ElementType::boolean, "b1"},
-    {ElementType::i8, "i1"},
-    {ElementType::i16, "i2"},
-    {ElementType::i32, "i4"},
-    {ElementType::i64, "i8"},
-    {ElementType::u8, "u1"},
-    {ElementType::u16, "u2"},
-    {ElementType::u32, "u4"},
-    {ElementType::u64, "u8"},
-    {ElementType::f16, "f2"},
-    {ElementType::bf16, "V2"},
-    {ElementType::f32, "f4"},
-    {ElementType::f64, "f8"},
-}};
-
 std::string_view take(std::string_view &text, size_t count) {
   if (text.size() < count) {
     fail("it is truncated");
@@ -71,9 +54,9 @@ std::string_view value_at(std::string_view header, std::string_view key) {
 ElementType type_in(std::string_view header) {
   const std::string_view value = value_at(header, "descr");
   const std::string_view name = value.substr(1, value.find('\'', 1) - 1);
-  for (const auto &[type, code] : type_codes) {
-    if (name.size() == code.size() + 1 && name.ends_with(code) && name.front() != '>') {
-      return type;
+  if (!name.empty() && name.front() != '>') {
+    if (const auto type = type_with(&TypeInfo::npy_name, name.substr(1))) {
+      return *type;
     }
   }
   fail("its type is '{}', and Frit reads little-endian booleans, integers and floats", name);
@@ -142,9 +125,8 @@ void write_npy(const std::filesystem::path &path, const Tensor &tensor) {
   for (const int64_t extent : tensor.extents()) {
     shape += fmt::format("{},", extent);
   }
-  std::string header =
-      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}",
-                  std::ranges::find(type_codes, tensor.type(), &TypeCode::first)->second, shape);
+  std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}",
+                                   info_of(tensor.type()).npy_name, shape);
   const size_t used = magic.size() + 4 + header.size() + 1;
   header += std::string(data_alignment - used % data_alignment, ' ') + '\n';
   const std::array<char, 4> version_and_length = {1, 0, static_cast<char>(header.size() & 0xFF),

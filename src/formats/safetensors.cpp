@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "formats/runtime_type.h"
 #include "ir/error.h"
 #include "runtime/support/checkpoint.h"
 #include "runtime/support/failure.h"
@@ -40,10 +39,10 @@ std::map<std::string, Tensor> read_safetensors(const std::filesystem::path &path
     checkpoint.add_path(path);
     std::map<std::string, Tensor> tensors;
     for (const auto &[name, stored] : checkpoint.tensors()) {
-      if (stored.type != nullptr) {
+      if (stored.type) {
         std::vector<std::byte> bytes(stored.bytes);
         stored.source->read(stored.offset, bytes.data(), bytes.size());
-        tensors[name] = Tensor(element_type(*stored.type), stored.extents, std::move(bytes));
+        tensors[name] = Tensor(*stored.type, stored.extents, std::move(bytes));
       }
     }
     checkpoint.check_unchanged();
@@ -63,10 +62,10 @@ void widen_weights(Model &model) {
       }
       Tensor &weight = model.weights.at(node.text("name"));
       const runtime::ByteSource source(weight.bytes(), "");
-      const runtime::StoredTensor stored{.type = &runtime_type(weight.type()), .source = &source};
-      if (weight.type() != node.type && stored.converts_to(runtime_type(node.type))) {
+      const runtime::StoredTensor stored{.type = weight.type(), .source = &source};
+      if (weight.type() != node.type && stored.converts_to(node.type)) {
         std::vector<std::byte> bytes(weight.size() * bytes_of(node.type));
-        stored.read(runtime_type(node.type), 0, weight.size(), bytes.data());
+        stored.read(node.type, 0, weight.size(), bytes.data());
         weight = Tensor(node.type, weight.extents(), std::move(bytes));
       }
     }
@@ -81,7 +80,7 @@ void write_safetensors(const std::filesystem::path &path,
   size_t offset = 0;
   for (const NamedTensor *named : roundest_first(tensors)) {
     const auto &[name, tensor] = *named;
-    index[name] = {{"dtype", runtime_type(tensor.type()).safetensors_name},
+    index[name] = {{"dtype", info_of(tensor.type()).safetensors_name},
                    {"shape", tensor.extents()},
                    {"data_offsets", {offset, offset + tensor.bytes().size()}}};
     data.push_back(as_text(tensor.bytes()));

@@ -109,14 +109,14 @@ void Session::use_threads(Threads threads) {
   }
 }
 
-void Session::run(const runtime::CallList &list, Threads threads) {
+void Session::run(const runtime::MultiTensorCall &list, Threads threads) {
   const std::scoped_lock lock(mutex_);
-  const void *table = model_->library().table(runtime::list_version);
+  const void *table = model_->library().table(runtime::multi_tensor_version);
   if (table == nullptr) {
     runtime::refuse(FRIT_INVALID_ARGUMENT, "another release of Frit made this artifact");
   }
   use_threads(threads);
-  checked(static_cast<const runtime::ListTable *>(table)->run, context_.get(), &list);
+  checked(static_cast<const runtime::MultiTensorTable *>(table)->run, context_.get(), &list);
 }
 
 void Session::run(const Call &call) {

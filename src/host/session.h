@@ -7,7 +7,7 @@
 
 #include "frit/runtime.h"
 #include "host/library.h"
-#include "runtime/lists.h"
+#include "runtime/multi_tensor.h"
 #include "runtime/support/memory.h"
 
 // The C interface as C++ objects. Each refusal is a runtime::Failure.
@@ -68,7 +68,7 @@ class Session {
   void run(const Call &call);
   // The tensors are in the host's memory, whatever the target, and are ready when this returns.
   void run_on_host(const Call &call);
-  void run(const runtime::CallList &list, Threads threads);
+  void run(const runtime::MultiTensorCall &list, Threads threads);
   void wait();
   // It is not 0 once `wait` has a fault to report, and lives as long as the session. Null on a CPU,
   // and for an artifact that cannot say.

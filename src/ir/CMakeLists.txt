@@ -1,1 +1,1 @@
-frit_component(ir LINKS fmt::fmt)
+frit_component(ir USES schema LINKS fmt::fmt)

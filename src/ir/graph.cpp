@@ -1,5 +1,7 @@
 #include "ir/graph.h"
 
+#include <numeric>
+
 #include "ir/error.h"
 #include "ir/limits.h"
 #include "ir/verify.h"
@@ -61,6 +63,12 @@ const std::string &Node::text(const std::string &key) const {
 
 const Tensor &Node::tensor(const std::string &key) const {
   return attribute<Tensor>(*this, key, "a tensor");
+}
+
+Dim bytes_in(ElementType type, const Shape &shape) {
+  const int bits = info_of(type).bits;
+  const int common = std::gcd(bits, 8);
+  return ceil_divide(element_count(shape) * (bits / common), 8 / common);
 }
 
 Value Graph::add(Node node) {

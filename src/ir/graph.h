@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "ir/dim.h"
-#include "ir/element_type.h"
 #include "ir/op.h"
 #include "ir/tensor.h"
+#include "schema/types.h"
 
 namespace frit {
 
@@ -42,6 +42,9 @@ struct Node {
   // Visits the atoms of its shape and attributes.
   void for_each_atom(const std::function<void(const Atom &)> &visit) const;
 };
+
+// Of a dense tensor. Elements of under 8 bits share their bytes.
+Dim bytes_in(ElementType type, const Shape &shape);
 
 struct NamedValue {
   std::string name;

@@ -6,8 +6,8 @@
 #include "ir/fault.h"
 #include "ir/index_map.h"
 #include "ir/score_ops.h"
+#include "ir/substitution.h"
 #include "ir/verify.h"
-#include "ir/winograd.h"
 
 namespace frit {
 namespace {
@@ -86,7 +86,7 @@ ElementType score_op_type(const Node &node, const Operands &operands) {
   }
   require(!mask_summary(node) || operands.back()->type == ElementType::i32,
           "its mask's summary must be i32");
-  for (size_t operand = 0; operand < operands.size() / 3 * 3; ++operand) {
+  for (size_t operand = 0; operand < operands_before_summary(node); ++operand) {
     require(operands[operand]->type == (is_per_score(operand) ? ElementType::f32 : type),
             "its matrices must have one type, and what has the scores' shape must be f32");
   }
@@ -252,24 +252,6 @@ Shape slide(const Node &node, const Node &image, const std::vector<int64_t> &win
   return shape;
 }
 
-// With `winograd`, the side of a tile, the filters are 3×3 ones in the rows that `Winograd` lists.
-Shape winograd_shape(const Node &node, const Node &image, const Node &filter) {
-  const Winograd winograd(static_cast<int>(std::clamp<int64_t>(node.integer("winograd"), 0, 8)));
-  const Shape ones = {1, 1};
-  require(node.integer("groups") == 1 && node.dims("strides") == ones &&
-              node.dims("dilations") == ones && image.type == ElementType::f32,
-          "`winograd` is for a dense two-dimensional f32 convolution of stride 1");
-  Shape shape = slide(node, image, {Winograd::window, Winograd::window});
-  shape.back() = filter.shape.back();
-  require(filter.shape[0] == winograd.rows() && filter.shape[1] == 1 &&
-              always_divides(16, filter.shape[2]) && always_divides(16, filter.shape[3]),
-          "its filters are not transformed, or their channels are not multiples of 16");
-  for (const Dim &side : {shape[1], shape[2]}) {
-    require(side.constant() && always_divides(winograd.outputs(), side), "its tiles are not whole");
-  }
-  return shape;
-}
-
 Shape convolution_shape(const Node &node, const Node &image, const Node &filter) {
   auto window = static_extents(filter.shape);
   if (!window || filter.rank() != image.rank() || filter.rank() < 3) {
@@ -279,9 +261,6 @@ Shape convolution_shape(const Node &node, const Node &image, const Node &filter)
   require(groups > 0 && window->back() % groups == 0, "its groups must divide its filters");
   require(from_end(filter, 2) * groups == image.shape.back(), "the channels do not agree");
   window->resize(window->size() - 2);
-  if (node.attributes.contains("winograd")) {
-    return winograd_shape(node, image, filter);
-  }
   Shape shape = slide(node, image, *window);
   shape.back() = filter.shape.back();
   return shape;
@@ -324,7 +303,8 @@ Shape attention_shape(const Node &node, Operands operands) {
 Shape score_op_shape(const Node &node, Operands operands) {
   constexpr int64_t widest_head = 256;
   require_matrices(operands);
-  require(operands.size() % 3 < 2, "it takes all three of a, b and offset, or none");
+  require(operands.size() <= operands_before_summary(node) + 1,
+          "it takes all three of a, b and offset, or none");
   Shape shape = operands[0]->shape;
   shape.back() = from_end(*operands[1], 2);
   if (mask_summary(node)) {
@@ -340,13 +320,16 @@ Shape score_op_shape(const Node &node, Operands operands) {
     if (is_per_score(operand)) {
       require(own.shape == shape, "an operand does not fit its scores");
     } else {
-      require(from_end(own, 2) == shape.rbegin()[operand == 0 || operand == 6 ? 1 : 0],
-              "a matrix has the wrong number of rows");
+      require(
+          from_end(own, 2) ==
+              shape.rbegin()[operand == score_operand::q || operand == score_operand::a ? 1 : 0],
+          "a matrix has the wrong number of rows");
       require(length >= 1 && length <= widest_head, "a matrix must have 1 to 256 columns");
     }
   }
   require(from_end(*operands[0], 1) == from_end(*operands[1], 1) &&
-              (operands.size() < 9 || from_end(*operands[6], 1) == from_end(*operands[7], 1)),
+              (!is_gated(node) || from_end(*operands[score_operand::a], 1) ==
+                                      from_end(*operands[score_operand::b], 1)),
           "the depths do not agree");
   node.real("scale");
   require(node.integer("causal") >= -1 && node.integer("causal") <= 1, "'causal' is -1, 0 or 1");
@@ -442,6 +425,12 @@ void infer_result(const Graph &graph, Node &node) {
     const OpInfo &info = info_of(node.op);
     if (std::ssize(operands) < info.min_operands || std::ssize(operands) > info.max_operands) {
       fail("it cannot take {} operands", operands.size());
+    }
+    if (const std::optional<Graph> plain = meaning_of(graph, node)) {
+      const Node &result = (*plain)[plain->outputs[0].value];
+      node.type = result.type;
+      node.shape = result.shape;
+      return;
     }
     if (is_user_layer(node.op)) {
       node.text("class");

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "ir/element_type.h"
+#include "schema/types.h"
 
 namespace frit {
 

@@ -1,1 +1,1 @@
-frit_component(kernel USES ir)
+frit_component(kernel USES ir target)

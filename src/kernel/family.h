@@ -24,6 +24,8 @@ struct Choice {
   // If not the fusion's own: the loops over the results, and those over the anchor's operands.
   std::optional<Loops> loops;
   std::optional<Loops> operand_loops;
+  // A contraction reads its right operand in whole panels of this many columns, if it is so packed.
+  int panel_columns = 1;
 };
 
 // A choice, or why there is none.

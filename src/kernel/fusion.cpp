@@ -26,6 +26,7 @@ std::optional<Dim> largest_read(const Graph &kernel, Value value, const Indices 
 
 std::vector<Operand> describe_operands(const Graph &kernel, const Node &anchor) {
   const std::vector<Value> inputs = kernel.nodes_of(Op::input);
+  const std::vector<KernelPort> ports = ports_of_kernel(kernel);
   std::vector<Operand> operands;
   for (const Value value : anchor.operands) {
     const Loops loops = operand_loops(kernel, anchor, operands.size());
@@ -36,8 +37,8 @@ std::vector<Operand> describe_operands(const Graph &kernel, const Node &anchor) 
       operand.address = flatten(read.indices, kernel[read.value].shape);
       operand.input = std::ranges::find(inputs, read.value) - inputs.begin();
       operand.elements = element_count(kernel[read.value].shape);
-      operand.is_aligned = is_aligned(kernel[read.value].text("name"));
-      operand.is_fixed = is_fixed(kernel[read.value].text("name"));
+      operand.is_aligned = ports[operand.input].is_aligned;
+      operand.is_fixed = ports[operand.input].is_fixed;
     }
     operand.main_address = largest_read(kernel, value, loops.indices);
     operands.push_back(std::move(operand));
@@ -86,7 +87,7 @@ Fusion describe_fusion(const Graph &kernel, const Machine &machine,
                 .parameters = &parameters,
                 .target = machine.target,
                 .loops = anchor ? loops_of(kernel[*anchor]) : element_loops(kernel),
-                .is_listed = is_listed(kernel)};
+                .is_multi_tensor = is_multi_tensor(kernel)};
   fusion.extents = {fusion.loops.extents.rbegin(), fusion.loops.extents.rend()};
   for (Value value = 0; value < kernel.size(); ++value) {
     fusion.is_users |= kernel[value].attributes.contains("schedule");
@@ -134,7 +135,7 @@ bool is_plain_load(const Graph &kernel, Value value) {
   return kernel[value].op == Op::input;
 }
 
-bool is_matrix_product(const Node &contraction) {
+bool is_gemm(const Node &contraction) {
   return contraction.op == Op::matmul || contraction.integer("groups") == 1;
 }
 

@@ -42,8 +42,8 @@ struct Fusion {
   Shape extents;  // of those loops, innermost first
   std::optional<Node> anchor;
   std::vector<Operand> operands;
-  Shape window;            // of a convolution
-  bool is_listed = false;  // as `ports.h` says
+  Shape window;                  // of a convolution
+  bool is_multi_tensor = false;  // as `ports.h` says
   // Whether a user's layer or schedule runs its loops, which must then stay as the docs give them.
   bool is_users = false;
 
@@ -64,9 +64,9 @@ std::optional<Value> anchor_of(const Graph &kernel);
 Loops operand_loops(const Graph &kernel, const Node &anchor, size_t operand);
 bool is_plain_load(const Graph &kernel, Value value);
 
-// Whether a contraction is one matrix product a batch, as all are but grouped convolutions.
-bool is_matrix_product(const Node &contraction);
-// How many elements of a matrix product's depth come from one tap: all of a matmul's.
+// Whether a contraction is one GEMM a batch, as all are but grouped convolutions.
+bool is_gemm(const Node &contraction);
+// How many elements of a GEMM's depth come from one tap: all of a matmul's.
 Dim depth_run(const Fusion &fusion);
 
 // `extent`, if it is always smaller than `limit`, and else `limit`. Never less than 1.

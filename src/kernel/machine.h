@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "ir/dim.h"
-#include "ir/target.h"
+#include "target/target.h"
 
 namespace frit {
 
@@ -27,7 +27,8 @@ struct Machine {
   int64_t block_columns = 0;
   // Whether a vector must start on its own boundary, so that it matters which buffers do.
   bool aligns_vectors = false;
-  // Whether a kernel may run beside others, and read its weights before those have ended.
+  // Whether a kernel may run beside others, and read its weights before those have ended, as with
+  // programmatic dependent launch (PDL).
   bool overlaps_launches = false;
 };
 

@@ -1,23 +1,26 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "ir/graph.h"
 
-// What a kernel's graph says of the buffers that it is called with.
-
 namespace frit {
 
-constexpr const char *unaligned_prefix = "unaligned_";
-constexpr const char *fixed_prefix = "fixed_";
+// What a kernel may count on, of one of the buffers that it is called with.
+struct KernelPort {
+  bool is_aligned = true;  // it starts on a vector's boundary
+  bool is_fixed = false;   // it is aligned, and holds the same at every call, as weights do
+};
 
-// Whether the input or output of a kernel that has this name starts on a vector's boundary.
-bool is_aligned(const std::string &port);
-// Whether the input that has this name holds the same at every call.
-bool is_fixed(const std::string &port);
+// A kernel's text spells these in the names of its inputs and outputs. Records know a kernel by a
+// digest of that text, so the spelling must not change.
+std::string name_of(const KernelPort &port, size_t position);
+// Of its inputs, and then of its outputs.
+std::vector<KernelPort> ports_of_kernel(const Graph &kernel);
 
-// Whether it reads an input with the attribute `listed`. It may then be run for many calls at once,
-// and if it is elementwise, with outputs that lie over inputs.
-bool is_listed(const Graph &kernel);
+// Whether it is for multi-tensor apply, as an input with the attribute `listed` says. It may then
+// be run for many calls at once, and if it is elementwise, with outputs that lie over inputs.
+bool is_multi_tensor(const Graph &kernel);
 
 }  // namespace frit

@@ -5,7 +5,7 @@
 namespace frit {
 
 // Turns a concat of very many parts into a tree of smaller ones. A kernel chooses among its parts
-// in one nested expression, and on CUDA has room for only some hundreds of pointers.
+// in one nested expression, and a launch may have room for only some hundreds of pointers.
 Graph split_concats(const Graph &graph);
 
 }  // namespace frit

@@ -7,7 +7,7 @@
 #include "planner/group.h"
 #include "planner/plan.h"
 
-// What lets a GPU run launches side by side where neither needs the other.
+// What lets a machine run launches side by side where neither needs the other.
 
 namespace frit {
 

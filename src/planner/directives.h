@@ -4,9 +4,9 @@
 #include <vector>
 
 #include "ir/graph.h"
-#include "ir/target.h"
 #include "planner/fusion.h"
 #include "planner/plan.h"
+#include "target/target.h"
 
 // How a model's directives steer the planner, and are held against what it made. A directive passes
 // over an entry that lacks one of its layers. Errors start with the line that gave the directive.

@@ -414,7 +414,7 @@ std::optional<FusedGroup> as_one_group(const Graph &graph, const Machine &machin
 
 Grouping group_nodes(const Graph &graph, const Machine &machine, bool fuse,
                      const FusionRules &rules) {
-  if (const auto group = is_listed(graph) ? as_one_group(graph, machine) : std::nullopt) {
+  if (const auto group = is_multi_tensor(graph) ? as_one_group(graph, machine) : std::nullopt) {
     return {.groups = {*group}};
   }
   Fuser fuser(graph, machine, rules);

@@ -88,10 +88,8 @@ class Extractor {
   Graph &graph() { return kernel_.graph; }
 
   std::string port_name(Value value, size_t position) const {
-    const char *prefix = storage_.unaligned.contains(value) ? unaligned_prefix
-                         : storage_.fixed.contains(value)   ? fixed_prefix
-                                                            : "";
-    return prefix + std::to_string(position);
+    return name_of(KernelPort{!storage_.unaligned.contains(value), storage_.fixed.contains(value)},
+                   position);
   }
 
   Value compute(Value value) {

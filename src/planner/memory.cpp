@@ -11,11 +11,11 @@ namespace {
 
 // An empty axis counts as one element, since kernels clamp the reads that they discard.
 Dim readable_bytes(const Buffer &buffer) {
-  Dim bytes = bytes_of(buffer.type);
+  Shape shape;
   for (const Dim &extent : buffer.shape) {
-    bytes = bytes * max(extent, 1);
+    shape.push_back(max(extent, 1));
   }
-  return bytes;
+  return bytes_in(buffer.type, shape);
 }
 
 class Placer {
@@ -67,7 +67,7 @@ class Placer {
 
  private:
   void prolong_for_branches() {
-    // Kernels with more than this to read fill a GPU by themselves.
+    // Kernels with more than this to read fill the machine by themselves.
     constexpr double most_bytes = 4 << 20;
     const std::vector<size_t> lasts = last_beside(groups_);
     for (size_t step = 0; step < groups_.size(); ++step) {

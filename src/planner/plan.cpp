@@ -89,7 +89,7 @@ class Planner {
       const Node &node = graph[output.value];
       prepared_.push_back({Space::prepared, 0, end, node.type, node.shape});
       homes[view_of(graph, output.value).source] = prepared_.back();
-      end = end + aligned(element_count(node.shape) * bytes_of(node.type));
+      end = end + aligned(bytes_in(node.type, node.shape));
     }
     plan_.prepared_bytes = end.evaluate({});
     plan_.prepare = plan_sequence(graph, std::move(homes), /*fuse=*/true, {}, ElementType::f32);

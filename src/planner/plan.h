@@ -8,6 +8,7 @@
 
 #include "ir/graph.h"
 #include "kernel/machine.h"
+#include "schema/space.h"
 
 namespace frit {
 
@@ -18,16 +19,6 @@ struct Port {
   std::string name;
   ElementType type = ElementType::f32;
   Shape shape;
-};
-
-enum class Space : uint8_t {
-  input,     // `index` of the entry's inputs
-  output,    // `index` of the entry's outputs
-  state,     // `index` of the plan's states
-  weight,    // `index` of the plan's weights, as the file has it
-  constant,  // `index` of the plan's constants
-  prepared,  // at `offset` of the block that `prepare` fills when the model loads
-  arena,     // at `offset` of the running sequence's arena
 };
 
 struct Buffer {
@@ -88,7 +79,8 @@ struct StatePlan {
   bool starts_as_weight = false;
 };
 
-// All that an artifact does, short of its kernels' code.
+// All that an artifact does, short of its kernels' code. With that, `artifact/program.h` turns its
+// launches into the commands of `schema/program.h`.
 struct Plan {
   // Distinct kernels, each a graph of inputs and outputs. Its text form identifies a kernel.
   std::vector<Graph> kernels;

@@ -8,8 +8,8 @@
 #include "formats/safetensors.h"
 #include "frontend/onnx.h"
 #include "ir/index_map.h"
-#include "ir/target.h"
 #include "plugins/calls.h"
+#include "target/target.h"
 
 namespace frit::api {
 namespace {

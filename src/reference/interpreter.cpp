@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "ir/substitution.h"
 #include "reference/ops.h"
 
 namespace frit {
@@ -102,16 +103,21 @@ void load_named(const Node &node, const Arguments &arguments, Array &result) {
   }
 }
 
+std::vector<Tensor> operands_of(const reference::Call &call) {
+  std::vector<Tensor> operands;
+  for (const Array *operand : call.operands) {
+    operands.push_back(operand->tensor());
+  }
+  return operands;
+}
+
 void compute_user_layer(const Graph &graph, Value layer, const reference::Call &call,
                         const Arguments &arguments, Array &result) {
   if (!arguments.user_layer) {
     fail("the reference needs the plugin of the layer '{}'", call.node.text("class"));
   }
-  std::vector<Tensor> operands;
-  for (const Array *operand : call.operands) {
-    operands.push_back(operand->tensor());
-  }
-  result.elements = Array(arguments.user_layer(graph, layer, operands, call.symbols)).elements;
+  result.elements =
+      Array(arguments.user_layer(graph, layer, operands_of(call), call.symbols)).elements;
 }
 
 // For each node, the last node that needs it. The results are needed to the end.
@@ -153,6 +159,9 @@ Results interpret(const Graph &graph, const Arguments &arguments) {
       load_named(node, arguments, result);
     } else if (is_user_layer(node.op)) {
       compute_user_layer(graph, value, call, arguments, result);
+    } else if (const std::optional<Graph> plain = meaning_of(graph, node)) {
+      const Results meant = interpret(*plain, {.inputs = operands_of(call), .symbols = symbols});
+      result.elements = Array(meant.outputs[0]).elements;
     } else {
       compute(call, result);
     }

@@ -7,7 +7,6 @@
 #include <optional>
 
 #include "ir/score_ops.h"
-#include "ir/winograd.h"
 #include "reference/interpreter.h"
 #include "reference/scalars.h"
 
@@ -188,24 +187,10 @@ void pool(const Call &call, Array &result) {
   });
 }
 
-// The plain filters, of those that were prepared for Winograd's algorithm.
-Array plain_filters(const Array &prepared, int size) {
-  const int first = Winograd(size).first_tap_row();
-  const Index &extents = prepared.extents;
-  Array filters(prepared.type, {Winograd::window, Winograd::window, extents[2], extents[3]});
-  for_each_index(filters.extents, [&](const Index &tap) {
-    filters[tap] = prepared[{first + tap[0] * Winograd::window + tap[1], 0, tap[2], tap[3]}];
-  });
-  return filters;
-}
-
 void convolution(const Call &call, Array &result) {
   const Windows windows(call);
   const Array &image = call[0];
-  const Array filters =
-      call.node.attributes.contains("winograd")
-          ? plain_filters(call[1], static_cast<int>(call.node.integer("winograd")))
-          : call[1];
+  const Array &filters = call[1];
   const Index taps(filters.extents.begin(), filters.extents.end() - 1);
   const int64_t filters_a_group = filters.extents.back() / call.node.integer("groups");
   for_each_index(result.extents, [&](const Index &index) {

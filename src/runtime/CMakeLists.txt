@@ -14,13 +14,15 @@ get_target_property(folders nlohmann_json::nlohmann_json INTERFACE_INCLUDE_DIREC
 list(GET folders 0 json_folder)
 file(MAKE_DIRECTORY ${source_folder})
 file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${source_folder}/runtime SYMBOLIC)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/src/schema ${source_folder}/schema SYMBOLIC)
 file(CREATE_LINK ${json_folder}/nlohmann ${source_folder}/nlohmann SYMBOLIC)
 
 function(frit_runtime_library name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   add_library(${name} STATIC ${sources})
   target_include_directories(${name} PUBLIC ${headers} ${PROJECT_SOURCE_DIR}/include)
-  target_link_libraries(${name} PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  target_link_libraries(${name} PUBLIC frit_schema
+                                PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
   # Assertions would abort, and a symbol of the "unique" kind cannot be made local.
   target_compile_definitions(${name} PRIVATE NDEBUG)
   target_compile_options(${name} PRIVATE -O2 -ffunction-sections -fdata-sections

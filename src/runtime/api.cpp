@@ -27,6 +27,9 @@ struct frit_context : frit::runtime::Context {
 namespace frit::runtime {
 namespace {
 
+static_assert(info_of(ElementType::boolean).code == FRIT_BOOL &&
+              info_of(ElementType::f64).code == FRIT_F64);
+
 constexpr int64_t max_threads = 1024;
 
 int report(frit_error *error, int status, const char *message) {
@@ -176,8 +179,8 @@ constexpr ProbeTable probe_table = {
           return guarded(error, [&] { context->run({launches, count}); });
         }};
 
-constexpr ListTable list_table = {
-    .run = [](frit_context *context, const CallList *list, frit_error *error) {
+constexpr MultiTensorTable multi_tensor_table = {
+    .run = [](frit_context *context, const MultiTensorCall *list, frit_error *error) {
       return guarded(error, [&] { context->run(*list); });
     }};
 
@@ -208,8 +211,8 @@ const frit_api *frit_runtime_table(uint32_t version) {
   if (version == frit::runtime::probe_version) {
     return reinterpret_cast<const frit_api *>(&frit::runtime::probe_table);
   }
-  if (version == frit::runtime::list_version) {
-    return reinterpret_cast<const frit_api *>(&frit::runtime::list_table);
+  if (version == frit::runtime::multi_tensor_version) {
+    return reinterpret_cast<const frit_api *>(&frit::runtime::multi_tensor_table);
   }
   if (version == frit::runtime::fault_version) {
     return reinterpret_cast<const frit_api *>(&frit::runtime::fault_table);

@@ -54,13 +54,13 @@ void Context::run(const frit_call *call) {
     }
   }
   place(*sequence, *values, *call);
-  executor_->run({sequence->launches, *values, pointers_}, call->stream);
+  executor_->run({sequence->commands, *values, pointers_}, call->stream);
 }
 
-void Context::run(const CallList &list) {
+void Context::run(const MultiTensorCall &list) {
   const Turn turn(busy_);
   const Entry &entry = model_->program().entries.front();
-  if (entry.sequence.launches.size() != 1) {
+  if (entry.sequence.commands.size() != 1) {
     refuse(FRIT_INVALID_ARGUMENT, "only an entry of one launch can be run for a list of calls");
   }
   int64_t length = 0;
@@ -86,7 +86,7 @@ void Context::run(const CallList &list) {
     bind_shapes(entry, call, values[index]);
     if (length > 0) {
       model_->resolve(entry.sequence, values[index], call, nullptr, pointers[index]);
-      jobs.push_back({entry.sequence.launches, values[index], pointers[index]});
+      jobs.push_back({entry.sequence.commands, values[index], pointers[index]});
     }
   }
   executor_->run_together(jobs, list.stream);
@@ -119,16 +119,16 @@ void Context::place(const Sequence &sequence, const Values &values, const frit_c
 
 bool Context::describe(uint32_t launch, LaunchView &view) {
   const Program &program = model_->program();
-  const Job job{program.entries[bound_entry_].sequence.launches, values_[bound_entry_], pointers_};
-  if (launch >= job.launches.size()) {
+  const Job job{program.entries[bound_entry_].sequence.commands, values_[bound_entry_], pointers_};
+  if (launch >= job.commands.size()) {
     return false;
   }
-  const Launch &described = job.launches[launch];
+  const Command &described = job.commands[launch];
   described_dimensions_.clear();
-  for (const Expression symbol : described.symbols) {
+  for (const Expression symbol : described.launch().symbols) {
     described_dimensions_.push_back(job.values[symbol]);
   }
-  view = {.symbol = program.kernels[described.kernel].symbol.c_str(),
+  view = {.symbol = program.kernels[described.launch().kernel].symbol.c_str(),
           .is_skipped = job.skips(described),
           .argument_count = static_cast<uint32_t>(described.argument_count),
           .dimension_count = static_cast<uint32_t>(described_dimensions_.size()),
@@ -139,9 +139,9 @@ bool Context::describe(uint32_t launch, LaunchView &view) {
 
 void Context::run(std::span<const uint32_t> launches) {
   const Sequence &sequence = model_->program().entries[bound_entry_].sequence;
-  std::vector<Launch> &selection = selections_[{bound_entry_, {launches.begin(), launches.end()}}];
+  std::vector<Command> &selection = selections_[{bound_entry_, {launches.begin(), launches.end()}}];
   while (selection.size() < launches.size()) {
-    selection.push_back(sequence.launches.at(launches[selection.size()]));
+    selection.push_back(sequence.commands.at(launches[selection.size()]));
     selection.back().after.reset();
   }
   executor_->run({selection, values_[bound_entry_], pointers_}, nullptr);

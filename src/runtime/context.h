@@ -7,8 +7,8 @@
 #include <span>
 #include <vector>
 
-#include "runtime/lists.h"
 #include "runtime/model.h"
+#include "runtime/multi_tensor.h"
 #include "runtime/probe.h"
 #include "runtime/seeds.h"
 
@@ -20,7 +20,7 @@ class Context {
   Context(std::shared_ptr<const Model> model, const frit_options &options);
 
   void run(const frit_call *call);
-  void run(const CallList &list);
+  void run(const MultiTensorCall &list);
   void wait();
   const volatile int32_t *fault_word() const { return executor_->fault_word(); }
 
@@ -45,8 +45,8 @@ class Context {
   std::vector<void *> pointers_;
   uint32_t bound_entry_ = 0;
   std::vector<int64_t> described_dimensions_;
-  // Executors know a job again by where its launches lie, so these stay where they are.
-  std::map<std::pair<uint32_t, std::vector<uint32_t>>, std::vector<Launch>> selections_;
+  // Executors know a job again by where its commands lie, so these stay where they are.
+  std::map<std::pair<uint32_t, std::vector<uint32_t>>, std::vector<Command>> selections_;
   std::atomic<bool> busy_ = false;
 };
 

@@ -13,17 +13,17 @@
 
 namespace frit::runtime {
 
-// Launches of one sequence, with all that varies between calls resolved.
+// Commands of one sequence, with all that varies between calls resolved.
 struct Job {
-  std::span<const Launch> launches;
+  std::span<const Command> commands;
   const Values &values;
   std::span<void *> pointers;  // one for each argument of the sequence
   // If so, nothing is gained by keeping anything for the next such job.
   bool runs_once = false;
 
-  bool skips(const Launch &launch) const { return values[launch.elements] == 0; }
-  std::span<void *> pointers_of(const Launch &launch) const {
-    return pointers.subspan(launch.first_argument, launch.argument_count);
+  bool skips(const Command &command) const { return values[command.elements] == 0; }
+  std::span<void *> pointers_of(const Command &command) const {
+    return pointers.subspan(command.first_argument, command.argument_count);
   }
 };
 

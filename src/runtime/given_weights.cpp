@@ -14,11 +14,11 @@ constexpr size_t part_bytes = size_t{4} << 20;
 
 void check_fit(const std::string &name, const Weight &weight, const StoredTensor &stored,
                bool may_widen) {
-  if (!(may_widen ? stored.converts_to(*weight.type) : stored.type == weight.type) ||
+  if (!(may_widen ? stored.converts_to(weight.type) : stored.type == weight.type) ||
       stored.extents != weight.extents) {
-    const std::string_view type = stored.type != nullptr ? stored.type->name : stored.type_name;
-    refuse(FRIT_INVALID_WEIGHTS, "weight '", name, "' must be ", weight.type->name, weight.extents,
-           ", but in ", stored.source->name(), " it is ", type, stored.extents);
+    const std::string_view type = stored.type ? name_of(*stored.type) : stored.type_name;
+    refuse(FRIT_INVALID_WEIGHTS, "weight '", name, "' must be ", name_of(weight.type),
+           weight.extents, ", but in ", stored.source->name(), " it is ", type, stored.extents);
   }
 }
 
@@ -52,7 +52,7 @@ GivenWeights::GivenWeights(const Program &program, const Memory &memory,
   for (size_t index = 0; index < source.count; ++index) {
     const frit_tensor &tensor = source.tensors[index];
     StoredTensor given{.type_name = "an unknown type",
-                       .type = find_type(&Type::code, tensor.type),
+                       .type = type_with(&TypeInfo::code, tensor.type),
                        .bytes = tensor.data == nullptr ? 0 : tensor.capacity};
     if (tensor.shape != nullptr && tensor.rank > 0) {
       given.extents.assign(tensor.shape, tensor.shape + tensor.rank);
@@ -66,10 +66,10 @@ void GivenWeights::match(const std::string &source) {
   for (const Weight &weight : program_.weights) {
     const StoredTensor *stored = find(weight);
     if (stored == nullptr) {
-      refuse(FRIT_INVALID_WEIGHTS, "weight '", weight.name, "' (", weight.type->name,
+      refuse(FRIT_INVALID_WEIGHTS, "weight '", weight.name, "' (", name_of(weight.type),
              weight.extents, ") is missing from ", source);
     }
-    if (const size_t bytes = weight.bytes() / weight.type->bytes * stored->type->bytes;
+    if (const size_t bytes = weight.bytes() / bytes_of(weight.type) * bytes_of(*stored->type);
         bytes > stored->bytes) {
       refuse(FRIT_INVALID_WEIGHTS, "weight '", weight.name, "' needs ", bytes, " bytes of data");
     }
@@ -103,8 +103,8 @@ const StoredTensor *GivenWeights::find(const Weight &weight) const {
     std::vector<std::byte> other;
     for_each_part(weight, *first, [&](size_t offset, std::span<const std::byte> part) {
       other.resize(part.size());
-      const size_t width = weight.type->bytes;
-      found->second.read(*weight.type, offset / width, part.size() / width, other.data());
+      const size_t width = bytes_of(weight.type);
+      found->second.read(weight.type, offset / width, part.size() / width, other.data());
       if (std::memcmp(part.data(), other.data(), part.size()) != 0) {
         refuse(FRIT_INVALID_WEIGHTS, "weights '", *first_name, "' and '", name, "' differ, but ",
                "were tied when the model was compiled; compile it with the two apart");
@@ -129,14 +129,14 @@ void GivenWeights::check_constant(const Weight &constant, const std::byte *value
 
 void GivenWeights::for_each_part(const Weight &weight, const StoredTensor &stored,
                                  const Visit &visit) const {
-  const size_t width = weight.type->bytes;
+  const size_t width = bytes_of(weight.type);
   for (size_t offset = 0; offset < weight.bytes(); offset += part_bytes) {
     const size_t bytes = std::min(part_bytes, weight.bytes() - offset);
     part_.resize(std::max(part_.size(), bytes));
     if (is_on_device_) {
       memory_.download(part_.data(), stored.source->memory() + offset, bytes);
     } else {
-      stored.read(*weight.type, offset / width, bytes / width, part_.data());
+      stored.read(weight.type, offset / width, bytes / width, part_.data());
     }
     visit(offset, {part_.data(), bytes});
   }
@@ -149,7 +149,7 @@ std::byte *GivenWeights::in_place(size_t weight) const {
     return nullptr;
   }
   auto *data = const_cast<std::byte *>(stored.source->memory()) + stored.offset;
-  const size_t alignment = memory_.is_host() ? stored.type->bytes : block_alignment;
+  const size_t alignment = memory_.is_host() ? bytes_of(*stored.type) : block_alignment;
   return reinterpret_cast<uintptr_t>(data) % alignment == 0 ? data : nullptr;
 }
 
@@ -159,7 +159,7 @@ void GivenWeights::copy(size_t weight, std::byte *to) const {
 
 void GivenWeights::copy(const Weight &weight, const StoredTensor &stored, std::byte *to) const {
   if (memory_.is_host()) {
-    stored.read(*weight.type, 0, weight.bytes() / weight.type->bytes, to);
+    stored.read(weight.type, 0, weight.bytes() / bytes_of(weight.type), to);
   } else if (is_on_device_) {
     memory_.copy(to, stored.source->memory(), weight.bytes(), nullptr);
   } else if (stored.source->memory() != nullptr && stored.type == weight.type) {

@@ -76,14 +76,11 @@ void Model::lay_out(const std::vector<size_t> &weights, std::byte *block) {
 // are never in memory twice.
 void Model::prepare(const GivenWeights &given, int threads) {
   const Sequence &sequence = program_.prepare;
-  const auto arguments_of = [&](const Launch &launch) {
-    return std::span(sequence.arguments).subspan(launch.first_argument, launch.argument_count);
-  };
   std::vector<std::vector<size_t>> passing;
   size_t room = 0;
-  for (const Launch &launch : sequence.launches) {
+  for (const Command &command : sequence.commands) {
     std::vector<size_t> &own = passing.emplace_back();
-    for (const Argument &argument : arguments_of(launch)) {
+    for (const Argument &argument : sequence.arguments_of(command)) {
       if (argument.space == Space::weight && weights_[argument.index] == nullptr &&
           std::ranges::count(own, argument.index) == 0) {
         own.push_back(argument.index);
@@ -99,8 +96,8 @@ void Model::prepare(const GivenWeights &given, int threads) {
   std::vector<void *> pointers(sequence.arguments.size());
   const auto executor = device_->create_executor({.threads = threads});
   executor->expect_writes({prepared_.get(), program_.prepared_bytes});
-  for (size_t position = 0; position < sequence.launches.size(); ++position) {
-    const Launch &launch = sequence.launches[position];
+  for (size_t position = 0; position < sequence.commands.size(); ++position) {
+    const Command &command = sequence.commands[position];
     if (!passing[position].empty()) {
       executor->wait();
     }
@@ -108,9 +105,9 @@ void Model::prepare(const GivenWeights &given, int threads) {
     for (const size_t index : passing[position]) {
       given.copy(index, weights_[index]);
     }
-    const Job job{{&launch, 1}, values, pointers, /*runs_once=*/true};
+    const Job job{{&command, 1}, values, pointers, /*runs_once=*/true};
     std::ranges::transform(
-        arguments_of(launch), job.pointers_of(launch).begin(),
+        sequence.arguments_of(command), job.pointers_of(command).begin(),
         [&](const Argument &argument) { return address_of(argument, values, {}, arena.get()); });
     executor->run(job, nullptr);
   }

@@ -17,13 +17,6 @@ template <typename... Parts>
   refuse(FRIT_INVALID_ARGUMENT, parts...);
 }
 
-int64_t floor_quotient(int64_t dividend, int64_t divisor) {
-  if (divisor <= 0) {
-    return 0;
-  }
-  return dividend / divisor - (dividend % divisor < 0 ? 1 : 0);
-}
-
 std::span<const int64_t> extents_of(const frit_tensor &tensor) {
   return {tensor.shape, static_cast<size_t>(tensor.rank)};
 }
@@ -57,10 +50,10 @@ void check_count(const char *role, const Entry &entry, const std::vector<Port> &
 }
 
 void check_type(const char *role, const Port &port, const frit_tensor &tensor) {
-  if (tensor.type != port.type->code) {
-    const Type *given = find_type(&Type::code, tensor.type);
-    invalid(role, " '", port.name, "' must have type ", port.type->name, ", but has ",
-            given != nullptr ? join(given->name) : join("the unknown type ", tensor.type));
+  if (tensor.type != info_of(port.type).code) {
+    const auto given = type_with(&TypeInfo::code, tensor.type);
+    invalid(role, " '", port.name, "' must have type ", name_of(port.type), ", but has ",
+            given ? join(name_of(*given)) : join("the unknown type ", tensor.type));
   }
 }
 
@@ -138,8 +131,8 @@ void check_buffer(const char *role, const Port &port, const frit_tensor &tensor,
     invalid(role, " '", port.name, "' needs ", bytes, " bytes, but its capacity is ",
             tensor.capacity);
   }
-  if ((reinterpret_cast<uintptr_t>(tensor.data) & (port.type->bytes - 1)) != 0) {
-    invalid("the data of ", role, " '", port.name, "' must be aligned to ", port.type->bytes,
+  if ((reinterpret_cast<uintptr_t>(tensor.data) & (bytes_of(port.type) - 1)) != 0) {
+    invalid("the data of ", role, " '", port.name, "' must be aligned to ", bytes_of(port.type),
             " bytes");
   }
 }
@@ -182,37 +175,8 @@ void check_overlaps(const Entry &entry, const frit_call &call, const Values &val
 }  // namespace
 
 bool evaluate(const Sequence &sequence, std::span<const frit_tensor> inputs, Values &values) {
-  values.clear();
-  values.reserve(sequence.steps.size());
-  bool overflowed = false;
-  for (const Step &step : sequence.steps) {
-    int64_t value = 0;
-    switch (step.kind) {
-      case Step::Kind::constant:
-        value = step.left;
-        break;
-      case Step::Kind::extent:
-        value = inputs[step.left].shape[step.right];
-        break;
-      case Step::Kind::add:
-        overflowed |= __builtin_add_overflow(values[step.left], values[step.right], &value);
-        break;
-      case Step::Kind::multiply:
-        overflowed |= __builtin_mul_overflow(values[step.left], values[step.right], &value);
-        break;
-      case Step::Kind::quotient:
-        value = floor_quotient(values[step.left], values[step.right]);
-        break;
-      case Step::Kind::minimum:
-        value = std::min(values[step.left], values[step.right]);
-        break;
-      case Step::Kind::maximum:
-        value = std::max(values[step.left], values[step.right]);
-        break;
-    }
-    values.push_back(value);
-  }
-  return !overflowed;
+  const auto extent_of = [&](int64_t input, int64_t axis) { return inputs[input].shape[axis]; };
+  return evaluate_steps(sequence.steps, extent_of, values);
 }
 
 const Entry &checked_entry(const Program &program, const frit_call *call) {
@@ -274,7 +238,7 @@ void describe_outputs(const Entry &entry, const frit_call &call, const Values &v
       std::ranges::transform(port.extents, tensor.shape,
                              [&](Expression extent) { return values[extent]; });
     }
-    tensor.type = port.type->code;
+    tensor.type = info_of(port.type).code;
     tensor.rank = static_cast<int32_t>(port.extents.size());
   }
 }

@@ -5,14 +5,11 @@
 #include <vector>
 
 #include "frit/runtime.h"
-#include "runtime/program.h"
+#include "schema/evaluate.h"
 
 namespace frit::runtime {
 
-// The value of each of a sequence's expressions.
-using Values = std::vector<int64_t>;
-
-// Returns false if a step overflowed, and then some values mean nothing.
+// As `evaluate_steps` does.
 bool evaluate(const Sequence &sequence, std::span<const frit_tensor> inputs, Values &values);
 
 // The entry that a call names, once its counts, and its inputs' types and ranks, are checked.

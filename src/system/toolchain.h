@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/target.h"
+#include "target/target.h"
 
 // The system's compilers and linker, as Frit calls them for a target.
 

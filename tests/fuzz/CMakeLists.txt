@@ -19,7 +19,7 @@ add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_link_options(${sanitizers} -fsanitize=fuzzer)
 
 set(src ${PROJECT_SOURCE_DIR}/src)
-foreach(component ir reference frontend system formats)
+foreach(component schema ir target reference frontend system formats)
   add_subdirectory(${src}/${component} ${component} EXCLUDE_FROM_ALL)
 endforeach()
 get_target_property(sources frit_frontend SOURCES)

@@ -43,7 +43,7 @@ for _ in range(3):
 
 def test_branches_wait_only_for_what_they_need_and_give_the_same_bits(compile_model):
     artifact = compile_model(MODEL, no_fuse=True)
-    after = [launch["after"] for launch in artifact.plan["program"]["entries"][0]["launches"]]
+    after = [c["after"] for c in artifact.plan["program"]["entries"][0]["sequence"]["commands"]]
     assert after[:10] == [[], [0], [], [2], [3, 1], [4], [5], [4], [7], [8, 6]]
     environment = harness.shim_run_environment() if artifact.where == "shim" else {}
     command = [sys.executable, "-c", CALLS, artifact.folder]

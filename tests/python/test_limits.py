@@ -114,7 +114,7 @@ def test_what_is_too_much_to_fold_is_computed_at_load(tmp_path):
     model = frit.load(small_models.build(tmp_path, text_of(large_graphs.constants(2049))))
     y = model.run({"x": np.zeros((3, 8), np.float32)})["y"]
     np.testing.assert_array_equal(y, -np.add.outer(np.arange(3), np.arange(8)))
-    assert model.plan["program"]["prepare"]["launches"]
+    assert model.plan["program"]["prepare"]["commands"]
 
 
 def test_thousands_of_values_are_alive_at_once(tmp_path):

@@ -2,6 +2,7 @@
 
 import copy
 import fcntl
+import json
 import re
 import shutil
 import subprocess
@@ -127,6 +128,20 @@ def test_plan_and_weights_open_and_a_compile_knows_whose_they_are(tmp_path):
     safetensors.numpy.save_file({"scale": -SCALE}, tmp_path / "weights.safetensors")
     run_frit("compile", RELEASED / "scale.frit", "-o", tmp_path)
     np.testing.assert_equal(frit.load(tmp_path).run({"x": x})["y"], -x * SCALE)
+
+
+def test_launches_of_a_plan_become_commands(tmp_path):
+    """The page's arena is traced through the program, in which a GEMM may go to cuBLASLt."""
+    shutil.copy(RELEASED / "cublas_plan.json", tmp_path / "plan.json")
+    run_frit("explain", tmp_path, "--html", tmp_path / "page.html")
+    assert "6 kB, from kernel 1 to 2" in (tmp_path / "page.html").read_text()
+
+    plan = json.loads((tmp_path / "plan.json").read_text())
+    plan["program"]["entries"][0]["steps"][3] = ["multiply", 0, 10**6]
+    for damaged in (plan, plan | {"program": 3}):
+        (tmp_path / "plan.json").write_text(json.dumps(damaged))
+        with pytest.raises(frit.Error, match=r"plan\.json is damaged"):
+            run_frit("explain", tmp_path, "--html", tmp_path / "page.html")
 
 
 @pytest.mark.full

@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "schedules/cpu/attention/choose.h"
 #include "schedules/cpu/attention/schedule_gradient.h"
 #include "schedules/loops/cpu.h"
 
@@ -11,14 +12,11 @@ using Halide::TailStrategy;
 
 class Strips {
  public:
-  explicit Strips(const Group &group)
-      : lanes_(vector_lanes(group.target)),
-        strip_(lanes_ * at_most(ceil_divide(group.extents[1], lanes_), 2)),
-        key_block_(group.parameter("key_block", {64, 32, 128})),
-        tile_rows_(lanes_ < 16 ? 4 : 8) {}
+  explicit Strips(AttentionTiling tiling) : tiling_(std::move(tiling)) {}
 
   std::map<std::string, std::string> order() const {
-    return {{"strip", std::to_string(strip_)}, {"key_block", std::to_string(key_block_)}};
+    return {{"strip", std::to_string(tiling_.strip)},
+            {"key_block", std::to_string(tiling_.key_block)}};
   }
 
   void operator()(Group &group) const {
@@ -32,7 +30,7 @@ class Strips {
     const LoopLevel block(merged, merged.rvars()[0]);
 
     Func tile = group.func("tile");
-    for_strip(tile.compute_at(block).bound(tile.args()[1], 0, key_block_));
+    for_strip(tile.compute_at(block).bound(tile.args()[1], 0, tiling_.key_block));
     const LoopLevel keys = split_rows(tile, tile);
     for (const char *role : {"dot", "gate_dot"}) {
       for (const Func &dot : group.funcs(role)) {
@@ -62,8 +60,8 @@ class Strips {
     const Var query = group.axes()[1];
     std::vector<Var> strips = group.axes(2);
     strips.insert(strips.begin(), Var());
-    group.output.split(query, strips[0], query, strip_, TailStrategy::GuardWithIf);
-    if (const int lanes = std::gcd(at_most(group.extents[0], 1 << 12), lanes_); lanes > 1) {
+    group.output.split(query, strips[0], query, tiling_.strip, TailStrategy::GuardWithIf);
+    if (const int lanes = std::gcd(at_most(group.extents[0], 1 << 12), tiling_.lanes); lanes > 1) {
       group.output.vectorize(group.axes()[0], lanes);
     }
     const Var task = fuse_loops(group.output, strips);
@@ -72,41 +70,41 @@ class Strips {
   }
 
   int shortest_vector(const Group &group) const {
-    return std::max(std::gcd(at_most(group.operands[0].shape.back(), 1 << 12), lanes_), 4);
+    return std::max(std::gcd(at_most(group.operands[0].shape.back(), 1 << 12), tiling_.lanes), 4);
   }
 
   void for_strip(Func func) const {
     const Var query = func.args()[0];
-    func.bound(query, 0, strip_).vectorize(query, lanes_).unroll(query).never_partition_all();
+    func.bound(query, 0, tiling_.strip)
+        .vectorize(query, tiling_.lanes)
+        .unroll(query)
+        .never_partition_all();
     if (func.has_update_definition()) {
-      func.update().vectorize(query, lanes_).unroll(query).never_partition_all();
+      func.update().vectorize(query, tiling_.lanes).unroll(query).never_partition_all();
     }
   }
 
   // Returns the loop over tiles of the second axis.
   LoopLevel split_rows(const Func &func, Halide::Stage stage) const {
     const Var tile;
-    stage.split(func.args()[1], tile, func.args()[1], tile_rows_, TailStrategy::RoundUp);
+    stage.split(func.args()[1], tile, func.args()[1], tiling_.tile_rows, TailStrategy::RoundUp);
     return {func, tile};
   }
 
   void keep_in_registers(Func sum, const LoopLevel &tile) const {
     const std::vector<Var> axes = sum.args();
-    sum.compute_at(tile).bound_extent(axes[1], tile_rows_).unroll(axes[1]);
+    sum.compute_at(tile).bound_extent(axes[1], tiling_.tile_rows).unroll(axes[1]);
     sum.update().reorder(axes[0], axes[1], sum.rvars()[0]).unroll(axes[1]);
     for_strip(sum);
   }
 
-  int lanes_;
-  int strip_;
-  int key_block_;
-  int tile_rows_;  // keys, or elements of a value, whose sums for a strip are held in registers
+  AttentionTiling tiling_;
 };
 
 }  // namespace
 
 Schedule attention_gradient(const Group &group) {
-  const Strips strips(group);
+  const Strips strips(group.tiling<AttentionTiling>());
   return {.order = strips.order(), .apply = strips};
 }
 

@@ -1,14 +1,19 @@
+#include "schedules/cpu/gemm/choose.h"
+
 #include <fmt/core.h>
+
+#include <algorithm>
 
 #include "schedules/any/split_reductions.h"
 #include "schedules/cpu/gemm/pack_weights.h"
 #include "schedules/cpu/gemm/register_tile.h"
+#include "schedules/cpu/tasks.h"
 #include "schedules/machines.h"
 
 namespace frit::cpu {
 namespace {
 
-// A very deep product with few results would run on one thread, and sum in one long chain.
+// A very deep GEMM with few results would run on one thread, and sum in one long chain.
 std::optional<Value> lower(Graph &graph, const Node &node, const Machine & /*machine*/) {
   constexpr int64_t share = 4096;
   if (node.op != Op::matmul || !node.attributes.empty()) {
@@ -21,18 +26,225 @@ std::optional<Value> lower(Graph &graph, const Node &node, const Machine & /*mac
              : std::nullopt;
 }
 
+// The register tile for a product of the kernel's columns by `rows`.
+Tile tile_for(const Fusion &fusion, const Dim &rows) {
+  const RegisterTile widest = register_tile(fusion.target, fusion.extents[0]);
+  const int halvings = std::max(bytes_of(fusion.anchor.value().type) / 4, 1);
+  Tile tile{.lanes = vector_lanes(fusion.target) / halvings,
+            .columns = widest.columns / halvings,
+            .rows = at_most(rows, fusion.parameter("rows", {widest.rows, 4, 3}))};
+  // Tiles of even height, since a low one waits for its loads.
+  if (const auto count = rows.constant(); count > 0) {
+    tile.rows = at_most(ceil_divide(*count, ceil_divide(*count, tile.rows)), tile.rows);
+  }
+  // One row needs more sums under way than a narrow panel has.
+  if (tile.rows == 1 && tile.columns < 4 * tile.lanes &&
+      always_divides(int64_t{4} * tile.columns, fusion.extents[0])) {
+    tile.columns *= 4;
+  }
+  return tile;
+}
+
+bool is_padded(const Node &anchor) {
+  const Shape none(anchor.rank() - 2);
+  return anchor.op == Op::convolution &&
+         (anchor.dims("before") != none || anchor.dims("after") != none);
+}
+
+// Whether the weights are packed for dot products.
+bool has_pairs(const Fusion &fusion) {
+  const Operand &right = fusion.operands[1];
+  if (!allows_dot_products(fusion.anchor.value().type, fusion.target) || !right.address ||
+      right.type != ElementType::bf16 || !always_divides(2, depth_run(fusion))) {
+    return false;
+  }
+  const int last = static_cast<int>(right.shape.size()) - 1;
+  return right.is_dense(last - 1, 2) && !right.step(last - 1);
+}
+
+// Whether tiles can read the right operand where it lies, with no clamp and no long stride.
+bool is_packed(const Fusion &fusion, const Tile &tile) {
+  const Operand &right = fusion.operands[1];
+  const int last = static_cast<int>(right.shape.size()) - 1;
+  const int64_t stride = right.step(last - 1).value_or(Range::unbounded);
+  return has_pairs(fusion) ||
+         (right.is_dense(last, tile.lanes) && stride <= 128 &&
+          (stride % tile.columns == 0 || always_divides(tile.columns, fusion.extents[0])));
+}
+
+// Whether the left operand's rows lie side by side, and each step of a sum reads a far line of the
+// cache for a few bytes. It is then staged, if several tiles would read it.
+bool is_transposed(const Fusion &fusion, const Tile &tile) {
+  const Operand &left = fusion.operands[0];
+  const int last = static_cast<int>(left.shape.size()) - 1;
+  return fusion.anchor.value().op == Op::matmul && tile.rows > 1 && left.step(last - 1) == 1 &&
+         left.step(last) != 1 && !always_at_most(fusion.extents[0], 2 * tile.columns);
+}
+
+// The longest block of the depth up to `limit`: whole unrolled steps, whole rows of a window, or
+// else one tap.
+int depth_block_for(const Fusion &fusion, const GemmTiling &tiling, int64_t limit) {
+  const int64_t whole = tiling.depth.constant().value_or(0);
+  if (whole <= limit) {
+    return 0;
+  }
+  int64_t unit = 4;
+  if (const Dim &run = tiling.run; run != tiling.depth) {
+    unit = at_most(run * fusion.window.back(), whole);
+    if (unit > limit) {
+      return at_most(run, whole);
+    }
+  }
+  for (int64_t length = limit / unit * unit; length > limit / 8; length -= unit) {
+    if (whole % length == 0) {
+      return static_cast<int>(length);
+    }
+  }
+  return 0;
+}
+
+// What a block costs besides its sums, in rows of tiles: handing it to a thread, fetching its part
+// of the right operand, and staging that again.
+double block_overhead(const Fusion &fusion, const GemmTiling &tiling) {
+  constexpr double products_a_handover = 16384;
+  const Tile &tile = tiling.tile;
+  const Operand &right = fusion.operands[1];
+  const double products = static_cast<double>(tile.rows * tile.columns * tiling.block_columns) *
+                          at_most(tiling.depth, 1 << 12);
+  const bool is_dense = right.is_dense(static_cast<int>(right.shape.size()) - 1, tile.lanes);
+  // A ragged last vector is gathered, as every vector of a transposed operand is.
+  const double staging = is_dense && always_divides(tile.lanes, fusion.extents[0]) ? 0.5 : 8;
+  return products_a_handover / products + 0.25 + (is_packed(fusion, tile) ? 0 : staging);
+}
+
+void choose_rows(const Fusion &fusion, GemmTiling &tiling) {
+  constexpr int64_t tallest = 24;
+  const Dim tiles = ceil_divide(fusion.extents[1], tiling.tile.rows);
+  if (!tiles.constant()) {
+    const int64_t rows =
+        is_packed(fusion, tiling.tile) ? fusion.parameter("least_block_rows", {8, 4, 24}) : tallest;
+    tiling.block_rows = at_most(tiles, rows);
+    tiling.stacked_blocks = at_most(ceil_divide(tiles, tiling.block_rows), tallest / rows);
+    return;
+  }
+  Shape others(fusion.extents.begin() + 1, fusion.extents.end());
+  others[0] = ceil_divide(fusion.extents[0], tiling.tile.columns * tiling.block_columns);
+  const bool is_panel_staged = tiling.depth_block == 0 && !is_packed(fusion, tiling.tile);
+  tiling.block_rows =
+      pieces_a_task({.count = at_most(tiles, Range::unbounded),
+                     .sets = std::max<int64_t>(element_count(others).range().min, 1),
+                     .least = fusion.parameter("least_block_rows", {4, 8, 24}),
+                     .most = is_panel_staged ? 4 * tallest : tallest,
+                     .overhead = block_overhead(fusion, tiling)});
+  const Dim blocks = ceil_divide(tiles, tiling.block_rows);
+  // A thread's tasks share the larger of the two: their columns' weights, or else their rows, which
+  // then stay in its cache from one kernel to the next.
+  const Dim row_elements = fusion.extents[1] * (fusion.extents[0] + depth_run(fusion));
+  const bool shares_columns = always_at_most(tiles, 2 * tallest) &&
+                              !always_at_most(tiling.depth * fusion.extents[0], row_elements);
+  tiling.stacked_blocks = shares_columns ? at_most(blocks, 2 * tallest) : 1;
+}
+
+// Whether every read of the left operand is in a loop that has a version for each number of rows.
+// Clamps would then only cost registers, and LLVM may put them in vectors, and spill sums for that.
+bool skips_missing_rows(const Fusion &fusion, const GemmTiling &tiling) {
+  const Operand &left = fusion.operands[0];
+  const int last = static_cast<int>(left.shape.size()) - 1;
+  return !fusion.target.as_cpp && !tiling.stages_left && left.step(last) == 1 &&
+         tiling.depth.constant() >= 16;
+}
+
+GemmTiling gemm_tiling(const Fusion &fusion) {
+  const Node &anchor = fusion.anchor.value();
+  const Operand &left = fusion.operands[0];
+  const Operand &right = fusion.operands[1];
+  const bool in_pairs = has_pairs(fusion);
+  const int step = in_pairs ? 2 : 1;
+  const auto left_step = left.step(static_cast<int>(left.shape.size()) - 1);
+  const bool is_left_ready =
+      in_pairs ? left.type == ElementType::bf16 && left_step == 1
+               : !is_half(left.type) && left.address && (left_step || anchor.op != Op::matmul);
+  GemmTiling tiling{.tile = tile_for(fusion, fusion.extents[1]),
+                    .in_pairs = in_pairs,
+                    .is_padded = is_padded(anchor),
+                    .stages_left = is_padded(anchor) || !is_left_ready,
+                    .depth = right.shape[right.shape.size() - 2] / step,
+                    .run = depth_run(fusion) / step};
+  const Tile &tile = tiling.tile;
+
+  const int64_t cached = int64_t{fusion.parameter("cached_kilobytes", {256, 128, 512})} << 10;
+  const int64_t step_bytes = int64_t{tile.columns} * bytes_of(right.type) * step;
+  if (fusion.extents[1].range().max > tile.rows) {
+    tiling.depth_block = depth_block_for(fusion, tiling, cached / step_bytes);
+  }
+  tiling.is_left_transposed = !in_pairs && tiling.depth_block == 0 && is_transposed(fusion, tile);
+  tiling.stages_left |= tiling.is_left_transposed;
+  // Wide enough to write long runs, and to make good use of rows that are staged for the block.
+  const int64_t panel_bytes = step_bytes * at_most(tiling.depth, 1 << 12);
+  const int64_t fitting = cached / panel_bytes;
+  const int64_t wanted = tiling.stages_left
+                             ? (tiling.is_left_transposed ? 192 : 128) / tile.columns
+                             : std::max(fitting / 4, std::min<int64_t>(fitting, 64 / tile.columns));
+  const Dim panels = ceil_divide(fusion.extents[0], tile.columns);
+  tiling.block_columns = tiling.depth_block == 0 ? at_most(panels, wanted) : 1;
+  choose_rows(fusion, tiling);
+  tiling.stages_right = !is_packed(fusion, tile) && fusion.extents[1].range().max > tile.rows;
+  tiling.clamps_rows = anchor.op != Op::matmul || !skips_missing_rows(fusion, tiling);
+  return tiling;
+}
+
+WinogradTiling winograd_tiling(const Fusion &fusion) {
+  const Node &anchor = fusion.anchor.value();
+  const auto size = static_cast<int>(anchor.integer("winograd"));
+  const int width = at_most(anchor.shape[2], Range::unbounded);
+  const int across = width / size;
+  // Each block reads all the weights of its filters, which must not take longer than the sums.
+  const int wanted = fusion.parameter("block_tiles", {size == 2 ? 24 : 14, 7, 48});
+  WinogradTiling tiling{.size = size};
+  tiling.bands = at_most(fusion.extents[1] / (width * size), (wanted + across - 1) / across);
+  tiling.tiles = tiling.bands * across;
+  tiling.tile = tile_for(fusion, tiling.tiles);
+  const int panels = fusion.parameter("block_filters", {64, 128, 256}) / tiling.tile.columns;
+  tiling.columns =
+      tiling.tile.columns * at_most(ceil_divide(fusion.extents[0], tiling.tile.columns), panels);
+  const Dim tasks = ceil_divide(fusion.extents[1], tiling.tiles * size * size) *
+                    ceil_divide(fusion.extents[0], tiling.columns);
+  tiling.in_phases =
+      always_at_most(tasks, many_threads * 3 / 4) && fusion.parameter("in_phases", {1, 0}) == 1;
+  return tiling;
+}
+
+std::string describe(const GemmTiling &tiling) {
+  return fmt::format(
+      "{}{}×{} register tiles, {}×{} of them a task{}{}{}{}", tiling.tile.rows == 1 ? "GEMV, " : "",
+      tiling.tile.rows, tiling.tile.columns, tiling.block_rows, tiling.block_columns,
+      tiling.depth_block > 0 ? fmt::format(", depth in blocks of {}", tiling.depth_block) : "",
+      tiling.in_pairs ? ", dot products" : "", tiling.stages_left ? ", left operand staged" : "",
+      tiling.stages_right ? ", right operand staged" : "");
+}
+
+std::string describe(const WinogradTiling &tiling) {
+  return fmt::format(
+      "Winograd F({0}×{0}), {1}×{2} register tiles, {3} patches by {4} filters a task{5}",
+      tiling.size, tiling.tile.rows, tiling.tile.columns, tiling.tiles, tiling.columns,
+      tiling.in_phases ? ", in phases" : "");
+}
+
 Answer choose(const Fusion &fusion) {
   if (!fusion.anchor || class_of(fusion.anchor->op) != OpClass::contraction) {
     return not_for(fusion);
   }
-  if (!is_matrix_product(*fusion.anchor)) {
+  if (!is_gemm(*fusion.anchor)) {
     return "its groups share no patch";
   }
-  const RegisterTile tile = register_tile(fusion.target, fusion.extents[0]);
-  const bool is_winograd = fusion.anchor->attributes.contains("winograd");
-  return Choice{
-      fmt::format("{}panels of {} columns", is_winograd ? "Winograd on " : "", tile.columns),
-      roofline(fusion, is_winograd ? 1 : 0.85)};
+  const auto choice_of = [&](const auto &tiling, double efficiency) {
+    return Choice{.variant = describe(tiling),
+                  .microseconds = roofline(fusion, efficiency),
+                  .tiling = tiling,
+                  .panel_columns = register_tile(fusion.target, fusion.extents[0]).columns};
+  };
+  return fusion.anchor->attributes.contains("winograd") ? choice_of(winograd_tiling(fusion), 1)
+                                                        : choice_of(gemm_tiling(fusion), 0.85);
 }
 
 }  // namespace

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "ir/compose.h"
-#include "ir/winograd.h"
 #include "schedules/any/packing.h"
 #include "schedules/cpu/gemm/register_tile.h"
+#include "schedules/cpu/gemm/winograd.h"
 
 namespace frit::cpu {
 namespace {

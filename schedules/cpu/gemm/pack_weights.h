@@ -6,7 +6,7 @@
 namespace frit::cpu {
 
 // Packs a contraction's weights in panels, which for a 3×3 convolution may first be transformed for
-// Winograd's algorithm. Any other convolution that is a matrix product gets its padding in memory,
+// Winograd's algorithm. Any other convolution that is a GEMM gets its padding in memory,
 // and so reads its patches where they lie.
 Graph pack_weights(const Graph &graph, const Machine &machine, bool may_join_layers);
 

@@ -1,11 +1,11 @@
 #pragma once
 
 #include "ir/dim.h"
-#include "ir/target.h"
+#include "target/target.h"
 
 namespace frit {
 
-// The sums of a matrix product that a CPU keeps in its vector registers. Weights are packed in
+// The sums of a GEMM that a CPU keeps in its vector registers. Weights are packed in
 // panels as wide as the tile.
 struct RegisterTile {
   int rows = 0;

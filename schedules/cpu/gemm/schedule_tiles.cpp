@@ -1,26 +1,6 @@
 #include "schedules/cpu/gemm/schedule_tiles.h"
 
-#include <algorithm>
-
 namespace frit::cpu {
-
-Tile tile_for(const Group &group, const Dim &rows) {
-  const RegisterTile widest = register_tile(group.target, group.extents[0]);
-  const int halvings = std::max(bytes_of(group.anchor.value().type) / 4, 1);
-  Tile tile{.lanes = vector_lanes(group.target) / halvings,
-            .columns = widest.columns / halvings,
-            .rows = at_most(rows, group.parameter("rows", {widest.rows, 4, 3}))};
-  // Tiles of even height, since a low one waits for its loads.
-  if (const auto count = rows.constant(); count > 0) {
-    tile.rows = at_most(ceil_divide(*count, ceil_divide(*count, tile.rows)), tile.rows);
-  }
-  // One row needs more sums under way than a narrow panel has.
-  if (tile.rows == 1 && tile.columns < 4 * tile.lanes &&
-      always_divides(int64_t{4} * tile.columns, group.extents[0])) {
-    tile.columns *= 4;
-  }
-  return tile;
-}
 
 std::string marks_rows(const Group &group) {
   return group.target.as_cpp ? "false" : "true";

@@ -1,20 +1,11 @@
 #pragma once
 
-#include "schedules/cpu/gemm/register_tile.h"
+#include "schedules/cpu/gemm/choose.h"
 #include "schedules/schedule.h"
 
 // What the schedules of contractions share.
 
 namespace frit::cpu {
-
-struct Tile {
-  int lanes;
-  int columns;
-  int rows;
-};
-
-// The register tile for a product of the group's columns by `rows`.
-Tile tile_for(const Group &group, const Dim &rows);
 
 // The generators' parameter of that name. Printed C++ has no pass that reads the marks.
 std::string marks_rows(const Group &group);

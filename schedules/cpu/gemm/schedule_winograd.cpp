@@ -1,6 +1,5 @@
-#include "ir/winograd.h"
-
 #include "schedules/cpu/gemm/schedule_tiles.h"
+#include "schedules/cpu/gemm/winograd.h"
 #include "schedules/loops/cpu.h"
 
 namespace frit::cpu {
@@ -8,41 +7,6 @@ namespace {
 
 using Halide::LoopLevel;
 using Halide::TailStrategy;
-
-// A task is a block of Winograd's tiles by a block of filters. Its transformed patches and their
-// products never leave the cache. If that gives too few tasks, the transforms and the products are
-// phases instead, each shared out in its own way.
-struct Blocking {
-  Winograd winograd;
-  int width;  // of the result, in pixels
-  int bands;  // rows of Winograd's tiles
-  int tiles;
-  int columns;
-  Tile tile;
-  bool in_phases;
-};
-
-Blocking blocking_for(const Group &group) {
-  const Node &anchor = group.anchor.value();
-  Blocking blocking{.winograd = Winograd(static_cast<int>(anchor.integer("winograd"))),
-                    .width = at_most(anchor.shape[2], Range::unbounded)};
-  const int size = blocking.winograd.outputs();
-  const int across = blocking.width / size;
-  // Each block reads all the weights of its filters, which must not take longer than the sums.
-  const int wanted = group.parameter("block_tiles", {size == 2 ? 24 : 14, 7, 48});
-  blocking.bands =
-      at_most(group.extents[1] / (blocking.width * size), (wanted + across - 1) / across);
-  blocking.tiles = blocking.bands * across;
-  blocking.tile = tile_for(group, blocking.tiles);
-  const int panels = group.parameter("block_filters", {64, 128, 256}) / blocking.tile.columns;
-  blocking.columns =
-      blocking.tile.columns * at_most(ceil_divide(group.extents[0], blocking.tile.columns), panels);
-  const Dim tasks = ceil_divide(group.extents[1], blocking.tiles * size * size) *
-                    ceil_divide(group.extents[0], blocking.columns);
-  blocking.in_phases =
-      always_at_most(tasks, many_threads * 3 / 4) && group.parameter("in_phases", {1, 0}) == 1;
-  return blocking;
-}
 
 // One vector of a tile at a time, through both axes of a transform.
 void schedule_transform(Func whole, Func half, const Var &x, const Var &y, int side, int lanes) {
@@ -54,19 +18,19 @@ void schedule_transform(Func whole, Func half, const Var &x, const Var &y, int s
   half.compute_at(whole, vector).vectorize(half.args()[0]).unroll(x).unroll(y);
 }
 
-void schedule_products(const Group &group, const Blocking &blocking, const LoopLevel &task) {
+void schedule_products(const Group &group, const WinogradTiling &tiling, const LoopLevel &task) {
   Func product = group.func("product");
   const std::vector<Var> axes = product.args();
   const Var tile_column;
   const Var tile_row;
-  const Tile &tile = blocking.tile;
+  const Tile &tile = tiling.tile;
   product.compute_at(task)
       .tile(axes[0], axes[1], tile_column, tile_row, axes[0], axes[1], tile.columns, tile.rows,
             TailStrategy::RoundUp)
       .reorder(tile_row, axes[4], axes[2], axes[3], tile_column)
       .never_partition_all();
   unroll_tile(product, product, tile);
-  if (blocking.in_phases) {
+  if (tiling.in_phases) {
     const Var point = fuse_loops(product, {axes[2], axes[3], tile_column});
     product.compute_root().parallel(point).never_partition(point);
   }
@@ -96,16 +60,16 @@ void schedule_mending(const Group &group, const LoopLevel &task, const LoopLevel
   pixels.never_partition_all();
 }
 
-void schedule_winograd(Group &group, const Blocking &blocking) {
-  const int lanes = blocking.tile.lanes;
-  const int size = blocking.winograd.outputs();
+void schedule_winograd(Group &group, const WinogradTiling &tiling) {
+  const int lanes = tiling.tile.lanes;
+  const int size = tiling.size;
   const Var filter = group.axes()[0];
   const Var pixel = group.axes()[1];
   const Var filters;
   const Var block;
   group.output
-      .tile(filter, pixel, filters, block, filter, pixel, blocking.columns,
-            blocking.tiles * size * size, TailStrategy::GuardWithIf)
+      .tile(filter, pixel, filters, block, filter, pixel, tiling.columns,
+            tiling.tiles * size * size, TailStrategy::GuardWithIf)
       .reorder(block, filters)
       .vectorize(filter, lanes)
       .never_partition_all();
@@ -115,18 +79,18 @@ void schedule_winograd(Group &group, const Blocking &blocking) {
   Func mended = group.func("mended");
   const std::vector<Var> axes = mended.args();
   const Var &tile = axes[3];
-  mended.compute_at(group.output, task).bound_extent(axes[4], 1).bound(tile, 0, blocking.tiles);
-  mended.align_bounds(axes[0], blocking.columns).bound_extent(axes[0], blocking.columns);
+  mended.compute_at(group.output, task).bound_extent(axes[4], 1).bound(tile, 0, tiling.tiles);
+  mended.align_bounds(axes[0], tiling.columns).bound_extent(axes[0], tiling.columns);
   schedule_transform(mended, group.func("half_gathered"), axes[1], axes[2], size, lanes);
   schedule_mending(group, {group.output, task}, {mended, tile}, lanes);
-  schedule_products(group, blocking, {group.output, task});
+  schedule_products(group, tiling, {group.output, task});
 
   Func spread = group.func("spread");
   spread.compute_at(group.output, task).reorder(axes[1], axes[2], tile);
-  spread.bound(tile, 0, blocking.tiles);
-  schedule_transform(spread, group.func("half_spread"), axes[1], axes[2],
-                     blocking.winograd.points(), lanes);
-  if (blocking.in_phases) {
+  spread.bound(tile, 0, tiling.tiles);
+  schedule_transform(spread, group.func("half_spread"), axes[1], axes[2], Winograd(size).points(),
+                     lanes);
+  if (tiling.in_phases) {
     const Var patch = fuse_loops(spread, {tile, axes[4]});
     spread.compute_root().parallel(patch).never_partition(patch);
   }
@@ -135,12 +99,12 @@ void schedule_winograd(Group &group, const Blocking &blocking) {
 }  // namespace
 
 Schedule winograd(const Group &group) {
-  const Blocking blocking = blocking_for(group);
-  const int size = blocking.winograd.outputs();
-  return {.order = {{"winograd", std::to_string(size)},
-                    {"block_bands", std::to_string(blocking.bands)},
+  const auto &tiling = group.tiling<WinogradTiling>();
+  return {.order = {{"winograd", std::to_string(tiling.size)},
+                    {"block_bands", std::to_string(tiling.bands)},
                     {"marks_rows", marks_rows(group)}},
-          .apply = [blocking](Group &scheduled) { schedule_winograd(scheduled, blocking); }};
+          .apply = [tiling](Group &scheduled) { schedule_winograd(scheduled, tiling); },
+          .generator = "winograd_convolution"};
 }
 
 }  // namespace frit::cpu

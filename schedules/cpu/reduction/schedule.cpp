@@ -85,7 +85,8 @@ void schedule_rows(Group &group) {
 }
 
 void schedule_columns(const Group &group) {
-  vectorize_elements(group, at_most(group.operands[0].shape.back(), task_elements));
+  vectorize_elements(group, element_lanes(group),
+                     at_most(group.operands[0].shape.back(), task_elements));
 }
 
 }  // namespace

@@ -1,7 +1,4 @@
-#include <algorithm>
-#include <bit>
-#include <numeric>
-
+#include "schedules/cpu/stencil/choose.h"
 #include "schedules/loops/cpu.h"
 
 namespace frit::cpu {
@@ -9,49 +6,10 @@ namespace {
 
 using Halide::TailStrategy;
 
-// A vector of filters should read one channel, or a run of channels.
-int lanes_for(const Group &group) {
-  const int filters = at_most(group.extents[0], Range::unbounded);
-  const int lanes =
-      static_cast<int>(std::bit_floor<unsigned>(at_most(filters, vector_lanes(group.target))));
-  const int shared = std::gcd(filters / group.anchor.value().integer("groups"), lanes);
-  return shared >= 4 ? shared : lanes;
-}
-
-// As many pixels as hide the latency of their sums, and best a number that divides the line.
-int pixels_for(int width) {
-  for (const int pixels : {8, 7, 6, 5, 4}) {
-    if (width % pixels == 0) {
-      return pixels;
-    }
-  }
-  return std::min(width, 7);
-}
-
-// A small image has too few lines to share out, and the products beside it share out their
-// columns. So it is cut into blocks of filters, of this many, or else 0.
-int filter_block_for(const Group &group, int lanes) {
-  const Dim &filters = group.extents[0];
-  if (!always_at_most(group.extents[1], 128)) {
-    return 0;
-  }
-  for (const int vectors : {4, 3, 2}) {
-    if (always_divides(int64_t{vectors} * lanes, filters)) {
-      return vectors * lanes;
-    }
-  }
-  return 0;
-}
-
 // Of a convolution whose lines have a fixed length: a few pixels by a vector of filters.
 void schedule_groups(Group &group) {
   const int width = at_most(group.anchor.value().shape.rbegin()[1], Range::unbounded);
-  const int filters = at_most(group.extents[0], Range::unbounded);
-  const int lanes = lanes_for(group);
-  const int pixels = pixels_for(width);
-
-  const int filter_block = filter_block_for(group, lanes);
-  const int block_width = filter_block == 0 ? filters : filter_block;
+  const auto [lanes, pixels, block_width, unrolls_taps] = group.tiling<StencilTiling>();
 
   const Var line;
   const Var block;
@@ -78,15 +36,16 @@ void schedule_groups(Group &group) {
   sum.compute_at(lines, vector).vectorize(filter).unroll(x);
   sum.update().reorder(filter, x, along, sum.rvars()[1], sum.rvars()[2]);
   sum.update().vectorize(filter).unroll(x).never_partition_all();
-  if (always_at_most(group.window.back(), 11)) {
+  if (unrolls_taps) {
     sum.update().unroll(along);
   }
 }
 
 void schedule_pool(const Group &group) {
+  const auto &tiling = group.tiling<StencilTiling>();
   const int taps = at_most(element_count(group.anchor.value().dims("window")), task_elements);
-  const Var lane = vectorize_elements(group, taps);
-  if (taps <= 25) {
+  const Var lane = vectorize_elements(group, tiling.lanes, taps);
+  if (tiling.unrolls_taps) {
     // Unrolled, the taps' addresses are worked out once for all the channels.
     Func total = group.func("total").compute_at(group.output, lane);
     for (const RVar &tap : total.rvars()) {
@@ -95,8 +54,9 @@ void schedule_pool(const Group &group) {
   }
 }
 
-void schedule_any_lines(const Group &group) {
-  vectorize_elements(group, at_most(group.operands[1].shape[0], task_elements));
+void schedule_any_lines(Group &group) {
+  vectorize_elements(group, group.tiling<StencilTiling>().lanes,
+                     at_most(group.operands[1].shape[0], task_elements));
 }
 
 }  // namespace
@@ -105,10 +65,7 @@ Schedule stencil_schedule(const Group &group) {
   if (group.has(Op::pool)) {
     return {.apply = schedule_pool};
   }
-  if (group.anchor.value().shape.rbegin()[1].constant() > 0) {
-    return {.apply = schedule_groups};
-  }
-  return {.apply = schedule_any_lines};
+  return {.apply = group.tiling<StencilTiling>().pixels > 0 ? schedule_groups : schedule_any_lines};
 }
 
 }  // namespace frit::cpu

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "ir/graph.h"
-#include "ir/target.h"
+#include "target/target.h"
 
 namespace frit::cuda {
 

@@ -42,16 +42,16 @@ class Chooser {
       return in_tiles(*axis);
     }
     // Memory stays busy only if each thread has 16 bytes on their way.
-    if ((tiling_.vector == 1 || (4 * tiling_.vector <= widest_ && !fusion_.is_listed)) &&
-        (fusion_.is_listed ||
+    if ((tiling_.vector == 1 || (4 * tiling_.vector <= widest_ && !fusion_.is_multi_tensor)) &&
+        (fusion_.is_multi_tensor ||
          (elements_ >= plenty * widest_ && nominal(row) >= 4 * widest_ * tiling_.threads))) {
       tiling_.vector = 1;
       tiling_.steps = widest_;
       return choice(fmt::format("{} strided elements a thread", widest_));
     }
     // Short blocks spend much of their life on starting. No guard may keep their loads apart.
-    if (elements_ >= 4 * plenty * tiling_.vector && !fusion_.is_listed && tiling_.vector > 1 &&
-        static_extents(loops_.extents)) {
+    if (elements_ >= 4 * plenty * tiling_.vector && !fusion_.is_multi_tensor &&
+        tiling_.vector > 1 && static_extents(loops_.extents)) {
       tiling_.threads = fusion_.parameter("threads", {256, 128, 512});
       const int steps = fusion_.parameter("steps", large_.size() <= 2 ? 2 : 1, {1, 2, 4});
       const Dim vectors = element_count(loops_.extents) / tiling_.vector;

@@ -72,7 +72,7 @@ Templates templates_for(const Fusion &fusion) {
   if (!operands) {
     return {};
   }
-  Templates templates = is_matrix_product(anchor) ? few_rows(fusion, *operands) : Templates();
+  Templates templates = is_gemm(anchor) ? few_rows(fusion, *operands) : Templates();
   // No other template takes a norm or a twin.
   if (anchor.attributes.contains("epsilon") || fusion.operands.size() > 2) {
     return !templates.empty() && templates[0].grid.suits_every_call() ? templates : Templates();
@@ -96,7 +96,7 @@ Answer choose(const Fusion &whole) {
   if (!whole.anchor || class_of(whole.anchor->op) != OpClass::contraction) {
     return not_for(whole);
   }
-  const bool is_grouped = !is_matrix_product(*whole.anchor);
+  const bool is_grouped = !is_gemm(*whole.anchor);
   if (is_grouped && (whole.is_users || !has_wide_groups(*whole.kernel, *whole.anchor))) {
     return "its groups are too narrow for tiles";
   }

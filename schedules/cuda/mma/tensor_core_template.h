@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "ir/dim.h"
-#include "ir/element_type.h"
+#include "schema/types.h"
 
 namespace frit {
 

@@ -183,7 +183,7 @@ Schedule reduction_schedule(const Group &group) {
   const int warp = tiling.is_across ? 1 : std::min(tiling.lanes, warp_threads);
   return {.order = {{"lanes", std::to_string(tiling.lanes)},
                     {"run", std::to_string(tiling.run)},
-                    {"warp", std::to_string(warp)}},
+                    {"subgroup", std::to_string(warp)}},
           .apply = [](const Group &scheduled) { RowBlock(scheduled).apply(); },
           .has_block_registers = true,
           .registers = tiling.registers};

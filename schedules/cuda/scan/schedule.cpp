@@ -95,7 +95,9 @@ void schedule_blocks(Group &group) {
 
 Schedule scan_schedule(const Group &group) {
   const auto &tiling = group.tiling<ScanTiling>();
-  return {.order = {{"lanes", std::to_string(tiling.lanes)}, {"run", std::to_string(tiling.run)}},
+  return {.order = {{"lanes", std::to_string(tiling.lanes)},
+                    {"run", std::to_string(tiling.run)},
+                    {"subgroup", std::to_string(warp_threads)}},
           .apply = tiling.lanes == 1 ? schedule_threads : schedule_blocks,
           .has_block_registers = tiling.lanes > 1};
 }

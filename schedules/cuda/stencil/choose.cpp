@@ -14,7 +14,7 @@ namespace {
 // Its loops are then the result's own axes, so that it can be stored in any layout.
 Graph prepare(const Graph &graph, const Machine & /*machine*/, bool /*may_join_layers*/) {
   return rewrite(graph, [](Graph &result, Node node, Value /*original*/) -> std::optional<Value> {
-    if (node.op != Op::convolution || is_matrix_product(node) || has_wide_groups(result, node) ||
+    if (node.op != Op::convolution || is_gemm(node) || has_wide_groups(result, node) ||
         node.attributes.contains("schedule")) {
       return std::nullopt;
     }
@@ -84,7 +84,7 @@ Answer choose(const Fusion &fusion) {
   }
   const Node &anchor = fusion.anchor.value();
   if (anchor.op == Op::convolution && !anchor.attributes.contains("direct")) {
-    if (fusion.is_users && !is_matrix_product(anchor)) {
+    if (fusion.is_users && !is_gemm(anchor)) {
       return Choice{"a user's schedule", roofline(fusion), StencilTiling{}};
     }
     return "it is a matrix product";

@@ -24,7 +24,7 @@ Json texts_of(const Shape &dims) {
   return texts;
 }
 
-// What artifact/forms.h reads.
+// What artifact/program.cpp reads.
 std::string launch_json(const CudaSource &source, const Target &target) {
   Json forms = Json::array();
   for (const auto &[symbol, grid, takes_list] : source.forms) {
@@ -44,8 +44,8 @@ std::string launch_json(const CudaSource &source, const Target &target) {
                      {"threads", grid.threads},
                      {"shared_bytes", grid.shared_bytes},
                      {"resident", grid.resident},
-                     {"overlaps", cuda::is_from_hopper_on(target)},
-                     {"list_words", takes_list ? list_words : 0},
+                     {"uses_pdl", cuda::is_from_hopper_on(target)},
+                     {"multi_tensor_words", takes_list ? list_words : 0},
                      {"slack", grid.slack.text()},
                      {"aligned", grid.aligned},
                      {"maps", maps}});

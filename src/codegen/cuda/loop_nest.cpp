@@ -129,7 +129,7 @@ CudaSource print_loop_nest(KernelPipeline &pipeline, const Signature &signature)
                       .threads = statements.threads(),
                       .shared_bytes = statements.shared_bytes(),
                       .registers = pipeline.schedule.registers},
-                     pipeline.group.is_listed};
+                     pipeline.group.is_multi_tensor};
   const std::string kernel =
       form.takes_list
           ? signature.list_kernel(form, call_of_body(signature, writer.text(), "frit_block"))

@@ -11,10 +11,10 @@ namespace frit {
 namespace {
 
 // A bias or a norm's scale is read late and by every block, so waiting for memory would show.
-int64_t prefetched_bytes(const Node &input) {
+int64_t prefetched_bytes(const Node &input, const KernelPort &port) {
   constexpr int64_t most = int64_t{32} * 1024;
   const int64_t bytes = (element_count(input.shape) * bytes_of(input.type)).range().max;
-  return is_fixed(input.text("name")) && bytes <= most ? bytes : 0;
+  return port.is_fixed && bytes <= most ? bytes : 0;
 }
 
 // How many blocks the compiler must leave room for on a multiprocessor, or 0 to let it choose.
@@ -99,22 +99,24 @@ void Signature::add_buffers_to(ExpressionPrinter &printer) const {
 Signature signature_of(const Graph &kernel, const KernelPipeline &pipeline,
                        const std::string &symbol) {
   Signature signature{.symbol = symbol};
-  const auto add_buffer = [&](const Halide::Parameter &buffer, const std::string &port,
+  const auto add_buffer = [&](const Halide::Parameter &buffer, const KernelPort &port,
                               const char *qualifier, int64_t prefetched) {
     const std::string name = identifier_for(buffer.name());
     signature.parameters.push_back(
         {fmt::format("{}{} *", qualifier, type_name(buffer.type())), name, prefetched});
     signature.buffers[buffer.name()] = {
         name, buffer.type(),
-        is_aligned(port) ? Memory::Alignment::vector : Memory::Alignment::unknown};
+        port.is_aligned ? Memory::Alignment::vector : Memory::Alignment::unknown};
   };
   const std::vector<Value> inputs = kernel.nodes_of(Op::input);
+  const std::vector<KernelPort> ports = ports_of_kernel(kernel);
   for (size_t index = 0; index < inputs.size(); ++index) {
     const Node &input = kernel[inputs[index]];
-    add_buffer(pipeline.inputs[index], input.text("name"), "const ", prefetched_bytes(input));
+    add_buffer(pipeline.inputs[index], ports[index], "const ",
+               prefetched_bytes(input, ports[index]));
   }
   for (size_t index = 0; index < kernel.outputs.size(); ++index) {
-    add_buffer(pipeline.outputs[index], kernel.outputs[index].name, "", 0);
+    add_buffer(pipeline.outputs[index], ports[inputs.size() + index], "", 0);
   }
   for (const Halide::Param<int> &parameter : pipeline.symbols.parameters()) {
     signature.parameters.push_back({"int ", parameter.name()});

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "ir/element_type.h"
+#include "schema/types.h"
 
 namespace frit {
 

@@ -247,10 +247,9 @@ std::string role_of(const Func &func) {
 }
 
 ElementType element_type_of(Halide::Type type) {
-  for (int index = 0; index <= static_cast<int>(ElementType::f64); ++index) {
-    const auto candidate = static_cast<ElementType>(index);
-    if (!is_half(candidate) && computed_type(candidate) == type) {
-      return candidate;
+  for (const TypeInfo &candidate : element_types) {
+    if (!is_half(candidate.type) && computed_type(candidate.type) == type) {
+      return candidate.type;
     }
   }
   fail("a layer computes in float, double, bool or integers; Frit narrows what it stores");

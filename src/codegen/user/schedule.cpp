@@ -170,7 +170,7 @@ void Group::pack(const std::string &role, const Halide::VarOrRVar &axis, int wid
 }  // namespace api
 
 Schedule user_schedule(std::function<void(api::Group &)> function, const Schedule &usual) {
-  Schedule schedule;
+  Schedule schedule{.generator = usual.generator};
   // A fold's partial results are part of its algorithm, and a user can schedule them too.
   if (const auto lanes = usual.order.find("lanes"); lanes != usual.order.end()) {
     schedule.order.insert(*lanes);

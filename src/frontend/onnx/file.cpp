@@ -307,17 +307,8 @@ Input input_of(const ::onnx::ValueInfoProto &proto) {
 }  // namespace
 
 ElementType element_type_of(int64_t code) {
-  static const std::map<int64_t, ElementType> types = {
-      {TensorProto::BOOL, ElementType::boolean},  {TensorProto::INT8, ElementType::i8},
-      {TensorProto::INT16, ElementType::i16},     {TensorProto::INT32, ElementType::i32},
-      {TensorProto::INT64, ElementType::i64},     {TensorProto::UINT8, ElementType::u8},
-      {TensorProto::UINT16, ElementType::u16},    {TensorProto::UINT32, ElementType::u32},
-      {TensorProto::UINT64, ElementType::u64},    {TensorProto::FLOAT16, ElementType::f16},
-      {TensorProto::BFLOAT16, ElementType::bf16}, {TensorProto::FLOAT, ElementType::f32},
-      {TensorProto::DOUBLE, ElementType::f64},
-  };
-  if (const auto found = types.find(code); found != types.end()) {
-    return found->second;
+  if (const auto type = type_with(&TypeInfo::onnx_code, code)) {
+    return *type;
   }
   const bool has_name = code >= TensorProto::DataType_MIN && code <= TensorProto::DataType_MAX;
   fail("Frit does not have the element type {}",

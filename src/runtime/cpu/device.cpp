@@ -25,9 +25,9 @@ class CpuExecutor final : public Executor {
 
   void run(const Job &job, void * /*stream*/) override {
     team_.lead([&] {
-      for (const Launch &launch : job.launches) {
-        if (!job.skips(launch)) {
-          call(job, launch);
+      for (const Command &command : job.commands) {
+        if (!job.skips(command)) {
+          call(job, command);
         }
       }
     });
@@ -50,16 +50,16 @@ class CpuExecutor final : public Executor {
   }
 
  private:
-  void call(const Job &job, const Launch &launch) {
+  void call(const Job &job, const Command &command) {
     void *user_context = &team_;
     int32_t fault = 0;
     int32_t *fault_word = &fault;
     symbols_.clear();
-    for (const Expression symbol : launch.symbols) {
+    for (const Expression symbol : command.launch().symbols) {
       symbols_.push_back(static_cast<int32_t>(job.values[symbol]));
     }
 
-    const auto buffers = job.pointers_of(launch);
+    const auto buffers = job.pointers_of(command);
     arguments_.assign(1, static_cast<void *>(&user_context));
     arguments_.insert(arguments_.end(), buffers.begin(), buffers.end());
     for (int32_t &symbol : symbols_) {
@@ -67,7 +67,7 @@ class CpuExecutor final : public Executor {
     }
     arguments_.push_back(static_cast<void *>(&fault_word));
 
-    const auto kernel = reinterpret_cast<cpu::Team::Kernel>(kernels_[launch.kernel].code);
+    const auto kernel = reinterpret_cast<cpu::Team::Kernel>(kernels_[command.launch().kernel].code);
     if (team_.call(kernel, arguments_.data()) != 0) {
       refuse(FRIT_OUT_OF_MEMORY, "out of memory: cannot allocate a kernel's temporary buffers");
     }

@@ -101,8 +101,8 @@ class Queue {
   }
 
   void run(const Job &job, Handle stream) {
-    const auto skips = [&](const Launch &launch) { return job.skips(launch); };
-    if (std::ranges::all_of(job.launches, skips)) {
+    const auto skips = [&](const Command &command) { return job.skips(command); };
+    if (std::ranges::all_of(job.commands, skips)) {
       return;
     }
     int capture_status = capture_status_none;
@@ -133,7 +133,7 @@ class Queue {
     last_stream_ = identity;
     is_end_unmarked_ = true;
     // Marking it takes one launch's time again, and the default stream will still exist later.
-    if (stream != nullptr || job.launches.size() > 1) {
+    if (stream != nullptr || job.commands.size() > 1) {
       mark_end(stream);
     }
   }
@@ -141,9 +141,9 @@ class Queue {
   // With one launch there is no arena, so nothing orders these with other jobs.
   void run_together(std::span<const Job> jobs, Handle stream) {
     while (!jobs.empty()) {
-      const Launch &launch = jobs.front().launches.front();
-      const ProfiledRange range(launch.label);
-      launch_kernel(writer_.write(jobs, launch), stream, writer_.overlap());
+      const Command &command = jobs.front().commands.front();
+      const ProfiledRange range(command.label);
+      launch_kernel(writer_.write(jobs, command), stream, writer_.uses_pdl());
     }
   }
 
@@ -180,15 +180,15 @@ class Queue {
 
   // What runs once writes the weights, which a kernel that starts early takes to be there already.
   void launch_each(const Job &job, Handle stream) {
-    for (const Launch &launch : job.launches) {
-      if (job.skips(launch)) {
+    for (const Command &command : job.commands) {
+      if (job.skips(command)) {
         continue;
       }
-      const ProfiledRange range(launch.label);
-      if (library_.takes(job, launch)) {
-        library_.run(job, launch, stream);
+      const ProfiledRange range(command.label);
+      if (library_.takes(job, command)) {
+        library_.run(job, command, stream);
       } else {
-        launch_kernel(writer_.write(job, launch), stream, writer_.overlap() && !job.runs_once);
+        launch_kernel(writer_.write(job, command), stream, writer_.uses_pdl() && !job.runs_once);
       }
     }
   }
@@ -200,7 +200,7 @@ class Queue {
   bool has_run_ = false;
   std::optional<unsigned long long> last_stream_;
   NodeWriter writer_;
-  LibraryProducts library_;
+  CublasGemms library_;
   GraphCache graphs_{writer_, library_};
   // A graph that the caller captured may be replayed at any time, so its arena must stay.
   bool arena_is_captured_ = false;

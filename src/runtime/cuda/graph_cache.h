@@ -4,15 +4,15 @@
 #include <list>
 #include <vector>
 
+#include "runtime/cuda/cublas_gemms.h"
 #include "runtime/cuda/kernels.h"
-#include "runtime/cuda/library_products.h"
 
 namespace frit::runtime::cuda {
 
 // A CUDA graph for each of the entries and shapes that were called most recently.
 class GraphCache {
  public:
-  GraphCache(NodeWriter &writer, LibraryProducts &library) : writer_(writer), library_(library) {}
+  GraphCache(NodeWriter &writer, CublasGemms &library) : writer_(writer), library_(library) {}
 
   // The graph that does `job`. Only the nodes whose pointers have changed are updated. The
   // first job of some shapes gets null: building takes longer than launching each kernel once.
@@ -22,11 +22,11 @@ class GraphCache {
 
  private:
   struct Graph {
-    const Launch *sequence = nullptr;
+    const Command *sequence = nullptr;
     Values values;
     std::vector<void *> pointers;       // that the nodes hold now
-    std::vector<Handle> nodes;          // for each launch, or null if it is skipped
-    std::vector<size_t> forms;          // for each launch
+    std::vector<Handle> nodes;          // for each command, or null if it is skipped
+    std::vector<size_t> variants;       // for each command
     Owned source = {nullptr, nullptr};  // owns the nodes, which updates name
     Owned executable = {nullptr, nullptr};
   };
@@ -39,8 +39,8 @@ class GraphCache {
   };
 
   Handle executable_for_one_launch(const Job &job);
-  // A kernel's form, or else `library_form`.
-  size_t form_for(const Job &job, const Launch &launch);
+  // A kernel's variant, or else `library_variant`.
+  size_t variant_for(const Job &job, const Command &command);
   Handle add_node(const Graph &graph, const Job &job, size_t index,
                   std::span<const size_t> predecessors);
   Graph build(const Job &job);
@@ -48,7 +48,7 @@ class GraphCache {
   bool update(Graph &graph, const Job &job);
 
   NodeWriter &writer_;
-  LibraryProducts &library_;
+  CublasGemms &library_;
   std::list<Graph> graphs_;  // the most recently used first
   std::array<Habit, 8> habits_;
   uint64_t short_calls_ = 0;

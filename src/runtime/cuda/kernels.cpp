@@ -31,7 +31,7 @@ KernelNode find_function(Handle module, const Function &function, int ordinal) {
 
 }  // namespace
 
-Kernels::Kernels(const Program &program, int ordinal) : use_library_(program.uses_library) {
+Kernels::Kernels(const Program &program, int ordinal) : use_library_(program.has_extern_calls) {
   if (use_library_) {
     cublas::functions();  // A model that could not be called is refused when it loads.
   }
@@ -41,93 +41,94 @@ Kernels::Kernels(const Program &program, int ordinal) : use_library_(program.use
           "load a kernel, which needs a driver as new as the CUDA release that compiled it");
     modules_.emplace_back(module, driver().unload_module);
     nodes_.emplace_back();
-    list_words_.push_back(kernel.functions.at(0).list_words);
+    multi_tensor_words_.push_back(kernel.functions.at(0).multi_tensor_words);
     for (const Function &function : kernel.functions) {
       nodes_.back().push_back(find_function(module, function, ordinal));
-      overlap_ = function.overlaps;
+      uses_pdl_ = function.uses_pdl;
     }
   }
 }
 
-size_t form_of(const Job &job, const Launch &launch) {
+size_t variant_of(const Job &job, const Command &command) {
   const auto is_aligned = [&](size_t argument) {
-    return reinterpret_cast<uintptr_t>(job.pointers_of(launch)[argument]) % 16 == 0;
+    return reinterpret_cast<uintptr_t>(job.pointers_of(command)[argument]) % 16 == 0;
   };
-  const auto suits = [&](const Grid &grid) {
-    return job.values[grid.slack] >= 0 && std::ranges::all_of(grid.aligned, is_aligned);
+  const auto suits = [&](const KernelVariant &variant) {
+    return job.values[variant.slack] >= 0 && std::ranges::all_of(variant.aligned, is_aligned);
   };
-  return std::find_if(launch.grids.begin(), launch.grids.end() - 1, suits) - launch.grids.begin();
+  const std::vector<KernelVariant> &variants = command.launch().variants;
+  return std::find_if(variants.begin(), variants.end() - 1, suits) - variants.begin();
 }
 
 // A multiprocessor must be idle to move the line between its shared memory and its cache. So
 // kernels overlap best if they agree on it.
 void NodeWriter::share_out_memory(const Job &job) const {
-  if (!overlap()) {
+  if (!uses_pdl()) {
     return;
   }
-  const auto node_of = [&](const Launch &launch) {
-    return kernels_.function(launch.kernel, form_of(job, launch));
+  const auto node_of = [&](const Command &command) {
+    return kernels_.function(command.launch().kernel, variant_of(job, command));
   };
   // Blocks that stay and stream have as many loads in flight as the cache holds. This share leaves
   // enough to keep memory busy, and no more for a kernel's few urgent loads to queue behind.
   constexpr unsigned beside_streams = 58;
   unsigned least = 0;
   unsigned largest = 0;
-  for (const Launch &launch : job.launches) {
-    least = node_of(launch).blocks[0] == any_blocks ? least : beside_streams;
-    largest = std::max(largest, node_of(launch).shared_bytes);
+  for (const Command &command : job.commands) {
+    least = node_of(command).blocks[0] == any_blocks ? least : beside_streams;
+    largest = std::max(largest, node_of(command).shared_bytes);
   }
   // Room for two of the largest blocks, or for four small ones. Each takes 1 KB more, of 228 KB.
   const unsigned one = (largest + 1024) * 100 / (228 * 1024) + 1;
   const unsigned percent = std::clamp(2 * one, std::max(least, std::min(4 * one, 50U)), 100U);
-  for (const Launch &launch : job.launches) {
-    check(driver().set_function_attribute(node_of(launch).function, attribute_shared_percent,
+  for (const Command &command : job.commands) {
+    check(driver().set_function_attribute(node_of(command).function, attribute_shared_percent,
                                           static_cast<int>(percent)),
           "share out a multiprocessor's memory");
   }
 }
 
-KernelNode NodeWriter::write(const Job &job, const Launch &launch) {
+KernelNode NodeWriter::write(const Job &job, const Command &command) {
   std::span<const Job> jobs(&job, 1);
-  return write(jobs, launch);
+  return write(jobs, command);
 }
 
-KernelNode NodeWriter::write(std::span<const Job> &jobs, const Launch &launch) {
-  const size_t words = kernels_.list_words(launch.kernel);
+KernelNode NodeWriter::write(std::span<const Job> &jobs, const Command &command) {
+  const size_t words = kernels_.multi_tensor_words(command.launch().kernel);
   if (words == 0) {
-    return write_call(std::exchange(jobs, jobs.subspan(1)).front(), launch);
+    return write_call(std::exchange(jobs, jobs.subspan(1)).front(), command);
   }
   const size_t count =
-      std::min(jobs.size(), words / (launch.argument_count + launch.symbols.size() + 2));
+      std::min(jobs.size(), words / (command.argument_count + command.launch().symbols.size() + 2));
   list_.assign(1, static_cast<int64_t>(count));
   int64_t blocks = 0;
   for (const Job &job : std::exchange(jobs, jobs.subspan(count)).first(count)) {
     list_.push_back(blocks);
-    for (void *pointer : job.pointers_of(launch)) {
+    for (void *pointer : job.pointers_of(command)) {
       list_.push_back(reinterpret_cast<int64_t>(pointer));
     }
-    for (const Expression symbol : launch.symbols) {
+    for (const Expression symbol : command.launch().symbols) {
       list_.push_back(job.values[symbol]);
     }
     list_.push_back(reinterpret_cast<int64_t>(fault_word_));
-    blocks += job.values[launch.grids[0].blocks];
+    blocks += job.values[command.launch().variants[0].blocks];
   }
   list_.resize(1 + words);
   parameters_.assign(1, list_.data());
 
-  KernelNode node = kernels_.function(launch.kernel, 0);
+  KernelNode node = kernels_.function(command.launch().kernel, 0);
   node.blocks[0] = static_cast<unsigned>(blocks);
   node.parameters = parameters_.data();
   return node;
 }
 
-KernelNode NodeWriter::write_call(const Job &job, const Launch &launch) {
+KernelNode NodeWriter::write_call(const Job &job, const Command &command) {
   symbols_.clear();
-  for (const Expression symbol : launch.symbols) {
+  for (const Expression symbol : command.launch().symbols) {
     symbols_.push_back(static_cast<int32_t>(job.values[symbol]));
   }
   parameters_.clear();
-  for (void *&pointer : job.pointers_of(launch)) {
+  for (void *&pointer : job.pointers_of(command)) {
     parameters_.push_back(static_cast<void *>(&pointer));
   }
   for (int32_t &symbol : symbols_) {
@@ -135,18 +136,18 @@ KernelNode NodeWriter::write_call(const Job &job, const Launch &launch) {
   }
   parameters_.push_back(static_cast<void *>(&fault_word_));
 
-  const size_t form = form_of(job, launch);
-  const Grid &grid = launch.grids[form];
+  const size_t index = variant_of(job, command);
+  const KernelVariant &variant = command.launch().variants[index];
   maps_.clear();
-  for (const TensorMap &map : grid.maps) {
-    maps_.push_back(encode(map, job.values, job.pointers_of(launch)[map.argument]));
+  for (const TensorMap &map : variant.maps) {
+    maps_.push_back(encode(map, job.values, job.pointers_of(command)[map.input]));
   }
   for (EncodedMap &map : maps_) {
     parameters_.push_back(&map);
   }
 
-  KernelNode node = kernels_.function(launch.kernel, form);
-  node.blocks[0] = std::min(node.blocks[0], static_cast<unsigned>(job.values[grid.blocks]));
+  KernelNode node = kernels_.function(command.launch().kernel, index);
+  node.blocks[0] = std::min(node.blocks[0], static_cast<unsigned>(job.values[variant.blocks]));
   node.parameters = parameters_.data();
   return node;
 }

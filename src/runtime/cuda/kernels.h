@@ -18,22 +18,24 @@ class Kernels {
   Kernels(const Program &program, int ordinal);
 
   // All of a launch but its parameters, and with the most blocks that it may have.
-  const KernelNode &function(size_t kernel, size_t form) const { return nodes_[kernel][form]; }
-  size_t list_words(size_t kernel) const { return list_words_[kernel]; }
-  // Whether a kernel may be started before the one ahead of it has ended.
-  bool overlap() const { return overlap_; }
+  const KernelNode &function(size_t kernel, size_t variant) const {
+    return nodes_[kernel][variant];
+  }
+  size_t multi_tensor_words(size_t kernel) const { return multi_tensor_words_[kernel]; }
+  // Programmatic dependent launch: a kernel may be started before the one ahead of it has ended.
+  bool uses_pdl() const { return uses_pdl_; }
   bool use_library() const { return use_library_; }
 
  private:
   std::vector<Owned> modules_;
   std::vector<std::vector<KernelNode>> nodes_;
-  std::vector<size_t> list_words_;
-  bool overlap_ = false;
+  std::vector<size_t> multi_tensor_words_;
+  bool uses_pdl_ = false;
   bool use_library_;
 };
 
-// Which of its kernel's functions suits a launch's shapes and pointers.
-size_t form_of(const Job &job, const Launch &launch);
+// Which of its kernel's variants suits a command's shapes and pointers.
+size_t variant_of(const Job &job, const Command &command);
 
 // Spells launches as the driver takes them.
 class NodeWriter {
@@ -44,13 +46,13 @@ class NodeWriter {
   // Call it before writing the launches of a job that has several.
   void share_out_memory(const Job &job) const;
   // The result points into this writer, and is valid until the next one.
-  KernelNode write(const Job &job, const Launch &launch);
+  KernelNode write(const Job &job, const Command &command);
   // The same launch for as many of the first jobs as it can take, which are dropped from `jobs`.
-  KernelNode write(std::span<const Job> &jobs, const Launch &launch);
-  bool overlap() const { return kernels_.overlap(); }
+  KernelNode write(std::span<const Job> &jobs, const Command &command);
+  bool uses_pdl() const { return kernels_.uses_pdl(); }
 
  private:
-  KernelNode write_call(const Job &job, const Launch &launch);
+  KernelNode write_call(const Job &job, const Command &command);
 
   const Kernels &kernels_;
   Address fault_word_;

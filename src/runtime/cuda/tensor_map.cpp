@@ -26,7 +26,7 @@ EncodedMap encode(const TensorMap &map, const Values &values, void *buffer) {
                                              extents.data(), strides.data(), map.lower.data(),
                                              map.upper.data(), map.box[0], map.box[1], steps.data(),
                                              0, map_swizzle_128, map_promotion_128, 0),
-        "describe a tensor to the copy engine");
+        "describe a tensor to TMA");
   return encoded;
 }
 

@@ -30,7 +30,7 @@ std::optional<std::vector<int64_t>> counts_at(const Json &item, const char *key)
 }
 
 bool fills_its_bytes(const StoredTensor &tensor) {
-  int64_t bytes = tensor.type->bytes;
+  int64_t bytes = bytes_of(*tensor.type);
   for (const int64_t extent : tensor.extents) {
     if (__builtin_mul_overflow(bytes, extent, &bytes)) {
       return false;
@@ -59,10 +59,10 @@ StoredTensor locate(const Json &item, const ByteSource &source, uint64_t start,
                       .source = &source,
                       .offset = start + begin,
                       .bytes = end - begin};
-  tensor.type = find_type(&Type::safetensors_name, tensor.type_name);
-  if (tensor.type != nullptr && !fills_its_bytes(tensor)) {
+  tensor.type = type_with(&TypeInfo::safetensors_name, tensor.type_name);
+  if (tensor.type && !fills_its_bytes(tensor)) {
     refuse(FRIT_INVALID_WEIGHTS, subject, " has ", tensor.bytes, " bytes, which is not ",
-           tensor.type->name, tensor.extents);
+           name_of(*tensor.type), tensor.extents);
   }
   return tensor;
 }
@@ -79,18 +79,17 @@ uint32_t widen_f16(uint32_t bits) {
 
 }  // namespace
 
-bool StoredTensor::converts_to(const Type &wanted) const {
-  return type == &wanted || (type != nullptr && wanted.code == FRIT_F32 &&
-                             (type->code == FRIT_F16 || type->code == FRIT_BF16));
+bool StoredTensor::converts_to(ElementType wanted) const {
+  return type == wanted || (type && is_half(*type) && wanted == ElementType::f32);
 }
 
-void StoredTensor::read(const Type &wanted, uint64_t first, size_t count, std::byte *to) const {
-  source->read(offset + first * type->bytes, to, count * type->bytes);
-  if (type == &wanted) {
+void StoredTensor::read(ElementType wanted, uint64_t first, size_t count, std::byte *to) const {
+  source->read(offset + first * bytes_of(*type), to, count * bytes_of(*type));
+  if (type == wanted) {
     return;
   }
   // From the last element back, each lands only on those that are done.
-  const bool is_f16 = type->code == FRIT_F16;
+  const bool is_f16 = type == ElementType::f16;
   for (size_t index = count; index-- > 0;) {
     uint16_t narrow = 0;
     std::memcpy(&narrow, to + index * sizeof narrow, sizeof narrow);

@@ -1,70 +1,69 @@
 #include "explain/flow.h"
 
 #include <algorithm>
-#include <nlohmann/json.hpp>
 #include <optional>
 #include <tuple>
 
+#include "ir/error.h"
 #include "ir/text.h"
+#include "schema/evaluate.h"
+#include "schema/program_json.h"
 
 namespace frit::tools {
 namespace {
 
-using Json = nlohmann::json;
+using runtime::Argument;
 
 constexpr size_t longest_run = 256;
 
-// The values of the program's expressions, which `runtime/program.h` describes.
-std::vector<int64_t> evaluate(const Json &steps, const std::vector<Port> &inputs,
-                              const SymbolValues &dims) {
-  std::vector<int64_t> values;
-  for (const Json &step : steps) {
-    const auto [kind, left, right] = step.get<std::tuple<std::string, int64_t, int64_t>>();
-    if (kind == "constant" || kind == "extent") {
-      values.push_back(kind == "extent" ? inputs.at(left).shape.at(right).evaluate(dims) : left);
-      continue;
-    }
-    const Dim first = values.at(left);
-    const Dim second = values.at(right);
-    const Dim value = kind == "add"        ? first + second
-                      : kind == "multiply" ? first * second
-                      : kind == "minimum"  ? min(first, second)
-                      : kind == "maximum"  ? max(first, second)
-                      : second == 0        ? second
-                                           : first / second;
-    values.push_back(value.evaluate({}));
+// A file is not trusted as the program in a library is.
+void check_positions(const runtime::Sequence &sequence) {
+  bool holds = true;
+  for (size_t position = 0; position < sequence.steps.size(); ++position) {
+    const auto [kind, left, right] = sequence.steps[position];
+    holds &= kind <= runtime::Step::Kind::extent || std::max<size_t>(left, right) < position;
   }
-  return values;
+  const size_t count = sequence.arguments.size();
+  for (const runtime::Command &command : sequence.commands) {
+    holds &=
+        command.first_argument <= count && command.argument_count <= count - command.first_argument;
+  }
+  if (!holds) {
+    fail("plan.json is damaged: its program refers to what it lacks");
+  }
 }
 
 class Tracer {
  public:
   Tracer(Flow &flow, std::vector<int64_t> values) : flow_(flow), values_(std::move(values)) {}
 
-  void add(const Graph &kernel, const Json &arguments, const Target &target) {
+  void add(const Graph &kernel, std::span<const Argument> arguments, const Target &target) {
     flow_.steps.push_back({work_of(kernel, flow_.dims, target)});
     const size_t inputs = kernel.nodes_of(Op::input).size();
+    if (arguments.size() != inputs + kernel.outputs.size()) {
+      fail("plan.json is damaged: a command does not fit its kernel");
+    }
     for (size_t index = 0; index < inputs; ++index) {
-      read(arguments.at(index));
+      read(arguments[index]);
     }
     for (size_t index = 0; index < kernel.outputs.size(); ++index) {
-      write(arguments.at(inputs + index), kernel[kernel.outputs[index].value].type);
+      write(arguments[inputs + index], kernel[kernel.outputs[index].value].type);
     }
   }
 
  private:
-  using Place = std::tuple<std::string, int64_t, int64_t>;  // a space, an index and an offset
+  using Place = std::tuple<Space, size_t, int64_t>;  // a space, an index and an offset
 
   struct Written {
     size_t launch = 0;
     std::optional<size_t> stay;
   };
 
-  Place place_of(const Json &argument) const {
-    return {argument.at(0), argument.at(1), values_.at(argument.at(2))};
+  Place place_of(const Argument &argument) const {
+    return {argument.space, argument.index, values_.at(argument.offset)};
   }
 
-  void read(const Json &argument) {
+  void read(const Argument &argument) {
     if (const auto found = written_.find(place_of(argument)); found != written_.end()) {
       flow_.steps.back().sources.insert(found->second.launch);
       if (const std::optional<size_t> stay = found->second.stay) {
@@ -73,14 +72,14 @@ class Tracer {
     }
   }
 
-  void write(const Json &argument, ElementType type) {
+  void write(const Argument &argument, ElementType type) {
     const Place place = place_of(argument);
     const size_t launch = flow_.steps.size() - 1;
     written_[place] = {launch};
-    if (std::get<0>(place) == "arena") {
+    if (argument.space == Space::arena) {
       written_[place].stay = flow_.stays.size();
       flow_.stays.push_back(
-          {std::get<2>(place), values_.at(argument.at(3)) * bytes_of(type), launch, launch});
+          {std::get<2>(place), values_.at(argument.elements) * bytes_of(type), launch, launch});
     }
   }
 
@@ -101,14 +100,20 @@ Flow flow_of(const Description &artifact, const Description::Entry &entry, Symbo
   for (const auto &[symbol, text] : artifact.graphs) {
     graphs[symbol] = parse_graph(text);
   }
-  const Json program = artifact.folder.read_plan().at("program").at("entries").at(entry.index);
+  const runtime::Sequence sequence =
+      artifact.folder.read_plan().at("program").at("entries").at(entry.index).at("sequence");
   artifact.folder.check_current();
-  const std::vector<int64_t> values = evaluate(program.at("steps"), entry.inputs, flow.dims);
-  flow.arena_bytes = values.at(program.at("arena_bytes"));
+  check_positions(sequence);
+  const auto extent_of = [&](int64_t input, int64_t axis) {
+    return entry.inputs.at(input).shape.at(axis).evaluate(flow.dims);
+  };
+  runtime::Values values;
+  runtime::evaluate_steps(sequence.steps, extent_of, values);
+  flow.arena_bytes = values.at(sequence.arena_bytes);
   Tracer tracer(flow, values);
   for (size_t launch = 0; launch < entry.kernels.size(); ++launch) {
     tracer.add(graphs.at(entry.kernels[launch].symbol),
-               program.at("launches").at(launch).at("arguments"), artifact.target);
+               sequence.arguments_of(sequence.commands.at(launch)), artifact.target);
   }
   return flow;
 }

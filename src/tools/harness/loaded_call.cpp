@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "artifact/folder.h"
-#include "formats/runtime_type.h"
 #include "ir/error.h"
 #include "ir/lfs_pointer.h"
 #include "ir/text.h"
@@ -49,7 +48,7 @@ std::shared_ptr<host::LoadedModel> load_artifact(const Description &artifact,
                        .capacity = weight.bytes().size(),
                        .shape = const_cast<int64_t *>(weight.extents().data()),
                        .rank = static_cast<int32_t>(weight.extents().size()),
-                       .type = runtime_type(weight.type()).code});
+                       .type = info_of(weight.type()).code});
   }
   return std::make_shared<host::LoadedModel>(
       library_of(artifact), artifact.target.backend == Backend::cuda,
@@ -110,7 +109,7 @@ LoadedCall::LoadedCall(std::shared_ptr<host::LoadedModel> model, const Descripti
     }
     const Tensor &given = found->second;
     frit_tensor &input =
-        inputs_.emplace_back(describe(given.extents(), runtime_type(given.type()).code));
+        inputs_.emplace_back(describe(given.extents(), info_of(given.type()).code));
     input.capacity = given.bytes().size();
     allocate(input);
     session_.memory().upload(input.data, given.bytes().data(), input.capacity);
@@ -148,7 +147,7 @@ host::Probe LoadedCall::probe() {
 Tensor LoadedCall::output(size_t index) const {
   const frit_tensor &output = outputs_[index];
   return download_tensor(session_.memory(), output.data,
-                         element_type(*runtime::find_type(&runtime::Type::code, output.type)),
+                         type_with(&TypeInfo::code, output.type).value(),
                          {output.shape, output.shape + output.rank});
 }
 

@@ -6,7 +6,7 @@
 
 #include "harness/inputs.h"
 #include "ir/score_ops.h"
-#include "ir/winograd.h"
+#include "schedules/cpu/gemm/winograd.h"
 
 namespace frit::tools {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "ir/graph.h"
-#include "ir/target.h"
+#include "target/target.h"
 
 namespace frit::tools {
 

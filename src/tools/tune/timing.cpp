@@ -9,7 +9,6 @@
 #include <memory>
 #include <optional>
 
-#include "formats/runtime_type.h"
 #include "harness/compare.h"
 #include "harness/loaded_call.h"
 #include "harness/stopwatch.h"
@@ -69,7 +68,7 @@ class Operands {
     const auto bytes = static_cast<uint64_t>(elements * bytes_of(type));
     std::byte *data = blocks_.emplace_back(memory_.allocate(bytes)).get();
     int64_t *shape = extents_.emplace_back(std::make_unique<int64_t>(elements)).get();
-    tensors.push_back({data, bytes, shape, 1, runtime_type(type).code});
+    tensors.push_back({data, bytes, shape, 1, info_of(type).code});
     return data;
   }
 

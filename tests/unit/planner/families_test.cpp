@@ -105,5 +105,41 @@ TEST_CASE("each launch has its family, its predicted time, and why the others re
   }
 }
 
+TEST_CASE("a CPU's GEMM chooses its tile, and a record's parameter changes that") {
+  const Plan plan = plan_text(R"(
+    %x = input f32[48, 64] name="x"
+    %w = weight f32[64, 64] name="w"
+    %y = matmul(%x, %w)
+    output y = %y)");
+  const Launch &launch = launches_of(plan).at(0);
+  CHECK(launch.verdict.variant.starts_with("6×16 register tiles"));
+  const Machine machine = machine_for({});
+  ScheduleParameters record({"rows=4"});
+  CHECK(decide(describe_fusion(plan.kernels[launch.kernel], machine, record))
+            .choice.variant.starts_with("4×16 register tiles"));
+}
+
+TEST_CASE("a convolution by Winograd's algorithm has the shape and the value of the plain one") {
+  const std::string body = R"(
+    %x = input f32[1, 2, 4, 16] name="x"
+    %w = input f32[26, 1, 16, 16] name="w"
+    %taps = reindex(%w) f32[3, 3, 16, 16] indices=[16 + 3*$0 + $1, 0, $2, $3]
+    %a = convolution(%x, %taps) WINDOW
+    %b = convolution(%x, %w) WINDOW winograd=2
+    output a = %a
+    output b = %b)";
+  const auto parse = [](const std::string &text) {
+    return support::parse_body(replaced(
+        text, "WINDOW", "groups=1 strides=[1, 1] dilations=[1, 1] before=[1, 1] after=[1, 1]"));
+  };
+  const Graph graph = parse(body);
+  const Results results = interpret(graph, support::random_arguments(graph, {}, 1));
+  CHECK(results.outputs.at(0) == results.outputs.at(1));
+  CHECK_THROWS_WITH(parse(replaced(body, "winograd=2", "winograd=4")),
+                    doctest::Contains("its filters are not transformed"));
+  CHECK_THROWS_WITH(parse(replaced(body, "[1, 2, 4, 16]", "[1, 3, 4, 16]")),
+                    doctest::Contains("its tiles are not whole"));
+}
+
 }  // namespace
 }  // namespace frit

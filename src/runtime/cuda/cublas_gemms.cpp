@@ -1,4 +1,4 @@
-#include "runtime/cuda/library_products.h"
+#include "runtime/cuda/cublas_gemms.h"
 
 #include <algorithm>
 
@@ -10,20 +10,25 @@ namespace {
 
 using cublas::functions;
 using cublas::require;
+using Matrix = Gemm<Expression>::Matrix;
 
 // What NVIDIA advises for an H100.
 constexpr uint64_t workspace_bytes = uint64_t{32} << 20;
 constexpr uint32_t alignment = 16;
-constexpr size_t most_products = 1024;
+constexpr size_t most_described = 1024;
 
-int library_type(const Type &type) {
-  return type.code == FRIT_BF16  ? cublas::type_bf16
-         : type.code == FRIT_F16 ? cublas::type_f16
-                                 : cublas::type_f32;
+int library_type(ElementType type) {
+  return type == ElementType::bf16  ? cublas::type_bf16
+         : type == ElementType::f16 ? cublas::type_f16
+                                    : cublas::type_f32;
 }
 
-void *address_of(const Job &job, const Launch &launch, const LibraryMatrix &matrix) {
-  return static_cast<std::byte *>(job.pointers_of(launch)[matrix.argument]) +
+const Gemm<Expression> &gemm_of(const Command &command) {
+  return std::get<ExternCall>(command.action).gemm;
+}
+
+void *address_of(const Job &job, const Command &command, const Matrix &matrix) {
+  return static_cast<std::byte *>(job.pointers_of(command)[matrix.argument]) +
          job.values[matrix.offset];
 }
 
@@ -31,7 +36,7 @@ template <typename Value>
 void set_operation(const Owned &operation, int attribute, Value value) {
   require(functions().set_operation(operation.get(), attribute, static_cast<const void *>(&value),
                                     sizeof(Value)),
-          "describe a product");
+          "describe a GEMM");
 }
 
 template <typename Value>
@@ -42,7 +47,7 @@ void set_preference(const Owned &preference, int attribute, Value value) {
 
 }  // namespace
 
-LibraryProducts::LibraryProducts(bool is_needed) {
+CublasGemms::CublasGemms(bool is_needed) {
   if (!is_needed) {
     return;
   }
@@ -63,9 +68,9 @@ LibraryProducts::LibraryProducts(bool is_needed) {
   capturing_stream_ = {made, driver().destroy_stream};
 }
 
-LibraryProducts::Product LibraryProducts::describe(const Job &job, const Launch &launch) const {
-  const LibraryCall &call = *launch.library;
-  const auto layout_of = [&](const LibraryMatrix &matrix, const Type &type, Expression rows,
+CublasGemms::Described CublasGemms::describe(const Job &job, const Command &command) const {
+  const Gemm<Expression> &call = gemm_of(command);
+  const auto layout_of = [&](const Matrix &matrix, ElementType type, Expression rows,
                              Expression columns) {
     Handle layout = nullptr;
     require(functions().create_layout(
@@ -76,82 +81,84 @@ LibraryProducts::Product LibraryProducts::describe(const Job &job, const Launch 
   };
   Handle operation = nullptr;
   require(functions().create_operation(&operation, cublas::arithmetic_f32, cublas::type_f32),
-          "describe a product");
-  Product product{.operation = {operation, functions().destroy_operation}};
-  product.right = layout_of(call.right, *call.operand_type, call.depth, call.columns);
-  product.left = layout_of(call.left, *call.operand_type, call.rows, call.depth);
-  product.result = layout_of(call.result, *call.result_type, call.rows, call.columns);
-  set_operation<int>(product.operation, cublas::operation_transposes_a,
+          "describe a GEMM");
+  Described described{.operation = {operation, functions().destroy_operation}};
+  described.right = layout_of(call.right, call.operand_type, call.depth, call.columns);
+  described.left = layout_of(call.left, call.operand_type, call.rows, call.depth);
+  described.result = layout_of(call.result, call.result_type, call.rows, call.columns);
+  set_operation<int>(described.operation, cublas::operation_transposes_a,
                      call.right.is_transposed ? 1 : 0);
-  set_operation<int>(product.operation, cublas::operation_transposes_b,
+  set_operation<int>(described.operation, cublas::operation_transposes_b,
                      call.left.is_transposed ? 1 : 0);
   if (call.bias) {
-    set_operation(product.operation, cublas::operation_epilogue, cublas::epilogue_bias);
+    set_operation(described.operation, cublas::operation_epilogue, cublas::epilogue_bias);
     // The choice goes by this address's alignment, and must suit every later bias too.
-    set_operation(product.operation, cublas::operation_bias,
+    set_operation(described.operation, cublas::operation_bias,
                   static_cast<std::byte *>(workspace_.get()) + alignment);
   }
   int found = 0;
-  const Result status = functions().choose(
-      library_.get(), operation, product.right.get(), product.left.get(), product.result.get(),
-      product.result.get(), preference_.get(), 1, &product.choice, &found);
+  const Result status =
+      functions().choose(library_.get(), operation, described.right.get(), described.left.get(),
+                         described.result.get(), described.result.get(), preference_.get(), 1,
+                         &described.choice, &found);
   require(status == cublas::not_supported ? 0 : status, "choose an algorithm");
-  product.is_supported = status == 0 && found > 0;
-  return product;
+  described.is_supported = status == 0 && found > 0;
+  return described;
 }
 
-const LibraryProducts::Product &LibraryProducts::product_for(const Job &job, const Launch &launch) {
-  const LibraryCall &call = *launch.library;
+const CublasGemms::Described &CublasGemms::described_for(const Job &job, const Command &command) {
+  const Gemm<Expression> &call = gemm_of(command);
   const Values &values = job.values;
-  const std::array key = {static_cast<int64_t>(launch.kernel),
+  const std::array key = {static_cast<int64_t>(command.launch().kernel),
                           values[call.rows],
                           values[call.depth],
                           values[call.columns],
                           values[call.left.stride],
                           values[call.right.stride],
                           values[call.result.stride]};
-  if (const auto found = products_.find(key); found != products_.end()) {
+  if (const auto found = described_.find(key); found != described_.end()) {
     return found->second;
   }
-  if (products_.size() == most_products) {
-    products_.clear();
+  if (described_.size() == most_described) {
+    described_.clear();
   }
-  return products_.emplace(key, describe(job, launch)).first->second;
+  return described_.emplace(key, describe(job, command)).first->second;
 }
 
-bool LibraryProducts::takes(const Job &job, const Launch &launch) {
+bool CublasGemms::takes(const Job &job, const Command &command) {
   const auto is_aligned = [](void *buffer) {
     return reinterpret_cast<uintptr_t>(buffer) % alignment == 0;
   };
-  return launch.library && job.values[launch.library->slack] >= 0 &&
-         std::ranges::all_of(job.pointers_of(launch), is_aligned) &&
-         product_for(job, launch).is_supported;
+  return std::holds_alternative<ExternCall>(command.action) &&
+         job.values[gemm_of(command).slack] >= 0 &&
+         std::ranges::all_of(job.pointers_of(command), is_aligned) &&
+         described_for(job, command).is_supported;
 }
 
-void LibraryProducts::run(const Job &job, const Launch &launch, Handle stream) {
-  const LibraryCall &call = *launch.library;
-  const Product &product = product_for(job, launch);
-  const auto address = [&](const LibraryMatrix &matrix) { return address_of(job, launch, matrix); };
+void CublasGemms::run(const Job &job, const Command &command, Handle stream) {
+  const Gemm<Expression> &call = gemm_of(command);
+  const Described &described = described_for(job, command);
+  const auto address = [&](const Matrix &matrix) { return address_of(job, command, matrix); };
   if (call.bias) {
-    set_operation(product.operation, cublas::operation_bias, address(*call.bias));
+    set_operation(described.operation, cublas::operation_bias, address(*call.bias));
   }
   const float product_scale = 1;
   const float addend_scale = call.addend ? 1 : 0;
   require(functions().multiply(
-              library_.get(), product.operation.get(), &product_scale, address(call.right),
-              product.right.get(), address(call.left), product.left.get(), &addend_scale,
-              address(call.addend.value_or(call.result)), product.result.get(),
-              address(call.result), product.result.get(), product.choice.algorithm.data(),
+              library_.get(), described.operation.get(), &product_scale, address(call.right),
+              described.right.get(), address(call.left), described.left.get(), &addend_scale,
+              address(call.addend.value_or(call.result)), described.result.get(),
+              address(call.result), described.result.get(), described.choice.algorithm.data(),
               workspace_.get(), workspace_bytes, stream),
-          "launch a product");
+          "launch a GEMM");
 }
 
-Owned LibraryProducts::capture(const Job &job, const Launch &launch) {
+Owned CublasGemms::capture(const Job &job, const Command &command) {
   Handle stream = capturing_stream_.get();
   Handle graph = nullptr;
   check(driver().begin_capture(stream, capture_mode_relaxed), "capture a call of cuBLASLt");
   try {
-    run(job, launch, stream);
+    run(job, command, stream);
   } catch (...) {
     driver().end_capture(stream, &graph);
     const Owned discarded(graph, driver().destroy_graph);

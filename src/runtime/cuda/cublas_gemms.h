@@ -8,21 +8,21 @@
 
 namespace frit::runtime::cuda {
 
-// Runs through cuBLASLt the launches that may go there. It needs its context current.
-class LibraryProducts {
+// Runs through cuBLASLt the commands that are extern calls. It needs its context current.
+class CublasGemms {
  public:
   // Unless the library `is_needed`, nothing is opened or allocated.
-  explicit LibraryProducts(bool is_needed);
+  explicit CublasGemms(bool is_needed);
 
-  // Whether the library serves a launch at the job's shapes and pointers.
-  bool takes(const Job &job, const Launch &launch);
-  // Each of these two is for a launch that it takes.
-  void run(const Job &job, const Launch &launch, Handle stream);
+  // Whether the library serves a command at the job's shapes and pointers.
+  bool takes(const Job &job, const Command &command);
+  // Each of these two is for a command that it takes.
+  void run(const Job &job, const Command &command, Handle stream);
   // The same work, as a graph.
-  Owned capture(const Job &job, const Launch &launch);
+  Owned capture(const Job &job, const Command &command);
 
  private:
-  struct Product {
+  struct Described {
     Owned operation = {nullptr, nullptr};
     Owned right = {nullptr, nullptr};
     Owned left = {nullptr, nullptr};
@@ -31,15 +31,15 @@ class LibraryProducts {
     bool is_supported = false;
   };
 
-  Product describe(const Job &job, const Launch &launch) const;
-  const Product &product_for(const Job &job, const Launch &launch);
+  Described describe(const Job &job, const Command &command) const;
+  const Described &described_for(const Job &job, const Command &command);
 
   Owned library_ = {nullptr, nullptr};
   Owned preference_ = {nullptr, nullptr};
   Owned workspace_ = {nullptr, nullptr};
   Owned capturing_stream_ = {nullptr, nullptr};
   // By kernel, then rows, depth, columns and the three strides.
-  std::map<std::array<int64_t, 7>, Product> products_;
+  std::map<std::array<int64_t, 7>, Described> described_;
 };
 
 }  // namespace frit::runtime::cuda

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "ir/element_type.h"
+#include "schema/types.h"
 
 namespace frit {
 

@@ -1,4 +1,4 @@
-#include "planner/library_product.h"
+#include "schedules/cuda/gemm/cublas_gemm.h"
 
 #include <algorithm>
 
@@ -8,7 +8,7 @@
 namespace frit {
 namespace {
 
-using Matrix = LibraryProduct::Matrix;
+using Matrix = runtime::Gemm<Dim>::Matrix;
 
 constexpr int64_t line_alignment = 16;
 // In the sweep of docs/performance.md, cuBLAS wins or draws at every product of 16 bits that is
@@ -80,7 +80,7 @@ std::optional<Matrix> input_matrix(const Graph &kernel, const View &view, const 
   return matrix;
 }
 
-bool describe_operands(const Graph &kernel, const Node &matmul, LibraryProduct &product) {
+bool describe_operands(const Graph &kernel, const Node &matmul, runtime::Gemm<Dim> &product) {
   const auto origin = [&](Value operand) {
     return origin_of(kernel, operand, axes_of(kernel[operand].shape), ElementType::f32);
   };
@@ -101,7 +101,7 @@ bool describe_operands(const Graph &kernel, const Node &matmul, LibraryProduct &
   return product.result_type == type || product.result_type == ElementType::f32;
 }
 
-bool describe_term(const Graph &kernel, const View &term, LibraryProduct &product) {
+bool describe_term(const Graph &kernel, const View &term, runtime::Gemm<Dim> &product) {
   const auto matrix =
       input_matrix(kernel, term, {product.rows, product.columns}, product.result_type);
   if (!matrix || matrix->is_transposed) {
@@ -120,7 +120,7 @@ bool describe_term(const Graph &kernel, const View &term, LibraryProduct &produc
 
 }  // namespace
 
-std::optional<LibraryProduct> as_library_product(const Graph &kernel, LibraryUse use) {
+std::optional<runtime::Gemm<Dim>> as_cublas_gemm(const Graph &kernel, LibraryUse use) {
   const std::vector<Value> matmuls = kernel.nodes_of(Op::matmul);
   if (use == LibraryUse::never || matmuls.size() != 1 || kernel.outputs.size() != 1) {
     return std::nullopt;
@@ -134,7 +134,7 @@ std::optional<LibraryProduct> as_library_product(const Graph &kernel, LibraryUse
       !position) {
     return std::nullopt;
   }
-  LibraryProduct product{
+  runtime::Gemm<Dim> product{
       .result_type = kernel[output].type, .rows = matmul.shape[0], .columns = matmul.shape[1]};
   const auto result = matrix_at(*position, matmul.shape, product.result_type);
   if (!result || result->is_transposed || !describe_operands(kernel, matmul, product)) {

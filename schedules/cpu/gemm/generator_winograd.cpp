@@ -1,10 +1,11 @@
-#include "generators/winograd.h"
-
 #include <functional>
 #include <ranges>
 
 #include "generators/arithmetic.h"
+#include "generators/contraction.h"
 #include "generators/strict.h"
+#include "generators/windows.h"
+#include "schedules/cpu/gemm/winograd.h"
 
 namespace frit {
 namespace {
@@ -37,6 +38,20 @@ void define_greatest(const Func &func, const std::vector<Var> &axes, std::vector
   func(axes) = Halide::Tuple(sizes);
 }
 
+// A convolution's tiles, a block of them at a time.
+struct WinogradTiles {
+  Func patches;  // (channel, x, y, tile, block), of as many points a side as the algorithm has
+  Expr count;    // in the block that `Var::implicit(2)` stands for
+  Expr channels;
+};
+
+// Gives mended(filter, x, y, tile, block), of `filters` (filter, k) in the rows that `Winograd`
+// lists.
+//
+// "half_spread" and "spread" transform the patches, one axis and then the other. The roles of
+// `contract` multiply them at each point, and "half_gathered" and "mended" transform back. That
+// would carry a NaN or a huge pixel to outputs that do not see it, so a tile that has one, which
+// "peaks" and "peak" find, is summed "direct".
 class TileConvolver {
  public:
   TileConvolver(const Winograd &winograd, WinogradTiles tiles, Func filters)
@@ -55,8 +70,8 @@ class TileConvolver {
     const Expr gathered =
         times(winograd_.gather, y_, [&](int y) { return half(filter_, x_, y, tile_, block_); });
     Func mended("mended");
-    mended(filter_, x_, y_, tile_, block_) =
-        select(is_ordinary(spread), settled(gathered), settled(direct(columns)));
+    mended(filter_, x_, y_, tile_, block_) = select(
+        is_ordinary(spread), optimization_barrier(gathered), optimization_barrier(direct(columns)));
     return mended;
   }
 
@@ -90,7 +105,8 @@ class TileConvolver {
     const auto size_of = [](const Expr &value) { return strict::bits(strict::magnitude(value)); };
     std::vector<Expr> sizes = {Halide::cast<uint32_t>(0)};
     for (const auto &[x, y] : {std::pair{0, 0}, {0, last}, {last, 0}, {last, last}}) {
-      sizes[0] = Halide::max(sizes[0], size_of(settled(spread(channel, tile_, x, y, block_))));
+      sizes[0] = Halide::max(sizes[0],
+                             size_of(optimization_barrier(spread(channel, tile_, x, y, block_))));
     }
     if (winograd_.outputs() == 4) {
       for (const auto &[x, y] : {std::pair{2, 2}, {2, 3}, {3, 2}, {3, 3}}) {
@@ -145,9 +161,37 @@ class TileConvolver {
 
 }  // namespace
 
-Func convolve_tiles(const Winograd &winograd, const WinogradTiles &tiles, const Func &filters,
-                    const Expr &columns, const Summation &summation) {
-  return TileConvolver(winograd, tiles, filters).convolve(columns, summation);
-}
+class WinogradConvolution : public ConvolutionLayer<WinogradConvolution> {
+ public:
+  GeneratorParam<int> winograd{"winograd", 0};  // as the op's attribute
+  // A band is one row of tiles, of any image of the batch.
+  GeneratorParam<int> block_bands{"block_bands", 1};
+
+  void generate() {
+    const int size = winograd;
+    const Expr across = places[0] / size;
+    const Expr down = places[1] / size;
+    const Expr bands = pixels / (places[0] * size);
+    const Var x("x");
+    const Var y("y");
+    const Var tile("tile");
+    const Var block("block");
+    const Expr band = within(block * block_bands + tile / across, bands);
+    Func patches("patches");
+    patches(filter_, x, y, tile, block) = read_padded(
+        filter_, {tile % across * size + x, band % down * size + y, band / down}, zero());
+
+    const Expr count = Halide::min(bands - Var::implicit(2) * block_bands, block_bands) * across;
+    const Func tiles = TileConvolver(Winograd(size), {patches, count, channels}, filters)
+                           .convolve(columns, {.marks_rows = marks_rows});
+    const Expr column = pixel_ % places[0];
+    const Expr row = pixel_ / places[0];
+    result(filter_, pixel_) =
+        tiles(filter_, column % size, row % size, row / size % block_bands * across + column / size,
+              row / size / block_bands);
+  }
+};
 
 }  // namespace frit
+
+HALIDE_REGISTER_GENERATOR(frit::WinogradConvolution, winograd_convolution)

@@ -9,6 +9,9 @@ namespace frit {
 //   outputs = gather * ((transform * window) . (spread * inputs))
 //
 // The matrices come from evaluating polynomials at a few points, and apply to each axis in turn.
+//
+// A convolution runs by it if it has the attribute `winograd`, which is that size. Its filters are
+// then 3×3 ones, prepared as below.
 struct Winograd {
   using Matrix = std::vector<std::vector<double>>;
 

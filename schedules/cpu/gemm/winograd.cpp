@@ -1,8 +1,11 @@
-#include "ir/winograd.h"
+#include "schedules/cpu/gemm/winograd.h"
 
+#include <algorithm>
 #include <cmath>
 
+#include "ir/compose.h"
 #include "ir/error.h"
+#include "ir/substitution.h"
 
 namespace frit {
 namespace {
@@ -22,6 +25,35 @@ std::vector<double> vanishing(const std::vector<double> &points, size_t left_out
   }
   return coefficients;
 }
+
+// The same convolution, by the plain taps among the prepared filters.
+Value plain_convolution(Graph &graph, Node node) {
+  const Winograd winograd(static_cast<int>(std::clamp<int64_t>(node.integer("winograd"), 0, 8)));
+  const Shape ones = {1, 1};
+  if (node.op != Op::convolution || node.integer("groups") != 1 || node.dims("strides") != ones ||
+      node.dims("dilations") != ones || graph[node.operands[0]].type != ElementType::f32) {
+    fail("`winograd` is for a dense two-dimensional f32 convolution of stride 1");
+  }
+  const Shape rows = graph[node.operands[1]].shape;
+  if (rows.size() != 4 || rows[0] != winograd.rows() || rows[1] != 1 ||
+      !always_divides(16, rows[2]) || !always_divides(16, rows[3])) {
+    fail("its filters are not transformed, or their channels are not multiples of 16");
+  }
+  const Shape taps = {Winograd::window, Winograd::window, rows[2], rows[3]};
+  const Indices tap = axes_of(taps);
+  const Dim row = tap[0] * Winograd::window + tap[1] + winograd.first_tap_row();
+  node.operands[1] = reindex(graph, node.operands[1], taps, {row, 0, tap[2], tap[3]});
+  node.attributes.erase("winograd");
+  const Value result = graph.add(node.op, node.operands, node.attributes);
+  for (const Dim &side : {graph[result].shape[1], graph[result].shape[2]}) {
+    if (!side.constant() || !always_divides(winograd.outputs(), side)) {
+      fail("its tiles are not whole");
+    }
+  }
+  return result;
+}
+
+const Substitution substitution("winograd", plain_convolution);
 
 }  // namespace
 

@@ -1,0 +1,44 @@
+#pragma once
+
+#include "ir/dim.h"
+
+namespace frit::cpu {
+
+// The sums that are held in registers.
+struct Tile {
+  int lanes;
+  int columns;
+  int rows;
+};
+
+// A task is a block of tiles. Its part of the right operand stays in L2 for all its rows, while the
+// next part is fetched. The left operand streams: a tile needs little of it.
+struct GemmTiling {
+  Tile tile;
+  bool in_pairs;   // if so, the depth and its parts count pairs of elements
+  bool is_padded;  // of a convolution: the kernel adds the padding
+  bool stages_left;
+  bool stages_right;
+  bool is_left_transposed;
+  bool clamps_rows;  // as `Summation` has it
+  Dim depth;
+  Dim run;             // of the depth, that is evenly spaced in memory
+  int depth_block;     // 0 if the depth is taken whole
+  int block_columns;   // in tiles
+  int block_rows;      // in tiles
+  int stacked_blocks;  // that are run one after another, with the same columns
+};
+
+// A task is a block of Winograd's tiles by a block of filters. Its transformed patches and their
+// products never leave the cache. If that gives too few tasks, the transforms and the products are
+// phases instead, each shared out in its own way.
+struct WinogradTiling {
+  int size;   // of the side of one of Winograd's tiles
+  int bands;  // rows of those in a block
+  int tiles;
+  int columns;
+  Tile tile;
+  bool in_phases;
+};
+
+}  // namespace frit::cpu

@@ -1,0 +1,1 @@
+frit_component(target USES ir)
