@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "ir/graph.h"
-#include "ir/target.h"
+#include "target/target.h"
 
 namespace frit::cuda {
 
