@@ -1,9 +1,12 @@
+#include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <iterator>
 
 #include "generators/arithmetic.h"
 #include "generators/softmax_steps.h"
 #include "generators/strict.h"
+#include "ir/key_bounds.h"
 
 namespace frit {
 
@@ -22,10 +25,10 @@ class Attention : public Halide::Generator<Attention> {
   Input<Func> q{"q"};
   Input<Func> k{"k"};
   Input<Func> v{"v"};
-  Input<Func> mask{"mask"};  // mask(key, query, _)
+  Input<Func> mask{"mask"};      // mask(key, query, _)
+  Input<Func> bounds{"bounds"};  // bounds(KeyBound, strip, _)
   Input<int> query_count{"query_count"};
   Input<int> key_count{"key_count"};
-  Input<int> seen_keys{"seen_keys"};  // the mask hides all that follow
   Input<int> depth{"depth"};
   Input<int> width{"width"};
   Output<Func> result{"result"};
@@ -99,7 +102,13 @@ class Attention : public Halide::Generator<Attention> {
   }
 
   void merge_blocks() {
-    const RDom block(0, (seen_keys + block_length() - 1) / block_length());
+    Func key_bounds("key_bounds");
+    key_bounds(d_, query_, _) =
+        bounds(d_, within(query_, query_count) / static_cast<int>(bounded_queries), _);
+    RDom block(0, (key_count + block_length() - 1) / block_length());
+    std::vector<Expr> seen = {static_cast<int>(KeyBound::seen), query_};
+    std::ranges::copy(batched({}), std::back_inserter(seen));
+    block.where(block * block_length() < key_bounds(seen));
     Func merged("merged");
     merged(batched({query_, d_})) = Tuple(-FLT_MAX, 0.0F, 0.0F);
     const Tuple old = merged(query_, d_, _);

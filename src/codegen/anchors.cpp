@@ -7,6 +7,7 @@
 #include "codegen/cuda/inline.h"
 #include "codegen/generator_call.h"
 #include "generators/arithmetic.h"
+#include "ir/key_bounds.h"
 #include "ir/score_ops.h"
 #include "kernel/accesses.h"
 #include "kernel/layout.h"
@@ -158,8 +159,13 @@ class AnchorComposer {
     } else {
       mask(over({}, anchor_.rank())) = -0.0F;
     }
-    const bool is_bounded = anchor_.operands.size() > 4;
-    call_.bind("seen_keys", is_bounded ? inline_funcs(operand(4)()) : extent(1, 1));
+    Func bounds;
+    if (has_key_bounds(kernel_, anchor_)) {
+      bounds = operand(4);
+    } else {
+      bounds(over({}, anchor_.rank())) = extent(1, 1);
+    }
+    call_.bind("bounds", bounds);
     call_.set("causal", anchor_.integer("causal") == 1 ? "true" : "false")
         .bind("q", factor(0))
         .bind("k", factor(1))

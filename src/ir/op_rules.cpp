@@ -5,6 +5,7 @@
 #include "ir/error.h"
 #include "ir/fault.h"
 #include "ir/index_map.h"
+#include "ir/key_bounds.h"
 #include "ir/score_function.h"
 #include "ir/score_ops.h"
 #include "ir/substitution.h"
@@ -115,8 +116,7 @@ ElementType result_type(const Node &node, Operands operands) {
     operands.erase(operands.begin() + 1);
   }
   if (node.op == Op::attention && operands.size() == 5) {
-    require(operands[4]->type == ElementType::i32 && operands[4]->rank() == 0,
-            "the end of its keys must be an i32 of rank 0");
+    require(operands[4]->type == ElementType::i32, "the bounds of its keys must be i32");
     operands.pop_back();
   }
   const ElementType type = operands.empty() ? node.type : operands[0]->type;
@@ -284,6 +284,13 @@ Shape matmul_shape(const Operands &operands) {
 }
 
 Shape attention_shape(const Node &node, Operands operands) {
+  if (operands.size() > 4 && operands[4]->rank() > 0) {
+    Shape strips = operands[0]->shape;
+    require(strips.size() >= 2, "its operands must be matrices");
+    strips.back() = 2;
+    strips.rbegin()[1] = ceil_divide(strips.rbegin()[1], bounded_queries);
+    require(operands[4]->shape == strips, "the bounds of its keys must fit its queries");
+  }
   operands.resize(std::min<size_t>(operands.size(), 4));
   require_matrices(operands);
   const Node &queries = *operands[0];

@@ -6,8 +6,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 import torch
+import torch.nn.functional as F
 
-from test_kernels import error_of
+from test_kernels import error_of, normal, text
 from test_tensor_cores import slow
 
 
@@ -70,3 +71,43 @@ def test_spelled_attention(compile_model, tmp_path, change, dtype):
         error_of(np.nan_to_num(x.astype(np.float32)), np.nan_to_num(exact)) for x in (y, eager)
     )
     assert ours <= max(1e-5, 1.5 * theirs)
+
+
+@pytest.mark.parametrize("target", ["cuda"])
+@pytest.mark.parametrize(
+    ("arch", "hidden", "causal"),
+    [
+        ("sm_90a", -np.inf, 0),
+        slow("sm_90a", -3e38, 1),
+        slow("sm_80", -3e38, 0),
+        slow("sm_80", -np.inf, 1),
+    ],
+)
+def test_a_mask_that_heads_share_bounds_their_keys(compile_model, arch, hidden, causal):
+    source = text(
+        '%x = input bf16[2, 4, n, 16] name="x"',
+        '%v = input bf16[2, 4, n, 16] name="v"',
+        '%m = input bf16[2, n, n] name="m"',
+        "%mask = reindex(%m) bf16[2, 4, n, n] indices=[$0, $2, $3]",
+        f'%y = attention(%x, %x, %v, %mask) scale=0.25 causal={causal} masked_rows="zero"',
+        "output y = %y",
+        dims="dim n 1..1000",
+    )
+    model = compile_model(source, arch=arch)
+    for length, padded in (5, 3), (390, 140):
+        x, v = (
+            x.astype(ml_dtypes.bfloat16)
+            for x in normal(x=(2, 4, length, 16), v=(2, 4, length, 16)).values()
+        )
+        mask = np.triu(np.full((2, length, length), hidden), 1)
+        mask[0, :, padded:] = mask[1, 1] = hidden
+        mask[1, -1, length // 2] = 2
+        mask = mask.astype(ml_dtypes.bfloat16)
+        wide = [torch.from_numpy(each.astype(np.float64)) for each in (x, v, mask[:, None])]
+        later = torch.ones(length, length).triu(1).bool() & bool(causal)
+        expected = F.scaled_dot_product_attention(
+            wide[0], wide[0], wide[1], wide[2].masked_fill(later, -math.inf)
+        )
+        v[0, :, 256:] = np.nan  # these are not read
+        y = model.run({"x": x, "v": v, "m": mask})["y"]
+        assert error_of(y.astype(np.float64), expected.numpy()) < 2.0**-8

@@ -43,7 +43,7 @@ class StripAttention : public Halide::Generator<StripAttention> {
   Input<Func> mask{"mask"};  // mask(key, query, _)
   Input<int> query_count{"query_count"};
   Input<int> key_count{"key_count"};
-  Input<int> seen_keys{"seen_keys"};  // not read, since the mask itself shows what it hides
+  Input<Func> bounds{"bounds"};  // not read, since the mask itself shows what it hides
   Input<int> depth{"depth"};
   Input<int> width{"width"};
   Output<Func> result{"result"};

@@ -26,6 +26,7 @@ struct AttendingWarp {
   const int first_query;
   const int batch;
   const int lane = threadIdx.x % 32;
+  int clear_keys = 0;
   Softmax softmax;
   float mixed[Problem::tile_width / 8][4] = {};
 
@@ -113,7 +114,8 @@ struct AttendingWarp {
   FRIT_INLINE void attend(const u8 *stage, int first_key, int row, int key) {
     with_arithmetic<Type>(problem.rows(), [&](auto type) {
       using Arithmetic = decltype(type);
-      const Biases<Problem, keys / 8> biases(problem, first_key + key, first_query + row, batch);
+      const Biases<Problem, keys / 8> biases(problem, first_key + key, first_query + row, batch,
+                                             clear_keys);
       float scores[1][keys / 8][4] = {};
       multiply_tiles<Arithmetic, depth_bytes>(scores, frit_shared + row * pitch,
                                               stage + key * pitch);
@@ -151,7 +153,8 @@ struct Attention {
 
   FRIT_INLINE void run() {
     frit_await_earlier_kernels();
-    const int end_key = frit_min(warp.end_key(), problem.seen_keys());
+    const int end_key = frit_min(warp.end_key(), problem.seen_keys(warp.first_query, warp.batch));
+    warp.clear_keys = count_clear_keys(problem, warp.first_query, warp.batch);
     warp.template fetch_queries<Problem::tile_rows>();
 #pragma unroll 1
     for (int first_key = -keys; first_key < end_key; first_key += keys) {

@@ -4,6 +4,8 @@
 
 #include "ir/error.h"
 #include "ir/index_map.h"
+#include "ir/key_bounds.h"
+#include "ir/score_function.h"
 #include "schedules/cuda/attention/templates.h"
 #include "schedules/cuda/mma/plain_operands.h"
 #include "schedules/cuda/sources.h"
@@ -189,12 +191,16 @@ class AttentionSizes {
   TensorCoreTemplate start(const std::string &name) const {
     const Node &anchor = fusion_.anchor.value();
     TensorCoreTemplate result = template_for(fusion_, name, instruction_);
-    result.constants = {{"bias_lanes", vector_length(keys_, 2)},
-                        {"tile_depth", depth_},
-                        {"tile_width", width_},
-                        {"is_causal", anchor.integer("causal")},
-                        {"is_guarded", anchor.text("masked_rows") == "guarded"},
-                        {"is_plain", only_scales() && anchor.real("scale") > 0}};
+    result.constants = {
+        {"bias_lanes", vector_length(keys_, 2)},
+        {"tile_depth", depth_},
+        {"tile_width", width_},
+        {"is_causal", anchor.integer("causal")},
+        {"is_guarded", anchor.text("masked_rows") == "guarded"},
+        {"has_clear_keys", has_key_bounds(*fusion_.kernel, anchor) && anchor.real("scale") > 0 &&
+                               anchor.text("masked_rows") != "guarded" &&
+                               ScoreFunction::of(anchor).steps.empty()},
+        {"is_plain", only_scales() && anchor.real("scale") > 0}};
     return result;
   }
 

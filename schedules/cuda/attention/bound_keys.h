@@ -5,9 +5,9 @@
 
 namespace frit::cuda {
 
-// Most of a key-value cache is empty, and masked out. On a GPU, this tells each attention over a
-// cache where the keys that its mask lets through end, so that it reads no more. The search is made
-// once for all the heads and layers that share a mask.
+// Masks mostly spell causality, padding or the empty part of a cache. This gives attention the
+// bounds of ir/key_bounds.h, so that it reads neither the keys that follow nor the zeros before.
+// The search is made once for all the heads and layers that share a mask.
 Graph bound_keys(const Graph &graph, const Target &target);
 
 }  // namespace frit::cuda

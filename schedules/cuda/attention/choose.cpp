@@ -21,8 +21,9 @@ double prologue_cost(const Graph &graph, const FusedGroup &group, const Machine 
   const bool has_few_queries = nominal(graph[anchor.operands[0]].shape.rbegin()[1]) <= 8;
   std::vector<Value> copied;
   for (size_t operand = 0; operand < anchor.operands.size(); ++operand) {
-    if (is_score_op(anchor.op) ? is_matrix(anchor, operand)
-                               : !has_few_queries || (operand != 0 && operand != 3)) {
+    if (is_score_op(anchor.op)
+            ? is_matrix(anchor, operand)
+            : operand < 4 && (!has_few_queries || (operand != 0 && operand != 3))) {
       copied.push_back(anchor.operands[operand]);
     }
   }

@@ -42,7 +42,7 @@ struct HopperAttention {
 
   FRIT_INLINE Strip strip_at(u32 count) const {
     const int first_query = order.first_row(count);
-    const int seen = frit_min(problem.keys(), problem.seen_keys());
+    const int seen = frit_min(problem.keys(), problem.seen_keys(first_query, order.batch(count)));
     const int end = Problem::is_causal ? frit_min(seen, first_query + queries) : seen;
     return {first_query, order.batch(count), (end + keys - 1) / keys};
   }
@@ -85,6 +85,7 @@ struct HopperAttention {
     constexpr bool takes_turns = consumers == 2;
     const int group_query = strip.first_query + warpgroup * 64;
     const int warp_query = group_query + threadIdx.x / 32 % 4 * 16;
+    const int clear_keys = count_clear_keys(problem, strip.first_query, strip.batch);
     Softmax softmax;
     float mixed[1][width / 8][4] = {};
     float scores[keys / 8][4];
@@ -100,7 +101,7 @@ struct HopperAttention {
       values_at(weighed).start_mixing(mixed[0], weights);
     };
     const auto biases_of = [&](int block) {
-      return Biases<Problem, keys / 8>(problem, block * keys, warp_query, strip.batch);
+      return Biases<Problem, keys / 8>(problem, block * keys, warp_query, strip.batch, clear_keys);
     };
     const auto weigh = [&](int block, const auto &biases) {
       pin(scores);

@@ -165,7 +165,12 @@ struct OneQuery {
     for (int step = 0; step < steps; ++step) {
       load(loaded[step], own_key + step * step_keys);
     }
-    const int end = frit_min(end_key(), problem.seen_keys());
+    int seen = 0;
+#pragma unroll
+    for (int other = 0; other < heads; ++other) {
+      seen = frit_max(seen, problem.seen_keys(0, shares.batch + other));
+    }
+    const int end = frit_min(end_key(), seen);
     stage_queries();
 #pragma unroll 1
     for (int round = 0; round < end; round += round_keys) {

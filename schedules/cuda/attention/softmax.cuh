@@ -29,15 +29,30 @@ FRIT_INLINE void fetch_for_scores(float (&values)[eighths][4], int first_key, in
   }
 }
 
+// How many keys, from the first, have scores that are only scaled for a strip of queries.
+template <typename Problem>
+FRIT_INLINE int count_clear_keys(const Problem &problem, int first_query, int batch) {
+  if constexpr (!Problem::has_clear_keys) {
+    return 0;
+  }
+  const int clear = problem.keys() - problem.biased_keys(first_query, batch);
+  return Problem::is_causal ? frit_min(clear, first_query) : clear;
+}
+
 // What the mask adds to a lane's scores. Made before them, it waits for memory while they are made.
 template <typename Problem, int eighths>
 struct Biases {
   float values[eighths][4];
+  bool are_zero;
 
-  FRIT_INLINE Biases(const Problem &problem, int first_key, int first_query, int batch) {
-    fetch_for_scores<Problem::bias_lanes>(
-        values, first_key, first_query,
-        [&](int piece, int query) { return fetch_biases(problem, piece, query, batch); });
+  FRIT_INLINE Biases(const Problem &problem, int first_key, int first_query, int batch,
+                     int clear_keys)
+      : are_zero(Problem::has_clear_keys && first_key + eighths * 8 <= clear_keys) {
+    if (!are_zero) {
+      fetch_for_scores<Problem::bias_lanes>(
+          values, first_key, first_query,
+          [&](int piece, int query) { return fetch_biases(problem, piece, query, batch); });
+    }
   }
 };
 
@@ -64,7 +79,9 @@ struct RunningSoftmax {
   FRIT_INLINE void weigh(float (&scores)[eighths][4], const Biases<Problem, eighths> &biases,
                          const Problem &problem, int first_key, int first_query, int batch,
                          bool is_edge) {
-    const float scale = Problem::is_plain ? Problem::scale * log2_e : 1;
+    const float scale = Problem::is_plain ? Problem::scale * log2_e
+                        : biases.are_zero ? Problem::scale
+                                          : 1;
     const int lane_key = first_key + threadIdx.x % 4 * 2;
     const int lane_query = first_query + threadIdx.x % 32 / 4;
     if constexpr (Problem::is_plain && Problem::is_guarded) {
@@ -74,7 +91,7 @@ struct RunningSoftmax {
         score = fminf(score, frit_bits<float>(0x7f800000U));
       }
     }
-    if (!Problem::is_plain || is_edge) {
+    if (Problem::is_plain ? is_edge : !biases.are_zero) {
 #pragma unroll
       for (int index = 0; index < eighths * 4; ++index) {
         float &score = scores[index / 4][index % 4];

@@ -7,6 +7,7 @@
 
 #include "codegen/cuda/problem_printer.h"
 #include "codegen/cuda/wgmma.h"
+#include "ir/key_bounds.h"
 #include "ir/score_ops.h"
 #include "schedules/cuda/sources.h"
 
@@ -22,18 +23,14 @@ Expr given(const char *name) {
   return Halide::Internal::Variable::make(Halide::Float(32), name);
 }
 
-// How far the generator's own loop goes through the keys.
-Expr seen_keys(const Group &group) {
-  const auto blocks = group.func("merged").function().update(0).schedule().rvars()[0];
-  const auto block = group.func("peak").function().update(0).schedule().rvars()[0];
-  return blocks.extent * block.extent;
-}
-
 void print_softmax(const Group &group, int bias_lanes, ProblemPrinter &problem) {
-  problem.function("seen_keys()",
-                   group.operands.size() > 4 ? seen_keys(group) : Halide::Int(32).max());
   problem.constant("scale", static_cast<float>(group.anchor.value().real("scale")));
   const Expr row = ProblemPrinter::row();
+  const auto bound = [&](KeyBound which) {
+    return inline_funcs(group.func("key_bounds")(problem.batched({static_cast<int>(which), row})));
+  };
+  problem.function("seen_keys(int row, int batch)", bound(KeyBound::seen));
+  problem.function("biased_keys(int row, int batch)", bound(KeyBound::biased));
   const Func biases = group.func("biases");
   problem.floats("fetch_biases",
                  biases(problem.batched({ProblemPrinter::element(bias_lanes), row})), bias_lanes);
