@@ -11,6 +11,10 @@ constexpr int warp_threads = 32;
 constexpr int multiprocessor_registers = 64 * 1024;
 constexpr int vector_bytes = 16;
 
+constexpr int64_t parts_of(int64_t whole, int64_t part) {
+  return (whole + part - 1) / part;
+}
+
 inline int power_of_two_from(int count) {
   return static_cast<int>(std::bit_ceil<unsigned>(count));
 }

@@ -56,7 +56,7 @@ def backward_graph(kind, depth, width, causal):
         pytest.param("f32", 5, 32, 1, marks=pytest.mark.full),
         pytest.param("bf16", 64, 64, 1, marks=pytest.mark.full),
         pytest.param("f16", 24, 130, -1, marks=pytest.mark.full),
-        # The copy engine takes these as they lie.
+        # TMA takes these as they lie.
         pytest.param("f16", 64, 64, 0, marks=pytest.mark.full),
         pytest.param("f16", 40, 40, 1, marks=pytest.mark.full),
         pytest.param("f16", 128, 64, -1, marks=pytest.mark.full),

@@ -130,9 +130,7 @@ def test_a_norms_gradient_is_one_kernel(compile_model):
 @pytest.mark.full
 @pytest.mark.parametrize("target", ["cuda"])
 @pytest.mark.parametrize(("rows", "depth", "columns"), [(200, 1000, 136), (3080, 520, 1536)])
-def test_the_copy_engine_takes_a_transposed_left_operand(
-    compile_model, tmp_path, rows, depth, columns
-):
+def test_tma_takes_a_transposed_left_operand(compile_model, tmp_path, rows, depth, columns):
     source = text(
         f'%given = input f16[{depth}, {rows}] name="given"',
         f'%x = input f16[{depth}, {columns}] name="x"',
@@ -190,7 +188,7 @@ def test_heads_lie_side_by_side_for_all_their_readers(compile_model, tmp_path):
     )
     model = compile_model(source, arch="sm_90a", dump=tmp_path / "dump")
     sources = [file.read_text() for file in tmp_path.glob("dump/kernels/*matmul*.cu")]
-    assert all("HopperProduct<Problem>(" in source for source in sources)
+    assert all("HopperGemm<Problem>(" in source for source in sources)
     # With all of a head's keys equal, attention gives them back.
     q = np.broadcast_to(whole_numbers(2, 3, 1, 64), (2, 3, 40, 64))
     inputs = {"q": q, "w": whole_numbers(192, 192), "x": whole_numbers(80, 192)}

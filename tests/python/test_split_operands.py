@@ -59,7 +59,7 @@ ANY_ROWS = "dim rows 1..5000"
 def test_split_operands_are_as_accurate_as_float32(build, arch, parameters, rows, depth, columns):
     # Terms of one sign show a sum that is rounded toward zero.
     x, w = np.abs(normal(rows, depth)), np.abs(normal(depth, columns, seed=1))
-    template = "HopperProduct" if arch == "sm_90a" else "MatrixProduct"
+    template = "HopperGemm" if arch == "sm_90a" else "MmaGemm"
     model = build(linear(rows, depth, columns), template, {"w": w}, parameters, arch)
     assert error_of(model.run({"x": x})["y"], x.astype(np.float64) @ w) < 6e-7
 
@@ -71,7 +71,7 @@ def test_split_operands_keep_whole_numbers_and_special_values(build, arch):
     quiet = np.array(0x7F800001, np.uint32).view(np.float32)  # its payload is in no high part
     x[1, 3], x[2, 5], x[3, 7], x[4, 70] = np.inf, -np.inf, np.nan, quiet
     w[9, 1], w[11, 2], w[3, 4], w[13, 3] = np.inf, -np.inf, np.inf, np.nan
-    template = "HopperProduct" if arch == "sm_90a" else "MatrixProduct"
+    template = "HopperGemm" if arch == "sm_90a" else "MmaGemm"
     model = build(linear("rows", 72, 64, ANY_ROWS), template, {"w": w}, arch=arch)
     with np.errstate(invalid="ignore"):
         expected = (x[:, :, None] * w).sum(1)
@@ -81,7 +81,7 @@ def test_split_operands_keep_whole_numbers_and_special_values(build, arch):
 @pytest.mark.full
 def test_tf32_rounds_to_nearest_and_one_row_keeps_float32(build):
     x, w = np.abs(normal(300, 200)), np.abs(normal(200, 136, seed=1))
-    model = build(linear("rows", 200, 136, ANY_ROWS), "HopperProduct", {"w": w}, precision="tf32")
+    model = build(linear("rows", 200, 136, ANY_ROWS), "HopperGemm", {"w": w}, precision="tf32")
     exact = x.astype(np.float64) @ w
     assert 1e-6 < error_of(model.run({"x": x})["y"], exact) < 1e-4  # truncation would give 7e-4
     assert error_of(model.run({"x": x[:1]})["y"], exact[:1]) < 6e-7
@@ -99,7 +99,7 @@ def test_convolution(build, precision, allowed, channels, groups):
         f"groups={groups}",
         "output y = %y",
     )
-    y = build(source, "HopperProduct", {"w": w}, precision=precision).run({"x": x})["y"]
+    y = build(source, "HopperGemm", {"w": w}, precision=precision).run({"x": x})["y"]
     image, filters = torch.tensor(x).permute(0, 3, 1, 2), torch.tensor(w).permute(3, 2, 0, 1)
     exact = F.conv2d(image.double(), filters.double(), padding=1, groups=groups)
     assert error_of(y, exact.permute(0, 2, 3, 1).numpy()) < allowed
@@ -115,5 +115,5 @@ def test_operands_whose_depth_is_not_dense_are_turned_first(build):
         "output y = %y",
     )
     a, b = normal(2, 400, 500), normal(2, 400, 300, seed=1)
-    y = build(source, "HopperProduct", {}).run({"a": a, "b": b})["y"]
+    y = build(source, "HopperGemm", {}).run({"a": a, "b": b})["y"]
     assert error_of(y, a.astype(np.float64).swapaxes(1, 2) @ b) < 6e-7

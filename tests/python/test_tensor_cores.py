@@ -92,9 +92,9 @@ def tiling(rows, columns, consumers=1, teams=1, splits=1, pair=1):
         slow(tiling(64, 256, 2, 2), 130, 1300),
     ],
 )
-def test_hopper_product(build, parameters, rows, columns):
+def test_hopper_gemm(build, parameters, rows, columns):
     source, weights = linear(rows, 1000, columns)
-    check_linear(build(source, "HopperProduct", weights, parameters), weights, rows)
+    check_linear(build(source, "HopperGemm", weights, parameters), weights, rows)
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_hopper_product(build, parameters, rows, columns):
 )
 def test_each_number_of_rows_finds_its_form(build, depth, columns):
     source, weights = linear("rows", depth, columns, dims="dim rows 1..2000")
-    model = build(source, "FewRows", weights)
+    model = build(source, "Gemv", weights)
     for rows in (1, 3, 8, 9, 256, 257, 1281):
         if model.affords(rows * depth * columns):
             check_linear(model, weights, rows)
@@ -119,14 +119,14 @@ def test_a_block_of_few_rows_goes_through_tiles_and_batches(build, depth, column
         "output y = %y",
     )
     a, b = small(3, 2, depth), small(3, columns, depth, seed=1)
-    y = build(source, "FewRows").run({"a": a, "b": b})["y"]
+    y = build(source, "Gemv").run({"a": a, "b": b})["y"]
     np.testing.assert_array_equal(y, a.astype(np.float32) @ b.astype(np.float32).swapaxes(1, 2))
 
 
 @pytest.mark.full
 def test_an_operand_off_its_boundary_takes_the_general_form(build):
     source, weights = linear(200, 64, 64)
-    model = build(source, "HopperProduct", weights)
+    model = build(source, "HopperGemm", weights)
     check_linear(model, weights, 200)
     if model.where == "shim":
         pytest.skip("PyTorch's CUDA tensors need a real GPU")
@@ -148,7 +148,7 @@ def test_batches_of_a_right_operand_that_is_not_packed(build, parameters):
         "output y = %y",
     )
     a, b = small(2, 3, 300, 136), small(3, 136, 328, seed=1)
-    y = build(source, "HopperProduct", parameters=parameters).run({"a": a, "b": b})["y"]
+    y = build(source, "HopperGemm", parameters=parameters).run({"a": a, "b": b})["y"]
     np.testing.assert_array_equal(y, a.astype(np.float32) @ b.astype(np.float32))
 
 
@@ -174,7 +174,7 @@ def test_convolution(build, size, channels, window, strides, dilations, before, 
         "output y = %y",
         dims="dim batch 1..40",
     )
-    model = build(source, "HopperProduct", {"w": w})
+    model = build(source, "HopperGemm", {"w": w})
     convolve = F.conv2d if len(size) == 2 else F.conv1d
     filters = torch.from_numpy(w).float().movedim((-1, -2), (0, 1))
     for batch in (1, 3, 40):
@@ -259,7 +259,12 @@ def test_attention(build, depth, causal, masked, shapes):
 @pytest.mark.full
 @pytest.mark.parametrize(
     ("template", "queries", "depth"),
-    [("OneQuery", 1, 64), ("OneQuery", 1, 24), ("OneQuery", 1, 256), ("FewQueries", 3, 64)],
+    [
+        ("DecodeAttention", 1, 64),
+        ("DecodeAttention", 1, 24),
+        ("DecodeAttention", 1, 256),
+        ("FewQueries", 3, 64),
+    ],
 )
 def test_few_queries_do_not_read_the_keys_that_are_hidden(build, template, queries, depth):
     source = attention(depth, 0, 1).replace("queries 1..2000", f"queries {queries}..{queries}")
@@ -307,7 +312,7 @@ def test_heads_that_share_their_keys_keep_their_own_masks(
     q, k, v, mask = (torch.from_numpy(x).float() for x in inputs.values())
     k, v = k.repeat_interleave(group, 1), v.repeat_interleave(value_group, 1)
     expected = F.scaled_dot_product_attention(q, k, v, mask, scale=0.125).numpy()
-    y = build(source, "OneQuery", parameters=parameters).run(inputs)["y"]
+    y = build(source, "DecodeAttention", parameters=parameters).run(inputs)["y"]
     assert error_of(y.astype(np.float32), expected) < HALF_ERROR
 
 
@@ -321,7 +326,7 @@ def test_many_heads_spread_their_keys_over_narrow_blocks(build, tmp_path, heads,
         '%y = attention(%q, %k, %v) scale=0.125 causal=0 masked_rows="zero" @"it"',
         "output y = %y",
     )
-    model = build(source, "OneQuery")
+    model = build(source, "DecodeAttention")
     for kernel in tmp_path.glob("dump/kernels/*.cu"):
         assert (
             f"__cluster_dims__({splits}, 1, 1) __launch_bounds__({threads})" in kernel.read_text()
@@ -345,7 +350,7 @@ def test_a_few_rows_take_in_their_norm(build, rows, depth):
         "output y = %y",
     )
     weights = {"g": small(depth, seed=1), "w": small(depth, 100, seed=2)}
-    model = build(source, "FewRows", weights)
+    model = build(source, "Gemv", weights)
     assert [kernel["ops"] for kernel in model.plan["kernels"]] == [["rms_norm", "matmul"]]
     x = small(rows, depth) * np.arange(1, rows + 1, dtype=np.float16)[:, None]
     normed = F.rms_norm(torch.from_numpy(x).double(), [depth], eps=0.25).numpy()
@@ -370,7 +375,7 @@ def test_a_gate_and_what_it_gates_are_one_kernel(build, rows, depth, columns, le
         "output y = %y",
     )
     weights = {"g": small(depth, columns, seed=1), "u": small(depth, columns, seed=2)}
-    model = build(source, "FewRows", weights)
+    model = build(source, "Gemv", weights)
     assert len(model.plan["kernels"]) == 1
     x = small(rows, depth)
     wide = torch.from_numpy(x).double()

@@ -37,7 +37,7 @@ class AttentionSizes {
     return result;
   }
 
-  Templates one_query() const {
+  Templates decode_attention() const {
     const auto keys = as_plain_matrix(fusion_.operands[1], operands_);
     const auto values = as_plain_matrix(fusion_.operands[2], operands_);
     const Dim &depth = fusion_.operands[0].shape.back();
@@ -56,8 +56,8 @@ class AttentionSizes {
     const int steps = at_most(ceil_divide(keys_, splits * block_keys), row_bytes() <= 128 ? 2 : 1);
     const int64_t query_bytes = rounded_up(depth_, 64) * 2 + 64;
 
-    TensorCoreTemplate result = start("OneQuery");
-    result.sources = {mma_source, softmax_source, key_shares_source, one_query_source};
+    TensorCoreTemplate result = start("DecodeAttention");
+    result.sources = {mma_source, softmax_source, split_kv_source, decode_attention_source};
     result.constants["bias_lanes"] = 1;
     result.constants["is_plain"] = 0;
     result.constants.insert(
@@ -94,7 +94,7 @@ class AttentionSizes {
     }
     const int keys = warps * warp_keys;
     TensorCoreTemplate result = with_mma("FewQueries", 16, keys, warp_keys);
-    result.sources.insert(result.sources.end(), {key_shares_source, few_queries_source});
+    result.sources.insert(result.sources.end(), {split_kv_source, few_queries_source});
     result.constants.insert({{"splits", splits}, {"most_rows", rows}, {"heads", 1}});
     result.result_lanes = 1;
     if (!fusion_.operands[0].address) {
@@ -274,8 +274,8 @@ Templates attention_templates(const Fusion &fusion, const MatrixInstruction &ins
     });
     return candidates;
   };
-  Templates templates = fitting(sizes.one_query());
-  // Two queries are too rare to be worth a form, where one has its own.
+  Templates templates = fitting(sizes.decode_attention());
+  // Two queries are too rare to be worth a variant, where one has its own.
   if (templates.empty() || fusion.extents[1] == 1) {
     std::ranges::move(fitting(sizes.few_queries()), std::back_inserter(templates));
   }

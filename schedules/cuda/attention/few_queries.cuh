@@ -11,10 +11,10 @@ struct FewQueries {
   static constexpr int width = Problem::tile_width;
   static constexpr int share_offset = Warp::query_bytes + Warp::stage_bytes;
   static_assert(rows <= 8 && Problem::tile_keys <= Problem::threads);
-  static_assert(Problem::shared_bytes >= share_offset + KeyShares<Problem>::bytes);
+  static_assert(Problem::shared_bytes >= share_offset + SplitKv<Problem>::bytes);
 
   const Problem &problem;
-  const KeyShares<Problem> shares = {problem, frit_shared + share_offset};
+  const SplitKv<Problem> shares = {problem, frit_shared + share_offset};
   Warp warp = {problem, 0, shares.batch};
 
   FRIT_INLINE explicit FewQueries(const Problem &given) : problem(given) {}

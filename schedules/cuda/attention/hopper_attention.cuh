@@ -1,4 +1,4 @@
-// Attention on sm_90a. One thread has the copy engine bring queries, keys and values, and each
+// Attention on sm_90a. One thread has TMA bring queries, keys and values, and each
 // warpgroup keeps 64 queries' running softmax in registers. A block makes one strip after another.
 //
 // The softmax hides behind products: a warpgroup weighs one block of keys while the tensor cores

@@ -1,4 +1,4 @@
-// The two ops of attention's backward pass on sm_90a. One thread has the copy engine bring a strip
+// The two ops of attention's backward pass on sm_90a. One thread has TMA bring a strip
 // of 128 rows, and then each block of keys that causality and the mask let it see. Two warpgroups
 // take 64 rows each, and one weighs its scores while the tensor cores serve the other.
 

@@ -124,7 +124,7 @@ std::optional<TensorCoreTemplate> with_wgmma(const Fusion &fusion,
 
 }  // namespace
 
-// What a forward pass saved is the caller's memory, which the faster form takes to be aligned.
+// What a forward pass saved is the caller's memory, which the faster variant takes to be aligned.
 Templates score_op_templates(const Fusion &fusion, const MatrixInstruction &instruction) {
   TensorCoreTemplate general = with_mma(fusion, instruction);
   TensorCoreTemplate fast = with_wgmma(fusion, instruction).value_or(general);

@@ -5,7 +5,7 @@
 
 namespace frit::cuda {
 
-// The copy engine feeds tensor cores whole runs of 16-bit elements, so this gives it such operands.
+// TMA feeds tensor cores whole runs of 16-bit elements, so this gives it such operands.
 //
 // A photograph has three channels. A convolution of so few gets an image whose channels are a
 // window's taps side by side: those along the last axis, and along any other on which windows do

@@ -39,7 +39,7 @@ std::optional<int> share_length(const Fusion &fusion) {
   return shares < 4 ? std::nullopt : std::optional(static_cast<int>(*depth / shares));
 }
 
-TensorCoreTemplate mma_product(const Fusion &fusion, const MatrixInstruction &instruction) {
+TensorCoreTemplate mma_gemm(const Fusion &fusion, const MatrixInstruction &instruction) {
   const ElementType operands = instruction.operands;
   const bool is_large =
       fewest_tiles(fusion, 128, 128) >= blocks_to_fill_card && fusion.extents[0].range().min >= 128;
@@ -48,8 +48,8 @@ TensorCoreTemplate mma_product(const Fusion &fusion, const MatrixInstruction &in
   const int stages = is_large ? 2 : 4;
   constexpr int stage_row_bytes = 128;
 
-  TensorCoreTemplate tiles = template_for(fusion, "MatrixProduct", instruction);
-  tiles.sources = {mma_source, matrix_product_source};
+  TensorCoreTemplate tiles = template_for(fusion, "MmaGemm", instruction);
+  tiles.sources = {mma_source, mma_gemm_source};
   tiles.constants = {{"tile_rows", rows},
                      {"tile_columns", columns},
                      {"tile_depth", stage_row_bytes / bytes_of(operands)},
@@ -71,20 +71,20 @@ Templates templates_for(const Fusion &fusion) {
   if (!instruction) {
     return {};
   }
-  Templates templates = is_gemm(anchor) ? few_rows(fusion, *instruction) : Templates();
+  Templates templates = is_gemm(anchor) ? gemv(fusion, *instruction) : Templates();
   // No other template takes a norm or a twin.
   if (anchor.attributes.contains("epsilon") || fusion.operands.size() > 2) {
     return !templates.empty() && templates[0].grid.suits_every_call() ? templates : Templates();
   }
   // Only this template can tell that a call has one row, which keeps float32's accuracy.
   if (instruction->arithmetic == "Tf32" && fusion.extents[1].range().min <= 1) {
-    templates.push_back(mma_product(fusion, *instruction));
+    templates.push_back(mma_gemm(fusion, *instruction));
     templates.back().grid.slack = 1 - fusion.extents[1];
   }
   const Templates halo = halo_convolution(fusion, *instruction);
-  std::ranges::copy(halo.empty() ? hopper_product(fusion, *instruction) : halo,
+  std::ranges::copy(halo.empty() ? hopper_gemm(fusion, *instruction) : halo,
                     std::back_inserter(templates));
-  return with_fallback(std::move(templates), [&] { return mma_product(fusion, *instruction); });
+  return with_fallback(std::move(templates), [&] { return mma_gemm(fusion, *instruction); });
 }
 
 // A grouped convolution, with its groups as the batch.

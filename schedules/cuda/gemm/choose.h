@@ -17,9 +17,9 @@ std::optional<MatrixInstruction> gemm_instruction(const Graph &graph, const Node
                                                   const Target &target);
 
 // Each gives none for a fusion that its template cannot take.
-Templates few_rows(const Fusion &fusion, const MatrixInstruction &instruction);
+Templates gemv(const Fusion &fusion, const MatrixInstruction &instruction);
 Templates halo_convolution(const Fusion &fusion, const MatrixInstruction &instruction);
-Templates hopper_product(const Fusion &fusion, const MatrixInstruction &instruction);
+Templates hopper_gemm(const Fusion &fusion, const MatrixInstruction &instruction);
 
 // A product of at most this many rows streams its weights past them. They must fit in shared memory
 // as runs of 16 bytes, and leave room for other blocks.

@@ -39,10 +39,6 @@ std::array<WindowAxis, 2> axes_of(const Fusion &fusion, const Shape &steps) {
   return axes;
 }
 
-int64_t parts_of(int64_t whole, int64_t part) {
-  return (whole + part - 1) / part;
-}
-
 }  // namespace
 
 Templates halo_convolution(const Fusion &fusion, const MatrixInstruction &instruction) {

@@ -11,7 +11,7 @@ namespace {
 
 // In nanoseconds, less what every tiling takes. The factors are fitted to the times of all legal
 // tilings of some twenty products and convolutions on an H200.
-double estimate(const Tiling &tiling, const ProductSize &size) {
+double estimate(const Tiling &tiling, const GemmSize &size) {
   const auto count = [](int64_t extent, int tile) {
     return std::ceil(static_cast<double>(extent) / tile);
   };
@@ -63,7 +63,7 @@ std::vector<Tiling> candidates() {
 
 }  // namespace
 
-bool is_legal(const Tiling &tiling, const ProductSize &size) {
+bool is_legal(const Tiling &tiling, const GemmSize &size) {
   if (tiling.teams > tiling.consumers) {
     return false;
   }
@@ -81,7 +81,7 @@ bool is_legal(const Tiling &tiling, const ProductSize &size) {
          (!size.is_right_transposed || tiling.columns / tiling.pair % 64 == 0);
 }
 
-Tiling choose_tiling(const ProductSize &size, const std::function<int(const Tiling &)> &misses) {
+Tiling choose_tiling(const GemmSize &size, const std::function<int(const Tiling &)> &misses) {
   std::vector<Tiling> tilings = candidates();
   std::erase_if(tilings, [&](const Tiling &tiling) { return !is_legal(tiling, size); });
   return std::ranges::min(tilings, {}, [&](const Tiling &each) {

@@ -6,7 +6,7 @@
 namespace frit::cuda {
 
 // A product at one size, as the choice of its tiles sees it.
-struct ProductSize {
+struct GemmSize {
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t steps = 0;  // of 128 bytes along the depth
@@ -16,7 +16,7 @@ struct ProductSize {
   bool is_right_transposed = false;
 };
 
-// How hopper_product.cuh shares out a product.
+// How hopper_gemm.cuh shares out a product.
 struct Tiling {
   int rows = 64;
   int columns = 64;
@@ -28,11 +28,11 @@ struct Tiling {
   bool operator==(const Tiling &) const = default;
 };
 
-bool is_legal(const Tiling &tiling, const ProductSize &size);
+bool is_legal(const Tiling &tiling, const GemmSize &size);
 
 // The legal tiling that a model of the card finds quickest, of those that miss the fewest of a
 // record's settings.
-Tiling choose_tiling(const ProductSize &size,
+Tiling choose_tiling(const GemmSize &size,
                      const std::function<int(const Tiling &)> &misses = nullptr);
 
 }  // namespace frit::cuda

@@ -21,7 +21,7 @@ int64_t rounded_up(const Dim &extent, int multiple);
 // Ends the list at the first that suits every call, or else with `general`.
 Templates with_fallback(Templates templates, const std::function<TensorCoreTemplate()> &general);
 
-// "FewRows, or HopperProduct", for `frit explain`.
+// "Gemv, or HopperGemm", for `frit explain`.
 std::string names_of(const Templates &templates);
 
 // A template with the extents that all have, and no sizes yet.

@@ -26,8 +26,8 @@ Json texts_of(const Shape &dims) {
 
 // What artifact/program.cpp reads.
 std::string launch_json(const CudaSource &source, const Target &target) {
-  Json forms = Json::array();
-  for (const auto &[symbol, grid, takes_list] : source.forms) {
+  Json variants = Json::array();
+  for (const auto &[symbol, grid, takes_list] : source.variants) {
     Json maps = Json::array();
     for (const TensorMap &map : grid.maps) {
       maps.push_back({{"input", map.input},
@@ -40,18 +40,18 @@ std::string launch_json(const CudaSource &source, const Target &target) {
                       {"upper", map.upper},
                       {"steps", map.steps}});
     }
-    forms.push_back({{"symbol", symbol},
-                     {"blocks", grid.blocks.text()},
-                     {"threads", grid.threads},
-                     {"shared_bytes", grid.shared_bytes},
-                     {"resident", grid.resident},
-                     {"uses_pdl", cuda::is_from_hopper_on(target)},
-                     {"multi_tensor_words", takes_list ? list_words : 0},
-                     {"slack", grid.slack.text()},
-                     {"aligned", grid.aligned},
-                     {"maps", maps}});
+    variants.push_back({{"symbol", symbol},
+                        {"blocks", grid.blocks.text()},
+                        {"threads", grid.threads},
+                        {"shared_bytes", grid.shared_bytes},
+                        {"resident", grid.resident},
+                        {"uses_pdl", cuda::is_from_hopper_on(target)},
+                        {"multi_tensor_words", takes_list ? list_words : 0},
+                        {"slack", grid.slack.text()},
+                        {"aligned", grid.aligned},
+                        {"maps", maps}});
   }
-  return forms.dump();
+  return variants.dump();
 }
 
 }  // namespace
@@ -64,10 +64,10 @@ Files compile_for_cuda(const Graph &kernel, const Target &target, const std::str
   const CudaSource source = pipeline.schedule.tensor_cores.empty()
                                 ? print_loop_nest(pipeline, signature)
                                 : print_templates(pipeline, signature);
-  for (const Form &form : source.forms) {
-    if (form.grid.shared_bytes > machine.shared_bytes) {
+  for (const Variant &variant : source.variants) {
+    if (variant.grid.shared_bytes > machine.shared_bytes) {
       fail("the kernel needs {} bytes of shared memory a block, and code for {} can count on {}",
-           form.grid.shared_bytes, target.architectures.at(0), machine.shared_bytes);
+           variant.grid.shared_bytes, target.architectures.at(0), machine.shared_bytes);
     }
   }
   Files files = {{"loops.txt", source.loops},

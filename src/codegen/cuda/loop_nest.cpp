@@ -124,21 +124,21 @@ CudaSource print_loop_nest(KernelPipeline &pipeline, const Signature &signature)
   statements.print(pipeline.schedule.has_block_registers ? keep_own_registers(body) : body);
   writer.close();
 
-  const Form form = {signature.symbol,
-                     {.blocks = pipeline.symbols.dim(finder.blocks),
-                      .threads = statements.threads(),
-                      .shared_bytes = statements.shared_bytes(),
-                      .registers = pipeline.schedule.registers},
-                     pipeline.group.is_multi_tensor};
+  const Variant variant = {signature.symbol,
+                           {.blocks = pipeline.symbols.dim(finder.blocks),
+                            .threads = statements.threads(),
+                            .shared_bytes = statements.shared_bytes(),
+                            .registers = pipeline.schedule.registers},
+                           pipeline.group.is_multi_tensor};
   const std::string kernel =
-      form.takes_list
-          ? signature.list_kernel(form, call_of_body(signature, writer.text(), "frit_block"))
-          : signature.kernel(form, call_of_body(signature, writer.text(), "blockIdx.x"));
+      variant.takes_list
+          ? signature.list_kernel(variant, call_of_body(signature, writer.text(), "frit_block"))
+          : signature.kernel(variant, call_of_body(signature, writer.text(), "blockIdx.x"));
   std::ostringstream loops;
   loops << finder.body;
   return {.loops = loops.str(),
           .text = fmt::format("{}\n{}{}", prelude_source, writer.text(), kernel),
-          .forms = {form}};
+          .variants = {variant}};
 }
 
 }  // namespace frit

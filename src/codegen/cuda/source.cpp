@@ -45,20 +45,20 @@ std::string with_arguments(const std::string &statement, const std::vector<std::
 
 // No pointer is `__restrict__` here. That would let the compiler take what it points to for
 // constant, and read it before the kernel that writes it has been awaited.
-std::string Signature::kernel(const Form &form, const std::string &statement) const {
+std::string Signature::kernel(const Variant &variant, const std::string &statement) const {
   std::vector<std::string> declarations;
   std::vector<std::string> names;
   for (const Parameter &parameter : parameters) {
     declarations.push_back(parameter.type + parameter.name);
     names.push_back(parameter.name);
   }
-  for (const TensorMap &map : form.grid.maps) {
+  for (const TensorMap &map : variant.grid.maps) {
     declarations.push_back("const __grid_constant__ TensorMap " + map.name);
     names.push_back(map.name);
   }
   Writer writer;
   writer.open(fmt::format("\nextern \"C\" __global__ void {} {}(\n    {})",
-                          attributes_of(form.grid), form.symbol,
+                          attributes_of(variant.grid), variant.symbol,
                           fmt::join(declarations, ",\n    ")));
   for (const auto &[type, name, bytes] : parameters) {
     if (bytes > 0) {
@@ -70,12 +70,12 @@ std::string Signature::kernel(const Form &form, const std::string &statement) co
   return writer.text();
 }
 
-std::string Signature::list_kernel(const Form &form, const std::string &statement) const {
+std::string Signature::list_kernel(const Variant &variant, const std::string &statement) const {
   const size_t count = parameters.size();
   Writer writer;
   writer.line(fmt::format("\nstruct List {{ long long calls, words[{}]; }};\n", list_words));
   writer.open(fmt::format("extern \"C\" __global__ void {} {}(const __grid_constant__ List list)",
-                          attributes_of(form.grid), form.symbol));
+                          attributes_of(variant.grid), variant.symbol));
   writer.line(
       fmt::format("const long long *call = frit_own_call(list.words, list.calls, {});", count + 1));
   writer.line("const int frit_block = blockIdx.x - call[0];");

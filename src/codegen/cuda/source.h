@@ -12,7 +12,7 @@ namespace frit {
 constexpr int list_words = 4000;
 
 // One of a kernel's functions. A call runs the first whose grid suits it.
-struct Form {
+struct Variant {
   std::string symbol;
   Grid grid;
   bool takes_list = false;  // of calls, in place of one call's parameters
@@ -22,10 +22,10 @@ struct Form {
 struct CudaSource {
   std::string loops;  // Halide's statements, which it was printed from
   std::string text;
-  std::vector<Form> forms;
+  std::vector<Variant> variants;
 };
 
-// The parameters that all of a kernel's forms have.
+// The parameters that all of a kernel's variants have.
 struct Signature {
   struct Parameter {
     std::string type;
@@ -37,10 +37,10 @@ struct Signature {
   std::vector<Parameter> parameters;
   std::map<std::string, Memory> buffers;  // by Halide's names
 
-  // The form's function, which does `statement` with its parameters in place of "ARGUMENTS".
-  std::string kernel(const Form &form, const std::string &statement) const;
-  // The same for a form that takes a list, where `frit_block` counts from the start of its call.
-  std::string list_kernel(const Form &form, const std::string &statement) const;
+  // The variant's function, which does `statement` with its parameters in place of "ARGUMENTS".
+  std::string kernel(const Variant &variant, const std::string &statement) const;
+  // The same for a variant that takes a list, where `frit_block` counts from the start of its call.
+  std::string list_kernel(const Variant &variant, const std::string &statement) const;
   void add_buffers_to(ExpressionPrinter &printer) const;
 };
 

@@ -120,8 +120,8 @@ std::string print_sources(const std::vector<TensorCoreTemplate> &templates) {
   return text;
 }
 
-// A form that has a fallback for unaligned tensors leaves all such to it. Loads that look at their
-// address each time hold up an epilogue, and take registers from it.
+// A variant that has a fallback for unaligned tensors leaves all such to it. Loads that look at
+// their address each time hold up an epilogue, and take registers from it.
 void require_all_aligned(const KernelPipeline &pipeline, const Signature &signature,
                          TensorCoreTemplate &tiles) {
   ProblemPrinter problem(pipeline, signature, tiles, "Problem");
@@ -143,16 +143,17 @@ CudaSource print_templates(const KernelPipeline &pipeline, const Signature &sign
     if (!tiles.grid.aligned.empty()) {
       require_all_aligned(pipeline, signature, tiles);
     }
-    const std::string suffix = source.forms.empty() ? "" : fmt::format("_{}", source.forms.size());
-    const Form form = {signature.symbol + suffix, tiles.grid};
+    const std::string suffix =
+        source.variants.empty() ? "" : fmt::format("_{}", source.variants.size());
+    const Variant variant = {signature.symbol + suffix, tiles.grid};
     ProblemPrinter problem(pipeline, signature, tiles, "Problem" + suffix);
     print_problem(pipeline.group, tiles, problem);
     source.text += "\n" + problem.close();
     source.text += signature.kernel(
-        form,
+        variant,
         fmt::format("{}<Problem{}>(Problem{}{{ARGUMENTS}}).run();", tiles.name, suffix, suffix));
     source.loops += problem.loops();
-    source.forms.push_back(form);
+    source.variants.push_back(variant);
   }
   return source;
 }

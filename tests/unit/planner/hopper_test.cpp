@@ -84,7 +84,7 @@ TEST_CASE("rows take in a product only while it is small") {
   }
 }
 
-TEST_CASE("the copy engine takes no prologue, but a few rows do") {
+TEST_CASE("TMA takes no prologue, but a few rows do") {
   const std::string body = R"(
     %x = input f32[64, 64] name="x"
     %w = weight f32[64, 64] name="w"

@@ -14,13 +14,9 @@ constexpr int64_t line_depth = 64;
 // A multiprocessor has the registers for this many warps, which keep 128 KB of loads in flight.
 constexpr int resident_warps = 16;
 
-int64_t parts_of(int64_t whole, int64_t part) {
-  return ceil_divide(whole, part).evaluate({});
-}
-
 }  // namespace
 
-Templates few_rows(const Fusion &fusion, const MatrixInstruction &instruction) {
+Templates gemv(const Fusion &fusion, const MatrixInstruction &instruction) {
   const ElementType operands = instruction.operands;
   const Operand &right = fusion.operands[1];
   const auto matrix = as_plain_matrix(right, operands, /*is_transposed=*/true);
@@ -51,8 +47,8 @@ Templates few_rows(const Fusion &fusion, const MatrixInstruction &instruction) {
   // With half the card's registers free, the next kernel can load its weights while this one waits.
   const bool leaves_room = always_at_most(2 * tiles * warps, multiprocessors * resident_warps);
 
-  TensorCoreTemplate result = template_for(fusion, "FewRows", instruction);
-  result.sources = {mma_source, few_rows_source};
+  TensorCoreTemplate result = template_for(fusion, "Gemv", instruction);
+  result.sources = {mma_source, gemv_source};
   result.constants = {{"tile_rows", tile_rows},
                       {"products", products},
                       {"rounds", rounds},

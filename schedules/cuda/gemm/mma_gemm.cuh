@@ -5,7 +5,7 @@
 // `copy_right`, which hold the prologues, and `finish`, which is the epilogue.
 
 template <typename Problem>
-struct MatrixProduct {
+struct MmaGemm {
   using Type = typename Problem::Type;
   using Element = typename Type::Element;
 
@@ -25,7 +25,7 @@ struct MatrixProduct {
   int warp_column = 0;
   float sums[Problem::warp_rows / 16][Problem::warp_columns / 8][4] = {};
 
-  FRIT_INLINE explicit MatrixProduct(const Problem &given) : problem(given) {
+  FRIT_INLINE explicit MmaGemm(const Problem &given) : problem(given) {
     const u32 across = (problem.columns() + Problem::tile_columns - 1) / Problem::tile_columns;
     const u32 down = (problem.rows() + Problem::tile_rows - 1) / Problem::tile_rows;
     first_column = blockIdx.x % across * Problem::tile_columns;

@@ -36,9 +36,9 @@ std::optional<Operand> as_pixels(const Node &convolution, const Operand &image) 
   return pixels;
 }
 
-class HopperProduct {
+class HopperGemm {
  public:
-  HopperProduct(const Fusion &fusion, const MatrixInstruction &instruction)
+  HopperGemm(const Fusion &fusion, const MatrixInstruction &instruction)
       : fusion_(fusion), anchor_(fusion.anchor.value()), instruction_(instruction) {}
 
   // Whether TMA can bring both operands.
@@ -85,7 +85,7 @@ class HopperProduct {
         continue;
       }
       const bool is_only = templates.empty() && most >= rows.max;
-      const ProductSize size = size_at(std::clamp(typical_rows, least, std::min(most, rows.max)));
+      const GemmSize size = size_at(std::clamp(typical_rows, least, std::min(most, rows.max)));
       const Tiling tiling = tuned(size, is_only ? "" : fmt::format("_{}", typical_rows));
       if (tiling != previous) {
         templates.push_back(template_of(tiling));
@@ -100,7 +100,7 @@ class HopperProduct {
  private:
   Dim steps() const { return ceil_divide(run_, panel_depth_) * element_count(taps_); }
 
-  ProductSize size_at(int64_t rows) const {
+  GemmSize size_at(int64_t rows) const {
     return {.rows = rows,
             .columns = typical(fusion_.extents[0]),
             .steps = typical(steps()),
@@ -110,7 +110,7 @@ class HopperProduct {
             .is_right_transposed = is_right_transposed_};
   }
 
-  Tiling tuned(const ProductSize &size, const std::string &suffix) const {
+  Tiling tuned(const GemmSize &size, const std::string &suffix) const {
     Tiling tiling = choose_tiling(size);
     std::vector<int Tiling::*> changed;
     const auto tune = [&](const char *name, int Tiling::*part, const std::vector<int> &values) {
@@ -155,9 +155,9 @@ class HopperProduct {
         (hopper_shared_bytes(resident) - other_bytes) / stage_bytes,
         has_one_tile ? at_most(steps() / tiling.splits, most_stages) : int64_t{most_stages});
 
-    TensorCoreTemplate result = template_for(fusion_, "HopperProduct", instruction_);
+    TensorCoreTemplate result = template_for(fusion_, "HopperGemm", instruction_);
     result.sources = {mma_source, hopper_source, epilogue_source, split_operands_source,
-                      hopper_product_source};
+                      hopper_gemm_source};
     result.wgmma_widths = {tiling.columns};
     result.constants = {
         {"tile_rows", tiling.rows},
@@ -235,8 +235,8 @@ class HopperProduct {
 
 }  // namespace
 
-Templates hopper_product(const Fusion &fusion, const MatrixInstruction &instruction) {
-  HopperProduct product(fusion, instruction);
+Templates hopper_gemm(const Fusion &fusion, const MatrixInstruction &instruction) {
+  HopperGemm product(fusion, instruction);
   return is_hopper(fusion.target) && product.describe_operands() ? product.templates()
                                                                  : Templates();
 }

@@ -12,7 +12,7 @@
 // A matmul may have a twin, with the same left operand. A tile then has eight columns of each.
 
 template <typename Problem>
-struct FewRows {
+struct Gemv {
   using Type = typename Problem::Type;
   using Element = typename Type::Element;
   using Words = Streaming::Words;
@@ -46,7 +46,7 @@ struct FewRows {
   Words loaded[lines][4];
   const Streaming streaming;
 
-  FRIT_INLINE explicit FewRows(const Problem &given) : problem(given) {}
+  FRIT_INLINE explicit Gemv(const Problem &given) : problem(given) {}
 
   FRIT_INLINE int batch_of(u32 tile) const { return problem.batches() == 1 ? 0 : tile / across; }
   FRIT_INLINE int column_of(u32 tile, int place) const {

@@ -6,7 +6,7 @@
 // a pair of blocks takes two that have the same columns, and each copies half of those for both.
 
 template <typename Problem>
-struct HopperProduct {
+struct HopperGemm {
   static constexpr int element_bytes = sizeof(typename Problem::Type::Element);
   static constexpr int panel_depth = panel_row_bytes / element_bytes;
   static constexpr bool is_split = Problem::Type::is_split;
@@ -45,7 +45,7 @@ struct HopperProduct {
   const int steps = problem.steps() / splits;
   const int first_step = blockIdx.x % splits * steps;
 
-  FRIT_INLINE explicit HopperProduct(const Problem &given) : problem(given) {}
+  FRIT_INLINE explicit HopperGemm(const Problem &given) : problem(given) {}
 
   // Tiles run down bands of rows, so that those in flight share their operands in the cache.
   FRIT_INLINE Tile tile_at(u32 index) const {

@@ -8,7 +8,7 @@
 // sums whose halves match. The result is made transposed, so that no row of it is wasted.
 
 template <typename Problem>
-struct OneQuery {
+struct DecodeAttention {
   using Type = typename Problem::Type;
   using Element = typename Type::Element;
   using Softmax = RunningSoftmax<Problem>;
@@ -22,7 +22,7 @@ struct OneQuery {
   static constexpr int step_keys = block_keys * Problem::splits;
   static constexpr int query_pitch = depth_runs * 128 + 64;
   static constexpr int query_bytes = heads * query_pitch;
-  static_assert(Problem::shared_bytes >= query_bytes + KeyShares<Problem>::bytes);
+  static_assert(Problem::shared_bytes >= query_bytes + SplitKv<Problem>::bytes);
 
   struct Step {
     float biases[4];
@@ -31,7 +31,7 @@ struct OneQuery {
   };
 
   const Problem &problem;
-  const KeyShares<Problem> shares = {problem, frit_shared + query_bytes};
+  const SplitKv<Problem> shares = {problem, frit_shared + query_bytes};
   const int lane = threadIdx.x % 32;
   const int quad = lane / 4;
   const int place = lane % 4;  // in its quad
@@ -43,7 +43,7 @@ struct OneQuery {
   float total = 0;
   float mixed[width_runs][4][4] = {};
 
-  FRIT_INLINE explicit OneQuery(const Problem &given) : problem(given) {}
+  FRIT_INLINE explicit DecodeAttention(const Problem &given) : problem(given) {}
 
   // The keys of a step whose scores a lane has.
   FRIT_INLINE int key_of(int index) const { return index * 4 + place; }

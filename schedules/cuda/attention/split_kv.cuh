@@ -3,7 +3,7 @@
 // and finishes the result.
 
 template <typename Problem>
-struct KeyShares {
+struct SplitKv {
   using Softmax = RunningSoftmax<Problem>;
 
   static constexpr int warps = Problem::threads / 32;
@@ -22,7 +22,7 @@ struct KeyShares {
   const int split = blockIdx.x % splits;
   const int batch = blockIdx.x / splits * heads;
 
-  FRIT_INLINE KeyShares(const Problem &given, u8 *memory)
+  FRIT_INLINE SplitKv(const Problem &given, u8 *memory)
       : problem(given), of_warps(reinterpret_cast<float *>(memory)) {
     if constexpr (splits > 1) {
       synchronize_cluster();  // A block may be sent nothing until it has started.
