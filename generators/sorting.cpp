@@ -40,6 +40,8 @@ class Argsort : public Halide::Generator<Argsort> {
   GeneratorParam<bool> descending{"descending", false};
   GeneratorParam<int> segment{"segment", 0};  // with 0, a row is one
   GeneratorParam<bool> merges{"merges", false};
+  // For floats of 16 bits, whose keys leave room for a place within a segment of up to 8,192.
+  GeneratorParam<bool> narrow{"narrow", false};
   Input<Func> x{"x"};
   Input<int> length{"length"};
   Output<Func> result{"result"};
@@ -48,11 +50,16 @@ class Argsort : public Halide::Generator<Argsort> {
     const Var index("index");
     const Expr piece = segment == 0 ? Expr(0) : index / segment;
     const Expr place = segment == 0 ? Expr(index) : index % segment;
-    result(index, _) = merges ? Halide::cast<int64_t>(merged(index))
-                              : sorted_words()(place, piece, _) & Expr(int64_t{0xffffffff});
+    const auto position_in = [&](const Expr &word) {
+      return narrow ? index - place + (word & place_mask) : word & Expr(int64_t{0xffffffff});
+    };
+    result(index, _) = Halide::cast<int64_t>(merges ? merged(index)
+                                                    : position_in(sorted_words()(place, piece, _)));
   }
 
  private:
+  static constexpr int place_mask = 8191;
+
   bool has_keys_in_words() const { return x.type().bits() <= 32; }
 
   Func sorted_words() const {
@@ -61,7 +68,9 @@ class Argsort : public Halide::Generator<Argsort> {
     const Expr size = segment == 0 ? Expr(length) : Expr(segment.value());
     const Expr start = segment == 0 ? Expr(0) : piece * segment;
     Func words("words");
-    words(over({index, piece}, x.dimensions() - 1)) = word_at(within(start + index, length));
+    const Expr position = within(start + index, length);
+    words(over({index, piece}, x.dimensions() - 1)) =
+        narrow ? (key_at(position) & ~place_mask) | index : word_at(position);
 
     // Level k has k + 1 steps, whose distances halve. Its first mirrors each run instead.
     const Var step("step");

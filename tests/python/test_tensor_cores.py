@@ -174,7 +174,7 @@ def test_convolution(build, size, channels, window, strides, dilations, before, 
         "output y = %y",
         dims="dim batch 1..40",
     )
-    model = build(source, "HopperGemm", {"w": w})
+    model = build(source, "HopperGemm", {"w": w}, "halo=0" * (channels <= 32))
     convolve = F.conv2d if len(size) == 2 else F.conv1d
     filters = torch.from_numpy(w).float().movedim((-1, -2), (0, 1))
     for batch in (1, 3, 40):

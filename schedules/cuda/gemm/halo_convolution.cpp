@@ -52,8 +52,9 @@ Templates halo_convolution(const Fusion &fusion, const MatrixInstruction &instru
   const int64_t run = depth_run(fusion).evaluate({});
   const int64_t taps = element_count(fusion.window).evaluate({});
   const int64_t filters = rounded_up(fusion.extents[0], 8);
-  // With whole panels of channels, TMA and `wgmma` make up for bringing each tap.
-  const bool pays = taps > 1 && run < (groups > 1 ? 64 : 33) && filters <= 64;
+  // With fuller panels, or split operands, TMA and `wgmma` make up for bringing each tap.
+  const bool pays =
+      taps > 1 && (groups > 1 ? run < 64 : run <= 4 * piece && instruction.passes == 1);
   if (!strided || run % piece != 0 || taps * run / piece > 128 || filters > 64 ||
       fusion.parameter("halo", pays ? 1 : 0, {0, 1}) == 0) {
     return {};

@@ -53,7 +53,10 @@ void schedule_merge(Group &group) {
 
 Schedule sort_schedule(const Group &group) {
   const bool merges = group.anchor.value().attributes.contains("merges");
-  return {.apply = merges ? schedule_merge : schedule_network};
+  const bool is_narrow =
+      !group.is_users && is_half((*group.kernel)[group.anchor.value().operands[0]].type);
+  return {.order = {{"narrow", is_narrow ? "true" : "false"}},
+          .apply = merges ? schedule_merge : schedule_network};
 }
 
 }  // namespace frit::cuda
