@@ -10,6 +10,7 @@
 #include "passes/fold_scales.h"
 #include "passes/fold_views.h"
 #include "passes/merge_matmuls.h"
+#include "passes/outer_products.h"
 #include "passes/recognise_attention.h"
 #include "passes/recognise_gelu.h"
 #include "passes/recognise_norms.h"
@@ -41,6 +42,7 @@ constexpr std::array passes = {
     Pass{"recognise_softmax", recognise_softmax},
     Pass{"recognise_norms", recognise_norms},
     Pass{"recognise_attention", recognise_attention},
+    Pass{"multiply_outer_products", multiply_outer_products},
 
     // Sinking puts a bias and a scale right after their contraction, where the next two look.
     Pass{"sink_views", sink_views},

@@ -115,3 +115,18 @@ def test_a_long_sum_is_within_three_times_eagers_error(compile_model, case, is_d
     # Eager may be lucky, but no result is nearer than its own rounding.
     eager = max(error_of(function(torch.from_numpy(x)).numpy(), exact), 2.0**-25)
     assert error_of(model.run({"x": x})["y"], exact) <= 3 * eager
+
+
+@pytest.mark.parametrize("precision", ["bf16", "tf32"])
+def test_the_angles_of_a_rotary_embedding_are_not_rounded(compile_model, precision):
+    source = text(
+        '%rates = input f32[16, 1] name="rates"',
+        '%places = input f32[1, 3000] name="places"',
+        "%angles = matmul(%rates, %places)",
+        "%y = cos(%angles)",
+        "output y = %y",
+    )
+    rates = np.geomspace(0.9, 1e-3, 16, dtype=np.float32)[:, None]
+    places = np.arange(3000, dtype=np.float32)[None]
+    y = compile_model(source, precision=precision).run({"rates": rates, "places": places})["y"]
+    np.testing.assert_allclose(y, np.cos(rates * places), atol=1e-5)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from frit._torch.ops import TRANSLATORS
 from frit._torch.ops.checks import one_hot
-from frit._torch.ops.views import circular_pad
+from frit._torch.ops.views import pad_in_any_mode
 
 aten = torch.ops.aten
 
@@ -62,16 +62,9 @@ def _whole_attention(
     return _attention(*tensors, *options)
 
 
-def _pad(
-    input: Tensor, pad: list[int], mode: str = "constant", value: float | None = None
-) -> Tensor:
-    padded = circular_pad(input, pad, mode, value)
-    return F.pad(input, pad, mode, value) if padded is NotImplemented else padded
-
-
 _STAND_INS: dict[Any, Callable[..., Tensor]] = {
     **dict.fromkeys((F.one_hot, aten.one_hot, aten.one_hot.default), one_hot),
-    **dict.fromkeys((F.pad, torch._C._nn.pad), _pad),
+    **dict.fromkeys((F.pad, torch._C._nn.pad), pad_in_any_mode),
     F.scaled_dot_product_attention: _whole_attention,
 }
 

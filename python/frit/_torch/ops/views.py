@@ -188,20 +188,26 @@ def replicate(call: Call, x: Traced, padding: list[Dim]) -> Array:
 
 
 @decomposes("pad")
-def circular_pad(x: Tensor, padding: list[int], mode: str = "constant", value: Any = None) -> Any:
-    """PyTorch's own writes into an empty tensor, twice for each axis."""
-    axes = range(x.dim() - 1, 0, -1)
-    sides = list(zip(axes, padding[::2], padding[1::2], strict=False))
-    is_usual = value is None and 2 * len(sides) == len(padding) and x.dim() - len(sides) in (1, 2)
-    if mode != "circular" or not is_usual:
-        return NotImplemented
-    if not all(
+def pad_in_any_mode(
+    input: Tensor, pad: list[int], mode: str = "constant", value: Any = None
+) -> Tensor:
+    """For a circular one, PyTorch's own writes into an empty tensor, twice for each axis.
+
+    Its parameters have PyTorch's names, since it stands in for that function.
+    """
+    x = input
+    sides = list(zip(range(x.dim() - 1, 0, -1), pad[::2], pad[1::2], strict=False))
+    is_circular = mode == "circular" and value is None and x.dim() - len(pad) / 2 in (1, 2)
+    if not is_circular or not all(
         guard_or_false(n >= 0) and guard_or_false(n <= x.shape[k])
         for k, *both in sides
         for n in both
     ):
-        return NotImplemented
+        # During an export, `decompose` would come back here.
+        own = torch._C.DispatchKey.CompositeImplicitAutograd
+        return torch.ops.aten.pad.default._op_dk(own, x, pad, mode, value)
     for axis, before, after in sides:
-        ends = x.narrow(axis, x.shape[axis] - before, before), x, x.narrow(axis, 0, after)
-        x = torch.cat(ends, axis)
+        x = torch.cat(
+            [x.narrow(axis, x.shape[axis] - before, before), x, x.narrow(axis, 0, after)], axis
+        )
     return x.contiguous()
