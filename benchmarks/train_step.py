@@ -59,6 +59,10 @@ class Regression(nn.Module):  # type: ignore[misc]
 
 def regression(name: str) -> tuple[nn.Module, Batch]:
     model, inputs = (workloads.WORKLOADS | zoo.GPU)[name]()
+    # At full strength, a new ResNet's branches make its gradients chaotic, and no check could pass.
+    for part, scale in model.named_parameters():
+        if part.endswith("bn3.weight"):
+            nn.init.constant_(scale, 0.02)
     if inputs[0].dim() == 4:
         model.to(memory_format=torch.channels_last)
         inputs = (inputs[0].contiguous(memory_format=torch.channels_last),)

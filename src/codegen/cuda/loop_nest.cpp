@@ -83,13 +83,10 @@ void open_body(Writer &writer, const Signature &signature) {
 }
 
 // The caller's buffers are looked at once. A branch at each load would make it wait for the last.
-std::string call_of_body(const Signature &signature, const std::string &body, const char *block) {
+std::string call_of_body(const std::set<std::string> &tested, const char *block) {
   std::vector<std::string> tests;
-  for (const auto &[name, memory] : signature.buffers) {
-    if (std::string test = "frit_is_aligned(" + memory.identifier + ")";
-        body.find(test) != std::string::npos) {
-      tests.push_back(std::move(test));
-    }
+  for (const std::string &buffer : tested) {
+    tests.push_back("frit_is_aligned(" + buffer + ")");
   }
   const std::string call =
       tests.empty()
@@ -132,8 +129,8 @@ CudaSource print_loop_nest(KernelPipeline &pipeline, const Signature &signature)
                            pipeline.group.is_multi_tensor};
   const std::string kernel =
       variant.takes_list
-          ? signature.list_kernel(variant, call_of_body(signature, writer.text(), "frit_block"))
-          : signature.kernel(variant, call_of_body(signature, writer.text(), "blockIdx.x"));
+          ? signature.list_kernel(variant, call_of_body(expressions.tested(), "frit_block"))
+          : signature.kernel(variant, call_of_body(expressions.tested(), "blockIdx.x"));
   std::ostringstream loops;
   loops << finder.body;
   return {.loops = loops.str(),

@@ -45,6 +45,7 @@ class ProblemPrinter {
 
   // Ends the struct, and gives its text.
   std::string close();
+  const std::set<std::string> &tested() const { return expressions_.tested(); }
   std::string loops() const { return loops_.str(); }
 
  private:

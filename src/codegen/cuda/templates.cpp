@@ -126,10 +126,8 @@ void require_all_aligned(const KernelPipeline &pipeline, const Signature &signat
                          TensorCoreTemplate &tiles) {
   ProblemPrinter problem(pipeline, signature, tiles, "Problem");
   print_problem(pipeline.group, tiles, problem);
-  const std::string text = problem.close();
   for (size_t argument = 0; argument < signature.buffers.size(); ++argument) {
-    if (text.find("frit_is_aligned(" + signature.parameters[argument].name + ")") !=
-        std::string::npos) {
+    if (problem.tested().contains(signature.parameters[argument].name)) {
       tiles.grid.aligned.push_back(argument);
     }
   }

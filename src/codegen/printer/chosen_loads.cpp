@@ -39,13 +39,9 @@ void add_leaves(const Expr &tree, std::vector<Expr> &leaves) {
 
 ExpressionPrinter::ChosenAddress ExpressionPrinter::chosen_address(const Expr &tree) {
   if (const ir::Load *load = load_in(tree)) {
-    const Memory &found = memory(load->name);
     return {fmt::format("{} + {}", pointer(load->name, load->type, /*is_const=*/true),
                         print_scalar(load->index.as<ir::Ramp>()->base)),
-            "true",
-            found.alignment == Memory::Alignment::vector
-                ? "true"
-                : "frit_is_aligned(" + found.identifier + ")"};
+            "true", alignment_test(memory(load->name))};
   }
   const ir::Select *select = as_uniform_select(tree);
   if (select == nullptr) {

@@ -282,6 +282,14 @@ std::string ExpressionPrinter::pointer(const std::string &name, Type type, bool 
                      found.identifier);
 }
 
+std::string ExpressionPrinter::alignment_test(const Memory &buffer) {
+  if (buffer.alignment == Memory::Alignment::vector) {
+    return "true";
+  }
+  tested_.insert(buffer.identifier);
+  return "frit_is_aligned(" + buffer.identifier + ")";
+}
+
 template <typename Access>
 std::optional<std::string> ExpressionPrinter::vector_access(const Access &access, Type type,
                                                             bool is_const) {
@@ -289,10 +297,9 @@ std::optional<std::string> ExpressionPrinter::vector_access(const Access &access
   if (!is_whole_vector(access, type.lanes()) || found.alignment == Memory::Alignment::element) {
     return std::nullopt;
   }
-  const bool is_known = found.alignment == Memory::Alignment::vector;
   return fmt::format("{}, {}, {}", pointer(access.name, type, is_const),
                      print_scalar(access.index.template as<ir::Ramp>()->base),
-                     is_known ? "true" : "frit_is_aligned(" + found.identifier + ")");
+                     alignment_test(found));
 }
 
 void ExpressionPrinter::visit(const ir::Load *op) {

@@ -5,6 +5,7 @@
 #include <bit>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -54,6 +55,8 @@ class ExpressionPrinter : private Halide::Internal::IRVisitor {
                      const std::function<void()> &body);
   void add_memory(const std::string &name, Memory memory) { memories_[name] = std::move(memory); }
   const Memory &memory(const std::string &name) const;
+  // The identifiers of the buffers whose alignment the code so far looks at.
+  const std::set<std::string> &tested() const { return tested_; }
 
  private:
   using IRVisitor::visit;
@@ -93,6 +96,7 @@ class ExpressionPrinter : private Halide::Internal::IRVisitor {
   void fill(const std::string &pattern, const std::vector<Expr> &operands, size_t bare_count = 0);
   void arithmetic(const Expr &left, const std::string &symbol, const Expr &right);
   void typed_call(const std::string &function, const Expr &left, const Expr &right);
+  std::string alignment_test(const Memory &buffer);
   struct ChosenAddress {
     std::string pointer;
     std::string is_loaded;  // or else it is 0
@@ -111,6 +115,7 @@ class ExpressionPrinter : private Halide::Internal::IRVisitor {
   Writer &writer_;
   Halide::Internal::Scope<Lanes> variables_;
   std::map<std::string, Memory> memories_;
+  std::set<std::string> tested_;
   Lanes result_;
 };
 
