@@ -9,16 +9,13 @@
 
 #include "artifact/libraries.h"
 #include "ir/error.h"
+#include "ir/quote.h"
 #include "system/files.h"
 
 namespace frit {
 namespace {
 
 constexpr size_t max_name_length = 200;
-
-bool is_identifier_character(char character) {
-  return std::isalnum(static_cast<unsigned char>(character)) != 0 || character == '_';
-}
 
 std::string capitals(std::string name) {
   for (char &character : name) {

@@ -144,6 +144,27 @@ def test_launches_of_a_plan_become_commands(tmp_path):
             run_frit("explain", tmp_path, "--html", tmp_path / "page.html")
 
 
+def test_convolution_whose_filters_have_only_their_winograd_transform(tmp_path):
+    shutil.copy(RELEASED / "winograd_plan.json", tmp_path / "plan.json")
+    run_frit("explain", tmp_path, "--html", tmp_path / "page.html")
+    assert "convolution" in (tmp_path / "page.html").read_text()
+
+    text = """frit 1
+    entry main {
+      %x = input f32[1, 4, 4, 16] name="x"
+      %w = weight f32[4, 4, 16, 16] name="w"
+      %y = convolution(%x, %w) winograd=2 groups=1 strides=[1,1] dilations=[1,1] PADDING
+      output y = %y
+    }""".replace("PADDING", "before=[0,0] after=[0,0]")
+    x, taps = whole_numbers(1, 4, 4, 16), whole_numbers(3, 3, 16, 16, seed=1)
+    transform = np.float32([[-1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]])
+    weights = {"w": np.einsum("ai,bj,ijcf->abcf", transform, transform, taps, order="C")}
+    (tmp_path / "new").mkdir()
+    model = frit.load(small_models.build(tmp_path / "new", text, weights))
+    windows = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (1, 2))
+    np.testing.assert_equal(model.run({"x": x})["y"], np.einsum("nhwcij,ijcf->nhwf", windows, taps))
+
+
 @pytest.mark.full
 def test_artifact_loads(released_frit, tmp_path):
     source = small_models.save(tmp_path, (RELEASED / "network.frit").read_text(), WEIGHTS)

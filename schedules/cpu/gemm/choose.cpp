@@ -7,14 +7,18 @@
 #include "schedules/any/split_reductions.h"
 #include "schedules/cpu/gemm/pack_weights.h"
 #include "schedules/cpu/gemm/register_tile.h"
+#include "schedules/cpu/gemm/winograd.h"
 #include "schedules/cpu/tasks.h"
 #include "schedules/machines.h"
 
 namespace frit::cpu {
 namespace {
 
-// A very deep GEMM with few results would run on one thread, and sum in one long chain.
 std::optional<Value> lower(Graph &graph, const Node &node, const Machine & /*machine*/) {
+  if (node.attributes.contains("winograd") && graph[node.operands[1]].shape[1] != 1) {
+    return plain_convolution(graph, node);
+  }
+  // A very deep GEMM with few results would run on one thread, and sum in one long chain.
   constexpr int64_t share = 4096;
   if (node.op != Op::matmul || !node.attributes.empty()) {
     return std::nullopt;

@@ -26,15 +26,31 @@ std::vector<double> vanishing(const std::vector<double> &points, size_t left_out
   return coefficients;
 }
 
-// The same convolution, by the plain taps among the prepared filters.
-Value plain_convolution(Graph &graph, Node node) {
-  const Winograd winograd(static_cast<int>(std::clamp<int64_t>(node.integer("winograd"), 0, 8)));
-  const Shape ones = {1, 1};
-  if (node.op != Op::convolution || node.integer("groups") != 1 || node.dims("strides") != ones ||
-      node.dims("dilations") != ones || graph[node.operands[0]].type != ElementType::f32) {
-    fail("`winograd` is for a dense two-dimensional f32 convolution of stride 1");
+// The taps of filters that have only their transform, by a left inverse of that on both axes.
+Value recovered_taps(Graph &graph, Value filters, const Winograd &winograd) {
+  const int64_t points = winograd.points();
+  std::vector<double> inverse(Winograd::window * points);
+  inverse[0] = 1 / winograd.transform[0][0];
+  inverse[points + 1] = 0.5 / winograd.transform[1][1];
+  inverse[points + 2] = -inverse[points + 1];
+  inverse.back() = 1;
+  const Value matrix =
+      constant(graph, Tensor::of_reals(ElementType::f32, {Winograd::window, points}, inverse));
+  for (int axis = 0; axis < 2; ++axis) {
+    Shape shape = graph[filters].shape;
+    const Value rows = reshape(graph, filters, {points, element_count(shape) / points});
+    shape[0] = Winograd::window;
+    const Value recovered = reshape(graph, graph.add(Op::matmul, {matrix, rows}), shape);
+    filters = transpose(graph, recovered, {1, 0, 2, 3});
   }
-  const Shape rows = graph[node.operands[1]].shape;
+  return filters;
+}
+
+Value plain_taps(Graph &graph, Value filters, const Winograd &winograd) {
+  const Shape rows = graph[filters].shape;
+  if (rows.size() == 4 && rows[0] == winograd.points() && rows[1] == winograd.points()) {
+    return recovered_taps(graph, filters, winograd);
+  }
   if (rows.size() != 4 || rows[0] != winograd.rows() || rows[1] != 1 ||
       !always_divides(16, rows[2]) || !always_divides(16, rows[3])) {
     fail("its filters are not transformed, or their channels are not multiples of 16");
@@ -42,15 +58,7 @@ Value plain_convolution(Graph &graph, Node node) {
   const Shape taps = {Winograd::window, Winograd::window, rows[2], rows[3]};
   const Indices tap = axes_of(taps);
   const Dim row = tap[0] * Winograd::window + tap[1] + winograd.first_tap_row();
-  node.operands[1] = reindex(graph, node.operands[1], taps, {row, 0, tap[2], tap[3]});
-  node.attributes.erase("winograd");
-  const Value result = graph.add(node.op, node.operands, node.attributes);
-  for (const Dim &side : {graph[result].shape[1], graph[result].shape[2]}) {
-    if (!side.constant() || !always_divides(winograd.outputs(), side)) {
-      fail("its tiles are not whole");
-    }
-  }
-  return result;
+  return reindex(graph, filters, taps, {row, 0, tap[2], tap[3]});
 }
 
 const Substitution substitution("winograd", plain_convolution);
@@ -82,6 +90,24 @@ Winograd::Winograd(int size) {
   for (int power = 0; power < size; ++power) {
     gather[power].push_back(power == size - 1 ? 1 : 0);
   }
+}
+
+Value plain_convolution(Graph &graph, Node node) {
+  const Winograd winograd(static_cast<int>(std::clamp<int64_t>(node.integer("winograd"), 0, 8)));
+  const Shape ones = {1, 1};
+  if (node.op != Op::convolution || node.integer("groups") != 1 || node.dims("strides") != ones ||
+      node.dims("dilations") != ones || graph[node.operands[0]].type != ElementType::f32) {
+    fail("`winograd` is for a dense two-dimensional f32 convolution of stride 1");
+  }
+  node.operands[1] = plain_taps(graph, node.operands[1], winograd);
+  node.attributes.erase("winograd");
+  const Value result = graph.add(node.op, node.operands, node.attributes, node.layer);
+  for (const Dim &side : {graph[result].shape[1], graph[result].shape[2]}) {
+    if (!side.constant() || !always_divides(winograd.outputs(), side)) {
+      fail("its tiles are not whole");
+    }
+  }
+  return result;
 }
 
 }  // namespace frit

@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "ir/graph.h"
+
 namespace frit {
 
 // Winograd's way to `size` outputs of a window of three, with `size + 2` products:
@@ -34,5 +36,9 @@ struct Winograd {
   Matrix transform;  // [points, window]
   Matrix gather;     // [outputs, points]
 };
+
+// What a convolution with `winograd` means, in plain ops. Stored artifacts also have filters of
+// [points, points, channels, filters], with the transformed taps alone, which no kernel takes.
+Value plain_convolution(Graph &graph, Node node);
 
 }  // namespace frit
