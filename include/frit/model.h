@@ -134,9 +134,13 @@ class Builder {
   // too.
   Array convolution(Name name, const Array &x, int64_t filters, const WindowOptions &window,
                     ConvolutionOptions = {}, Caller = {});
+  Array transposed_convolution(Name name, const Array &x, int64_t filters,
+                               const WindowOptions &window, ConvolutionOptions = {},
+                               const std::vector<int64_t> &output_padding = {}, Caller = {});
   Array max_pool(Name name, const Array &x, const WindowOptions &window, Caller = {});
   Array average_pool(Name name, const Array &x, const WindowOptions &window, Caller = {});
   Array batch_norm(Name name, const Array &x, double epsilon = 1e-5, Caller = {});
+  Array group_norm(Name name, const Array &x, int64_t groups, double epsilon = 1e-5, Caller = {});
 
   // Of [..., heads, positions, depth]. RoPE pairs the two halves of the depth, as Llama does, and
   // `positions` has one number a position. Keys and values may have fewer heads than queries.

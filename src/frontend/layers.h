@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -63,10 +64,21 @@ Array maximum(const Operand &left, const Operand &right);
 Array power(const Array &base, const Operand &exponent);
 // The remainder with the sign of the divisor, as Python's % gives it.
 Array modulo(const Array &dividend, const Array &divisor);
+// Of integers. A count that is negative, or not under the type's width, shifts every bit out.
+Array shift_left(const Array &x, const Array &count);
+Array shift_right(const Array &x, const Array &count);
 Array sign(const Array &x);
 Array is_nan(const Array &x);
 // `x`. Wherever `condition` is false the call fails, whether or not anything reads that element.
 Array check(const Array &x, const Array &condition, Fault fault);
+
+// Elementary functions of floats (layers/elementary.cpp).
+
+// By the C library's name: tan, asin, acos, atan, sinh, cosh, asinh, acosh, atanh, expm1 or log1p.
+Array elementary(const std::string &name, const Array &x);
+// These two keep their digits near 0. The second takes a finite x.
+Array exp_minus_one(const Array &x);
+Array log_one_plus(const Array &x);
 
 // Activations (layers/activations.cpp). GELU, tanh and sigmoid are `unary` ops.
 
@@ -79,8 +91,6 @@ Array swish(const Array &x, double slope = 1);
 // slope * x + offset, kept between 0 and 1.
 Array hard_sigmoid(const Array &x, double slope = 1.0 / 6, double offset = 0.5);
 Array softplus(const Array &x);
-// log(1 + x) for a finite x, which keeps its digits near 0.
-Array log_one_plus(const Array &x);
 
 // Padding and indexing (layers/indexing.cpp).
 
@@ -114,6 +124,8 @@ Axes axes_from(const Array &x, int64_t first);
 
 Array reduce(Op combine, const Array &x, const Axes &axes, bool keep_axes = false);
 Array mean(const Array &x, const Axes &axes, bool keep_axes = false);
+// The mean of the squared distances from the mean.
+Array variance(const Array &x, const Axes &axes, bool keep_axes = false);
 Array log_sum_exp(const Array &x, const Axes &axes, bool keep_axes = false);
 
 enum class Tie : uint8_t { first, last };
@@ -129,6 +141,9 @@ Array log_softmax(const Array &x, const Axes &axes = {-1});
 // A scale and a shift are the caller's to apply.
 Array layer_norm(const Array &x, const Axes &axes, double epsilon);
 Array rms_norm(const Array &x, const Axes &axes, double epsilon);
+// Of [batch, channels, positions...]. The scale and the shift have one value a channel.
+Array group_norm(const Array &x, const Dim &groups, const std::optional<Array> &scale,
+                 const std::optional<Array> &shift, double epsilon);
 
 // Each has the shape of the axes of `x` from 1 on, or of the first few of them.
 struct BatchStatistics {
@@ -149,7 +164,7 @@ Array argsort(const Array &x, int64_t axis, Order order);
 // The first `count` of those, which on a long axis costs far less than all of them.
 Array arg_top(const Array &x, int64_t axis, const Dim &count, Order order);
 
-// Products (layers/products.cpp).
+// Matmul and attention (layers/contractions.cpp).
 
 // NumPy's rules: a vector is a matrix for the while, and batch axes broadcast.
 Array matmul(const Array &left, const Array &right);
@@ -167,7 +182,7 @@ Array attention(const Array &queries, const Array &keys, const Array &values,
 // Repeats each head of [..., heads, positions, depth] in place, until there are `heads`.
 Array repeat_heads(const Array &x, const Dim &heads);
 
-// Windows over [batch, channels, positions...] (layers/windows.cpp).
+// Windows over [batch, channels, positions...] (layers/windows.cpp, transposed_convolution.cpp).
 
 enum class Padding : uint8_t {
   given,

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "frontend/layers.h"
+#include "frontend/layers/windows.h"
 #include "plugins/calls.h"
 #include "plugins/registry.h"
 
@@ -162,6 +163,30 @@ Array Builder::convolution(Name name, const Array &x, int64_t filters, const Win
   });
 }
 
+Array Builder::transposed_convolution(Name name, const Array &x, int64_t filters,
+                                      const WindowOptions &window, ConvolutionOptions options,
+                                      const std::vector<int64_t> &output_padding, Caller caller) {
+  return float_layer(caller, name, x, [&](const Inner &x) {
+    const Window spread = window_of(x, window);
+    if (options.groups < 1 || filters % options.groups != 0) {
+      fail("its {} groups do not divide its {} filters", options.groups, filters);
+    }
+    const frit::Shape strides = one_an_axis(x, "strides", window.stride, 1);
+    const frit::Shape dilations = one_an_axis(x, "dilations", window.dilation, 1);
+    const frit::Shape pads = one_an_axis(x, "pads", window.padding, 0);
+    frit::Shape extents = one_an_axis(x, "output pads", output_padding, 0);
+    frit::Shape shape = {x.extent(1), filters / options.groups};
+    for (int k = 0; k < x.rank() - 2; ++k) {
+      shape.push_back(window.size[k]);
+      extents[k] = extents[k] + (x.extent(2 + k) - 1) * strides[k] +
+                   (shape.back() - 1) * dilations[k] + 1 - 2 * pads[k];
+    }
+    const Inner taps = weight_of(x, "weight", shape);
+    const auto bias = options.bias ? std::optional(weight_of(x, "bias", {filters})) : std::nullopt;
+    return frit::transposed_convolution(x, taps, bias, spread, extents, options.groups);
+  });
+}
+
 Array Builder::max_pool(Name name, const Array &x, const WindowOptions &window, Caller caller) {
   return float_layer(caller, name, x,
                      [&](const Inner &x) { return frit::max_pool(x, window_of(x, window)); });
@@ -180,6 +205,14 @@ Array Builder::batch_norm(Name name, const Array &x, double epsilon, Caller call
         x,
         {channels("weight"), channels("bias"), channels("running_mean"), channels("running_var")},
         epsilon);
+  });
+}
+
+Array Builder::group_norm(Name name, const Array &x, int64_t groups, double epsilon,
+                          Caller caller) {
+  return float_layer(caller, name, x, [&](const Inner &x) {
+    const Inner scale = weight_of(x, "weight", {x.extent(1)});
+    return frit::group_norm(x, groups, scale, weight_of(x, "bias", {x.extent(1)}), epsilon);
   });
 }
 

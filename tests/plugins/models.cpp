@@ -13,6 +13,9 @@ void image(frit::Builder &model) {
   x = model.max_pool("max", x, {.size = {2, 2}, .stride = {2, 2}});
   x = model.convolution("groups", x, 4, {.size = {2, 1}, .dilation = {2, 1}},
                         {.groups = 2, .bias = false});
+  x = model.transposed_convolution(
+      "up", x, 8, {.size = {4, 3}, .stride = {2, 2}, .padding = {1, 1}}, {}, {0, 1});
+  x = model.group_norm("by_groups", x, 2);
   x = model.average_pool("average", x, {.size = {3, 3}, .padding = {1, 1}});
   model.output("y", model.softmax("softmax", model.mean("mean", x, 2)));
 }

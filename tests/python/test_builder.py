@@ -46,6 +46,8 @@ def test_layers_of_images_match_pytorch(generate, tmp_path):
     statistics = [w[f"norm.{name}"] for name in ["running_mean", "running_var", "weight", "bias"]]
     y = functional.max_pool2d(functional.batch_norm(y, *statistics).relu(), 2)
     y = functional.conv2d(y, w["groups.weight"], dilation=(2, 1), groups=2)
+    y = functional.conv_transpose2d(y, w["up.weight"], w["up.bias"], 2, 1, output_padding=(0, 1))
+    y = functional.group_norm(y, 2, w["by_groups.weight"], w["by_groups.bias"])
     y = functional.avg_pool2d(y, 3, stride=1, padding=1).mean(2).softmax(-1)
     assert relative_error(model.run({"x": x})["y"], y.numpy()) < 1e-5
 

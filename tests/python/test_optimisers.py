@@ -5,7 +5,7 @@ import copy
 import pytest
 import torch
 
-from frit._torch import lists
+from frit._torch import multi_tensor
 from training import loaded_plans, needs_gpu, on_each_device, strictly
 
 SHAPES = [4, 8], [5], [], [0, 3], [3, 1000], [2, 3, 4, 5]
@@ -48,7 +48,7 @@ def assert_steps_match(build, ours, between=lambda optimiser: None):
     ],
 )
 def test_parameters_share_their_kernels(kind, settings, kernels, device, monkeypatch):
-    plans, others = loaded_plans(monkeypatch, lists), loaded_plans(monkeypatch)
+    plans, others = loaded_plans(monkeypatch, multi_tensor), loaded_plans(monkeypatch)
     assert_steps_match(lambda given: kind(given, 0.1, **settings), parameters(device))
     assert (sum(len(plan["kernels"]) for plan in plans), others) == (kernels, [])
 

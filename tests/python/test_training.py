@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
-from frit._torch import lists
+from frit._torch import multi_tensor
 from torch_models import relative_error, seeded
 from train_step import peak_growth
 from training import assert_gradients_match, gradients_of, loaded_plans, on_each_device, strictly
@@ -165,7 +165,7 @@ def test_bias_gelu_dropout_and_residual_are_one_kernel(device, monkeypatch):
 
 @pytest.mark.full
 def test_a_step_of_flat_parameters_takes_a_few_kernels(device, monkeypatch):
-    plans = loaded_plans(monkeypatch, lists)
+    plans = loaded_plans(monkeypatch, multi_tensor)
     module = seeded(lambda: nn.Sequential(*(mlp() for _ in range(10)))).to(device)
     twin = copy.deepcopy(module)
     flat = nn.utils.parameters_to_vector(module.parameters()).detach().requires_grad_()

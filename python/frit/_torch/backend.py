@@ -21,7 +21,7 @@ from frit._torch.decompositions import decompositions
 from frit._torch.devices import device_of, other_device, portable_nodes
 from frit._torch.dims import Unsupported, inverse
 from frit._torch.graph_cache import artifact_of
-from frit._torch.lists import ListStep
+from frit._torch.multi_tensor import MultiTensorStep
 from frit._torch.ops.checks import keep_composite_checks
 from frit._torch.ops.randomness import SEED_RANGE, is_seed
 from frit._torch.partition import Part, Partition
@@ -72,7 +72,7 @@ class Backend:
 
         def compile_forward(is_inference: bool, graph: torch.fx.GraphModule, inputs: Any) -> Any:
             facts.append(torch._guards.TracingContext.get().fw_metadata)
-            step = _as_list_step(graph) if is_inference else None
+            step = _as_multi_tensor_step(graph) if is_inference else None
             return step or self._compile(settings["fallback"], is_inference and prepare, graph)
 
         keep_composite_checks(module)
@@ -302,7 +302,7 @@ def _facts_of(module: torch.fx.GraphModule) -> Any:
     return facts if facts is not None and len(facts.input_info) == count else None
 
 
-def _as_list_step(module: torch.fx.GraphModule) -> ListStep | None:
+def _as_multi_tensor_step(module: torch.fx.GraphModule) -> MultiTensorStep | None:
     facts = _facts_of(module)
     if facts is None or not facts.mutated_inp_runtime_indices:
         return None
@@ -314,7 +314,7 @@ def _as_list_step(module: torch.fx.GraphModule) -> ListStep | None:
         return None
     try:
         with unset_fake_temporarily():
-            return ListStep(module.graph, facts.mutated_inp_runtime_indices, device)
+            return MultiTensorStep(module.graph, facts.mutated_inp_runtime_indices, device)
     except (Unsupported, Error):
         return None
 

@@ -1,14 +1,6 @@
 #include "frontend/layers.h"
 
 namespace frit {
-namespace {
-
-// exp(x) - 1, which keeps its digits near 0.
-Array exp_minus_one(const Array &x) {
-  return unary(Op::tanh, x * 0.5) * (unary(Op::exp, x) + 1);
-}
-
-}  // namespace
 
 Array relu(const Array &x) {
   return maximum(x, 0);
@@ -28,12 +20,6 @@ Array swish(const Array &x, double slope) {
 
 Array hard_sigmoid(const Array &x, double slope, double offset) {
   return minimum(maximum(x * slope + offset, 0), 1);
-}
-
-// The quotient makes up for what the sum rounded away.
-Array log_one_plus(const Array &x) {
-  const Array sum = x + 1;
-  return select(equal(sum, 1), x, unary(Op::log, sum) * (x / (sum - 1)));
 }
 
 Array softplus(const Array &x) {

@@ -58,6 +58,20 @@ std::optional<double> uniform_value(const Operand &operand) {
                           : number_of(operand);
 }
 
+// It is 0 for a count out of range: by that, products and quotients are both 0.
+Array two_to_the(const Array &count, const Array &like) {
+  if (!is_integer(like.type())) {
+    fail("it takes integers, but is given {}", like.text());
+  }
+  const int bits = 8 * bytes_of(like.type());
+  std::vector<int64_t> powers(bits + 1, 0);
+  for (int bit = 0; bit < bits; ++bit) {
+    powers[bit] = static_cast<int64_t>(uint64_t{1} << bit);
+  }
+  return take(like.builder().constant(Tensor::of_integers(like.type(), {bits + 1}, powers)),
+              select(less(count, 0), bits, minimum(count, bits)), 0);
+}
+
 }  // namespace
 
 ElementType promoted(ElementType left, ElementType right) {
@@ -194,6 +208,20 @@ Array modulo(const Array &dividend, const Array &divisor) {
   }
   // A zero takes the divisor's sign as well.
   return select(equal(floored, 0), cast(select(is_negative, -0.0, 0.0), floored.type()), floored);
+}
+
+Array shift_left(const Array &x, const Array &count) {
+  return x * two_to_the(count, x);
+}
+
+Array shift_right(const Array &x, const Array &count) {
+  const Array factor = two_to_the(count, x);
+  if (!is_signed_integer(x.type())) {
+    return x / factor;
+  }
+  // A division truncates, so a negative number is inverted for it.
+  const Array flip = -cast(less(x, 0), x.type());
+  return binary(Op::bit_xor, binary(Op::bit_xor, x, flip) / factor, flip);
 }
 
 Array sign(const Array &x) {

@@ -112,6 +112,10 @@ Array mean(const Array &x, const Axes &axes, bool keep_axes) {
   return rows.reduced(cast(quotient, x.type()), keep_axes);
 }
 
+Array variance(const Array &x, const Axes &axes, bool keep_axes) {
+  return mean(power(x - mean(x, axes, true), 2), axes, keep_axes);
+}
+
 Array log_sum_exp(const Array &x, const Axes &axes, bool keep_axes) {
   const Array peak = reduce(Op::maximum, x, axes, true);
   const Array is_finite = less(unary(Op::abs, peak), std::numeric_limits<double>::infinity());
@@ -160,6 +164,20 @@ Array layer_norm(const Array &x, const Axes &axes, double epsilon) {
 
 Array rms_norm(const Array &x, const Axes &axes, double epsilon) {
   return along_rows(Op::rms_norm, x, axes, {{"epsilon", epsilon}});
+}
+
+Array group_norm(const Array &x, const Dim &groups, const std::optional<Array> &scale,
+                 const std::optional<Array> &shift, double epsilon) {
+  const Dim channels = x.extent(1);
+  if (!always_at_most(1, groups) || !always_divides(groups, channels)) {
+    fail("cannot split the channels of {} into {} groups", x.text(), groups.text());
+  }
+  const Dim size = element_count(subshape(x.shape(), 2, x.rank()));
+  const Array rows = reshape(x, {x.extent(0), groups, channels / groups * size});
+  const Array normalised = reshape(layer_norm(rows, {-1}, epsilon), x.shape());
+  const Shape column = joined({{channels}, Shape(x.rank() - 2, 1)});
+  const Array scaled = scale ? normalised * reshape(*scale, column) : normalised;
+  return shift ? scaled + reshape(*shift, column) : scaled;
 }
 
 Array batch_norm(const Array &x, const BatchStatistics &statistics, double epsilon) {

@@ -18,6 +18,7 @@ class Call {
 
   Scope &scope() const { return scope_; }
   Builder &builder() const { return scope_.builder(); }
+  const std::string &op() const { return node_.op; }
   int64_t opset() const { return scope_.opset(); }
   size_t input_count() const { return node_.inputs.size(); }
   const std::vector<std::string> &outputs() const { return node_.outputs; }

@@ -35,16 +35,15 @@ Importers control_flow_importers();
 Importers einsum_importers();
 Importers elementwise_importers();
 Importers fused_importers();
+Importers gemm_importers();
 Importers indexing_importers();
 Importers loss_importers();
 Importers norm_importers();
-Importers product_importers();
 Importers quantization_importers();
 Importers recurrent_importers();
 Importers reduction_importers();
 Importers sampling_importers();
 Importers source_importers();
-Importers trigonometry_importers();
 Importers view_importers();
 Importers window_importers();
 

@@ -144,6 +144,9 @@ const std::map<std::string, Call> &calls() {
       {"select", calling(select)},
       {"power", calling(power)},
       {"modulo", calling(modulo)},
+      {"shift_left", calling(shift_left)},
+      {"shift_right", calling(shift_right)},
+      {"elementary", calling(elementary)},
       {"check", calling(check_for)},
       {"pad", calling(pad_with)},
       {"pad_edge", calling(pad_by<PadMode::edge>)},
@@ -156,6 +159,7 @@ const std::map<std::string, Call> &calls() {
       {"scatter_points", calling(scatter_points)},
       {"reduce", calling(reduce)},
       {"mean", calling(mean)},
+      {"variance", calling(variance)},
       {"arg_reduce", calling(first_best)},
       {"scan", calling(scan)},
       {"arg_top", calling(first_positions)},
@@ -163,6 +167,7 @@ const std::map<std::string, Call> &calls() {
       {"log_softmax", calling(log_softmax)},
       {"layer_norm", calling(layer_norm)},
       {"rms_norm", calling(rms_norm)},
+      {"group_norm", calling(group_norm)},
       {"batch_norm", calling(normalise_batch)},
       {"matmul", calling(matmul)},
       {"attention", calling(attend)},
@@ -172,6 +177,7 @@ const std::map<std::string, Call> &calls() {
       {"transposed_convolution", calling(transposed_convolution)},
       {"max_pool", calling(max_pool)},
       {"max_pool_positions", calling(max_pool_positions)},
+      {"sum_pool", calling(sum_pool)},
       {"average_pool", calling(average_pool)},
   };
   return table;

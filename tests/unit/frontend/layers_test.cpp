@@ -55,6 +55,24 @@ TEST_CASE("activations keep their digits at the extremes") {
   check_close(softplus(reals(model, {3}, {-50, 0, 1000})), {std::exp(-50), std::log(2), 1000});
 }
 
+TEST_CASE("an arc tangent keeps its digits on both sides of each change of its formula") {
+  Builder model;
+  const Reals slopes = {1e-200, -0.1, 0.414, 0.415, -1, 2.414, 2.415, -1e200, infinity};
+  Reals angles;
+  for (const double slope : slopes) {
+    angles.push_back(std::atan(slope));
+  }
+  check_close(elementary("atan", reals(model, {9}, slopes)), angles);
+}
+
+TEST_CASE("a shift to the right rounds down, and a count out of range leaves only the sign") {
+  Builder model;
+  const Array x = integers(model, {6}, {-7, 7, -8, -7, 7, -7});
+  const Array counts = integers(model, {6}, {1, 1, 3, 63, 64, -1});
+  CHECK(values_of(shift_right(x, counts)) == Reals{-4, 3, -1, -1, 0, -1});
+  CHECK(values_of(shift_left(x, counts)) == Reals{-14, 14, -64, -0x1p63, 0, 0});
+}
+
 TEST_CASE("views move elements") {
   Builder model;
   const Array x = reals(model, {2, 3}, {1, 2, 3, 4, 5, 6});

@@ -60,10 +60,6 @@ def divide(call: Call, x: Value, y: Value, rounding: str | None = None) -> Array
 
 @translates("floor_divide")
 def floor_divide(call: Call, x: Value, y: Value) -> Array:
-    return _of_division(call, _floored_quotient(call, x, y), y)
-
-
-def _floored_quotient(call: Call, x: Value, y: Value) -> Array:
     left, right = call.wide(x), call.wide(y)
     rest = left.map("remainder", right)
     quotient = left / right
@@ -72,7 +68,7 @@ def _floored_quotient(call: Call, x: Value, y: Value) -> Array:
         whole = ((left - rest) / right).map("round")
         quotient = right.equals(0).select(quotient, whole)
     was_rounded_up = (right < 0).select(rest > 0, rest < 0)
-    return was_rounded_up.select(quotient - 1, quotient)
+    return _of_division(call, was_rounded_up.select(quotient - 1, quotient), y)
 
 
 @translates("remainder.Tensor", "remainder.Scalar", "remainder.Scalar_Tensor")
@@ -159,25 +155,6 @@ def invert(call: Call, x: Traced) -> Array:
     return ~call.typed(x)
 
 
-def _shifts(direction: str) -> list[str]:
-    own = f"__{direction[0]}shift__"
-    forms = ("Tensor", "Tensor_Scalar", "Scalar_Tensor")
-    return [f"{own}.Tensor", f"{own}.Scalar", *(f"bitwise_{direction}_shift.{f}" for f in forms)]
-
-
-@translates(*_shifts("left"))
-def shift_left(call: Call, x: Value, count: Value) -> Array:
-    return call.typed(x) * call.typed(2).apply("power", call.typed(count))
-
-
-@translates(*_shifts("right"))
-def shift_right(call: Call, x: Value, count: Value) -> Array:
-    number, places = call.typed(x), call.typed(count)
-    bits: int = torch.iinfo(call.dtype).max.bit_length()
-    shifted = _floored_quotient(call, number, call.typed(2).apply("power", places))
-    return ((places < 0) | (places >= bits)).select(-call.typed(number < 0), shifted)
-
-
 def _stand_in(value: Value) -> Any:
     """What has the same say in type promotion."""
     if isinstance(value, Traced):
@@ -192,6 +169,17 @@ def _arithmetic(op: str, *names: str) -> None:
     def translate(call: Call, x: Value, y: Value) -> Array:
         left, right = call.operands(x, y)
         return left.map(op, right)
+
+
+def _shift(direction: str) -> None:
+    own = f"__{direction[0]}shift__"
+    forms = ("Tensor", "Tensor_Scalar", "Scalar_Tensor")
+
+    @translates(
+        f"{own}.Tensor", f"{own}.Scalar", *(f"bitwise_{direction}_shift.{f}" for f in forms)
+    )
+    def translate(call: Call, x: Value, count: Value) -> Array:
+        return call.typed(x).apply(f"shift_{direction}", call.typed(count))
 
 
 def _ignoring_nan(op: str, name: str) -> None:
@@ -220,6 +208,8 @@ _arithmetic("minimum", "minimum")
 _arithmetic("maximum", "maximum")
 _ignoring_nan("minimum", "fmin")
 _ignoring_nan("maximum", "fmax")
+_shift("left")
+_shift("right")
 _comparison("eq", Array.equals)
 _comparison("ne", lambda x, y: ~x.equals(y))
 _comparison("lt", operator.lt)

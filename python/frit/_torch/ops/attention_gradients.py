@@ -1,10 +1,10 @@
 """Attention in training, which stores no scores in either pass.
 
 PyTorch has four fused attentions, each with a backward op. All become the two ops here. The forward
-one keeps each query's *level*, the log of the sum of its exponentiated scores, from which the
-backward one makes the weights again. Their bodies are what a graph that runs in eager gets.
+one keeps the log-sum-exp (`lse`) of each query's scores, from which the backward one makes the
+weights again. Their bodies are what a graph that runs in eager gets.
 
-Where a huge finite number masks every key of a query, that log is lost in the level's rounding, and
+Where a huge finite number masks every key of a query, the log of the sum is lost in rounding, and
 the weights that follow from it do not sum to 1. So under a mask that may hold such a number, which
 `is_rough` says, they are divided by their sum.
 """
@@ -57,8 +57,8 @@ def _scores(q: Tensor, k: Tensor, mask: Tensor | None, causal: bool, scale: floa
     return scores
 
 
-def _weights(scores: Tensor, level: Tensor) -> Tensor:
-    weights = (scores - level[..., None]).exp()
+def _weights(scores: Tensor, lse: Tensor) -> Tensor:
+    weights = (scores - lse[..., None]).exp()
     total = weights.sum(-1, keepdim=True)
     return weights / total.masked_fill(total == 0, 1)
 
@@ -89,22 +89,22 @@ def _spelled_forward(
     is_rough: bool = False,
 ) -> tuple[Tensor, Tensor]:
     scores = _scores(q, k, mask, causal, scale)
-    level = scores.logsumexp(-1)
-    level = level.masked_fill(level == -math.inf, 0)
-    weights = _dropped(_weights(scores, level), seed, dropout)
-    return _heads_side_by_side(weights @ _for_each_head(v, q), q.dtype), level
+    lse = scores.logsumexp(-1)
+    lse = lse.masked_fill(lse == -math.inf, 0)
+    weights = _dropped(_weights(scores, lse), seed, dropout)
+    return _heads_side_by_side(weights @ _for_each_head(v, q), q.dtype), lse
 
 
 def _spelled_gradients(*arguments: Any) -> list[Tensor]:
     """Of the queries, and for each of their heads of the keys, the values and the scores."""
-    gradient, level, offset, q, k, v, mask, seed, dropout, causal, scale, *_ = arguments
-    gradient = gradient.to(level.dtype)
-    weights = _weights(_scores(q, k, mask, causal, scale), level)
+    gradient, lse, offset, q, k, v, mask, seed, dropout, causal, scale, *_ = arguments
+    gradient = gradient.to(lse.dtype)
+    weights = _weights(_scores(q, k, mask, causal, scale), lse)
     gains = _dropped(gradient @ _for_each_head(v, q).mT, seed, dropout) - offset[..., None]
     of_scores = weights * gains
     of_operands = (
         of_scores @ _for_each_head(k, q) * scale,
-        of_scores.mT @ q.to(level.dtype) * scale,
+        of_scores.mT @ q.to(lse.dtype) * scale,
         _dropped(weights, seed, dropout).mT @ gradient,
     )
     return [*(_heads_side_by_side(x, q.dtype) for x in of_operands), of_scores]
@@ -116,7 +116,7 @@ attend = torch.library.custom_op("frit::attention", _spelled_forward, mutates_ar
 @torch.library.custom_op("frit::attention_backward", mutates_args=())  # type: ignore[untyped-decorator]
 def attend_backward(
     gradient: Tensor,
-    level: Tensor,
+    lse: Tensor,
     offset: Tensor,
     q: Tensor,
     k: Tensor,
@@ -129,7 +129,7 @@ def attend_backward(
     is_rough: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`offset` is each query's dot product of its result and that result's gradient."""
-    parts = _spelled_gradients(gradient, level, offset, q, k, v, mask, seed, dropout, causal, scale)
+    parts = _spelled_gradients(gradient, lse, offset, q, k, v, mask, seed, dropout, causal, scale)
     return parts[0], parts[1], parts[2]
 
 
@@ -176,7 +176,7 @@ class _Operands:
     def per_query(self, x: Array) -> Array:
         return x.apply("reindex", self._scores, dims.axes(3))
 
-    def corrected(self, x: Array, level: Array) -> Array:
+    def corrected(self, x: Array, lse: Array) -> Array:
         """A term of each score's gain, over the sum of its query's weights."""
         if not self._is_rough:
             return x
@@ -184,12 +184,12 @@ class _Operands:
         shape = [*self._outer, self._scores[3], _FEWEST_COLUMNS]
         values = self._script.constant(self._dtype, [], [_SMALL]).apply("broadcast", shape)
         ones = self.per_score(self._script.constant(torch.float32, [], [1]))
-        operands = [self.q, self.k, self.mask, values, self.per_query(level), ones]
+        operands = [self.q, self.k, self.mask, values, self.per_query(lse), ones]
         sums = self.apply("attention_gradient", operands).apply("take_one", 0, -1)
         total = sums.cast(torch.float32) / _SMALL
-        # The sum is rounded to the queries' type, so a finer level is left as it is.
+        # The sum is rounded to the queries' type, so a finer log-sum-exp is left as it is.
         limit = torch.finfo(self._dtype).eps / torch.finfo(torch.float32).eps / 8
-        return x * self.per_query((abs(level) > limit).select(1 / total, 1.0))
+        return x * self.per_query((abs(lse) > limit).select(1 / total, 1.0))
 
     def apply(self, op: str, operands: list[Array], direction: int = 1) -> Array:
         return self._script.call("score_op", op, operands, self.scale, self.causal * direction)
@@ -199,27 +199,27 @@ class _Operands:
 def translate_forward(call: Call, *arguments: Any) -> list[Array]:
     x = _Operands(call, *arguments)
     mask, seed = arguments[3:5]
-    level = x.apply("attention_level", [x.q, x.k, x.mask]).apply("take_one", 0, -1)
-    level = level.equals(-math.inf).select(0.0, level)  # so that a masked row's weights are 0
+    lse = x.apply("attention_level", [x.q, x.k, x.mask]).apply("take_one", 0, -1)
+    lse = lse.equals(-math.inf).select(0.0, lse)  # so that a masked row's weights are 0
     if seed:
-        operands = [x.q, x.k, x.mask, x.v, x.per_query(level), x.corrected(x.factor, level)]
-        return [x.apply("attention_gradient", operands), level]
-    return [x.q.apply("attention", x.k, x.v, x.scale, mask and x.mask, x.causal), level]
+        operands = [x.q, x.k, x.mask, x.v, x.per_query(lse), x.corrected(x.factor, lse)]
+        return [x.apply("attention_gradient", operands), lse]
+    return [x.q.apply("attention", x.k, x.v, x.scale, mask and x.mask, x.causal), lse]
 
 
 @translates("frit::attention_backward")
 def translate_backward(
-    call: Call, gradient: Traced, level: Traced, offset: Traced, *arguments: Any
+    call: Call, gradient: Traced, lse: Traced, offset: Traced, *arguments: Any
 ) -> list[Array]:
     x = _Operands(call, *arguments)
     given = x.matrix(gradient, x.q.shape[2])
-    gain = (x.corrected(term, level) for term in (x.factor, x.per_query(offset)))
-    by_query = x.mask, x.per_query(level), *gain
+    gain = (x.corrected(term, lse) for term in (x.factor, x.per_query(offset)))
+    by_query = x.mask, x.per_query(lse), *gain
     by_key = tuple(part.apply("transpose", [0, 1, 3, 2]) for part in by_query)
 
     def through_scores(own: Array, other: Array, gate: list[Array], direction: int) -> Array:
-        mask, level, factor, offset = by_query if direction > 0 else by_key
-        operands = [own, other, mask, other, level, factor, *gate, offset]
+        mask, lse, factor, offset = by_query if direction > 0 else by_key
+        operands = [own, other, mask, other, lse, factor, *gate, offset]
         return x.apply("attention_gradient", operands, direction).cast(torch.float32) * x.scale
 
     return [
@@ -266,20 +266,20 @@ class _Attention:
         return self
 
     def forward(self) -> tuple[Tensor, Tensor, Tensor]:
-        """The result, the levels and the seed."""
+        """The result, the log-sum-exps and the seed."""
         seed = new_seed(self.q.device) if self.dropout else self.q.new_zeros([], dtype=torch.int64)
         function = attend if self._fits_kernels() else _spelled_forward
-        result, level = function(*self._arguments(seed))
-        return result, level, seed
+        result, lse = function(*self._arguments(seed))
+        return result, lse, seed
 
     def laid_out_as_queries(self, result: Tensor) -> Tensor:
         order, _ = compute_elementwise_output_logical_to_physical_perm(self.q)
         return result.permute(order).contiguous().permute(dims.inverse(list(order)))
 
-    def backward(self, gradient: Tensor, result: Tensor, level: Tensor, seed: Any) -> Any:
+    def backward(self, gradient: Tensor, result: Tensor, lse: Tensor, seed: Any) -> Any:
         return self._by_operand(
             attend_backward if self._fits_kernels() else _spelled_gradients,
-            *(gradient, result, level, seed),
+            *(gradient, result, lse, seed),
         )[:3]
 
     def backward_with_mask(self, *saved: Tensor) -> Any:
@@ -287,9 +287,9 @@ class _Attention:
         return self._by_operand(_spelled_gradients, *saved)
 
     def _by_operand(self, function: Any, *saved: Tensor) -> tuple[Tensor, ...]:
-        gradient, result, level, seed = saved
-        offset = (gradient.to(level.dtype) * result).sum(-1)
-        of_q, of_k, of_v, *others = function(gradient, level, offset, *self._arguments(seed))
+        gradient, result, lse, seed = saved
+        offset = (gradient.to(lse.dtype) * result).sum(-1)
+        of_q, of_k, of_v, *others = function(gradient, lse, offset, *self._arguments(seed))
         if not guard_or_false(self.k.shape[1] == self.q.shape[1]):
             of_k, of_v = (x.unflatten(1, (self.k.shape[1], -1)).sum(2) for x in (of_k, of_v))
         return of_q, of_k, of_v, *(x.to(self.q.dtype) for x in others)
@@ -315,23 +315,23 @@ def _cpu(
     q: Tensor, k: Tensor, v: Tensor, dropout: float = 0, causal: bool = False, **named: Any
 ) -> Any:
     call = _Attention(q, k, v, named.get("attn_mask"), dropout, causal, named.get("scale"))
-    result, level, _ = call.forward()
-    return call.laid_out_as_queries(result), level
+    result, lse, _ = call.forward()
+    return call.laid_out_as_queries(result), lse
 
 
 @entering(ATTENTION_PASSES, "_scaled_dot_product_flash_attention_for_cpu_backward")
 def _cpu_backward(*arguments: Any, attn_mask: Any = None, scale: Any = None) -> Any:
-    gradient, q, k, v, result, level, dropout, causal = arguments
+    gradient, q, k, v, result, lse, dropout, causal = arguments
     call = _Attention(q, k, v, attn_mask, dropout, causal, scale)
-    return call.backward(gradient, result, level, None)
+    return call.backward(gradient, result, lse, None)
 
 
-def _as_flash(call: _Attention, level_shape: list[int]) -> tuple[Any, ...]:
-    result, level, seed = call.forward()
-    unused = level.new_empty([0])
+def _as_flash(call: _Attention, lse_shape: list[int]) -> tuple[Any, ...]:
+    result, lse, seed = call.forward()
+    unused = lse.new_empty([0])
     lengths = call.q.shape[2], call.k.shape[2]
     result = call.laid_out_as_queries(result)
-    return result, level.view(level_shape), None, None, *lengths, seed, unused, unused
+    return result, lse.view(lse_shape), None, None, *lengths, seed, unused, unused
 
 
 @entering(ATTENTION_PASSES, "_scaled_dot_product_flash_attention")
@@ -343,9 +343,9 @@ def _flash(q: Tensor, k: Tensor, v: Tensor, *options: Any, scale: Any = None) ->
 
 @entering(ATTENTION_PASSES, "_scaled_dot_product_flash_attention_backward")
 def _flash_backward(*arguments: Any, scale: Any = None) -> Any:
-    gradient, q, k, v, result, level, *_, dropout, causal, seed, _ = arguments
+    gradient, q, k, v, result, lse, *_, dropout, causal, seed, _ = arguments
     call = _Attention(q, k, v, None, dropout, causal, scale).aligned_at_the_end()
-    return call.backward(gradient, result, level, seed)
+    return call.backward(gradient, result, lse, seed)
 
 
 @entering(ATTENTION_PASSES, "_scaled_dot_product_cudnn_attention")
@@ -357,22 +357,22 @@ def _cudnn(q: Tensor, k: Tensor, v: Tensor, *options: Any, scale: Any = None) ->
 
 @entering(ATTENTION_PASSES, "_scaled_dot_product_cudnn_attention_backward")
 def _cudnn_backward(*arguments: Any, scale: Any = None) -> Any:
-    gradient, q, k, v, result, level, seed, _, mask, *_, dropout, causal = arguments
+    gradient, q, k, v, result, lse, seed, _, mask, *_, dropout, causal = arguments
     call = _Attention(q, k, v, mask, dropout, causal, scale)
-    return call.backward(gradient, result, level.view(q.shape[:3]), seed)
+    return call.backward(gradient, result, lse.view(q.shape[:3]), seed)
 
 
 @entering(ATTENTION_PASSES, "_scaled_dot_product_efficient_attention")
 def _efficient(q: Tensor, k: Tensor, v: Tensor, *options: Any, scale: Any = None) -> Any:
     mask, _, dropout, causal, *_ = *options, 0, 0
-    result, level, seed = _Attention(q, k, v, mask, dropout, bool(causal), scale).forward()
-    return result, level, seed, level.new_empty([0])
+    result, lse, seed = _Attention(q, k, v, mask, dropout, bool(causal), scale).forward()
+    return result, lse, seed, lse.new_empty([0])
 
 
 @entering(ATTENTION_PASSES, "_scaled_dot_product_efficient_attention_backward")
 def _efficient_backward(*arguments: Any, scale: Any = None) -> Any:
-    gradient, q, k, v, mask, result, level, seed, _, dropout, wanted, causal, *_ = *arguments, 0
+    gradient, q, k, v, mask, result, lse, seed, _, dropout, wanted, causal, *_ = *arguments, 0
     call = _Attention(q, k, v, mask, dropout, bool(causal), scale)
     if wanted[3]:
-        return call.backward_with_mask(gradient, result, level, seed)
-    return *call.backward(gradient, result, level, seed), None
+        return call.backward_with_mask(gradient, result, lse, seed)
+    return *call.backward(gradient, result, lse, seed), None

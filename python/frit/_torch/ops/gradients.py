@@ -61,7 +61,7 @@ def rms_norm_backward(
 def _filter_gradient(
     image: Traced, gradient: Traced, filters: Traced, window: Sequence[list[Dim]], groups: int
 ) -> Array:
-    """One product a group: the gradient's channels by the image's patches, over all the pixels."""
+    """One GEMM a group: the gradient's channels by the image's patches, over all the pixels."""
     batch, _, *places = gradient.shape
     count, channels, *taps = filters.shape
     rank = len(taps)

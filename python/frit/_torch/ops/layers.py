@@ -1,4 +1,4 @@
-"""The layers that stay whole: products, attention, norms, convolution and pooling."""
+"""The layers that stay whole: matmul, attention, norms, convolution and pooling."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -121,8 +121,7 @@ def _affine(x: Array, scale: Array | None, shift: Array | None) -> Array:
 
 def _statistics(rows: Array, axes: Sequence[int], epsilon: float, keep_axes: bool) -> list[Array]:
     """The mean and the inverse of the deviation, which only a backward pass reads."""
-    offsets = rows - rows.apply("mean", axes, True)
-    variance = (offsets * offsets).apply("mean", axes, keep_axes)
+    variance = rows.apply("variance", axes, keep_axes)
     return [rows.apply("mean", axes, keep_axes), 1 / (variance + epsilon).map("sqrt")]
 
 
@@ -170,12 +169,7 @@ def group_norm(
     epsilon: float,
 ) -> list[Array]:
     rows = x.reshape([batch, groups, channels // groups * dims.product(x.shape[2:])])
-    per_channel = [channels, *[1] * (x.rank - 2)]
-    result = _affine(
-        rows.apply("layer_norm", [-1], epsilon).reshape(x.shape),
-        scale and scale.reshape(per_channel),
-        shift and shift.reshape(per_channel),
-    )
+    result = x.apply("group_norm", groups, scale, shift, epsilon)
     return [result, *_statistics(call.wide(rows), [-1], epsilon, keep_axes=False)]
 
 
@@ -242,18 +236,6 @@ def convolution(
     return x.apply("convolution", filters, bias, window, groups)
 
 
-def _window_sums(call: Call, x: Traced, window: dict[str, Any]) -> Array:
-    kept = x.rank - len(window["extents"])
-    before = [0] * kept + window["padding"]
-    after = [0] * kept + [p + s for p, s in zip(window["padding"], window["strides"], strict=True)]
-    indices = dims.axes(x.rank)
-    for k, stride in enumerate(window["strides"]):
-        indices[kept + k] = indices[kept + k] * stride + dims.axis(x.rank + k)
-    padded = call.wide(x).apply("pad", before, after, 0)
-    windows = padded.apply("reindex", [*call.shape, *window["extents"]], indices)
-    return windows.reduce("add", range(kept - x.rank, 0))
-
-
 def _pools(count: int) -> None:
     def pooled(call: Call, function: str, x: Traced, *arguments: Any) -> Array:
         if x.rank == count + 2:
@@ -291,7 +273,7 @@ def _pools(count: int) -> None:
         window = window_of(count, round_up, extents=extents, strides=strides, padding=padding)
         if divisor is None:
             return pooled(call, "average_pool", x, window, count_padding)
-        return _window_sums(call, x, window) / divisor
+        return pooled(call, "sum_pool", Traced(call.wide(x), x.example, x.shape), window) / divisor
 
 
 @translates("_adaptive_avg_pool3d")

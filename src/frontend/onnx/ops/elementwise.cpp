@@ -1,3 +1,4 @@
+#include <cctype>
 #include <limits>
 #include <tuple>
 
@@ -12,6 +13,13 @@ Results import_unary(Call &call) {
   const Array x = call.input(0);
   // Erf takes integers at some opsets, and gives them.
   return {cast(unary(op, x), x.type())};
+}
+
+// ONNX has the C library's names, with a capital.
+Results import_elementary(Call &call) {
+  std::string name = call.op();
+  name[0] = static_cast<char>(std::tolower(name[0]));
+  return {elementary(name, float_input(call, 0))};
 }
 
 template <Op op>
@@ -135,26 +143,9 @@ Results import_bit_cast(Call &call) {
 
 Results import_bit_shift(Call &call) {
   call.inputs_of_one_type();
-  const Array x = call.input(0);
-  if (!is_integer(x.type())) {
-    fail("it takes integers, but is given {}", x.text());
-  }
-  // A shift out of range takes the last of these, 0: by that, products and quotients are both 0.
-  const int bits = 8 * bytes_of(x.type());
-  std::vector<int64_t> powers(bits + 1, 0);
-  for (int bit = 0; bit < bits; ++bit) {
-    powers[bit] = static_cast<int64_t>(uint64_t{1} << bit);
-  }
-  const Array amount = call.input(1);
-  const Array factor =
-      take(call.builder().constant(Tensor::of_integers(x.type(), {bits + 1}, powers)),
-           select(less(amount, 0), bits, minimum(amount, bits)), 0);
   call.required<std::string>("direction");
-  if (call.choice("direction", {"LEFT", "RIGHT"}) == "LEFT") {
-    return {x * factor};
-  }
-  return {is_signed_integer(x.type()) ? select(less(x, 0), ~(~x / factor), x / factor)
-                                      : x / factor};
+  const bool is_left = call.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  return {(is_left ? shift_left : shift_right)(call.input(0), call.input(1))};
 }
 
 Results import_identity(Call &call) {
@@ -183,8 +174,14 @@ Results import_dropout(Call &call) {
 Importers elementwise_importers() {
   return {
       {"Abs", 6, 1, import_unary<Op::abs>},
+      {"Acos", 7, 1, import_elementary},
+      {"Acosh", 9, 1, import_elementary},
       {"Add", 7, 2, import_binary<Op::add>},
       {"And", 7, 2, import_binary<Op::bit_and>},
+      {"Asin", 7, 1, import_elementary},
+      {"Asinh", 9, 1, import_elementary},
+      {"Atan", 7, 1, import_elementary},
+      {"Atanh", 9, 1, import_elementary},
       {"BitCast", 26, 1, import_bit_cast},
       {"BitShift", 11, 2, import_bit_shift},
       {"BitwiseAnd", 18, 2, import_binary<Op::bit_and>},
@@ -196,6 +193,7 @@ Importers elementwise_importers() {
       {"Ceil", 6, 1, import_unary<Op::ceil>},
       {"Clip", 6, 3, import_clip},
       {"Cos", 7, 1, import_unary<Op::cos>},
+      {"Cosh", 9, 1, import_elementary},
       {"Div", 7, 2, import_div},
       {"Dropout", 7, 3, import_dropout},
       {"Equal", 7, 2, import_binary<Op::equal>},
@@ -224,9 +222,11 @@ Importers elementwise_importers() {
       {"Sigmoid", 6, 1, import_unary<Op::sigmoid>},
       {"Sign", 9, 1, import_sign},
       {"Sin", 7, 1, import_unary<Op::sin>},
+      {"Sinh", 9, 1, import_elementary},
       {"Sqrt", 6, 1, import_unary<Op::sqrt>},
       {"Sub", 7, 2, import_binary<Op::subtract>},
       {"Sum", 6, Importer::any_number, import_variadic<Op::add>},
+      {"Tan", 7, 1, import_elementary},
       {"Tanh", 6, 1, import_unary<Op::tanh>},
       {"Where", 9, 3, import_where},
       {"Xor", 7, 2, import_binary<Op::bit_xor>},

@@ -10,10 +10,8 @@ Results train_batch_norm(const Array &x, const BatchStatistics &running, double 
   Axes axes = axes_from(x, 2);
   axes.insert(axes.begin(), 0);
   const Array wide = widened(x);
-  const Array centre = mean(wide, axes, true);
-  const Array variance = mean(power(wide - centre, 2), axes);
-  const BatchStatistics own = {running.scale, running.shift, reshape(centre, variance.shape()),
-                               variance};
+  const BatchStatistics own = {running.scale, running.shift, mean(wide, axes),
+                               variance(wide, axes)};
   const auto blended = [&](const Array &before, const Array &now) {
     const Array kept = widened(before) * momentum;
     return cast(kept + now * (1 - momentum), before.type());
@@ -59,10 +57,8 @@ Results import_layer_norm(Call &call) {
   if (call.outputs().size() == 1) {
     return {result};
   }
-  const Array centre = mean(wide, axes, true);
-  const Array variance = mean(power(wide - centre, 2), axes, true);
-  return {result, cast(centre, stash_type),
-          cast(1 / unary(Op::sqrt, variance + epsilon), stash_type)};
+  return {result, cast(mean(wide, axes, true), stash_type),
+          cast(1 / unary(Op::sqrt, variance(wide, axes, true) + epsilon), stash_type)};
 }
 
 Results import_rms_norm(Call &call) {
@@ -75,34 +71,25 @@ Results import_rms_norm(Call &call) {
   return {cast(rounded * broadcast(scale, x.shape()), scale.type())};
 }
 
-// Of [batch, channels, positions...]. The scale and the shift have one value a channel or a group.
-Array group_norm(Call &call, const Dim &groups, ElementType stash_type) {
+// Before opset 21, the scale and the shift have one value a group.
+Results norm_by_groups(Call &call, const Dim &groups, ElementType stash_type) {
   const Array x = float_input(call, 0);
-  if (!always_at_most(1, groups) || !always_divides(groups, x.extent(1))) {
-    fail("cannot split the channels of {} into {} groups", x.text(), groups.text());
-  }
-  const Dim size = element_count(subshape(x.shape(), 2, x.rank()));
-  const Array wide = cast(x, promoted(x.type(), stash_type));
-  const Array rows = reshape(wide, {x.extent(0), groups, x.extent(1) / groups * size});
-  const Array normalised =
-      reshape(layer_norm(rows, {-1}, call.real("epsilon", default_epsilon)), x.shape());
   const auto per_channel = [&](size_t index) {
     const Array values = input_of_rank(call, index, 1);
-    const Array spread = values.extent(0) == groups
-                             ? broadcast(along(values, 0, 2), {groups, x.extent(1) / groups})
-                             : values;
-    return along(reshape(spread, {x.extent(1)}), 1, x.rank());
+    const bool is_per_group = values.extent(0) == groups && groups != 0;
+    return is_per_group ? broadcast(along(values, 0, 2), {groups, x.extent(1) / groups}) : values;
   };
-  const Array scaled = normalised * per_channel(1);
-  return cast(scaled + per_channel(2), x.type());
+  const Array result = group_norm(cast(x, promoted(x.type(), stash_type)), groups, per_channel(1),
+                                  per_channel(2), call.real("epsilon", default_epsilon));
+  return {cast(result, x.type())};
 }
 
 Results import_group_norm(Call &call) {
-  return {group_norm(call, call.required<int64_t>("num_groups"), stash_type_of(call))};
+  return norm_by_groups(call, call.required<int64_t>("num_groups"), stash_type_of(call));
 }
 
 Results import_instance_norm(Call &call) {
-  return {group_norm(call, call.input(0).extent(1), ElementType::f32)};
+  return norm_by_groups(call, call.input(0).extent(1), ElementType::f32);
 }
 
 Results import_lp_norm(Call &call) {

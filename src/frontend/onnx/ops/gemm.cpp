@@ -36,7 +36,7 @@ Results import_gemm(Call &call) {
 
 }  // namespace
 
-Importers product_importers() {
+Importers gemm_importers() {
   return {
       {"Gemm", 7, 3, import_gemm},
       {"MatMul", 1, 2, import_matmul},

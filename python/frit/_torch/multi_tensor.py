@@ -1,4 +1,4 @@
-"""Runs a graph that does the same elementwise work on many tensors, as an optimiser's step does.
+"""Multi-tensor apply: the same elementwise work on many tensors, as in an optimiser's step.
 
 Work that differs only in its tensors is one kernel over vectors of any length. That kernel runs on
 all of them in one launch, and writes each result over the input that it replaces.
@@ -59,7 +59,7 @@ class _Flattener(Translator):
         return [symbol("length")] if example.dim() else []
 
 
-class ListStep:
+class MultiTensorStep:
     """Takes a graph's inputs. `replaced` has the input that each of its first outputs replaces."""
 
     _boxed_call = True
