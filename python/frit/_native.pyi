@@ -6,8 +6,8 @@ Session = NewType("Session", object)
 TorchTensors = NewType("TorchTensors", object)
 TorchCaller = NewType("TorchCaller", object)
 
-# Of each element type: its name, its C code, its name in NumPy and PyTorch, and in safetensors.
-TYPES: list[tuple[str, int, str, str]]
+# Of each element type: its name, its C code, and its name in NumPy and PyTorch.
+TYPES: list[tuple[str, int, str]]
 
 class Error(RuntimeError): ...
 class BadIndexError(Error, IndexError): ...
@@ -35,6 +35,11 @@ def save(session: Session, /) -> tuple[bytes, bytes]: ...
 def restore(
     library: tuple[bytes, bytes, bytes], is_cuda: bool, snapshot: bytes, state: bytes, /
 ) -> Session: ...
+
+# Of tensors' names, types' codes, shapes and sizes in bytes. It says where each one's bytes go.
+def safetensors_header(
+    tensors: tuple[tuple[bytes, int, tuple[int, ...], int], ...], /
+) -> bytes: ...
 def run(
     session: Session,
     entry: int,

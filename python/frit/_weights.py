@@ -1,7 +1,6 @@
 """Gives an artifact its weights from a dict, as they lie or in the safetensors format."""
 
 import json
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,7 @@ import numpy as np
 
 from frit import _arrays
 from frit._arrays import HOST
-from frit._native import Error
-from frit._types import SAFETENSORS_NAMES
-
-# What the runtime aligns a block to.
-_ALIGNMENT = 256
+from frit._native import Error, safetensors_header
 
 Arrays = dict[str, Any]
 
@@ -88,22 +83,15 @@ def save(weights: Mapping[str, Any], path: Path) -> None:
 
 
 def _parts_of(weights: Mapping[str, Any]) -> Iterator[bytes | memoryview]:
-    # The format allows no gaps. In this order, each tensor is as well aligned as its size allows.
-    names = sorted(weights, key=lambda name: -math.gcd(weights[name].nbytes, _ALIGNMENT))
-    index = {}
-    offset = 0
-    for name in names:
-        array = weights[name]
-        index[name] = {
-            "dtype": SAFETENSORS_NAMES[_arrays.type_name(array.dtype, f"weight '{name}'")],
-            "shape": list(array.shape),
-            "data_offsets": [offset, offset + array.nbytes],
-        }
-        offset += array.nbytes
-    header = json.dumps(index).encode()
-    header += b" " * (-(8 + len(header)) % _ALIGNMENT)
-    yield len(header).to_bytes(8, "little") + header
-    for name in names:
+    header = safetensors_header(
+        tuple(
+            (name.encode(), _arrays.type_code(x.dtype, "weight", name), x.shape, x.nbytes)
+            for name, x in weights.items()
+        )
+    )
+    yield header
+    index = json.loads(header[8:])
+    for name in sorted(index, key=lambda name: index[name]["data_offsets"]):
         yield _bytes_of(_arrays.dense(weights[name], "weight", name)[0])
 
 

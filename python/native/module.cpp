@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "forks.h"
+#include "host/safetensors_header.h"
 #include "host/session.h"
 #include "runtime/support/failure.h"
 #include "runtime/support/forks.h"
@@ -134,10 +135,7 @@ PyObject *run(Arguments arguments) {
 
 PyObject *run_list(Arguments arguments) {
   Session &session = held_by<Session>(arguments[0]);
-  std::vector<int64_t> lengths;
-  for (Py_ssize_t index = 0; index < PyTuple_Size(arguments[1]); ++index) {
-    lengths.push_back(integer_of(item_of(arguments[1], index)));
-  }
+  const std::vector<int64_t> lengths = integers_of(arguments[1]);
   std::vector<void *> addresses;
   for (Py_ssize_t index = 0; index < PyTuple_Size(arguments[2]); ++index) {
     addresses.push_back(address_of(item_of(arguments[2], index)));
@@ -208,6 +206,20 @@ PyObject *restore(Arguments arguments) {
       open_session(library_of(arguments[0]), arguments[1], std::as_bytes(bytes_of(arguments[2])));
   session->restore_state(std::as_bytes(bytes_of(arguments[3])));
   return capsule_of(std::move(session));
+}
+
+PyObject *safetensors_header(Arguments arguments) {
+  std::vector<host::SafetensorsEntry> entries(PyTuple_Size(arguments[0]));
+  for (Py_ssize_t index = 0; index < std::ssize(entries); ++index) {
+    PyObject *row = item_of(arguments[0], index);
+    auto &[name, type, shape, bytes] = entries[index];
+    name.assign(bytes_of(item_of(row, 0)).data(), bytes_of(item_of(row, 0)).size());
+    type = type_with(&TypeInfo::code, static_cast<int32_t>(integer_of(item_of(row, 1)))).value();
+    shape = integers_of(item_of(row, 2));
+    bytes = integer_of(item_of(row, 3));
+  }
+  const std::string header = host::safetensors_header(entries);
+  return PyBytes_FromStringAndSize(header.data(), std::ssize(header));
 }
 
 PyObject *torch_tensors(Arguments arguments) {
@@ -312,6 +324,7 @@ std::array methods = {method<load, 4>("load"),
                       method<load_tensors, 5>("load_tensors"),
                       method<save, 1>("save"),
                       method<restore, 4>("restore"),
+                      method<safetensors_header, 1>("safetensors_header"),
                       method<run, 6>("run"),
                       method<run_list, 5>("run_list"),
                       method<torch_tensors, 1>("torch_tensors"),
@@ -335,8 +348,7 @@ Reference type_table() {
   for (const TypeInfo &type : element_types) {
     // Each name is a whole literal, and so is terminated.
     const Reference row =
-        owned(Py_BuildValue("siss", type.name.data(), type.code, type.python_name.data(),
-                            type.safetensors_name.data()));
+        owned(Py_BuildValue("sis", type.name.data(), type.code, type.python_name.data()));
     PyList_Append(table.get(), row.get());
   }
   return table;

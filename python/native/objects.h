@@ -7,6 +7,7 @@
 #include <exception>
 #include <memory>
 #include <span>
+#include <vector>
 
 // Python's objects, with exceptions in place of null results.
 
@@ -59,6 +60,14 @@ inline std::span<const char> bytes_of(PyObject *object) {
 
 inline PyObject *item_of(PyObject *tuple, Py_ssize_t index) {
   return checked(PyTuple_GetItem(tuple, index));
+}
+
+inline std::vector<int64_t> integers_of(PyObject *tuple) {
+  std::vector<int64_t> integers;
+  for (Py_ssize_t index = 0; index < PyTuple_Size(tuple); ++index) {
+    integers.push_back(integer_of(item_of(tuple, index)));
+  }
+  return integers;
 }
 
 // How many threads are in a `WithoutGil`. Only one that holds the GIL can add to it.

@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
 // Frit pads the header far more than other writers do, and spells a tensor's first key in its own
-// two ways.
+// way. The second spelling is that of earlier releases' Python.
 bool has_frits_layout(const fs::path &weights) {
   std::ifstream stream(weights, std::ios::binary);
   uint64_t header_bytes = 0;

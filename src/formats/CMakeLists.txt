@@ -1,1 +1,2 @@
-frit_component(formats USES ir system runtime_support LINKS nlohmann_json::nlohmann_json)
+frit_component(formats USES ir system runtime_support)
+target_link_libraries(frit_formats PRIVATE frit_host)

@@ -1,37 +1,15 @@
 #include "formats/safetensors.h"
 
-#include <algorithm>
-#include <nlohmann/json.hpp>
-#include <numeric>
 #include <utility>
 #include <vector>
 
+#include "host/safetensors_header.h"
 #include "ir/error.h"
 #include "runtime/support/checkpoint.h"
 #include "runtime/support/failure.h"
-#include "runtime/support/memory.h"
 #include "system/files.h"
 
 namespace frit {
-namespace {
-
-using NamedTensor = std::map<std::string, Tensor>::value_type;
-
-// The format allows no gaps. In this order, each tensor is as well aligned as its size allows.
-std::vector<const NamedTensor *> roundest_first(const std::map<std::string, Tensor> &tensors) {
-  std::vector<const NamedTensor *> order;
-  order.reserve(tensors.size());
-  for (const NamedTensor &tensor : tensors) {
-    order.push_back(&tensor);
-  }
-  std::ranges::sort(order, std::greater(), [](const NamedTensor *tensor) {
-    const size_t roundness = std::gcd(tensor->second.bytes().size(), runtime::block_alignment);
-    return std::pair(roundness, std::string_view(tensor->first));
-  });
-  return order;
-}
-
-}  // namespace
 
 std::map<std::string, Tensor> read_safetensors(const std::filesystem::path &path) {
   try {
@@ -74,25 +52,16 @@ void widen_weights(Model &model) {
 
 void write_safetensors(const std::filesystem::path &path,
                        const std::map<std::string, Tensor> &tensors) {
-  using Json = nlohmann::json;
-  Json index = Json::object();
-  std::vector<std::string_view> data;
-  size_t offset = 0;
-  for (const NamedTensor *named : roundest_first(tensors)) {
-    const auto &[name, tensor] = *named;
-    index[name] = {{"dtype", info_of(tensor.type()).safetensors_name},
-                   {"shape", tensor.extents()},
-                   {"data_offsets", {offset, offset + tensor.bytes().size()}}};
-    data.push_back(as_text(tensor.bytes()));
-    offset += tensor.bytes().size();
+  std::vector<host::SafetensorsEntry> entries;
+  entries.reserve(tensors.size());
+  for (const auto &[name, tensor] : tensors) {
+    entries.push_back({name, tensor.type(), tensor.extents(), tensor.bytes().size()});
   }
-
-  std::string header = index.dump(-1, ' ', false, Json::error_handler_t::replace);
-  const uint64_t header_bytes =
-      runtime::round_up(sizeof(uint64_t) + header.size(), runtime::block_alignment) -
-      sizeof(uint64_t);
-  header.resize(header_bytes, ' ');
-  data.insert(data.begin(), {as_text(std::as_bytes(std::span(&header_bytes, 1))), header});
+  const std::string header = host::safetensors_header(entries);
+  std::vector<std::string_view> data = {header};
+  for (const host::SafetensorsEntry &entry : entries) {
+    data.push_back(as_text(tensors.at(entry.name).bytes()));
+  }
   write_parts(path, data);
 }
 
