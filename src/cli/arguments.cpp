@@ -9,11 +9,16 @@
 namespace frit::cli {
 namespace {
 
-std::optional<int64_t> parse_size(std::string_view text) {
-  int64_t size = -1;
+template <typename Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number number = 0;
   const char *end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, size);
-  return size >= 0 && parsed.ptr == end ? std::optional(size) : std::nullopt;
+  const auto parsed = std::from_chars(text.data(), end, number);
+  return parsed.ec == std::errc() && parsed.ptr == end ? std::optional(number) : std::nullopt;
+}
+
+std::optional<int64_t> parse_size(std::string_view text) {
+  return text.starts_with('-') ? std::nullopt : parse_number<int64_t>(text);
 }
 
 std::optional<Range> parse_range(std::string_view text) {
@@ -21,17 +26,6 @@ std::optional<Range> parse_range(std::string_view text) {
   const auto min = parse_size(text.substr(0, dots));
   const auto max = dots == std::string::npos ? min : parse_size(text.substr(dots + 2));
   return min && max && *min <= *max ? std::optional(Range{*min, *max}) : std::nullopt;
-}
-
-std::optional<double> parse_number(std::string_view text) {
-  double number = 0;
-  const char *end = text.data() + text.size();
-  const auto parsed = std::from_chars(text.data(), end, number);
-  return parsed.ec == std::errc() && parsed.ptr == end ? std::optional(number) : std::nullopt;
-}
-
-std::optional<std::filesystem::path> parse_path(std::string_view text) {
-  return text.empty() ? std::nullopt : std::optional<std::filesystem::path>(text);
 }
 
 std::optional<std::string> parse_name(std::string_view text) {
@@ -97,12 +91,11 @@ std::vector<SymbolValues> parse_specializations(const std::vector<std::string> &
 }
 
 std::map<std::string, double> parse_fills(const std::vector<std::string> &arguments) {
-  return parse_named(arguments, {"--fill", "NAME=NUMBER", true}, parse_number);
+  return parse_named(arguments, {"--fill", "NAME=NUMBER", true}, parse_number<double>);
 }
 
-std::map<std::string, std::filesystem::path> parse_inputs(
-    const std::vector<std::string> &arguments) {
-  return parse_named(arguments, {"--input", "NAME=FILE.npy"}, parse_path);
+std::map<std::string, std::string> parse_inputs(const std::vector<std::string> &arguments) {
+  return parse_named(arguments, {"--input", "NAME=FILE.npy"}, parse_name);
 }
 
 }  // namespace frit::cli

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <stdexcept>
 #include <string>
@@ -30,7 +29,6 @@ std::vector<SymbolValues> parse_specializations(const std::vector<std::string> &
 // "position=100"
 std::map<std::string, double> parse_fills(const std::vector<std::string> &arguments);
 // "ids=ids.npy"
-std::map<std::string, std::filesystem::path> parse_inputs(
-    const std::vector<std::string> &arguments);
+std::map<std::string, std::string> parse_inputs(const std::vector<std::string> &arguments);
 
 }  // namespace frit::cli

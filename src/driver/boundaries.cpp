@@ -23,15 +23,4 @@ bool is_fused_by(const Settings &settings, const CloseCall &call) {
   return found == settings.end() ? call.is_fused : found->second != 0;
 }
 
-std::map<std::string, Settings> boundary_settings(const std::vector<Record> &records,
-                                                  const Target &target) {
-  std::map<std::string, Settings> settings;
-  for (const Record &record : records) {
-    if (record.subject == Record::Subject::boundary && record.holds_for(target)) {
-      settings[record.name] = record.settings;
-    }
-  }
-  return settings;
-}
-
 }  // namespace frit

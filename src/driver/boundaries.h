@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "driver/records.h"
 #include "planner/close_calls.h"
@@ -19,9 +18,5 @@ std::string name_of(const CloseCall &call);
 
 // Whether the settings of a call's record have it fused.
 bool is_fused_by(const Settings &settings, const CloseCall &call);
-
-// The settings of the last record for each boundary.
-std::map<std::string, Settings> boundary_settings(const std::vector<Record> &records,
-                                                  const Target &target);
 
 }  // namespace frit

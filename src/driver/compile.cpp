@@ -15,7 +15,6 @@
 #include "driver/source.h"
 #include "driver/source_names.h"
 #include "driver/specializations.h"
-#include "driver/unmatched_records.h"
 #include "frontend/states.h"
 #include "passes/optimize.h"
 #include "planner/plan.h"
@@ -26,15 +25,22 @@
 namespace frit {
 namespace {
 
+void add_symbols(const std::vector<Graph> &kernels, std::set<std::string> &names) {
+  std::ranges::transform(kernels, std::inserter(names, names.end()), symbol_of);
+}
+
 // There is none unless something could overrule the cost model, since finding the calls takes time.
 CloseCallJudge judge_of(const std::vector<Record> &records, const Target &target,
-                        const CompileOptions &options, UnmatchedRecords &unmatched) {
-  const std::map<std::string, Settings> recorded = boundary_settings(records, target);
+                        const CompileOptions &options, std::set<std::string> &met) {
+  const auto recorded = settings_by_name(records, Record::Subject::boundary, target);
   if (recorded.empty() && !options.reviews) {
     return nullptr;
   }
-  return [recorded, &options, &unmatched](const CloseCall &call) {
-    unmatched.meet(call);
+  return [recorded, &options, &met](const CloseCall &call) {
+    // The tuner may have recorded the kernels of either way.
+    met.insert(name_of(call));
+    add_symbols(call.apart.kernels, met);
+    add_symbols(call.fused.kernels, met);
     const auto found = recorded.find(name_of(call));
     const bool is_fused =
         found == recorded.end() ? call.is_fused : is_fused_by(found->second, call);
@@ -52,7 +58,7 @@ Contents compile_contents(const CompileOptions &options, const KernelCache &cach
                     .source_dims = options.dims,
                     .source_states = options.states};
   const std::vector<Record> records = read_records(options.records);
-  UnmatchedRecords unmatched(records, chosen.target);
+  std::set<std::string> met;  // the names that a record could have
   const Plugins plugins = plugins_of(options);
   Dump dump(options);
 
@@ -73,9 +79,8 @@ Contents compile_contents(const CompileOptions &options, const KernelCache &cach
   }
 
   const auto make_plan = [&](const Model &model, const Target &target, Plan &plan) {
-    plan =
-        plan_model(model, machine_for(target),
-                   {.fuse = options.fuse, .judge = judge_of(records, target, options, unmatched)});
+    plan = plan_model(model, machine_for(target),
+                      {.fuse = options.fuse, .judge = judge_of(records, target, options, met)});
     check_callable(plan);
     dump.plan(plan, target);
     return apply_records(records, target, plan);
@@ -112,13 +117,15 @@ Contents compile_contents(const CompileOptions &options, const KernelCache &cach
     }
     compiled = kernels.compiled;
     check_layer_records(records, target, plan, compiled);
-    unmatched.meet(plan.kernels);
+    if (!records.empty()) {
+      add_symbols(plan.kernels, met);
+    }
     dump.kernels(compiled, target);
     report.kernels_built += kernels.built;
     report.kernels_cached += compiled.size() - kernels.built;
   }
-  if (const std::string warning = unmatched.warning(options.records); !warning.empty()) {
-    options.warns(warning);
+  if (const std::string text = unmatched_records(records, chosen.target, met); !text.empty()) {
+    options.warns(options.records.string() + ": " + text);
   }
   return contents;
 }

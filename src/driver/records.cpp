@@ -122,6 +122,17 @@ std::vector<Record> read_records(const std::filesystem::path &file) {
   }
 }
 
+std::map<std::string, Settings> settings_by_name(const std::vector<Record> &records,
+                                                 Record::Subject subject, const Target &target) {
+  std::map<std::string, Settings> settings;
+  for (const Record &record : records) {
+    if (record.subject == subject && record.holds_for(target)) {
+      settings[record.name] = record.settings;
+    }
+  }
+  return settings;
+}
+
 std::string text_of(const Settings &settings) {
   std::string text;
   for (const auto &[name, value] : settings) {

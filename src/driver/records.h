@@ -40,6 +40,10 @@ std::vector<Record> parse_records(std::string_view text);
 // An empty path has none.
 std::vector<Record> read_records(const std::filesystem::path &file);
 
+// The settings of the last record that holds for each kernel or boundary, by its name.
+std::map<std::string, Settings> settings_by_name(const std::vector<Record> &records,
+                                                 Record::Subject subject, const Target &target);
+
 // "rows=4 stages=3"
 std::string text_of(const Settings &settings);
 // One line, with no end.

@@ -7,6 +7,7 @@
 #include <sstream>
 #include <utility>
 
+#include "driver/architecture.h"
 #include "driver/kernels.h"
 #include "ir/error.h"
 #include "ir/quote.h"
@@ -16,9 +17,9 @@
 namespace frit {
 namespace {
 
-auto records_of(const std::vector<Record> &records, Record::Subject subject, const Target &target) {
-  return records | std::views::filter([subject, &target](const Record &record) {
-           return record.subject == subject && record.holds_for(target);
+auto layer_records(const std::vector<Record> &records, const Target &target) {
+  return records | std::views::filter([&target](const Record &record) {
+           return record.subject == Record::Subject::layer && record.holds_for(target);
          });
 }
 
@@ -72,10 +73,7 @@ Candidates candidates_of(const CompiledKernel &kernel) {
 
 std::vector<Settings> apply_records(const std::vector<Record> &records, const Target &target,
                                     Plan &plan) {
-  std::map<std::string, Settings> by_symbol;
-  for (const Record &record : records_of(records, Record::Subject::kernel, target)) {
-    by_symbol[record.name] = record.settings;
-  }
+  auto by_symbol = settings_by_name(records, Record::Subject::kernel, target);
   const std::vector<Graph> kernels = std::exchange(plan.kernels, {});
   std::vector<std::string> symbols(kernels.size());
   std::ranges::transform(kernels, symbols.begin(), symbol_of);
@@ -96,7 +94,7 @@ std::vector<Settings> apply_records(const std::vector<Record> &records, const Ta
   for (EntryPlan &entry : plan.entries) {
     for (Launch &launch : entry.sequence.launches) {
       Settings wanted = by_symbol[symbols[launch.kernel]];
-      for (const Record &record : records_of(records, Record::Subject::layer, target)) {
+      for (const Record &record : layer_records(records, target)) {
         if (runs_layer(launch, record)) {
           Settings changed = record.settings;
           changed.merge(wanted);
@@ -111,7 +109,7 @@ std::vector<Settings> apply_records(const std::vector<Record> &records, const Ta
 
 void check_layer_records(const std::vector<Record> &records, const Target &target, const Plan &plan,
                          const std::vector<CompiledKernel> &kernels) {
-  for (const Record &record : records_of(records, Record::Subject::layer, target)) {
+  for (const Record &record : layer_records(records, target)) {
     const std::vector<CompiledKernel> found = kernels_of(record, plan, kernels);
     if (found.empty()) {
       fail("a record names the layer {}, which is in no kernel; `frit explain` lists the layers",
@@ -131,6 +129,24 @@ void check_layer_records(const std::vector<Record> &records, const Target &targe
       }
     }
   }
+}
+
+std::string unmatched_records(const std::vector<Record> &records, const Target &target,
+                              const std::set<std::string> &met) {
+  std::map<std::string, Settings> named;
+  for (const Target &one : one_for_each_architecture(target)) {
+    named.merge(settings_by_name(records, Record::Subject::kernel, one));
+    named.merge(settings_by_name(records, Record::Subject::boundary, one));
+  }
+  const size_t total = named.size();
+  std::erase_if(named, [&](const auto &record) { return met.contains(record.first); });
+  if (named.empty()) {
+    return "";
+  }
+  return fmt::format(
+      "records for this target match no kernel ({} of {}), such as {}. Unless they are another "
+      "model's, the model or Frit has changed since; run `frit tune` again",
+      named.size(), total, named.begin()->first);
 }
 
 }  // namespace frit

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -28,5 +29,10 @@ std::vector<Settings> apply_records(const std::vector<Record> &records, const Ta
 // A kernel's record may have outlived its schedule, so what no longer fits in it is passed over.
 void check_layer_records(const std::vector<Record> &records, const Target &target, const Plan &plan,
                          const std::vector<CompiledKernel> &kernels);
+
+// A warning of the kernels' and boundaries' records whose names the compile has not met, or "".
+// Those of other targets are no concern of its.
+std::string unmatched_records(const std::vector<Record> &records, const Target &target,
+                              const std::set<std::string> &met);
 
 }  // namespace frit

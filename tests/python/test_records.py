@@ -61,7 +61,7 @@ def test_records_of_this_target_that_match_nothing_are_reported_once(tmp_path, d
     symbol, nest = default
     stale = "kernel gone cpu rows=4\nkernel gone f32 rows=3\nboundary far fused=1\n"
     others = "kernel theirs cuda rows=4\nkernel narrow bf16 rows=4\n"
-    with pytest.warns(UserWarning, match=r"match no kernel \(2 of 3\): far, gone\.") as caught:
+    with pytest.warns(UserWarning, match=r"match no kernel \(2 of 3\), such as far\.") as caught:
         _, nests = compile_with(
             tmp_path, f"{stale}{others}kernel {symbol} rows=4", "frit-records 2\n"
         )

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "explain/markup.h"
+#include "explain/listings.h"
 
 namespace frit::tools {
 namespace {

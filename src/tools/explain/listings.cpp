@@ -7,7 +7,6 @@
 #include <sstream>
 
 #include "driver/kernel_cache.h"
-#include "explain/markup.h"
 #include "ir/error.h"
 #include "system/files.h"
 
@@ -70,6 +69,15 @@ bool is_work(std::string_view line) {
 }
 
 }  // namespace
+
+std::string escaped(std::string_view text) {
+  std::string result;
+  for (const char character : text) {
+    const bool is_special = std::string_view("&<>\"'").find(character) != std::string_view::npos;
+    result += is_special ? "&#" + std::to_string(character) + ";" : std::string(1, character);
+  }
+  return result;
+}
 
 std::string listing(const std::string &title, const std::string &text, bool is_open) {
   return text.empty() ? ""

@@ -7,6 +7,9 @@
 
 namespace frit::tools {
 
+// Any text, such as a name from a model, as text of an element or of a quoted attribute.
+std::string escaped(std::string_view text);
+
 // Text as an element that a click opens or closes.
 std::string listing(const std::string &title, const std::string &text, bool is_open = false);
 

@@ -8,7 +8,6 @@
 
 #include "explain/figures.h"
 #include "explain/listings.h"
-#include "explain/markup.h"
 #include "ir/error.h"
 #include "system/files.h"
 

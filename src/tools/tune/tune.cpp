@@ -113,7 +113,7 @@ Subjects subjects_of(CompileOptions compile, const TuneOptions &options, const T
   const std::vector<Settings> recorded = apply_records(records, target, plan);
   Subjects subjects = {close_call_subjects(calls, plan, target, options),
                        kernel_subjects(plan, recorded, target, options)};
-  std::map<std::string, Settings> boundaries = boundary_settings(records, target);
+  auto boundaries = settings_by_name(records, Record::Subject::boundary, target);
   for (Subject &subject : subjects.close_calls) {
     subject.recorded = boundaries[subject.trial.subject.name];
   }
