@@ -79,12 +79,14 @@ TEST_CASE("a long scan is a reduction, a scan of its results, and a scan of segm
 TEST_CASE("a very deep product of few results is split along its depth") {
   const std::string body = R"(
     %a = input f32[3, 65600] name="a"
-    %b = input f32[65600, 2] name="b"
+    %b = input f32[65600, 3] name="b"
     %y = matmul(%a, %b)
     output y = %y)";
   for (const Target &target : {Target(), gpu()}) {
     CHECK(lowered(target, body).starts_with("matmul reduce"));
   }
+  const std::string thin = replaced(body, "65600, 3", "65600, 2");
+  CHECK(lowered(gpu(), thin).starts_with("multiply reduce reduce"));
 }
 
 TEST_CASE("each launch has its family, its predicted time, and why the others refused") {
