@@ -81,7 +81,8 @@ def test_the_guard_of_a_softmax_zeroes_every_bad_row(compile_model, queries, has
     )
     compiled = compile_model(model, precision=precision)
     assert [kernel["kind"] for kernel in compiled.plan["kernels"]].count("attention") == 1
-    assert precision != "f32" or len(compiled.plan["kernels"]) == 1
+    finds_key_bounds = has_mask and queries > 1 and compile_model.target == "cuda"
+    assert precision != "f32" or len(compiled.plan["kernels"]) == 1 + finds_key_bounds
     q = random_floats(5, queries, 16) / 4
     k, v = (random_floats(5, 300, 16, seed=seed) for seed in (1, 2))
     mask = np.zeros((5, 1, 300), np.float32)
