@@ -38,6 +38,24 @@ def values_of(dtype, *shape):
     return np.where(random.random(shape) < 0.25, chosen, plain)
 
 
+@pytest.mark.parametrize("target", ["cpu"])
+@pytest.mark.parametrize("length", [150, 4100])
+@pytest.mark.parametrize("name", ["f32", "f64", "u32", "i8"])
+def test_rows_of_a_fixed_length(compile_model, name, length):
+    model = compile_model(
+        f"""frit 1
+        entry main {{
+          %x = input {name}[3, {length}] name="x"
+          %order = argsort(%x) descending=1
+          output order = %order
+        }}"""
+    )
+    assert ("radix" in model.plan["kernels"][0]["variant"]) == (length > 150)
+    x = values_of(TYPES[name], 3, length)
+    expected = torch.from_numpy(x).argsort(descending=True, stable=True)
+    np.testing.assert_array_equal(model.run({"x": x})["order"], expected, strict=True)
+
+
 @pytest.mark.parametrize("name", TYPES)
 def test_rows_of_any_length(compile_model, name):
     descending = list(TYPES).index(name) % 2 == 0
