@@ -33,11 +33,16 @@ int lanes_along(const Fusion &fusion, const Dim &extent) {
 }
 
 int element_lanes(const Fusion &fusion) {
-  if (fusion.extents.empty()) {
-    return 1;
-  }
-  const Dim &extent = fusion.extents[0];
+  return fusion.extents.empty() ? 1 : element_lanes(fusion, fusion.extents[0]);
+}
+
+int element_lanes(const Fusion &fusion, const Dim &extent) {
   return static_cast<int>(std::bit_floor<unsigned>(at_most(extent, lanes_along(fusion, extent))));
+}
+
+int lanes_within(const Fusion &fusion, const Dim &extent) {
+  const int least = at_most(extent.range().min, vector_lanes(fusion.target));
+  return static_cast<int>(std::bit_floor<unsigned>(least));
 }
 
 }  // namespace frit::cpu

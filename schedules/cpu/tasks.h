@@ -29,5 +29,8 @@ int pieces_a_task(const Work &work);
 int lanes_along(const Fusion &fusion, const Dim &extent);
 // The same for a kernel's innermost loop, which may be shorter than a vector.
 int element_lanes(const Fusion &fusion);
+int element_lanes(const Fusion &fusion, const Dim &extent);
+// Of the longest vector that always fits in `extent`.
+int lanes_within(const Fusion &fusion, const Dim &extent);
 
 }  // namespace frit::cpu

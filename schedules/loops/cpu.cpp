@@ -31,6 +31,18 @@ Var vectorize_elements(const Group &group, int lanes, int64_t reads) {
   return x;
 }
 
+Func transposed_in_registers(Func func, const Var &from, const Var &to, std::array<int, 2> tile) {
+  const Var across;
+  const Var down;
+  Func staged = func.in().reorder_storage(to, from);
+  staged.tile(to, from, across, down, to, from, tile[0], tile[1], TailStrategy::ShiftInwards);
+  staged.vectorize(to).unroll(from).never_partition_all();
+  // Halide joins strided stores that fill a buffer between them into one store of a shuffle.
+  func.compute_at(staged, across).bound_extent(to, tile[0]).bound_extent(from, tile[1]);
+  func.reorder_storage(to, from).reorder(from, to).vectorize(from).unroll(to);
+  return staged;
+}
+
 Var parallelize(Halide::Stage stage, const std::vector<Var> &loops, int64_t iterations) {
   const Var inner = fuse_loops(stage, loops);
   if (!loops.empty()) {

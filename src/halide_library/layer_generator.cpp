@@ -12,7 +12,6 @@
 #include "generators/arithmetic.h"
 #include "generators/strict.h"
 #include "ir/error.h"
-#include "ir/rewrite.h"
 #include "ir/text.h"
 #include "passes/optimize.h"
 #include "planner/plan.h"
@@ -31,20 +30,9 @@ Target target_like(const Halide::Target &target) {
   return {.architectures = {target.has_feature(Halide::Target::AVX512) ? "avx512" : "avx2"}};
 }
 
-// The planner would otherwise pad a convolution's image in a kernel of its own.
-Graph with_whole_convolutions(const Graph &graph) {
-  return rewrite(graph, [](Graph &result, Node node, Value /*original*/) -> std::optional<Value> {
-    if (node.op != Op::convolution) {
-      return std::nullopt;
-    }
-    node.attributes["one_kernel"] = Dim(1);
-    return result.add(std::move(node));
-  });
-}
-
 Plan plan_one_kernel(const Graph &graph, const std::string &file, const Target &target) {
-  Plan plan = plan_model({.entries = {{"main", with_whole_convolutions(optimize(graph))}}},
-                         machine_for(target));
+  Plan plan =
+      plan_model({.entries = {{"main", optimize(graph)}}}, machine_for(target), {.lowers = false});
   const EntryPlan &entry = plan.entries.front();
   const std::vector<Launch> &launches = entry.sequence.launches;
   if (!plan.weights.empty() || !plan.states.empty() || !plan.constants.empty() ||

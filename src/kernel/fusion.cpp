@@ -139,6 +139,16 @@ bool is_gemm(const Node &contraction) {
   return contraction.op == Op::matmul || contraction.integer("groups") == 1;
 }
 
+Fusion by_groups(Fusion fusion) {
+  const Dim groups = fusion.anchor.value().dim("groups");
+  const Shape extents = {groups, fusion.loops.extents[0], fusion.loops.extents[1] / groups};
+  const Indices axes = axes_of(extents);
+  fusion.loops = {extents,
+                  substitute(fusion.loops.indices, {axes[1], axes[0] * extents[2] + axes[2]})};
+  fusion.extents = {extents.rbegin(), extents.rend()};
+  return fusion;
+}
+
 Dim depth_run(const Fusion &fusion) {
   const Node &anchor = fusion.anchor.value();
   return fusion.operands[0].shape.back() / (anchor.op == Op::matmul ? 1 : anchor.dim("groups"));

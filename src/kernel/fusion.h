@@ -66,6 +66,9 @@ bool is_plain_load(const Graph &kernel, Value value);
 
 // Whether a contraction is one GEMM a batch, as all are but grouped convolutions.
 bool is_gemm(const Node &contraction);
+// A grouped convolution as a batch of GEMMs: its loops are over groups, pixels and a group's
+// filters.
+Fusion by_groups(Fusion fusion);
 // How many elements of a GEMM's depth come from one tap: all of a matmul's.
 Dim depth_run(const Fusion &fusion);
 

@@ -4,6 +4,30 @@
 
 namespace frit {
 
+Shape unrepeated_shape(const Graph &graph, Value value) {
+  Shape shape = graph[value].shape;
+  const Indices indices = view_of(graph, value).indices;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    shape[axis] = varies_along(indices, axis) ? shape[axis] : min(shape[axis], 1);
+  }
+  return shape;
+}
+
+Value stored_copy(Graph &graph, Value value) {
+  const Shape whole = graph[value].shape;
+  const Shape shape = unrepeated_shape(graph, value);
+  const Value once = reindex(graph, value, shape, axes_of(shape));
+  Indices indices = axes_of(whole);
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    indices[axis] = shape[axis] == whole[axis] ? indices[axis] : 0;
+  }
+  return reindex(graph, graph.add(Op::copy, {once}, {{"stored", Dim(1)}}), whole, indices);
+}
+
+bool is_stored_copy(const Node &node) {
+  return node.attributes.contains("stored");
+}
+
 Loops loops_of(const Node &node) {
   const bool is_matrix = node.op == Op::convolution && !node.attributes.contains("direct");
   return is_matrix ? as_matrix(node.shape) : Loops{node.shape, axes_of(node.shape)};

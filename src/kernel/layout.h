@@ -12,6 +12,14 @@ namespace frit {
 // dense and row-major.
 using Layouts = std::map<Value, Value>;
 
+// A value's shape, with at most one element along each axis that it is broadcast over.
+Shape unrepeated_shape(const Graph &graph, Value value);
+
+// A copy that fusion leaves in memory, row-major, with nothing broadcast. A family asks for one
+// where the layout matters more than the planner's costs can tell.
+Value stored_copy(Graph &graph, Value value);
+bool is_stored_copy(const Node &node);
+
 // The loops in which a node's kernel produces it. A convolution's run over pixels and filters,
 // unless its family has marked it `direct`.
 Loops loops_of(const Node &node);

@@ -70,4 +70,9 @@ Dim main_address(const Graph &graph, Value value) {
   return flatten(indices, graph[value].shape);
 }
 
+bool is_planar(const Graph &graph, Value image) {
+  const Node &node = graph[image];
+  return fastest_axis(main_address(graph, image), node.shape) == node.rank() - 2;
+}
+
 }  // namespace frit

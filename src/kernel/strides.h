@@ -19,4 +19,7 @@ std::optional<int> fastest_axis(const Dim &address, const Shape &extents);
 // or a map of.
 Dim main_address(const Graph &graph, Value value);
 
+// Whether an image [batch, positions..., channels] lies along its last position, as PyTorch's do.
+bool is_planar(const Graph &graph, Value image);
+
 }  // namespace frit

@@ -91,7 +91,8 @@ class Settler {
     const auto is_data = [&](Value user) {
       return graph_[user].op == Op::scatter && graph_[user].operands[0] == value;
     };
-    const bool is_pinned = homes_.contains(value) || std::ranges::any_of(users_[value], is_data);
+    const bool is_pinned = homes_.contains(value) || is_stored_copy(graph_[value]) ||
+                           std::ranges::any_of(users_[value], is_data);
     return writers_.contains(value) && !replaced_.contains(writers_.at(value)) &&
            !check_inlining(graph_, groups_[writers_.at(value)], is_pinned);
   }

@@ -74,6 +74,8 @@ class Fuser {
       stored_[value] = node.op != Op::reindex;
       if (node.op == Op::scatter) {
         pinned_.insert(node.operands[0]);
+      } else if (is_stored_copy(node)) {
+        pinned_.insert(value);
       }
       if (stored_[value] && class_of(node.op) != OpClass::source) {
         insert(value,

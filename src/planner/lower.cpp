@@ -33,4 +33,13 @@ Graph lower(Graph graph, const Machine &machine) {
   return graph;
 }
 
+Graph prepare_operands(Graph graph, const Machine &machine, bool may_join_layers) {
+  for (const KernelFamily *family : machine.families) {
+    if (family->prepare != nullptr) {
+      graph = family->prepare(graph, machine, may_join_layers);
+    }
+  }
+  return graph;
+}
+
 }  // namespace frit

@@ -9,4 +9,7 @@ namespace frit {
 // does. A layer that has a user's schedule stays whole.
 Graph lower(Graph graph, const Machine &machine);
 
+// Lets each family give its ops the operands that they read fastest.
+Graph prepare_operands(Graph graph, const Machine &machine, bool may_join_layers);
+
 }  // namespace frit

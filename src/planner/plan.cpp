@@ -62,13 +62,10 @@ class Planner {
     std::vector<Graph> graphs;
     for (const Entry &entry : model.entries) {
       Graph marked = mark_schedules(entry.graph, model.directives, machine_.target);
-      marked = lower(std::move(marked), machine_);
       // Another entry would need a second copy of joined weights, and a directive may name a layer.
       const bool may_join = options_.fuse && model.entries.size() == 1 && model.directives.empty();
-      for (const KernelFamily *family : machine_.families) {
-        if (family->prepare != nullptr) {
-          marked = family->prepare(marked, machine_, may_join);
-        }
+      if (options_.lowers) {
+        marked = prepare_operands(lower(std::move(marked), machine_), machine_, may_join);
       }
       graphs.push_back(legalize(preparation.take_from(marked)));
     }

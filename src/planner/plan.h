@@ -99,6 +99,8 @@ using CloseCallJudge = std::function<bool(const CloseCall &)>;
 
 struct PlanOptions {
   bool fuse = true;
+  // Whether families may rewrite ops and their operands, which can add kernels.
+  bool lowers = true;
   CloseCallJudge judge;  // with none, the cost model's word is final
 };
 

@@ -38,11 +38,29 @@ CASES = {
     ),
     "few channels last": (function(lambda x: x.movedim(1, -1) + 1), (2, 6, 60, 50), "elementwise"),
     "pixel shuffle": (lambda: nn.PixelShuffle(2), (2, 8, 6, 10), "elementwise"),
+    "long pixel shuffle": (lambda: nn.PixelShuffle(3), (1, 9, 2, 2801), "elementwise"),
+    "upsampling": (lambda: nn.Upsample(None, 2, "bilinear"), (2, 3, 9, 21), "elementwise"),
+    "transpose of a pad": (
+        function(lambda x: F.pad(x, (3, 20, 1, 2), "replicate").movedim(1, -1) + 1),
+        (2, 19, 5, 7),
+        "elementwise",
+    ),
+    "concat of channels": (
+        function(lambda x: torch.cat([x, x[..., 16:].flip(0), -x[..., :32]], -1).relu()),
+        (5, 7, 48),
+        "elementwise",
+    ),
     "odd planes": (function(lambda x: x * x[:, :, :1, :1]), (4, 6, 7, 7), "elementwise"),
     "short softmax": (function(lambda x: x.softmax(1)), (601, 13), "reduction"),
     "short norm": (lambda: nn.LayerNorm(96), (7, 75, 96), "reduction"),
     "short sums": (function(lambda x: x.sum(1)), (515, 6), "reduction"),
     "softmax of channels": (function(lambda x: x.softmax(1)), (3, 11, 6, 22), "reduction"),
+    "norm of channels": (
+        function(lambda x: F.layer_norm(x.movedim(1, -1), (70,))),
+        (2, 70, 9, 15),
+        "reduction",
+    ),
+    "long columns": (function(lambda x: x.log_softmax(1)), (2, 300, 37), "reduction"),
     "softmax of columns": (function(lambda x: x.softmax(0)), (150, 44), "reduction"),
     "long softmax": (function(lambda x: x.softmax(1)), (2, 40001), "reduction"),
     "columns": (function(lambda x: x.amax(0)), (5003, 21), "reduction"),
@@ -55,6 +73,13 @@ CASES = {
         "stencil",
     ),
     "planar depthwise": (lambda: nn.Conv2d(5, 5, 3, 2, 1, groups=5), (2, 5, 11, 14), "stencil"),
+    "tall planes": (
+        lambda: nn.Conv2d(2, 4, (5, 3), padding=(4, 1), dilation=(2, 1), groups=2),
+        (1, 2, 131, 75),
+        "stencil",
+    ),
+    "long lines": (lambda: nn.Conv1d(3, 3, 13, padding=12, groups=3), (2, 3, 4500), "stencil"),
+    "planar pool": (lambda: nn.MaxPool2d(3, 2, 1), (2, 3, 23, 37), "stencil"),
     "multiplied": (
         layer(lambda: nn.Conv1d(4, 8, 17, dilation=2, groups=2), last),
         (2, 50, 4),
@@ -63,6 +88,21 @@ CASES = {
     "pool": (function(lambda x: F.max_pool2d(last(x), 3, 2, 1)), (2, 11, 12, 16), "stencil"),
     "pool of a volume": (lambda: nn.AvgPool3d(3, 1, 1), (1, 2, 5, 6, 7), "stencil"),
     "wide groups": (lambda: nn.Conv2d(48, 24, 3, padding=1, groups=3), (2, 48, 6, 7), None),
+    "groups of whole tiles": (
+        layer(lambda: nn.Conv1d(32, 96, 9, padding=4, groups=2), last),
+        (2, 21, 32),
+        "gemm",
+    ),
+    "planes for Winograd": (lambda: nn.Conv2d(32, 32, 3, padding=1), (2, 32, 10, 12), "gemm"),
+    "biases from a table": (
+        function(
+            lambda x: F.scaled_dot_product_attention(
+                x, x, x, x[0, 0, :, :3][(x[0, 0] @ x[0, 1].t() > 0).long()].movedim(-1, 0)
+            )
+        ),
+        (2, 3, 49, 24),
+        "attention",
+    ),
     "deep product": (function(lambda x: x.t() @ x[:, :3]), (70000, 5), "gemm"),
     "sort": (function(lambda x: x.sort()[1].float()), (3, 301), "sort"),
     "long sort": (function(lambda x: x.sort(descending=True)[0]), (2, 9001), "sort"),

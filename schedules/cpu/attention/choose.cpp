@@ -4,8 +4,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 
+#include "ir/compose.h"
+#include "ir/rewrite.h"
 #include "kernel/accesses.h"
+#include "kernel/layout.h"
+#include "kernel/strides.h"
 #include "schedules/any/dropout_cost.h"
 #include "schedules/cpu/tasks.h"
 #include "schedules/machines.h"
@@ -116,9 +121,43 @@ Answer choose(const Fusion &fusion) {
   return Choice{describe(tiling), roofline(fusion, 0.7), tiling};
 }
 
+// A strip goes through its mask several times, in vectors of keys. So what of that is looked up, or
+// lies along another axis, is stored first.
+Value dense_along_keys(Graph &graph, Value mask, int depth = 0) {
+  constexpr int deepest = 4;
+  Node node = graph[mask];
+  if (class_of(node.op) == OpClass::map && depth < deepest) {
+    for (Value &operand : node.operands) {
+      operand = dense_along_keys(graph, operand, depth + 1);
+    }
+    return node.operands == graph[mask].operands ? mask : graph.add(std::move(node));
+  }
+  const auto [source, indices] = view_of(graph, mask);
+  const int keys = node.rank() - 1;
+  const bool is_dense = graph[source].op != Op::gather &&
+                        stride_along(main_address(graph, mask), node.shape, keys) <= 1;
+  return is_dense || !varies_along(indices, keys) ? mask : stored_copy(graph, mask);
+}
+
+Graph prepare(const Graph &graph, const Machine & /*machine*/, bool /*may_join_layers*/) {
+  // Layers that share a mask then share its copy.
+  std::map<Value, Value> masks;
+  return rewrite(graph, [&](Graph &result, Node node, Value /*original*/) -> std::optional<Value> {
+    if (node.op != Op::attention || node.operands.size() <= 3 || node.shape.rbegin()[1] == 1) {
+      return std::nullopt;
+    }
+    Value &mask = node.operands[3];
+    if (!masks.contains(mask)) {
+      masks[mask] = dense_along_keys(result, mask);
+    }
+    mask = masks[mask];
+    return result.add(std::move(node));
+  });
+}
+
 }  // namespace
 
 const KernelFamily attention_family = {
-    .name = "attention", .choose = choose, .prologue_cost = dropout_cost};
+    .name = "attention", .choose = choose, .prepare = prepare, .prologue_cost = dropout_cost};
 
 }  // namespace frit::cpu

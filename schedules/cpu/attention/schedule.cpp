@@ -23,6 +23,11 @@ class Variant {
 
   const LoopLevel &strip() const { return strip_; }
 
+  void place(Func whole, int queries) const {
+    const Var strip = whole.args()[whole.dimensions() - group_.extents.size() + 1];
+    whole.compute_at(strip_).bound(whole.args()[0], 0, queries).bound_extent(strip, 1);
+  }
+
   void place(int queries) const {
     for (Func found : funcs("found")) {
       const Var lane = found.args()[0];
@@ -32,10 +37,8 @@ class Variant {
     for (Func any : funcs("any")) {
       any.compute_at(strip_).update().unroll(any.rvars()[0]);
     }
-    for (const char *role : {"queries", "scores", "peaks", "peak", "mixed", "share", "attended"}) {
-      Func whole = func(role);
-      const Var strip = whole.args()[whole.dimensions() - group_.extents.size() + 1];
-      whole.compute_at(strip_).bound(whole.args()[0], 0, queries).bound_extent(strip, 1);
+    for (const char *role : {"scores", "peaks", "peak", "mixed", "share"}) {
+      place(func(role), queries);
     }
     Func mixed = func("mixed");
     mixed.update().reorder(mixed.args()[0], mixed.args()[1], mixed.rvars()[0]);
@@ -66,8 +69,10 @@ class StripVariant : Variant {
 
   void apply() const {
     place(tiling_.strip);
-    for (const char *role : {"queries", "scores", "peaks", "peak", "weights", "block_total",
-                             "mixed", "share", "attended"}) {
+    place(turned("queries", tiling_.depth, /*is_read=*/true), tiling_.strip);
+    place(turned("attended", tiling_.width, /*is_read=*/false), tiling_.strip);
+    for (const char *role :
+         {"scores", "peaks", "peak", "weights", "block_total", "mixed", "share"}) {
       across_queries(func(role));
     }
     for (const char *role : {"peak", "block_total"}) {
@@ -77,9 +82,10 @@ class StripVariant : Variant {
     Func mixed = func("mixed");
     tile(scores, scores, func("dot"));
     tile(mixed, mixed.update(), func("block_mixed"));
-    for (Func biases : funcs("biases")) {
+    if (!funcs("biases").empty()) {
+      Func biases = turned("biases", tiling_.key_block, /*is_read=*/true);
       biases.compute_at(scores, scores.args()[2]).bound(biases.args()[0], 0, tiling_.strip);
-      across_queries(biases.bound(biases.args()[1], 0, tiling_.key_block));
+      biases.bound(biases.args()[1], 0, tiling_.key_block);
     }
     stage(func("keys"), tiling_.stages_keys, {scores, scores.args()[2]}, tiling_.depth);
     stage(func("values"), tiling_.stages_values, {mixed, mixed.rvars()[0]}, tiling_.width);
@@ -92,6 +98,18 @@ class StripVariant : Variant {
     if (func.has_update_definition()) {
       func.update().vectorize(query, tiling_.lanes).unroll(query).never_partition_all();
     }
+  }
+
+  // What lies in memory a query after another is transposed as it is read, or before it is written.
+  Func turned(const std::string &role, int length, bool is_read) const {
+    Func rows = func(role);
+    if (group_.target.as_cpp || length < tiling_.lanes) {
+      across_queries(rows);
+      return rows;
+    }
+    const std::vector<Var> axes = rows.args();
+    return transposed_in_registers(rows, axes[is_read ? 1 : 0], axes[is_read ? 0 : 1],
+                                   {tiling_.lanes, tiling_.lanes});
   }
 
   // Keeps some of the accumulator's second axis in registers.
@@ -129,6 +147,8 @@ class SingleVariant : Variant {
 
   void apply() const {
     place(1);
+    place(func("queries"), 1);
+    place(func("attended"), 1);
     Func queries = func("queries");
     queries.vectorize(queries.args()[1], tiling_.lanes_of(tiling_.depth));
     for (const char *role : {"scores", "peaks", "weights"}) {

@@ -234,17 +234,20 @@ std::string describe(const WinogradTiling &tiling) {
       tiling.in_phases ? ", in phases" : "");
 }
 
-Answer choose(const Fusion &fusion) {
-  if (!fusion.anchor || class_of(fusion.anchor->op) != OpClass::contraction) {
-    return not_for(fusion);
+Answer choose(const Fusion &whole) {
+  if (!whole.anchor || class_of(whole.anchor->op) != OpClass::contraction) {
+    return not_for(whole);
   }
-  if (!is_gemm(*fusion.anchor)) {
-    return "its groups share no patch";
+  const bool is_grouped = !is_gemm(*whole.anchor);
+  if (is_grouped && !has_wide_groups(*whole.kernel, *whole.anchor, whole.target)) {
+    return "its groups are too narrow for tiles";
   }
+  const Fusion fusion = is_grouped ? by_groups(whole) : whole;
   const auto choice_of = [&](const auto &tiling, double efficiency) {
     return Choice{.variant = describe(tiling),
                   .microseconds = roofline(fusion, efficiency),
                   .tiling = tiling,
+                  .loops = fusion.loops,
                   .panel_columns = register_tile(fusion.target, fusion.extents[0]).columns};
   };
   return fusion.anchor->attributes.contains("winograd") ? choice_of(winograd_tiling(fusion), 1)

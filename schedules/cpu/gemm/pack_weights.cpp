@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "ir/compose.h"
+#include "kernel/layout.h"
+#include "kernel/strides.h"
 #include "schedules/any/packing.h"
 #include "schedules/cpu/gemm/register_tile.h"
 #include "schedules/cpu/gemm/winograd.h"
@@ -143,17 +145,22 @@ bool takes_pairs(const Graph &graph, const Node &contraction, const Target &targ
   return allows_dot_products(contraction.type, target) &&
          !contraction.attributes.contains("schedule") &&
          !contraction.attributes.contains("winograd") &&
-         always_divides(2, graph[contraction.operands[0]].shape.back());
+         always_divides(2, graph[contraction.operands[1]].shape.rbegin()[1]);
 }
 
 Value add_product(Graph &graph, Node contraction, bool has_weights, const Target &target) {
   const bool is_convolution = contraction.op == Op::convolution;
-  const bool is_grouped = is_convolution && contraction.integer("groups") > 1;
-  const bool is_settled = contraction.attributes.contains("winograd") ||
-                          contraction.attributes.contains("schedule") ||
-                          contraction.attributes.contains("one_kernel");
-  if (is_convolution && !is_grouped && !is_settled) {
-    if (const int size = has_weights ? winograd_size(graph, contraction, target) : 0) {
+  const Dim groups = is_convolution ? contraction.dim("groups") : 1;
+  const bool has_tiles = groups == 1 || has_wide_groups(graph, contraction, target);
+  const bool is_settled =
+      contraction.attributes.contains("winograd") || contraction.attributes.contains("schedule");
+  if (is_convolution && has_tiles && !is_settled) {
+    if (const int size =
+            has_weights && groups == 1 ? winograd_size(graph, contraction, target) : 0) {
+      // Its transforms run in vectors of channels.
+      if (is_planar(graph, contraction.operands[0])) {
+        contraction.operands[0] = stored_copy(graph, contraction.operands[0]);
+      }
       contraction.attributes["winograd"] = Dim(size);
       contraction.operands[1] = transformed(graph, contraction.operands[1], Winograd(size));
     } else {
@@ -165,9 +172,10 @@ Value add_product(Graph &graph, Node contraction, bool has_weights, const Target
     const Value matrix = reshape(graph, contraction.operands[1],
                                  {element_count(shape) / shape.back(), shape.back()});
     const Value packed =
-        is_grouped ? graph.add(Op::copy, {matrix})
-                   : through_panels(graph, matrix, register_tile(target, shape.back()).columns,
-                                    takes_pairs(graph, contraction, target) ? 2 : 1);
+        has_tiles
+            ? through_panels(graph, matrix, register_tile(target, shape.back() / groups).columns,
+                             takes_pairs(graph, contraction, target) ? 2 : 1)
+            : graph.add(Op::copy, {matrix});
     contraction.operands[1] = reshape(graph, packed, shape);
   }
   return graph.add(std::move(contraction));

@@ -27,6 +27,15 @@ RegisterTile register_tile(const Target &target, const Dim &columns) {
   });
 }
 
+bool has_wide_groups(const Graph &graph, const Node &convolution, const Target &target) {
+  constexpr int least_depth = 8;
+  const Shape &filters = graph[convolution.operands[1]].shape;
+  const Dim width = filters.back() / convolution.dim("groups");
+  return !convolution.attributes.contains("schedule") &&
+         always_at_most(least_depth, filters.rbegin()[1]) &&
+         always_divides(register_tile(target, width).columns, width);
+}
+
 bool has_dot_products(const Target &target) {
   return !target.as_cpp && target.architectures.at(0) == "avx512_bf16";
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/dim.h"
+#include "ir/graph.h"
 #include "target/target.h"
 
 namespace frit {
@@ -14,6 +14,9 @@ struct RegisterTile {
 
 // The tile that wastes the fewest lanes on a product of this many columns.
 RegisterTile register_tile(const Target &target, const Dim &columns);
+
+// Whether each of a convolution's groups is a GEMM of whole tiles.
+bool has_wide_groups(const Graph &graph, const Node &convolution, const Target &target);
 
 // Whether the processor multiplies two pairs of bf16 in each lane, and adds both to a float.
 bool has_dot_products(const Target &target);

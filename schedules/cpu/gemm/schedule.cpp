@@ -122,6 +122,7 @@ Schedule gemm_schedule(const Group &group) {
                               {"marks_rows", marks_rows(group)}},
                     .apply = [tiling](Group &scheduled) { schedule_gemm(scheduled, tiling); }};
   if (anchor.op == Op::convolution) {
+    schedule.order["grouping"] = "products";
     schedule.order["is_padded"] = tiling.is_padded ? "true" : "false";
   } else if (!tiling.clamps_rows) {
     schedule.order["clamps_rows"] = "false";

@@ -5,14 +5,19 @@
 #include <bit>
 #include <cmath>
 
+#include "kernel/element_loops.h"
+#include "kernel/strides.h"
 #include "passes/decompose.h"
+#include "schedules/any/element_order.h"
 #include "schedules/any/split_reductions.h"
+#include "schedules/cpu/tasks.h"
 #include "schedules/machines.h"
 
 namespace frit::cpu {
 namespace {
 
 constexpr int64_t fewest_lanes = 8;
+constexpr int64_t longest_across = 128;
 
 // A reduction is better run one result a lane when neighbouring results read neighbouring memory,
 // or when there is too little to share out.
@@ -52,11 +57,70 @@ std::optional<Value> lower(Graph &graph, const Node &node, const Machine & /*mac
     return std::nullopt;
   }
   const Rows rows = rows_of(graph, node);
+  // Long rows that lie side by side would not stay in the cache. As sums of columns and a map, they
+  // stream.
+  const bool is_across = rows.across >= fewest_lanes && rows.length > longest_across &&
+                         rows.elements() >= 2 * task_elements;
+  if (is_row_op && (rows.is_scattered || is_across)) {
+    return decompose(graph, node);
+  }
   if (rows.is_scattered) {
-    return is_row_op ? decompose(graph, node) : reduce_in_memory_order(graph, node);
+    return reduce_in_memory_order(graph, node);
   }
   const int64_t parts = is_row_op ? 1 : parts_for(graph[node.operands[0]].shape.back(), rows);
   return parts > 1 ? std::optional(split_reduction(graph, node, rows, parts)) : std::nullopt;
+}
+
+// Of a row op, the axis along which short rows lie side by side.
+std::optional<int> axis_across(const Fusion &fusion) {
+  const Operand &operand = fusion.operands[0];
+  if (!operand.main_address || fusion.is_users || fusion.target.as_cpp ||
+      !always_at_most(operand.shape.back(), longest_across)) {
+    return std::nullopt;
+  }
+  const int last = static_cast<int>(operand.shape.size()) - 1;
+  const int axis = fastest_axis(*operand.main_address, operand.shape).value_or(last);
+  return axis != last && operand.shape[axis].range().max > 1 ? std::optional(axis) : std::nullopt;
+}
+
+// The loops over rows, merged where they can be so that vectors are whole.
+Loops merged_rows(const Fusion &fusion, const Loops &loops) {
+  const Operand &operand = fusion.operands[0];
+  Indices first = axes_of(operand.shape);
+  first.back() = 0;
+  return all_merged(*fusion.kernel, loops, first.size() - 1,
+                    {operand.main_address.value().substitute(first)});
+}
+
+Choice choose_columns(const Fusion &fusion) {
+  Choice choice{"a result a lane", roofline(fusion), RowTiling{.is_across = true}};
+  if (fusion.operands[0].main_address && !fusion.is_users) {
+    Loops loops = merged_rows(fusion, fusion.loops);
+    choice.loops = loops;
+    loops.extents.push_back(fusion.operands[0].shape.back());
+    loops.indices.push_back(axes_of(loops.extents).back());
+    choice.operand_loops = loops;
+  }
+  return choice;
+}
+
+// A block is as many rows as fit in L1. Those past the last repeat it.
+Choice choose_across(const Fusion &fusion, int axis) {
+  const Loops loops = merged_rows(fusion, beside_innermost(fusion.loops, axis));
+  const size_t across = loops.extents.size() - 2;
+  const Dim &rows = loops.extents[across];
+  const int lanes = std::min(element_lanes(fusion, rows), vector_lanes(fusion.target));
+  const int vectors = at_most(ceil_divide(rows, lanes), Range::unbounded);
+  const int most =
+      at_most(task_elements / 2 / lanes / at_most(fusion.extents[0], longest_across), 64);
+  const int block = lanes * at_most(ceil_divide(vectors, ceil_divide(vectors, most)), most);
+  Shape whole = loops.extents;
+  whole[across] = ceil_divide(rows, block) * block;
+  Indices axes = axes_of(whole);
+  axes[across] = min(axes[across], rows - 1);
+  return {fmt::format("a row a lane, {} at a time", block), roofline(fusion),
+          RowTiling{.is_across = true, .lanes = lanes, .block = block}, loops,
+          Loops{whole, substitute(loops.indices, axes)}};
 }
 
 Answer choose(const Fusion &fusion) {
@@ -66,7 +130,10 @@ Answer choose(const Fusion &fusion) {
     return not_for(fusion);
   }
   if (fusion.has(Op::reduce) && reduces_columns(fusion.operands[0])) {
-    return Choice{"a result a lane", roofline(fusion), RowTiling{.is_across = true}};
+    return choose_columns(fusion);
+  }
+  if (const auto axis = is_row_op ? axis_across(fusion) : std::nullopt) {
+    return choose_across(fusion, *axis);
   }
   const int lanes = lanes_for(fusion);
   return Choice{fmt::format("{} lanes a row", lanes), roofline(fusion), RowTiling{.lanes = lanes}};

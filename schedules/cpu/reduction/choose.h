@@ -3,9 +3,10 @@
 namespace frit::cpu {
 
 struct RowTiling {
-  // If so, each lane of a vector makes a result of its own. Else `lanes` share a row.
+  // If so, each of `lanes` takes a row of its own. Else they share one.
   bool is_across = false;
   int lanes = 1;
+  int block = 0;  // of a row op's rows, if it is across
 };
 
 }  // namespace frit::cpu

@@ -84,7 +84,35 @@ void schedule_rows(Group &group) {
   schedule_folds(group, {group.output, row});
 }
 
-void schedule_columns(const Group &group) {
+// A block of rows goes through all its passes in L1.
+void schedule_across(Group &group) {
+  const auto &tiling = group.tiling<RowTiling>();
+  std::vector<Var> rows = group.axes(1);
+  const Var inner;
+  group.output.split(rows[0], rows[0], inner, tiling.block, TailStrategy::GuardWithIf);
+  group.output.reorder(inner, group.axes()[0]).vectorize(inner, tiling.lanes).never_partition_all();
+  const Var block = parallelize(
+      group.output, rows, task_elements / tiling.block / at_most(group.extents[0], task_elements));
+  const auto place = [&](Func func, const Var &across) {
+    func.compute_at(group.output, block).bound_extent(across, tiling.block);
+    func.vectorize(across, tiling.lanes).never_partition_all();
+  };
+  for (Func row : group.funcs("row")) {
+    const std::vector<Var> axes = row.args();
+    place(row.reorder_storage(axes[1], axes[0]).reorder(axes[1], axes[0]), axes[1]);
+  }
+  for (const Func &statistic : group.funcs("statistic")) {
+    place(statistic, statistic.args()[0]);
+  }
+  for (Func total : group.funcs("total")) {
+    const Var across = total.args()[0];
+    place(total, across);
+    total.update().reorder(across, total.rvars()[0]).vectorize(across, tiling.lanes);
+    total.update().never_partition_all();
+  }
+}
+
+void schedule_columns(Group &group) {
   vectorize_elements(group, element_lanes(group),
                      at_most(group.operands[0].shape.back(), task_elements));
 }
@@ -94,7 +122,7 @@ void schedule_columns(const Group &group) {
 Schedule reduction_schedule(const Group &group) {
   const auto &tiling = group.tiling<RowTiling>();
   if (tiling.is_across) {
-    return {.apply = schedule_columns};
+    return {.apply = group.has(Op::reduce) ? schedule_columns : schedule_across};
   }
   return {.order = {{"lanes", std::to_string(tiling.lanes)}}, .apply = schedule_rows};
 }

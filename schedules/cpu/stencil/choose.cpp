@@ -6,6 +6,9 @@
 #include <bit>
 #include <numeric>
 
+#include "ir/rewrite.h"
+#include "kernel/strides.h"
+#include "schedules/cpu/gemm/register_tile.h"
 #include "schedules/cpu/tasks.h"
 #include "schedules/machines.h"
 
@@ -44,8 +47,48 @@ int filter_block_for(const Fusion &fusion, int lanes) {
   return at_most(filters, Range::unbounded);
 }
 
+// Whether its vectors should run along the lines of each channel.
+bool runs_by_planes(const Graph &graph, const Node &node, const Target &target) {
+  const bool is_depthwise = node.op == Op::convolution && !is_gemm(node) &&
+                            graph[node.operands[1]].shape.rbegin()[1] == 1;
+  return (node.op == Op::pool || is_depthwise) && !node.attributes.contains("schedule") &&
+         always_at_most(vector_lanes(target) / 4, node.shape.rbegin()[1]) &&
+         is_planar(graph, node.operands[0]);
+}
+
+// Its loops are then the result's own axes, so that it can be stored in any layout.
+Graph prepare(const Graph &graph, const Machine &machine, bool /*may_join_layers*/) {
+  return rewrite(graph, [&](Graph &result, Node node, Value /*original*/) -> std::optional<Value> {
+    if (!runs_by_planes(result, node, machine.target)) {
+      return std::nullopt;
+    }
+    node.attributes["direct"] = Dim(1);
+    return result.add(std::move(node));
+  });
+}
+
+StencilTiling planar_tiling(const Fusion &fusion) {
+  const Node &anchor = fusion.anchor.value();
+  const Shape &window = anchor.op == Op::pool ? anchor.dims("window") : fusion.window;
+  const int width = at_most(fusion.extents[1], task_elements);
+  StencilTiling tiling{
+      .lanes = std::min<int>(std::bit_ceil<unsigned>(width), vector_lanes(fusion.target)),
+      .unrolls_taps = always_at_most(window.rbegin()[window.size() > 1 ? 1 : 0], 11),
+      .lines = 1,
+      .band = 1};
+  if (window.size() > 1) {
+    tiling.lines = pixels_for(at_most(fusion.extents[2], task_elements));
+    tiling.band = tiling.lines * at_most(ceil_divide(fusion.extents[2], tiling.lines),
+                                         task_elements / 2 / width / tiling.lines);
+  }
+  return tiling;
+}
+
 StencilTiling tiling_for(const Fusion &fusion) {
   const Node &anchor = fusion.anchor.value();
+  if (anchor.attributes.contains("direct")) {
+    return planar_tiling(fusion);
+  }
   if (anchor.op == Op::pool) {
     return {.lanes = element_lanes(fusion),
             .unrolls_taps = always_at_most(element_count(anchor.dims("window")), 25)};
@@ -61,23 +104,29 @@ StencilTiling tiling_for(const Fusion &fusion) {
           .unrolls_taps = always_at_most(fusion.window.back(), 11)};
 }
 
+std::string describe(const StencilTiling &tiling) {
+  if (tiling.lines > 0) {
+    return fmt::format("planar, {} lines by {} pixels in registers", tiling.lines, tiling.lanes);
+  }
+  return tiling.pixels > 0 ? fmt::format("{} pixels by {} filters in registers, {} filters a task",
+                                         tiling.pixels, tiling.lanes, tiling.filter_block)
+                           : fmt::format("vectors of {} channels", tiling.lanes);
+}
+
 Answer choose(const Fusion &fusion) {
-  if (fusion.has(Op::convolution) && is_gemm(fusion.anchor.value())) {
+  if (fusion.has(Op::convolution) &&
+      (is_gemm(*fusion.anchor) || has_wide_groups(*fusion.kernel, *fusion.anchor, fusion.target))) {
     return "it is a GEMM";
   }
   if (!fusion.has(Op::pool) && !fusion.has(Op::convolution)) {
     return not_for(fusion);
   }
   const StencilTiling tiling = tiling_for(fusion);
-  const std::string variant =
-      tiling.pixels > 0 ? fmt::format("{} pixels by {} filters in registers, {} filters a task",
-                                      tiling.pixels, tiling.lanes, tiling.filter_block)
-                        : fmt::format("vectors of {} channels", tiling.lanes);
-  return Choice{variant, roofline(fusion, 0.5), tiling};
+  return Choice{describe(tiling), roofline(fusion, 0.5), tiling};
 }
 
 }  // namespace
 
-const KernelFamily stencil_family = {.name = "stencil", .choose = choose};
+const KernelFamily stencil_family = {.name = "stencil", .choose = choose, .prepare = prepare};
 
 }  // namespace frit::cpu

@@ -3,12 +3,16 @@
 namespace frit::cpu {
 
 struct StencilTiling {
-  int lanes;  // of channels, or of filters
+  int lanes;  // of channels, of filters, or of pixels
   // If not 0, this many pixels of a line by a vector of filters are summed in registers, and a task
   // takes `filter_block` filters of some lines.
   int pixels = 0;
   int filter_block = 0;
   bool unrolls_taps = false;
+  // If not 0, the image is planar. Vectors then run along its lines, and so many lines are summed
+  // together, from a padded band of `band` lines of the result.
+  int lines = 0;
+  int band = 0;
 };
 
 }  // namespace frit::cpu

@@ -9,7 +9,9 @@ using Halide::TailStrategy;
 // Of a convolution whose lines have a fixed length: a few pixels by a vector of filters.
 void schedule_groups(Group &group) {
   const int width = at_most(group.anchor.value().shape.rbegin()[1], Range::unbounded);
-  const auto [lanes, pixels, block_width, unrolls_taps] = group.tiling<StencilTiling>();
+  const auto &tiling = group.tiling<StencilTiling>();
+  const int lanes = tiling.lanes;
+  const int block_width = tiling.filter_block;
 
   const Var line;
   const Var block;
@@ -27,7 +29,7 @@ void schedule_groups(Group &group) {
   const Var tile;
   lines.compute_at(group.output, step).bound_extent(lines.args()[2], 1);
   lines.bound_extent(filter, block_width).bound(x, 0, width);
-  lines.tile(filter, x, vector, tile, filter, x, lanes, pixels, TailStrategy::ShiftInwards);
+  lines.tile(filter, x, vector, tile, filter, x, lanes, tiling.pixels, TailStrategy::ShiftInwards);
   lines.vectorize(filter).unroll(x).never_partition_all();
 
   // Neighbouring pixels share their loads, once the taps along the line are unrolled.
@@ -36,7 +38,7 @@ void schedule_groups(Group &group) {
   sum.compute_at(lines, vector).vectorize(filter).unroll(x);
   sum.update().reorder(filter, x, along, sum.rvars()[1], sum.rvars()[2]);
   sum.update().vectorize(filter).unroll(x).never_partition_all();
-  if (unrolls_taps) {
+  if (tiling.unrolls_taps) {
     sum.update().unroll(along);
   }
 }
@@ -54,6 +56,54 @@ void schedule_pool(const Group &group) {
   }
 }
 
+// A band of one channel is padded in L1, and then read at every offset of the window.
+void schedule_planes(Group &group) {
+  constexpr int longest_piece = 2048;
+  const auto &tiling = group.tiling<StencilTiling>();
+  const bool has_lines = group.extents.size() > 3;
+  std::vector<Var> loops = group.axes();
+  std::rotate(loops.begin(), loops.begin() + 1, loops.end() - 1);
+  const int piece =
+      at_most(ceil_divide(group.extents[1], tiling.lanes) * tiling.lanes, longest_piece);
+  const Var lane;
+  const Var vector;
+  const Var line;
+  const Var lines;
+  Func output = group.output;
+  output.split(loops[0], loops[0], vector, piece, TailStrategy::GuardWithIf);
+  output.split(vector, vector, lane, tiling.lanes, TailStrategy::GuardWithIf);
+  output.split(loops[1], loops[1], lines, tiling.band, TailStrategy::GuardWithIf);
+  output.split(lines, lines, line, tiling.lines, TailStrategy::GuardWithIf);
+  std::vector<Halide::VarOrRVar> order = {lane, line, vector, lines};
+  order.insert(order.end(), loops.begin(), loops.end());
+  output.reorder(order).vectorize(lane).never_partition_all();
+  const Var band = parallelize(output, loops, task_elements / piece / tiling.band);
+
+  Func total = group.func("total").compute_at(output, vector);
+  const Var x = total.args()[1];
+  const Var y = total.args()[has_lines ? 2 : 0];
+  const RVar down = total.rvars()[0];
+  for (const Var &axis : total.args()) {
+    total.bound_extent(axis, axis.same_as(x) ? tiling.lanes : axis.same_as(y) ? tiling.lines : 1);
+  }
+  total.reorder_storage(x, total.args()[0]).vectorize(x).unroll(y);
+  order = {x, y};
+  for (const RVar &tap : total.rvars()) {
+    order.emplace_back(tap);
+  }
+  total.update().reorder(order).vectorize(x).unroll(y).never_partition_all();
+  if (tiling.unrolls_taps) {
+    total.update().unroll(down);
+  }
+
+  Func window = group.func("window").compute_at(output, band);
+  std::vector<Var> axes = window.args();
+  std::rotate(axes.begin(), axes.begin() + 1, axes.end() - 1);
+  window.reorder_storage(axes).reorder(std::vector<Halide::VarOrRVar>(axes.begin(), axes.end()));
+  window.vectorize(axes[0], vector_lanes(group.target), TailStrategy::RoundUp)
+      .never_partition_all();
+}
+
 void schedule_any_lines(Group &group) {
   vectorize_elements(group, group.tiling<StencilTiling>().lanes,
                      at_most(group.operands[1].shape[0], task_elements));
@@ -62,6 +112,14 @@ void schedule_any_lines(Group &group) {
 }  // namespace
 
 Schedule stencil_schedule(const Group &group) {
+  if (group.tiling<StencilTiling>().lines > 0) {
+    Schedule schedule{.order = {{"first_axis", group.extents.size() > 3 ? "1" : "0"}},
+                      .apply = schedule_planes};
+    if (group.has(Op::convolution)) {
+      schedule.order["grouping"] = "direct";
+    }
+    return schedule;
+  }
   if (group.has(Op::pool)) {
     return {.apply = schedule_pool};
   }

@@ -2,20 +2,13 @@
 
 #include <fmt/core.h>
 
-#include <cmath>
-#include <numeric>
-#include <ranges>
-
 #include "kernel/element_loops.h"
-#include "kernel/strides.h"
+#include "schedules/any/element_order.h"
 #include "schedules/cuda/threads.h"
 #include "schedules/machines.h"
 
 namespace frit::cuda {
 namespace {
-
-// Up to this stride, the neighbours that a warp skips are read by the next instructions.
-constexpr double nearly_dense = 4;
 
 class Chooser {
  public:
@@ -23,7 +16,7 @@ class Chooser {
       : fusion_(fusion),
         kernel_(*fusion.kernel),
         loops_(fusion.loops),
-        large_(index_expressions(kernel_, /*least=*/0.2)),
+        large_(large_addresses(kernel_)),
         elements_(nominal(element_count(fusion.extents))),
         widest_(vector_bytes / std::max(bytes_of(kernel_[kernel_.outputs[0].value].type), 2)) {}
 
@@ -32,12 +25,13 @@ class Chooser {
       return choice("one element");
     }
     if (!fusion_.is_users) {
-      follow_result();
+      loops_ = in_result_order(kernel_, loops_);
       lengthen_vectors();
     }
     tiling_.vector = vector_length(loops_.extents.back(), widest_);
     const double plenty = 2048.0 * fusion_.machine->cores;  // of threads, to fill the card
-    if (const auto axis = read_axis(); axis && elements_ >= plenty / 8 && !fusion_.is_users) {
+    if (const auto axis = transposed_loop(kernel_, loops_);
+        axis && elements_ >= plenty / 8 && !fusion_.is_users) {
       return in_tiles(*axis);
     }
     // Memory stays busy only if each thread has 16 bytes on their way.
@@ -62,25 +56,6 @@ class Chooser {
  private:
   Choice choice(std::string variant) const {
     return {std::move(variant), roofline(fusion_, 0.9), tiling_, loops_};
-  }
-
-  int count() const { return static_cast<int>(loops_.extents.size()); }
-
-  // Orders the loops as the first result lies in memory.
-  void follow_result() {
-    const Dim address = large_[0].substitute(loops_.indices);
-    std::vector<double> strides;
-    for (int loop = 0; loop < count(); ++loop) {
-      const double stride = stride_along(address, loops_.extents, loop);
-      strides.push_back(stride == 0 ? HUGE_VAL : stride);
-    }
-    std::vector<int> order(count());
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::sort(order, {}, [&](int loop) { return std::pair(-strides[loop], loop); });
-    if (!std::ranges::is_sorted(order)) {
-      loops_ =
-          all_merged(kernel_, reordered(loops_, order), order.size(), index_expressions(kernel_));
-    }
   }
 
   // Whole vectors of the large tensors are worth a division for each element of a small one, and
@@ -121,26 +96,8 @@ class Chooser {
     return true;
   }
 
-  // The loop along which a large input lies, if that is not the innermost.
-  std::optional<int> read_axis() const {
-    for (const Dim &expression : large_ | std::views::drop(kernel_.outputs.size())) {
-      const Dim address = expression.substitute(loops_.indices);
-      const auto axis = fastest_axis(address, loops_.extents);
-      // The L1 cache turns a small matrix as well as a tile would.
-      if (axis && nominal(loops_.extents[*axis] * loops_.extents.back()) > 256 &&
-          stride_along(address, loops_.extents, *axis) <= 1 &&
-          stride_along(address, loops_.extents, count() - 1) > nearly_dense) {
-        return axis;
-      }
-    }
-    return std::nullopt;
-  }
-
   Choice in_tiles(int axis) {
-    std::vector<int> order(count());
-    std::iota(order.begin(), order.end(), 0);
-    std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end() - 1);
-    loops_ = reordered(loops_, order);
+    loops_ = beside_innermost(loops_, axis);
     const Dim &row = loops_.extents.back();
     const Dim &column = loops_.extents.rbegin()[1];
     tiling_.read_vector = vector_length(column, widest_);
@@ -163,7 +120,7 @@ class Chooser {
   const Fusion &fusion_;
   const Graph &kernel_;
   Loops loops_;
-  std::vector<Dim> large_;  // the results' addresses, and then the large inputs'
+  std::vector<Dim> large_;
   double elements_;
   int widest_;
   ElementTiling tiling_;
@@ -177,12 +134,6 @@ Answer choose(const Fusion &fusion) {
 }
 
 }  // namespace
-
-bool is_transposed(const Dim &address, const Shape &extents) {
-  const int last = static_cast<int>(extents.size()) - 1;
-  const double down = stride_along(address, extents, last - 1);
-  return down > 0 && down <= 1 && stride_along(address, extents, last) > nearly_dense;
-}
 
 const KernelFamily elementwise_family = {.name = "elementwise", .choose = choose};
 

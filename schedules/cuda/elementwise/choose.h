@@ -2,8 +2,6 @@
 
 #include <array>
 
-#include "ir/dim.h"
-
 namespace frit::cuda {
 
 // The innermost loop is the one along which the first result is written.
@@ -17,8 +15,5 @@ struct ElementTiling {
   std::array<int, 2> tile = {0, 0};
   int read_vector = 1;
 };
-
-// Whether an address over these loops runs along the second innermost, and jumps along the first.
-bool is_transposed(const Dim &address, const Shape &extents);
 
 }  // namespace frit::cuda

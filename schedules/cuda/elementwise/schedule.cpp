@@ -1,3 +1,4 @@
+#include "schedules/any/element_order.h"
 #include "schedules/cuda/elementwise/choose.h"
 #include "schedules/loops/cuda.h"
 

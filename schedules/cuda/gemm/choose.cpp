@@ -87,17 +87,6 @@ Templates templates_for(const Fusion &fusion) {
   return with_fallback(std::move(templates), [&] { return mma_gemm(fusion, *instruction); });
 }
 
-// A grouped convolution, with its groups as the batch.
-Fusion by_groups(Fusion fusion) {
-  const Dim groups = fusion.anchor.value().dim("groups");
-  const Shape extents = {groups, fusion.loops.extents[0], fusion.loops.extents[1] / groups};
-  const Indices axes = axes_of(extents);
-  fusion.loops = {extents,
-                  substitute(fusion.loops.indices, {axes[1], axes[0] * extents[2] + axes[2]})};
-  fusion.extents = {extents.rbegin(), extents.rend()};
-  return fusion;
-}
-
 Answer choose(const Fusion &whole) {
   if (!whole.anchor || class_of(whole.anchor->op) != OpClass::contraction) {
     return not_for(whole);

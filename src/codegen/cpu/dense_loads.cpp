@@ -1,6 +1,6 @@
 #include "codegen/cpu/dense_loads.h"
 
-#include "generators/axes.h"
+#include "generators/arithmetic.h"
 
 namespace frit {
 namespace {
@@ -50,6 +50,63 @@ class Unclamp : public ir::IRMutator {
   Expr condition_ = ir::const_true();
 };
 
+// Consecutive addresses, each held between two bounds. One that is undefined holds none.
+struct ClampedRamp {
+  Expr start;
+  Expr low;
+  Expr high;
+};
+
+std::optional<ClampedRamp> as_clamped_ramp(const Expr &index, const ir::Scope<Expr> &vectors);
+
+template <typename Binary>
+std::optional<ClampedRamp> with_scalar(const Binary *op, const ir::Scope<Expr> &vectors) {
+  const bool is_first = !std::is_same_v<Binary, ir::Sub> && op->a.template as<ir::Broadcast>();
+  const auto *scalar = (is_first ? op->a : op->b).template as<ir::Broadcast>();
+  auto ramp = as_clamped_ramp(is_first ? op->b : op->a, vectors);
+  if (!ramp || scalar == nullptr || scalar->value.type().is_vector()) {
+    return std::nullopt;
+  }
+  for (Expr *bound : {&ramp->low, &ramp->high}) {
+    *bound = bound->defined() ? Binary::make(*bound, scalar->value) : *bound;
+  }
+  if constexpr (std::is_same_v<Binary, ir::Min> || std::is_same_v<Binary, ir::Max>) {
+    Expr &bound = std::is_same_v<Binary, ir::Min> ? ramp->high : ramp->low;
+    bound = bound.defined() ? bound : scalar->value;
+  } else {
+    ramp->start = Binary::make(ramp->start, scalar->value);
+  }
+  return ramp;
+}
+
+std::optional<ClampedRamp> as_clamped_ramp(const Expr &index, const ir::Scope<Expr> &vectors) {
+  if (const auto *variable = index.as<ir::Variable>()) {
+    const Expr *value = vectors.find(variable->name);
+    return value == nullptr ? std::nullopt : as_clamped_ramp(*value, vectors);
+  }
+  if (const auto *ramp = index.as<ir::Ramp>(); ramp && ramp->base.type().is_scalar()) {
+    return ir::is_const_one(ramp->stride) ? std::optional(ClampedRamp{ramp->base}) : std::nullopt;
+  }
+  switch (index.node_type()) {
+    case ir::IRNodeType::Add:
+      return with_scalar(index.as<ir::Add>(), vectors);
+    case ir::IRNodeType::Sub:
+      return with_scalar(index.as<ir::Sub>(), vectors);
+    case ir::IRNodeType::Min:
+      return with_scalar(index.as<ir::Min>(), vectors);
+    case ir::IRNodeType::Max:
+      return with_scalar(index.as<ir::Max>(), vectors);
+    default:
+      return std::nullopt;
+  }
+}
+
+Expr lazy_select(const Expr &scalar, const Expr &if_true, const Expr &if_false) {
+  const Expr condition = ir::Broadcast::make(scalar, if_true.type().lanes());
+  return ir::Call::make(if_true.type(), ir::Call::if_then_else, {condition, if_true, if_false},
+                        ir::Call::PureIntrinsic);
+}
+
 // A load that is masked or never reached may span negative indices. If Halide can see that it
 // does, its alias analysis stops with an internal error.
 Expr hide_constant_start(const Expr &expression) {
@@ -67,6 +124,55 @@ Expr hide_constant_start(const Expr &expression) {
       ir::Load::make(load->type, load->name, index, load->image, load->param, load->predicate, {}));
 }
 
+// A masked load of the lanes between the bounds. The others repeat an end, which is read only if
+// some lane wants it.
+Expr load_between(const ir::Load &load, const ClampedRamp &ramp) {
+  const int lanes = load.type.lanes();
+  const Expr places = ir::Ramp::make(ir::simplify(ramp.start), 1, lanes);
+  const auto read = [&](const Expr &index, const Expr &mask) {
+    return ir::Load::make(load.type.with_lanes(index.type().lanes()), load.name, index, load.image,
+                          load.param, mask, {});
+  };
+  std::vector<std::pair<Expr, Expr>> ends;
+  Expr is_between = load.predicate;
+  if (ramp.low.defined()) {
+    is_between = is_between && places >= ramp.low;
+    ends.emplace_back(ramp.low, load.predicate && places < ramp.low);
+  }
+  if (ramp.high.defined()) {
+    is_between = is_between && places <= ramp.high;
+    ends.emplace_back(ramp.high, load.predicate && places > ramp.high);
+  }
+  Expr result = hide_constant_start(read(places, is_between));
+  for (const auto &[end, is_past] : ends) {
+    const Expr repeated = ir::Broadcast::make(read(ir::simplify(end), ir::const_true()), lanes);
+    const Expr is_wanted = ir::VectorReduce::make(ir::VectorReduce::Or, is_past, 1);
+    result = select(is_past, lazy_select(is_wanted, repeated, ir::make_zero(load.type)), result);
+  }
+  return result;
+}
+
+// Whether it loads a vector of an input, and has no effect.
+bool only_loads(const Expr &expression) {
+  class Search : public ir::IRVisitor {
+    using IRVisitor::visit;
+    void visit(const ir::Load *op) override {
+      loads = loads || (op->param.defined() && op->type.is_vector());
+      IRVisitor::visit(op);
+    }
+    void visit(const ir::Call *op) override {
+      checks = checks || op->name == intrinsic::check;
+      IRVisitor::visit(op);
+    }
+
+   public:
+    bool loads = false;
+    bool checks = false;
+  } search;
+  expression.accept(&search);
+  return search.loads && !search.checks;
+}
+
 class Densify : public ir::IRMutator {
   using IRMutator::visit;
 
@@ -79,6 +185,17 @@ class Densify : public ir::IRMutator {
 
   Expr visit(const ir::Let *op) override { return visit_let(op); }
   ir::Stmt visit(const ir::LetStmt *op) override { return visit_let(op); }
+
+  // Of the parts of a concat, a whole vector needs only one.
+  Expr visit(const ir::Select *op) override {
+    const auto *uniform = op->condition.as<ir::Broadcast>();
+    const Expr condition = uniform == nullptr ? op->condition : uniform->value;
+    if (op->type.is_scalar() || condition.type().is_vector() || !only_loads(op->true_value) ||
+        !only_loads(op->false_value)) {
+      return IRMutator::visit(op);
+    }
+    return lazy_select(mutate(condition), mutate(op->true_value), mutate(op->false_value));
+  }
 
   Expr visit(const ir::Load *op) override {
     Expr gather = IRMutator::visit(op);
@@ -93,9 +210,9 @@ class Densify : public ir::IRMutator {
     }
     const Expr dense = hide_constant_start(
         ir::Load::make(op->type, op->name, index, op->image, op->param, mutate(op->predicate), {}));
-    const Expr condition = ir::Broadcast::make(ir::simplify(unclamp.condition()), op->type.lanes());
-    return ir::Call::make(op->type, ir::Call::if_then_else, {condition, dense, gather},
-                          ir::Call::PureIntrinsic);
+    const auto clamped = as_clamped_ramp(op->index, vectors_);
+    return lazy_select(ir::simplify(unclamp.condition()), dense,
+                       clamped ? load_between(*gather.as<ir::Load>(), *clamped) : gather);
   }
 
   ir::Scope<Expr> vectors_;

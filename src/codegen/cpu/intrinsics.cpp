@@ -1,5 +1,8 @@
 #include "codegen/cpu/intrinsics.h"
 
+#include <bit>
+#include <ranges>
+
 #include "codegen/pipeline.h"
 #include "generators/arithmetic.h"
 #include "generators/contraction.h"
@@ -91,6 +94,32 @@ Expr dot_pairs(const Expr &sum, const Expr &left, const Expr &right) {
   return sum + ir::VectorReduce::make(ir::VectorReduce::Add, widened(left) * widened(right), lanes);
 }
 
+// As rounds of shuffles of two vectors each. Of one wide shuffle, LLVM makes three times as many.
+Expr interleave(std::vector<Expr> vectors) {
+  const size_t count = vectors.size();
+  const int lanes = vectors[0].type().lanes();
+  std::vector<std::pair<std::string, Expr>> lets;
+  for (size_t done = 1; done < count; done *= 2) {
+    std::vector<Expr> named;
+    for (const Expr &vector : vectors) {
+      lets.emplace_back(ir::unique_name('v'), vector);
+      named.push_back(ir::Variable::make(vector.type(), lets.back().first));
+    }
+    for (size_t index = 0; index < count; ++index) {
+      std::vector<int> picks;
+      for (int lane = 0; lane < lanes; ++lane) {
+        picks.push_back(lane % 2 * lanes + lane / 2 + (index % 2 == 0 ? 0 : lanes / 2));
+      }
+      vectors[index] = ir::Shuffle::make({named[index / 2], named[(index + count) / 2]}, picks);
+    }
+  }
+  Expr result = ir::Shuffle::make_concat(vectors);
+  for (const auto &[name, value] : lets | std::views::reverse) {
+    result = ir::Let::make(name, value, result);
+  }
+  return result;
+}
+
 Expr fetching(Expr value, const Expr &other) {
   class Search : public ir::IRVisitor {
     using IRVisitor::visit;
@@ -129,6 +158,15 @@ class Expander : public ir::IRMutator {
       return mutate(ir::Select::make(negated->a, op->false_value, op->true_value));
     }
     return IRMutator::visit(op);
+  }
+
+  Expr visit(const ir::Shuffle *op) override {
+    const size_t count = op->vectors.size();
+    if (!op->is_interleave() || count < 8 || !std::has_single_bit(count) ||
+        op->vectors[0].type().lanes() % 2 != 0) {
+      return IRMutator::visit(op);
+    }
+    return interleave(mutate(op->vectors));
   }
 
   Expr visit(const ir::Call *op) override {
