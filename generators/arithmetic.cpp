@@ -98,10 +98,11 @@ Expr real_op(Op op, const Expr &x, const Expr &y) {
       return library("fmod", {x, y});
     case Op::power:
       return library("pow", {x, y});
+    // With a constant on the right, as in ReLU, each is one instruction.
     case Op::minimum:
-      return select(strict::is_nan(x), x, select(strict::less(x, y), x, y));
+      return select(strict::is_nan(y), y, strict::lesser(y, x));
     case Op::maximum:
-      return select(strict::is_nan(x), x, select(strict::less(y, x), x, y));
+      return select(strict::is_nan(y), y, strict::greater(y, x));
     case Op::equal:
       return strict::equal(x, y);
     case Op::less:

@@ -46,6 +46,7 @@ Machine gpu_for(const Target &target) {
 // Two cores of a server.
 Machine processor_for(const Target &target) {
   return {.cores = 2,
+          .cache_bytes = vector_lanes(target) > 8 ? 768 << 10 : 384 << 10,
           .launch_microseconds = 1,
           .bytes_per_microsecond = 4e4,
           .additions_per_microsecond = 6e4,

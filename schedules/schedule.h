@@ -24,8 +24,8 @@ struct Schedule {
   std::string generator;
 };
 
-// What builds the choice that `family` made for the group.
-Schedule schedule_of(const KernelFamily &family, const Group &group);
+// What builds the choice that the group's family made.
+Schedule schedule_of(const Group &group);
 
 #define FRIT_FAMILY(target, name)               \
   namespace target {                            \

@@ -19,11 +19,13 @@ struct Load {
 
 // The algorithm of one kernel, as its schedule sees it, with what its family chose.
 struct Group : Fusion {
+  const KernelFamily *family = nullptr;
   Choice choice;
   Func output;
   // The Funcs that the anchor's generator named, producers first.
   std::map<std::string, std::vector<Func>> roles;
-  std::vector<Load> loads;  // of a kernel with no anchor
+  std::vector<Load> loads;    // of a kernel with no anchor
+  std::vector<Group> stages;  // of a kernel that has them, each over one tile's band
 
   template <typename Tiling>
   const Tiling &tiling() const {

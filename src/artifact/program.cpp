@@ -7,7 +7,7 @@
 #include "artifact/steps.h"
 #include "ir/error.h"
 #include "ir/text.h"
-#include "planner/branches.h"
+#include "planner/memory/branches.h"
 #include "runtime/support/memory.h"
 #include "schema/program_json.h"
 #include "system/files.h"

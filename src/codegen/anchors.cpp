@@ -22,11 +22,12 @@ Shape positions_of(const Shape &image) {
 class AnchorComposer {
  public:
   AnchorComposer(Composer &composer, const Node &anchor, const Choice &choice,
-                 const Schedule &schedule)
+                 const Schedule &schedule, Expr rows)
       : composer_(composer),
         kernel_(composer.kernel()),
         anchor_(anchor),
         choice_(choice),
+        rows_(std::move(rows)),
         call_(schedule.generator.empty() ? std::string(name_of(anchor.op)) : schedule.generator,
               schedule.order) {}
 
@@ -52,7 +53,7 @@ class AnchorComposer {
   void bind_inputs() {
     switch (anchor_.op) {
       case Op::matmul:
-        call_.bind("a", factor(0)).bind("rows", extent(0, 1)).bind("depth", extent(0, 0));
+        call_.bind("a", factor(0)).bind("rows", rows()).bind("depth", extent(0, 0));
         bind_right("b");
         break;
       case Op::convolution:
@@ -93,6 +94,11 @@ class AnchorComposer {
   // Of an operand's axis, counted from the innermost.
   Expr extent(size_t operand, int axis) const {
     return composer_.symbols().expression(shape_of(operand).rbegin()[axis]);
+  }
+
+  Expr rows() const {
+    return rows_.defined() ? rows_
+                           : composer_.symbols().expression(loops_of(anchor_).extents.rbegin()[1]);
   }
 
   Func operand(size_t index) {
@@ -146,7 +152,7 @@ class AnchorComposer {
     call_.set("groups", std::to_string(anchor_.integer("groups")))
         .bind("image", factor(0))
         .bind("channels", extent(0, 0))
-        .bind("pixels", symbols.expression(loops_of(anchor_).extents[0]))
+        .bind("pixels", rows())
         .bind("places", symbols.reversed(positions_of(anchor_.shape)));
     bind_right("filters");
     bind_window({shape_of(1).begin(), shape_of(1).end() - 2});
@@ -209,14 +215,15 @@ class AnchorComposer {
   const Graph &kernel_;
   const Node &anchor_;
   const Choice &choice_;
+  Expr rows_;
   GeneratorCall call_;
 };
 
 }  // namespace
 
 Func compose_anchor(Composer &composer, const Node &anchor, const Choice &choice,
-                    const Schedule &schedule) {
-  return AnchorComposer(composer, anchor, choice, schedule).compose();
+                    const Schedule &schedule, const Expr &rows) {
+  return AnchorComposer(composer, anchor, choice, schedule, rows).compose();
 }
 
 }  // namespace frit

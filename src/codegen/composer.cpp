@@ -37,6 +37,13 @@ Composer::Composer(const Graph &kernel) : kernel_(kernel), symbols_(kernel) {
     Halide::Parameter buffer(memory_type(kernel[input].type), /*is_buffer=*/true, 1,
                              fmt::format("input_{}", buffers_.size()));
     buffers_.emplace(input, buffer);
+    // A bare load, as the address is known to be in bounds, and Halide's looser analysis can
+    // conclude that it is not.
+    redirect(input, [this, buffer](const Dim &address, const std::vector<Expr> &axes) {
+      return Halide::Internal::Load::make(buffer.type(), buffer.name(),
+                                          symbols_.expression(address, axes), {}, buffer,
+                                          Halide::Internal::const_true(), {});
+    });
   }
 }
 
@@ -59,6 +66,14 @@ void Composer::define_anchor(Value anchor, Func func) {
 
 void Composer::define_whole(Value value, Func func) {
   wholes_.emplace(value, std::move(func));
+}
+
+Composer::Reader Composer::reader_of(Value input) const {
+  return readers_.at(input);
+}
+
+void Composer::redirect(Value input, Reader reader) {
+  readers_[input] = std::move(reader);
 }
 
 Func Composer::build(Value value, const Loops &loops) {
@@ -155,15 +170,8 @@ Expr Composer::leaf(Value value, const Indices &indices, const std::vector<Expr>
     return wholes_.at(value)(place);
   }
   switch (node.op) {
-    case Op::input: {
-      const Expr address = symbols_.expression(flatten(indices, node.shape), axes);
-      // A bare load, as the address is known to be in bounds, and Halide's looser analysis can
-      // conclude that it is not.
-      const Halide::Parameter &buffer = buffers_.at(value);
-      return from_memory(Halide::Internal::Load::make(buffer.type(), buffer.name(), address, {},
-                                                      buffer, Halide::Internal::const_true(), {}),
-                         node.type);
-    }
+    case Op::input:
+      return from_memory(readers_.at(value)(flatten(indices, node.shape), axes), node.type);
     case Op::iota:
       return symbols_.expression(node.dim("value").substitute(indices), axes,
                                  computed_type(node.type));

@@ -2,6 +2,7 @@
 
 #include <Halide.h>
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -19,6 +20,8 @@ namespace frit {
 class Composer {
  public:
   explicit Composer(const Graph &kernel);
+  Composer(const Composer &) = delete;
+  Composer &operator=(const Composer &) = delete;
 
   const Graph &kernel() const { return kernel_; }
   const Symbols &symbols() const { return symbols_; }
@@ -37,6 +40,12 @@ class Composer {
   // Gives a value a Func over its own axes, which may be read anywhere.
   void define_whole(Value value, Func func);
 
+  // An input's element as memory holds it, at an address over `axes`, which are outermost first.
+  using Reader = std::function<Expr(const Dim &address, const std::vector<Expr> &axes)>;
+  Reader reader_of(Value input) const;
+  // Has an input read from elsewhere than a buffer of its own.
+  void redirect(Value input, Reader reader);
+
   // The inputs that have been read as Funcs of loops with these extents.
   std::vector<Load> loads_over(const Loops &loops) const;
 
@@ -49,6 +58,7 @@ class Composer {
   Symbols symbols_;
   bool clamps_reads_ = false;
   std::map<Value, Halide::Parameter> buffers_;
+  std::map<Value, Reader> readers_;
   std::map<Value, Func> anchors_;
   std::map<Value, Func> wholes_;
   std::map<std::pair<Value, std::string>, Func> funcs_;

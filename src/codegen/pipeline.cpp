@@ -2,7 +2,6 @@
 
 #include "codegen/anchors.h"
 #include "codegen/user/compose.h"
-#include "codegen/user/halide_errors.h"
 #include "codegen/user/schedule.h"
 #include "generators/arithmetic.h"
 #include "ir/compose.h"
@@ -29,11 +28,18 @@ std::vector<Func> compose_other_products(Composer &composer, Value anchor) {
 }
 
 // Halide makes a repeated name unique with a suffix that starts at `$`.
-std::map<std::string, std::vector<Func>> roles_of(const Func &anchor) {
+std::map<std::string, std::vector<Func>> roles_of(const Func &anchor,
+                                                  const std::vector<Group> &earlier) {
   const auto functions = ir::build_environment({anchor.function()});
+  std::map<std::string, ir::Function> others;
+  for (const Group &stage : earlier) {
+    others.merge(ir::build_environment({stage.output.function()}));
+  }
   std::map<std::string, std::vector<Func>> roles;
   for (const std::string &name : ir::topological_order({anchor.function()}, functions)) {
-    roles[name.substr(0, name.find('$'))].emplace_back(functions.at(name));
+    if (!others.contains(name)) {
+      roles[name.substr(0, name.find('$'))].emplace_back(functions.at(name));
+    }
   }
   return roles;
 }
@@ -42,19 +48,24 @@ bool has_user_anchor(const Group &group) {
   return group.anchor && is_user_layer(group.anchor->op);
 }
 
-Schedule replacing_default(Group group, const KernelFamily &family, const std::string &name) {
+Schedule replacing_default(Group group, const std::string &name) {
   // The default's parameters would change nothing, and could share a name with the user's.
   ScheduleParameters unused;
   group.parameters = &unused;
-  return named_schedule(name, schedule_of(family, group));
+  return named_schedule(name, schedule_of(group));
 }
 
-Func compose_outputs(Composer &composer, const Loops &loops, const std::vector<Var> &axes) {
+Func compose_outputs(Composer &composer, const Loops &loops, const std::vector<Var> &axes,
+                     const Place &place = {}) {
   const Graph &kernel = composer.kernel();
+  std::vector<Expr> element(axes.begin(), axes.end());
+  if (place.count > 0) {
+    element[place.axis] += place.first;
+  }
   std::vector<Expr> elements;
   for (const NamedValue &output : kernel.outputs) {
     const Func value = composer.func_of(view_of(kernel, output.value).source, loops);
-    elements.push_back(to_memory(value(axes), kernel[output.value].type));
+    elements.push_back(to_memory(value(element), kernel[output.value].type));
   }
   Func output("output");
   if (is_multi_tensor(kernel)) {
@@ -70,19 +81,18 @@ Func compose_outputs(Composer &composer, const Loops &loops, const std::vector<V
 }
 
 // Fixes every bound and stride, so that the kernel needs nothing of a buffer but its address.
-std::vector<Halide::Parameter> lay_out(const Composer &composer, const Func &output,
-                                       const Loops &loops) {
-  const Graph &kernel = composer.kernel();
+std::vector<Halide::Parameter> lay_out(const Group &group, const Symbols &symbols) {
+  const Graph &kernel = *group.kernel;
+  const Func &output = group.output;
   // An empty kernel is never launched, and Halide's bounds are loose for a loop that may be empty.
-  Shape counts;
-  for (const Dim &extent : loops.extents) {
-    counts.push_back(max(extent, 1));
+  std::vector<Expr> extents;
+  for (const Dim &extent : group.extents) {
+    extents.push_back(symbols.expression(max(extent, 1)));
   }
-  const std::vector<Expr> extents = composer.symbols().reversed(counts);
   std::vector<Halide::Parameter> buffers = output.function().output_buffers();
   for (size_t index = 0; index < buffers.size(); ++index) {
-    const std::vector<Expr> strides = composer.symbols().reversed(
-        store_strides(kernel, kernel.outputs[index].value, loops).value());
+    const std::vector<Expr> strides =
+        symbols.reversed(store_strides(kernel, kernel.outputs[index].value, group.loops).value());
     for (int axis = 0; axis < output.dimensions(); ++axis) {
       buffers[index].set_stride_constraint(axis, strides[axis]);
       if (index == 0) {  // Halide gives the others the same bounds
@@ -94,52 +104,67 @@ std::vector<Halide::Parameter> lay_out(const Composer &composer, const Func &out
   return buffers;
 }
 
-// Halide asserts that an output's strides are as they were fixed, but still fetches symbolic ones.
-class UseFixedStrides : public ir::IRMutator {
- public:
-  explicit UseFixedStrides(const std::vector<Halide::Parameter> &outputs) : outputs_(outputs) {}
+Group chosen_group(const Graph &kernel, const Machine &machine, ScheduleParameters &parameters) {
+  const Fusion fusion = describe_fusion(kernel, machine, parameters);
+  const Decision decision = decide(fusion);
+  Group group{fusion, decision.family, decision.choice};
+  group.loops = decision.choice.loops.value_or(fusion.loops);
+  group.extents = {group.loops.extents.rbegin(), group.loops.extents.rend()};
+  return group;
+}
 
- private:
-  using IRMutator::visit;
-
-  Expr visit(const ir::Call *op) override {
-    for (const Halide::Parameter &output : outputs_) {
-      if (op->name == ir::Call::buffer_get_stride &&
-          op->args[0].as<ir::Variable>()->name == output.name() + ".buffer") {
-        return output.stride_constraint(static_cast<int>(ir::as_const_int(op->args[1]).value()));
-      }
-    }
-    return IRMutator::visit(op);
+// Its inputs are the kernel's, or the outputs of the stages before.
+Group compose_stage(const Stage &stage, const Group &whole, const TileLoop &loop,
+                    std::map<Value, Composer::Reader> &readers, const Symbols &symbols) {
+  Group group = chosen_group(stage.kernel, *whole.machine, *whole.parameters);
+  const Place place = place_of(whole.choice.bands[whole.stages.size()], group.loops, loop, symbols);
+  group.extents[place.axis] = place.count;
+  Composer composer(stage.kernel);
+  const std::vector<Value> inputs = stage.kernel.nodes_of(Op::input);
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    composer.redirect(inputs[index], readers.at(stage.inputs[index]));
   }
-
-  const std::vector<Halide::Parameter> &outputs_;
-};
-
-class LastPass : public ir::IRMutator {
- public:
-  explicit LastPass(std::function<ir::Stmt(const ir::Stmt &)> pass) : pass_(std::move(pass)) {}
-
-  using IRMutator::mutate;
-  ir::Stmt mutate(const ir::Stmt &statement) override { return pass_(statement); }
-
- private:
-  std::function<ir::Stmt(const ir::Stmt &)> pass_;
-};
-
-class CancelConversions : public ir::IRMutator {
-  using IRMutator::visit;
-
-  Expr visit(const ir::Call *op) override {
-    Expr result = IRMutator::visit(op);
-    const auto *outer = result.as<ir::Call>();
-    const auto *inner = outer->args.size() == 1 ? outer->args[0].as<ir::Call>() : nullptr;
-    const bool cancels =
-        inner != nullptr &&
-        ((outer->name == intrinsic::narrow_f16 && inner->name == intrinsic::widen_f16) ||
-         (outer->name == intrinsic::narrow_bf16 && inner->name == intrinsic::widen_bf16));
-    return cancels ? inner->args[0] : result;
+  if (const auto anchor = anchor_of(stage.kernel)) {
+    const Func result =
+        compose_anchor(composer, stage.kernel[*anchor], group.choice, schedule_of(group),
+                       place.axis == 1 ? place.first + place.count : Expr());
+    group.roles = roles_of(result, whole.stages);
+    composer.define_anchor(*anchor, result);
   }
-};
+  group.output =
+      compose_outputs(composer, group.loops, std::vector<Var>(group.extents.size()), place);
+  if (stage.result) {
+    readers.emplace(*stage.result, tile_reader(group, place, symbols));
+  }
+  return group;
+}
+
+KernelPipeline compose_stages(Group group) {
+  const Composer composer(*group.kernel);
+  std::map<Value, Composer::Reader> readers;
+  for (const Value input : group.kernel->nodes_of(Op::input)) {
+    readers.emplace(input, composer.reader_of(input));
+  }
+  TileLoop loop(group.choice.bands.back().tiles());
+  std::vector<Stage> stages = stages_of(*group.kernel);
+  for (const Stage &stage : stages) {
+    group.stages.push_back(compose_stage(stage, group, loop, readers, composer.symbols()));
+  }
+  const Group &last = group.stages.back();
+  group.output = last.output;
+  const std::vector<Halide::Parameter> outputs = lay_out(last, composer.symbols());
+  const Place place = place_of(group.choice.bands.back(), last.loops, loop, composer.symbols());
+  for (const Halide::Parameter &output : outputs) {
+    loop.offsets.emplace(output.name(), place.first * output.stride_constraint(place.axis));
+  }
+  return {.group = group,
+          .schedule = schedule_of(group),
+          .symbols = composer.symbols(),
+          .inputs = composer.buffers(),
+          .outputs = outputs,
+          .stages = std::move(stages),
+          .tiles = loop};
+}
 
 }  // namespace
 
@@ -148,15 +173,13 @@ KernelPipeline compose_kernel(const Graph &kernel, const Machine &machine,
   const std::string name = schedule_named_in(kernel);
   bool has_user_schedule = !name.empty();
   ScheduleParameters unused;
-  const Fusion fusion = describe_fusion(kernel, machine, has_user_schedule ? unused : parameters);
-  const Decision decision = decide(fusion);
-  const Loops loops = decision.choice.loops.value_or(fusion.loops);
-  Group group{fusion, decision.choice};
+  Group group = chosen_group(kernel, machine, has_user_schedule ? unused : parameters);
   group.parameters = &parameters;
-  group.loops = loops;
-  group.extents = {loops.extents.rbegin(), loops.extents.rend()};
-  Schedule schedule = has_user_schedule ? replacing_default(group, *decision.family, name)
-                                        : schedule_of(*decision.family, group);
+  if (has_stages(kernel)) {
+    return compose_stages(group);
+  }
+  const Loops loops = group.loops;
+  Schedule schedule = has_user_schedule ? replacing_default(group, name) : schedule_of(group);
 
   Composer composer(kernel);
   const std::optional<Value> anchor = anchor_of(kernel);
@@ -166,7 +189,7 @@ KernelPipeline compose_kernel(const Graph &kernel, const Machine &machine,
     composer.clamp_reads(has_user_schedule);
     const std::vector<Func> others = compose_other_products(composer, *anchor);
     group.output = compose_anchor(composer, kernel[*anchor], group.choice, schedule);
-    group.roles = roles_of(group.output);
+    group.roles = roles_of(group.output, {});
     for (const Func &other : others) {
       group.roles["other_product"].push_back(other);
     }
@@ -192,46 +215,8 @@ KernelPipeline compose_kernel(const Graph &kernel, const Machine &machine,
           schedule,
           composer.symbols(),
           composer.buffers(),
-          lay_out(composer, group.output, loops),
+          lay_out(group, composer.symbols()),
           has_user_schedule};
-}
-
-Halide::Module lower_kernel(KernelPipeline &pipeline, const Halide::Target &target,
-                            const std::string &symbol,
-                            const std::function<ir::Stmt(const ir::Stmt &)> &finish) {
-  pipeline.schedule.apply(pipeline.group);
-
-  std::vector<Halide::Argument> arguments;
-  for (const Halide::Parameter &input : pipeline.inputs) {
-    arguments.emplace_back(input.name(), Halide::Argument::InputBuffer, input.type(), 1,
-                           Halide::ArgumentEstimates());
-  }
-  for (const Halide::Param<int> &parameter : pipeline.symbols.parameters()) {
-    arguments.push_back(parameter);
-  }
-  Halide::Pipeline lowered(pipeline.group.output);
-  // The artifact's entry checks the shapes, once. The checks that Halide adds after this pass, of
-  // allocations and tasks, stay.
-  LastPass last([&](const ir::Stmt &nest) {
-    if (pipeline.has_user_schedule) {
-      refuse_short_bounds(nest);
-    }
-    // Left alone, this would be a kernel that does nothing.
-    if (const auto *only = nest.as<ir::Evaluate>();
-        only != nullptr &&
-        ir::Call::as_intrinsic(only->value, {ir::Call::unreachable}) != nullptr) {
-      fail("its schedule reaches outside a buffer");
-    }
-    return finish(
-        cancel_conversions(UseFixedStrides(pipeline.outputs).mutate(ir::strip_asserts(nest))));
-  });
-  lowered.add_custom_lowering_pass(&last, nullptr);
-  return lowered.compile_to_module(arguments, symbol,
-                                   target.with_feature(Halide::Target::NoBoundsQuery));
-}
-
-ir::Stmt cancel_conversions(const ir::Stmt &statement) {
-  return CancelConversions().mutate(statement);
 }
 
 }  // namespace frit

@@ -2,11 +2,13 @@
 
 #include <Halide.h>
 
-#include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "codegen/symbols.h"
+#include "codegen/tiles.h"
+#include "kernel/stages.h"
 #include "schedules/schedule.h"
 
 namespace frit {
@@ -22,20 +24,14 @@ struct KernelPipeline {
   std::vector<Halide::Parameter> inputs;
   std::vector<Halide::Parameter> outputs;
   bool has_user_schedule = false;
+  // Of a kernel that has them. The pipeline is then that of one tile.
+  std::vector<Stage> stages;
+  std::optional<TileLoop> tiles;
 };
 
 // `kernel` is one of a plan's, whose family is asked again, now with a record's `parameters`. All
 // three must outlive the result.
 KernelPipeline compose_kernel(const Graph &kernel, const Machine &machine,
                               ScheduleParameters &parameters);
-
-// Applies the schedule and lowers. `finish` gets the finished loop nest, free of Halide's checks of
-// its buffers, and returns what the module is to hold.
-Halide::Module lower_kernel(
-    KernelPipeline &pipeline, const Halide::Target &target, const std::string &symbol,
-    const std::function<Halide::Internal::Stmt(const Halide::Internal::Stmt &)> &finish);
-
-// Removes each narrowing of a value that was only just widened.
-Halide::Internal::Stmt cancel_conversions(const Halide::Internal::Stmt &statement);
 
 }  // namespace frit

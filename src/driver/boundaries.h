@@ -3,7 +3,7 @@
 #include <string>
 
 #include "driver/records.h"
-#include "planner/close_calls.h"
+#include "planner/fusion/close_calls.h"
 
 // How records settle the planner's close calls.
 

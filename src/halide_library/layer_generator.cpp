@@ -8,7 +8,7 @@
 #include <algorithm>
 
 #include "codegen/cpu/compile.h"
-#include "codegen/pipeline.h"
+#include "codegen/lower_kernel.h"
 #include "generators/arithmetic.h"
 #include "generators/strict.h"
 #include "ir/error.h"

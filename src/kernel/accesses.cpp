@@ -4,6 +4,7 @@
 
 #include "ir/compose.h"
 #include "kernel/layout.h"
+#include "kernel/stages.h"
 
 namespace frit {
 
@@ -35,7 +36,8 @@ std::vector<bool> overwritable_inputs(const Graph &kernel) {
   const Value result = view_of(kernel, output).source;
   const auto position = store_position(kernel, output);
 
-  std::vector<bool> is_displaced(kernel.size(), kernel.outputs.size() > 1);
+  // Tiles overlap.
+  std::vector<bool> is_displaced(kernel.size(), kernel.outputs.size() > 1 || has_stages(kernel));
   std::vector<Access> pending = accesses_of(kernel, result, axes_of(kernel[result].shape));
   while (!pending.empty()) {
     const Access access = std::move(pending.back());

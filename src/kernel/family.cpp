@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/error.h"
+#include "kernel/stages.h"
 
 namespace frit {
 namespace {
@@ -32,7 +33,11 @@ bool can_pair(KernelFamily::Pairing KernelFamily::*pairing, const Graph &graph,
 
 Decision decide(const Fusion &fusion) {
   Decision best;
+  const bool is_staged = has_stages(*fusion.kernel);
   for (const KernelFamily *family : fusion.machine->families) {
+    if (family->runs_stages != is_staged) {
+      continue;
+    }
     Answer answer = family->choose(fusion);
     Choice *choice = std::get_if<Choice>(&answer);
     if (choice != nullptr &&
@@ -47,7 +52,7 @@ Decision decide(const Fusion &fusion) {
                             : std::get<std::string>(answer)));
     }
   }
-  if (best.family == nullptr) {
+  if (best.family == nullptr && !is_staged) {
     fail("no kernel family takes this kernel on {}", name_of(fusion.target));
   }
   return best;
@@ -58,20 +63,29 @@ std::string not_for(const Fusion &fusion) {
                        : "it needs an anchor";
 }
 
+double arithmetic_time(const Fusion &fusion) {
+  const Graph &kernel = *fusion.kernel;
+  const Machine &machine = *fusion.machine;
+  double time = 0;
+  for (Value value = 0; value < kernel.size(); ++value) {
+    const Node &node = kernel[value];
+    if (class_of(node.op) >= OpClass::contraction) {
+      time += products_of(kernel, node) / machine.products_per_microsecond;
+    } else if (class_of(node.op) > OpClass::view && node.op != Op::cast) {
+      const double elements = size_of(is_anchor(node.op) ? kernel[node.operands.back()] : node);
+      time += elements * info_of(node.op).cost / machine.additions_per_microsecond;
+    }
+  }
+  return time;
+}
+
 double roofline(const Fusion &fusion, double efficiency) {
   const Graph &kernel = *fusion.kernel;
   const Machine &machine = *fusion.machine;
   double bytes = 0;
-  double arithmetic = 0;
   double read = 0;  // the most elements that one node takes, as a gather reads little of a table
   for (Value value = 0; value < kernel.size(); ++value) {
     const Node &node = kernel[value];
-    if (class_of(node.op) >= OpClass::contraction) {
-      arithmetic += products_of(kernel, node) / machine.products_per_microsecond;
-    } else if (class_of(node.op) > OpClass::view && node.op != Op::cast) {
-      const double elements = size_of(is_anchor(node.op) ? kernel[node.operands.back()] : node);
-      arithmetic += elements * info_of(node.op).cost / machine.additions_per_microsecond;
-    }
     for (const Value operand : is_anchor(node.op) ? node.operands : std::vector<Value>()) {
       read = std::max(read, size_of(kernel[operand]));
     }
@@ -87,7 +101,7 @@ double roofline(const Fusion &fusion, double efficiency) {
     bytes += std::min(size_of(kernel[input]), read) * bytes_of(kernel[input].type);
   }
   return machine.launch_microseconds +
-         std::max(bytes / machine.bytes_per_microsecond, arithmetic) / efficiency;
+         std::max(bytes / machine.bytes_per_microsecond, arithmetic_time(fusion)) / efficiency;
 }
 
 }  // namespace frit

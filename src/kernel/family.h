@@ -16,6 +16,21 @@ namespace frit {
 // Why something cannot be done; nothing if it can.
 using Refusal = std::optional<std::string>;
 
+// The part of a stage's outermost loop that each tile runs, in units of `unit` steps.
+struct Band {
+  size_t loop = 0;  // those outside it have one step
+  int64_t unit = 1;
+  int64_t units = 0;  // in the whole loop
+  int64_t count = 0;
+  int64_t step = 0;  // from one tile's first unit to the next's
+  int64_t offset = 0;
+
+  // A band at an edge is shifted inwards.
+  Dim first(const Dim &tile) const { return max(min(tile * step + offset, units - count), 0); }
+  // Of the last stage, whose bands cover its loop.
+  int64_t tiles() const { return (units + count - 1) / count; }
+};
+
 // How a family would run a kernel. Its schedule builds exactly this.
 struct Choice {
   std::string variant;  // in a few words, for `frit explain`
@@ -26,6 +41,9 @@ struct Choice {
   std::optional<Loops> operand_loops;
   // A contraction reads its right operand in whole panels of this many columns, if it is so packed.
   int panel_columns = 1;
+  // Unless it is 0, the schedule can run any band of its outermost loop, in units of so many steps.
+  int64_t band_unit = 0;
+  std::vector<Band> bands;  // one for each stage, of a kernel that has them
 };
 
 // A choice, or why there is none.
@@ -51,6 +69,8 @@ struct KernelFamily {
                            const Machine &machine);
   Pairing inlines_anchor = nullptr;
   Pairing shares_loops = nullptr;
+  // Whether its kernels are those of `stages.h`. It is asked about no others.
+  bool runs_stages = false;
 };
 
 // Whether any of the machine's families says so.
@@ -64,12 +84,14 @@ struct Decision {
 };
 
 // Asks every family of the fusion's machine, and keeps the quickest answer. The same fusion and
-// parameters always get the same.
+// parameters always get the same. Only a kernel with stages may be left with no family.
 Decision decide(const Fusion &fusion);
 
 // The answer of a family whose ops are others.
 std::string not_for(const Fusion &fusion);
 
+// The time of a kernel's arithmetic alone, at the machine's peak.
+double arithmetic_time(const Fusion &fusion);
 // The time of a kernel that moves each byte once, at this share of the machine's bandwidth, or of
 // its arithmetic if that takes longer.
 double roofline(const Fusion &fusion, double efficiency = 1);

@@ -18,6 +18,8 @@ struct FusedGroup {
   std::map<Value, double> reads;
   // The members and reads that are needed at an element other than the one being written.
   std::set<Value> displaced;
+  // The members that are the results of stages, as `stages.h` has them.
+  std::set<Value> per_tile;
   // How many expressions the kernel holds. A node counts once for each way it is indexed.
   int size = 0;
 };

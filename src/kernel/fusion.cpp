@@ -6,6 +6,7 @@
 #include "kernel/element_loops.h"
 #include "kernel/layout.h"
 #include "kernel/ports.h"
+#include "kernel/stages.h"
 
 namespace frit {
 namespace {
@@ -81,23 +82,27 @@ int Fusion::parameter(const std::string &name, int chosen, std::vector<int> cand
 
 Fusion describe_fusion(const Graph &kernel, const Machine &machine,
                        ScheduleParameters &parameters) {
-  const std::optional<Value> anchor = anchor_of(kernel);
   Fusion fusion{.kernel = &kernel,
                 .machine = &machine,
                 .parameters = &parameters,
                 .target = machine.target,
-                .loops = anchor ? loops_of(kernel[*anchor]) : element_loops(kernel),
                 .is_multi_tensor = is_multi_tensor(kernel)};
-  fusion.extents = {fusion.loops.extents.rbegin(), fusion.loops.extents.rend()};
   for (Value value = 0; value < kernel.size(); ++value) {
-    fusion.is_users |= kernel[value].attributes.contains("schedule");
+    const Node &node = kernel[value];
+    fusion.is_users |=
+        node.attributes.contains("schedule") || (is_anchor(node.op) && is_user_layer(node.op));
   }
+  if (has_stages(kernel)) {
+    return fusion;
+  }
+  const std::optional<Value> anchor = anchor_of(kernel);
+  fusion.loops = anchor ? loops_of(kernel[*anchor]) : element_loops(kernel);
+  fusion.extents = {fusion.loops.extents.rbegin(), fusion.loops.extents.rend()};
   if (!anchor) {
     return fusion;
   }
   const Node &node = kernel[*anchor];
   fusion.anchor = node;
-  fusion.is_users |= is_user_layer(node.op);
   fusion.operands = describe_operands(kernel, node);
   if (const auto matmuls = kernel.nodes_of(Op::matmul);
       matmuls.size() == 2 && matmuls[0] == anchor) {

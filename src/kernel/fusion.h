@@ -32,7 +32,8 @@ struct Operand {
   bool is_dense(int axis, int64_t length) const;
 };
 
-// One kernel, as its family sees it. What it points to must outlive it.
+// One kernel, as its family sees it. What it points to must outlive it. One that has stages has
+// no loops or anchor of its own.
 struct Fusion {
   const Graph *kernel = nullptr;
   const Machine *machine = nullptr;

@@ -24,10 +24,6 @@ Value stored_copy(Graph &graph, Value value) {
   return reindex(graph, graph.add(Op::copy, {once}, {{"stored", Dim(1)}}), whole, indices);
 }
 
-bool is_stored_copy(const Node &node) {
-  return node.attributes.contains("stored");
-}
-
 Loops loops_of(const Node &node) {
   const bool is_matrix = node.op == Op::convolution && !node.attributes.contains("direct");
   return is_matrix ? as_matrix(node.shape) : Loops{node.shape, axes_of(node.shape)};

@@ -5,6 +5,7 @@
 
 #include "ir/graph.h"
 #include "ir/index_map.h"
+#include "ir/stored_copy.h"
 
 namespace frit {
 
@@ -18,7 +19,6 @@ Shape unrepeated_shape(const Graph &graph, Value value);
 // A copy that fusion leaves in memory, row-major, with nothing broadcast. A family asks for one
 // where the layout matters more than the planner's costs can tell.
 Value stored_copy(Graph &graph, Value value);
-bool is_stored_copy(const Node &node);
 
 // The loops in which a node's kernel produces it. A convolution's run over pixels and filters,
 // unless its family has marked it `direct`.

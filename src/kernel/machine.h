@@ -18,6 +18,7 @@ struct Machine {
 
   int cores = 0;             // or multiprocessors
   int64_t shared_bytes = 0;  // that one block of threads can have
+  int64_t cache_bytes = 0;   // of a core's own cache, that a tile can count on
   double launch_microseconds = 0;
   double bytes_per_microsecond = 0;
   double additions_per_microsecond = 0;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/compose.h"
+#include "ir/stored_copy.h"
 #include "kernel/machine.h"
 
 namespace frit {
@@ -58,7 +59,7 @@ Dim main_address(const Graph &graph, Value value) {
       indices = substitute(node.dims("indices"), indices);
     } else if (node.op == Op::pad) {
       std::ranges::transform(indices, node.dims("before"), indices.begin(), std::minus());
-    } else if (class_of(node.op) != OpClass::map ||
+    } else if (class_of(node.op) != OpClass::map || is_stored_copy(node) ||
                std::ranges::none_of(node.operands, [&](Value operand) {
                  return 2 * size_behind(operand) >= nominal(element_count(node.shape));
                })) {

@@ -6,6 +6,7 @@
 #include "ir/compose.h"
 #include "ir/limits.h"
 #include "ir/rewrite.h"
+#include "ir/stored_copy.h"
 #include "reference/interpreter.h"
 
 namespace frit {
@@ -103,7 +104,8 @@ std::optional<Value> drop_empty_work(Graph &graph, const Node &node) {
 std::optional<Value> unchanged_operand(const Graph &graph, const Node &node) {
   const std::vector<Value> &operands = node.operands;
   const auto is_one = [&](Value value) { return uniform_value(graph, value) == 1.0; };
-  if (node.op == Op::copy || (node.op == Op::cast && graph[operands[0]].type == node.type) ||
+  if ((node.op == Op::copy && !is_stored_copy(node)) ||
+      (node.op == Op::cast && graph[operands[0]].type == node.type) ||
       (node.op == Op::pad && graph[operands[0]].shape == node.shape) ||
       ((node.op == Op::multiply || node.op == Op::divide) && is_one(operands[1]))) {
     return operands[0];

@@ -6,6 +6,7 @@
 
 #include "ir/compose.h"
 #include "ir/rewrite.h"
+#include "ir/stored_copy.h"
 
 namespace frit {
 namespace {
@@ -29,7 +30,7 @@ class Sinker {
       anchors_[value] = value;
       return value;
     }
-    if (class_of(node.op) == OpClass::map) {
+    if (class_of(node.op) == OpClass::map && !is_stored_copy(node)) {
       return sink(graph, node);
     }
     return std::nullopt;

@@ -9,7 +9,7 @@
 #include "ir/directive.h"
 #include "ir/error.h"
 #include "ir/rewrite.h"
-#include "planner/describe.h"
+#include "planner/fusion/describe.h"
 
 namespace frit {
 namespace {

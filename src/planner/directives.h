@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "ir/graph.h"
-#include "planner/fusion.h"
+#include "planner/fusion/fusion.h"
 #include "planner/plan.h"
 #include "target/target.h"
 

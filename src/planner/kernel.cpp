@@ -5,6 +5,7 @@
 
 #include "ir/compose.h"
 #include "ir/rewrite.h"
+#include "kernel/stages.h"
 
 namespace frit {
 namespace {
@@ -72,14 +73,8 @@ class Extractor {
 
   Kernel extract() {
     for (const Value output : group_.outputs) {
-      // The copy tells the view that is stored through from a view that is read.
-      Value value = cast(graph(), compute(output), storage_.types[output]);
-      value = graph()[value].op == Op::reindex ? graph().add(Op::copy, {value}) : value;
-      const Node &image = model_[storage_.image_of(output)];
-      if (image.op == Op::reindex) {
-        value = reindex(graph(), value, image.shape, image.dims("indices"));
-      }
-      graph().outputs.push_back({port_name(output, graph().outputs.size()), value});
+      graph().outputs.push_back(
+          {port_name(output, graph().outputs.size()), as_stored(output, compute(output))});
     }
     graph() = remove_dead_code(graph());
     return std::move(kernel_);
@@ -93,9 +88,30 @@ class Extractor {
                    position);
   }
 
+  Value as_stored(Value original, Value value) {
+    value = cast(graph(), value, storage_.types[original]);
+    // The copy tells the view that is stored through from a view that is read.
+    value = graph()[value].op == Op::reindex ? graph().add(Op::copy, {value}) : value;
+    const Node &image = model_[storage_.image_of(original)];
+    return image.op == Op::reindex ? reindex(graph(), value, image.shape, image.dims("indices"))
+                                   : value;
+  }
+
+  Value as_loaded(Value original, Value stored) {
+    const Node &node = model_[original];
+    const Value image = storage_.image_of(original);
+    const Value wide = cast(graph(), stored, node.type);
+    const auto position = image == original ? std::nullopt : store_position(model_, image);
+    return position ? reindex(graph(), wide, node.shape, unflatten(*position, model_[image].shape))
+                    : wide;
+  }
+
   Value compute(Value value) {
     if (!copies_.contains(value)) {
-      const Value copy = group_.reads.contains(value) ? read(value) : spell(model_[value]);
+      Value copy = group_.reads.contains(value) ? read(value) : spell(model_[value]);
+      if (group_.per_tile.contains(value)) {
+        copy = as_loaded(value, per_tile(graph(), as_stored(value, copy)));
+      }
       copies_.emplace(value, copy);
     }
     return copies_.at(value);
@@ -106,7 +122,8 @@ class Extractor {
     const Node &node = model_[value];
     const bool is_narrowed =
         storage_.types[value] != node.type && std::ranges::count(group_.outputs, value) > 0;
-    if (group_.reads.contains(value) || !(is_narrowed || storage_.rounded[value])) {
+    if (group_.reads.contains(value) || group_.per_tile.contains(value) ||
+        !(is_narrowed || storage_.rounded[value])) {
       return compute(value);
     }
     if (!roundings_.contains(value)) {
@@ -120,17 +137,13 @@ class Extractor {
 
   Value read(Value value) {
     const Node &node = model_[value];
-    const Value image = storage_.image_of(value);
-    const Shape &shape = model_[image].shape;
+    const Shape &shape = model_[storage_.image_of(value)].shape;
     Attributes attributes = {{"name", port_name(value, kernel_.inputs.size())}};
     if (node.attributes.contains("listed")) {
       attributes["listed"] = Dim(1);
     }
     kernel_.inputs.push_back(value);
-    const Value input = graph().add({Op::input, storage_.types[value], shape, {}, attributes});
-    const Value wide = cast(graph(), input, node.type);
-    const auto position = image == value ? std::nullopt : store_position(model_, image);
-    return position ? reindex(graph(), wide, node.shape, unflatten(*position, shape)) : wide;
+    return as_loaded(value, graph().add({Op::input, storage_.types[value], shape, {}, attributes}));
   }
 
   Value spell(Node node) {

@@ -6,7 +6,7 @@
 
 #include "kernel/layout.h"
 #include "kernel/ports.h"
-#include "planner/group.h"
+#include "planner/fusion/group.h"
 
 namespace frit {
 

@@ -6,16 +6,17 @@
 #include "ir/compose.h"
 #include "ir/text.h"
 #include "kernel/family.h"
-#include "planner/arena.h"
-#include "planner/close_calls.h"
-#include "planner/describe.h"
 #include "planner/directives.h"
-#include "planner/legalize.h"
-#include "planner/lower.h"
-#include "planner/memory.h"
-#include "planner/narrowing.h"
-#include "planner/prepare.h"
-#include "planner/rounding.h"
+#include "planner/fusion/close_calls.h"
+#include "planner/fusion/describe.h"
+#include "planner/fusion/fuse_per_tile.h"
+#include "planner/lowering/legalize.h"
+#include "planner/lowering/lower.h"
+#include "planner/lowering/prepare.h"
+#include "planner/memory/arena.h"
+#include "planner/memory/memory.h"
+#include "planner/precision/narrowing.h"
+#include "planner/precision/rounding.h"
 
 namespace frit {
 namespace {
@@ -179,18 +180,23 @@ class Planner {
 
   Sequence plan_sequence(const Graph &graph, Homes homes, bool fuse, const Directives &directives,
                          ElementType narrow, const CloseCallJudge &judge = nullptr) {
-    Grouping grouping = group_nodes(graph, machine_, fuse, fusion_rules(graph, directives));
-    check_fused(graph, grouping, directives);
+    // What has no inputs runs once, at load, and in order.
+    const bool is_call = !graph.nodes_of(Op::input).empty();
+    const FusionRules rules = fusion_rules(graph, directives);
+    Grouping grouping = group_nodes(graph, machine_, fuse, rules);
     const Storage storage = storage_of(graph, homes, grouping.layouts, narrow);
     if (judge && fuse && directives.empty()) {
       settle_close_calls(graph, machine_, storage, homes, judge, grouping);
     }
+    if (fuse && is_call) {
+      fuse_per_tile(graph, machine_, storage, homes, rules, grouping);
+    }
+    check_fused(graph, grouping, directives);
     std::vector<Kernel> kernels;
     for (const FusedGroup &group : grouping.groups) {
       kernels.push_back(extract_kernel(graph, group, storage));
     }
-    // What has no inputs runs once, at load, and in order.
-    const bool has_branches = machine_.overlaps_launches && !graph.nodes_of(Op::input).empty();
+    const bool has_branches = machine_.overlaps_launches && is_call;
     const Placement placement =
         place_values(graph, grouping.groups, kernels, storage, std::move(homes), has_branches);
 

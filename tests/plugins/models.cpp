@@ -62,6 +62,7 @@ void chain(frit::Builder &model, const std::string &which) {
   } else if (which == "costly") {
     model.require_fused({"first", "up"});  // costly
   } else if (which == "illegal") {
+    model.output("hidden", up);
     model.fuse({"up", "down"});  // illegal
   } else if (which == "parted") {
     model.boundary_after("up");

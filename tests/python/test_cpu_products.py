@@ -107,7 +107,9 @@ def test_a_window_costs_no_division_in_the_sums(compile_model, tmp_path):
 
 
 @ARCHITECTURES
-@pytest.mark.parametrize("image", [(20, 24, 32), (10, 14, 48)], ids=["four", "two"])
+@pytest.mark.parametrize(
+    "image", [(20, 24, 32), (10, 14, 48), (23, 19, 32)], ids=["four", "two", "ragged"]
+)
 def test_winograd_keeps_special_values(compile_model, options, image):
     filters = normal(w=(3, 3, image[2], 80))["w"]
     model, expected = convolution(compile_model, image, filters, **options)

@@ -94,6 +94,15 @@ CASES = {
         "gemm",
     ),
     "planes for Winograd": (lambda: nn.Conv2d(32, 32, 3, padding=1), (2, 32, 10, 12), "gemm"),
+    "small images for Winograd": (
+        layer(lambda: nn.Conv2d(32, 48, 3), last),
+        (9, 9, 10, 32),
+        "gemm",
+    ),
+    "dilated": (lambda: nn.Conv2d(48, 32, 3, padding=3, dilation=(2, 3)), (2, 48, 13, 22), "gemm"),
+    "volume": (lambda: nn.Conv3d(16, 32, (2, 3, 3), padding=1), (2, 16, 4, 7, 12), "gemm"),
+    "few filters": (lambda: nn.Conv2d(40, 2, 3, padding=(2, 0), dilation=2), (2, 40, 9, 21), None),
+    "one filter": (layer(lambda: nn.Conv1d(32, 1, 7, padding=3), last), (2, 75, 32), None),
     "biases from a table": (
         function(
             lambda x: F.scaled_dot_product_attention(

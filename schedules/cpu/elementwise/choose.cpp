@@ -73,8 +73,11 @@ Answer choose(const Fusion &fusion) {
                     beside_innermost(loops, *loop)};
     }
   }
-  return Choice{"vectors", roofline(fusion), ElementTiling{.lanes = element_lanes(fusion, row)},
-                loops};
+  return Choice{.variant = "vectors",
+                .microseconds = roofline(fusion),
+                .tiling = ElementTiling{.lanes = element_lanes(fusion, row)},
+                .loops = loops,
+                .band_unit = 1};
 }
 
 }  // namespace

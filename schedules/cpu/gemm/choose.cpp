@@ -4,31 +4,14 @@
 
 #include <algorithm>
 
-#include "schedules/any/split_reductions.h"
+#include "schedules/cpu/gemm/lower.h"
 #include "schedules/cpu/gemm/pack_weights.h"
 #include "schedules/cpu/gemm/register_tile.h"
-#include "schedules/cpu/gemm/winograd.h"
 #include "schedules/cpu/tasks.h"
 #include "schedules/machines.h"
 
 namespace frit::cpu {
 namespace {
-
-std::optional<Value> lower(Graph &graph, const Node &node, const Machine & /*machine*/) {
-  if (node.attributes.contains("winograd") && graph[node.operands[1]].shape[1] != 1) {
-    return plain_convolution(graph, node);
-  }
-  // A very deep GEMM with few results would run on one thread, and sum in one long chain.
-  constexpr int64_t share = 4096;
-  if (node.op != Op::matmul || !node.attributes.empty()) {
-    return std::nullopt;
-  }
-  const int64_t depth = graph[node.operands[0]].shape.back().constant().value_or(0);
-  const bool has_few_results = nominal(element_count(node.shape)) <= 2 * share;
-  return depth >= 8 * share && has_few_results
-             ? std::optional(split_depth(graph, node, depth / share))
-             : std::nullopt;
-}
 
 // The register tile for a product of the kernel's columns by `rows`.
 Tile tile_for(const Fusion &fusion, const Dim &rows) {
@@ -200,22 +183,38 @@ GemmTiling gemm_tiling(const Fusion &fusion) {
 WinogradTiling winograd_tiling(const Fusion &fusion) {
   const Node &anchor = fusion.anchor.value();
   const auto size = static_cast<int>(anchor.integer("winograd"));
-  const int width = at_most(anchor.shape[2], Range::unbounded);
-  const int across = width / size;
+  const auto tiles_along = [&](int axis) {
+    return at_most(ceil_divide(anchor.shape[axis], size), Range::unbounded);
+  };
+  const int down = tiles_along(1);
+  const int across = tiles_along(2);
   // Each block reads all the weights of its filters, which must not take longer than the sums.
   const int wanted = fusion.parameter("block_tiles", {size == 2 ? 24 : 14, 7, 48});
-  WinogradTiling tiling{.size = size};
-  tiling.bands = at_most(fusion.extents[1] / (width * size), (wanted + across - 1) / across);
-  tiling.tiles = tiling.bands * across;
+  WinogradTiling tiling{.size = size,
+                        .bands = std::min(down, (wanted + across - 1) / across),
+                        .images = at_most(anchor.shape[0], (wanted - 1) / (down * across) + 1)};
+  tiling.pixels = at_most(fusion.extents[1], tiling.bands * size * anchor.shape[2].range().max);
+  tiling.tiles = tiling.images * tiling.bands * across;
   tiling.tile = tile_for(fusion, tiling.tiles);
+  const Dim &filters = fusion.extents[0];
   const int panels = fusion.parameter("block_filters", {64, 128, 256}) / tiling.tile.columns;
-  tiling.columns =
-      tiling.tile.columns * at_most(ceil_divide(fusion.extents[0], tiling.tile.columns), panels);
-  const Dim tasks = ceil_divide(fusion.extents[1], tiling.tiles * size * size) *
-                    ceil_divide(fusion.extents[0], tiling.columns);
+  tiling.columns = tiling.tile.columns * at_most(ceil_divide(filters, tiling.tile.columns), panels);
+  const Dim blocks = ceil_divide(down, tiling.bands) * ceil_divide(anchor.shape[0], tiling.images);
   tiling.in_phases =
-      always_at_most(tasks, many_threads * 3 / 4) && fusion.parameter("in_phases", {1, 0}) == 1;
+      always_at_most(blocks * ceil_divide(filters, tiling.columns), many_threads * 3 / 4) &&
+      fusion.parameter("in_phases", {1, 0}) == 1;
+  tiling.keeps_blocks = always_at_most(filters, blocks * tiling.tiles);
   return tiling;
+}
+
+// With a loop over a convolution's images, and one over the pixels of each.
+Fusion by_images(Fusion fusion) {
+  const Shape &shape = fusion.anchor.value().shape;
+  const Shape extents = {shape[0], shape[1] * shape[2], shape[3]};
+  const Indices axes = axes_of(extents);
+  fusion.loops = {extents, {axes[0], axes[1] / shape[2], axes[1] % shape[2], axes[2]}};
+  fusion.extents = {extents.rbegin(), extents.rend()};
+  return fusion;
 }
 
 std::string describe(const GemmTiling &tiling) {
@@ -242,21 +241,29 @@ Answer choose(const Fusion &whole) {
   if (is_grouped && !has_wide_groups(*whole.kernel, *whole.anchor, whole.target)) {
     return "its groups are too narrow for tiles";
   }
-  const Fusion fusion = is_grouped ? by_groups(whole) : whole;
-  const auto choice_of = [&](const auto &tiling, double efficiency) {
+  const bool is_winograd = whole.anchor->attributes.contains("winograd");
+  const Fusion fusion = is_grouped ? by_groups(whole) : is_winograd ? by_images(whole) : whole;
+  const auto choice_of = [&](const auto &tiling, double efficiency, int64_t band_unit) {
     return Choice{.variant = describe(tiling),
                   .microseconds = roofline(fusion, efficiency),
                   .tiling = tiling,
                   .loops = fusion.loops,
-                  .panel_columns = register_tile(fusion.target, fusion.extents[0]).columns};
+                  .panel_columns = register_tile(fusion.target, fusion.extents[0]).columns,
+                  .band_unit = band_unit};
   };
-  return fusion.anchor->attributes.contains("winograd") ? choice_of(winograd_tiling(fusion), 1)
-                                                        : choice_of(gemm_tiling(fusion), 0.85);
+  if (!is_winograd) {
+    return choice_of(gemm_tiling(fusion), 0.85, 1);
+  }
+  const WinogradTiling tiling = winograd_tiling(fusion);
+  // The transforms take about as long as the products that are left.
+  const double gain = tiling.size == 4 ? 2 : 1.25;
+  const int unit = fusion.extents[2] == 1 ? tiling.pixels : tiling.images;
+  return choice_of(tiling, gain, tiling.in_phases ? 0 : unit);
 }
 
 }  // namespace
 
 const KernelFamily gemm_family = {
-    .name = "gemm", .choose = choose, .lower = lower, .prepare = pack_weights};
+    .name = "gemm", .choose = choose, .lower = lower_contraction, .prepare = pack_weights};
 
 }  // namespace frit::cpu

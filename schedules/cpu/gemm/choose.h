@@ -34,11 +34,15 @@ struct GemmTiling {
 // phases instead, each shared out in its own way.
 struct WinogradTiling {
   int size;   // of the side of one of Winograd's tiles
-  int bands;  // rows of those in a block
+  int bands;  // rows of those that a block has of each of its images
+  int images;
+  int pixels;  // of each of them
   int tiles;
   int columns;
   Tile tile;
   bool in_phases;
+  // Whether a thread keeps to its blocks through the phases, as they outweigh the filters.
+  bool keeps_blocks;
 };
 
 }  // namespace frit::cpu

@@ -164,31 +164,48 @@ class TileConvolver {
 class WinogradConvolution : public ConvolutionLayer<WinogradConvolution> {
  public:
   GeneratorParam<int> winograd{"winograd", 0};  // as the op's attribute
-  // A band is one row of tiles, of any image of the batch.
+  // A block is some rows of one image's tiles, or all those of some images.
   GeneratorParam<int> block_bands{"block_bands", 1};
+  GeneratorParam<int> block_images{"block_images", 1};
 
+  // Gives result(filter, pixel, image). A tile at a ragged edge is shifted inwards.
   void generate() {
     const int size = winograd;
-    const Expr across = places[0] / size;
-    const Expr down = places[1] / size;
-    const Expr bands = pixels / (places[0] * size);
+    const int bands = block_bands;
+    const auto tiles_along = [&](int axis) { return (places[axis] + size - 1) / size; };
+    const Expr across = tiles_along(0);
+    const Expr blocks = (tiles_along(1) + bands - 1) / bands;  // in an image
+    const Expr images = (pixels - 1) / (places[0] * places[1]) + 1;
     const Var x("x");
     const Var y("y");
     const Var tile("tile");
     const Var block("block");
-    const Expr band = within(block * block_bands + tile / across, bands);
+    const Expr band = block % blocks * bands + tile / across % bands;
     Func patches("patches");
-    patches(filter_, x, y, tile, block) = read_padded(
-        filter_, {tile % across * size + x, band % down * size + y, band / down}, zero());
+    patches(filter_, x, y, tile, block) =
+        read_padded(filter_,
+                    {Halide::min(tile % across * size, places[0] - size) + x,
+                     Halide::min(band * size, places[1] - size) + y,
+                     within(block / blocks * block_images + tile / across / bands, images)},
+                    zero());
 
-    const Expr count = Halide::min(bands - Var::implicit(2) * block_bands, block_bands) * across;
+    const Var own = Var::implicit(2);
+    const Expr count = across * Halide::min(tiles_along(1) - own % blocks * bands, bands) *
+                       Halide::min(images - own / blocks * block_images, block_images);
     const Func tiles = TileConvolver(Winograd(size), {patches, count, channels}, filters)
                            .convolve(columns, {.marks_rows = marks_rows});
+    const auto offset_of = [&](const Expr &place, int axis) {
+      const Expr shift = tiles_along(axis) * size - places[axis];
+      const Expr is_last = place / size == tiles_along(axis) - 1;
+      return within(place % size + select(is_last, shift, 0), size);
+    };
+    const Var image("image");
     const Expr column = pixel_ % places[0];
     const Expr row = pixel_ / places[0];
-    result(filter_, pixel_) =
-        tiles(filter_, column % size, row % size, row / size % block_bands * across + column / size,
-              row / size / block_bands);
+    result(filter_, pixel_, image) =
+        tiles(filter_, offset_of(column, 0), offset_of(row, 1),
+              (image % block_images * bands + row / size % bands) * across + column / size,
+              image / block_images * blocks + row / size / bands);
   }
 };
 

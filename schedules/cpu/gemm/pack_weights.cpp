@@ -1,8 +1,10 @@
 #include "schedules/cpu/gemm/pack_weights.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ir/compose.h"
+#include "kernel/fusion.h"
 #include "kernel/layout.h"
 #include "kernel/strides.h"
 #include "schedules/any/packing.h"
@@ -11,40 +13,6 @@
 
 namespace frit::cpu {
 namespace {
-
-Value padded(Graph &graph, Value value, const Shape &before, const Shape &after,
-             const std::string &layer) {
-  const Value zero = filled(graph, graph[value].type, {}, 0);
-  return graph.add(Op::pad, {value, zero}, {{"before", before}, {"after", after}}, layer);
-}
-
-// The side of the tiles that Winograd's algorithm should take, or 0 if it does not pay.
-int winograd_size(const Graph &graph, const Node &convolution, const Target &target) {
-  const Shape &filters = graph[convolution.operands[1]].shape;
-  // In 16 bits the transforms would lose too much, and printed C++ does not unroll them.
-  if (target.as_cpp || convolution.rank() != 4 || convolution.type != ElementType::f32 ||
-      stored_type(target.precision) != ElementType::f32 || filters[0] != Winograd::window ||
-      filters[1] != Winograd::window || convolution.dims("strides") != Shape{1, 1} ||
-      convolution.dims("dilations") != Shape{1, 1}) {
-    return 0;
-  }
-  const auto sides = static_extents({convolution.shape[1], convolution.shape[2]});
-  const auto is_deep = [](const Dim &extent) {
-    return always_divides(16, extent) && always_at_most(32, extent);
-  };
-  if (!sides || !is_deep(filters[2]) || !is_deep(filters[3])) {
-    return 0;
-  }
-  // With fewer tiles than this, the time goes to reading the larger weights.
-  constexpr int64_t fewest_tiles = 25;
-  for (const int size : {4, 2}) {
-    if (sides->front() % size == 0 && sides->back() % size == 0 &&
-        sides->front() * sides->back() >= fewest_tiles * size * size) {
-      return size;
-    }
-  }
-  return 0;
-}
 
 // The least input that could overflow in the transforms. If a few weights are far above the rest it
 // is 0, since the transform of a filter would lose its other taps beside such a one.
@@ -114,14 +82,16 @@ std::optional<std::vector<int>> permutation_of(const Graph &graph, Value value) 
   return permutation.size() == shape.size() ? std::optional(permutation) : std::nullopt;
 }
 
-// A transposed image is padded as it lies, since a patch is read an element at a time anyway.
+// A transposed image of a few channels is padded as it lies, since a patch is read an element at a
+// time anyway. Of more, each element would be in a line of the cache of its own.
 void pad_in_memory(Graph &graph, Node &convolution) {
   const Shape none(convolution.rank() - 2);
   if (convolution.dims("before") == none && convolution.dims("after") == none) {
     return;
   }
   Value image = convolution.operands[0];
-  auto permutation = permutation_of(graph, image);
+  const bool is_deep = always_at_most(32, graph[convolution.operands[1]].shape.rbegin()[1]);
+  const auto permutation = is_deep ? std::nullopt : permutation_of(graph, image);
   if (permutation) {
     image = view_of(graph, image).source;
   }
@@ -155,12 +125,14 @@ Value add_product(Graph &graph, Node contraction, bool has_weights, const Target
   const bool is_settled =
       contraction.attributes.contains("winograd") || contraction.attributes.contains("schedule");
   if (is_convolution && has_tiles && !is_settled) {
-    if (const int size =
-            has_weights && groups == 1 ? winograd_size(graph, contraction, target) : 0) {
+    const Shape ones = {1, 1};
+    const bool is_plain = has_weights && groups == 1 && contraction.type == ElementType::f32 &&
+                          contraction.dims("strides") == ones &&
+                          contraction.dims("dilations") == ones;
+    const Shape filters = graph[contraction.operands[1]].shape;
+    if (const int size = is_plain ? winograd_size(contraction.shape, filters, target) : 0) {
       // Its transforms run in vectors of channels.
-      if (is_planar(graph, contraction.operands[0])) {
-        contraction.operands[0] = stored_copy(graph, contraction.operands[0]);
-      }
+      contraction.operands[0] = channels_last(graph, contraction.operands[0]);
       contraction.attributes["winograd"] = Dim(size);
       contraction.operands[1] = transformed(graph, contraction.operands[1], Winograd(size));
     } else {
@@ -181,12 +153,73 @@ Value add_product(Graph &graph, Node contraction, bool has_weights, const Target
   return graph.add(std::move(contraction));
 }
 
+// Whether a convolution's tile, to store a result with its channels first, would write more lines
+// of one set of the L1 cache than that holds.
+bool would_thrash(const Graph &graph, Value result) {
+  constexpr int64_t set_stride = 1024;
+  constexpr int64_t ways = 8;
+  Value source = view_of(graph, result).source;
+  const auto strides = graph[source].rank() > 2
+                           ? store_strides(graph, result, as_matrix(graph[source].shape))
+                           : std::nullopt;
+  while (class_of(graph[source].op) == OpClass::map) {
+    source = std::ranges::max(graph[source].operands, {}, [&](Value operand) {
+      return graph[operand].op == Op::reindex ? -1 : operand;
+    });
+  }
+  return strides && graph[source].op == Op::convolution && is_gemm(graph[source]) &&
+         at_most(graph[source].shape.back(), 64) *
+                 std::gcd(strides->back().constant().value_or(1), set_stride) >
+             ways * set_stride;
+}
+
 }  // namespace
 
+Value padded(Graph &graph, Value value, const Shape &before, const Shape &after,
+             const std::string &layer) {
+  const Value zero = filled(graph, graph[value].type, {}, 0);
+  return graph.add(Op::pad, {value, zero}, {{"before", before}, {"after", after}}, layer);
+}
+
+Value channels_last(Graph &graph, Value image) {
+  return is_planar(graph, image) ? stored_copy(graph, image) : image;
+}
+
+int winograd_size(const Shape &result, const Shape &filters, const Target &target) {
+  const auto sides = static_extents({result[1], result[2]});
+  const auto is_deep = [](const Dim &extent) {
+    return always_divides(16, extent) && always_at_most(32, extent);
+  };
+  // In 16 bits the transforms would lose too much, and printed C++ does not unroll them.
+  if (target.as_cpp || stored_type(target.precision) != ElementType::f32 || !sides ||
+      filters[0] != Winograd::window || filters[1] != Winograd::window || !is_deep(filters[2]) ||
+      !is_deep(filters[3])) {
+    return 0;
+  }
+  // With fewer tiles than this, the time goes to reading the larger weights.
+  constexpr int64_t fewest_tiles = 25;
+  int best = 0;
+  int64_t least = sides->front() * sides->back() * 11 / 2;  // of the 9 products a pixel
+  for (const int size : {4, 2}) {
+    const int64_t tiles = ((sides->front() - 1) / size + 1) * ((sides->back() - 1) / size + 1);
+    const int64_t products = tiles * (size + 2) * (size + 2);
+    if (std::ranges::min(*sides) >= size && products < least &&
+        always_at_most(fewest_tiles, tiles * max(result[0], 1))) {
+      best = size;
+      least = products;
+    }
+  }
+  return best;
+}
+
 Graph pack_weights(const Graph &graph, const Machine &machine, bool /*may_join_layers*/) {
-  return pack_contractions(graph, [&](Graph &result, Node contraction, bool has_weights) {
+  Graph packed = pack_contractions(graph, [&](Graph &result, Node contraction, bool has_weights) {
     return add_product(result, std::move(contraction), has_weights, machine.target);
   });
+  for (auto &[name, result] : packed.outputs) {
+    result = would_thrash(packed, result) ? packed.add(Op::copy, {result}) : result;
+  }
+  return packed;
 }
 
 }  // namespace frit::cpu

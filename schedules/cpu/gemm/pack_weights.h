@@ -10,4 +10,15 @@ namespace frit::cpu {
 // and so reads its patches where they lie.
 Graph pack_weights(const Graph &graph, const Machine &machine, bool may_join_layers);
 
+// With zeros.
+Value padded(Graph &graph, Value value, const Shape &before, const Shape &after,
+             const std::string &layer);
+
+// The image, or a copy of it if its channels lie apart.
+Value channels_last(Graph &graph, Value image);
+
+// The side of the tiles that Winograd's algorithm should take, or 0 if it does not pay, for a dense
+// convolution of images in f32, with no stride or dilation.
+int winograd_size(const Shape &result, const Shape &filters, const Target &target);
+
 }  // namespace frit::cpu

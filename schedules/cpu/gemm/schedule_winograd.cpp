@@ -27,11 +27,17 @@ void schedule_products(const Group &group, const WinogradTiling &tiling, const L
   product.compute_at(task)
       .tile(axes[0], axes[1], tile_column, tile_row, axes[0], axes[1], tile.columns, tile.rows,
             TailStrategy::RoundUp)
-      .reorder(tile_row, axes[4], axes[2], axes[3], tile_column)
       .never_partition_all();
   unroll_tile(product, product, tile);
+  std::vector<Var> shared = {axes[2], axes[3], tile_column};
+  if (tiling.in_phases && tiling.keeps_blocks) {
+    product.reorder(tile_row, axes[2], axes[3], tile_column, axes[4]);
+    shared.push_back(axes[4]);
+  } else {
+    product.reorder(tile_row, axes[4], axes[2], axes[3], tile_column);
+  }
   if (tiling.in_phases) {
-    const Var point = fuse_loops(product, {axes[2], axes[3], tile_column});
+    const Var point = fuse_loops(product, shared);
     product.compute_root().parallel(point).never_partition(point);
   }
   const Dim channels = depth_run(group);
@@ -65,15 +71,21 @@ void schedule_winograd(Group &group, const WinogradTiling &tiling) {
   const int size = tiling.size;
   const Var filter = group.axes()[0];
   const Var pixel = group.axes()[1];
+  const Var image = group.axes()[2];
   const Var filters;
   const Var block;
+  const Var images;
+  const std::vector<Var> tasks = tiling.in_phases && tiling.keeps_blocks
+                                     ? std::vector{filters, block, images}
+                                     : std::vector{block, images, filters};
   group.output
-      .tile(filter, pixel, filters, block, filter, pixel, tiling.columns,
-            tiling.tiles * size * size, TailStrategy::GuardWithIf)
-      .reorder(block, filters)
+      .tile(filter, pixel, filters, block, filter, pixel, tiling.columns, tiling.pixels,
+            TailStrategy::GuardWithIf)
+      .split(image, images, image, tiling.images, TailStrategy::GuardWithIf)
+      .reorder(filter, pixel, image, tasks[0], tasks[1], tasks[2])
       .vectorize(filter, lanes)
       .never_partition_all();
-  const Var task = fuse_loops(group.output, {block, filters});
+  const Var task = fuse_loops(group.output, tasks);
   group.output.parallel(task).never_partition(task);
 
   Func mended = group.func("mended");
@@ -102,6 +114,7 @@ Schedule winograd(const Group &group) {
   const auto &tiling = group.tiling<WinogradTiling>();
   return {.order = {{"winograd", std::to_string(tiling.size)},
                     {"block_bands", std::to_string(tiling.bands)},
+                    {"block_images", std::to_string(tiling.images)},
                     {"marks_rows", marks_rows(group)}},
           .apply = [tiling](Group &scheduled) { schedule_winograd(scheduled, tiling); },
           .generator = "winograd_convolution"};

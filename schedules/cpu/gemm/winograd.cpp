@@ -103,8 +103,8 @@ Value plain_convolution(Graph &graph, Node node) {
   node.attributes.erase("winograd");
   const Value result = graph.add(node.op, node.operands, node.attributes, node.layer);
   for (const Dim &side : {graph[result].shape[1], graph[result].shape[2]}) {
-    if (!side.constant() || !always_divides(winograd.outputs(), side)) {
-      fail("its tiles are not whole");
+    if (!side.constant() || !always_at_most(winograd.outputs(), side)) {
+      fail("its sides are not fixed, or are shorter than a tile");
     }
   }
   return result;

@@ -136,7 +136,10 @@ Answer choose(const Fusion &fusion) {
     return choose_across(fusion, *axis);
   }
   const int lanes = lanes_for(fusion);
-  return Choice{fmt::format("{} lanes a row", lanes), roofline(fusion), RowTiling{.lanes = lanes}};
+  return Choice{.variant = fmt::format("{} lanes a row", lanes),
+                .microseconds = roofline(fusion),
+                .tiling = RowTiling{.lanes = lanes},
+                .band_unit = 1};
 }
 
 }  // namespace

@@ -122,7 +122,13 @@ Answer choose(const Fusion &fusion) {
     return not_for(fusion);
   }
   const StencilTiling tiling = tiling_for(fusion);
-  return Choice{describe(tiling), roofline(fusion, 0.5), tiling};
+  const int64_t line = at_most(fusion.anchor->shape.rbegin()[1], Range::unbounded);
+  return Choice{.variant = describe(tiling),
+                .microseconds = roofline(fusion, 0.5),
+                .tiling = tiling,
+                .band_unit = tiling.lines > 0    ? 0
+                             : tiling.pixels > 0 ? line
+                                                 : 1};
 }
 
 }  // namespace

@@ -9,16 +9,23 @@
 namespace frit::cuda {
 namespace {
 
-using Matrices = std::map<std::string, const Operand *>;
+struct Matrix {
+  const Operand *operand;
+  bool is_strip;  // a block holds a strip of its rows, and streams those of the others
+};
+using Matrices = std::map<std::string, Matrix>;
 
 // By their roles in the generator.
 Matrices matrices_of(const Fusion &fusion) {
-  const std::map<size_t, std::string> roles = {
-      {0, "rows"}, {1, "columns"}, {3, "values"}, {6, "gate_rows"}, {7, "gate_columns"}};
+  const std::map<size_t, std::pair<std::string, bool>> roles = {{0, {"rows", true}},
+                                                                {1, {"columns", false}},
+                                                                {3, {"values", false}},
+                                                                {6, {"gate_rows", true}},
+                                                                {7, {"gate_columns", false}}};
   Matrices matrices;
   for (const auto &[position, role] : roles) {
     if (is_matrix(fusion.anchor.value(), position)) {
-      matrices[role] = &fusion.operands[position];
+      matrices[role.first] = {&fusion.operands[position], role.second};
     }
   }
   return matrices;
@@ -27,7 +34,7 @@ Matrices matrices_of(const Fusion &fusion) {
 int64_t longest_row(const Matrices &matrices) {
   int64_t longest = 0;
   for (const auto &[role, matrix] : matrices) {
-    longest = std::max(longest, rounded_up(matrix->shape.back(), 16));
+    longest = std::max(longest, rounded_up(matrix.operand->shape.back(), 16));
   }
   return longest;
 }
@@ -43,7 +50,7 @@ TensorCoreTemplate start(const Fusion &fusion, const std::string &name,
                       {"values_length", 0},
                       {"gate_rows_length", 0}};
   for (const auto &[role, matrix] : matrices_of(fusion)) {
-    result.constants[role + "_length"] = matrix->shape.back().range().max;
+    result.constants[role + "_length"] = matrix.operand->shape.back().range().max;
   }
   return result;
 }
@@ -60,9 +67,9 @@ TensorCoreTemplate with_mma(const Fusion &fusion, const MatrixInstruction &instr
   result.constants.insert({{"tile_rows", rows}, {"tile_keys", keys}});
   int64_t bytes = 0;
   for (const auto &[role, matrix] : matrices) {
-    result.copied[role] = vector_length(matrix->shape.back(), 8);
-    bytes += operand_bytes(role.ends_with("rows") ? rows : 2 * keys,
-                           2 * rounded_up(matrix->shape.back(), 16));
+    result.copied[role] = vector_length(matrix.operand->shape.back(), 8);
+    bytes += operand_bytes(matrix.is_strip ? rows : 2 * keys,
+                           2 * rounded_up(matrix.operand->shape.back(), 16));
   }
   result.grid = {.blocks = count_strips(fusion, rows),
                  .threads = {rows / 16 * warp_threads, 1, 1},
@@ -75,14 +82,14 @@ std::optional<TensorCoreTemplate> with_wgmma(const Fusion &fusion,
   Matrices matrices = matrices_of(fusion);
   const int64_t longest = longest_row(matrices);
   const auto is_plain = [&](const auto &matrix) {
-    return as_plain_matrix(*matrix.second, instruction.operands).has_value();
+    return as_plain_matrix(*matrix.second.operand, instruction.operands).has_value();
   };
   // The sums of a wider head would not leave registers enough.
   if (!is_hopper(fusion.target) || longest > 128 || !std::ranges::all_of(matrices, is_plain)) {
     return std::nullopt;
   }
   const bool is_level = !matrices.contains("values");
-  const Operand &columns = *matrices.at("columns");
+  const Operand &columns = *matrices.at("columns").operand;
   const bool values_are_columns = !is_level && fusion.operands[3].input == columns.input &&
                                   fusion.operands[3].address == columns.address &&
                                   fusion.operands[3].shape == columns.shape;
@@ -98,10 +105,10 @@ std::optional<TensorCoreTemplate> with_wgmma(const Fusion &fusion,
   int64_t stage_bytes = 0;
   int64_t other_bytes = 2 * warpgroup_slab_bytes + barrier_bytes;
   for (const auto &[role, matrix] : matrices) {
-    const bool is_strip = role.ends_with("rows");
+    const bool is_strip = matrix.is_strip;
     const int rows = is_strip ? mask_square_side : keys;
-    map_matrix(result, role, as_plain_matrix(*matrix, instruction.operands).value(), rows);
-    const int64_t bytes = rows * rounded_up(matrix->shape.back(), 64) * 2;
+    map_matrix(result, role, as_plain_matrix(*matrix.operand, instruction.operands).value(), rows);
+    const int64_t bytes = rows * rounded_up(matrix.operand->shape.back(), 64) * 2;
     (is_strip ? other_bytes : stage_bytes) += (is_strip ? strip_stages : 1) * bytes;
   }
   const int64_t stages = std::min<int64_t>((hopper_shared_bytes(1) - other_bytes) / stage_bytes, 4);

@@ -7,7 +7,7 @@
 #include "codegen/cpp/openmp_printer.h"
 #include "codegen/cpp/plain_indices.h"
 #include "codegen/cpp/scalar_code.h"
-#include "codegen/pipeline.h"
+#include "codegen/lower_kernel.h"
 #include "schedules/machines.h"
 
 namespace frit {

@@ -8,7 +8,7 @@
 #include "codegen/cpu/row_results.h"
 #include "codegen/cpu/tile_loops.h"
 #include "codegen/cpu/whole_vectors.h"
-#include "codegen/pipeline.h"
+#include "codegen/lower_kernel.h"
 #include "ir/error.h"
 #include "schedules/cpu/gemm/register_tile.h"
 #include "schedules/machines.h"

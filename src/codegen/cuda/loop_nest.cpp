@@ -8,6 +8,7 @@
 #include "codegen/cuda/block_printer.h"
 #include "codegen/cuda/registers.h"
 #include "codegen/cuda/shortcuts.h"
+#include "codegen/lower_kernel.h"
 #include "ir/error.h"
 #include "schedules/cuda/sources.h"
 
@@ -72,9 +73,8 @@ class BlockFinder : public ir::IRVisitor {
 // that is as good as no overlap.
 void open_body(Writer &writer, const Signature &signature) {
   std::vector<std::string> declarations = {"int frit_block"};
-  for (const auto &[type, name, prefetched_bytes] : signature.parameters) {
-    const bool is_output = type.ends_with('*') && !type.starts_with("const");
-    declarations.push_back(fmt::format("{}{}{}", type, is_output ? "__restrict__ " : "", name));
+  for (const auto &[type, name, is_written, prefetched_bytes] : signature.parameters) {
+    declarations.push_back(fmt::format("{}{}{}", type, is_written ? "__restrict__ " : "", name));
   }
   writer.line("template <bool are_aligned>");
   writer.open(fmt::format("FRIT_INLINE void run(\n    {})", fmt::join(declarations, ",\n    ")));

@@ -5,6 +5,7 @@
 #include "codegen/cuda/block_printer.h"
 #include "codegen/cuda/extras.h"
 #include "codegen/cuda/shortcuts.h"
+#include "codegen/lower_kernel.h"
 #include "generators/arithmetic.h"
 
 namespace frit {

@@ -60,7 +60,7 @@ std::string Signature::kernel(const Variant &variant, const std::string &stateme
   writer.open(fmt::format("\nextern \"C\" __global__ void {} {}(\n    {})",
                           attributes_of(variant.grid), variant.symbol,
                           fmt::join(declarations, ",\n    ")));
-  for (const auto &[type, name, bytes] : parameters) {
+  for (const auto &[type, name, is_written, bytes] : parameters) {
     if (bytes > 0) {
       writer.line(fmt::format("frit_prefetch_weight({}, {});", name, bytes));
     }
@@ -100,10 +100,11 @@ Signature signature_of(const Graph &kernel, const KernelPipeline &pipeline,
                        const std::string &symbol) {
   Signature signature{.symbol = symbol};
   const auto add_buffer = [&](const Halide::Parameter &buffer, const KernelPort &port,
-                              const char *qualifier, int64_t prefetched) {
+                              bool is_written, int64_t prefetched) {
     const std::string name = identifier_for(buffer.name());
     signature.parameters.push_back(
-        {fmt::format("{}{} *", qualifier, type_name(buffer.type())), name, prefetched});
+        {fmt::format("{}{} *", is_written ? "" : "const ", type_name(buffer.type())), name,
+         is_written, prefetched});
     signature.buffers[buffer.name()] = {
         name, buffer.type(),
         port.is_aligned ? Memory::Alignment::vector : Memory::Alignment::unknown};
@@ -112,16 +113,16 @@ Signature signature_of(const Graph &kernel, const KernelPipeline &pipeline,
   const std::vector<KernelPort> ports = ports_of_kernel(kernel);
   for (size_t index = 0; index < inputs.size(); ++index) {
     const Node &input = kernel[inputs[index]];
-    add_buffer(pipeline.inputs[index], ports[index], "const ",
+    add_buffer(pipeline.inputs[index], ports[index], /*is_written=*/false,
                prefetched_bytes(input, ports[index]));
   }
   for (size_t index = 0; index < kernel.outputs.size(); ++index) {
-    add_buffer(pipeline.outputs[index], ports[inputs.size() + index], "", 0);
+    add_buffer(pipeline.outputs[index], ports[inputs.size() + index], /*is_written=*/true, 0);
   }
   for (const Halide::Param<int> &parameter : pipeline.symbols.parameters()) {
     signature.parameters.push_back({"int ", parameter.name()});
   }
-  signature.parameters.push_back({"int *", fault_word});
+  signature.parameters.push_back({"int *", fault_word, /*is_written=*/true});
   return signature;
 }
 

@@ -30,6 +30,7 @@ struct Signature {
   struct Parameter {
     std::string type;
     std::string name;
+    bool is_written = false;
     int64_t prefetched_bytes = 0;
   };
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "driver/settings.h"
-#include "planner/close_calls.h"
+#include "planner/fusion/close_calls.h"
 #include "tune/trial.h"
 #include "tune/tune.h"
 

@@ -1,4 +1,4 @@
-#include "planner/close_calls.h"
+#include "planner/fusion/close_calls.h"
 
 #include <doctest/doctest.h>
 

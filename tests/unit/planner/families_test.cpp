@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ir/verify.h"
-#include "planner/lower.h"
+#include "planner/lowering/lower.h"
 #include "planning.h"
 #include "support/graphs.h"
 
@@ -102,7 +102,8 @@ TEST_CASE("each launch has its family, its predicted time, and why the others re
     CHECK(product.family == "gemm");
     CHECK(launches_of(plan).at(1).verdict.family == "reduction");
     CHECK(product.microseconds > machine_for(target).launch_microseconds);
-    CHECK(product.refusals.size() + 1 == machine_for(target).families.size());
+    CHECK(std::ssize(product.refusals) + 1 ==
+          std::ranges::count(machine_for(target).families, false, &KernelFamily::runs_stages));
     CHECK(std::ranges::count(product.refusals, "scan: it has no matmul") == 1);
   }
 }
@@ -139,8 +140,8 @@ TEST_CASE("a convolution by Winograd's algorithm has the shape and the value of 
   CHECK(results.outputs.at(0) == results.outputs.at(1));
   CHECK_THROWS_WITH(parse(replaced(body, "winograd=2", "winograd=4")),
                     doctest::Contains("its filters are not transformed"));
-  CHECK_THROWS_WITH(parse(replaced(body, "[1, 2, 4, 16]", "[1, 3, 4, 16]")),
-                    doctest::Contains("its tiles are not whole"));
+  CHECK_THROWS_WITH(parse(replaced(body, "[1, 2, 4, 16]", "[1, 1, 4, 16]")),
+                    doctest::Contains("shorter than a tile"));
 }
 
 }  // namespace

@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "planner/arena.h"
+#include "planner/memory/arena.h"
 #include "planning.h"
 
 namespace frit {

@@ -1,12 +1,12 @@
-#include "planner/close_calls.h"
+#include "planner/fusion/close_calls.h"
 
 #include <algorithm>
 #include <utility>
 
 #include "ir/compose.h"
 #include "ir/text.h"
-#include "planner/arena.h"
-#include "planner/legality.h"
+#include "planner/fusion/legality.h"
+#include "planner/memory/arena.h"
 
 namespace frit {
 namespace {

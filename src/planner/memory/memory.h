@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "planner/fusion.h"
+#include "planner/fusion/fusion.h"
 #include "planner/kernel.h"
 #include "planner/plan.h"
 

@@ -1,4 +1,4 @@
-#include "planner/choose_layouts.h"
+#include "planner/fusion/choose_layouts.h"
 
 #include <algorithm>
 

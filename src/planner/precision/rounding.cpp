@@ -1,4 +1,4 @@
-#include "planner/rounding.h"
+#include "planner/precision/rounding.h"
 
 #include <algorithm>
 

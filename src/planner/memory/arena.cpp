@@ -1,4 +1,4 @@
-#include "planner/arena.h"
+#include "planner/memory/arena.h"
 
 #include <algorithm>
 #include <map>

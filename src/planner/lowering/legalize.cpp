@@ -1,4 +1,4 @@
-#include "planner/legalize.h"
+#include "planner/lowering/legalize.h"
 
 #include <set>
 

@@ -1,4 +1,4 @@
-#include "planner/branches.h"
+#include "planner/memory/branches.h"
 
 #include <algorithm>
 #include <bitset>

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "planner/group.h"
+#include "planner/fusion/group.h"
 #include "planner/plan.h"
 
 // What lets a machine run launches side by side where neither needs the other.

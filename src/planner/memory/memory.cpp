@@ -1,10 +1,10 @@
-#include "planner/memory.h"
+#include "planner/memory/memory.h"
 
 #include <algorithm>
 
 #include "kernel/accesses.h"
-#include "planner/arena.h"
-#include "planner/branches.h"
+#include "planner/memory/arena.h"
+#include "planner/memory/branches.h"
 
 namespace frit {
 namespace {

@@ -1,4 +1,4 @@
-#include "planner/group.h"
+#include "planner/fusion/group.h"
 
 #include <algorithm>
 #include <cmath>

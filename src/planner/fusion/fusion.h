@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kernel/layout.h"
-#include "planner/group.h"
+#include "planner/fusion/group.h"
 
 namespace frit {
 
@@ -27,6 +27,9 @@ struct FusionRules {
   std::set<Value> stored;                 // no reader shares their kernel
   std::vector<std::set<Value>> together;  // each shares a kernel if it legally can
 };
+
+// In microseconds: more than any move could cost, so that forced moves are made, and made first.
+constexpr double forced_gain = 1e12;
 
 // Groups the nodes of a legalized graph into kernels.
 //

@@ -2,7 +2,7 @@
 
 #include "kernel/family.h"
 #include "kernel/layout.h"
-#include "planner/group.h"
+#include "planner/fusion/group.h"
 
 // Why a fusion cannot be done. These say nothing of whether it pays.
 

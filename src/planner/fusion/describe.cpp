@@ -1,4 +1,4 @@
-#include "planner/describe.h"
+#include "planner/fusion/describe.h"
 
 #include <algorithm>
 

@@ -1,11 +1,11 @@
-#include "planner/prepare.h"
+#include "planner/lowering/prepare.h"
 
 #include <algorithm>
 
 #include "ir/compose.h"
 #include "ir/rewrite.h"
 #include "kernel/machine.h"
-#include "planner/narrowing.h"
+#include "planner/precision/narrowing.h"
 
 namespace frit {
 namespace {

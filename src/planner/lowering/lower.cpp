@@ -1,4 +1,4 @@
-#include "planner/lower.h"
+#include "planner/lowering/lower.h"
 
 #include "ir/rewrite.h"
 #include "kernel/family.h"

@@ -1,4 +1,4 @@
-#include "planner/legality.h"
+#include "planner/fusion/legality.h"
 
 #include <fmt/core.h>
 

@@ -1,10 +1,10 @@
-#include "planner/narrowing.h"
+#include "planner/precision/narrowing.h"
 
 #include <algorithm>
 
 #include "ir/compose.h"
 #include "ir/score_ops.h"
-#include "planner/rounding.h"
+#include "planner/precision/rounding.h"
 
 namespace frit {
 namespace {

@@ -1,4 +1,4 @@
-#include "planner/fusion.h"
+#include "planner/fusion/fusion.h"
 
 #include <fmt/core.h>
 
@@ -10,9 +10,9 @@
 #include <unordered_set>
 
 #include "ir/compose.h"
-#include "planner/choose_layouts.h"
+#include "planner/fusion/choose_layouts.h"
+#include "planner/fusion/legality.h"
 #include "planner/kernel.h"
-#include "planner/legality.h"
 
 namespace frit {
 namespace {
@@ -20,9 +20,6 @@ namespace {
 // A group is known by the value that it started from.
 using GroupId = Value;
 constexpr GroupId every_reader = -1;
-
-// In microseconds: more than any move could cost, so that forced moves are made, and made first.
-constexpr double forced_gain = 1e12;
 
 // These keep the time linear in the graph's size. The moves of a group with more readers than the
 // first are weighed again only when no others are left. A reader that waits for more groups than

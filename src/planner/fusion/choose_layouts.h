@@ -1,6 +1,6 @@
 #pragma once
 
-#include "planner/fusion.h"
+#include "planner/fusion/fusion.h"
 
 namespace frit {
 

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "planner/fusion.h"
+#include "planner/fusion/fusion.h"
 #include "planner/plan.h"
 
 namespace frit {

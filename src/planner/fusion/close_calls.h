@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "planner/fusion.h"
+#include "planner/fusion/fusion.h"
 #include "planner/kernel.h"
 #include "planner/plan.h"
 

@@ -1,0 +1,173 @@
+#include "schedules/cpu/gemm/lower.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/compose.h"
+#include "kernel/layout.h"
+#include "schedules/any/split_reductions.h"
+#include "schedules/cpu/gemm/pack_weights.h"
+#include "schedules/cpu/gemm/winograd.h"
+
+namespace frit::cpu {
+namespace {
+
+// A very deep GEMM with few results would run on one thread, and sum in one long chain.
+std::optional<Value> lower_matmul(Graph &graph, const Node &node) {
+  constexpr int64_t share = 4096;
+  const int64_t depth = graph[node.operands[0]].shape.back().constant().value_or(0);
+  const bool has_few_results = nominal(element_count(node.shape)) <= 2 * share;
+  return node.attributes.empty() && depth >= 8 * share && has_few_results
+             ? std::optional(split_depth(graph, node, depth / share))
+             : std::nullopt;
+}
+
+Value convolve(Graph &graph, const Node &like, Value image, Value filters, const Shape &before,
+               const Shape &after) {
+  const Shape ones(before.size(), 1);
+  Attributes attributes = {
+      {"strides", ones}, {"dilations", ones}, {"before", before}, {"after", after}};
+  attributes.insert(like.attributes.begin(), like.attributes.end());
+  return graph.add(Op::convolution, {image, filters}, attributes, like.layer);
+}
+
+Value padded_image(Graph &graph, const Node &convolution) {
+  const auto amounts = [&](const char *key) {
+    Shape all(convolution.rank());
+    std::ranges::copy(convolution.dims(key), all.begin() + 1);
+    return all;
+  };
+  return padded(graph, channels_last(graph, convolution.operands[0]), amounts("before"),
+                amounts("after"), convolution.layer);
+}
+
+// Whether a few filters leave a vector so empty that one for each tap would still be quicker.
+bool has_few_filters(const Shape &filters, const Target &target) {
+  const Dim taps = element_count({filters.begin(), filters.end() - 2});
+  const Dim &channels = filters.rbegin()[1];
+  const Dim columns = taps * filters.back();
+  return columns != 0 &&
+         always_at_most(2 * (ceil_divide(columns, vector_lanes(target)) * channels + 2 * columns),
+                        taps * channels);
+}
+
+// kn2row: the product of each pixel with each tap, and then a sum of shifted views of those.
+Value by_kn2row(Graph &graph, const Node &node) {
+  const Shape filters = graph[node.operands[1]].shape;
+  const Shape window(filters.begin(), filters.end() - 2);
+  const Dim taps = element_count(window);
+  const Dim &width = filters.back();
+  Shape pointwise(window.size(), 1);
+  pointwise.insert(pointwise.end(), {filters.rbegin()[1], taps * width});
+  const Value by_taps = reshape(graph, node.operands[1], {taps, filters.rbegin()[1], width});
+  const Shape none(window.size());
+  const Value products =
+      convolve(graph, node, stored_copy(graph, padded_image(graph, node)),
+               reshape(graph, transpose(graph, by_taps, {1, 0, 2}), pointwise), none, none);
+
+  // With the filters outside, the sum's vectors run along a line.
+  std::vector<int> order(node.rank());
+  std::iota(order.begin(), order.end() - 1, 1);
+  Shape shape = node.shape;
+  shape.back() = taps;
+  shape.insert(shape.begin(), width);
+  const Indices axes = axes_of(shape);
+  const Indices offsets = unflatten(axes.back(), window);
+  Indices indices(axes.begin() + 1, axes.end());
+  for (size_t axis = 0; axis < window.size(); ++axis) {
+    indices[axis + 1] = indices[axis + 1] + offsets[axis] * node.dims("dilations")[axis];
+  }
+  indices.back() = axes.back() * width + axes[0];
+  const Value terms = reindex(graph, products, shape, indices);
+  return transpose(graph, graph.add(Op::reduce, {terms}, {{"combine", "add"}}, node.layer), order);
+}
+
+// The slices that a window sees of a volume are more channels of an image.
+std::optional<Value> by_slices(Graph &graph, const Node &node, const Target &target) {
+  const Shape volume = graph[node.operands[0]].shape;
+  const Shape filters = graph[node.operands[1]].shape;
+  const Dim &channels = volume[4];
+  const Dim images = node.shape[0] * node.shape[1];
+  const Shape stacked = {filters[1], filters[2], filters[0] * channels, filters[4]};
+  if (!always_divides(16, channels) ||
+      winograd_size({images, node.shape[2], node.shape[3], filters[4]}, stacked, target) == 0) {
+    return std::nullopt;
+  }
+  const Shape &before = node.dims("before");
+  const Shape &after = node.dims("after");
+  const Value slices = stored_copy(graph, padded(graph, node.operands[0], {0, before[0], 0, 0, 0},
+                                                 {0, after[0], 0, 0, 0}, node.layer));
+  const Shape shape = {images, volume[2], volume[3], stacked[2]};
+  const Indices axes = axes_of(shape);
+  const Value image =
+      reindex(graph, slices, shape,
+              {axes[0] / node.shape[1], axes[0] % node.shape[1] + axes[3] / channels, axes[1],
+               axes[2], axes[3] % channels});
+  const Value taps = reshape(graph, transpose(graph, node.operands[1], {1, 2, 0, 3, 4}), stacked);
+  return reshape(graph,
+                 convolve(graph, node, image, taps, {before[1], before[2]}, {after[1], after[2]}),
+                 node.shape);
+}
+
+// Space to batch: the pixels that a dilated window sees together are an image of their own.
+std::optional<Value> by_phases(Graph &graph, const Node &node, const Target &target) {
+  const Shape image = graph[node.operands[0]].shape;
+  const Shape &steps = node.dims("dilations");
+  const Shape results = {image[0] * steps[0] * steps[1], ceil_divide(node.shape[1], steps[0]),
+                         ceil_divide(node.shape[2], steps[1]), node.shape[3]};
+  const int size = winograd_size(results, graph[node.operands[1]].shape, target);
+  // It takes two more passes over the image.
+  if (size == 0 || !always_at_most(size == 4 ? 48 : 192, image[3])) {
+    return std::nullopt;
+  }
+  const Shape shape = {results[0], results[1] + 2, results[2] + 2, image[3]};
+  const Shape &before = node.dims("before");
+  const Value whole =
+      padded(graph, channels_last(graph, node.operands[0]), {0, before[0], before[1], 0},
+             {0, shape[1] * steps[0] - image[1] - before[0],
+              shape[2] * steps[1] - image[2] - before[1], 0},
+             node.layer);
+  const Value split =
+      reshape(graph, whole, {image[0], shape[1], steps[0], shape[2], steps[1], image[3]});
+  const Value phases = stored_copy(graph, transpose(graph, split, {0, 2, 4, 1, 3, 5}));
+  const Value sums =
+      convolve(graph, node, reshape(graph, phases, shape), node.operands[1], {0, 0}, {0, 0});
+  const Indices axes = axes_of(node.shape);
+  return reindex(graph, sums, node.shape,
+                 {(axes[0] * steps[0] + axes[1] % steps[0]) * steps[1] + axes[2] % steps[1],
+                  axes[1] / steps[0], axes[2] / steps[1], axes[3]});
+}
+
+std::optional<Value> lower_convolution(Graph &graph, const Node &node, const Target &target) {
+  const Shape ones(node.rank() - 2, 1);
+  const auto is_padding = [](const Dim &amount) { return always_at_most(0, amount); };
+  if (node.type != ElementType::f32 || stored_type(target.precision) != ElementType::f32 ||
+      node.integer("groups") != 1 || node.dims("strides") != ones ||
+      !std::ranges::all_of(node.dims("before"), is_padding) ||
+      !std::ranges::all_of(node.dims("after"), is_padding)) {
+    return std::nullopt;
+  }
+  if (element_count(node.shape) != 0 && has_few_filters(graph[node.operands[1]].shape, target)) {
+    return by_kn2row(graph, node);
+  }
+  const bool is_dilated = node.dims("dilations") != ones;
+  if (node.rank() != (is_dilated ? 4 : 5) || !known_at_load(graph)[node.operands[1]]) {
+    return std::nullopt;
+  }
+  return is_dilated ? by_phases(graph, node, target) : by_slices(graph, node, target);
+}
+
+}  // namespace
+
+std::optional<Value> lower_contraction(Graph &graph, const Node &node, const Machine &machine) {
+  if (node.attributes.contains("winograd")) {
+    const bool is_prepared = graph[node.operands[1]].shape[1] == 1;
+    return is_prepared ? std::nullopt : std::optional(plain_convolution(graph, node));
+  }
+  if (node.op == Op::matmul) {
+    return lower_matmul(graph, node);
+  }
+  return node.op == Op::convolution ? lower_convolution(graph, node, machine.target) : std::nullopt;
+}
+
+}  // namespace frit::cpu
