@@ -7,7 +7,13 @@ namespace {
 
 namespace ir = Halide::Internal;
 
-// Drops the clamps of ramps from an index, and collects when that changes nothing.
+bool is_rising(const Expr &index) {
+  const auto *ramp = index.as<ir::Ramp>();
+  return ramp != nullptr && ramp->base.type().is_scalar() && ir::is_const_one(ramp->stride);
+}
+
+// Drops the clamps, reflections and divisions of ramps from an index, and collects when that
+// changes nothing.
 class Unclamp : public ir::IRMutator {
  public:
   explicit Unclamp(const ir::Scope<Expr> &vectors) : vectors_(vectors) {}
@@ -26,6 +32,27 @@ class Unclamp : public ir::IRMutator {
   Expr visit(const ir::Min *op) override { return unclamp(op, /*is_upper=*/true); }
   Expr visit(const ir::Max *op) override { return unclamp(op, /*is_upper=*/false); }
 
+  // Most vectors lie between two multiples of a large divisor.
+  Expr visit(const ir::Div *op) override { return undivide(op); }
+  Expr visit(const ir::Mod *op) override { return undivide(op); }
+
+  template <typename Division>
+  Expr undivide(const Division *op) {
+    const auto *divisor = op->b.template as<ir::Broadcast>();
+    const int lanes = op->type.lanes();
+    if (divisor == nullptr || ir::as_const_int(divisor->value).value_or(0) <= lanes) {
+      return op;
+    }
+    const Expr dividend = ir::simplify(mutate(op->a));
+    if (!is_rising(dividend)) {
+      return op;
+    }
+    const Expr &start = dividend.as<ir::Ramp>()->base;
+    condition_ = condition_ && start % divisor->value + lanes <= divisor->value;
+    return std::is_same_v<Division, ir::Div> ? ir::Broadcast::make(start / divisor->value, lanes)
+                                             : ir::Ramp::make(start % divisor->value, 1, lanes);
+  }
+
   template <typename Clamp>
   Expr unclamp(const Clamp *op, bool is_upper) {
     if (op->type.is_scalar()) {
@@ -33,16 +60,18 @@ class Unclamp : public ir::IRMutator {
     }
     Expr index = ir::simplify(mutate(op->a));
     Expr bound = ir::simplify(mutate(op->b));
-    if (index.as<ir::Broadcast>() != nullptr) {
+    if (!is_rising(index)) {
       std::swap(index, bound);
     }
-    const auto *ramp = index.as<ir::Ramp>();
-    const auto *limit = bound.as<ir::Broadcast>();
-    if (ramp == nullptr || limit == nullptr || !ir::is_const_one(ramp->stride)) {
+    // The bound is level or falls, so one lane decides.
+    const auto *falling = bound.as<ir::Ramp>();
+    if (!is_rising(index) || (bound.as<ir::Broadcast>() == nullptr &&
+                              (falling == nullptr || !ir::is_negative_const(falling->stride)))) {
       return op;
     }
-    condition_ = condition_ && (is_upper ? ramp->base + (ramp->lanes - 1) <= limit->value
-                                         : ramp->base >= limit->value);
+    const int lane = is_upper ? op->type.lanes() - 1 : 0;
+    const Expr margin = ir::extract_lane(bound, lane) - ir::extract_lane(index, lane);
+    condition_ = condition_ && (is_upper ? margin >= 0 : margin <= 0);
     return index;
   }
 
@@ -107,6 +136,12 @@ Expr lazy_select(const Expr &scalar, const Expr &if_true, const Expr &if_false) 
                         ir::Call::PureIntrinsic);
 }
 
+// It is evaluated only if some lane wants it.
+Expr where_wanted(const Expr &is_wanted, const Expr &value) {
+  return lazy_select(ir::VectorReduce::make(ir::VectorReduce::Or, is_wanted, 1), value,
+                     ir::make_zero(value.type()));
+}
+
 // A load that is masked or never reached may span negative indices. If Halide can see that it
 // does, its alias analysis stops with an internal error.
 Expr hide_constant_start(const Expr &expression) {
@@ -146,32 +181,34 @@ Expr load_between(const ir::Load &load, const ClampedRamp &ramp) {
   Expr result = hide_constant_start(read(places, is_between));
   for (const auto &[end, is_past] : ends) {
     const Expr repeated = ir::Broadcast::make(read(ir::simplify(end), ir::const_true()), lanes);
-    const Expr is_wanted = ir::VectorReduce::make(ir::VectorReduce::Or, is_past, 1);
-    result = select(is_past, lazy_select(is_wanted, repeated, ir::make_zero(load.type)), result);
+    result = select(is_past, where_wanted(is_past, repeated), result);
   }
   return result;
 }
 
-// Whether it loads a vector of an input, and has no effect.
-bool only_loads(const Expr &expression) {
-  class Search : public ir::IRVisitor {
-    using IRVisitor::visit;
-    void visit(const ir::Load *op) override {
-      loads = loads || (op->param.defined() && op->type.is_vector());
-      IRVisitor::visit(op);
-    }
-    void visit(const ir::Call *op) override {
-      checks = checks || op->name == intrinsic::check;
-      IRVisitor::visit(op);
-    }
+class Contents : public ir::IRVisitor {
+ public:
+  explicit Contents(const Expr &expression) { expression.accept(this); }
 
-   public:
-    bool loads = false;
-    bool checks = false;
-  } search;
-  expression.accept(&search);
-  return search.loads && !search.checks;
-}
+  bool loads = false;  // a vector of an input
+  bool checks = false;
+  bool has_floats = false;
+
+  bool only_loads() const { return loads && !checks; }
+
+ private:
+  using IRVisitor::visit;
+
+  void visit(const ir::Load *op) override {
+    loads = loads || (op->param.defined() && op->type.is_vector());
+    IRVisitor::visit(op);
+  }
+  void visit(const ir::Call *op) override {
+    checks = checks || op->name == intrinsic::check;
+    has_floats = has_floats || op->is_strict_float_intrinsic();
+    IRVisitor::visit(op);
+  }
+};
 
 class Densify : public ir::IRMutator {
   using IRMutator::visit;
@@ -186,15 +223,23 @@ class Densify : public ir::IRMutator {
   Expr visit(const ir::Let *op) override { return visit_let(op); }
   ir::Stmt visit(const ir::LetStmt *op) override { return visit_let(op); }
 
-  // Of the parts of a concat, a whole vector needs only one.
+  // Of the parts of a concat, most vectors need only one.
   Expr visit(const ir::Select *op) override {
     const auto *uniform = op->condition.as<ir::Broadcast>();
-    const Expr condition = uniform == nullptr ? op->condition : uniform->value;
-    if (op->type.is_scalar() || condition.type().is_vector() || !only_loads(op->true_value) ||
-        !only_loads(op->false_value)) {
+    const Expr condition = mutate(uniform == nullptr ? op->condition : uniform->value);
+    if (op->type.is_scalar() || !Contents(op->true_value).only_loads() ||
+        !Contents(op->false_value).only_loads()) {
       return IRMutator::visit(op);
     }
-    return lazy_select(mutate(condition), mutate(op->true_value), mutate(op->false_value));
+    if (condition.type().is_scalar()) {
+      return lazy_select(condition, mutate(op->true_value), mutate(op->false_value));
+    }
+    // A branch on data would be mispredicted.
+    if (const Contents tested(condition); tested.loads || tested.has_floats) {
+      return IRMutator::visit(op);
+    }
+    return select(condition, where_wanted(condition, mutate(op->true_value)),
+                  where_wanted(!condition, mutate(op->false_value)));
   }
 
   Expr visit(const ir::Load *op) override {
@@ -204,8 +249,17 @@ class Densify : public ir::IRMutator {
     }
     Unclamp unclamp(vectors_);
     const Expr index = ir::simplify(unclamp.mutate(op->index));
-    const auto *ramp = index.as<ir::Ramp>();
-    if (ramp == nullptr || !ir::is_const_one(ramp->stride) || !ir::is_pure(index)) {
+    if (!ir::is_pure(index)) {
+      return gather;
+    }
+    if (const auto *same = index.as<ir::Broadcast>();
+        same != nullptr && same->value.type().is_scalar() && ir::is_const_one(op->predicate)) {
+      const Expr element = ir::Load::make(op->type.element_of(), op->name, same->value, op->image,
+                                          op->param, ir::const_true(), {});
+      return lazy_select(ir::simplify(unclamp.condition()),
+                         ir::Broadcast::make(element, op->type.lanes()), gather);
+    }
+    if (!is_rising(index)) {
       return gather;
     }
     const Expr dense = hide_constant_start(
