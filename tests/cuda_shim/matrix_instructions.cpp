@@ -3,6 +3,7 @@
 // `quad + 8`.
 
 #include <array>
+#include <cmath>
 
 #include "numbers.h"
 #include "ptx.h"
@@ -27,8 +28,8 @@ class Step {
     }
   }
 
-  // Adds the products to what `sum(lane, index)` refers to. Tensor cores add with spare bits, and
-  // then cut their result toward zero.
+  // Adds the products to what `sum(lane, index)` refers to. Tensor cores add with two spare bits,
+  // below which a sum is lost, and then cut their result toward zero.
   template <typename Sum>
   void add(const Columns &columns, Sum sum) const {
     double right[depth][8];
@@ -46,7 +47,8 @@ class Step {
       }
       for (int column = 0; column < 8; ++column) {
         float &own = sum(row % 8 * 4 + column / 2, row / 8 * 2 + column % 2);
-        const Word bits = std::bit_cast<Word>(totals[column] + own);
+        const bool is_lost = std::abs(own) < 0x1p-25 * std::abs(totals[column]);
+        const Word bits = std::bit_cast<Word>(totals[column] + (is_lost ? 0 : own));
         own = static_cast<float>(std::bit_cast<double>(bits >> 29 << 29));
       }
     }

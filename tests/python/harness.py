@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -22,6 +23,8 @@ FRIT = BUILD / "bin" / "frit"
 RANDOM_GRAPH = BUILD / "bin" / "random_graph"
 SHIM = BUILD / "cuda_shim"
 CACHE = BUILD / "test-cache"
+# The program reads a .pt2 file with the python3 that it finds.
+WITH_PYTHON = {"PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])}
 
 # Multiply-adds in one call, which take the shim some seconds.
 MOST_SHIM_WORK = 6e9
@@ -64,7 +67,7 @@ def run_frit(*arguments, environment=None):
     """What the command printed. A refusal raises frit.Error, and a crash fails the test."""
     result = subprocess.run(
         [FRIT, *map(str, arguments)],
-        env=os.environ | (environment or {}),
+        env=os.environ | WITH_PYTHON | (environment or {}),
         capture_output=True,
         text=True,
         check=False,

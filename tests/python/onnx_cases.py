@@ -1,5 +1,7 @@
 """ONNX's own node cases, through `frit.onnx_backend`."""
 
+import copy
+import dataclasses
 import functools
 import warnings
 
@@ -7,6 +9,7 @@ import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.runner import Runner
+from onnx.reference import ReferenceEvaluator
 
 import frit
 from frit import onnx_backend
@@ -57,6 +60,25 @@ def prepare_with(compile_model):
 def as_array(value):
     is_proto = isinstance(value, onnx.TensorProto)
     return onnx.numpy_helper.to_array(value) if is_proto else np.asarray(value)
+
+
+def rounded_once(case):
+    """The case with float16 results that were computed in float32. ONNX's own round every step."""
+    model = copy.deepcopy(case.model)
+    ports = [port.type.tensor_type for port in (*model.graph.input, *model.graph.output)]
+    halves = [port for port in ports if port.elem_type == onnx.TensorProto.FLOAT16]
+    if not halves:
+        return case
+    for port in halves:
+        port.elem_type = onnx.TensorProto.FLOAT
+    data_sets = []
+    for inputs, outputs in case.data_sets:
+        wide = [x.astype(np.float32) if x.dtype == np.float16 else x for x in map(as_array, inputs)]
+        names = [port.name for port in model.graph.input]
+        results = ReferenceEvaluator(model).run(None, dict(zip(names, wide, strict=True)))
+        narrow = [x.astype(as_array(y).dtype) for x, y in zip(results, outputs, strict=True)]
+        data_sets.append((inputs, narrow))
+    return dataclasses.replace(case, data_sets=data_sets)
 
 
 def refusal_of(case, prepare=onnx_backend.prepare):

@@ -45,6 +45,9 @@ def test_cases_of_one_op(op):
 def test_cases_of_one_op_on_cuda(op, compile_model):
     """A case that spells a function op out would give much the same kernels again."""
     cases = counted_cases(op)
+    # Tensor cores round attention's weights, and can then err the other way than ONNX's results do.
+    if op == "Attention":
+        cases = [x if "_expanded" in x.name else onnx_cases.rounded_once(x) for x in cases]
     prepare = onnx_cases.prepare_with(compile_model)
     refused = []
     skipped = 0

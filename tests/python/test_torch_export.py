@@ -2,7 +2,6 @@
 
 import collections
 import copy
-import os
 import subprocess
 import sys
 
@@ -24,7 +23,7 @@ from torch_models import (
 )
 
 ROWS = {"dims": {"rows": (1, 9)}, "dynamic_axes": {"input": {0: "rows"}}}
-WITH_PYTHON = {"PATH": os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])}
+
 
 Pair = collections.namedtuple("Pair", ["total", "rows"])
 
@@ -164,7 +163,7 @@ def exported(tmp_path):
 
 @pytest.mark.full
 def test_the_command_compiles_an_exported_file(exported, tmp_path):
-    run_frit("compile", exported, "-o", tmp_path / "out", environment=WITH_PYTHON)
+    run_frit("compile", exported, "-o", tmp_path / "out")
     model = frit.load(tmp_path / "out")
     assert model.plan["entries"][0]["dims"] == {"input_0": [1, 20]}
     assert_matches(model, seeded(perceptron), torch.randn(20, 8))

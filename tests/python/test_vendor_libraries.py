@@ -54,7 +54,9 @@ def records_of(folder, *lines):
 
 
 def compile_always(compile_model, folder, element_type="f32"):
-    records = records_of(folder, *(f"layer {layer} library=2" for layer in LAYERS))
+    # In f16 the first product is rounded before its bias is added, which the library would not do.
+    layers = LAYERS[element_type == "f16" :]
+    records = records_of(folder, *(f"layer {layer} library=2" for layer in layers))
     model = MODEL.replace("TYPE", element_type)
     return compile_model(model, vendor_libraries=True, records=records)
 
@@ -182,4 +184,5 @@ def test_calls_on_a_gpu_follow_their_shapes_and_pointers(compile_model, tmp_path
     assert all(map(torch.equal, again, outputs))
     ran = " ".join(event.name for event in profile.events())
     own = {kernel["layers"][0]: kernel["symbol"] in ran for kernel in artifact.plan["kernels"]}
-    assert [own[layer] for layer in ("first", "second", "third", "fourth")] == [0, 0, 0, 1], ran
+    wanted = [element_type == "f16", False, False, True]
+    assert [own[layer] for layer in ("first", "second", "third", "fourth")] == wanted, ran

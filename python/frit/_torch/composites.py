@@ -54,6 +54,9 @@ def _whole_attention(
     )
     if needs_gradient or dropout_p != 0 or not isinstance(scale, float | None):
         return _attend(*tensors, *options)
+    # An op of our own tells the tracer nothing of which sizes must agree.
+    torch._check(key.shape[-2] == value.shape[-2])
+    torch._check(query.shape[-1] == key.shape[-1])
     device = query.device.type
     if torch.is_autocast_enabled(device):
         narrow = torch.get_autocast_dtype(device)
