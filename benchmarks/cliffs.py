@@ -19,6 +19,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -185,7 +186,7 @@ def main() -> None:
         folder, context = options.artifacts or Path(workspace), starter(MODULES, options.target)
         shares = [outcomes_of(unstarted, folder, context, options) for _ in range(options.jobs)]
         try:
-            outcomes = [outcome for share in threads.map(list, shares) for outcome in share]
+            outcomes: list[Outcome] = list(chain.from_iterable(threads.map(list, shares)))
         finally:
             options.time_limit = 0
 

@@ -290,7 +290,7 @@ def rope(s: Step) -> str:
 
 Kind = Callable[[Step], str]
 ANYWHERE: list[Kind] = [pointwise, reduction, reduction, softmax, view, concat, indexing]
-ON_MAPS: list[Kind] = [transposed_convolution, pool, channel_norm, resize] * 2 + [pad, shuffle]
+ON_MAPS: list[Kind] = [*[transposed_convolution, pool, channel_norm, resize] * 2, pad, shuffle]
 # The kinds that each form of input takes. One that is listed twice is drawn twice as often.
 KINDS: dict[str, list[Kind]] = {
     "rows": [*ANYWHERE, *[row_norm, linear, matmul] * 2, embedding, scatter, scan, sort],

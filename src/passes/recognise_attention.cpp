@@ -66,7 +66,7 @@ Access unscaled(Access access, ElementType type, double &scale) {
   }
 }
 
-std::optional<Scores> match_scores(const Access &access, ElementType type, int steps_left);
+std::optional<Scores> match_scores(const Access &given, ElementType type, int steps_left);
 
 // A map of the scores and constants, before any mask.
 std::optional<Scores> match_step(const Access &access, ElementType type, int steps_left) {

@@ -53,7 +53,7 @@ def _whole_attention(
         x is not None and x.requires_grad for x in tensors
     )
     if needs_gradient or dropout_p != 0 or not isinstance(scale, float | None):
-        return _attend(*tensors, *options)
+        return _attend(query, key, value, attn_mask, *options)
     # An op of our own tells the tracer nothing of which sizes must agree.
     torch._check(key.shape[-2] == value.shape[-2])
     torch._check(query.shape[-1] == key.shape[-1])
@@ -66,8 +66,11 @@ def _whole_attention(
 
 
 _STAND_INS: dict[Any, Callable[..., Tensor]] = {
-    **dict.fromkeys((F.one_hot, aten.one_hot, aten.one_hot.default), one_hot),
-    **dict.fromkeys((F.pad, torch._C._nn.pad), pad_in_any_mode),
+    F.one_hot: one_hot,
+    aten.one_hot: one_hot,
+    aten.one_hot.default: one_hot,
+    F.pad: pad_in_any_mode,
+    torch._C._nn.pad: pad_in_any_mode,
     F.scaled_dot_product_attention: _whole_attention,
 }
 

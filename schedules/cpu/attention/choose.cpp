@@ -76,7 +76,10 @@ std::string mask_varies(const Graph &kernel, const Node &attention) {
 
 AttentionTiling forward_tiling(const Fusion &fusion, int lanes, int key_block) {
   const Range queries = fusion.extents[1].range();
-  const int few = lanes / 2;
+  // Summed across lanes, a score that overflows is NaN where a strip's is infinite. A guard makes
+  // finite rows of both, so there AVX-512 changes variant where AVX2 does, and they agree.
+  const bool is_guarded = fusion.anchor.value().text("masked_rows") == "guarded";
+  const int few = std::min(lanes, is_guarded ? 8 : lanes) / 2;
   const int vectors = at_most(ceil_divide(fusion.extents[1], lanes),
                               fusion.parameter("strip_vectors", {lanes == 8 ? 3 : 2, 4}));
   AttentionTiling tiling{.lanes = lanes,

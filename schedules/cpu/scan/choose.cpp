@@ -30,7 +30,7 @@ Answer choose(const Fusion &fusion) {
   }
   const Operand &operand = fusion.operands[0];
   const int last = static_cast<int>(operand.shape.size()) - 1;
-  const Choice in_order = {"lines in order", roofline(fusion, 0.25), ScanTiling{}};
+  Choice in_order = {"lines in order", roofline(fusion, 0.25), ScanTiling{}};
   if (fusion.is_users || fusion.target.as_cpp || !operand.main_address) {
     return in_order;
   }

@@ -48,7 +48,9 @@ std::string times_text(const Description::Entry &entry) {
     sizes += fmt::format("{} {}={}", sizes.empty() ? " at" : ",", name, usual_size(range));
   }
   std::string text = fmt::format("  predicted time{}: {:.1f} µs\n", sizes, total);
-  std::ranges::stable_sort(families, std::greater(), &Family::microseconds);
+  std::ranges::sort(families, {}, [](const Family &family) {
+    return std::pair(-family.microseconds, family.name);
+  });
   for (const auto &[name, microseconds, kernels] : families) {
     text += fmt::format("    {:<12} {:>3.0f}% {:>10.1f} µs in {}\n", name,
                         100 * microseconds / total, microseconds, counted(kernels, "kernel"));
