@@ -57,12 +57,18 @@ def drawn_chain(seed):
 )
 def test_stages_give_the_bits_of_their_own_kernels(compile_model, seed):
     lines, shape = drawn_chain(seed)
-    apart = compile_model(text(*lines))
-    fused = compile_model(text(*lines, dims='fuse("0", "1", "2")'))
+    precision = "bf16" if seed % 3 == 2 else "f32"
+    apart = compile_model(text(*lines), precision=precision)
+    fused = compile_model(text(*lines, dims='fuse("0", "1", "2")'), precision=precision)
     assert fused.plan["kernels"][-1]["family"] == "per_tile"
     assert len(fused.plan["kernels"]) < len(apart.plan["kernels"])
     inputs = {"x": before_a_guard_page(normal(x=shape)["x"])}
-    np.testing.assert_array_equal(fused.run(inputs)["y"], apart.run(inputs)["y"])
+    y, expected = fused.run(inputs)["y"], apart.run(inputs)["y"]
+    if precision == "f32":
+        np.testing.assert_array_equal(y, expected)
+    else:  # `fuse` also inlines maps, whose values are then not rounded
+        exact = compile_model(text(*lines)).run(inputs)["y"]
+        assert error_of(y, exact) <= 1.5 * error_of(expected, exact)
 
 
 class InvertedResidual(nn.Module):
@@ -115,6 +121,13 @@ def mlp(rows):
 def test_a_boundary_keeps_stages_apart(compile_model):
     assert len(compile_model(text(*mlp(40000))).plan["kernels"]) == 1
     assert len(compile_model(text(*mlp(40000), dims='boundary("up")')).plan["kernels"]) == 2
+
+
+def test_stages_that_would_leave_threads_idle_stay_apart(target):
+    """A depthwise convolution's band is whole lines, and a sequence is one."""
+    module = nn.Sequential(nn.Conv1d(16, 32, 1), nn.Conv1d(32, 32, 3, groups=32)).eval()
+    model = frit.compile(module, (torch.randn(1, 16, 9000),), target=target)
+    assert "per_tile" not in {kernel["family"] for kernel in model.plan["kernels"]}
 
 
 def test_a_refusal_says_why(compile_model):

@@ -50,14 +50,19 @@ def assert_as_eager(actual, function, *inputs):
 
 def test_ops_that_tracing_takes_away():
     def function(x):
-        grown, shrunk = (x * 2).resize_(4, 4), (x * 3).resize_(5)
         angles = torch.atan2(x, x + 1, out=torch.empty_like(x))
-        return grown + 1, shrunk, angles * x.numel() + x[1:].storage_offset()
+        return (x * 3).resize_(5), angles * x.numel() + x[1:].storage_offset()
 
     x = torch.randn(3, 4)
-    grown, *others = frit.compile(Function(function), x)(x)
+    torch.testing.assert_close(frit.compile(Function(function), x)(x), function(x))
+
+
+@pytest.mark.skipif(torch.__version__ >= "2.16", reason="torch.export itself refuses it")
+def test_a_tensor_may_grow():
+    x = torch.randn(3, 4)
+    grown = frit.compile(Function(lambda x: (x * 2).resize_(4, 4) + 1), x)(x)
     assert grown.shape == (4, 4)
-    torch.testing.assert_close((grown[:3], *others), (x * 2 + 1, *function(x)[1:]))
+    torch.testing.assert_close(grown[:3], x * 2 + 1)
 
 
 def with_items(x, counts):

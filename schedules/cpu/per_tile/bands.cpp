@@ -188,7 +188,7 @@ std::variant<BandedStage, std::string> in_bands(const std::vector<Stage> &stages
   const Dim step = flatten(axes_of(extents), extents);
   const Dim stored = store_position(graph, graph.outputs[0].value).value();
   const int64_t unit = decision.choice.band_unit;
-  if (unit == 0 || loop + (fusion.anchor ? 1 : 0) >= extents.size() ||
+  if (unit == 0 || count_of(extents) == 0 || loop + (fusion.anchor ? 1 : 0) >= extents.size() ||
       !always_divides(unit, extents[loop]) ||
       (fusion.anchor && flatten(loops.indices, shape) != step) ||
       (stages[position].result && stored.substitute(loops.indices) != step)) {

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
+#include <cmath>
 
 #include "schedules/cpu/per_tile/bands.h"
 #include "schedules/cpu/tasks.h"
@@ -9,6 +9,9 @@
 
 namespace frit::cpu {
 namespace {
+
+// About one a thread. Many an image's side is a multiple of it.
+constexpr int64_t enough_tiles = many_threads * 7 / 8;
 
 double bytes_in(const Node &node) {
   return nominal(frit::bytes_in(node.type, node.shape));
@@ -50,7 +53,7 @@ double tile_bytes(const std::vector<BandedStage> &stages, const std::vector<Band
 std::vector<Band> bands_within(const std::vector<BandedStage> &stages, double bytes) {
   const int64_t parts = finest_cut(stages);
   const int64_t units = stages.back().whole.units;
-  for (int64_t each = std::max<int64_t>(parts / (many_threads * 7 / 8), 1);;) {
+  for (int64_t each = std::max<int64_t>(parts / enough_tiles, 1);;) {
     std::vector<Band> bands = infer_bands(stages, (each * units + parts - 1) / parts);
     if (each == 1 || tile_bytes(stages, bands) <= bytes) {
       return bands;
@@ -96,7 +99,10 @@ Answer choose(const Fusion &fusion) {
     descriptions.push_back(
         fmt::format("{} ({})", stage.decision.family->name, stage.decision.choice.variant));
   }
-  choice.microseconds -= saved / machine.bytes_per_microsecond;
+  choice.microseconds = std::max(choice.microseconds - saved / machine.bytes_per_microsecond,
+                                 machine.launch_microseconds);
+  // Too few tiles leave threads idle, on some machines.
+  choice.microseconds *= std::sqrt(std::max(static_cast<double>(enough_tiles) / tiles, 1.0));
   choice.variant = fmt::format("{} tiles, each through {}", tiles, fmt::join(descriptions, ", "));
   return choice;
 }

@@ -310,7 +310,7 @@ class OutlineTiles : public ir::IRMutator {
     }
     TakeCallersPart part;
     ir::Stmt call =
-        ir::For::make(ir::unique_name("tile"), 0, 1, ir::ForType::Parallel,
+        ir::For::make("tile_" + std::to_string(count_++), 0, 1, ir::ForType::Parallel,
                       Halide::Partition::Never, Halide::DeviceAPI::None, part.mutate(ir::Stmt(op)));
     for (const auto &[name, value] : part.offsets | std::views::reverse) {
       call = ir::LetStmt::make(name, value, call);
@@ -318,6 +318,9 @@ class OutlineTiles : public ir::IRMutator {
     part.frees.insert(part.frees.begin(), call);
     return ir::Block::make(part.frees);
   }
+
+  // The suffixes of Halide's unique names can meet those that it gives to functions.
+  int count_ = 0;
 };
 
 }  // namespace
