@@ -29,7 +29,10 @@ def window(rng, size, axes):
 
 
 def drawn_chain(seed):
-    """Its lines, whose layers are "0" and so on, and its input's shape."""
+    """Its lines, whose layers are "0" and so on, and its input's shape.
+
+    `fuse` may move the maps between them, so those commute with rounding.
+    """
     rng = random.Random(seed)
     axes, channels = rng.choice([1, 2, 2, 2]), rng.choice([8, 16, 20])
     sides = [rng.randint(300, 900)] if axes == 1 else [rng.randint(40, 70), rng.randint(30, 45)]
@@ -48,7 +51,7 @@ def drawn_chain(seed):
             lines.append(constant(f"w{number}", normal(w=(*[size] * axes, depth, channels))["w"]))
             made = f"convolution(%v{number}, %w{number}) groups={groups}"
         made += "" if kind == "norm" else " " + window(rng, size, axes)
-        lines += [f'%a{number} = {made} @"{number}"', f"%v{number + 1} = tanh(%a{number})"]
+        lines += [f'%a{number} = {made} @"{number}"', f"%v{number + 1} = abs(%a{number})"]
     return [*lines, "output y = %v3"], shape
 
 
@@ -63,12 +66,7 @@ def test_stages_give_the_bits_of_their_own_kernels(compile_model, seed):
     assert fused.plan["kernels"][-1]["family"] == "per_tile"
     assert len(fused.plan["kernels"]) < len(apart.plan["kernels"])
     inputs = {"x": before_a_guard_page(normal(x=shape)["x"])}
-    y, expected = fused.run(inputs)["y"], apart.run(inputs)["y"]
-    if precision == "f32":
-        np.testing.assert_array_equal(y, expected)
-    else:  # `fuse` also inlines maps, whose values are then not rounded
-        exact = compile_model(text(*lines)).run(inputs)["y"]
-        assert error_of(y, exact) <= 1.5 * error_of(expected, exact)
+    np.testing.assert_array_equal(fused.run(inputs)["y"], apart.run(inputs)["y"])
 
 
 class InvertedResidual(nn.Module):

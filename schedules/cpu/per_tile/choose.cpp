@@ -55,10 +55,12 @@ std::vector<Band> bands_within(const std::vector<BandedStage> &stages, double by
   const int64_t units = stages.back().whole.units;
   for (int64_t each = std::max<int64_t>(parts / enough_tiles, 1);;) {
     std::vector<Band> bands = infer_bands(stages, (each * units + parts - 1) / parts);
-    if (each == 1 || tile_bytes(stages, bands) <= bytes) {
+    const double excess = tile_bytes(stages, bands) / bytes;
+    if (each == 1 || excess <= 1) {
       return bands;
     }
-    each -= 1 + each / 8;
+    each = std::clamp<int64_t>(std::llround(static_cast<double>(each) / excess), 1,
+                               each - 1 - each / 8);
   }
 }
 
@@ -81,6 +83,9 @@ Answer choose(const Fusion &fusion) {
   const Machine &machine = *fusion.machine;
   const auto usual = static_cast<int>(machine.cache_bytes >> 10);
   const double cached = 1024.0 * fusion.parameter("tile_kilobytes", {usual, usual / 2, usual * 2});
+  if (result_bytes(stages[0]) / static_cast<double>(finest_cut(stages)) > 4.0 * 1024 * usual) {
+    return "no band of it is small enough for the cache";
+  }
   const double weights = weight_bytes(stages);
   Choice choice{.bands = bands_within(stages, std::max(cached - weights, cached / 4))};
   const auto tiles = static_cast<double>(choice.bands.back().tiles());
