@@ -33,6 +33,8 @@ add_library(frit_runtime_support STATIC ${src}/runtime/support/byte_source.cpp
                                         ${src}/runtime/support/safetensors.cpp)
 target_include_directories(frit_runtime_support PUBLIC ${src} ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(frit_runtime_support PRIVATE nlohmann_json::nlohmann_json)
+add_library(frit_host STATIC ${src}/host/safetensors_header.cpp)
+target_link_libraries(frit_host PUBLIC frit_runtime_support frit_schema nlohmann_json::nlohmann_json)
 
 target_precompile_headers(frit_ir PRIVATE ${PROJECT_SOURCE_DIR}/scripts/lint-headers/common.h)
 foreach(component frontend system)
