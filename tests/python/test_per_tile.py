@@ -10,6 +10,7 @@ from torch import nn
 import frit
 from test_cpu_products import before_a_guard_page, constant
 from test_kernels import error_of, normal, text
+from torch_models import Function
 
 pytestmark = pytest.mark.parametrize("target", ["cpu"])
 
@@ -126,6 +127,13 @@ def test_stages_that_would_leave_threads_idle_stay_apart(target):
     module = nn.Sequential(nn.Conv1d(16, 32, 1), nn.Conv1d(32, 32, 3, groups=32)).eval()
     model = frit.compile(module, (torch.randn(1, 16, 9000),), target=target)
     assert "per_tile" not in {kernel["family"] for kernel in model.plan["kernels"]}
+
+
+def test_the_data_of_a_scatter_reaches_memory(target):
+    x, rows, updates = torch.randn(54000, 16), torch.randperm(54000)[:900], torch.randn(900, 16)
+    module = Function(lambda x, rows, updates: x.softmax(1).index_add(0, rows, updates).softmax(1))
+    model = frit.compile(module, (x, rows, updates), target=target)
+    torch.testing.assert_close(model(x, rows, updates), module(x, rows, updates))
 
 
 def test_a_refusal_says_why(compile_model):

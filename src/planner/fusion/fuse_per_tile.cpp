@@ -41,6 +41,9 @@ class StageJoiner {
         rules_(rules),
         groups_(grouping.groups),
         cuts_(grouping.cuts) {
+    for (const Value scatter : graph.nodes_of(Op::scatter)) {
+      written_over_.insert(graph[scatter].operands[0]);
+    }
     for (const Cut &cut : cuts_) {
       last_readers_[cut.value] = std::max(last_readers_[cut.value], cut.reader);
     }
@@ -77,9 +80,9 @@ class StageJoiner {
   bool feeds(size_t position, size_t last) const {
     const Value value = groups_[position].outputs[0];
     const double bytes = nominal(bytes_in(storage_.types[value], graph_[value].shape));
-    return groups_[position].outputs.size() == 1 && !homes_.contains(value) &&
-           !rules_.stored.contains(value) && last_readers_.contains(value) &&
-           last_readers_.at(value) <= last &&
+    return groups_[position].outputs.size() == 1 && !written_over_.contains(value) &&
+           !homes_.contains(value) && !rules_.stored.contains(value) &&
+           last_readers_.contains(value) && last_readers_.at(value) <= last &&
            (is_forced(value) || bytes > static_cast<double>(machine_.cache_bytes));
   }
 
@@ -145,6 +148,7 @@ class StageJoiner {
   const FusionRules &rules_;
   std::vector<FusedGroup> groups_;
   std::vector<Cut> cuts_;
+  std::set<Value> written_over_;  // by a scatter, which finds them in its output
   std::map<Value, size_t> last_readers_;
   std::map<size_t, double> times_;
   std::map<Value, std::string> refusals_;
