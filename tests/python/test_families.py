@@ -99,6 +99,11 @@ CASES = {
         (9, 9, 10, 32),
         "gemm",
     ),
+    "Winograd after maps of a slice": (
+        layer(lambda: nn.Conv2d(32, 32, 3, padding=1), lambda x: F.hardswish(last(x)[1:])),
+        (9, 8, 8, 32),
+        "gemm",
+    ),
     "dilated": (lambda: nn.Conv2d(48, 32, 3, padding=3, dilation=(2, 3)), (2, 48, 13, 22), "gemm"),
     "volume": (lambda: nn.Conv3d(16, 32, (2, 3, 3), padding=1), (2, 16, 4, 7, 12), "gemm"),
     "few filters": (lambda: nn.Conv2d(40, 2, 3, padding=(2, 0), dilation=2), (2, 40, 9, 21), None),

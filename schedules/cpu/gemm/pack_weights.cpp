@@ -182,7 +182,11 @@ Value padded(Graph &graph, Value value, const Shape &before, const Shape &after,
 }
 
 Value channels_last(Graph &graph, Value image) {
-  return is_planar(graph, image) ? stored_copy(graph, image) : image;
+  // What is computed with its channels first may be stored so, wherever it was read from.
+  const auto [source, indices] = view_of(graph, image);
+  const bool is_transposed = fastest_axis(flatten(indices, graph[source].shape),
+                                          graph[image].shape) != graph[image].rank() - 1;
+  return is_transposed || is_planar(graph, image) ? stored_copy(graph, image) : image;
 }
 
 int winograd_size(const Shape &result, const Shape &filters, const Target &target) {
