@@ -29,13 +29,8 @@ class Convolution : public ConvolutionLayer<Convolution> {
     const Var k("k");
     const bool has_one_tap = Halide::Internal::is_const_one(product_of(taps));
     const Expr depth = Halide::Internal::simplify(channels / groups.value());
-    Expr tap = has_one_tap ? 0 : k / depth;
-    Expr channel = has_one_tap ? k : k % depth;
-    if (!has_one_tap && Halide::Internal::is_const(depth, depth_block * (in_pairs ? 2 : 1))) {
-      // Or Halide joins this division to the next, and can no longer take it out of the inner loop.
-      tap = optimization_barrier(tap);
-      channel = k - tap * depth;
-    }
+    const Expr tap = has_one_tap ? 0 : k / depth;
+    const Expr channel = has_one_tap ? k : k % depth;
     const int batch_axes = groups == 1 ? 0 : 1;
     const Expr group = groups == 1 ? Expr(0) : Var::implicit(0);
     Func patches("patches");

@@ -40,6 +40,12 @@ CASES = {
     "pixel shuffle": (lambda: nn.PixelShuffle(2), (2, 8, 6, 10), "elementwise"),
     "long pixel shuffle": (lambda: nn.PixelShuffle(3), (1, 9, 2, 2801), "elementwise"),
     "upsampling": (lambda: nn.Upsample(None, 2, "bilinear"), (2, 3, 9, 21), "elementwise"),
+    "upsampling in rows": (
+        lambda: nn.Upsample(None, 2, "bilinear"),
+        (6, 24, 60, 64),
+        "elementwise",
+    ),
+    "three columns": (function(lambda x: x @ x[:30, :3]), (1000, 30), None),
     "transpose of a pad": (
         function(lambda x: F.pad(x, (3, 20, 1, 2), "replicate").movedim(1, -1) + 1),
         (2, 19, 5, 7),
@@ -84,6 +90,13 @@ CASES = {
         layer(lambda: nn.Conv1d(4, 8, 17, dilation=2, groups=2), last),
         (2, 50, 4),
         "stencil",
+    ),
+    "rows whose indices overflow if scaled": (
+        lambda: nn.Sequential(
+            nn.ConvTranspose2d(32, 32, 4, 2, 1, groups=32), Function(lambda y: y.movedim(1, -1))
+        ),
+        (2, 32, 2, 4040),
+        None,
     ),
     "pool": (function(lambda x: F.max_pool2d(last(x), 3, 2, 1)), (2, 11, 12, 16), "stencil"),
     "pool of a volume": (lambda: nn.AvgPool3d(3, 1, 1), (1, 2, 5, 6, 7), "stencil"),

@@ -65,6 +65,14 @@ LoopLevel sum_blocks_of_depth(const Group &group, const GemmTiling &tiling, cons
   product.bound_extent(column, tile.columns).vectorize(column, tile.lanes).unroll(column);
   product.update().split(row, tile_row, row, tile.rows, TailStrategy::RoundUp);
   unroll_tile(product.update().reorder(column, row, tile_row, block), product, tile);
+  // Where a block is one tap, a loop for each axis of the window leaves no division in the tile's.
+  if (tiling.run == tiling.depth_block) {
+    Dim taps = element_count(group.window);
+    for (size_t axis = 0; axis + 1 < group.window.size(); ++axis) {
+      taps = taps / group.window[axis];
+      product.update().split(block, RVar(), block, at_most(taps, Range::unbounded));
+    }
+  }
   product.update().never_partition_all();
   const Dim run = tiling.run == tiling.depth ? tiling.depth_block : tiling.run;
   schedule_sum(group, tile, {product, tile_row}, run, tiling.depth_block);

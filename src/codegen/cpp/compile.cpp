@@ -8,6 +8,7 @@
 #include "codegen/cpp/plain_indices.h"
 #include "codegen/cpp/scalar_code.h"
 #include "codegen/lower_kernel.h"
+#include "codegen/reduce_quotients.h"
 #include "schedules/machines.h"
 
 namespace frit {
@@ -75,7 +76,8 @@ Files compile_for_cpp(const Graph &kernel, const Target &target, const std::stri
   writer.open(
       fmt::format("static int {}(\n    {})", symbol, fmt::join(signature.declarations, ",\n    ")));
   writer.line("int status = 0;");
-  OpenMpPrinter(writer, expressions, kinds).print(spell_for_cpp(make_indices_plain(nest)));
+  OpenMpPrinter(writer, expressions, kinds)
+      .print(spell_for_cpp(make_indices_plain(reduce_quotients(nest))));
   writer.line("return status;");
   writer.close();
   writer.line("");

@@ -1,68 +1,15 @@
 #include "codegen/cpp/plain_indices.h"
 
 #include <algorithm>
-#include <map>
 #include <optional>
 
+#include "codegen/index_sum.h"
 #include "generators/axes.h"
 
 namespace frit {
 namespace {
 
 namespace ir = Halide::Internal;
-
-struct IndexSum {
-  std::vector<std::pair<Expr, int64_t>> terms;
-  int64_t constant = 0;
-
-  void add(const Expr &index, int64_t factor) {
-    const auto *product = index.as<ir::Mul>();
-    if (const auto number = ir::as_const_int(index)) {
-      constant += *number * factor;
-    } else if (const auto *sum = index.as<ir::Add>()) {
-      add(sum->a, factor);
-      add(sum->b, factor);
-    } else if (const auto *difference = index.as<ir::Sub>()) {
-      add(difference->a, factor);
-      add(difference->b, -factor);
-    } else if (product != nullptr && product->b.as<ir::IntImm>() != nullptr) {
-      add(product->a, factor * product->b.as<ir::IntImm>()->value);
-    } else {
-      const auto same = std::ranges::find_if(
-          terms, [&](const auto &term) { return ir::equal(term.first, index); });
-      (same == terms.end() ? terms.emplace_back(index, 0) : *same).second += factor;
-    }
-  }
-
-  // Nothing, if a factor has outgrown an index.
-  std::optional<Expr> expression() const {
-    std::multimap<int64_t, Expr, std::greater<>> by_factor;
-    for (const auto &[term, factor] : terms) {
-      if (std::abs(factor) > INT32_MAX) {
-        return std::nullopt;
-      }
-      by_factor.emplace(factor, term);
-    }
-    by_factor.erase(0);
-    Expr sum;
-    for (const auto &[factor, term] : by_factor) {
-      const auto size = static_cast<int>(sum.defined() ? std::abs(factor) : factor);
-      const Expr multiple = size == 1 ? term : term * size;
-      sum = !sum.defined() ? multiple : (factor > 0 ? sum + multiple : sum - multiple);
-    }
-    if (std::abs(constant) > INT32_MAX) {
-      return std::nullopt;
-    }
-    const Expr number = static_cast<int>(constant);
-    return !sum.defined() ? number : (constant == 0 ? sum : sum + number);
-  }
-};
-
-IndexSum sum_of(const Expr &index) {
-  IndexSum sum;
-  sum.add(index, 1);
-  return sum;
-}
 
 class MemoryFinder : public ir::IRVisitor {
  public:

@@ -9,6 +9,7 @@
 #include "codegen/cpu/tile_loops.h"
 #include "codegen/cpu/whole_vectors.h"
 #include "codegen/lower_kernel.h"
+#include "codegen/reduce_quotients.h"
 #include "ir/error.h"
 #include "schedules/cpu/gemm/register_tile.h"
 #include "schedules/machines.h"
@@ -63,7 +64,8 @@ void order_arguments(ir::LoweredFunc &function) {
 
 ir::Stmt finish_for_cpu(const ir::Stmt &nest) {
   const ir::Stmt dense = densify_clamped_loads(UseBarePointers().mutate(nest));
-  return unmask_whole_vectors(expand_intrinsics(optimize_tile_loops(prefetch_row_results(dense))));
+  const ir::Stmt tiled = optimize_tile_loops(prefetch_row_results(dense));
+  return reduce_quotients(unmask_whole_vectors(expand_intrinsics(tiled)));
 }
 
 Files compile_for_cpu(const Graph &kernel, const Target &target, const std::string &symbol,

@@ -9,6 +9,7 @@
 #include "codegen/cuda/registers.h"
 #include "codegen/cuda/shortcuts.h"
 #include "codegen/lower_kernel.h"
+#include "codegen/reduce_quotients.h"
 #include "ir/error.h"
 #include "schedules/cuda/sources.h"
 
@@ -104,7 +105,7 @@ CudaSource print_loop_nest(KernelPipeline &pipeline, const Signature &signature)
   // Nothing is handed back, so Halide's own PTX back end never runs.
   lower_kernel(pipeline, Halide::Target("x86-64-linux-cuda-cuda_capability_80"), signature.symbol,
                [&](const ir::Stmt &nest) {
-                 nest.accept(&finder);
+                 reduce_quotients(nest).accept(&finder);
                  return ir::Evaluate::make(0);
                });
   if (!finder.body.defined()) {  // the kernel turned out to change nothing

@@ -6,6 +6,7 @@
 #include "codegen/cuda/extras.h"
 #include "codegen/cuda/shortcuts.h"
 #include "codegen/lower_kernel.h"
+#include "codegen/reduce_quotients.h"
 #include "generators/arithmetic.h"
 
 namespace frit {
@@ -75,7 +76,8 @@ void ProblemPrinter::constant(const std::string &name, float value) {
 
 Expr ProblemPrinter::at_batch(const Dim &value) const {
   const std::vector<Expr> axes = batched({0, 0});
-  return ir::simplify(pipeline_.symbols.expression(value, {axes.rbegin(), axes.rend()}));
+  return reduce_quotients(
+      ir::simplify(pipeline_.symbols.expression(value, {axes.rbegin(), axes.rend()})));
 }
 
 void ProblemPrinter::origin(const std::string &name, const Dim &value) {
@@ -127,7 +129,7 @@ void ProblemPrinter::open_method(const std::string &head) {
 void ProblemPrinter::print_piece(const ir::Stmt &piece) {
   loops_ << piece;
   BlockPrinter(writer_, expressions_)
-      .print(ir::common_subexpression_elimination(take_shortcuts(piece)));
+      .print(ir::common_subexpression_elimination(take_shortcuts(reduce_quotients(piece))));
 }
 
 void ProblemPrinter::copy(const std::string &name, const Expr &operand, int lanes) {
@@ -172,9 +174,10 @@ bool ProblemPrinter::print_async_copy(const Expr &value, int lanes) {
     return false;
   }
   loops_ << piece;
-  const std::string index = expressions_.print_scalar(load->index.as<ir::Ramp>()->base);
+  const std::string index =
+      expressions_.print_scalar(reduce_quotients(load->index.as<ir::Ramp>()->base));
   writer_.line(fmt::format("frit_copy_async(destination, {} + {}, {});", load->name, index,
-                           expressions_.print_scalar(is_inside)));
+                           expressions_.print_scalar(reduce_quotients(is_inside))));
   return true;
 }
 
@@ -191,7 +194,7 @@ void ProblemPrinter::function(const std::string &head, const Expr &value) {
   writer_.open(fmt::format("FRIT_INLINE {} {} const", type_name(value.type()), head));
   const Expr simple = ir::simplify(ir::common_subexpression_elimination(value));
   loops_ << head << ":\n" << simple << '\n';
-  writer_.line(fmt::format("return {};", expressions_.print_scalar(simple)));
+  writer_.line(fmt::format("return {};", expressions_.print_scalar(reduce_quotients(simple))));
   writer_.close();
 }
 
