@@ -213,19 +213,31 @@ def _pool_gradients(count: int) -> None:
         shares = call.wide(gradient) / call.wide(sizes)
         return _sum_over_windows(call, shares, gradient.shape[-count:], covers)
 
+    def adaptive_covers(gradient: Traced, x: Traced) -> list[_Cover]:
+        covers = []
+        for axis in range(x.rank - count, x.rank):
+            extent, windows, index = x.shape[axis], gradient.shape[axis], dims.axis(axis)
+            first, end = index * windows // extent, _rounded_up((index + 1) * windows, extent)
+            covers.append(_Cover(first, end, _rounded_up(windows, extent) + 1))
+        return covers
+
+    @translates(f"adaptive_max_pool{count}d_backward")
+    def adaptive_max_pool(call: Call, gradient: Traced, x: Traced, places: Traced) -> Array:
+        covers = adaptive_covers(gradient, x)
+        return _sum_over_windows(call, call.wide(gradient), gradient.shape[-count:], covers, places)
+
     @translates(f"_adaptive_avg_pool{count}d_backward")
     def adaptive_average_pool(call: Call, gradient: Traced, x: Traced) -> Array:
-        covers = []
         size: Dim = 1
         for axis in range(x.rank - count, x.rank):
             extent, windows, index = x.shape[axis], gradient.shape[axis], dims.axis(axis)
             if extent == 0 or windows == 0:
                 return call.typed(0)
-            first, end = index * windows // extent, _rounded_up((index + 1) * windows, extent)
-            covers.append(_Cover(first, end, _rounded_up(windows, extent) + 1))
             size = size * (_rounded_up((index + 1) * extent, windows) - index * extent // windows)
         shares = call.wide(gradient) / call.wide(call.script.call("iota", gradient.shape, size))
-        return _sum_over_windows(call, shares, gradient.shape[-count:], covers)
+        return _sum_over_windows(
+            call, shares, gradient.shape[-count:], adaptive_covers(gradient, x)
+        )
 
 
 _pool_gradients(2)

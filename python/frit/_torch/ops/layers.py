@@ -236,6 +236,24 @@ def convolution(
     return x.apply("convolution", filters, bias, window, groups)
 
 
+@translates("im2col")
+def unfold(call: Call, x: Traced, extents: list[int], *lists: list[int]) -> Array:
+    extents, dilations, padding, strides = (for_each_axis(each, 2) for each in (extents, *lists))
+    outer = x.rank - 2
+    indices = dims.axes(outer)
+    places = []
+    for k, size in enumerate(x.shape[outer:]):
+        places.append(
+            (size + 2 * padding[k] - (extents[k] - 1) * dilations[k] - 1) // strides[k] + 1
+        )
+        indices.append(dims.axis(outer + k) * dilations[k] + dims.axis(outer + 2 + k) * strides[k])
+    margins = [0] * outer + padding
+    padded = x.apply("pad", margins, margins, call.typed(0))
+    return padded.apply("reindex", [*x.shape[:outer], *extents, *places], indices).reshape(
+        call.shape
+    )
+
+
 def _pools(count: int) -> None:
     def pooled(call: Call, function: str, x: Traced, *arguments: Any) -> Array:
         if x.rank == count + 2:
@@ -276,20 +294,47 @@ def _pools(count: int) -> None:
         return pooled(call, "sum_pool", Traced(call.wide(x), x.example, x.shape), window) / divisor
 
 
+def _adaptive_window(axis: int, extent: Dim, size: Dim) -> tuple[Dim, Dim, int]:
+    """Where a position's window starts and ends, and a length that none is over."""
+    if not isinstance(extent, int) or not isinstance(size, int) or not size:
+        raise Unsupported("with a symbolic or empty size")
+    start = dims.axis(axis) * extent // size
+    end = ((dims.axis(axis) + 1) * extent + size - 1) // size
+    return start, end, -(-extent // size) + bool(extent % size)
+
+
+@translates("adaptive_max_pool2d", "adaptive_max_pool3d")
+def adaptive_max_pool(call: Call, x: Traced, sizes: list[Dim]) -> list[Array]:
+    """A short window repeats its last element. The first greatest wins, or else the last NaN."""
+    shape = [*x.shape[: -len(sizes)], *sizes]
+    indices, tap = dims.axes(x.rank), dims.axis(x.rank)
+    place: Dim = 0
+    taps = 1
+    for axis in range(x.rank - len(sizes), x.rank):
+        start, end, longest = _adaptive_window(axis, x.shape[axis], shape[axis])
+        step = tap // taps - tap // (taps * longest) * longest
+        indices[axis] = dims.least(start + step, end - 1)
+        place = place * x.shape[axis] + indices[axis]
+        taps *= longest
+    windows = x.apply("reindex", [*shape, taps], indices)
+    places = call.script.call("iota", [*shape, taps], place)
+    is_best = windows.equals(windows.reduce("maximum", [-1], True))
+    beyond = call.typed(dims.product(x.shape), torch.int64)
+    ranks = windows.is_nan().select(-1 - places, is_best.select(places, beyond))
+    best = ranks.reduce("minimum", [-1])
+    return [windows.reduce("maximum", [-1]), (best < 0).select(-1 - best, best)]
+
+
 @translates("_adaptive_avg_pool3d")
 def adaptive_average_pool(call: Call, x: Traced, sizes: list[Dim]) -> Array:
     """An axis at a time, each position is the mean of the longest window, masked to its own."""
     result, shape = call.wide(x), list(x.shape)
     for axis in range(x.rank - 3, x.rank):
-        extent, size = shape[axis], call.shape[axis]
-        if not isinstance(extent, int) or not isinstance(size, int) or not size:
-            raise Unsupported("with a symbolic or empty size")
-        shape[axis] = size
-        windows = [*shape, -(-extent // size) + bool(extent % size)]
-        start = dims.axis(axis) * extent // size
-        end = ((dims.axis(axis) + 1) * extent + size - 1) // size
+        start, end, longest = _adaptive_window(axis, x.shape[axis], call.shape[axis])
+        shape[axis] = call.shape[axis]
+        windows = [*shape, longest]
         indices = dims.axes(x.rank)
-        indices[axis] = dims.least(start + dims.axis(x.rank), extent - 1)
+        indices[axis] = dims.least(start + dims.axis(x.rank), x.shape[axis] - 1)
         is_inside = call.script.call("iota", windows, end - start - dims.axis(x.rank)) > 0
         total = is_inside.select(result.apply("reindex", windows, indices), 0).reduce("add", [-1])
         result = total / call.wide(call.script.call("iota", shape, end - start))
