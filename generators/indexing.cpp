@@ -35,11 +35,19 @@ class Scatter : public Halide::Generator<Scatter> {
     result(axes) = Halide::undef(updates.type());
 
     std::vector<Expr> from(axes.begin(), axes.end());
-    from[axis] = owners == 0 ? RDom(0, count).x : owned_step(from);
+    const RDom in_turn(0, count);
+    from[axis] = owners == 0 ? in_turn.x : owned_step(from);
     std::vector<Expr> to = from;
-    to[axis] = checked_index(indices(from), extent);
-    const auto op = op_named(combine.value());
-    result(to) = op ? frit::apply(*op, {result(to), updates(from)}) : updates(from);
+    const Expr index = indices(from);
+    to[axis] = checked_index(index, extent);
+    // A bad index is clamped, and must not spoil that place of a cache.
+    const Expr is_valid = to[axis] == index || to[axis] - extent == index;
+    if (const auto op = op_named(combine.value())) {
+      result(to) = select(is_valid, frit::apply(*op, {result(to), updates(from)}), result(to));
+    } else {
+      RDom(in_turn).where(is_valid);
+      result(to) = updates(from);
+    }
   }
 
  private:

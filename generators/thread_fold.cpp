@@ -15,10 +15,14 @@ Func fold_in_threads(const Func &terms, Op combine, const Expr &length, const Fo
   RDom step(0, run, 0, (length + threads * run - 1) / (threads * run));
   const Expr first = (step.y * threads + thread) * run;
   step.where(first < length);
-  const Expr index = Halide::unsafe_promise_clamped(first + step.x, 0, length - 1);
+  // A run's terms may be computed together, ahead of that test.
+  Func staged;
+  staged(_) = terms(_);
+  const Expr index = run == 1 ? Halide::unsafe_promise_clamped(first, 0, length - 1)
+                              : Halide::min(first, length - run) + step.x;
   Func partial("partial");
   partial(axes) = identity_of(combine, terms.type());
-  partial(thread, _) = frit::apply(combine, {partial(thread, _), terms(index, _)});
+  partial(thread, _) = frit::apply(combine, {partial(thread, _), staged(index, _)});
   if (subgroup > 1) {
     const RDom level(0, std::countr_zero<unsigned>(subgroup));
     partial(axes) = frit::apply(combine, {partial(axes), shuffled(partial(axes), 1 << level)});

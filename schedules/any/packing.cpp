@@ -20,10 +20,7 @@ Value as_scheduled(Graph &graph, Value matrix, const Node &contraction) {
 Value through_panels(Graph &graph, Value matrix, int64_t width, int64_t run) {
   const Shape shape = graph[matrix].shape;
   const Dim panels = ceil_divide(shape[1], width);
-  if (const Dim missing = panels * width - shape[1]; missing != 0) {
-    matrix = graph.add(Op::pad, {matrix, filled(graph, graph[matrix].type, {}, 0)},
-                       {{"before", Shape{0, 0}}, {"after", Shape{0, missing}}});
-  }
+  matrix = padded(graph, matrix, {0, 0}, {0, panels * width - shape[1]});
   const Value split = reshape(graph, matrix, {shape[0] / run, run, panels, width});
   const Value ordered = transpose(graph, split, {2, 0, 3, 1});
   const Value packed =

@@ -50,6 +50,16 @@ FRIT_INLINE float frit_reciprocal(float value) {
   return value;
 }
 
+FRIT_INLINE float frit_minimum(float x, float y) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+  return x;
+}
+
+FRIT_INLINE float frit_maximum(float x, float y) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+  return x;
+}
+
 // GELU's curve, to within 2e-7, in half the instructions that `erff` takes. The polynomial is a
 // minimax fit to log2(1 - erf), which falls all the way to -inf, so it needs no clamp.
 FRIT_INLINE float frit_one_plus_erf(float x) {

@@ -24,7 +24,7 @@ struct Group : Fusion {
   Func output;
   // The Funcs that the anchor's generator named, producers first.
   std::map<std::string, std::vector<Func>> roles;
-  std::vector<Load> loads;    // of a kernel with no anchor
+  std::vector<Load> loads;    // of a kernel with no anchor, or of the rows that several reduce
   std::vector<Group> stages;  // of a kernel that has them, each over one tile's band
 
   template <typename Tiling>

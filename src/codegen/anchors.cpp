@@ -127,7 +127,7 @@ class AnchorComposer {
       Loops wide = loops;
       wide.extents.back() = ceil_divide(loops.extents.back(), panel) * panel;
       wide.indices = substitute(loops.indices, axes_of(wide.extents));
-      const Access read = accesses_of(kernel_, anchor_.operands[1], wide.indices).at(0);
+      const Read read = accesses_of(kernel_, anchor_.operands[1], wide.indices).at(0);
       const Shape &buffer = kernel_[read.value].shape;
       const Dim address = flatten(read.indices, buffer);
       if (always_at_most(0, address) && always_at_most(address + 1, element_count(buffer))) {

@@ -79,7 +79,13 @@ void Composer::redirect(Value input, Reader reader) {
 Func Composer::build(Value value, const Loops &loops) {
   const Node &node = kernel_[value];
   if (is_anchor(node.op) && !wholes_.contains(value)) {
-    return anchors_.at(value);
+    const Func &anchor = anchors_.at(value);
+    if (anchor.dimensions() == std::ssize(loops.extents)) {
+      return anchor;
+    }
+    Func along_row;
+    along_row(Var(), _) = anchor(_);
+    return along_row;
   }
   if (node.op == Op::reindex) {
     return func_of(node.operands[0],
@@ -134,7 +140,8 @@ Func Composer::build(Value value, const Loops &loops) {
   return func;
 }
 
-std::vector<Load> Composer::loads_over(const Loops &loops) const {
+std::vector<Load> Composer::take_loads(const Loops &loops) {
+  funcs_.clear();
   const auto [first, end] = loads_.equal_range(text_of(loops.extents));
   const auto loads = std::ranges::subrange(first, end) | std::views::values;
   return {loads.begin(), loads.end()};

@@ -35,7 +35,8 @@ class Composer {
   // computes one beyond them still reads nothing outside a buffer.
   void clamp_reads(bool clamps) { clamps_reads_ = clamps; }
 
-  // Gives the anchor its Func, which is over the kernel's loops and is only ever read there.
+  // Gives an anchor its Func, which is over the kernel's loops. It is only ever read there, or by
+  // another reduction along the same row.
   void define_anchor(Value anchor, Func func);
   // Gives a value a Func over its own axes, which may be read anywhere.
   void define_whole(Value value, Func func);
@@ -46,8 +47,9 @@ class Composer {
   // Has an input read from elsewhere than a buffer of its own.
   void redirect(Value input, Reader reader);
 
-  // The inputs that have been read as Funcs of loops with these extents.
-  std::vector<Load> loads_over(const Loops &loops) const;
+  // The inputs that have been read as Funcs of loops with these extents. A schedule may move them,
+  // so nothing that is built later shares them.
+  std::vector<Load> take_loads(const Loops &loops);
 
  private:
   Func build(Value value, const Loops &loops);

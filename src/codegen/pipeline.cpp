@@ -27,16 +27,31 @@ std::vector<Func> compose_other_products(Composer &composer, Value anchor) {
   return products;
 }
 
+// Those that share the rows of the last, which is the anchor.
+std::vector<Func> compose_other_reductions(Composer &composer, Value anchor, const Choice &choice,
+                                           const Schedule &schedule) {
+  std::vector<Func> results;
+  for (const Value reduce : composer.kernel().nodes_of(Op::reduce)) {
+    if (reduce != anchor) {
+      results.push_back(compose_anchor(composer, composer.kernel()[reduce], choice, schedule));
+      composer.define_anchor(reduce, results.back());
+    }
+  }
+  return results;
+}
+
 // Halide makes a repeated name unique with a suffix that starts at `$`.
-std::map<std::string, std::vector<Func>> roles_of(const Func &anchor,
+std::map<std::string, std::vector<Func>> roles_of(const std::vector<Func> &anchors,
                                                   const std::vector<Group> &earlier) {
-  const auto functions = ir::build_environment({anchor.function()});
+  std::vector<ir::Function> roots;
+  std::ranges::transform(anchors, std::back_inserter(roots), &Func::function);
+  const auto functions = ir::build_environment(roots);
   std::map<std::string, ir::Function> others;
   for (const Group &stage : earlier) {
     others.merge(ir::build_environment({stage.output.function()}));
   }
   std::map<std::string, std::vector<Func>> roles;
-  for (const std::string &name : ir::topological_order({anchor.function()}, functions)) {
+  for (const std::string &name : ir::topological_order(roots, functions)) {
     if (!others.contains(name)) {
       roles[name.substr(0, name.find('$'))].emplace_back(functions.at(name));
     }
@@ -128,7 +143,7 @@ Group compose_stage(const Stage &stage, const Group &whole, const TileLoop &loop
     const Func result =
         compose_anchor(composer, stage.kernel[*anchor], group.choice, schedule_of(group),
                        place.axis == 1 ? place.first + place.count : Expr());
-    group.roles = roles_of(result, whole.stages);
+    group.roles = roles_of({result}, whole.stages);
     composer.define_anchor(*anchor, result);
   }
   group.output =
@@ -188,8 +203,13 @@ KernelPipeline compose_kernel(const Graph &kernel, const Machine &machine,
   } else if (anchor) {
     composer.clamp_reads(has_user_schedule);
     const std::vector<Func> others = compose_other_products(composer, *anchor);
+    std::vector<Func> anchors = compose_other_reductions(composer, *anchor, group.choice, schedule);
     group.output = compose_anchor(composer, kernel[*anchor], group.choice, schedule);
-    group.roles = roles_of(group.output, {});
+    anchors.push_back(group.output);
+    group.roles = roles_of(anchors, {});
+    if (anchors.size() > 1) {
+      group.loads = composer.take_loads(group.choice.operand_loops.value());
+    }
     for (const Func &other : others) {
       group.roles["other_product"].push_back(other);
     }
@@ -202,14 +222,14 @@ KernelPipeline compose_kernel(const Graph &kernel, const Machine &machine,
   if (anchor) {
     composer.define_anchor(*anchor, group.output);
   }
-  // A sequential op builds its result in the output's memory, so it is the output itself.
-  if (!anchor || class_of(kernel[*anchor].op) != OpClass::sequential) {
+  // A scatter builds its result in the output's memory, so it is the output itself.
+  if (!group.has(Op::scatter)) {
     group.output = compose_outputs(
         composer, loops,
         has_user_schedule ? familiar_axes(group) : std::vector<Var>(loops.extents.size()));
   }
   if (!anchor) {
-    group.loads = composer.loads_over(loops);
+    group.loads = composer.take_loads(loops);
   }
   return {group,
           schedule,

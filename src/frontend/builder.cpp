@@ -137,8 +137,12 @@ Dim Builder::dim(const std::string &name, Range range) {
 Array Builder::input(const std::string &name, ElementType type, const Shape &shape,
                      Attributes others) {
   others["name"] = name;
-  return array(graph().add(
-      {.op = Op::input, .type = type, .shape = shape, .attributes = std::move(others)}));
+  const Value input =
+      graph().add({.op = Op::input, .type = type, .shape = shape, .attributes = others});
+  if (others.contains("writable")) {
+    shared_sources_.emplace(std::pair(Op::state, name), input);
+  }
+  return array(input);
 }
 
 void Builder::output(const std::string &name, const Array &value) {

@@ -32,19 +32,9 @@ std::vector<Value> fallible_nodes(const Graph &graph) {
   return fallible;
 }
 
-// The shape of a value, without the axes along which it only repeats its elements.
-Shape distinct_shape(const Graph &graph, Value value) {
-  Shape shape = graph[value].shape;
-  const Indices indices = view_of(graph, value).indices;
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    shape[axis] = varies_along(indices, axis) ? shape[axis] : min(shape[axis], 1);
-  }
-  return shape;
-}
-
 bool shows_every_element(const Graph &graph, Value view) {
   const auto [source, indices] = view_of(graph, view);
-  const Shape shape = distinct_shape(graph, view);
+  const Shape shape = unrepeated_shape(graph, view);
   return invert(substitute(indices, axes_of(shape)), shape, graph[source].shape).has_value();
 }
 
@@ -86,7 +76,7 @@ std::vector<Need> needs_of(const Graph &graph, Value first) {
 
 // One boolean: whether the node meets no fault.
 Array passes(Builder &builder, const Node &node) {
-  const Shape shape = distinct_shape(builder.graph(), node.operands[1]);
+  const Shape shape = unrepeated_shape(builder.graph(), node.operands[1]);
   Array elements = reindex(builder.array(node.operands[1]), shape, axes_of(shape));
   if (node.op != Op::check) {
     const Array extent =

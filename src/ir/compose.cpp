@@ -77,6 +77,16 @@ Value slice(Graph &graph, Value source, int axis, const Dim &start, const Dim &e
   return reindex(graph, source, shape, indices);
 }
 
+Value padded(Graph &graph, Value value, const Shape &before, const Shape &after,
+             std::string layer) {
+  const Shape none(before.size());
+  if (before == none && after == none) {
+    return value;
+  }
+  return graph.add(Op::pad, {value, filled(graph, graph[value].type, {}, 0)},
+                   {{"before", before}, {"after", after}}, std::move(layer));
+}
+
 Value constant(Graph &graph, Tensor value) {
   Node node{.op = Op::constant,
             .type = value.type(),
@@ -125,6 +135,15 @@ View view_of(const Graph &graph, Value value) {
     return {node.operands[0], node.dims("indices")};
   }
   return {value, axes_of(node.shape)};
+}
+
+Shape unrepeated_shape(const Graph &graph, Value value) {
+  Shape shape = graph[value].shape;
+  const Indices indices = view_of(graph, value).indices;
+  for (int axis = 0; axis < std::ssize(shape); ++axis) {
+    shape[axis] = varies_along(indices, axis) ? shape[axis] : min(shape[axis], 1);
+  }
+  return shape;
 }
 
 std::vector<bool> known_at_load(const Graph &graph) {

@@ -21,6 +21,9 @@ Value broadcast(Graph &graph, Value source, const Shape &shape);
 // `extent` elements along `axis`: those at `start`, `start + step`, and so on.
 Value slice(Graph &graph, Value source, int axis, const Dim &start, const Dim &extent,
             int64_t step = 1);
+// Surrounds a value with zeros.
+Value padded(Graph &graph, Value value, const Shape &before, const Shape &after,
+             std::string layer = {});
 
 Value constant(Graph &graph, Tensor value);
 // A scalar constant, broadcast to `shape`.
@@ -39,6 +42,8 @@ struct View {
   Indices indices;
 };
 View view_of(const Graph &graph, Value value);
+// A value's shape, with at most one element along each axis that it is broadcast over.
+Shape unrepeated_shape(const Graph &graph, Value value);
 
 // For each node, whether it is known once the weights are: it has a static shape, and needs no
 // input, state or symbol.

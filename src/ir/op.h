@@ -21,7 +21,7 @@ enum class OpClass : uint8_t {
   map,          // an element needs the same element of each operand
   reduction,    // an element folds many
   row,          // a row needs its own row, whole
-  sequential,   // writes a line of its result in order, in memory
+  sequential,   // works out a line of its result in order
   contraction,  // an element folds products, and operands are reused across elements
   attention,
 };

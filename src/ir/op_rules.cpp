@@ -1,6 +1,7 @@
 // Each op's rule: what it asks of its operands and attributes, and the result that it gives.
 
 #include <algorithm>
+#include <bit>
 
 #include "ir/error.h"
 #include "ir/fault.h"
@@ -362,6 +363,10 @@ Shape line_shape(const Node &node, const Node &operand) {
   } else if (node.op == Op::argsort) {
     const int64_t descending = node.integer("descending");
     require(descending == 0 || descending == 1, "'descending' is 0 or 1");
+    require(!node.attributes.contains("segment") ||
+                (node.integer("segment") >= 16 &&
+                 std::has_single_bit<uint64_t>(node.integer("segment"))),
+            "its 'segment' is a power of two, from 16 on");
   } else if (node.op != Op::softmax) {
     node.real("epsilon");
   }

@@ -72,6 +72,12 @@ void verify(const Graph &graph) {
     require_unique(states, graph[state].text("name"), "states");
     agreement.note("state", graph[state].text("name"), signature_of(graph[state]));
   }
+  for (const Value input : graph.nodes_of(Op::input)) {
+    if (graph[input].attributes.contains("writable")) {
+      require_unique(states, graph[input].text("name"), "states");
+      agreement.note("state", graph[input].text("name"), signature_of(graph[input]));
+    }
+  }
   std::set<std::string> updates;
   for (const NamedValue &update : graph.updates) {
     require_unique(updates, update.name, "updates");

@@ -8,11 +8,11 @@
 
 namespace frit {
 
-std::vector<Access> accesses_of(const Graph &kernel, Value value, const Indices &indices) {
-  std::vector<Access> accesses;
+std::vector<Read> accesses_of(const Graph &kernel, Value value, const Indices &indices) {
+  std::vector<Read> accesses;
   std::set<std::pair<Value, std::string>> seen;
-  for (std::vector<Access> pending = {{value, indices}}; !pending.empty();) {
-    const Access access = std::move(pending.back());
+  for (std::vector<Read> pending = {{value, indices}}; !pending.empty();) {
+    const Read access = std::move(pending.back());
     pending.pop_back();
     const Node &node = kernel[access.value];
     if (!seen.emplace(access.value, text_of(access.indices)).second) {
@@ -38,16 +38,16 @@ std::vector<bool> overwritable_inputs(const Graph &kernel) {
 
   // Tiles overlap.
   std::vector<bool> is_displaced(kernel.size(), kernel.outputs.size() > 1 || has_stages(kernel));
-  std::vector<Access> pending = accesses_of(kernel, result, axes_of(kernel[result].shape));
+  std::vector<Read> pending = accesses_of(kernel, result, axes_of(kernel[result].shape));
   while (!pending.empty()) {
-    const Access access = std::move(pending.back());
+    const Read access = std::move(pending.back());
     pending.pop_back();
     const Node &node = kernel[access.value];
     if (class_of(node.op) == OpClass::row && !is_user_layer(node.op) &&
         !node.attributes.contains("schedule")) {
       // Under Frit's own schedules, a row is read whole before any of it is written.
       for (const Value operand : node.operands) {
-        const std::vector<Access> row = accesses_of(kernel, operand, access.indices);
+        const std::vector<Read> row = accesses_of(kernel, operand, access.indices);
         pending.insert(pending.end(), row.begin(), row.end());
       }
     } else if (node.op != Op::input || flatten(access.indices, node.shape) != position) {

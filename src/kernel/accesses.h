@@ -8,13 +8,13 @@
 namespace frit {
 
 // An input, iota, gather or anchor that an element of a kernel's value needs, and which element.
-struct Access {
+struct Read {
   Value value;
   Indices indices;
 };
 
 // The accesses that maps and views lead to from `value` at `indices`.
-std::vector<Access> accesses_of(const Graph &kernel, Value value, const Indices &indices);
+std::vector<Read> accesses_of(const Graph &kernel, Value value, const Indices &indices);
 
 // For each input of a kernel, whether its only output may be written over it: no element is read
 // after the one at its address has been written.

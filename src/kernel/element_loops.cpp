@@ -42,15 +42,15 @@ std::vector<Dim> index_expressions(const Graph &kernel, double least) {
   const Indices element = axes_of(result_shape(kernel));
   const double fewest = least * nominal(element_count(result_shape(kernel)));
   std::vector<Dim> expressions;
-  std::vector<Access> pending;
+  std::vector<Read> pending;
   for (const NamedValue &output : kernel.outputs) {
     expressions.push_back(store_position(kernel, output.value).value().substitute(element));
     pending.push_back({view_of(kernel, output.value).source, element});
   }
   while (!pending.empty()) {
-    const Access start = std::move(pending.back());
+    const Read start = std::move(pending.back());
     pending.pop_back();
-    for (Access &access : accesses_of(kernel, start.value, start.indices)) {
+    for (Read &access : accesses_of(kernel, start.value, start.indices)) {
       const Node &node = kernel[access.value];
       if (node.op == Op::gather) {
         pending.push_back({node.operands[1], access.indices});

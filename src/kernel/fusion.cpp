@@ -14,7 +14,7 @@ namespace {
 std::optional<Dim> largest_read(const Graph &kernel, Value value, const Indices &indices) {
   std::optional<Dim> address;
   int64_t largest = 0;
-  for (const Access &read : accesses_of(kernel, value, indices)) {
+  for (const Read &read : accesses_of(kernel, value, indices)) {
     const Node &node = kernel[read.value];
     if (const int64_t size = element_count(node.shape).range().max;
         node.op == Op::input && size > largest) {
@@ -33,7 +33,7 @@ std::vector<Operand> describe_operands(const Graph &kernel, const Node &anchor) 
     const Loops loops = operand_loops(kernel, anchor, operands.size());
     Operand operand{.shape = loops.extents, .type = kernel[value].type};
     if (is_plain_load(kernel, value)) {
-      const Access read = accesses_of(kernel, value, loops.indices).at(0);
+      const Read read = accesses_of(kernel, value, loops.indices).at(0);
       operand.type = kernel[read.value].type;
       operand.address = flatten(read.indices, kernel[read.value].shape);
       operand.input = std::ranges::find(inputs, read.value) - inputs.begin();

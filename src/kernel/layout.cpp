@@ -4,15 +4,6 @@
 
 namespace frit {
 
-Shape unrepeated_shape(const Graph &graph, Value value) {
-  Shape shape = graph[value].shape;
-  const Indices indices = view_of(graph, value).indices;
-  for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    shape[axis] = varies_along(indices, axis) ? shape[axis] : min(shape[axis], 1);
-  }
-  return shape;
-}
-
 Value stored_copy(Graph &graph, Value value) {
   const Shape whole = graph[value].shape;
   const Shape shape = unrepeated_shape(graph, value);

@@ -13,8 +13,10 @@ namespace frit {
 // dense and row-major.
 using Layouts = std::map<Value, Value>;
 
-// A value's shape, with at most one element along each axis that it is broadcast over.
-Shape unrepeated_shape(const Graph &graph, Value value);
+// Whether it is a source that an update of its name may write over.
+inline bool is_updatable(const Node &node) {
+  return node.op == Op::state || node.attributes.contains("writable");
+}
 
 // A copy that fusion leaves in memory, row-major, with nothing broadcast. A family asks for one
 // where the layout matters more than the planner's costs can tell.

@@ -107,10 +107,14 @@ class Planner {
                                              node.shape};
       entry.outputs.push_back(port_of(output, node));
     }
+    std::map<std::string, Buffer> updatable;
+    for (const auto &[value, home] : homes) {
+      if (is_updatable(graph[value])) {
+        updatable.emplace(graph[value].text("name"), home);
+      }
+    }
     for (const auto &[state, value] : graph.updates) {
-      const Node &node = graph[value];
-      homes[view_of(graph, value).source] = {Space::state, states_.at(state), 0, node.type,
-                                             node.shape};
+      homes[view_of(graph, value).source] = updatable.at(state);
     }
     entry.sequence = plan_sequence(graph, std::move(homes), options_.fuse, directives,
                                    stored_type(machine_.target.precision), options_.judge);

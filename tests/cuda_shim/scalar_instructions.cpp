@@ -33,6 +33,15 @@ void narrow_pair(Call &call) {
   call.set(Word{Type::narrow(call.real(1))} << 16 | Type::narrow(call.real(2)));
 }
 
+// -0 is less than 0.
+template <bool is_maximum>
+void pick_or_pass_nan(Call &call) {
+  const float x = call.real(1);
+  const float y = call.real(2);
+  const bool is_less = x < y || (x == y && std::signbit(x));
+  call.set_real(std::isunordered(x, y) ? NAN : is_less == is_maximum ? y : x);
+}
+
 template <bool waits>
 void use_named_barrier(Call &call) {
   with_warp(call, [](Lanes) {});
@@ -47,6 +56,8 @@ constexpr Definition definitions[] = {
     {"setp.ne.[bus]32", [](Call &call) { call.set(uint32_t(call.get(1) ^ call.get(2)) != 0); }},
     {"ex2.approx.ftz.f32", [](Call &call) { call.set_real(flushed(std::exp2(call.real(1)))); }},
     {"rcp.approx.ftz.f32", [](Call &call) { call.set_real(flushed(1 / flushed(call.real(1)))); }},
+    {"min.NaN.f32", pick_or_pass_nan<false>},
+    {"max.NaN.f32", pick_or_pass_nan<true>},
 
     {"cvt.f32.f16", [](Call &call) { call.set_real(F16::widen(call.get(1))); }},
     {"cvt.rn.f16.f32", narrow_one<F16>},

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.parametrize("target", ["cuda"])
     [
         ("f16", [9, 37], 24, 24, 4, [3, 3], [1, 1], [1, 1]),
         slow("f16", [17, 12], 8, 10, 6, [3, 2], [2, 1], [1, 3]),
+        slow("f16", [7, 6], 10, 10, 3, [3, 3], [1, 1], [1, 1]),
         slow("f16", [300], 32, 64, 1, [5], [2], [2]),
         slow("f32", [11, 13], 12, 16, 3, [3, 3], [1, 2], [1, 1]),
     ],
@@ -35,8 +36,10 @@ def test_halo_convolution(
         "output y = %y",
         dims="dim batch 1..4000",
     )
-    model = compile_model(small_models.save(tmp_path, source, {"w": w}))
-    assert "HaloConvolution" in model.plan["kernels"][0]["variant"]
+    # Only on sm_90a are groups padded to whole pieces.
+    architecture = "sm_90a" if channels == 10 else None
+    model = compile_model(small_models.save(tmp_path, source, {"w": w}), arch=architecture)
+    assert "HaloConvolution" in model.plan["kernels"][-1]["variant"]
 
     x = small(2, *size, groups * channels).astype(numbers)
     x[(1, *[3] * len(size), channels - 1)] = np.nan  # which no other group may see

@@ -56,6 +56,28 @@ def test_rows_of_a_fixed_length(compile_model, name, length):
     np.testing.assert_array_equal(model.run({"x": x})["order"], expected, strict=True)
 
 
+@pytest.mark.parametrize("target", ["cuda"])
+@pytest.mark.parametrize(
+    ("name", "length"), [("f16", 5), ("f16", 1500), ("f32", 250), ("f16", 8200), ("i64", 8203)]
+)
+def test_networks_and_merges_with_a_gather_after_them(compile_model, name, length):
+    model = compile_model(
+        f"""frit 1
+        entry main {{
+          %x = input {name}[2, {length}] name="x"
+          %order = argsort(%x) descending=0
+          %sorted = gather(%x, %order) axis=1
+          output sorted = %sorted
+          output order = %order
+        }}"""
+    )
+    assert length > 8192 or len(model.plan["kernels"]) == 1
+    x = values_of(TYPES[name], 2, length)
+    found = model.run({"x": x}).values()
+    for actual, part in zip(found, torch.from_numpy(x).sort(stable=True), strict=True):
+        np.testing.assert_array_equal(actual, part, strict=True)
+
+
 @pytest.mark.parametrize("name", TYPES)
 def test_rows_of_any_length(compile_model, name):
     descending = list(TYPES).index(name) % 2 == 0

@@ -64,7 +64,7 @@ std::string mask_varies(const Graph &kernel, const Node &attention) {
     return "nothing";
   }
   const Value mask = attention.operands[3];
-  for (const Access &access : accesses_of(kernel, mask, axes_of(kernel[mask].shape))) {
+  for (const Read &access : accesses_of(kernel, mask, axes_of(kernel[mask].shape))) {
     for (const Dim &index : access.indices) {
       if (index.uses_axis(attention.rank() - 2)) {
         return "queries";

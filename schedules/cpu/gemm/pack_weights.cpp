@@ -175,12 +175,6 @@ bool would_thrash(const Graph &graph, Value result) {
 
 }  // namespace
 
-Value padded(Graph &graph, Value value, const Shape &before, const Shape &after,
-             const std::string &layer) {
-  const Value zero = filled(graph, graph[value].type, {}, 0);
-  return graph.add(Op::pad, {value, zero}, {{"before", before}, {"after", after}}, layer);
-}
-
 Value channels_last(Graph &graph, Value image) {
   // What is computed with its channels first may be stored so, wherever it was read from.
   const auto [source, indices] = view_of(graph, image);

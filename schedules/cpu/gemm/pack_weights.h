@@ -10,10 +10,6 @@ namespace frit::cpu {
 // and so reads its patches where they lie.
 Graph pack_weights(const Graph &graph, const Machine &machine, bool may_join_layers);
 
-// With zeros.
-Value padded(Graph &graph, Value value, const Shape &before, const Shape &after,
-             const std::string &layer);
-
 // The image, or a copy of it if its channels lie apart.
 Value channels_last(Graph &graph, Value image);
 

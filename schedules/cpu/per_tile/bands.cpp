@@ -152,7 +152,7 @@ class ReadFinder {
 
  private:
   void follow(Value value, const Loops &loops, bool is_operand) {
-    for (const Access &access : accesses_of(kernel_, value, loops.indices)) {
+    for (const Read &access : accesses_of(kernel_, value, loops.indices)) {
       const Node &node = kernel_[access.value];
       if (producers_.contains(access.value)) {
         const Dim address = flatten(access.indices, node.shape);

@@ -14,8 +14,8 @@ Var share_rows(const Group &group) {
 void schedule_network(Group &group) {
   const Var row = share_rows(group);
   for (Func words : group.funcs("words")) {
-    words.compute_at(group.output, row).update().unscheduled();
-    group.func("network").compute_at(words, words.rvars()[1]);
+    words.compute_at(group.output, row).update(0).unscheduled();
+    words.update(1).unscheduled();
   }
 }
 
@@ -37,7 +37,9 @@ void schedule_passes(Group &group) {
 Schedule sort_schedule(const Group &group) {
   const int bits = group.tiling<SortTiling>().digit_bits;
   if (bits == 0) {
-    return {.apply = schedule_network};
+    const bool has_wide_keys =
+        bytes_of(group.operands[0].type) == 8 || always_at_most(group.extents[0], 2);
+    return {.order = {{"run", has_wide_keys ? "2" : "4"}}, .apply = schedule_network};
   }
   return {.order = {{"digit_bits", std::to_string(bits)}},
           .apply = schedule_passes,

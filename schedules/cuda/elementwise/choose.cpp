@@ -42,6 +42,14 @@ class Chooser {
       tiling_.steps = widest_;
       return choice(fmt::format("{} strided elements a thread", widest_));
     }
+    if (elements_ >= 2 * plenty * tiling_.vector && tiling_.vector > 1 && !fusion_.is_users &&
+        upsamples()) {
+      tiling_.rows =
+          vector_length(loops_.extents.rbegin()[1], fusion_.parameter("rows", {8, 1, 2, 4}));
+      if (tiling_.rows > 1) {
+        return choice(fmt::format("{} rows of {} elements a thread", tiling_.rows, tiling_.vector));
+      }
+    }
     // Short blocks spend much of their life on starting. No guard may keep their loads apart.
     if (elements_ >= 4 * plenty * tiling_.vector && !fusion_.is_multi_tensor &&
         tiling_.vector > 1 && static_extents(loops_.extents)) {
@@ -56,6 +64,19 @@ class Chooser {
  private:
   Choice choice(std::string variant) const {
     return {std::move(variant), roofline(fusion_, 0.9), tiling_, loops_};
+  }
+
+  // Whether a smaller tensor is read at a quotient of the second loop.
+  bool upsamples() const {
+    const int loop = static_cast<int>(loops_.extents.size()) - 2;
+    bool divides = false;
+    for (const Dim &address : substitute(index_expressions(kernel_, 1.0 / 64), loops_.indices)) {
+      address.for_each_atom([&](const Atom &atom) {
+        divides |= loop >= 0 && atom.kind == Atom::Kind::quotient && atom.left.uses_axis(loop) &&
+                   always_at_most(atom.right, 16);
+      });
+    }
+    return divides;
   }
 
   // Whole vectors of the large tensors are worth a division for each element of a small one, and

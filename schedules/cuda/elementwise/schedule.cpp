@@ -70,6 +70,7 @@ void schedule_vectors(const Group &group, const ElementTiling &tiling) {
   }
   if (tiling.steps == 1) {
     spread_over_threads(output, loops, tiling.threads);
+    output.never_partition_all();
     return;
   }
   const Var step;
@@ -78,6 +79,22 @@ void schedule_vectors(const Group &group, const ElementTiling &tiling) {
   output.split(place, step, place, at_most(part, Range::unbounded), TailStrategy::RoundUp);
   output.reorder(step, place).unroll(step);
   output.gpu_tile(place, Var(), Var(), tiling.threads, TailStrategy::GuardWithIf);
+  output.never_partition_all();
+}
+
+// With no store between them, the compiler joins the loads that rows share, and what comes of them.
+void schedule_rows(const Group &group, const ElementTiling &tiling) {
+  Func output = group.output;
+  const std::vector<Var> loops = group.axes();
+  const Var lane;
+  const Var row;
+  output.tile(loops[0], loops[1], lane, row, tiling.vector, tiling.rows, TailStrategy::RoundUp);
+  const Var thread = spread_over_threads(output.vectorize(lane).unroll(row), loops, tiling.threads);
+  output.never_partition_all();
+  for (auto [func, address] : group.loads) {
+    func.compute_at(output, thread).vectorize(func.args()[0]).unroll(func.args()[1]);
+    func.bound_extent(func.args()[0], tiling.vector).bound_extent(func.args()[1], tiling.rows);
+  }
 }
 
 void schedule_elements(Group &group) {
@@ -85,6 +102,8 @@ void schedule_elements(Group &group) {
   const std::vector<Var> loops = group.axes();
   if (tiling.tile[0] > 0) {
     schedule_tiles(group, tiling);
+  } else if (tiling.rows > 1) {
+    schedule_rows(group, tiling);
   } else if (tiling.vector == 1 && tiling.steps > 1) {
     stride_along_rows(group.output, loops, tiling.steps, tiling.threads);
   } else {

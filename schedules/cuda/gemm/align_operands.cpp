@@ -16,15 +16,6 @@
 namespace frit::cuda {
 namespace {
 
-Value padded(Graph &graph, Value value, Shape before, Shape after) {
-  const Shape none(before.size());
-  if (before == none && after == none) {
-    return value;
-  }
-  return graph.add(Op::pad, {value, filled(graph, graph[value].type, {}, 0)},
-                   {{"before", std::move(before)}, {"after", std::move(after)}});
-}
-
 Value rounded_up(Graph &graph, Value value, size_t axis, int run) {
   const Shape shape = graph[value].shape;
   Shape after(shape.size());
@@ -77,14 +68,22 @@ Value with_taps_from(Graph &graph, Node node, size_t first, int run) {
 std::optional<Value> align_convolution(Graph &graph, Node node, int run) {
   const Shape filters = graph[node.operands[1]].shape;
   const int64_t channels = filters.rbegin()[1].evaluate({});
-  if (node.integer("groups") > 1 || node.rank() < 3 || (channels >= 16 && channels % run == 0)) {
+  const int64_t groups = node.integer("groups");
+  const bool is_narrow = groups == 1 && channels < 16;
+  if (node.rank() < 3 || (!is_narrow && channels % run == 0) ||
+      (groups > 1 && !has_wide_groups(graph, node))) {
     return std::nullopt;
   }
-  if (channels >= 16) {
+  if (!is_narrow) {
     const size_t last = filters.size() - 1;
-    node.operands = {
-        graph.add(Op::copy, {rounded_up(graph, node.operands[0], last, run)}, {}, node.layer),
-        rounded_up(graph, node.operands[1], last - 1, run)};
+    Shape shape = graph[node.operands[0]].shape;
+    shape.back() = groups;
+    shape.emplace_back(channels);
+    const Value image = rounded_up(graph, reshape(graph, node.operands[0], shape), last + 1, run);
+    shape.pop_back();
+    shape.back() = groups * graph[image].shape.back();
+    node.operands = {graph.add(Op::copy, {reshape(graph, image, shape)}, {}, node.layer),
+                     rounded_up(graph, node.operands[1], last - 1, run)};
     return graph.add(std::move(node));
   }
   size_t first = filters.size() - 3;

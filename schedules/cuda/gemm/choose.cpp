@@ -41,12 +41,16 @@ std::optional<int> share_length(const Fusion &fusion) {
 
 TensorCoreTemplate mma_gemm(const Fusion &fusion, const MatrixInstruction &instruction) {
   const ElementType operands = instruction.operands;
-  const bool is_large =
-      fewest_tiles(fusion, 128, 128) >= blocks_to_fill_card && fusion.extents[0].range().min >= 128;
-  const int rows = is_large ? 128 : fewest_tiles(fusion, 64, 64) >= blocks_to_fill_card ? 64 : 32;
+  const auto fills = [&](int side) {
+    return fewest_tiles(fusion, side, side) >= blocks_to_fill_card &&
+           !always_at_most(fusion.extents[1], side / 2);
+  };
+  const bool is_large = fills(128) && fusion.extents[0].range().min >= 128;
+  const int rows = is_large ? 128 : fills(64) ? 64 : 32;
   const int columns = is_large ? 128 : always_at_most(fusion.extents[0], 32) ? 32 : 64;
-  const int stages = is_large ? 2 : 4;
-  constexpr int stage_row_bytes = 128;
+  const Dim depth_bytes = fusion.operands[1].shape.rbegin()[1] * bytes_of(operands);
+  const int stages = is_large || always_at_most(depth_bytes, 128) ? 2 : 4;
+  const int stage_row_bytes = std::max(power_of_two_from(at_most(depth_bytes, 128)), 32);
 
   TensorCoreTemplate tiles = template_for(fusion, "MmaGemm", instruction);
   tiles.sources = {mma_source, mma_gemm_source};

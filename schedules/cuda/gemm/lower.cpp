@@ -28,7 +28,7 @@ bool is_thin(Graph &graph, const Node &matmul) {
   if (always_at_most(rows, 4) && is_across_batches) {
     return true;
   }
-  if (always_at_most(columns, 2) ||
+  if (always_at_most(columns, always_at_most(depth, 64) ? 4 : 2) ||
       (always_at_most(depth, 7) && always_at_most(depth * columns, 64))) {
     return true;
   }

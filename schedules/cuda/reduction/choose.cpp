@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <numeric>
 
 #include "kernel/element_loops.h"
 #include "kernel/strides.h"
+#include "schedules/any/split_reductions.h"
 #include "schedules/cuda/reduction/lower.h"
 #include "schedules/cuda/threads.h"
 #include "schedules/machines.h"
@@ -33,6 +35,7 @@ class Chooser {
       arrange_loops();
     }
     tiling_.is_across ? share_columns() : share_rows();
+    tiling_.keeps_loads = keeps_loads();
     if (keeps_row_) {
       tiling_.registers = fusion_.parameter("registers", tiling_.registers, {64, 96, 128, 255});
     }
@@ -47,6 +50,17 @@ class Chooser {
   size_t outer_loops() const { return loops_.extents.size() - (keeps_row_ ? 1 : 0); }
   // Of the loops over rows, from the innermost.
   const Dim &outer_extent(size_t loop) const { return loops_.extents[outer_loops() - 1 - loop]; }
+
+  bool keeps_loads() const {
+    const Graph &kernel = *fusion_.kernel;
+    const auto is_large = [&](Value input) {
+      return nominal(element_count(kernel[input].shape)) > nominal(rows_);
+    };
+    return kernel.nodes_of(Op::reduce).size() > 1 && tiling_.is_unrolled &&
+           always_at_most(length_ * tiling_.vector *
+                              std::ranges::count_if(kernel.nodes_of(Op::input), is_large),
+                          2 * most_kept * tiling_.lanes);
+  }
 
   // Leaves two loops over rows or more, of which the innermost is as long as it can be.
   void arrange_loops() {
@@ -135,7 +149,14 @@ class Chooser {
         !is_users && length_.constant() && always_at_most(length_, most_kept * tiling_.lanes);
     if (tiling_.has_tile && (tiling_.is_unrolled || !keeps_row_) &&
         (is_busy || tiling_.lanes < warp_threads)) {
-      const int rows = std::max(block_threads / tiling_.lanes, 1);
+      // Blocks start at a limited rate, so each needs work enough.
+      int threads = block_threads;
+      while (threads < most_row_threads && tiling_.lanes <= warp_threads &&
+             nominal(length_) * threads < 4096.0 * tiling_.lanes &&
+             nominal(rows_) * tiling_.lanes >= 32.0 * threads * fusion_.machine->cores) {
+        threads *= 2;
+      }
+      const int rows = std::max(threads / tiling_.lanes, 1);
       // A warp that holds several rows must be whole.
       tiling_.tile[0] = std::min(rows, power_of_two_from(at_most(outer_extent(0), rows)));
       tiling_.tile[1] = rows / tiling_.tile[0];
@@ -242,9 +263,22 @@ bool fits_in_rows(const Graph &graph, const FusedGroup &producer, const FusedGro
          always_at_most(graph[product.operands[0]].shape.back(), deepest);
 }
 
+// Whether two reductions have the same rows, and walk through memory in the same direction.
+bool share_rows(const Graph &graph, const FusedGroup &first, const FusedGroup &second,
+                const Machine & /*machine*/) {
+  const Node &one = graph[first.anchor.value()];
+  const Node &other = graph[second.anchor.value()];
+  return one.op == Op::reduce && other.op == Op::reduce &&
+         graph[one.operands[0]].shape == graph[other.operands[0]].shape &&
+         rows_of(graph, one).across == rows_of(graph, other).across;
+}
+
 }  // namespace
 
-const KernelFamily reduction_family = {
-    .name = "reduction", .choose = choose, .lower = lower_rows, .inlines_anchor = fits_in_rows};
+const KernelFamily reduction_family = {.name = "reduction",
+                                       .choose = choose,
+                                       .lower = lower_rows,
+                                       .inlines_anchor = fits_in_rows,
+                                       .shares_loops = share_rows};
 
 }  // namespace frit::cuda

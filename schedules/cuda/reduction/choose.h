@@ -18,7 +18,8 @@ struct RowTiling {
   // Whether a thread's loop over its part of a row is unrolled, so that the part can be in
   // registers.
   bool is_unrolled = false;
-  int registers = 0;  // that a thread may have, or 0 for the compiler to say
+  bool keeps_loads = false;  // in registers, for each of several reductions to read
+  int registers = 0;         // that a thread may have, or 0 for the compiler to say
 };
 
 // How many elements a thread keeps in its registers, at most.

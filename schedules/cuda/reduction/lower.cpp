@@ -6,6 +6,7 @@
 #include "passes/decompose.h"
 #include "schedules/any/split_reductions.h"
 #include "schedules/cuda/reduction/choose.h"
+#include "schedules/cuda/reduction/own_statistics.h"
 
 namespace frit::cuda {
 namespace {
@@ -13,6 +14,8 @@ namespace {
 // A block that takes fewer rows side by side than this reads parts of lines of the cache.
 constexpr double narrowest_block = 64;
 constexpr double block_elements = most_kept * most_row_threads;
+// Several such blocks fit on a multiprocessor, so that some load while others add.
+constexpr double part_elements = block_elements / 4;
 
 bool fits_a_block(const Rows &rows, const Machine &machine) {
   if (rows.across > 1) {
@@ -33,17 +36,18 @@ int64_t parts_for(const Dim &length, Rows rows, const Machine &machine) {
   if (elements <= block_elements || blocks >= 8.0 * machine.cores) {
     return 1;
   }
-  const double wanted =
-      std::clamp(rows.elements() / (8.0 * machine.cores), block_elements / 4, block_elements);
-  return static_cast<int64_t>(std::ceil(elements / wanted));
+  return static_cast<int64_t>(std::ceil(elements / part_elements));
 }
 
 }  // namespace
 
 std::optional<Value> lower_rows(Graph &graph, const Node &node, const Machine &machine) {
   const bool is_row_op = class_of(node.op) == OpClass::row;
-  if (!(is_row_op || node.op == Op::reduce) || is_partial(node)) {
+  if (!(is_row_op || node.op == Op::reduce)) {
     return std::nullopt;
+  }
+  if (is_partial(node)) {
+    return about_own_statistic(graph, node);
   }
   const Rows rows = rows_of(graph, node);
   if (is_row_op) {
@@ -54,7 +58,8 @@ std::optional<Value> lower_rows(Graph &graph, const Node &node, const Machine &m
     return reduce_in_memory_order(graph, node);
   }
   const int64_t parts = parts_for(graph[node.operands[0]].shape.back(), rows, machine);
-  return parts > 1 ? std::optional(split_reduction(graph, node, rows, parts)) : std::nullopt;
+  return parts > 1 ? std::optional(split_reduction(graph, node, rows, parts))
+                   : about_own_statistic(graph, node);
 }
 
 }  // namespace frit::cuda

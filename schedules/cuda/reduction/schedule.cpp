@@ -10,6 +10,13 @@ using Halide::MemoryType;
 using Halide::TailStrategy;
 using Halide::VarOrRVar;
 
+// The one Func that a fold reads.
+Func terms_of(const Func &partial) {
+  auto called = Halide::Internal::find_direct_calls(partial.function());
+  called.erase(partial.name());
+  return Func(called.begin()->second);
+}
+
 // Every stage is computed for a block's whole tile of rows, by the same threads.
 class RowBlock {
  public:
@@ -20,7 +27,7 @@ class RowBlock {
 
   void apply() {
     share_out();
-    keep_rows();
+    const bool has_kept_rows = keep_rows();
     // Of a product on the way in. Unrolled, its loads are all in flight at once.
     for (Func sum : group_.funcs("sum")) {
       sum.update().unroll(sum.rvars()[0]);
@@ -28,11 +35,15 @@ class RowBlock {
     for (Func partial : group_.funcs("partial")) {
       in_each_thread(partial, tiling_.lanes).store_in(MemoryType::Register);
       const std::vector<RVar> steps = partial.rvars(0);
-      partial.update(0).unroll(steps[0]);
-      if (tiling_.is_unrolled) {
-        partial.update(0).unroll(steps[1]);
-      } else {
-        partial.update(0).unroll(steps[1], tiling_.run > 1 ? 2 : 4, TailStrategy::GuardWithIf);
+      RVar step = steps[1];
+      if (!tiling_.is_unrolled) {
+        step = RVar();
+        partial.update(0).split(steps[1], RVar(), step, 4, TailStrategy::GuardWithIf);
+      }
+      partial.update(0).unroll(steps[0]).unroll(step);
+      if (tiling_.run > 1 && !has_kept_rows) {
+        Func terms = terms_of(partial).compute_at(partial, step);
+        terms.bound_extent(terms.args()[0], tiling_.run).vectorize(terms.args()[0]);
       }
       partial.update(0).never_partition_all();
       if (partial.num_update_definitions() > 1) {
@@ -46,7 +57,9 @@ class RowBlock {
       }
     }
     // Only the first of a row's threads stores a reduction's result.
-    const int readers = keeps_row_ || !tiling_.has_tile ? tiling_.lanes : 1;
+    const bool is_only_stored =
+        !keeps_row_ && tiling_.has_tile && group_.funcs("total").size() == 1;
+    const int readers = is_only_stored ? 1 : tiling_.lanes;
     for (const Func &total : group_.funcs("total")) {
       in_each_thread(total, readers)
           .store_in(MemoryType::Register)
@@ -152,12 +165,18 @@ class RowBlock {
 
   // Frit's own layers read an element only in the thread that made it. A row that is too long for
   // registers and for shared memory is computed again for each pass.
-  void keep_rows() const {
+  bool keep_rows() const {
     const int64_t longest = group_.operands[0].shape.back().range().max;
     if (!tiling_.is_unrolled && (longest > 4096 || tiling_.is_across)) {
-      return;
+      return false;
     }
-    for (Func row : group_.funcs("row")) {
+    std::vector<Func> kept = group_.funcs("row");
+    for (const auto &[func, address] : group_.loads) {
+      if (tiling_.keeps_loads && address.uses_axis(func.dimensions() - 1)) {
+        kept.push_back(func);
+      }
+    }
+    for (Func row : kept) {
       const Var index = row.args()[0];
       const std::vector<Var> rows = tile_of(row);
       row.compute_at(level_).bound_storage(index, at_most(longest, longest));
@@ -168,6 +187,7 @@ class RowBlock {
       const Var lane = stride_along(row, index, serial);
       place(row, serial, lane, rows, vectorize_rows(row, rows));
     }
+    return !kept.empty();
   }
 
   const Group &group_;

@@ -1,4 +1,10 @@
+#include "schedules/cuda/sort/choose.h"
+
+#include <fmt/core.h>
+
 #include "ir/compose.h"
+#include "kernel/layout.h"
+#include "schedules/cuda/threads.h"
 #include "schedules/machines.h"
 
 namespace frit::cuda {
@@ -16,8 +22,10 @@ std::optional<Value> lower(Graph &graph, const Node &node, const Machine &machin
   if (longest <= most_words) {
     return std::nullopt;
   }
+  // Each is stored, as a merge reads a key many times and positions would be gathered in a chain.
   const auto gather = [&](Value data, Value indices) {
-    return graph.add(Op::gather, {data, indices}, {{"axis", Dim(node.rank() - 1)}}, node.layer);
+    const Attributes along_rows = {{"axis", Dim(node.rank() - 1)}};
+    return stored_copy(graph, graph.add(Op::gather, {data, indices}, along_rows, node.layer));
   };
   // A shorter segment has fewer steps, and leaves more to the merges.
   const bool is_busy = nominal(element_count(node.shape)) >= 4.0 * 4096 * machine.cores;
@@ -26,7 +34,7 @@ std::optional<Value> lower(Graph &graph, const Node &node, const Machine &machin
   attributes["segment"] = Dim(segment);
   Value keys = node.operands[0];
   Value order = graph.add(Op::argsort, {keys}, attributes, node.layer);
-  Value positions = cast(graph, order, ElementType::i32, node.layer);
+  Value positions = stored_copy(graph, cast(graph, order, ElementType::i32, node.layer));
   attributes["merges"] = Dim(1);
   for (; segment < longest; segment *= 2) {
     keys = gather(keys, order);
@@ -34,32 +42,33 @@ std::optional<Value> lower(Graph &graph, const Node &node, const Machine &machin
     order = graph.add(Op::argsort, {keys}, attributes, node.layer);
     positions = gather(positions, order);
   }
-  return cast(graph, positions, ElementType::i64, node.layer);
-}
-
-// A merge reads each key many times, and so must not compute it.
-double prologue_cost(const Graph &graph, const FusedGroup &group, const Machine &machine) {
-  const Node &anchor = graph[group.anchor.value()];
-  const bool computes_keys = anchor.attributes.contains("merges") &&
-                             group.members.contains(view_of(graph, anchor.operands[0]).source);
-  return computes_keys
-             ? 2 * machine.launch_microseconds +
-                   64 * nominal(element_count(anchor.shape)) / machine.bytes_per_microsecond
-             : 0;
+  // The last need not be stored.
+  return cast(graph, graph[positions].operands[0], ElementType::i64, node.layer);
 }
 
 Answer choose(const Fusion &fusion) {
   if (!fusion.has(Op::argsort)) {
     return not_for(fusion);
   }
-  const bool merges = fusion.anchor.value().attributes.contains("merges");
-  return Choice{merges ? "a binary search a thread" : "a bitonic network a block",
-                roofline(fusion, merges ? 1 : 0.2)};
+  const Node &sort = fusion.anchor.value();
+  const ElementType type = (*fusion.kernel)[sort.operands[0]].type;
+  SortTiling tiling{.is_narrow = !fusion.is_users && is_half(type)};
+  if (sort.attributes.contains("merges")) {
+    tiling.run = 8;
+    return Choice{"a search and 8 steps of a merge a thread", roofline(fusion), tiling};
+  }
+  const Dim length = sort.attributes.contains("segment") ? sort.dim("segment") : fusion.extents[0];
+  tiling.words = std::max(power_of_two_from(at_most(length, 1 << 20)), 2);
+  // A longer run takes fewer passes through shared memory, and leaves fewer threads.
+  const bool is_busy = nominal(element_count(sort.shape)) >= 4096.0 * fusion.machine->cores;
+  const int longest = bytes_of(type) == 8 ? 2 : is_busy ? 16 : 8;
+  tiling.run = std::clamp(tiling.words / warp_threads, 2, longest);
+  return Choice{fmt::format("a bitonic network a block, {} words a thread", tiling.run),
+                roofline(fusion, 0.5), tiling};
 }
 
 }  // namespace
 
-const KernelFamily sort_family = {
-    .name = "sort", .choose = choose, .lower = lower, .prologue_cost = prologue_cost};
+const KernelFamily sort_family = {.name = "sort", .choose = choose, .lower = lower};
 
 }  // namespace frit::cuda

@@ -1,3 +1,4 @@
+#include "schedules/cuda/sort/choose.h"
 #include "schedules/loops/cuda.h"
 
 namespace frit::cuda {
@@ -7,56 +8,76 @@ using Halide::MemoryType;
 using Halide::TailStrategy;
 
 void schedule_network(Group &group) {
-  const Node &sort = group.anchor.value();
-  const bool has_segments = sort.attributes.contains("segment");
-  const int size = at_most(has_segments ? sort.dim("segment") : group.extents[0], 1 << 20);
-  const int threads = std::clamp(power_of_two_from(size) / 4, warp_threads, 1024);
+  const auto &tiling = group.tiling<SortTiling>();
+  const int threads = std::clamp(tiling.words / tiling.run, warp_threads, 1024);
   const auto stride_along = [&](Func func, const Var &index) {
     const Var turn;
     const Var thread;
+    const Var few;
     func.split(index, turn, thread, threads, TailStrategy::GuardWithIf);
-    func.reorder(turn, thread).gpu_threads(thread).never_partition_all();
+    func.split(turn, turn, few, std::min(tiling.run, 8), TailStrategy::GuardWithIf).unroll(few);
+    func.reorder(few, turn, thread).gpu_threads(thread).never_partition_all();
   };
 
   const Var index = group.axes()[0];
   std::vector<Var> blocks = group.axes(1);
-  if (has_segments) {
+  if (group.anchor.value().attributes.contains("segment")) {
     blocks.insert(blocks.begin(), Var());
-    group.output.split(index, blocks[0], index, size, TailStrategy::GuardWithIf);
+    group.output.split(index, blocks[0], index, tiling.words, TailStrategy::GuardWithIf);
   }
   stride_along(group.output, index);
   const Var block = fuse_loops(group.output, blocks);
   group.output.gpu_blocks(block).never_partition_all();
 
   Func words = group.func("words").compute_at(group.output, block).store_in(MemoryType::GPUShared);
-  words.bound_storage(words.args()[0], size).bound_extent(words.args()[1], 1);
+  words.bound_storage(words.args()[0], tiling.words).bound_extent(words.args()[1], 1);
   stride_along(words, words.args()[0]);
-  // The pairs of one step share no element.
-  const std::vector<RVar> loops = words.rvars();
-  const RVar turn;
-  const RVar thread;
-  words.update()
-      .allow_race_conditions()
-      .split(loops[0], turn, thread, threads, TailStrategy::GuardWithIf)
-      .gpu_threads(thread)
-      .never_partition_all();
-  // Sharing this among the threads is also what puts a barrier between two steps.
-  group.func("network").compute_at(words, loops[1]).store_in(MemoryType::GPUShared);
+  // The runs of one pass share no word.
+  for (const int update : {0, 1}) {
+    const RVar turn;
+    const RVar thread;
+    words.update(update)
+        .allow_race_conditions()
+        .split(words.rvars(update)[0], turn, thread, threads, TailStrategy::GuardWithIf)
+        .gpu_threads(thread)
+        .never_partition_all();
+  }
+  // Sharing this among the threads is also what puts a barrier between two passes.
+  group.func("network").compute_at(words, words.rvars(1)[1]).store_in(MemoryType::GPUShared);
 }
 
+// A thread that stored its own run would write parts of sectors. So the results change hands in
+// shared memory.
 void schedule_merge(Group &group) {
-  const Var thread = spread_over_threads(group.output, group.axes());
-  group.func("taken").compute_at(group.output, thread).update().unscheduled();
+  constexpr int threads = 128;
+  const int run = group.tiling<SortTiling>().run;
+  const std::vector<Var> loops = group.axes();
+  const Var step;
+  const Var thread;
+  group.output.split(loops[0], loops[0], thread, threads * run, TailStrategy::GuardWithIf);
+  group.output.split(thread, step, thread, threads).reorder(step, thread).unroll(step);
+  const Var block = fuse_loops(group.output, loops);
+  group.output.gpu_threads(thread).gpu_blocks(block).never_partition_all();
+
+  Func source = group.func("source").compute_at(group.output, block);
+  const Var offset = source.args()[0];
+  const Var piece = source.args()[1];
+  source.bound(offset, 0, run).bound_storage(offset, run + 1).unroll(offset);
+  source.align_bounds(piece, threads).bound_extent(piece, threads).gpu_threads(piece);
+  source.never_partition_all();
+  group.func("taken").compute_at(source, piece).update().unscheduled();
+  Func walk = group.func("walk").compute_at(source, piece);
+  walk.bound(walk.args()[0], 0, run + 1).bound_extent(walk.args()[1], 1).unroll(walk.args()[0]);
+  walk.update().unroll(walk.rvars()[0]);
 }
 
 }  // namespace
 
 Schedule sort_schedule(const Group &group) {
-  const bool merges = group.anchor.value().attributes.contains("merges");
-  const bool is_narrow =
-      !group.is_users && is_half((*group.kernel)[group.anchor.value().operands[0]].type);
-  return {.order = {{"narrow", is_narrow ? "true" : "false"}},
-          .apply = merges ? schedule_merge : schedule_network};
+  const auto &tiling = group.tiling<SortTiling>();
+  return {.order = {{"narrow", tiling.is_narrow ? "true" : "false"},
+                    {"run", std::to_string(tiling.run)}},
+          .apply = tiling.words == 0 ? schedule_merge : schedule_network};
 }
 
 }  // namespace frit::cuda

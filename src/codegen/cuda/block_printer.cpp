@@ -12,7 +12,8 @@ void BlockPrinter::visit(const ir::For *op) {
     StatementPrinter::visit(op);
     return;
   }
-  const char axis = op->name.back();
+  // Halide may make a name unique with a suffix, which has no letter.
+  const char axis = op->name.at(op->name.find_last_of("xyz"));
   threads_.at(axis - 'x') = static_cast<int>(constant_bound(op->extent, op->name));
   const Lanes index = {fmt::format("int(threadIdx.{})", axis)};
   expressions().with_variable(op->name, Halide::Int(32), index, [&] {

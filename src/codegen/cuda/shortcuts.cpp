@@ -17,6 +17,13 @@ const ir::Call *added_to_one(const Expr &value, const std::string &function) {
   return call != nullptr && call->name == function ? call : nullptr;
 }
 
+bool compares(const Expr &condition, ir::Call::IntrinsicOp op, const Expr &left,
+              const Expr &right) {
+  const ir::Call *call = ir::Call::as_intrinsic(condition, {op});
+  return call != nullptr && ir::graph_equal(call->args[0], left) &&
+         ir::graph_equal(call->args[1], right);
+}
+
 class Accesses : public ir::IRVisitor {
  public:
   std::set<std::string> loaded;
@@ -57,6 +64,23 @@ class Shortcuts : public ir::IRMutator {
     return mutate(ir::IfThenElse::make(
         branch->condition, ir::For::make(op->name, op->min, op->extent, op->for_type,
                                          op->partition_policy, op->device_api, branch->then_case)));
+  }
+
+  // A minimum or a maximum that passes NaN on is one instruction.
+  Expr visit(const ir::Select *op) override {
+    const Expr &x = op->false_value;
+    const Expr &y = op->true_value;
+    const auto *either = op->condition.as<ir::Or>();
+    const auto *is_nan = either == nullptr ? nullptr : either->b.as<ir::Not>();
+    if (is_nan != nullptr && op->type.element_of() == Halide::Float(32) &&
+        compares(is_nan->a, ir::Call::strict_eq, y, y)) {
+      const bool is_maximum = compares(either->a, ir::Call::strict_lt, x, y);
+      if (is_maximum || compares(either->a, ir::Call::strict_lt, y, x)) {
+        return ir::Call::make(op->type, is_maximum ? "frit_maximum" : "frit_minimum",
+                              {mutate(x), mutate(y)}, ir::Call::PureExtern);
+      }
+    }
+    return IRMutator::visit(op);
   }
 
   Expr visit(const ir::Call *op) override {

@@ -33,6 +33,10 @@ Array declare_listed(Builder &builder, Name name, ElementType type, const Shape 
   return builder.input(name, type, shape, {{"listed", Dim(1)}});
 }
 
+Array declare_writable(Builder &builder, Name name, ElementType type, const Shape &shape) {
+  return builder.input(name, type, shape, {{"writable", Dim(1)}});
+}
+
 Array declare_weight(Builder &builder, Name name, ElementType type, const Shape &shape) {
   return builder.weight(name, type, shape);
 }
@@ -123,6 +127,7 @@ const std::map<std::string, Call> &calls() {
   static const std::map<std::string, Call> table = {
       {"input", calling(declare_input)},
       {"listed", calling(declare_listed)},
+      {"writable", calling(declare_writable)},
       {"weight", calling(declare_weight)},
       {"state", calling(declare_state)},
       {"output", calling(declare_output)},

@@ -35,6 +35,7 @@ class Settler {
         homes_(homes),
         groups_(groups),
         users_(graph.users()),
+        written_over_(scattered_into(graph)),
         stored_(graph.size()) {
     for (Value value = 0; value < graph.size(); ++value) {
       stored_[value] = class_of(graph[value].op) == OpClass::source;
@@ -88,11 +89,8 @@ class Settler {
   }
 
   bool may_be_inlined(Value value) const {
-    const auto is_data = [&](Value user) {
-      return graph_[user].op == Op::scatter && graph_[user].operands[0] == value;
-    };
-    const bool is_pinned = homes_.contains(value) || is_stored_copy(graph_[value]) ||
-                           std::ranges::any_of(users_[value], is_data);
+    const bool is_pinned =
+        homes_.contains(value) || is_stored_copy(graph_[value]) || written_over_.contains(value);
     return writers_.contains(value) && !replaced_.contains(writers_.at(value)) &&
            !check_inlining(graph_, groups_[writers_.at(value)], is_pinned);
   }
@@ -120,9 +118,11 @@ class Settler {
     const bool comes_first = std::ranges::all_of(ways.producer.reads, [&](const auto &read) {
       return !writers_.contains(read.first) || writers_.at(read.first) < positions.front();
     });
-    const auto is_too_large = [](const FusedGroup &group) { return check_size(group).has_value(); };
+    const auto is_refused = [&](const FusedGroup &group) {
+      return check_group(graph_, group).has_value();
+    };
     const bool is_legal =
-        comes_first && !ways.producer.anchor && std::ranges::none_of(ways.fused, is_too_large);
+        comes_first && !ways.producer.anchor && std::ranges::none_of(ways.fused, is_refused);
     return is_legal ? std::optional(ways) : std::nullopt;
   }
 
@@ -208,6 +208,7 @@ class Settler {
   const std::map<Value, Buffer> &homes_;
   const std::vector<FusedGroup> &groups_;
   std::vector<std::vector<Value>> users_;
+  std::set<Value> written_over_;
   std::vector<bool> stored_;
   std::map<Value, size_t> writers_;
   std::map<Value, std::vector<size_t>> needed_by_;

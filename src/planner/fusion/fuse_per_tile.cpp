@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <span>
 
-#include "kernel/family.h"
+#include "planner/fusion/legality.h"
 
 namespace frit {
 namespace {
@@ -40,10 +40,8 @@ class StageJoiner {
         homes_(homes),
         rules_(rules),
         groups_(grouping.groups),
-        cuts_(grouping.cuts) {
-    for (const Value scatter : graph.nodes_of(Op::scatter)) {
-      written_over_.insert(graph[scatter].operands[0]);
-    }
+        cuts_(grouping.cuts),
+        written_over_(scattered_into(graph)) {
     for (const Cut &cut : cuts_) {
       last_readers_[cut.value] = std::max(last_readers_[cut.value], cut.reader);
     }
@@ -148,7 +146,7 @@ class StageJoiner {
   const FusionRules &rules_;
   std::vector<FusedGroup> groups_;
   std::vector<Cut> cuts_;
-  std::set<Value> written_over_;  // by a scatter, which finds them in its output
+  std::set<Value> written_over_;
   std::map<Value, size_t> last_readers_;
   std::map<size_t, double> times_;
   std::map<Value, std::string> refusals_;

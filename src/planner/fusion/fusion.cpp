@@ -23,9 +23,11 @@ constexpr GroupId every_reader = -1;
 
 // These keep the time linear in the graph's size. The moves of a group with more readers than the
 // first are weighed again only when no others are left. A reader that waits for more groups than
-// the second, beside its producer, is not made its epilogue.
+// the second, beside its producer, is not made its epilogue. No siblings are sought among more
+// readers than the third.
 constexpr size_t many_readers = 128;
 constexpr size_t most_groups_between = 512;
+constexpr size_t most_siblings = 16;
 
 // With `every_reader` as its consumer, a move inlines its producer.
 struct Move {
@@ -56,6 +58,7 @@ class Fuser {
         machine_(machine),
         rules_(rules),
         stored_(graph.size()),
+        pinned_(scattered_into(graph)),
         readers_(graph.size()),
         levels_(graph.size()) {
     std::iota(levels_.begin(), levels_.end(), 0);
@@ -69,9 +72,7 @@ class Fuser {
     for (Value value = 0; value < graph.size(); ++value) {
       const Node &node = graph[value];
       stored_[value] = node.op != Op::reindex;
-      if (node.op == Op::scatter) {
-        pinned_.insert(node.operands[0]);
-      } else if (is_stored_copy(node)) {
+      if (is_stored_copy(node)) {
         pinned_.insert(value);
       }
       if (stored_[value] && class_of(node.op) != OpClass::source) {
@@ -176,7 +177,38 @@ class Fuser {
     const auto is_read = [&](Value output) { return readers_[output].contains(move.consumer); };
     return groups_.contains(move.producer) &&
            (move.consumer == every_reader ||
-            std::ranges::any_of(groups_.at(move.producer).outputs, is_read));
+            std::ranges::any_of(groups_.at(move.producer).outputs, is_read) ||
+            (reduces(move.producer) && reduces(move.consumer) &&
+             levels_[move.producer] < levels_[move.consumer]));
+  }
+
+  bool reduces(GroupId id) const {
+    const auto found = groups_.find(id);
+    return found != groups_.end() && found->second.anchor &&
+           graph_[*found->second.anchor].op == Op::reduce;
+  }
+
+  // A reduction can run beside another that reads the same input, or from the same kernel.
+  void propose_siblings(GroupId id) {
+    if (!reduces(id)) {
+      return;
+    }
+    std::set<GroupId> siblings;
+    for (const auto &[value, evaluations] : groups_.at(id).reads) {
+      const auto writer = writers_.find(value);
+      for (const Value read :
+           writer == writers_.end() ? std::vector{value} : groups_.at(writer->second).outputs) {
+        if (readers_[read].size() <= most_siblings) {
+          siblings.insert(readers_[read].begin(), readers_[read].end());
+        }
+      }
+    }
+    for (const GroupId other : siblings) {
+      if (reduces(other) && levels_[other] != levels_[id]) {
+        const bool is_first = levels_[id] < levels_[other];
+        propose({.producer = is_first ? id : other, .consumer = is_first ? other : id});
+      }
+    }
   }
 
   bool has_many_readers(GroupId id) const {
@@ -250,7 +282,12 @@ class Fuser {
       (is_private ? outcome.unstored : outputs).push_back(output);
     }
     outputs.insert(outputs.end(), consumer.outputs.begin(), consumer.outputs.end());
-    return priced(std::move(outcome), is_forced(move));
+    outcome = priced(std::move(outcome), is_forced(move));
+    // A reduction that came to wait for more might no longer join another, so that move goes first.
+    if (reduces(move.producer) && !consumer.anchor && producers_of(move.consumer).size() > 1) {
+      outcome.gain /= 16;
+    }
+    return outcome;
   }
 
   // Traces the changed groups, of which only the outputs are given, and compares the costs.
@@ -260,7 +297,7 @@ class Fuser {
     for (auto &[id, group] : outcome.changed) {
       group = trace_group(graph_, stored_, group.outputs, machine_, largest_group);
       outcome.gain += time_of(groups_.at(id)) - time_of(group);
-      outcome.refusal = outcome.refusal ? outcome.refusal : check_size(group);
+      outcome.refusal = outcome.refusal ? outcome.refusal : check_group(graph_, group);
     }
     set_stored(outcome.unstored, true);
     outcome.gain += is_forced ? forced_gain : 0;
@@ -329,6 +366,7 @@ class Fuser {
     for (const GroupId consumer : consumers_of(producer)) {
       propose({.producer = producer, .consumer = consumer});
     }
+    propose_siblings(producer);
   }
 
   void propose(const Move &move) {
@@ -406,7 +444,7 @@ std::optional<FusedGroup> as_one_group(const Graph &graph, const Machine &machin
     return std::nullopt;
   }
   FusedGroup group = trace_group(graph, stored, results, machine, largest_group);
-  return check_size(group) ? std::nullopt : std::optional(std::move(group));
+  return check_group(graph, group) ? std::nullopt : std::optional(std::move(group));
 }
 
 }  // namespace

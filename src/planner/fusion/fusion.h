@@ -34,8 +34,9 @@ constexpr double forced_gain = 1e12;
 // Groups the nodes of a legalized graph into kernels.
 //
 // Each computed node starts as a group, and views are part of whatever reads them. Two moves join
-// groups: inlining one into all its readers, and running one as the epilogue of another. The legal
-// move that saves the most time is made first, until none saves any. With `fuse` off, none is.
+// groups: inlining one into all its readers, and running one as the epilogue of another, or
+// beside it. The legal move that saves the most time is made first, until none saves any. With
+// `fuse` off, none is.
 Grouping group_nodes(const Graph &graph, const Machine &machine, bool fuse,
                      const FusionRules &rules = {});
 

@@ -58,7 +58,8 @@ double loads_an_element(const Graph &graph, const Node &node) {
   return node.op == Op::matmul ? cache_penalty * nominal(graph[node.operands[0]].shape.back()) : 1;
 }
 
-// A value as one way of indexing needs it. Maps pass their site on, and so share their operands.
+// A value as one way of indexing needs it. Maps pass their site on, and so share their operands. So
+// does a gather to the sort that gives its indices, of which it can then be the epilogue.
 struct Use {
   Value value;
   int site;
@@ -79,8 +80,12 @@ FusedGroup trace_group(const Graph &graph, const std::vector<bool> &stored,
   std::set<std::pair<Value, int>> seen;
   int sites = 0;
   while (!pending.empty() && group.size <= limit) {
-    const Use use = pending.back();
+    Use use = pending.back();
     pending.pop_back();
+    const bool is_read = stored[use.value] && std::ranges::count(group.outputs, use.value) == 0;
+    if (!is_read && graph[use.value].op == Op::reduce) {  // it runs once, however it is needed
+      use = {use.value, 0, size_of(graph[use.value])};
+    }
     if (!seen.emplace(use.value, use.site).second || uniform_value(graph, use.value)) {
       continue;
     }
@@ -90,7 +95,7 @@ FusedGroup trace_group(const Graph &graph, const std::vector<bool> &stored,
     if (use.site != 0) {
       group.displaced.insert(use.value);
     }
-    if (stored[use.value] && std::ranges::count(group.outputs, use.value) == 0) {
+    if (is_read) {
       group.reads[use.value] += use.evaluations;
       continue;
     }
@@ -98,13 +103,20 @@ FusedGroup trace_group(const Graph &graph, const std::vector<bool> &stored,
     if (is_anchor(node.op) && (!group.anchor || node.op != Op::matmul)) {
       group.anchor = use.value;
     }
+    // What a reduction needs once a row is hoisted out of its loop.
+    if (node.op == Op::reindex && group.anchor && graph[*group.anchor].op == Op::reduce &&
+        node.dims("indices") == axes_of(graph[*group.anchor].shape)) {
+      use.evaluations = std::min(use.evaluations, size_of(graph[*group.anchor]));
+    }
     for (size_t operand = 0; operand < node.operands.size(); ++operand) {
       const double evaluations = is_anchor(node.op) && use.site == 0
                                      ? operand_evaluations(graph, node, operand, machine)
                                      : use.evaluations * loads_an_element(graph, node);
-      pending.push_back({node.operands[operand],
-                         class_of(node.op) == OpClass::map ? use.site : ++sites, evaluations,
-                         use.copies * (is_gather ? 2 : 1)});
+      const bool is_in_order =
+          is_gather && operand == 1 && graph[node.operands[1]].op == Op::argsort;
+      const int site = class_of(node.op) == OpClass::map || is_in_order ? use.site : ++sites;
+      pending.push_back(
+          {node.operands[operand], site, evaluations, use.copies * (is_gather ? 2 : 1)});
     }
   }
   return group;

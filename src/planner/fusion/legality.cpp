@@ -3,6 +3,52 @@
 #include <fmt/core.h>
 
 namespace frit {
+namespace {
+
+// Whether a group that reduces needs `statistic`, which has one element a row, only at the row that
+// it is working on.
+bool reads_own_rows(const Graph &graph, const FusedGroup &group, Value statistic) {
+  const Indices row = axes_of(graph[group.anchor.value()].shape);
+  // Indices are left out past an op that works out its own.
+  std::vector<std::pair<Value, std::optional<Indices>>> pending;
+  for (const Value output : group.outputs) {
+    pending.emplace_back(output, row);
+  }
+  std::set<std::pair<Value, std::string>> seen;
+  while (!pending.empty()) {
+    auto [value, indices] = std::move(pending.back());
+    pending.pop_back();
+    if (value == statistic && indices != row) {
+      return false;
+    }
+    if (!group.members.contains(value) ||
+        !seen.emplace(value, indices ? text_of(*indices) : "").second) {
+      continue;
+    }
+    const Node &node = graph[value];
+    if (node.op == Op::reduce) {
+      indices = axes_of(graph[node.operands[0]].shape);
+    } else if (node.op == Op::reindex && indices) {
+      indices = substitute(node.dims("indices"), *indices);
+    } else if (class_of(node.op) != OpClass::map) {
+      indices.reset();
+    }
+    for (const Value operand : node.operands) {
+      pending.emplace_back(operand, indices);
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+std::set<Value> scattered_into(const Graph &graph) {
+  std::set<Value> data;
+  for (const Value scatter : graph.nodes_of(Op::scatter)) {
+    data.insert(graph[scatter].operands[0]);
+  }
+  return data;
+}
 
 Refusal check_inlining(const Graph &graph, const FusedGroup &producer, bool must_be_stored) {
   if (producer.anchor) {
@@ -27,11 +73,13 @@ Refusal check_epilogue(const Graph &graph, const FusedGroup &producer, const Fus
                            : fmt::format("{} needs loops of its own", reader);
   }
   const Node &leader = graph[producer.anchor.value_or(producer.outputs[0])];
-  if (class_of(leader.op) == OpClass::sequential) {
+  if (leader.op == Op::scatter) {
     return fmt::format("{} builds its result in memory", name_of(leader.op));
   }
+  const bool shares_rows = consumer.anchor && leader.op == Op::reduce;
   for (const Value output : producer.outputs) {
-    if (consumer.displaced.contains(output)) {
+    if (consumer.displaced.contains(output) &&
+        !(shares_rows && reads_own_rows(graph, consumer, output))) {
       return "the reader needs other elements than the one being made";
     }
   }
@@ -44,7 +92,16 @@ Refusal check_epilogue(const Graph &graph, const FusedGroup &producer, const Fus
   return std::nullopt;
 }
 
-Refusal check_size(const FusedGroup &group) {
+Refusal check_group(const Graph &graph, const FusedGroup &group) {
+  int reductions = 0;
+  bool is_users = false;
+  for (const auto &[value, evaluations] : group.members) {
+    reductions += graph[value].op == Op::reduce ? 1 : 0;
+    is_users |= graph[value].attributes.contains("schedule");
+  }
+  if (is_users && reductions > 1) {
+    return "a user's schedule runs one reduction";
+  }
   if (group.size > largest_group) {
     return fmt::format("the kernel would hold more than {} expressions", largest_group);
   }

@@ -36,7 +36,8 @@ bool can_be_result(const Graph &graph, Value value) {
 Graph legalize(const Graph &graph) {
   Graph result = rewrite(graph, legalize_scatter);
   std::erase_if(result.updates, [&](const NamedValue &update) {
-    return result[update.value].op == Op::state && result[update.value].text("name") == update.name;
+    const Node &node = result[update.value];
+    return is_updatable(node) && node.text("name") == update.name;
   });
   std::set<Value> taken;
   for (auto *list : {&result.outputs, &result.updates}) {

@@ -33,8 +33,10 @@ class Placer {
     for (const Value scatter : graph.nodes_of(Op::scatter)) {
       successors_.emplace(graph[scatter].operands[0], scatter);
     }
-    for (const Value state : graph.nodes_of(Op::state)) {
-      old_states_.emplace(placement_.buffers.at(state).index, state);
+    for (const auto &[value, home] : placement_.buffers) {
+      if (is_updatable(graph[value])) {
+        old_values_.emplace(std::pair(home.space, home.index), value);
+      }
     }
   }
 
@@ -100,10 +102,11 @@ class Placer {
   }
 
   bool can_write_home(size_t step, const Buffer &home) {
-    if (home.space != Space::state) {
+    const auto found = old_values_.find({home.space, home.index});
+    if (found == old_values_.end()) {
       return true;
     }
-    const Value old = old_states_.at(home.index);
+    const Value old = found->second;
     if (!last_reads_.contains(old) || last_reads_.at(old) < step) {
       return true;
     }
@@ -145,7 +148,7 @@ class Placer {
   const Storage &storage_;
   std::map<Value, size_t> last_reads_;
   std::map<Value, Value> successors_;
-  std::map<size_t, Value> old_states_;
+  std::map<std::pair<Space, size_t>, Value> old_values_;  // of what updates write over
   std::map<Value, Buffer> late_;
   std::vector<Lifetime> lifetimes_;
   std::map<Value, size_t> lifetime_of_;
