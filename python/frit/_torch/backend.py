@@ -23,6 +23,7 @@ from frit._torch.devices import device_of, other_device, portable_nodes
 from frit._torch.dims import Unsupported, inverse
 from frit._torch.graph_cache import artifact_of
 from frit._torch.multi_tensor import MultiTensorStep
+from frit._torch.mutations import separate_updates
 from frit._torch.ops.randomness import SEED_RANGE, is_seed
 from frit._torch.partition import Part, Partition
 from frit._torch.preparing import PreparingPart
@@ -73,7 +74,9 @@ class Backend:
         def compile_forward(is_inference: bool, graph: torch.fx.GraphModule, inputs: Any) -> Any:
             facts.append(torch._guards.TracingContext.get().fw_metadata)
             step = _as_multi_tensor_step(graph) if is_inference else None
-            return step or self._compile(settings["fallback"], is_inference and prepare, graph)
+            return step or self._compile(
+                settings["fallback"], is_inference and prepare, graph, _facts_of(graph)
+            )
 
         for_training = needs_gradients(examples)
         if for_training:
@@ -95,9 +98,11 @@ class Backend:
         """Called by torch.compiler.reset."""
         self._reported.clear()
 
-    def _compile(self, fallback: bool, prepare: bool, module: torch.fx.GraphModule) -> Any:
+    def _compile(
+        self, fallback: bool, prepare: bool, module: torch.fx.GraphModule, facts: Any = None
+    ) -> Any:
         with unset_fake_temporarily():
-            graph = _Graph(module, _weights_of(module) if prepare else set())
+            graph = _Graph(module, _weights_of(module) if prepare else set(), facts)
             lacking = set(graph.missing.values())
             if lacking and not fallback:
                 ops = ", ".join(sorted(lacking))
@@ -129,14 +134,18 @@ class Backend:
         if not written:
             return compiled
 
-        def in_eager(*inputs: Any) -> Any:
-            self._report("A graph runs in eager", {"it writes to inputs that share memory"})
+        def in_eager(*inputs: Any, reason: str = "share memory") -> Any:
+            self._report("A graph runs in eager", {f"it writes to inputs that {reason}"})
             return module(*inputs)
 
+        def run(*inputs: Any) -> Any:
+            # An artifact would be given a copy of such a tensor, and write to that.
+            if any(inputs[k].data_ptr() % inputs[k].element_size() for k in written if k >= 0):
+                return in_eager(*inputs, reason="start between two elements")
+            return (in_eager if find_overlap(inputs, written) else compiled)(*inputs)
+
         # Then it has joined some in one, at the offsets that they happened to have.
-        if len(facts.input_info) < len(held) + count:
-            return in_eager
-        return lambda *inputs: (in_eager if find_overlap(inputs, written) else compiled)(*inputs)
+        return in_eager if len(facts.input_info) < len(held) + count else run
 
     def _report(self, subject: str, causes: set[str]) -> None:
         if new := causes - self._reported:
@@ -156,11 +165,12 @@ def _raising(message: str) -> Callable[..., Any]:
 class _Graph:
     """Rewrites an ATen graph as one that calls artifacts."""
 
-    def __init__(self, module: torch.fx.GraphModule, weights: set[Node]) -> None:
+    def __init__(self, module: torch.fx.GraphModule, weights: set[Node], facts: Any) -> None:
         self._module = module
         self._weights = weights
-        nodes = list(module.graph.nodes)
         self._device = device_of(module.graph)
+        updates = separate_updates(module.graph, facts, self._device) if facts else {}
+        nodes = list(module.graph.nodes)
         self._portable = portable_nodes(module.graph, self._device)
         self._sizes = sizes_of(module.graph)
         self._seeds = [x for x in nodes if is_seed(x) and traced_value(x).device == self._device]
@@ -174,7 +184,9 @@ class _Graph:
         others = [node for node in calls if node not in self.missing]
         self.missing |= self._new_translator().translate(others)
 
-        self._partition = Partition(module.graph, {*self.missing, *self._seeds}, self._portable)
+        self._partition = Partition(
+            module.graph, {*self.missing, *self._seeds}, self._portable, updates
+        )
         self._result = torch.fx.Graph()
         self._copies: dict[Node, Node] = {}
 
@@ -239,7 +251,7 @@ class _Graph:
     def _translate(self, part: Part) -> tuple[Script, list[Node]]:
         translator = self._new_translator()
         inputs = [node for node in part.inputs if node not in self._weights]
-        arguments = [self._pass_tensor(translator, node) for node in inputs]
+        arguments = [self._pass_tensor(translator, node, node in part.updates) for node in inputs]
         arguments += [self._pass_size(translator, size) for size in self._hidden_sizes(part)]
         if not arguments:  # The inputs' device is that of the outputs.
             arguments.append(self._pass_size(translator, None))
@@ -251,6 +263,10 @@ class _Graph:
         for node in part.outputs:
             value = translator.value_of(node).apply("transpose", memory_order(node))
             translator.script.call("output", node.name, value)
+        for old, new in part.updates.items():
+            value = translator.value_of(new).apply("transpose", memory_order(old))
+            translator.script.call("update", old.name, value)
+            self._copies[new] = self._in_eager(old)
         return translator.script, arguments
 
     def _take_outputs(self, part: Part, results: Node) -> None:
@@ -265,8 +281,8 @@ class _Graph:
                 value = self._result.call_method("detach", (value,))
             self._copies[node] = value
 
-    def _pass_tensor(self, translator: Translator, node: Node) -> Node:
-        _declare(translator, "input", node)
+    def _pass_tensor(self, translator: Translator, node: Node, is_written: bool) -> Node:
+        _declare(translator, "writable" if is_written else "input", node)
         order = memory_order(node)
         value = self._in_eager(node)
         if traced_value(node).device != self._device:

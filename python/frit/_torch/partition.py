@@ -1,7 +1,7 @@
 """Splits a graph into parts to compile, and the nodes that run in eager around them."""
 
 import itertools
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -16,6 +16,8 @@ class Part:
     inputs: list[Node]
     nodes: list[Node]
     outputs: list[Node]
+    # Results that are written over inputs, by those inputs. They are not among the outputs.
+    updates: dict[Node, Node]
 
 
 class Partition:
@@ -27,11 +29,19 @@ class Partition:
     and with the `portable` nodes, which each reader makes on its own device.
 
     Only in a backward graph does one part follow another at once, as its next slice.
+
+    `updates` has the next values of inputs. A part writes one over its input if nothing else reads
+    that input.
     """
 
     def __init__(
-        self, graph: torch.fx.Graph, in_eager: Container[Node], portable: Container[Node]
+        self,
+        graph: torch.fx.Graph,
+        in_eager: Container[Node],
+        portable: Container[Node],
+        updates: Mapping[Node, Node],
     ) -> None:
+        self._updates = updates
         self._order = {node: position for position, node in enumerate(graph.nodes)}
         self._in_eager = in_eager
         self._portable = portable
@@ -61,7 +71,9 @@ class Partition:
             members = [self._stages[stage] for stage in stages]
             if not is_compiled:
                 steps += itertools.chain(*members)
-            elif parts := [part for part in map(self._part_of, members) if part.outputs]:
+            elif parts := [
+                part for part in map(self._part_of, members) if part.outputs or part.updates
+            ]:
                 steps.append(parts)
             else:  # An assertion has no result for an artifact to return.
                 steps += itertools.chain(*members)
@@ -95,7 +107,14 @@ class Partition:
             for node in members
             if isinstance(traced_value(node), torch.Tensor) and self._is_read_outside(node, own)
         ]
-        return Part(self._sorted(inputs), self._sorted(nodes), outputs)
+        updates = {
+            old: new
+            for old, new in self._updates.items()
+            if new in own and old in inputs and not self._is_read_outside(old, own)
+        }
+        written = set(updates.values())
+        outputs = [node for node in outputs if node not in written]
+        return Part(self._sorted(inputs), self._sorted(nodes), outputs, updates)
 
     def _is_read_outside(self, node: Node, members: set[Node]) -> bool:
         return any(
