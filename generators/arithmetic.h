@@ -41,6 +41,8 @@ Expr checked_index(const Expr &index, const Expr &extent);
 // Calls that each back end defines for itself, beside the C library's `expf` and its kin.
 namespace intrinsic {
 inline const std::string settle = "frit_settle";
+// Its operand. As the condition of a loop's body, it promises to stay false once it is.
+inline const std::string goes_on = "frit_goes_on";
 inline const std::string check = "frit_check";
 inline const std::string integer_power = "frit_integer_power";
 inline const std::string widen_f16 = "frit_widen_f16";

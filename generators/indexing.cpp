@@ -24,6 +24,8 @@ class Scatter : public Halide::Generator<Scatter> {
   GeneratorParam<std::string> combine{"combine", "replace"};
   // If not 0, the updates are gone through this many times, each for a share of the places.
   GeneratorParam<int> owners{"owners", 0};
+  // If so, each run of equal indices is gone through from its start, apart from the others.
+  GeneratorParam<bool> in_runs{"in_runs", false};
   Input<Func> indices{"indices"};
   Input<Func> updates{"updates"};
   Input<int> extent{"extent"};
@@ -35,6 +37,10 @@ class Scatter : public Halide::Generator<Scatter> {
     result(axes) = Halide::undef(updates.type());
 
     std::vector<Expr> from(axes.begin(), axes.end());
+    if (in_runs) {
+      apply_runs(from);
+      return;
+    }
     const RDom in_turn(0, count);
     from[axis] = owners == 0 ? in_turn.x : owned_step(from);
     std::vector<Expr> to = from;
@@ -51,6 +57,25 @@ class Scatter : public Halide::Generator<Scatter> {
   }
 
  private:
+  void apply_runs(std::vector<Expr> place) {
+    const auto at = [&](const Expr &position) {
+      place[axis] = position;
+      return place;
+    };
+    RDom step(0, count, 0, count);
+    const Expr position = Halide::min(step.y + step.x, count - 1);
+    const Expr index = indices(at(step.y));
+    const Expr target = checked_index(index, extent);
+    const Expr starts = step.y == 0 || indices(at(Halide::max(step.y - 1, 0))) != index;
+    const Expr is_in_run =
+        target == index && starts && step.x < count - step.y && indices(at(position)) == index;
+    step.where(Halide::Internal::Call::make(Halide::Bool(), intrinsic::goes_on, {is_in_run},
+                                            Halide::Internal::Call::PureExtern));
+    const Expr update = updates(at(position));
+    const auto op = op_named(combine.value());
+    result(at(target)) = op ? frit::apply(*op, {result(at(target)), update}) : update;
+  }
+
   // "owned" has a bit for each update, which says whether it is the owner's. Most words have none.
   // The indices must not vary along the innermost axis.
   Expr owned_step(std::vector<Expr> place) {

@@ -227,6 +227,10 @@ class Planner {
 
   void append(Sequence &sequence, Launch launch, const Graph &kernel) {
     launch.elements = element_count(launch.arguments.back().shape);
+    for (const Value scatter : kernel.nodes_of(Op::scatter)) {
+      launch.elements =
+          min(launch.elements, element_count(kernel[kernel[scatter].operands[1]].shape));
+    }
     if (launch.elements != 0) {
       launch.kernel = kernel_index(kernel);
       if (launch.kernel == verdicts_.size()) {

@@ -19,7 +19,8 @@ Graph prepare(const Graph &graph, const Machine & /*machine*/, bool /*may_join_l
 // Every owner reads all the indices, and must not check each of them again.
 double prologue_cost(const Graph &graph, const FusedGroup &group, const Machine &machine) {
   const Node &anchor = graph[group.anchor.value()];
-  if (anchor.op != Op::scatter || anchor.text("combine") == "replace") {
+  if (anchor.op != Op::scatter || anchor.text("combine") == "replace" ||
+      anchor.attributes.contains("grouped")) {
     return 0;
   }
   const Value indices = view_of(graph, anchor.operands[1]).source;
@@ -36,6 +37,9 @@ Answer choose(const Fusion &fusion) {
   }
   if (fusion.anchor.value().attributes.contains("unordered")) {
     return Choice{"a thread an update", roofline(fusion, 0.5), ScatterTiling{}};
+  }
+  if (fusion.anchor.value().attributes.contains("grouped")) {
+    return Choice{"a thread a run of equal indices", roofline(fusion, 0.5), ScatterTiling{}};
   }
   if (!scatters_rows(fusion, /*shortest=*/2)) {
     return Choice{"a thread a line", roofline(fusion, 0.05), ScatterTiling{}};

@@ -1,6 +1,11 @@
 #include "schedules/cuda/scatter/lower.h"
 
+#include <algorithm>
+#include <numeric>
+
 #include "ir/compose.h"
+#include "kernel/layout.h"
+#include "schedules/cuda/scatter/unorder_scatters.h"
 
 namespace frit::cuda {
 namespace {
@@ -17,18 +22,59 @@ bool has_long_chains(const Shape &result, const Shape &updates, int axis) {
          nominal(element_count(updates) * result[axis]) < 1 << 30;
 }
 
-}  // namespace
-
-std::optional<Value> lower_scatter(Graph &graph, const Node &node, const Machine & /*machine*/) {
-  if (node.op != Op::scatter || node.text("combine") == "replace" ||
-      node.type == ElementType::boolean) {
-    return std::nullopt;
+// Whether a sort takes less than threads would that each go through all of a line's indices.
+bool repays_sort(const Graph &graph, const Node &scatter) {
+  const auto axis = scatter.integer("axis");
+  const Shape &shape = graph[scatter.operands[1]].shape;
+  const Shape distinct = unrepeated_shape(graph, scatter.operands[1]);
+  // Owners share that search among their threads.
+  if (scatter.text("combine") != "replace" && distinct.back() != shape.back()) {
+    return nominal(shape[axis]) > 12288;
   }
+  const double lines = nominal(element_count(shape)) / std::max(nominal(shape[axis]), 1.0);
+  return lines < 16384 && shape[axis].range().max >= (shape[axis].constant() ? 256 : 4096) &&
+         !can_unorder(graph, scatter);
+}
+
+Value in_order_of_places(Graph &graph, Node scatter) {
+  const auto axis = scatter.integer("axis");
+  const Shape whole = graph[scatter.operands[1]].shape;
+  Shape shape = unrepeated_shape(graph, scatter.operands[1]);
+  shape[axis] = whole[axis];
+  std::vector<int> axis_last(shape.size());
+  std::iota(axis_last.begin(), axis_last.end(), 0);
+  std::swap(axis_last[axis], axis_last.back());
+  const auto add = [&](Op op, std::vector<Value> operands, Attributes attributes = {}) {
+    return graph.add(op, std::move(operands), std::move(attributes), scatter.layer);
+  };
+  const Value once = reindex(graph, scatter.operands[1], shape, axes_of(shape));
+  const Value given =
+      cast(graph, transpose(graph, once, axis_last), ElementType::i64, scatter.layer);
+  const Shape lines = graph[given].shape;
+  const Value extent = iota(graph, lines, scatter.shape[axis]);
+  const auto unless_negative = [&](Value value, Value other) {
+    return add(Op::select,
+               {add(Op::less, {value, filled(graph, ElementType::i64, lines, 0)}), other, value});
+  };
+  // One that is out of range stays so.
+  const Value wrapped = unless_negative(given, add(Op::add, {given, extent}));
+  const Value places = cast(graph, add(Op::minimum, {unless_negative(wrapped, extent), extent}),
+                            ElementType::i32, scatter.layer);
+  const Value order = add(Op::argsort, {places}, {{"descending", Dim(0)}});
+  const Value sorted = add(Op::gather, {places, order}, {{"axis", Dim(scatter.rank() - 1)}});
+  const auto for_each_update = [&](Value value) {
+    return broadcast(graph, transpose(graph, stored_copy(graph, value), axis_last), whole);
+  };
+  scatter.operands[1] = for_each_update(sorted);
+  scatter.operands[2] =
+      add(Op::gather, {scatter.operands[2], for_each_update(order)}, {{"axis", Dim(axis)}});
+  scatter.attributes["grouped"] = Dim(1);
+  return graph.add(std::move(scatter));
+}
+
+Value as_masked_reductions(Graph &graph, const Node &node) {
   const int axis = static_cast<int>(node.integer("axis"));
   const Shape given = graph[node.operands[1]].shape;
-  if (!has_long_chains(node.shape, given, axis) || element_count(node.shape) == 0) {
-    return std::nullopt;
-  }
   const auto add = [&](Op op, std::vector<Value> operands, Attributes attributes = {}) {
     return graph.add(op, std::move(operands), std::move(attributes), node.layer);
   };
@@ -55,6 +101,21 @@ std::optional<Value> lower_scatter(Graph &graph, const Node &node, const Machine
       add(op_named(node.text("combine")).value(),
           {cast(graph, node.operands[0], wide, node.layer), add(Op::reduce, {terms}, combining)});
   return cast(graph, combined, node.type, node.layer);
+}
+
+}  // namespace
+
+std::optional<Value> lower_scatter(Graph &graph, const Node &node, const Machine & /*machine*/) {
+  if (node.op != Op::scatter || node.attributes.contains("grouped") ||
+      element_count(node.shape) == 0) {
+    return std::nullopt;
+  }
+  if (node.text("combine") != "replace" && node.type != ElementType::boolean &&
+      has_long_chains(node.shape, graph[node.operands[1]].shape,
+                      static_cast<int>(node.integer("axis")))) {
+    return as_masked_reductions(graph, node);
+  }
+  return repays_sort(graph, node) ? std::optional(in_order_of_places(graph, node)) : std::nullopt;
 }
 
 }  // namespace frit::cuda

@@ -9,18 +9,25 @@ using Halide::TailStrategy;
 
 constexpr int block_threads = 128;
 
-// A thread an update, or a vector of those that have one index.
-void schedule_unordered(Group &group) {
+// A thread an update, or a vector of those that have one index. Where updates are in runs, the
+// thread of each run's first goes on to the others.
+void schedule_updates(Group &group) {
   const int axis = sequential_loop(group);
   const std::vector<Var> axes = group.axes();
+  const std::vector<RVar> steps = group.output.rvars();
   std::vector<Halide::VarOrRVar> loops(axes.begin(), axes.end());
-  loops[axis] = group.output.rvars()[0];
-  Halide::Stage stage = group.output.update().allow_race_conditions().reorder(loops);
+  loops[axis] = steps.back();
+  std::vector<Halide::VarOrRVar> order(steps.begin(), steps.end() - 1);
+  Halide::Stage stage = group.output.update().allow_race_conditions();
   const std::optional<Dim> &index = group.operands[1].main_address;
   const int length = vector_length(group.extents[0], 16 / std::max(group.output.type().bytes(), 2));
   if (axis > 0 && length > 1 && !(index && index->uses_axis(group.anchor->rank() - 1))) {
-    stage.vectorize(axes[0], length, TailStrategy::GuardWithIf);
+    const Var lane;
+    stage.split(axes[0], axes[0], lane, length, TailStrategy::GuardWithIf).vectorize(lane);
+    order.insert(order.begin(), lane);
   }
+  order.insert(order.end(), loops.begin(), loops.end());
+  stage.reorder(order);
   Halide::VarOrRVar fused = loops[0];
   for (size_t next = 1; next < loops.size(); ++next) {
     const bool has_updates = fused.is_rvar || loops[next].is_rvar;
@@ -29,6 +36,7 @@ void schedule_unordered(Group &group) {
     fused = both;
   }
   stage.gpu_tile(fused, RVar(), RVar(), block_threads, TailStrategy::GuardWithIf);
+  stage.never_partition_all();
 }
 
 void schedule_lines(Group &group) {
@@ -90,8 +98,11 @@ Schedule scatter_schedule(const Group &group) {
   if (const int owners = group.tiling<ScatterTiling>().owners; owners > 0) {
     return {.order = {{"owners", std::to_string(owners)}}, .apply = schedule_owners};
   }
-  const bool is_unordered = group.anchor.value().attributes.contains("unordered");
-  return {.apply = is_unordered ? schedule_unordered : schedule_lines};
+  const Attributes &attributes = group.anchor.value().attributes;
+  if (attributes.contains("grouped")) {
+    return {.order = {{"in_runs", "true"}}, .apply = schedule_updates};
+  }
+  return {.apply = attributes.contains("unordered") ? schedule_updates : schedule_lines};
 }
 
 }  // namespace frit::cuda

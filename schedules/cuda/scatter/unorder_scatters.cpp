@@ -62,12 +62,36 @@ Value last_of_equals(Graph &graph, Value indices, const Dim &extent, const std::
   return graph.add(Op::reduce, {positions}, {{"combine", "maximum"}}, layer);
 }
 
+// With no more updates than places, an index from the end cannot meet one from the start.
+bool has_rising_indices(const Graph &graph, const Node &scatter) {
+  const int axis = static_cast<int>(scatter.integer("axis"));
+  const Shape &shape = graph[scatter.operands[1]].shape;
+  return step_of(graph, scatter.operands[1], axes_of(shape), shape, axis) == 1 &&
+         always_at_most(shape[axis], scatter.shape[axis]);
+}
+
 }  // namespace
+
+bool can_unorder(const Graph &graph, const Node &scatter) {
+  const auto axis = scatter.integer("axis");
+  const Shape &shape = graph[scatter.operands[1]].shape;
+  if (scatter.text("combine") != "replace" || scatter.attributes.contains("grouped") ||
+      always_at_most(shape[axis], fewest_updates) || element_count(shape) == 0) {
+    return false;
+  }
+  Indices line(shape.size());
+  line[axis] = axes_of(shape)[axis];
+  const Indices read = view_of(graph, scatter.operands[1]).indices;
+  const bool has_one_line = substitute(read, line) == read;
+  return has_rising_indices(graph, scatter) ||
+         (has_one_line && always_at_most(shape[axis], most_compared) &&
+          element_count(shape).range().min > 0);
+}
 
 Graph unorder_scatters(const Graph &graph) {
   std::map<std::pair<Value, std::string>, Value> lasts;  // by indices and extent
   return rewrite(graph, [&](Graph &result, Node node, Value /*original*/) -> std::optional<Value> {
-    if (node.op != Op::scatter || node.text("combine") != "replace") {
+    if (node.op != Op::scatter || !can_unorder(result, node)) {
       return std::nullopt;
     }
     const int axis = static_cast<int>(node.integer("axis"));
@@ -75,19 +99,7 @@ Graph unorder_scatters(const Graph &graph) {
     const Shape shape = result[indices].shape;
     const Dim &count = shape[axis];
     const Dim &extent = node.shape[axis];
-    Indices line(shape.size());
-    line[axis] = axes_of(shape)[axis];
-    const Indices read = view_of(result, indices).indices;
-    if (always_at_most(count, fewest_updates) || element_count(shape) == 0) {
-      return std::nullopt;
-    }
-    // With no more updates than places, an index from the end cannot meet one from the start.
-    if (step_of(result, indices, axes_of(shape), shape, axis) != 1 ||
-        !always_at_most(count, extent)) {
-      if (substitute(read, line) != read || !always_at_most(count, most_compared) ||
-          element_count(shape).range().min == 0) {
-        return std::nullopt;
-      }
+    if (!has_rising_indices(result, node)) {
       const std::pair key(indices, extent.text());
       if (!lasts.contains(key)) {
         Indices along(shape.size());
@@ -95,7 +107,7 @@ Graph unorder_scatters(const Graph &graph) {
         lasts[key] =
             last_of_equals(result, reindex(result, indices, {count}, along), extent, node.layer);
       }
-      const Value last = reindex(result, lasts.at(key), shape, {line[axis]});
+      const Value last = reindex(result, lasts.at(key), shape, {axes_of(shape)[axis]});
       node.operands[2] =
           result.add(Op::gather, {node.operands[2], last}, {{"axis", Dim(axis)}}, node.layer);
     }

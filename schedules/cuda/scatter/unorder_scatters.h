@@ -9,5 +9,6 @@ namespace frit::cuda {
 // each scatter whose updates may be written all at once: its indices are known to differ, or each
 // update has been replaced by the last one that has its index.
 Graph unorder_scatters(const Graph &graph);
+bool can_unorder(const Graph &graph, const Node &scatter);
 
 }  // namespace frit::cuda

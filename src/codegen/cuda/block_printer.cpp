@@ -2,9 +2,28 @@
 
 #include <fmt/core.h>
 
+#include "generators/arithmetic.h"
+
 namespace frit {
 
 namespace ir = Halide::Internal;
+
+namespace {
+
+class EndFinder : public ir::IRVisitor {
+ public:
+  bool ends_loop = false;
+
+ private:
+  using IRVisitor::visit;
+
+  void visit(const ir::Call *op) override {
+    ends_loop |= op->name == intrinsic::goes_on;
+    IRVisitor::visit(op);
+  }
+};
+
+}  // namespace
 
 // Halide has already merged a block's thread loops into one nest, with guards and barriers.
 void BlockPrinter::visit(const ir::For *op) {
@@ -20,6 +39,17 @@ void BlockPrinter::visit(const ir::For *op) {
     const Expr is_used = ir::Variable::make(Halide::Int(32), op->name) < op->extent;
     print(ir::is_const(op->extent) ? op->body : ir::IfThenElse::make(is_used, op->body));
   });
+}
+
+void BlockPrinter::visit(const ir::IfThenElse *op) {
+  EndFinder finder;
+  op->condition.accept(&finder);
+  if (!finder.ends_loop || op->else_case.defined()) {
+    StatementPrinter::visit(op);
+    return;
+  }
+  writer().line(fmt::format("if (!({})) break;", expressions().print_scalar(op->condition)));
+  print(op->then_case);
 }
 
 void BlockPrinter::visit(const ir::Allocate *op) {

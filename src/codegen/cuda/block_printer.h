@@ -17,6 +17,7 @@ class BlockPrinter : public StatementPrinter {
  private:
   using StatementPrinter::visit;
   void visit(const Halide::Internal::For *op) override;
+  void visit(const Halide::Internal::IfThenElse *op) override;
   void visit(const Halide::Internal::Allocate *op) override;
   void visit(const Halide::Internal::Evaluate *op) override;
 

@@ -51,6 +51,7 @@ std::string pattern_of(const ir::Call &call) {
       {"ceil_f32", "ceilf({})"},
       {"ceil_f64", "ceil({})"},
       {intrinsic::settle, "{}"},  // NVRTC never assumes that a value is finite
+      {intrinsic::goes_on, "{}"},
       {intrinsic::check, "frit_check({}, {}, " + fault_word + ")"},
   };
   if (call.is_intrinsic(ir::Call::strict_mul)) {

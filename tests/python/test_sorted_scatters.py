@@ -1,0 +1,81 @@
+"""On a GPU, a scatter of many updates sorts them by place, and keeps the order of each place's."""
+
+import numpy as np
+import pytest
+
+import frit
+from test_kernels import text
+
+pytestmark = pytest.mark.parametrize("target", ["cuda"])
+
+
+def scatter_of(compile_model, combine, shape, axis, count, shares_indices, dims=""):
+    whole = [*shape[:axis], count, *shape[axis + 1 :]]
+    given = [count] if shares_indices else whole
+    axes = [f"${k}" for k in ([axis] if shares_indices else range(len(shape)))]
+
+    def listed(values):
+        return "[" + ", ".join(map(str, values)) + "]"
+
+    model = compile_model(
+        text(
+            f'%x = input f32{listed(shape)} name="x"',
+            f'%given = input i64{listed(given)} name="indices"',
+            f'%updates = input f32{listed(whole)} name="updates"',
+            f"%indices = reindex(%given) i64{listed(whole)} indices={listed(axes)}",
+            f'%y = scatter(%x, %indices, %updates) axis={axis} combine="{combine}"',
+            "output y = %y",
+            dims=dims,
+        ),
+        dump=compile_model.folder / "dump",
+    )
+    assert any("run of equal" in kernel["variant"] for kernel in model.plan["kernels"])
+    (source,) = (compile_model.folder / "dump" / "kernels").glob("*scatter*.cu")
+    assert "break;" in source.read_text()  # or each thread would go through all the updates
+    return model
+
+
+def check(model, combine, shape, axis, count, shares_indices):
+    random = np.random.default_rng(0)
+    whole = [*shape[:axis], count, *shape[axis + 1 :]]
+    x, updates = (random.standard_normal(each, np.float32) for each in (shape, whole))
+    indices = random.integers(-shape[axis], shape[axis], [count] if shares_indices else whole)
+    found = model.run({"x": x, "indices": indices, "updates": updates})["y"]
+
+    places = list(np.indices(whole))
+    places[axis] = indices[places[axis]] if shares_indices else indices
+    if combine == "add":
+        np.add.at(x, tuple(places), updates)
+    else:
+        x[tuple(places)] = updates
+    np.testing.assert_array_equal(found, x)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        ("add", [4000, 4], 0, 12300, True),
+        ("add", [3500], 0, 3000, False),
+        ("replace", [2, 300], 1, 400, False),
+        pytest.param(("add", [3, 900, 5], 1, 700, False), marks=pytest.mark.full),
+    ],
+    ids=str,
+)
+def test_updates_of_one_place_come_in_order(compile_model, case):
+    check(scatter_of(compile_model, *case), *case)
+
+
+def test_any_number_of_updates(compile_model):
+    model = scatter_of(compile_model, "replace", [3, 50], 1, "n", False, "dim n 0..5000")
+    for count in 0, 1, 77:
+        check(model, "replace", [3, 50], 1, count, False)
+
+
+@pytest.mark.parametrize("bad", [300, -301, 2**32 + 5])
+def test_an_index_out_of_range_is_a_fault(compile_model, bad):
+    model = scatter_of(compile_model, "replace", [2, 300], 1, 400, False)
+    indices = np.zeros((2, 400), np.int64)
+    indices[1, 7] = bad
+    x, updates = (np.zeros((2, length), np.float32) for length in (300, 400))
+    with pytest.raises(frit.Error, match="out of range"):
+        model.run({"x": x, "indices": indices, "updates": updates})
