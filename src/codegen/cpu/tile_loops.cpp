@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "codegen/calls.h"
 #include "codegen/cpu/intrinsics.h"
 #include "generators/contraction.h"
 
@@ -12,18 +13,7 @@ namespace {
 namespace ir = Halide::Internal;
 
 bool is_marked(const ir::Stmt &statement) {
-  class Search : public ir::IRVisitor {
-    using IRVisitor::visit;
-    void visit(const ir::Call *op) override {
-      found = found || op->name == intrinsic::if_needed;
-      IRVisitor::visit(op);
-    }
-
-   public:
-    bool found = false;
-  } search;
-  statement.accept(&search);
-  return search.found;
+  return has_call(statement, intrinsic::if_needed);
 }
 
 // Knows the loops that it is in, and what the integers bound there stand for.

@@ -2,28 +2,12 @@
 
 #include <fmt/core.h>
 
+#include "codegen/calls.h"
 #include "generators/arithmetic.h"
 
 namespace frit {
 
 namespace ir = Halide::Internal;
-
-namespace {
-
-class EndFinder : public ir::IRVisitor {
- public:
-  bool ends_loop = false;
-
- private:
-  using IRVisitor::visit;
-
-  void visit(const ir::Call *op) override {
-    ends_loop |= op->name == intrinsic::goes_on;
-    IRVisitor::visit(op);
-  }
-};
-
-}  // namespace
 
 // Halide has already merged a block's thread loops into one nest, with guards and barriers.
 void BlockPrinter::visit(const ir::For *op) {
@@ -42,9 +26,7 @@ void BlockPrinter::visit(const ir::For *op) {
 }
 
 void BlockPrinter::visit(const ir::IfThenElse *op) {
-  EndFinder finder;
-  op->condition.accept(&finder);
-  if (!finder.ends_loop || op->else_case.defined()) {
+  if (!has_call(op->condition, intrinsic::goes_on) || op->else_case.defined()) {
     StatementPrinter::visit(op);
     return;
   }
