@@ -110,7 +110,8 @@ function(frit_add_model name)
   endforeach()
 
   # Programs use copies that change only when their bytes do. So new weights relink nothing, and a
-  # new schedule recompiles no file that includes the header.
+  # new schedule recompiles no file that includes the header. `clean` removes these and leaves the
+  # artifact, of which only a compile knows which files are Frit's.
   set(artifact ${CMAKE_CURRENT_BINARY_DIR}/${name}.artifact)
   set(linked ${CMAKE_CURRENT_BINARY_DIR}/CMakeFiles/${name}.linked)
   file(MAKE_DIRECTORY ${linked})
@@ -126,7 +127,6 @@ function(frit_add_model name)
     COMMENT "Compiling the model ${name}"
     VERBATIM)
   add_custom_target(${name}_artifact ALL DEPENDS ${linked}/stamp)
-  set_target_properties(${name}_artifact PROPERTIES ADDITIONAL_CLEAN_FILES ${artifact})
 
   add_library(${name} INTERFACE)
   add_dependencies(${name} ${name}_artifact)

@@ -33,6 +33,7 @@ class ImageWriter {
   }
 
   void finish(const std::string &name, const std::string &description) {
+    embed("name", ".txt", name);
     embed("plan", ".json", description);
     write_file(folder_ / "image.c", fmt::format(R"(#include <stddef.h>
 

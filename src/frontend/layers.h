@@ -100,6 +100,10 @@ enum class PadMode : uint8_t { edge, reflect, wrap };
 Array pad(const Array &x, const Shape &before, const Shape &after, const Operand &value);
 Array pad(const Array &x, const Shape &before, const Shape &after, PadMode mode);
 
+// For an op that takes no negative index. One that is refused becomes `extent`, where nothing is
+// written.
+Array counted_from_start(const Array &indices, const Dim &extent);
+
 // In all of these, a negative index counts from the end, and one out of range fails the call.
 // A `combine` is `Op::add`, `multiply`, `minimum` or `maximum`; with none, a scatter replaces.
 

@@ -19,6 +19,7 @@ struct frit_image_variant {
   void *const *kernels;
 };
 
+extern const char frit_image_name[];
 // JSON, terminated: what all variants have in common.
 extern const char frit_image_plan[];
 extern const frit_image_variant frit_image_variants[];

@@ -4,7 +4,6 @@
 
 #include <cstring>
 #include <filesystem>
-#include <string_view>
 
 #include "runtime/support/byte_source.h"
 #include "runtime/support/failure.h"
@@ -34,19 +33,24 @@ bool holds(const fs::path &library, const frit_image_variant &variant, const Pro
 void check_own_folder(const char *weights, const frit_image_variant &variant,
                       const Program &program) {
   Dl_info own = {};
-  if (weights == nullptr || dladdr(variant.program, &own) == 0 ||
-      !std::string_view(own.dli_fname).ends_with(".so")) {
+  if (weights == nullptr || dladdr(variant.program, &own) == 0) {
     return;
   }
   std::error_code ignored;
-  const fs::path library = own.dli_fname;
   const fs::path given = fs::absolute(weights, ignored);
   const fs::path folder = fs::is_directory(given, ignored) ? given : given.parent_path();
-  if (fs::equivalent(folder, library.parent_path(), ignored) &&
-      fs::exists(folder / "plan.json", ignored) &&
+  const fs::path library = folder / join("lib", frit_image_name, ".so");
+  // A static library keeps no path, so it takes any artifact of its name for its own.
+  const fs::path opened = own.dli_fname;
+  const bool is_shared = opened.filename() == library.filename();
+  const bool is_own = is_shared ? fs::equivalent(folder, opened.parent_path(), ignored)
+                                : fs::exists(library, ignored);
+  if (is_own && fs::exists(folder / "plan.json", ignored) &&
       !(fs::exists(library, ignored) && holds(library, variant, program))) {
     refuse(FRIT_INVALID_WEIGHTS, "a compile has put another model in ", folder.string(),
-           " since this library was opened, so the weights there are not its own; open it again");
+           ", so the weights there are not this library's; ",
+           is_shared ? "open it again"
+                     : "link it again, or copy them out of that folder if they are meant for it");
   }
 }
 

@@ -107,8 +107,11 @@ def test_an_edit_rebuilds_what_it_changes_and_nothing_else(write_project, genera
     edit(project.source / "CMakeLists.txt", "lookup.frit", "lookup.frit ARCH avx2 avx512")
     assert steps_of(project) == {"model lookup", "link app"}
 
+    notes = project.build_folder / "lookup.artifact" / "notes.txt"
+    notes.write_text("mine")
     project.build("clean")
     assert steps_of(project) >= {"model counter", "model lookup", "link app"}
+    assert notes.read_text() == "mine"
 
 
 @pytest.mark.full

@@ -113,14 +113,26 @@ def test_the_last_update_stands_when_all_are_written_at_once(compile_model, axis
         check_rows(model, axis, places, places=np.array(places))
 
 
-def test_rising_indices_need_no_search_for_repeats(compile_model):
+CHECKED = (
+    "%end = iota i64[count] value=50",
+    "%is_inside = less(%given, %end)",
+    "%moved = select(%is_inside, %given, %end)",
+    '%places = check(%moved, %is_inside) fault="index"',
+)
+
+
+@pytest.mark.parametrize(
+    "last", [["%places = add(%starts, %steps)"], CHECKED], ids=["plain", "checked"]
+)
+def test_rising_indices_need_no_search_for_repeats(compile_model, last):
     model = compile_model(
         write_rows(
             0,
             '%start = input i64[1] name="start"',
             "%starts = reindex(%start) i64[count] indices=[0]",
             "%steps = iota i64[count] value=$0",
-            "%places = add(%starts, %steps)",
+            "%given = add(%starts, %steps)",
+            *last,
         )
     )
     assert [kernel["kind"] for kernel in model.plan["kernels"]] == ["pointwise", "scatter"]

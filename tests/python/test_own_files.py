@@ -20,8 +20,9 @@ import frit
 import harness
 import small_models
 from harness import run_frit
-from projects import run
+from projects import fails, run
 from small_models import contents
+from test_architectures import call, link_caller, output_of
 from test_artifact_folder import start_compile
 
 MODEL = """frit 1
@@ -181,6 +182,20 @@ def test_a_library_refuses_the_weights_of_a_model_that_took_its_place(multiplyin
     run_frit("compile", multiplying, "-o", out)
     with pytest.raises(c.Refusal, match="a compile has put another model in"):
         c.load(api, path=path)
+
+
+def test_a_static_program_refuses_them_too(tmp_path):
+    def compile_to(op, value):
+        text = MODEL.replace("OP", op).replace("[4]", "[1, 4]")
+        source = small_models.save(tmp_path, text, {"w": weights_of(value)["w"][None]})
+        run_frit("compile", source, "-o", tmp_path / "out")
+
+    compile_to("add", 10)
+    program = link_caller(tmp_path / "out")
+    compile_to("add", 3)
+    assert output_of([], program, {"x": X[None]})[0] == 5
+    compile_to("multiply", 3)
+    assert "link it again" in call([], program, {"x": X[None]}, fails)
 
 
 def test_a_modules_weights_come_with_its_code_or_neither_does(out):

@@ -72,6 +72,24 @@ def test_a_call_fails_where_eager_does(case, route):
     torch.testing.assert_close(model(GRID, good), function(GRID, good))
 
 
+WRITES = {
+    "index_copy_": lambda cache, at: cache.index_copy_(0, at, cache.new_ones(2, 3)),
+    "index_add_": lambda cache, at: cache.index_add_(0, at, cache.new_ones(2, 3)),
+    "scatter_": lambda cache, at: cache.scatter_(0, at[:, None].expand(2, 3), 1.0),
+}
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_nothing_is_written_at_an_index_that_is_refused(write):
+    device = "cuda" if has_gpu() else "cpu"
+    cache, compiled = torch.zeros(4, 3, device=device), by_backend(WRITES[write])
+    with pytest.raises(IndexError):
+        compiled(cache, tensor([-1, 4], device=device))
+        cache.cpu()  # A GPU's fault is raised by the first call after it has run.
+        compiled(torch.zeros_like(cache), tensor([0, 1], device=device))
+    assert not cache.any()
+
+
 def test_a_negative_label_fails_a_training_step():
     loss = by_backend(F.cross_entropy)
     logits = GRID.clone().requires_grad_()
@@ -98,3 +116,17 @@ def test_on_a_gpu_the_next_call_of_any_graph_reports_the_fault():
         with pytest.raises(IndexError):
             later()
         assert torch.equal(look_up(good, grid), grid[good])
+
+
+@pytest.mark.skipif(not has_gpu(), reason="it needs a GPU")
+def test_on_a_gpu_no_optimiser_steps_after_a_fault():
+    weights = [torch.nn.Parameter(GRID.cuda()) for _ in range(2)]
+    for weight in weights:
+        weight.grad = torch.ones_like(weight)
+    step = by_backend(torch.optim.SGD(weights, lr=1.0, foreach=True).step)
+    step()
+    torch.compile(F.embedding, backend="frit")(tensor([4], device="cuda"), GRID.cuda())
+    torch.cuda.synchronize()
+    with pytest.raises(IndexError):
+        step()
+    assert torch.equal(weights[0].cpu(), GRID - 1)

@@ -100,6 +100,7 @@ class MultiTensorStep:
 
     def __call__(self, inputs: list[Any]) -> list[Tensor]:
         """An input that is returned as its own next value costs PyTorch no copy."""
+        _native.raise_watched_faults()  # On a GPU, those of the passes before this step.
         tensors = [*inputs, *(allocate() for allocate in self._fresh)]
         for place in self._on_host:
             tensors[place] = tensors[place].to(self._device)

@@ -33,7 +33,11 @@ std::optional<int64_t> step_of(const Graph &graph, Value value, const Indices &i
     return of_operand(0, substitute(node.dims("indices"), indices));
   }
   if (node.op == Op::check && depth < deepest) {
-    return of_operand(0, indices);
+    // An index that is refused may have been moved past the end, where it writes nothing.
+    const Node &checked = graph[node.operands[0]];
+    const bool is_moved = checked.op == Op::select && checked.operands[0] == node.operands[1];
+    return step_of(graph, is_moved ? checked.operands[1] : node.operands[0], indices, shape, axis,
+                   depth + 1);
   }
   if (node.op == Op::add && depth < deepest) {
     const auto left = of_operand(0, indices);

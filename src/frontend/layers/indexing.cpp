@@ -196,6 +196,12 @@ Array scatter(const Array &x, const Array &indices, const Array &updates, int64_
       {{"axis", Dim(position)}, {"combine", std::string(combine ? name_of(*combine) : "replace")}});
 }
 
+Array counted_from_start(const Array &indices, const Dim &extent) {
+  const Array end = indices.builder().iota({}, extent);
+  const Array is_inside = less_equal(0, indices) & less(indices, end);
+  return check(select(is_inside, indices, end), is_inside, Fault::index);
+}
+
 Array gather_points(const Array &x, const Array &points, int64_t batch_rank) {
   const FlatPoints flat = flatten_points(x, points, batch_rank);
   return reshape(gather(flat.x, flat.indices, 1), flat.picked);

@@ -154,6 +154,7 @@ const std::map<std::string, Call> &calls() {
       {"shift_right", calling(shift_right)},
       {"elementary", calling(elementary)},
       {"check", calling(check_for)},
+      {"counted_from_start", calling(counted_from_start)},
       {"pad", calling(pad_with)},
       {"pad_edge", calling(pad_by<PadMode::edge>)},
       {"pad_reflect", calling(pad_by<PadMode::reflect>)},

@@ -43,7 +43,9 @@ def _assert_without_message(x: Tensor) -> None:
 
 
 def _indices(x: Tensor, end: int, start: int = 0) -> Tensor:
-    return check(x, (x >= start) & (x < end), "index")
+    """One that is refused becomes `end`, where nothing is written."""
+    is_inside = (x >= start) & (x < end)
+    return check(torch.where(is_inside, x, end), is_inside, "index")
 
 
 def probabilities(x: Tensor) -> Tensor:

@@ -26,20 +26,19 @@ _FEW_ROWS = 4096
 _BAG_MODES = ("sum", "mean", "max")
 
 
-def _from_start(call: Call, indices: Traced, x: Traced, axis: int) -> Array:
+def _from_start(indices: Traced, x: Traced, axis: int) -> Array:
     """For the ops in which, unlike in `x[indices]`, no index counts from the end."""
-    extent = call.typed(x.shape[axis] if x.rank else 1, torch.int64)
-    return indices.apply("check", (indices >= 0) & (indices < extent), "index")
+    return indices.apply("counted_from_start", x.shape[axis] if x.rank else 1)
 
 
 @translates("embedding")
 def embedding(call: Call, table: Traced, ids: Traced, *for_gradients: Any) -> Array:
-    return table.apply("take", _from_start(call, ids, table, 0), 0)
+    return table.apply("take", _from_start(ids, table, 0), 0)
 
 
 @translates("index_select")
 def index_select(call: Call, x: Traced, axis: int, indices: Traced) -> Array:
-    return as_vector(x).apply("take", _from_start(call, indices, x, axis), axis).reshape(call.shape)
+    return as_vector(x).apply("take", _from_start(indices, x, axis), axis).reshape(call.shape)
 
 
 @decomposes("take")
@@ -59,7 +58,7 @@ def put(
 def gather(call: Call, x: Traced, axis: int, indices: Traced, sparse_gradient: bool) -> Array:
     if 0 in indices.shape:
         return call.typed(0)
-    places = _from_start(call, indices, x, axis).reshape(indices.shape or [1])
+    places = _from_start(indices, x, axis).reshape(indices.shape or [1])
     return as_vector(x).apply("gather", places, axis).reshape(call.shape)
 
 
@@ -74,7 +73,7 @@ def scatter(
         updates = as_vector(source).apply("reindex", shape, dims.axes(len(shape)))
     else:
         updates = call.typed(source).apply("broadcast", shape)
-    places = _from_start(call, indices, x, axis).reshape(shape)
+    places = _from_start(indices, x, axis).reshape(shape)
     result = as_vector(x).apply("scatter", places, updates, axis, _COMBINES[combine])
     return result.reshape(call.shape)
 

@@ -114,7 +114,8 @@ Results import_tensor_scatter(Call &call) {
     places = modulo(places, whole(call.builder(), cache.extent(axis)));
   } else if (call.has_input(2)) {
     const Array end = whole(call.builder(), cache.extent(axis));
-    places = call.checked(places, less_equal(0, places) & less(places, end), Fault::index);
+    const Array is_inside = less_equal(0, places) & less(places, end);
+    places = call.checked(select(is_inside, places, end), is_inside, Fault::index);
   }
   return {scatter(cache, broadcast(places, update.shape()), update, axis)};
 }
