@@ -13,10 +13,6 @@
 namespace frit {
 namespace {
 
-Shape shape_of(const Tensor &tensor) {
-  return {tensor.extents().begin(), tensor.extents().end()};
-}
-
 // A `copy` with a `name` has no reader. It says what the source's checkpoints call its operand.
 Graph without_dead_code(Graph graph) {
   const size_t outputs = graph.outputs.size();
@@ -84,7 +80,7 @@ Dim Array::extent(int64_t axis) const {
 }
 
 std::string Array::text() const {
-  return std::string(name_of(type())) + text_of(shape());
+  return signature_of(type(), shape());
 }
 
 Builder::Builder() {
@@ -237,8 +233,8 @@ Array Builder::shared_source(Op op, ElementType type, const Shape &shape, Attrib
   }
   const Array source = array(shared_sources_.at(key));
   if (source.type() != type || source.shape() != shape) {
-    fail("{} '{}' is declared both as {} and as {}{}", name_of(op), key.second, source.text(),
-         name_of(type), text_of(shape));
+    fail("{} '{}' is declared both as {} and as {}", name_of(op), key.second, source.text(),
+         signature_of(type, shape));
   }
   return source;
 }

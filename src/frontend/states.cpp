@@ -23,10 +23,6 @@ struct Binding {
   Value state = 0;          // in the new graph
 };
 
-std::string text_of(const Node &node) {
-  return std::string(name_of(node.type)) + text_of(node.shape);
-}
-
 void find_capacity(const Node &past, const Node &present, Binding &binding) {
   bool fits = past.type == present.type && past.rank() == present.rank();
   binding.capacity = present.shape;
@@ -40,16 +36,16 @@ void find_capacity(const Node &past, const Node &present, Binding &binding) {
   }
   if (!fits) {
     fail("'{}' is {} and '{}' is {}, but a state's update must be like it, or longer on one axis",
-         binding.name, text_of(past), binding.output, text_of(present));
+         binding.name, signature_of(past), binding.output, signature_of(present));
   }
   if (!static_extents(binding.capacity)) {
     fail("'{}' is {}, but a state's shape is fixed: give one size with --dim to each dimension {}",
-         binding.name, text_of(past), "along which it does not grow");
+         binding.name, signature_of(past), "along which it does not grow");
   }
   // Each call would read the same first part, and never what the one before it added.
   if (binding.axis && past.shape[*binding.axis].constant()) {
     fail("'{}' is {} and grows, so its axis {} needs a range with --dim, such as 0..1023",
-         binding.name, text_of(past), *binding.axis);
+         binding.name, signature_of(past), *binding.axis);
   }
 }
 

@@ -88,9 +88,7 @@ Value padded(Graph &graph, Value value, const Shape &before, const Shape &after,
 }
 
 Value constant(Graph &graph, Tensor value) {
-  Node node{.op = Op::constant,
-            .type = value.type(),
-            .shape = Shape(value.extents().begin(), value.extents().end())};
+  Node node{.op = Op::constant, .type = value.type(), .shape = shape_of(value)};
   node.attributes.emplace("value", std::move(value));
   return graph.add(std::move(node));
 }

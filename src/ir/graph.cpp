@@ -71,14 +71,25 @@ Dim bytes_in(ElementType type, const Shape &shape) {
   return ceil_divide(element_count(shape) * (bits / common), 8 / common);
 }
 
+Shape shape_of(const Tensor &tensor) {
+  return {tensor.extents().begin(), tensor.extents().end()};
+}
+
+std::string signature_of(ElementType type, const Shape &shape) {
+  return std::string(name_of(type)) + text_of(shape);
+}
+
+std::string signature_of(const Node &node) {
+  return signature_of(node.type, node.shape);
+}
+
 Value Graph::add(Node node) {
   check_limits(*this, node);
   const ElementType type = node.type;
   const Shape shape = node.shape;
   infer_result(*this, node);
   if (node.type != type || node.shape != shape) {
-    fail("{} gives {}{}, not {}{}", name_of(node.op), name_of(node.type), text_of(node.shape),
-         name_of(type), text_of(shape));
+    fail("{} gives {}, not {}", name_of(node.op), signature_of(node), signature_of(type, shape));
   }
   nodes_.push_back(std::move(node));
   return size() - 1;

@@ -46,6 +46,11 @@ struct Node {
 // Of a dense tensor. Elements of under 8 bits share their bytes.
 Dim bytes_in(ElementType type, const Shape &shape);
 
+Shape shape_of(const Tensor &tensor);
+// "f32[batch, 384]"
+std::string signature_of(ElementType type, const Shape &shape);
+std::string signature_of(const Node &node);
+
 struct NamedValue {
   std::string name;
   Value value = 0;

@@ -144,7 +144,7 @@ Shape source_shape(const Node &node) {
   if (node.op == Op::constant) {
     const Tensor &value = node.tensor("value");
     require(value.type() == node.type, "its value is of another type");
-    return {value.extents().begin(), value.extents().end()};
+    return shape_of(value);
   }
   require(!node.text("name").empty(), "it needs a name");
   require(node.op == Op::input || static_extents(node.shape), "its shape must be static");
@@ -421,8 +421,7 @@ Shape result_shape(const Node &node, const Operands &operands) {
 std::string describe(const Node &node, const Operands &operands) {
   std::string text(name_of(node.op));
   for (size_t index = 0; index < operands.size(); ++index) {
-    text += fmt::format("{}{}{}", index == 0 ? " of " : ", ", name_of(operands[index]->type),
-                        text_of(operands[index]->shape));
+    text += (index == 0 ? " of " : ", ") + signature_of(*operands[index]);
   }
   return node.layer.empty() ? text : fmt::format("{} in '{}'", text, node.layer);
 }

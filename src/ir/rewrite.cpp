@@ -35,8 +35,8 @@ Graph rewrite(const Graph &graph, const Rule &rule) {
     }
     const Node &added = result[*replacement];
     if (added.type != node.type || added.shape != node.shape) {
-      fail("a rewrite turned {} {}{} into {}{}", name_of(node.op), name_of(node.type),
-           text_of(node.shape), name_of(added.type), text_of(added.shape));
+      fail("a rewrite turned {} {} into {}", name_of(node.op), signature_of(node),
+           signature_of(added));
     }
     renamed.push_back(*replacement);
   }

@@ -64,7 +64,7 @@ std::string node_text(const Node &node) {
     text += fmt::format("{}%{}", index == 0 ? "(" : ", ", node.operands[index]);
   }
   text += node.operands.empty() ? " " : ") ";
-  text += std::string(name_of(node.type)) + text_of(node.shape) + attributes_text(node.attributes);
+  text += signature_of(node) + attributes_text(node.attributes);
   return node.layer.empty() ? text : text + " @" + quote(node.layer);
 }
 

@@ -13,14 +13,6 @@ void require_unique(std::set<std::string> &seen, const std::string &name, std::s
   }
 }
 
-std::string signature_of(ElementType type, const Shape &shape) {
-  return std::string(name_of(type)) + text_of(shape);
-}
-
-std::string signature_of(const Node &node) {
-  return signature_of(node.type, node.shape);
-}
-
 // What is known of named things, which every later mention must agree with.
 class Agreement {
  public:
@@ -102,8 +94,7 @@ void verify(const Model &model) {
     }
   }
   for (const auto &[name, weight] : model.weights) {
-    const Shape shape(weight.extents().begin(), weight.extents().end());
-    agreement.note("weight", name, signature_of(weight.type(), shape));
+    agreement.note("weight", name, signature_of(weight.type(), shape_of(weight)));
   }
 }
 

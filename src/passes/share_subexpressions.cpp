@@ -23,8 +23,7 @@ struct AttributeKey {
 
 // Equal for two nodes just when they differ in nothing but their layer.
 std::string key_of(const Node &node) {
-  std::string key =
-      fmt::format("{} {}{}", name_of(node.op), name_of(node.type), text_of(node.shape));
+  std::string key = fmt::format("{} {}", name_of(node.op), signature_of(node));
   for (const Value operand : node.operands) {
     key += fmt::format(" %{}", operand);
   }

@@ -79,7 +79,7 @@ SymbolValues bind_symbols(const Graph &graph, const Arguments &arguments) {
 }
 
 std::string describe(ElementType type, const Index &extents) {
-  return std::string(name_of(type)) + text_of(Shape(extents.begin(), extents.end()));
+  return signature_of(type, Shape(extents.begin(), extents.end()));
 }
 
 void load(const Node &node, const Tensor &tensor, Array &result) {
