@@ -90,15 +90,10 @@ class Binder {
     for (Value value = 0; value < original_.size(); ++value) {
       renamed_.push_back(copy(value));
     }
-    for (const NamedValue &output : original_.outputs) {
-      if (std::ranges::count(bindings_, output.name, &Binding::output) == 0) {
-        graph_.outputs.push_back({output.name, renamed_[output.value]});
-      }
-    }
-    for (const NamedValue &update : original_.updates) {
-      graph_.updates.push_back({update.name, renamed_[update.value]});
-    }
+    copy_results(original_, graph_, renamed_);
     for (const Binding &binding : bindings_) {
+      std::erase_if(graph_.outputs,
+                    [&](const NamedValue &output) { return output.name == binding.output; });
       if (std::ranges::count(graph_.updates, binding.name, &NamedValue::name) == 0) {
         const Value whole = renamed_[binding.present];
         graph_.updates.push_back(
@@ -113,10 +108,7 @@ class Binder {
 
  private:
   Value copy(Value value) {
-    Node node = original_[value];
-    for (Value &operand : node.operands) {
-      operand = renamed_[operand];
-    }
+    Node node = with_operands(original_[value], renamed_);
     for (Binding &binding : bindings_) {
       if (value == binding.past) {
         binding.state =

@@ -126,15 +126,13 @@ int64_t evaluate(const Atom &atom, const SymbolValues &symbols, const std::vecto
   return atom.kind == Atom::Kind::minimum ? std::min(left, right) : std::max(left, right);
 }
 
-Dim substitute(const Factor &atom, const std::vector<Dim> &indices) {
-  if (atom->kind == Atom::Kind::symbol) {
-    return frit::dim_of(Dim::Term{1, {atom}});
+Dim replace(const Factor &atom, const Dim::Replacement &replacement) {
+  if (atom->kind == Atom::Kind::symbol || atom->kind == Atom::Kind::axis) {
+    std::optional<Dim> replaced = replacement(*atom);
+    return replaced ? std::move(*replaced) : frit::dim_of(Dim::Term{1, {atom}});
   }
-  if (atom->kind == Atom::Kind::axis) {
-    return indices.at(atom->position);
-  }
-  const Dim left = atom->left.substitute(indices);
-  const Dim right = atom->right.substitute(indices);
+  const Dim left = atom->left.replace(replacement);
+  const Dim right = atom->right.replace(replacement);
   if (atom->kind == Atom::Kind::quotient) {
     return left / right;
   }
@@ -289,16 +287,22 @@ bool Dim::uses_axis(int position) const {
   return found;
 }
 
-Dim Dim::substitute(const std::vector<Dim> &indices) const {
+Dim Dim::replace(const Replacement &replacement) const {
   Dim sum;
   for (const Term &term : terms_) {
     Dim product = term.coefficient;
     for (const Factor &factor : term.factors) {
-      product = product * frit::substitute(factor, indices);
+      product = product * frit::replace(factor, replacement);
     }
     sum = sum + product;
   }
   return sum;
+}
+
+Dim Dim::substitute(const std::vector<Dim> &indices) const {
+  return replace([&](const Atom &atom) {
+    return atom.kind == Atom::Kind::axis ? std::optional(indices.at(atom.position)) : std::nullopt;
+  });
 }
 
 bool Dim::operator==(const Dim &other) const {

@@ -56,6 +56,9 @@ class Dim {
   // Visits every atom, nested ones too.
   void for_each_atom(const std::function<void(const Atom &)> &visit) const;
   bool uses_axis(int position) const;
+  // Replaces each symbol and axis by what `replacement` gives for it, if anything, and simplifies.
+  using Replacement = std::function<std::optional<Dim>(const Atom &)>;
+  Dim replace(const Replacement &replacement) const;
   // Replaces each `$k` by `indices[k]`, and simplifies.
   Dim substitute(const std::vector<Dim> &indices) const;
 

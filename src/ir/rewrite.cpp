@@ -3,7 +3,6 @@
 #include "ir/error.h"
 
 namespace frit {
-namespace {
 
 Node with_operands(Node node, const std::vector<Value> &renamed) {
   for (Value &operand : node.operands) {
@@ -20,8 +19,6 @@ void copy_results(const Graph &from, Graph &to, const std::vector<Value> &rename
     to.updates.push_back({update.name, renamed[update.value]});
   }
 }
-
-}  // namespace
 
 Graph rewrite(const Graph &graph, const Rule &rule) {
   Graph result;

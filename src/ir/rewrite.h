@@ -18,4 +18,8 @@ Graph rewrite(const Graph &graph, const Rule &rule);
 // Drops the nodes that no output or update needs. Inputs and states stay: they are the interface.
 Graph remove_dead_code(const Graph &graph);
 
+// For building one graph from another, where `renamed` has what stands for each old value.
+Node with_operands(Node node, const std::vector<Value> &renamed);
+void copy_results(const Graph &from, Graph &to, const std::vector<Value> &renamed);
+
 }  // namespace frit

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <cmath>
 
 #include "ir/directive.h"
@@ -60,10 +62,7 @@ std::string directive_text(const Directive &directive) {
 
 std::string node_text(const Node &node) {
   std::string text(name_of(node.op));
-  for (size_t index = 0; index < node.operands.size(); ++index) {
-    text += fmt::format("{}%{}", index == 0 ? "(" : ", ", node.operands[index]);
-  }
-  text += node.operands.empty() ? " " : ") ";
+  text += node.operands.empty() ? " " : fmt::format("(%{}) ", fmt::join(node.operands, ", %"));
   text += signature_of(node) + attributes_text(node.attributes);
   return node.layer.empty() ? text : text + " @" + quote(node.layer);
 }

@@ -34,10 +34,6 @@ Access::Access(const Graph &graph, Value value, Indices indices)
 Access::Access(const Graph &graph, Value value)
     : Access(graph, value, axes_of(graph[value].shape)) {}
 
-bool Access::uses_axis(int position) const {
-  return std::ranges::any_of(indices_, [&](const Dim &index) { return index.uses_axis(position); });
-}
-
 std::optional<double> Access::uniform() const {
   return uniform_value(*graph_, value_);
 }
@@ -98,7 +94,7 @@ std::optional<Fold> fold_of(const Access &access, std::string_view combine, cons
   Shape extents;
   Indices indices;
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
-    if (shape[axis] != Dim(1) && !access.uses_axis(axis)) {
+    if (shape[axis] != Dim(1) && !varies_along(access.indices(), axis)) {
       axes.push_back(axis);
       extents.push_back(shape[axis]);
       indices.push_back(root_axes[axis]);

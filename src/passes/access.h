@@ -23,7 +23,6 @@ class Access {
   const Indices &indices() const { return indices_; }
   const Node &node() const { return (*graph_)[value_]; }
   bool is(Op op) const { return node().op == op; }
-  bool uses_axis(int position) const;
   // Its value, if it is a scalar constant.
   std::optional<double> uniform() const;
 

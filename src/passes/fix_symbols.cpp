@@ -3,33 +3,13 @@
 namespace frit {
 namespace {
 
-Dim fixed(const Dim &dim, const SymbolValues &sizes);
-
-Dim fixed(const Atom &atom, const SymbolValues &sizes) {
-  switch (atom.kind) {
-    case Atom::Kind::symbol:
-      return sizes.contains(atom.name) ? sizes.at(atom.name) : Dim::symbol(atom.name, atom.range);
-    case Atom::Kind::axis:
-      return Dim::axis(atom.position, fixed(atom.left, sizes));
-    case Atom::Kind::quotient:
-      return fixed(atom.left, sizes) / fixed(atom.right, sizes);
-    case Atom::Kind::minimum:
-      return min(fixed(atom.left, sizes), fixed(atom.right, sizes));
-    default:
-      return max(fixed(atom.left, sizes), fixed(atom.right, sizes));
-  }
-}
-
 Dim fixed(const Dim &dim, const SymbolValues &sizes) {
-  Dim sum;
-  for (const Dim::Term &term : dim.terms()) {
-    Dim product = term.coefficient;
-    for (const auto &factor : term.factors) {
-      product = product * fixed(*factor, sizes);
+  return dim.replace([&](const Atom &atom) -> std::optional<Dim> {
+    if (atom.kind == Atom::Kind::axis) {
+      return Dim::axis(atom.position, fixed(atom.left, sizes));
     }
-    sum = sum + product;
-  }
-  return sum;
+    return sizes.contains(atom.name) ? std::optional<Dim>(sizes.at(atom.name)) : std::nullopt;
+  });
 }
 
 void fix(Shape &dims, const SymbolValues &sizes) {

@@ -8,10 +8,7 @@ namespace frit::inline matching {
 Rebuilder::Rebuilder(const Graph &old) : old_(old), values_(old.size(), missing) {}
 
 void Rebuilder::copy(Value old) {
-  Node node = old_[old];
-  for (Value &operand : node.operands) {
-    operand = values_[operand];
-  }
+  const Node node = with_operands(old_[old], values_);
   // The operand of a view may have become a view.
   values_[old] = node.op == Op::reindex
                      ? reindex(graph, node.operands[0], node.shape, node.dims("indices"))
@@ -19,12 +16,7 @@ void Rebuilder::copy(Value old) {
 }
 
 Graph Rebuilder::finish() {
-  for (const NamedValue &output : old_.outputs) {
-    graph.outputs.push_back({output.name, values_[output.value]});
-  }
-  for (const NamedValue &update : old_.updates) {
-    graph.updates.push_back({update.name, values_[update.value]});
-  }
+  copy_results(old_, graph, values_);
   return remove_dead_code(graph);
 }
 

@@ -1,5 +1,7 @@
 #include "target/target.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
@@ -18,14 +20,11 @@ constexpr std::array<std::string_view, 4> precisions = {"f32", "tf32", "bf16", "
 template <typename Choice, size_t count>
 Choice choose(std::string_view what, const std::array<std::string_view, count> &names,
               std::string_view name) {
-  std::string listed;
-  for (size_t index = 0; index < count; ++index) {
-    if (names[index] == name) {
-      return static_cast<Choice>(index);
-    }
-    listed += fmt::format("{}{}", index == 0 ? "" : ", ", names[index]);
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) {
+    fail("there is no {} '{}'; choose one of {}", what, name, fmt::join(names, ", "));
   }
-  fail("there is no {} '{}'; choose one of {}", what, name, listed);
+  return static_cast<Choice>(found - names.begin());
 }
 
 bool is_supported_gpu(std::string_view name) {
