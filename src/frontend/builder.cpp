@@ -150,7 +150,10 @@ Array Builder::weight(const std::string &name, ElementType type, const Shape &sh
 }
 
 Array Builder::weight(const std::string &name, const Tensor &values) {
-  keep_values(name, values);
+  const auto [kept, is_new] = model_.weights.emplace(name, values);
+  if (!is_new && kept->second != values) {
+    fail("weight '{}' is given two different values", name);
+  }
   return weight(name, values.type(), shape_of(values));
 }
 
@@ -158,11 +161,6 @@ Array Builder::state(const std::string &name, ElementType type, const Shape &sha
                      bool starts_as_weight) {
   const std::string initial = starts_as_weight ? "weight" : "zeros";
   return shared_source(Op::state, type, shape, {{"name", name}, {"initial", initial}});
-}
-
-Array Builder::state(const std::string &name, const Tensor &initial) {
-  keep_values(name, initial);
-  return state(name, initial.type(), shape_of(initial), /*starts_as_weight=*/true);
 }
 
 void Builder::update(const std::string &state, const Array &value) {
@@ -190,10 +188,13 @@ Array Builder::iota(const Shape &shape, const Dim &value) {
   return array(frit::iota(graph(), shape, value));
 }
 
-Array Builder::linear(const std::string &name, const Array &x, int64_t features, bool bias) {
+Array Builder::linear(const std::string &name, const Array &x, int64_t features, bool bias,
+                      bool transposed) {
   return layer(name, [&] {
-    const Array matrix = weight(name + ".weight", x.type(), {features, x.extent(-1)});
-    const Array product = matmul(x, transpose(matrix, {1, 0}));
+    const Dim depth = x.extent(-1);
+    const Array matrix = weight(name + ".weight", x.type(),
+                                transposed ? Shape{depth, features} : Shape{features, depth});
+    const Array product = matmul(x, transposed ? matrix : transpose(matrix, {1, 0}));
     return bias ? product + weight(name + ".bias", x.type(), {features}) : product;
   });
 }
@@ -237,13 +238,6 @@ Array Builder::shared_source(Op op, ElementType type, const Shape &shape, Attrib
          signature_of(type, shape));
   }
   return source;
-}
-
-void Builder::keep_values(const std::string &name, const Tensor &values) {
-  const auto [kept, is_new] = model_.weights.emplace(name, values);
-  if (!is_new && kept->second != values) {
-    fail("weight '{}' is given two different values", name);
-  }
 }
 
 }  // namespace frit

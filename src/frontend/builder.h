@@ -65,11 +65,9 @@ class Builder {
   // Entries share the weights and states that have one name.
   Array weight(const std::string &name, ElementType type, const Shape &shape);
   Array weight(const std::string &name, const Tensor &values);
-  // What the state holds before the call. It starts as zeros, as the weight of its name, or as
-  // `initial`.
+  // What the state holds before the call. It starts as zeros, or as the weight of its name.
   Array state(const std::string &name, ElementType type, const Shape &shape,
               bool starts_as_weight = false);
-  Array state(const std::string &name, const Tensor &initial);
   void update(const std::string &state, const Array &value);
 
   Array constant(Tensor value);
@@ -77,8 +75,10 @@ class Builder {
   // An i64 array of `value`, an expression over symbols and `axes_of(shape)`.
   Array iota(const Shape &shape, const Dim &value);
 
-  // x W^T + b, of the weights NAME.weight [features, depth] and NAME.bias [features].
-  Array linear(const std::string &name, const Array &x, int64_t features, bool bias = true);
+  // x W^T + b, of the weights NAME.weight [features, depth] and NAME.bias [features]. A
+  // `transposed` weight is [depth, features].
+  Array linear(const std::string &name, const Array &x, int64_t features, bool bias = true,
+               bool transposed = false);
   // The rows at `ids` of the weight NAME.weight [rows, features].
   Array embedding(const std::string &name, const Array &ids, int64_t rows, int64_t features,
                   ElementType type = ElementType::f32);
@@ -118,7 +118,6 @@ class Builder {
 
   [[noreturn]] void fail_in_layer(const Error &error) const;
   Array shared_source(Op op, ElementType type, const Shape &shape, Attributes attributes);
-  void keep_values(const std::string &name, const Tensor &values);
 
   Model model_;
   bool entry_named_ = false;

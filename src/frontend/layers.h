@@ -162,10 +162,9 @@ Array batch_norm(const Array &x, const BatchStatistics &statistics, double epsil
 
 enum class Order : uint8_t { ascending, descending };
 
-// The i64 indices at which `gather` finds the elements of `axis` in order. NaN is the greatest, and
-// equal elements keep their order.
-Array argsort(const Array &x, int64_t axis, Order order);
-// The first `count` of those, which on a long axis costs far less than all of them.
+// The first `count` of the i64 indices at which `gather` finds the elements of `axis` in order. NaN
+// is the greatest, and equal elements keep their order. On a long axis, a few cost far less than
+// all of them.
 Array arg_top(const Array &x, int64_t axis, const Dim &count, Order order);
 
 // Matmul and attention (layers/contractions.cpp).

@@ -65,11 +65,6 @@ Inner rotated(const Inner &x, const Inner &positions, double base) {
   return concat({first * cosines - second * sines, second * cosines + first * sines}, -1);
 }
 
-struct ParameterText {
-  std::string operator()(double number) const { return fmt::format("{}", number); }
-  std::string operator()(const std::string &text) const { return text; }
-};
-
 // A layer of one array of floats.
 template <typename Body>
 Array float_layer(const Caller &caller, const std::string &name, const Array &x, const Body &body) {
@@ -85,11 +80,7 @@ Array float_layer(const Caller &caller, const std::string &name, const Array &x,
 Array Builder::linear(Name name, const Array &x, int64_t features, LinearOptions options,
                       Caller caller) {
   return float_layer(caller, name, x, [&](const Inner &x) {
-    const Inner matrix = options.transposed
-                             ? weight_of(x, "weight", {x.extent(-1), features})
-                             : transpose(weight_of(x, "weight", {features, x.extent(-1)}), {1, 0});
-    const Inner product = frit::matmul(x, matrix);
-    return options.bias ? product + weight_of(x, "bias", {features}) : product;
+    return x.builder().linear(name, x, features, options.bias, options.transposed);
   });
 }
 
@@ -248,7 +239,7 @@ std::vector<Array> Builder::layer_outputs(Name name, Name type, const std::vecto
     registered("layer", type);  // for its error
     CustomParameters texts;
     for (const auto &[key, value] : parameters) {
-      texts[key] = std::visit(ParameterText(), value);
+      texts[key] = std::visit([](const auto &given) { return fmt::format("{}", given); }, value);
     }
     return state_.layers.at(type)(Bridge::unwrap(inputs), texts);
   });

@@ -73,10 +73,6 @@ Array top_by_chunks(const Array &rows, const Dim &count, Order order, int64_t ch
 
 }  // namespace
 
-Array argsort(const Array &x, int64_t axis, Order order) {
-  return arg_top(x, axis, x.extent(axis), order);
-}
-
 Array arg_top(const Array &x, int64_t axis, const Dim &count, Order order) {
   const Dim length = x.extent(axis);
   if (count.range().max < 0 || always_at_most(length + 1, count)) {

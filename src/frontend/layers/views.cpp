@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <numeric>
 
 #include "frontend/layers.h"
 #include "ir/compose.h"
@@ -23,9 +22,7 @@ Array transpose(const Array &x, const Axes &permutation) {
   for (const int64_t axis : permutation) {
     order.push_back(x.axis(axis));
   }
-  std::vector<int> every_axis(x.rank());
-  std::iota(every_axis.begin(), every_axis.end(), 0);
-  if (!std::ranges::is_permutation(order, every_axis)) {
+  if (!std::ranges::is_permutation(order, axes_from(x, 0))) {
     fail("cannot transpose {} by {}, which must name each axis once", x.text(),
          text_of(Shape(permutation.begin(), permutation.end())));
   }
@@ -33,8 +30,7 @@ Array transpose(const Array &x, const Axes &permutation) {
 }
 
 Array move_axis(const Array &x, int64_t from, int64_t to) {
-  Axes permutation(x.rank());
-  std::iota(permutation.begin(), permutation.end(), 0);
+  Axes permutation = axes_from(x, 0);
   permutation.erase(permutation.begin() + x.axis(from));
   permutation.insert(permutation.begin() + x.axis(to), x.axis(from));
   return transpose(x, permutation);

@@ -148,6 +148,14 @@ int64_t Call::integer(const std::string &name, int64_t otherwise) {
   return find<int64_t>(name).value_or(otherwise);
 }
 
+int64_t Call::positive_integer(const std::string &name) {
+  const auto value = required<int64_t>(name);
+  if (value < 1) {
+    fail("its {} must be positive, but is {}", name, value);
+  }
+  return value;
+}
+
 bool Call::flag(const std::string &name, bool otherwise) {
   return integer(name, otherwise ? 1 : 0) != 0;
 }

@@ -74,6 +74,8 @@ class Call {
   }
 
   int64_t integer(const std::string &name, int64_t otherwise);
+  // It must be given.
+  int64_t positive_integer(const std::string &name);
   bool flag(const std::string &name, bool otherwise = false);
   double real(const std::string &name, double otherwise);
   // Empty if it is not given.

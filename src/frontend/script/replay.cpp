@@ -86,10 +86,6 @@ Array check_for(const Array &x, const Array &condition, Name fault) {
   return check(x, condition, fault_named(fault));
 }
 
-Array pad_with(const Array &x, const Shape &before, const Shape &after, const Operand &value) {
-  return pad(x, before, after, value);
-}
-
 template <PadMode mode>
 Array pad_by(const Array &x, const Shape &before, const Shape &after) {
   return pad(x, before, after, mode);
@@ -155,7 +151,7 @@ const std::map<std::string, Call> &calls() {
       {"elementary", calling(elementary)},
       {"check", calling(check_for)},
       {"counted_from_start", calling(counted_from_start)},
-      {"pad", calling(pad_with)},
+      {"pad", calling<const Array &, const Shape &, const Shape &, const Operand &>(pad)},
       {"pad_edge", calling(pad_by<PadMode::edge>)},
       {"pad_reflect", calling(pad_by<PadMode::reflect>)},
       {"take", calling<const Array &, const Array &, int64_t>(take)},

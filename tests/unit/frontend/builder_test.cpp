@@ -42,7 +42,8 @@ TEST_CASE("entries share weights and states by name") {
 
 TEST_CASE("a state can start from given values") {
   Builder model;
-  model.output("y", model.state("count", Tensor::of_reals(f32, {1}, {7})) + 1);
+  model.weight("count", Tensor::of_reals(f32, {1}, {7}));
+  model.output("y", model.state("count", f32, {1}, /*starts_as_weight=*/true) + 1);
   const Model built = model.finish();
   const Results results = interpret(built.entries[0].graph, {.weights = built.weights});
   CHECK(elements_of(results.outputs[0]) == Reals{8});

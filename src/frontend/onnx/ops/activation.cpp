@@ -77,12 +77,9 @@ Axes softmax_axes(Call &call) {
   return call.opset() < 13 ? axes_from(x, call.integer("axis", 1)) : Axes{call.integer("axis", -1)};
 }
 
+template <Array (*layer)(const Array &x, const Axes &axes)>
 Results import_softmax(Call &call) {
-  return {softmax(call.input(0), softmax_axes(call))};
-}
-
-Results import_log_softmax(Call &call) {
-  return {log_softmax(call.input(0), softmax_axes(call))};
+  return {layer(call.input(0), softmax_axes(call))};
 }
 
 Results import_hardmax(Call &call) {
@@ -108,12 +105,12 @@ Importers activation_importers() {
       {"HardSigmoid", 6, 1, import_wide<hard_sigmoid_of>},
       {"HardSwish", 14, 1, import_wide<hard_swish_of>},
       {"LeakyRelu", 6, 1, import_wide<leaky_relu_of>},
-      {"LogSoftmax", 1, 1, import_log_softmax},
+      {"LogSoftmax", 1, 1, import_softmax<log_softmax>},
       {"Mish", 18, 1, import_wide<mish_of>},
       {"PRelu", 7, 2, import_prelu},
       {"Relu", 6, 1, import_relu},
       {"Selu", 6, 1, import_wide<selu_of>},
-      {"Softmax", 1, 1, import_softmax},
+      {"Softmax", 1, 1, import_softmax<softmax>},
       {"Softplus", 1, 1, import_wide<softplus_of>},
       {"Softsign", 1, 1, import_wide<softsign_of>},
       {"Swish", 24, 1, import_wide<swish_of>},

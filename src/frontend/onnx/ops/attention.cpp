@@ -61,12 +61,11 @@ class Bias {
  private:
   void add_mask(const Array &mask, const Dim &keys) {
     const Array bias = mask.type() == ElementType::boolean ? select(mask, 0.0, unseen) : mask;
-    Shape after(mask.rank(), 0);
-    after[mask.axis(-1)] = keys - mask.extent(-1);
-    if (after.back().range().max < 0) {
+    const Dim missing = keys - mask.extent(-1);
+    if (missing.range().max < 0) {
       fail("the mask {} is longer than the {} keys", mask.text(), keys.text());
     }
-    values_ = pad(cast(bias, type_), Shape(mask.rank(), 0), after, unseen);
+    values_ = pad_axis(cast(bias, type_), -1, 0, missing, unseen);
   }
 
   void keep(const Array &is_seen) {

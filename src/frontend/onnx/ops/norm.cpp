@@ -102,10 +102,7 @@ Results import_lp_norm(Call &call) {
 
 Results import_local_response_norm(Call &call) {
   const Array x = widened(float_input(call, 0));
-  const auto size = call.required<int64_t>("size");
-  if (size < 1) {
-    fail("its size must be positive, but is {}", size);
-  }
+  const int64_t size = call.positive_integer("size");
   // The channels are the positions of a pool.
   const Dim rest = element_count(subshape(x.shape(), x.axis(1) + 1, x.rank()));
   const Array lines = move_axis(reshape(x * x, {x.extent(0), x.extent(1), rest}), 1, 2);

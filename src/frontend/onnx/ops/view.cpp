@@ -199,21 +199,13 @@ Results import_split(Call &call) {
   return parts;
 }
 
-int64_t block_size_of(Call &call) {
-  const auto size = call.required<int64_t>("blocksize");
-  if (size < 1) {
-    fail("its blocksize must be positive, but is {}", size);
-  }
-  return size;
-}
-
 bool has_channels_first(Call &call) {
   return call.choice("mode", {"DCR", "CRD"}) == "CRD";
 }
 
 Results import_depth_to_space(Call &call) {
   const Shape shape = input_of_rank(call, 0, 4).shape();
-  const Dim size = block_size_of(call);
+  const Dim size = call.positive_integer("blocksize");
   const Dim channels = shape[1] / (size * size);
   const bool is_first = has_channels_first(call);
   const Shape depth = is_first ? Shape{channels, size, size} : Shape{size, size, channels};
@@ -224,7 +216,7 @@ Results import_depth_to_space(Call &call) {
 
 Results import_space_to_depth(Call &call) {
   const Shape shape = input_of_rank(call, 0, 4).shape();
-  const Dim size = block_size_of(call);
+  const Dim size = call.positive_integer("blocksize");
   const Dim rows = shape[2] / size;
   const Dim columns = shape[3] / size;
   const Array blocks = reshape(call.input(0), {shape[0], shape[1], rows, size, columns, size});
