@@ -1,7 +1,5 @@
 #include "artifact/staging.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +9,7 @@
 #include "artifact/folder.h"
 #include "ir/error.h"
 #include "system/files.h"
+#include "system/open_file.h"
 #include "system/replacing.h"
 
 // Several files cannot be renamed in one step. So the earlier artifact is first linked into a
@@ -27,20 +26,6 @@ using Files = std::set<fs::path>;
 constexpr std::string_view plan_file = ArtifactFiles::plan;
 // Within the earlier artifact's folder, this one has the plan of the files that are coming in.
 constexpr std::string_view next_folder = ".next";
-
-// Compiles into one folder take turns. The system releases the lock however a process ends.
-class FolderLock {
- public:
-  explicit FolderLock(const fs::path &folder) : file_(open(folder.c_str(), O_RDONLY | O_CLOEXEC)) {
-    flock(file_, LOCK_EX);
-  }
-  FolderLock(const FolderLock &) = delete;
-  FolderLock &operator=(const FolderLock &) = delete;
-  ~FolderLock() { close(file_); }
-
- private:
-  int file_;
-};
 
 bool is_taken(const fs::path &path) {
   return fs::exists(fs::symlink_status(path));
@@ -116,7 +101,9 @@ Staging::Staging(const fs::path &destination) : name_(destination) {
     fail("the artifact's folder has an empty name");
   }
   destination_ = fs::weakly_canonical(fs::absolute(destination));
-  const FolderLock lock(destination_ / ".");
+  // Compiles into one folder take turns.
+  const OpenFile turn(destination_ / ".");
+  turn.lock();
   check_destination();
 }
 
@@ -173,7 +160,8 @@ void Staging::seal() {
 
 void Staging::publish() {
   const fs::path staged = folder();
-  const FolderLock lock(destination_);
+  const OpenFile turn(destination_);
+  turn.lock();
   roll_back();
   check_destination();
   const std::optional<Json> plan = find_plan(destination_);

@@ -1,9 +1,7 @@
 #include "driver/cache_limit.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
@@ -13,6 +11,7 @@
 #include <vector>
 
 #include "ir/error.h"
+#include "system/open_file.h"
 
 // A cache that cannot be measured or locked still serves, so the system's errors are passed over.
 
@@ -27,20 +26,6 @@ constexpr time_t minute = 60;
 // A running compile holds a lock on one byte of this file: the time from which entries are its own.
 // The system releases it however the process ends. The file's own time is that of the last pruning.
 constexpr std::string_view users_file = "users.lock";
-
-class OpenFile {
- public:
-  OpenFile(const fs::path &path, int flags)
-      : number_(open(path.c_str(), flags | O_CLOEXEC, 0666)) {}
-  OpenFile(const OpenFile &) = delete;
-  OpenFile &operator=(const OpenFile &) = delete;
-  ~OpenFile() { close(number_); }
-
-  int number() const { return number_; }
-
- private:
-  int number_;
-};
 
 struct CacheEntry {
   time_t last_use = 0;
@@ -83,8 +68,8 @@ bool is_protected(const OpenFile &users, time_t last_use) {
 }
 
 bool remove_unless_protected(const OpenFile &users, const fs::path &entry) {
-  const OpenFile folder(entry.parent_path(), O_RDONLY);
-  flock(folder.number(), LOCK_EX);
+  const OpenFile folder(entry.parent_path());
+  folder.lock();
   std::error_code error;
   return !is_protected(users, status_of(entry).st_mtime) && fs::remove_all(entry, error) > 0 &&
          !error;
@@ -113,8 +98,8 @@ void protect_recent_entries(const fs::path &cache) {
 
 void mark_used(const fs::path &entry) {
   // With this lock, the entry is either gone already or seen to be in use.
-  const OpenFile folder(entry.parent_path(), O_RDONLY);
-  flock(folder.number(), LOCK_SH);
+  const OpenFile folder(entry.parent_path());
+  folder.lock(LOCK_SH);
   touch(entry);
 }
 
@@ -133,7 +118,7 @@ void prune_cache(const fs::path &cache, uint64_t limit) {
     }
   }
   std::ranges::sort(entries, {}, &CacheEntry::last_use);
-  const OpenFile users(cache / users_file, O_RDONLY);
+  const OpenFile users(cache / users_file);
   for (const CacheEntry &entry : entries) {
     if (total > limit && remove_unless_protected(users, entry.path)) {
       total -= entry.bytes;

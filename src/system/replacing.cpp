@@ -1,6 +1,5 @@
 #include "system/replacing.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
@@ -12,6 +11,7 @@
 #include "ir/error.h"
 #include "system/files.h"
 #include "system/interrupts.h"
+#include "system/open_file.h"
 #include "system/temporary_folder.h"
 
 namespace frit {
@@ -61,7 +61,8 @@ void succeed(const fs::path &earlier, const fs::path &file) {
   if (stat(earlier.c_str(), &status) != 0) {
     return;
   }
-  const int number = open(file.c_str(), O_RDONLY | O_CLOEXEC);
+  const OpenFile opened(file);
+  const int number = opened.number();
   // Only root may give a file away. If not even its group can stay, the new one gets others'
   // rights.
   if (fchown(number, status.st_uid, status.st_gid) != 0 && fchown(number, -1, status.st_gid) != 0) {
@@ -75,11 +76,8 @@ void succeed(const fs::path &earlier, const fs::path &file) {
     fremovexattr(number, access_list);
   }
   fchmod(number, status.st_mode & (S_IRWXU | S_IRWXG | S_IRWXO));
-  const bool is_stored = fsync(number) == 0 || errno == EINVAL;
-  const std::string reason = system_reason();
-  close(number);
-  if (!is_stored) {
-    fail("cannot write {}: {}", earlier.string(), reason);
+  if (fsync(number) != 0 && errno != EINVAL) {
+    fail("cannot write {}: {}", earlier.string(), system_reason());
   }
 }
 

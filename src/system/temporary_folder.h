@@ -1,7 +1,10 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string_view>
+
+#include "system/open_file.h"
 
 namespace frit {
 
@@ -20,7 +23,7 @@ class TemporaryFolder {
 
  private:
   std::filesystem::path path_;
-  int lock_ = -1;  // shows other processes that the folder is in use
+  std::optional<OpenFile> lock_;  // shows other processes that the folder is in use
 };
 
 }  // namespace frit

@@ -1,7 +1,5 @@
 #include "tune/timing.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -15,6 +13,7 @@
 #include "ir/error.h"
 #include "system/files.h"
 #include "system/interrupts.h"
+#include "system/open_file.h"
 #include "system/process.h"
 
 namespace frit::tools {
@@ -139,21 +138,13 @@ class Turn {
   Turn(const Target &target, unsigned patience) {
     alarm(0);
     if (target.backend == Backend::cuda) {
-      program_ = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
-      flock(program_, LOCK_EX);
+      program_.emplace("/proc/self/exe").lock();
     }
     alarm(patience);
   }
-  Turn(const Turn &) = delete;
-  Turn &operator=(const Turn &) = delete;
-  ~Turn() {
-    if (program_ >= 0) {
-      close(program_);
-    }
-  }
 
  private:
-  int program_ = -1;
+  std::optional<OpenFile> program_;
 };
 
 Outcome race(Contender &candidate, Contender &defaults, size_t passes) {
