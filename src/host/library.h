@@ -7,6 +7,7 @@
 #include <string>
 
 #include "frit/runtime.h"
+#include "runtime/support/failure.h"
 
 namespace frit::host {
 
@@ -23,7 +24,20 @@ class Library {
   const frit_api &api() const { return *api_; }
   bool takes_seeds() const { return api_->size > offsetof(frit_api, seed_state); }
   // What NAME_api returns for another version, which may be null.
-  const void *table(uint32_t version) const { return get_api_(version); }
+  template <typename Table>
+  const Table *find_table(uint32_t version) const {
+    return static_cast<const Table *>(static_cast<const void *>(get_api_(version)));
+  }
+  // The same, but it throws if there is none. `consequence` ends the message.
+  template <typename Table>
+  const Table &table(uint32_t version, const char *consequence = "") const {
+    const auto *found = find_table<Table>(version);
+    if (found == nullptr) {
+      runtime::refuse(FRIT_INVALID_ARGUMENT, "another release of Frit made this artifact",
+                      consequence);
+    }
+    return *found;
+  }
 
  private:
   void open(const std::filesystem::path &source, const std::filesystem::path &file,

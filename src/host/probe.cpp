@@ -6,12 +6,9 @@ namespace frit::host {
 
 Probe::Probe(Session &session, const Call &call)
     : session_(session),
-      table_(static_cast<const runtime::ProbeTable *>(
-          session.model_->library().table(runtime::probe_version))) {
-  if (table_ == nullptr) {
-    runtime::refuse(FRIT_INVALID_ARGUMENT, "another release of Frit made this artifact, so its ",
-                    "kernels cannot be run apart; compile the model again");
-  }
+      table_(&session.model_->library().table<runtime::ProbeTable>(
+          runtime::probe_version,
+          ", so its kernels cannot be run apart; compile the model again")) {
   const frit_call completed = session.complete(call);
   checked(table_->bind, session.context_.get(), &completed);
   runtime::LaunchView view;

@@ -12,12 +12,8 @@ namespace frit::host {
 namespace {
 
 const runtime::SnapshotTable &snapshots_of(const Library &library) {
-  const void *table = library.table(runtime::snapshot_version);
-  if (table == nullptr) {
-    runtime::refuse(FRIT_INVALID_ARGUMENT, "another release of Frit made this artifact, so its ",
-                    "model cannot be pickled; compile the model again");
-  }
-  return *static_cast<const runtime::SnapshotTable *>(table);
+  return library.table<runtime::SnapshotTable>(
+      runtime::snapshot_version, ", so its model cannot be pickled; compile the model again");
 }
 
 }  // namespace
@@ -29,30 +25,29 @@ std::unique_ptr<runtime::Memory> memory_of(bool is_cuda, int device) {
   return std::make_unique<runtime::HostMemory>();
 }
 
-LoadedModel::LoadedModel(Library library, bool is_cuda, const frit_weights &weights)
-    : library_(std::move(library)), model_(nullptr, api().unload) {
+template <typename Load, typename Weights>
+void LoadedModel::load(Load function, bool is_cuda, const Weights &weights) {
   frit_model *model = nullptr;
-  checked(api().load, &weights, &model);
+  checked(function, &weights, &model);
   model_.reset(model);
   memory_ = memory_of(is_cuda, weights.device);
+}
+
+LoadedModel::LoadedModel(Library library, bool is_cuda, const frit_weights &weights)
+    : library_(std::move(library)) {
+  load(api().load, is_cuda, weights);
 }
 
 LoadedModel::LoadedModel(Library library, bool is_cuda, const frit_weight_tensors &weights)
-    : library_(std::move(library)), model_(nullptr, api().unload) {
-  frit_model *model = nullptr;
-  checked(api().load_tensors, &weights, &model);
-  model_.reset(model);
-  memory_ = memory_of(is_cuda, weights.device);
+    : library_(std::move(library)) {
+  load(api().load_tensors, is_cuda, weights);
 }
 
 LoadedModel::LoadedModel(Library library, bool is_cuda, std::span<const std::byte> snapshot)
-    : library_(std::move(library)), model_(nullptr, api().unload) {
+    : library_(std::move(library)) {
   const frit_weights source{
       .size = sizeof source, .data = snapshot.data(), .bytes = snapshot.size()};
-  frit_model *model = nullptr;
-  checked(snapshots_of(library_).load, &source, &model);
-  model_.reset(model);
-  memory_ = memory_of(is_cuda, source.device);
+  load(snapshots_of(library_).load, is_cuda, source);
 }
 
 size_t LoadedModel::snapshot_bytes() const {
@@ -111,12 +106,10 @@ void Session::use_threads(Threads threads) {
 
 void Session::run(const runtime::MultiTensorCall &list, Threads threads) {
   const std::scoped_lock lock(mutex_);
-  const void *table = model_->library().table(runtime::multi_tensor_version);
-  if (table == nullptr) {
-    runtime::refuse(FRIT_INVALID_ARGUMENT, "another release of Frit made this artifact");
-  }
+  const auto &table =
+      model_->library().table<runtime::MultiTensorTable>(runtime::multi_tensor_version);
   use_threads(threads);
-  checked(static_cast<const runtime::MultiTensorTable *>(table)->run, context_.get(), &list);
+  checked(table.run, context_.get(), &list);
 }
 
 void Session::run(const Call &call) {
@@ -168,8 +161,7 @@ void Session::wait() {
 }
 
 const volatile int32_t *Session::fault_word() const {
-  const auto *table =
-      static_cast<const runtime::FaultTable *>(model_->library().table(runtime::fault_version));
+  const auto *table = model_->library().find_table<runtime::FaultTable>(runtime::fault_version);
   return table == nullptr ? nullptr : table->word_of(context_.get());
 }
 

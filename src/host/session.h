@@ -36,8 +36,11 @@ class LoadedModel {
   const runtime::Memory &memory() const { return *memory_; }
 
  private:
+  template <typename Load, typename Weights>
+  void load(Load function, bool is_cuda, const Weights &weights);
+
   Library library_;
-  std::unique_ptr<frit_model, void (*)(frit_model *)> model_;
+  std::unique_ptr<frit_model, void (*)(frit_model *)> model_{nullptr, api().unload};
   std::unique_ptr<runtime::Memory> memory_;
 };
 
