@@ -57,23 +57,6 @@ Expr term_of(const Expr &value, const Func &func) {
   return is_plain ? term : Expr();
 }
 
-// Sends the calls of one Func to another.
-class Redirect : public ir::IRMutator {
- public:
-  Redirect(std::string from, Func to) : from_(std::move(from)), to_(std::move(to)) {}
-
- private:
-  using IRMutator::visit;
-
-  Expr visit(const ir::Call *op) override {
-    Expr call = IRMutator::visit(op);
-    return op->name == from_ ? Expr(to_(call.as<ir::Call>()->args)) : call;
-  }
-
-  std::string from_;
-  Func to_;
-};
-
 Func refolded(const Func &func, const PlainFold &plain, const FoldOrder &order) {
   const Var index;
   std::vector<Var> axes = func.args();
@@ -115,9 +98,9 @@ void use_frit_folds(const Func &output, const FoldOrder &order) {
   const std::vector<Func> funcs = funcs_behind(output);
   for (size_t index = 0; index < funcs.size(); ++index) {
     if (const auto plain = plain_fold_of(funcs[index])) {
-      Redirect redirect(funcs[index].name(), refolded(funcs[index], *plain, order));
+      const Func own = refolded(funcs[index], *plain, order);
       for (size_t later = index + 1; later < funcs.size(); ++later) {
-        funcs[later].function().mutate(&redirect);
+        funcs[later].function().substitute_calls(funcs[index].function(), own.function());
       }
     }
   }
