@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <ranges>
 #include <set>
 #include <span>
 #include <string>
@@ -49,6 +50,12 @@ struct SourceNames {
   // Tensors whose values were compiled in.
   std::map<std::string, Tensor> constants;
 };
+
+// The launches of all a plan's entries, in order. Those of `prepare` are not among them.
+inline auto entry_launches(auto &plan) {
+  return plan.entries | std::views::transform(&EntryPlan::sequence) |
+         std::views::transform(&Sequence::launches) | std::views::join;
+}
 
 // All that goes into an artifact.
 struct Contents {

@@ -103,12 +103,10 @@ Json report_launches(const Contents &contents) {
 Json report_graphs(const Contents &contents) {
   Json graphs = Json::object();
   for (const Variant &variant : contents.variants) {
-    for (const EntryPlan &entry : variant.plan.entries) {
-      for (const Launch &launch : entry.sequence.launches) {
-        if (const std::string &symbol = variant.kernels[launch.kernel].symbol;
-            !graphs.contains(symbol)) {
-          graphs[symbol] = text_of(variant.plan.kernels[launch.kernel]);
-        }
+    for (const Launch &launch : entry_launches(variant.plan)) {
+      if (const std::string &symbol = variant.kernels[launch.kernel].symbol;
+          !graphs.contains(symbol)) {
+        graphs[symbol] = text_of(variant.plan.kernels[launch.kernel]);
       }
     }
   }

@@ -1,5 +1,7 @@
 #include "driver/architecture.h"
 
+#include <fmt/format.h>
+
 #include <optional>
 
 #include "ir/error.h"
@@ -69,11 +71,7 @@ std::vector<Target> one_for_each_architecture(const Target &target) {
 }
 
 std::string architectures_text(const Target &target) {
-  std::string text;
-  for (const std::string &name : target.architectures) {
-    text += (text.empty() ? "" : ",") + name;
-  }
-  return text;
+  return fmt::format("{}", fmt::join(target.architectures, ","));
 }
 
 }  // namespace frit

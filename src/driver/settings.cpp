@@ -42,11 +42,9 @@ std::string describe(const CompiledKernel &kernel) {
 std::vector<CompiledKernel> kernels_of(const Record &record, const Plan &plan,
                                        const std::vector<CompiledKernel> &kernels) {
   std::vector<CompiledKernel> found;
-  for (const EntryPlan &entry : plan.entries) {
-    for (const Launch &launch : entry.sequence.launches) {
-      if (runs_layer(launch, record)) {
-        found.push_back(kernels[launch.kernel]);
-      }
+  for (const Launch &launch : entry_launches(plan)) {
+    if (runs_layer(launch, record)) {
+      found.push_back(kernels[launch.kernel]);
     }
   }
   return found;
@@ -91,18 +89,16 @@ std::vector<Settings> apply_records(const std::vector<Record> &records, const Ta
   for (Launch &launch : plan.prepare.launches) {
     place(launch, by_symbol[symbols[launch.kernel]]);
   }
-  for (EntryPlan &entry : plan.entries) {
-    for (Launch &launch : entry.sequence.launches) {
-      Settings wanted = by_symbol[symbols[launch.kernel]];
-      for (const Record &record : layer_records(records, target)) {
-        if (runs_layer(launch, record)) {
-          Settings changed = record.settings;
-          changed.merge(wanted);
-          wanted = changed;
-        }
+  for (Launch &launch : entry_launches(plan)) {
+    Settings wanted = by_symbol[symbols[launch.kernel]];
+    for (const Record &record : layer_records(records, target)) {
+      if (runs_layer(launch, record)) {
+        Settings changed = record.settings;
+        changed.merge(wanted);
+        wanted = changed;
       }
-      place(launch, wanted);
     }
+    place(launch, wanted);
   }
   return settings;
 }

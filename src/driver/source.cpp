@@ -61,7 +61,7 @@ ImportedModel load_exported_program(const fs::path &file, const std::map<std::st
   return load_script(script, with_weights);
 }
 
-Model load_text(const fs::path &file, bool with_weights) {
+ImportedModel load_text(const fs::path &file, bool with_weights) {
   const std::string text = read_file(file);
   std::map<std::string, Tensor> weights = weights_beside(file, with_weights);
   try {
@@ -69,7 +69,8 @@ Model load_text(const fs::path &file, bool with_weights) {
     model.weights = std::move(weights);
     widen_weights(model);
     verify(model);
-    return model;
+    const int ops = count_ops(model);
+    return {std::move(model), ops};
   } catch (const Error &error) {
     fail("{}: {}", file.string(), error.what());
   }
@@ -81,9 +82,7 @@ ImportedModel load_with_plugins(const fs::path &file, const std::map<std::string
   const TemporaryFolder folder(fs::temp_directory_path());
   const fs::path text = folder.path() / "model.frit";
   write_source(file, plugins, dims, with_weights, text);
-  ImportedModel source{.model = load_text(text, with_weights)};
-  source.source_ops = count_ops(source.model);
-  return source;
+  return load_text(text, with_weights);
 }
 
 }  // namespace
@@ -114,9 +113,7 @@ ImportedModel load_source(const fs::path &file, const std::map<std::string, Rang
     fail("{} declares its own dimensions, so it takes no --dim; edit its `dim` lines",
          file.string());
   }
-  ImportedModel source{.model = load_text(file, with_weights)};
-  source.source_ops = count_ops(source.model);
-  return source;
+  return load_text(file, with_weights);
 }
 
 bool takes_ranges(const fs::path &file) {

@@ -119,15 +119,13 @@ std::vector<Subject> kernel_subjects(const Plan &plan, const std::vector<Setting
   }
   check_sizes(options.sizes, dims);
   Subjects by_symbol;
-  for (const EntryPlan &entry : plan.entries) {
-    for (const Launch &launch : entry.sequence.launches) {
-      const std::string symbol = symbol_of(plan.kernels[launch.kernel]);
-      if (!by_symbol.contains(symbol)) {
-        by_symbol[symbol] = subject_of(plan, launch, target, options.sizes);
-        by_symbol[symbol].recorded = settings[launch.kernel];
-      }
-      ++by_symbol[symbol].trial.uses;
+  for (const Launch &launch : entry_launches(plan)) {
+    const std::string symbol = symbol_of(plan.kernels[launch.kernel]);
+    if (!by_symbol.contains(symbol)) {
+      by_symbol[symbol] = subject_of(plan, launch, target, options.sizes);
+      by_symbol[symbol].recorded = settings[launch.kernel];
     }
+    ++by_symbol[symbol].trial.uses;
   }
   return worth_tuning(std::move(by_symbol), options);
 }
