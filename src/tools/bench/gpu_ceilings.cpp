@@ -20,7 +20,6 @@ namespace cuda = runtime::cuda;
 
 constexpr int attempts = 3;
 constexpr size_t copied_bytes = size_t{256} << 20;  // more than caches hold
-constexpr int attribute_multiprocessors = 16;
 constexpr unsigned blocks_a_multiprocessor = 4;
 constexpr unsigned threads = 256;
 constexpr int rounds = 1000;
@@ -164,13 +163,7 @@ std::optional<double> measure_peak(const cuda::DeviceMemory &memory, const PeakL
   const std::unique_ptr<void, cuda::Result (*)(cuda::Handle)> owner(module, driver.unload_module);
   cuda::Handle function = nullptr;
   cuda::check(driver.get_function(&function, module, "peak"), "find a kernel");
-  int device = 0;
-  int multiprocessors = 0;
-  cuda::check(driver.get_device(&device, 0), "find the GPU");
-  cuda::check(driver.get_device_attribute(&multiprocessors, attribute_multiprocessors, device),
-              "query the GPU");
-
-  const unsigned blocks = blocks_a_multiprocessor * multiprocessors;
+  const unsigned blocks = blocks_a_multiprocessor * cuda::count_multiprocessors(0);
   std::array<void *, 1> parameters = {static_cast<void *>(&result)};
   const double microseconds = fastest(memory, [&] {
     cuda::check(driver.launch_kernel(function, blocks, 1, 1, threads, 1, 1, 0, nullptr,

@@ -90,12 +90,9 @@ class Tracer {
 
 }  // namespace
 
-Flow flow_of(const Description &artifact, const Description::Entry &entry, SymbolValues dims) {
-  Flow flow;
-  for (const auto &[name, range] : entry.dims) {
-    dims.emplace(name, usual_size(range));
-    flow.dims[name] = std::clamp(dims[name], range.min, range.max);
-  }
+Flow flow_of(const Description &artifact, const Description::Entry &entry,
+             const SymbolValues &dims) {
+  Flow flow{.dims = sizes_within(entry.dims, dims)};
   std::map<std::string, Graph> graphs;
   for (const auto &[symbol, text] : artifact.graphs) {
     graphs[symbol] = parse_graph(text);

@@ -30,7 +30,8 @@ struct Flow {
 };
 
 // A dimension that `dims` lacks has its usual size.
-Flow flow_of(const Description &artifact, const Description::Entry &entry, SymbolValues dims);
+Flow flow_of(const Description &artifact, const Description::Entry &entry,
+             const SymbolValues &dims);
 
 // `length` launches from `first` on, whose kernels come `times` times in a row.
 struct Run {

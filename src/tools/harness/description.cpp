@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 #include <ranges>
 
@@ -134,6 +135,15 @@ const Description::Entry &Description::entry_named(const std::string &wanted) co
 
 int64_t usual_size(const Range &range) {
   return static_cast<int64_t>(nominal(Dim::symbol("size", range)));
+}
+
+SymbolValues sizes_within(const std::map<std::string, Range> &dims, const SymbolValues &wanted) {
+  SymbolValues sizes;
+  for (const auto &[name, range] : dims) {
+    sizes[name] = wanted.contains(name) ? std::clamp(wanted.at(name), range.min, range.max)
+                                        : usual_size(range);
+  }
+  return sizes;
 }
 
 void check_sizes(const SymbolValues &sizes, const std::map<std::string, Range> &dims) {

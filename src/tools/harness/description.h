@@ -58,6 +58,9 @@ Description describe_model(CompileOptions options);
 
 // The size of a dimension that nothing sets, which is that at which the planner takes its costs.
 int64_t usual_size(const Range &range);
+// For each dimension, the size in its range that is nearest to the one wanted, or else its usual
+// one.
+SymbolValues sizes_within(const std::map<std::string, Range> &dims, const SymbolValues &wanted);
 // Throws an Error unless each size is that of one of the dimensions, and within its range.
 void check_sizes(const SymbolValues &sizes, const std::map<std::string, Range> &dims);
 // Of ports with static shapes.

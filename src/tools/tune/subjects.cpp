@@ -22,22 +22,13 @@ bool is_weight(const Buffer &buffer) {
          buffer.space == Space::state;
 }
 
-SymbolValues dims_of(const Graph &kernel, const SymbolValues &sizes) {
-  SymbolValues dims;
-  for (const auto &[name, range] : kernel.symbols()) {
-    dims[name] =
-        sizes.contains(name) ? std::clamp(sizes.at(name), range.min, range.max) : usual_size(range);
-  }
-  return dims;
-}
-
 Trial outline_of(Record record, const std::vector<Graph> &kernels, const Target &target,
                  const SymbolValues &sizes) {
   record.conditions = {target.as_cpp ? "cpp" : target.architectures.front(),
                        std::string(name_of(target.precision))};
   Trial trial{.subject = record, .target = target};
   for (const Graph &kernel : kernels) {
-    trial.dims.merge(dims_of(kernel, sizes));
+    trial.dims.merge(sizes_within(kernel.symbols(), sizes));
     trial.tolerance = std::max(trial.tolerance, tolerance_of(kernel, target.precision));
   }
   return trial;
