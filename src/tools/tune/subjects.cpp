@@ -22,22 +22,13 @@ bool is_weight(const Buffer &buffer) {
          buffer.space == Space::state;
 }
 
-SymbolValues dims_of(const Graph &kernel, const SymbolValues &sizes) {
-  SymbolValues dims;
-  for (const auto &[name, range] : kernel.symbols()) {
-    dims[name] =
-        sizes.contains(name) ? std::clamp(sizes.at(name), range.min, range.max) : usual_size(range);
-  }
-  return dims;
-}
-
 Trial outline_of(Record record, const std::vector<Graph> &kernels, const Target &target,
                  const SymbolValues &sizes) {
   record.conditions = {target.as_cpp ? "cpp" : target.architectures.front(),
                        std::string(name_of(target.precision))};
   Trial trial{.subject = record, .target = target};
   for (const Graph &kernel : kernels) {
-    trial.dims.merge(dims_of(kernel, sizes));
+    trial.dims.merge(sizes_within(kernel.symbols(), sizes));
     trial.tolerance = std::max(trial.tolerance, tolerance_of(kernel, target.precision));
   }
   return trial;
@@ -119,15 +110,13 @@ std::vector<Subject> kernel_subjects(const Plan &plan, const std::vector<Setting
   }
   check_sizes(options.sizes, dims);
   Subjects by_symbol;
-  for (const EntryPlan &entry : plan.entries) {
-    for (const Launch &launch : entry.sequence.launches) {
-      const std::string symbol = symbol_of(plan.kernels[launch.kernel]);
-      if (!by_symbol.contains(symbol)) {
-        by_symbol[symbol] = subject_of(plan, launch, target, options.sizes);
-        by_symbol[symbol].recorded = settings[launch.kernel];
-      }
-      ++by_symbol[symbol].trial.uses;
+  for (const Launch &launch : entry_launches(plan)) {
+    const std::string symbol = symbol_of(plan.kernels[launch.kernel]);
+    if (!by_symbol.contains(symbol)) {
+      by_symbol[symbol] = subject_of(plan, launch, target, options.sizes);
+      by_symbol[symbol].recorded = settings[launch.kernel];
     }
+    ++by_symbol[symbol].trial.uses;
   }
   return worth_tuning(std::move(by_symbol), options);
 }
