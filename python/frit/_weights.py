@@ -92,10 +92,10 @@ def _parts_of(weights: Mapping[str, Any]) -> Iterator[bytes | memoryview]:
     yield header
     index = json.loads(header[8:])
     for name in sorted(index, key=lambda name: index[name]["data_offsets"]):
-        yield _bytes_of(_arrays.dense(weights[name], "weight", name)[0])
+        yield bytes_of(_arrays.dense(weights[name], "weight", name)[0])
 
 
-def _bytes_of(array: Any) -> memoryview:
+def bytes_of(array: Any) -> memoryview:
     if not isinstance(array, np.ndarray):
         array = array.detach().cpu().reshape(-1).view(_arrays.import_torch().uint8).numpy()
     return memoryview(array.reshape(-1).view(np.uint8))

@@ -176,12 +176,6 @@ class Backend(onnx.backend.base.Backend):
         return BackendRep(model, **{"target": _TARGETS[device], **options})
 
     @classmethod
-    def run_model(
-        cls, model: onnx.ModelProto, inputs: Any, device: str = "CPU", **kwargs: Any
-    ) -> tuple[Any, ...]:
-        return cls.prepare(model, device, **kwargs).run(inputs)
-
-    @classmethod
     def run_node(
         cls,
         node: onnx.NodeProto,

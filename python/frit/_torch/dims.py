@@ -1,8 +1,9 @@
 """Integer expressions, as text that the compiler parses and simplifies."""
 
 import functools
+import math
 import operator
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -82,13 +83,6 @@ def greatest(left: Dim, right: Dim) -> Dim:
     return Expression(f"max({left}, {right})")
 
 
-def product(extents: Iterable[Dim]) -> Dim:
-    total: Dim = 1
-    for extent in extents:
-        total = total * extent
-    return total
-
-
 def inverse(order: list[int]) -> list[int]:
     """Of a permutation of axes."""
     return [order.index(position) for position in range(len(order))]
@@ -134,7 +128,7 @@ def from_sympy(value: Any, spellings: Mapping[Any, Dim], largest: Mapping[Any, i
     if kind in _DIVISIONS and not value.args[1].is_negative:
         return _DIVISIONS[kind](*parts)
     if kind in ("Pow", "PowByNatural") and value.args[1].is_Integer and value.args[1] > 0:
-        return product([next(parts)] * int(value.args[1]))
+        return math.prod([next(parts)] * int(value.args[1]))
     if (scaled := ScaledSize.of(value)) and value.free_symbols <= spellings.keys():
         if (exact := scaled.in_integers(largest)) is None:
             raise Unsupported(f"with the size {value}, which needs a narrower range")

@@ -9,6 +9,7 @@ from torch.export.graph_signature import InputKind
 from torch.fx import Node
 
 from frit._torch.translate import is_scalar, tensors_of, traced_value
+from frit._weights import bytes_of
 
 aten = torch.ops.aten
 
@@ -90,7 +91,4 @@ def _contents_of(tensor: torch.Tensor) -> Hashable:
     """A trace may make a constant of its own, which has the name of another trace's."""
     if tensor.is_meta or tensor.layout != torch.strided:
         return id(tensor)
-    contents: bytes = (
-        tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().tobytes()
-    )
-    return tensor.dtype, tensor.shape, contents
+    return tensor.dtype, tensor.shape, bytes_of(tensor.contiguous()).tobytes()

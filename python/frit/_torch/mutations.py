@@ -8,8 +8,8 @@ from typing import Any
 
 import torch
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from frit._torch.ops.table import is_dense
 from frit._torch.translate import memory_order, traced_value
 
 
@@ -35,11 +35,4 @@ def _is_passed_as_it_lies(node: Node, device: torch.device) -> bool:
     x = traced_value(node)
     if x.device != device or x.layout != torch.strided or x.is_neg() or x.is_complex():
         return False
-    stride = 1
-    for axis in reversed(memory_order(node)):
-        if not statically_known_true(x.shape[axis] == 1) and not statically_known_true(
-            x.stride(axis) == stride
-        ):
-            return False
-        stride *= x.shape[axis]
-    return True
+    return is_dense(x, memory_order(node))

@@ -69,13 +69,11 @@ class Partition:
         steps: list[Node | list[Part]] = []
         for is_compiled, stages in itertools.groupby(sorted(self._stages), lambda k: k % 2):
             members = [self._stages[stage] for stage in stages]
-            if not is_compiled:
-                steps += itertools.chain(*members)
-            elif parts := [
-                part for part in map(self._part_of, members) if part.outputs or part.updates
-            ]:
-                steps.append(parts)
-            else:  # An assertion has no result for an artifact to return.
+            parts = map(self._part_of, members) if is_compiled else ()
+            # An assertion has no result for an artifact to return.
+            if with_results := [part for part in parts if part.outputs or part.updates]:
+                steps.append(with_results)
+            else:
                 steps += itertools.chain(*members)
         return steps
 

@@ -59,15 +59,13 @@ class Scalars:
 
     def operand(self, value: Any) -> Any:
         """For arithmetic with tensors, where a number that was read can be an array of rank 0."""
-        if not isinstance(value, torch.SymInt | torch.SymFloat):
-            return self.known(value)
-        expression = value.node.expr
-        if not self._needs_data(expression):
+        is_symbolic = isinstance(value, torch.SymInt | torch.SymFloat)
+        if not is_symbolic or not self._needs_data(value.node.expr):
             return self.known(value)
         if isinstance(value, torch.SymFloat):
-            return self._real(expression)
+            return self._real(value.node.expr)
         example = torch.empty([], dtype=torch.int64, device="meta")
-        return Traced(self._integer(expression), example, [])
+        return Traced(self._integer(value.node.expr), example, [])
 
     def _needs_data(self, expression: Any) -> bool:
         return not self._read.keys().isdisjoint(expression.free_symbols)

@@ -1,6 +1,6 @@
 """One small function an ATen op, which spells it in the builder's calls."""
 
-from frit._torch.ops import (
+from frit._torch.ops import (  # noqa: F401
     arithmetic,
     attention_gradients,
     checks,
@@ -18,21 +18,4 @@ from frit._torch.ops import (
 )
 from frit._torch.ops.table import DECOMPOSITIONS, TRANSLATORS
 
-__all__ = [
-    "DECOMPOSITIONS",
-    "TRANSLATORS",
-    "arithmetic",
-    "attention_gradients",
-    "checks",
-    "complex_numbers",
-    "fourier",
-    "functions",
-    "gradients",
-    "indexing",
-    "layers",
-    "randomness",
-    "reductions",
-    "sorting",
-    "sources",
-    "views",
-]
+__all__ = ["DECOMPOSITIONS", "TRANSLATORS"]

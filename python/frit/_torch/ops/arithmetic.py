@@ -19,26 +19,9 @@ def truncated(x: Array) -> Array:
     return (x < 0).select(x.map("ceil"), x.map("floor"))
 
 
-def _with_scaled(call: Call, combine: Binary, x: Value, y: Value, alpha: Value) -> Array:
-    if alpha == 1:
-        return combine(*call.operands(x, y))
-    left, right, factor = call.operands(x, y, alpha)
-    return combine(left, right * factor)
-
-
-@translates("add.Tensor", "add.Scalar")
-def add(call: Call, x: Value, y: Value, alpha: Value) -> Array:
-    return _with_scaled(call, operator.add, x, y, alpha)
-
-
 @translates("prims::fma")
 def multiply_add(call: Call, x: Value, y: Value, z: Value) -> Array:
     return call.wide(x) * call.wide(y) + call.wide(z)
-
-
-@translates("sub.Tensor", "sub.Scalar")
-def subtract(call: Call, x: Value, y: Value, alpha: Value) -> Array:
-    return _with_scaled(call, operator.sub, x, y, alpha)
 
 
 def _of_division(call: Call, result: Array, divisor: Value) -> Array:
@@ -171,6 +154,15 @@ def _arithmetic(op: str, *names: str) -> None:
         return left.map(op, right)
 
 
+def _with_scaled(name: str, combine: Binary) -> None:
+    @translates(f"{name}.Tensor", f"{name}.Scalar")
+    def translate(call: Call, x: Value, y: Value, alpha: Value) -> Array:
+        if alpha == 1:
+            return combine(*call.operands(x, y))
+        left, right, factor = call.operands(x, y, alpha)
+        return combine(left, right * factor)
+
+
 def _shift(direction: str) -> None:
     own = f"__{direction[0]}shift__"
     forms = ("Tensor", "Tensor_Scalar", "Scalar_Tensor")
@@ -203,6 +195,8 @@ def _logic(name: str) -> None:
         return call.typed(x).map(f"bit_{name}", call.typed(y))
 
 
+_with_scaled("add", operator.add)
+_with_scaled("sub", operator.sub)
 _arithmetic("multiply", "mul.Tensor", "mul.Scalar")
 _arithmetic("minimum", "minimum")
 _arithmetic("maximum", "maximum")

@@ -276,23 +276,17 @@ class _Attention:
         order, _ = compute_elementwise_output_logical_to_physical_perm(self.q)
         return result.permute(order).contiguous().permute(dims.inverse(list(order)))
 
-    def backward(self, gradient: Tensor, result: Tensor, lse: Tensor, seed: Any) -> Any:
-        return self._by_operand(
-            attend_backward if self._fits_kernels() else _spelled_gradients,
-            *(gradient, result, lse, seed),
-        )[:3]
-
-    def backward_with_mask(self, *saved: Tensor) -> Any:
-        """The mask's gradient is that of the scores, so these must be stored."""
-        return self._by_operand(_spelled_gradients, *saved)
-
-    def _by_operand(self, function: Any, *saved: Tensor) -> tuple[Tensor, ...]:
-        gradient, result, lse, seed = saved
+    def backward(
+        self, gradient: Tensor, result: Tensor, lse: Tensor, seed: Any, with_mask: bool = False
+    ) -> tuple[Tensor, ...]:
+        """The mask's gradient is that of the scores, so for it these must be stored."""
+        function = attend_backward if not with_mask and self._fits_kernels() else _spelled_gradients
         offset = (gradient.to(lse.dtype) * result).sum(-1)
         of_q, of_k, of_v, *others = function(gradient, lse, offset, *self._arguments(seed))
         if not guard_or_false(self.k.shape[1] == self.q.shape[1]):
             of_k, of_v = (x.unflatten(1, (self.k.shape[1], -1)).sum(2) for x in (of_k, of_v))
-        return of_q, of_k, of_v, *(x.to(self.q.dtype) for x in others)
+        gradients = of_q, of_k, of_v, *(x.to(self.q.dtype) for x in others)
+        return gradients if with_mask else gradients[:3]
 
     def _fits_kernels(self) -> bool:
         # Asking for a number makes Dynamo fix a head's size.
@@ -374,5 +368,5 @@ def _efficient_backward(*arguments: Any, scale: Any = None) -> Any:
     gradient, q, k, v, mask, result, lse, seed, _, dropout, wanted, causal, *_ = *arguments, 0
     call = _Attention(q, k, v, mask, dropout, bool(causal), scale)
     if wanted[3]:
-        return call.backward_with_mask(gradient, result, lse, seed)
+        return call.backward(gradient, result, lse, seed, with_mask=True)
     return *call.backward(gradient, result, lse, seed), None

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 
-from frit._torch.ops.table import Call, decomposes, translates
+from frit._torch.ops.table import Call, decomposes, length_of, translates
 from frit._torch.script import Array, Traced
 
 aten = torch.ops.aten
@@ -52,10 +52,6 @@ def probabilities(x: Tensor) -> Tensor:
     return check(x, (x >= 0) & (x <= 1), "domain")
 
 
-def _extent(x: Tensor, axis: int) -> Any:
-    return x.shape[axis] if x.dim() else 1
-
-
 def _with_arguments(name: str, change: Callable[..., tuple[Any, ...]]) -> None:
     """PyTorch's own decomposition, of the arguments that `change` gives."""
     op, _, overload = name.partition(".")
@@ -64,12 +60,12 @@ def _with_arguments(name: str, change: Callable[..., tuple[Any, ...]]) -> None:
 
 
 def _from_start(x: Tensor, axis: int, index: Tensor, *rest: Any) -> tuple[Any, ...]:
-    return x, axis, _indices(index, _extent(x, axis)), *rest
+    return x, axis, _indices(index, length_of(x, axis)), *rest
 
 
 def _from_either_end(x: Tensor, axis: int, index: Tensor, *rest: Any) -> tuple[Any, ...]:
     """For an op that PyTorch spells as one of those that take no negative index."""
-    return x, axis, torch.where(index < 0, index + _extent(x, axis), index), *rest
+    return x, axis, torch.where(index < 0, index + length_of(x, axis), index), *rest
 
 
 def _within_channel(x: Tensor, index: Tensor, size: list[int], *rest: Any) -> tuple[Any, ...]:
@@ -84,7 +80,7 @@ _with_arguments("max_unpool2d", _within_channel)
 _with_arguments("max_unpool3d", _within_channel)
 _with_arguments(
     "multilabel_margin_loss_forward",
-    lambda x, labels, *rest: (x, _indices(labels, _extent(x, -1), start=-1), *rest),
+    lambda x, labels, *rest: (x, _indices(labels, length_of(x, -1), start=-1), *rest),
 )
 _with_arguments(
     "binary_cross_entropy", lambda x, y, *rest: (probabilities(x), probabilities(y), *rest)

@@ -72,6 +72,7 @@ _linear(indexing.index, "index.Tensor")
 _linear(arithmetic.negate, "neg")
 _linear(reductions.mean, "mean", "mean.dim")
 _linear(sources.same_values, "alias", "clone", "detach")
+translates_complex("_assert_tensor_metadata")(sources.assert_metadata)
 
 
 @translates_complex("sum", "sum.dim_IntList")
@@ -87,11 +88,6 @@ def convert(call: Call, x: Number) -> Complex:
     if call.dtype == torch.bool:
         raise Unsupported("of complex numbers to booleans")
     return _parts(call, x)
-
-
-@translates_complex("_assert_tensor_metadata")
-def assert_metadata(call: Call, *facts: Any) -> None:
-    """Tracing has checked it."""
 
 
 @translates_complex("constant_pad_nd")

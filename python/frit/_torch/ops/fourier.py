@@ -81,7 +81,7 @@ def _over_axes(call: Call, x: Complex, shape: list[Dim], axes: list[int], sign: 
 
 
 def _normalised(call: Call, x: Complex, shape: list[Dim], axes: list[int], kind: int) -> Complex:
-    count = call.wide(dims.product(shape[axis] for axis in axes))
+    count = call.wide(math.prod(shape[axis] for axis in axes))
     return x.each(lambda part: part / count.map("power", _POWERS[kind])) if kind else x
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from frit._torch import dims
 from frit._torch.dims import Dim, Unsupported
-from frit._torch.ops.layers import convolution_window, for_each_axis
+from frit._torch.ops.layers import adaptive_span, convolution_window, for_each_axis
 from frit._torch.ops.table import Call, decomposes, translates, widened
 from frit._torch.script import Array, Traced
 
@@ -20,7 +20,7 @@ def _norm_gradients(
     """Of the input, the scale and the shift. `share` is the inverse of each row's deviation."""
     wide = widened(x.dtype)
     outer = x.shape[: x.rank - rank]
-    rows = [*outer, dims.product(x.shape[len(outer) :])]
+    rows = [*outer, math.prod(x.shape[len(outer) :])]
     given = gradient.apply("as_traced", wide, x.shape)
     normed = (x.cast(wide) - mean.cast(wide) if mean else x.cast(wide)) * share.cast(wide)
     scaled = given * scale.cast(wide) if scale else given
@@ -65,7 +65,7 @@ def _filter_gradient(
     count, channels, *taps = filters.shape
     rank = len(taps)
     strides, padding, dilations = (for_each_axis(values, rank) for values in window)
-    pixels = dims.product([batch, *places])
+    pixels = math.prod([batch, *places])
 
     # Channels stay last throughout, so that a patch is made of whole runs of them.
     indices = [dims.axis(1)]
@@ -79,7 +79,7 @@ def _filter_gradient(
     rows = gradient.apply("transpose", [1, 0, *range(2, gradient.rank)])
     outer = [groups] if groups > 1 else []
     product = rows.reshape([*outer, count // groups, pixels]).apply(
-        "matmul", patches.reshape([*outer, pixels, dims.product([channels, *taps])])
+        "matmul", patches.reshape([*outer, pixels, math.prod([channels, *taps])])
     )
     return product.reshape([count, *taps, channels]).apply(
         "transpose", [0, 1 + rank, *range(1, 1 + rank)]
@@ -216,8 +216,8 @@ def _pool_gradients(count: int) -> None:
     def adaptive_covers(gradient: Traced, x: Traced) -> list[_Cover]:
         covers = []
         for axis in range(x.rank - count, x.rank):
-            extent, windows, index = x.shape[axis], gradient.shape[axis], dims.axis(axis)
-            first, end = index * windows // extent, _rounded_up((index + 1) * windows, extent)
+            extent, windows = x.shape[axis], gradient.shape[axis]
+            first, end = adaptive_span(axis, windows, extent)
             covers.append(_Cover(first, end, _rounded_up(windows, extent) + 1))
         return covers
 
@@ -230,10 +230,11 @@ def _pool_gradients(count: int) -> None:
     def adaptive_average_pool(call: Call, gradient: Traced, x: Traced) -> Array:
         size: Dim = 1
         for axis in range(x.rank - count, x.rank):
-            extent, windows, index = x.shape[axis], gradient.shape[axis], dims.axis(axis)
+            extent, windows = x.shape[axis], gradient.shape[axis]
             if extent == 0 or windows == 0:
                 return call.typed(0)
-            size = size * (_rounded_up((index + 1) * extent, windows) - index * extent // windows)
+            start, end = adaptive_span(axis, extent, windows)
+            size = size * (end - start)
         shares = call.wide(gradient) / call.wide(call.script.call("iota", gradient.shape, size))
         return _sum_over_windows(
             call, shares, gradient.shape[-count:], adaptive_covers(gradient, x)

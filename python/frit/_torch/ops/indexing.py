@@ -9,7 +9,7 @@ import torch
 from frit._torch import dims
 from frit._torch.dims import Dim, Unsupported
 from frit._torch.ops.arithmetic import divide
-from frit._torch.ops.table import Call, Value, as_vector, decomposes, translates
+from frit._torch.ops.table import Call, Value, as_vector, decomposes, length_of, translates
 from frit._torch.script import Array, Traced
 
 _COMBINES = {
@@ -28,7 +28,7 @@ _BAG_MODES = ("sum", "mean", "max")
 
 def _from_start(indices: Traced, x: Traced, axis: int) -> Array:
     """For the ops in which, unlike in `x[indices]`, no index counts from the end."""
-    return indices.apply("counted_from_start", x.shape[axis] if x.rank else 1)
+    return indices.apply("counted_from_start", length_of(x, axis))
 
 
 @translates("embedding")
@@ -109,15 +109,15 @@ def _neutral_for(combine: str, dtype: torch.dtype) -> float:
 def masked_scatter(call: Call, x: Traced, mask: Traced, source: Traced) -> Array:
     if 0 in source.shape:
         return x.apply("check", ~mask, "index")
-    picked = mask.apply("broadcast", call.shape).reshape([dims.product(call.shape)])
+    picked = mask.apply("broadcast", call.shape).reshape([math.prod(call.shape)])
     counts = call.script.call("scan", "add", picked.cast(torch.int64), 0)
-    values = source.reshape([dims.product(source.shape)]).apply("take", counts - 1, 0)
+    values = source.reshape([math.prod(source.shape)]).apply("take", counts - 1, 0)
     return mask.select(values.reshape(call.shape), x)
 
 
 @translates("nonzero_static")
 def nonzero_static(call: Call, x: Traced, count: Dim, fill: Dim) -> Array:
-    total = dims.product(x.shape)
+    total = math.prod(x.shape)
     picked = x.cast(torch.bool).reshape([total])
     ranks = call.script.call("scan", "add", picked.cast(torch.int64), 0) - 1
     # Zeros, and what is beyond the count, go to a spare place.
@@ -128,7 +128,7 @@ def nonzero_static(call: Call, x: Traced, count: Dim, fill: Dim) -> Array:
     found = found.apply("scatter", places, positions, 0, None)
     found = found.apply("reindex", [count, 1], [dims.axis(0)])
     columns = [
-        (found / call.typed(dims.product(x.shape[axis + 1 :]))).map("remainder", call.typed(extent))
+        (found / call.typed(math.prod(x.shape[axis + 1 :]))).map("remainder", call.typed(extent))
         for axis, extent in enumerate(x.shape)
     ]
     indices = call.script.call("concat", columns, 1) if columns else call.typed(0)
@@ -298,7 +298,7 @@ def index_put(
     if len(indexing.axes) == 1:
         axis = indexing.axes[0]
         shape = list(x.shape)
-        shape[axis] = dims.product(indexing.shape)
+        shape[axis] = math.prod(indexing.shape)
         places = indexing.arrays[0].reshape([shape[axis], *[1] * (x.rank - axis - 1)])
         return x.apply(
             "scatter", places.apply("broadcast", shape), updates.reshape(shape), axis, combine
@@ -307,7 +307,7 @@ def index_put(
     # A few rows, as of a cache, are written where they lie. To transpose `x` would copy it whole.
     last = indexing.axes[-1]
     gaps = {axis: x.shape[axis] for axis in range(last) if axis not in indexing.axes}
-    rows = dims.product([*indexing.shape, *gaps.values()])
+    rows = math.prod([*indexing.shape, *gaps.values()])
     if last < x.rank - 1 and not (isinstance(rows, int) and rows > _FEW_ROWS):
         return x.apply("scatter_points", indexing.points(gaps), updates, combine)
     moved = x.apply("transpose", indexing.order)

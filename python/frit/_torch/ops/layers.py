@@ -1,5 +1,6 @@
 """The layers that stay whole: matmul, attention, norms, convolution and pooling."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -168,7 +169,7 @@ def group_norm(
     groups: int,
     epsilon: float,
 ) -> list[Array]:
-    rows = x.reshape([batch, groups, channels // groups * dims.product(x.shape[2:])])
+    rows = x.reshape([batch, groups, channels // groups * math.prod(x.shape[2:])])
     result = x.apply("group_norm", groups, scale, shift, epsilon)
     return [result, *_statistics(call.wide(rows), [-1], epsilon, keep_axes=False)]
 
@@ -294,13 +295,17 @@ def _pools(count: int) -> None:
         return pooled(call, "sum_pool", Traced(call.wide(x), x.example, x.shape), window) / divisor
 
 
+def adaptive_span(axis: int, extent: Dim, size: Dim) -> tuple[Dim, Dim]:
+    """Where a position's window starts and ends, when `size` windows cover `extent` elements."""
+    index = dims.axis(axis)
+    return index * extent // size, ((index + 1) * extent + size - 1) // size
+
+
 def _adaptive_window(axis: int, extent: Dim, size: Dim) -> tuple[Dim, Dim, int]:
-    """Where a position's window starts and ends, and a length that none is over."""
+    """A position's span, and a length that none is over."""
     if not isinstance(extent, int) or not isinstance(size, int) or not size:
         raise Unsupported("with a symbolic or empty size")
-    start = dims.axis(axis) * extent // size
-    end = ((dims.axis(axis) + 1) * extent + size - 1) // size
-    return start, end, -(-extent // size) + bool(extent % size)
+    return *adaptive_span(axis, extent, size), -(-extent // size) + bool(extent % size)
 
 
 @translates("adaptive_max_pool2d", "adaptive_max_pool3d")
@@ -319,7 +324,7 @@ def adaptive_max_pool(call: Call, x: Traced, sizes: list[Dim]) -> list[Array]:
     windows = x.apply("reindex", [*shape, taps], indices)
     places = call.script.call("iota", [*shape, taps], place)
     is_best = windows.equals(windows.reduce("maximum", [-1], True))
-    beyond = call.typed(dims.product(x.shape), torch.int64)
+    beyond = call.typed(math.prod(x.shape), torch.int64)
     ranks = windows.is_nan().select(-1 - places, is_best.select(places, beyond))
     best = ranks.reduce("minimum", [-1])
     return [windows.reduce("maximum", [-1]), (best < 0).select(-1 - best, best)]

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 import torch
 
-from frit._torch import dims
 from frit._torch.dims import Unsupported
 from frit._torch.ops.table import Call, as_vector, translates, widened
 from frit._torch.script import Array, Traced
@@ -27,7 +26,7 @@ def _reduction(combine: str, *names: str) -> None:
 
 
 def _best_index(call: Call, combine: str, x: Traced, axis: int | None) -> Array:
-    rows = x.reshape([dims.product(x.shape)]) if axis is None else as_vector(x)
+    rows = x.reshape([math.prod(x.shape)]) if axis is None else as_vector(x)
     if x.dtype == torch.bool:
         rows = rows.cast(torch.uint8)
     return call.script.call("arg_reduce", combine, rows, axis or 0, False).reshape(call.shape)
@@ -79,7 +78,7 @@ def variance_and_mean(
     wide = x.cast(widened(x.dtype))
     centre = wide.apply("mean", axes, True)
     offsets = wide - centre
-    count = call.wide(dims.product(x.shape[axis] for axis in axes))
+    count = call.wide(math.prod(x.shape[axis] for axis in axes))
     freedom = (count - call.wide(1 if correction is None else correction)).map("maximum", 0)
     squares = (offsets * offsets).reduce("add", axes, keep_axes)
     return [squares / freedom, centre.reshape(call.shape)]

@@ -4,14 +4,9 @@ import math
 
 import torch
 
-from frit._torch import dims
 from frit._torch.dims import Dim
-from frit._torch.ops.table import Call, as_vector, translates
+from frit._torch.ops.table import Call, as_vector, length_of, translates
 from frit._torch.script import Array, Traced
-
-
-def _length(x: Traced, axis: int) -> Dim:
-    return x.shape[axis] if x.rank else 1
 
 
 def _with_values(call: Call, rows: Array, indices: Array, axis: int) -> list[Array]:
@@ -27,7 +22,7 @@ def top(call: Call, x: Traced, count: Dim, axis: int, largest: bool, ordered: bo
 
 @translates("sort")
 def sort(call: Call, x: Traced, axis: int, descending: bool) -> list[Array]:
-    return top(call, x, _length(x, axis), axis, descending, True)
+    return top(call, x, length_of(x, axis), axis, descending, True)
 
 
 @translates("sort.stable")
@@ -55,11 +50,11 @@ def _median(name: str, skips_nan: bool) -> None:
 
     @translates(f"{name}.dim")
     def along_axis(call: Call, x: Traced, axis: int, keep_axis: bool) -> list[Array]:
-        return of_rows(call, as_vector(x), axis, _length(x, axis))
+        return of_rows(call, as_vector(x), axis, length_of(x, axis))
 
     @translates(name)
     def of_all(call: Call, x: Traced) -> Array:
-        count = dims.product(x.shape)
+        count = math.prod(x.shape)
         if count == 0:
             return call.typed(math.nan if x.dtype.is_floating_point else torch.iinfo(x.dtype).min)
         return of_rows(call, x.reshape([count]), 0, count)[0]

@@ -5,11 +5,12 @@ the result's type, device and layout. What it returns is cast and broadcast to t
 For an op with several results it returns a list, which may leave out the last of them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from frit._torch.dims import Dim, Expression, Unsupported
 from frit._torch.script import Array, Script, Traced
@@ -85,3 +86,19 @@ class Call:
 def as_vector(x: Traced) -> Array:
     """PyTorch lets a tensor of rank 0 stand for one of shape [1] wherever an axis is named."""
     return x if x.rank else x.reshape([1])
+
+
+def length_of(x: Traced | torch.Tensor, axis: int) -> Any:
+    """Of an axis of `as_vector(x)`."""
+    return x.shape[axis] if x.shape else 1
+
+
+def is_dense(x: torch.Tensor, order: Sequence[int]) -> bool:
+    """Whether it is sure to be contiguous with its axes in that order. Asking leaves no guard."""
+    stride = 1
+    for axis in reversed(order):
+        is_single = statically_known_true(x.shape[axis] == 1)
+        if not is_single and not statically_known_true(x.stride(axis) == stride):
+            return False
+        stride *= x.shape[axis]
+    return True

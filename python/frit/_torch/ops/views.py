@@ -11,7 +11,7 @@ from torch.fx.experimental.symbolic_shapes import guard_or_false, statically_kno
 
 from frit._torch import dims
 from frit._torch.dims import Dim, Unsupported
-from frit._torch.ops.table import Call, Value, decomposes, translates
+from frit._torch.ops.table import Call, Value, decomposes, is_dense, translates
 from frit._torch.script import Array, Traced
 
 
@@ -107,16 +107,10 @@ def unfold(call: Call, x: Traced, axis: int, size: Dim, step: Dim) -> Array:
 
 
 def _storage_of(x: Traced) -> Array:
-    stride = 1
-    is_whole = statically_known_true(x.example.storage_offset() == 0)
-    for extent, own_stride in zip(x.example.shape[::-1], x.example.stride()[::-1], strict=True):
-        is_whole &= statically_known_true(extent == 1) or statically_known_true(
-            own_stride == stride
-        )
-        stride *= extent
-    if not is_whole or x.example._base is not None:
+    starts_at_zero = statically_known_true(x.example.storage_offset() == 0)
+    if not starts_at_zero or not is_dense(x.example, range(x.rank)) or x.example._base is not None:
         raise Unsupported("of a view, or of a tensor that is not contiguous")
-    return x.reshape([dims.product(x.shape)])
+    return x.reshape([math.prod(x.shape)])
 
 
 def _position(strides: list[Dim], offset: Dim | None) -> Dim:
@@ -135,7 +129,7 @@ def as_strided_scatter(
     call: Call, x: Traced, part: Traced, sizes: list[Dim], strides: list[Dim], offset: Dim | None
 ) -> Array:
     places = call.script.call("iota", part.shape, _position(strides, offset))
-    vectors = (y.reshape([dims.product(part.shape)]) for y in (places, call.typed(part)))
+    vectors = (y.reshape([math.prod(part.shape)]) for y in (places, call.typed(part)))
     return _storage_of(x).apply("scatter", *vectors, 0, None).reshape(x.shape)
 
 
@@ -170,21 +164,17 @@ def pad(call: Call, x: Traced, padding: list[Dim], value: Value) -> Array:
     return x.apply("pad", *_amounts(x, padding), call.typed(value))
 
 
-def _pad_from_within(function: str, x: Traced, padding: list[Dim]) -> Array:
-    # PyTorch repeats elements before it removes any, and the builder after.
-    added = [dims.greatest(amount, 0) for amount in padding]
-    removed = [dims.least(amount, 0) for amount in padding]
-    return x.apply(function, *_amounts(x, added)).apply("pad", *_amounts(x, removed), 0)
+def _pad_from_within(name: str, function: str) -> None:
+    @translates(*(f"{name}_pad{count}d" for count in (1, 2, 3)))
+    def translate(call: Call, x: Traced, padding: list[Dim]) -> Array:
+        # PyTorch repeats elements before it removes any, and the builder after.
+        added = [dims.greatest(amount, 0) for amount in padding]
+        removed = [dims.least(amount, 0) for amount in padding]
+        return x.apply(function, *_amounts(x, added)).apply("pad", *_amounts(x, removed), 0)
 
 
-@translates("reflection_pad1d", "reflection_pad2d", "reflection_pad3d")
-def reflect(call: Call, x: Traced, padding: list[Dim]) -> Array:
-    return _pad_from_within("pad_reflect", x, padding)
-
-
-@translates("replication_pad1d", "replication_pad2d", "replication_pad3d")
-def replicate(call: Call, x: Traced, padding: list[Dim]) -> Array:
-    return _pad_from_within("pad_edge", x, padding)
+_pad_from_within("reflection", "pad_reflect")
+_pad_from_within("replication", "pad_edge")
 
 
 @decomposes("pad")
