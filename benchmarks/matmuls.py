@@ -165,7 +165,7 @@ def main() -> None:
         print(f"\n{report.section(found)}")
     if options.publish:
         report.publish([found])
-    if any("failure" in cells[FRIT] for cells in found["rows"].values()):
+    if results.has_frit_failed(found):
         sys.exit("Frit failed on some shapes")
 
 

@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from rows import SEED_VARIABLE
-from workloads import WORKLOADS, Function, Workload
+from workloads import WORKLOADS, DecodeLayer, Function, Workload
 
 Builders = dict[str, Callable[[], Workload]]
 Shape = tuple[int, ...]
@@ -105,34 +105,25 @@ class BatchedDecode(nn.Module):  # type: ignore[misc]
         context: int = 1024,
     ) -> None:
         super().__init__()
-        self.heads, self.kv_heads, size = heads, kv_heads, dim // heads
-        self.layers = nn.ModuleList(nn.Module() for _ in range(layers))
-        for layer in self.layers:
-            layer.norm1, layer.norm2 = nn.RMSNorm(dim, 1e-5), nn.RMSNorm(dim, 1e-5)
-            layer.qkv, layer.out = (
-                nn.Linear(dim, dim + 2 * kv_heads * size, False),
-                nn.Linear(dim, dim, False),
-            )
-            layer.gate, layer.up = nn.Linear(dim, hidden, False), nn.Linear(dim, hidden, False)
-            layer.down = nn.Linear(hidden, dim, False)
-            layer.register_buffer("keys", torch.randn(batch, kv_heads, context, size))
-            layer.register_buffer("values", torch.randn(batch, kv_heads, context, size))
+        self.heads, self.kv_heads = heads, kv_heads
+        self.layers = nn.ModuleList(
+            DecodeLayer(dim, heads, kv_heads, hidden, context, batch) for _ in range(layers)
+        )
         self.register_buffer("slots", torch.arange(context))
         self.register_buffer("rows", torch.arange(batch))
 
     def forward(self, x: Tensor, positions: Tensor) -> Tensor:
         mask = (self.slots <= positions[:, None])[:, None, None]
         for layer in self.layers:
-            qkv = layer.qkv(layer.norm1(x)).view(len(x), self.heads + 2 * self.kv_heads, -1)
+            normed = layer.attention_norm(x)
+            qkv = layer.qkv(normed).view(len(x), self.heads + 2 * self.kv_heads, -1)
             q, k, v = qkv.split([self.heads, self.kv_heads, self.kv_heads], 1)
             layer.keys[self.rows, :, positions] = k
             layer.values[self.rows, :, positions] = v
             mixed = F.scaled_dot_product_attention(
                 q[:, :, None], layer.keys, layer.values, mask, enable_gqa=True
             )
-            x = x + layer.out(mixed.flatten(1))
-            h = layer.norm2(x)
-            x = x + layer.down(F.silu(layer.gate(h)) * layer.up(h))
+            x = layer.feed_forward(x + layer.out(mixed.flatten(1)))
         return x
 
 
