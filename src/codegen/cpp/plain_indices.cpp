@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "codegen/find_nodes.h"
 #include "codegen/index_sum.h"
 #include "generators/axes.h"
 
@@ -11,20 +12,8 @@ namespace {
 
 namespace ir = Halide::Internal;
 
-class MemoryFinder : public ir::IRVisitor {
- public:
-  bool found = false;
-
- private:
-  using IRVisitor::visit;
-  void visit(const ir::Load * /*op*/) override { found = true; }
-  void visit(const ir::Call * /*op*/) override { found = true; }
-};
-
 bool may_use_memory(const Expr &value) {
-  MemoryFinder finder;
-  value.accept(&finder);
-  return finder.found;
+  return !find_nodes<ir::Load>(value).empty() || !find_nodes<ir::Call>(value).empty();
 }
 
 class PlainIndices : public ir::IRMutator {

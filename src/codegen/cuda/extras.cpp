@@ -2,31 +2,19 @@
 
 #include <algorithm>
 
+#include "codegen/find_nodes.h"
+
 namespace frit {
-namespace {
 
 namespace ir = Halide::Internal;
-
-class LoadFinder : public ir::IRGraphVisitor {
- public:
-  bool found = false;
-
- private:
-  using IRGraphVisitor::visit;
-  void visit(const ir::Load * /*op*/) override { found = true; }
-};
-
-}  // namespace
 
 std::string Extras::name_of(size_t position) {
   return "extra_" + std::to_string(position);
 }
 
 Expr Extras::visit(const ir::Load *op) {
-  LoadFinder in_index;
-  op->index.accept(&in_index);
   // Only the kernel's inputs are parameters.
-  if (!op->param.defined() || in_index.found) {
+  if (!op->param.defined() || !find_nodes<ir::Load>(op->index).empty()) {
     return IRGraphMutator::visit(op);
   }
   const auto found =

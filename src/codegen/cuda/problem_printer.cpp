@@ -5,6 +5,7 @@
 #include "codegen/cuda/block_printer.h"
 #include "codegen/cuda/extras.h"
 #include "codegen/cuda/shortcuts.h"
+#include "codegen/find_nodes.h"
 #include "codegen/lower_kernel.h"
 #include "codegen/reduce_quotients.h"
 #include "generators/arithmetic.h"
@@ -29,16 +30,6 @@ ir::Stmt vectorized(const ir::Stmt &statement, int lanes) {
                     Halide::Partition::Never, Halide::DeviceAPI::None, statement);
   return cancel_conversions(ir::simplify(ir::vectorize_loops(loop, {})));
 }
-
-// Finds the stored value of a statement that is one store, with its lets written out.
-class StoredValue : public ir::IRVisitor {
- public:
-  Expr value;
-
- private:
-  using IRVisitor::visit;
-  void visit(const ir::Store *op) override { value = op->value; }
-};
 
 }  // namespace
 
@@ -151,10 +142,8 @@ bool ProblemPrinter::print_async_copy(const Expr &value, int lanes) {
     return false;
   }
   const ir::Stmt piece = vectorized(store("destination", value, lane()), lanes);
-  StoredValue stored;
-  ir::simplify(ir::substitute_in_all_lets(piece)).accept(&stored);
-
-  Expr source = ir::substitute_in_all_lets(stored.value);
+  const ir::Stmt plain = ir::simplify(ir::substitute_in_all_lets(piece));
+  Expr source = ir::substitute_in_all_lets(find_nodes<ir::Store>(plain).at(0)->value);
   Expr is_inside = ir::const_true();
   if (const auto *select = source.as<ir::Select>();
       select && ir::is_const_zero(select->false_value)) {

@@ -1,8 +1,8 @@
 #include "codegen/cuda/shortcuts.h"
 
 #include <algorithm>
-#include <set>
 
+#include "codegen/find_nodes.h"
 #include "generators/axes.h"
 
 namespace frit {
@@ -24,29 +24,11 @@ bool compares(const Expr &condition, ir::Call::IntrinsicOp op, const Expr &left,
          ir::graph_equal(call->args[1], right);
 }
 
-class Accesses : public ir::IRVisitor {
- public:
-  std::set<std::string> loaded;
-  std::set<std::string> stored;
-
- private:
-  using IRVisitor::visit;
-
-  void visit(const ir::Load *op) override {
-    loaded.insert(op->name);
-    IRVisitor::visit(op);
-  }
-
-  void visit(const ir::Store *op) override { stored.insert(op->name); }
-};
-
 bool reads_what_is_stored(const Expr &value, const ir::Stmt &body) {
-  Accesses of_value;
-  Accesses of_body;
-  value.accept(&of_value);
-  body.accept(&of_body);
-  return std::ranges::any_of(of_value.loaded,
-                             [&](const auto &name) { return of_body.stored.contains(name); });
+  const auto stores = find_nodes<ir::Store>(body);
+  return std::ranges::any_of(find_nodes<ir::Load>(value), [&](const ir::Load *load) {
+    return std::ranges::count(stores, load->name, &ir::Store::name) > 0;
+  });
 }
 
 class Shortcuts : public ir::IRMutator {

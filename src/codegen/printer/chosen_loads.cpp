@@ -76,14 +76,8 @@ bool ExpressionPrinter::print_chosen_load(const Expr &tree) {
     }
   }
   const auto [address, is_loaded, is_aligned] = chosen_address(tree);
-  const std::string name = writer_.fresh_name("loaded");
-  writer_.line(fmt::format("const auto {} = frit_load<{}>({}, 0, {});", name, type.lanes(), address,
-                           is_aligned));
+  const Lanes lanes = print_vector_load(type.lanes(), address + ", 0, " + is_aligned);
   const std::string condition = declare("is_loaded", Halide::Bool(), {is_loaded})[0];
-  Lanes lanes;
-  for (int lane = 0; lane < type.lanes(); ++lane) {
-    lanes.push_back(fmt::format("{}.lane[{}]", name, lane));
-  }
   with_variable("chosen_load", type, lanes, [&] { result_ = print(with_value(leaves[0], value)); });
   for (std::string &lane : result_) {
     lane = fmt::format("({} ? {} : {}(0))", condition, lane, type_name(tree.type()));

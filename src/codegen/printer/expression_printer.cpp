@@ -303,15 +303,19 @@ std::optional<std::string> ExpressionPrinter::vector_access(const Access &access
                      alignment_test(found));
 }
 
+Lanes ExpressionPrinter::print_vector_load(int count, const std::string &access) {
+  const std::string name = writer_.fresh_name("loaded");
+  writer_.line(fmt::format("const auto {} = frit_load<{}>({});", name, count, access));
+  Lanes lanes;
+  for (int lane = 0; lane < count; ++lane) {
+    lanes.push_back(fmt::format("{}.lane[{}]", name, lane));
+  }
+  return lanes;
+}
+
 void ExpressionPrinter::visit(const ir::Load *op) {
   if (const auto access = vector_access(*op, op->type, /*is_const=*/true)) {
-    const std::string name = writer_.fresh_name("loaded");
-    writer_.line(
-        fmt::format("const auto {} = frit_load<{}>({});", name, op->type.lanes(), *access));
-    result_.clear();
-    for (int lane = 0; lane < op->type.lanes(); ++lane) {
-      result_.push_back(fmt::format("{}.lane[{}]", name, lane));
-    }
+    result_ = print_vector_load(op->type.lanes(), *access);
     return;
   }
   const std::string element = pointer(op->name, op->type, /*is_const=*/true) + "[{}]";

@@ -104,6 +104,7 @@ class ExpressionPrinter : private Halide::Internal::IRVisitor {
   };
   ChosenAddress chosen_address(const Expr &tree);
   bool print_chosen_load(const Expr &tree);
+  Lanes print_vector_load(int count, const std::string &access);
   void print_branches(const Halide::Internal::Call &op);
   // Declares each lane that is more than a name or a number, so that it can be repeated.
   Lanes declare(const std::string &wish, Halide::Type type, Lanes lanes);

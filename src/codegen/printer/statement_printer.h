@@ -2,8 +2,6 @@
 
 #include <Halide.h>
 
-#include <optional>
-
 #include "codegen/printer/expression_printer.h"
 
 namespace frit {

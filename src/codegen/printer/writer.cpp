@@ -14,7 +14,7 @@ void Writer::line(const std::string &text) {
 }
 
 void Writer::open(const std::string &header) {
-  line(header.empty() ? "{" : header + " {");
+  line(header + " {");
   ++depth_;
 }
 

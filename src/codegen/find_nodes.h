@@ -1,0 +1,26 @@
+#pragma once
+
+#include <Halide.h>
+
+#include <vector>
+
+namespace frit {
+
+// Each node of one kind in an expression or a statement, which must outlive the result.
+template <typename Node>
+std::vector<const Node *> find_nodes(const Halide::Internal::IRHandle &code) {
+  class Search : public Halide::Internal::IRGraphVisitor {
+    using IRGraphVisitor::visit;
+    void visit(const Node *op) override {
+      found.push_back(op);
+      IRGraphVisitor::visit(op);
+    }
+
+   public:
+    std::vector<const Node *> found;
+  } search;
+  code.accept(&search);
+  return search.found;
+}
+
+}  // namespace frit
