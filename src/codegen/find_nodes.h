@@ -2,6 +2,8 @@
 
 #include <Halide.h>
 
+#include <algorithm>
+#include <string_view>
 #include <vector>
 
 namespace frit {
@@ -21,6 +23,11 @@ std::vector<const Node *> find_nodes(const Halide::Internal::IRHandle &code) {
   } search;
   code.accept(&search);
   return search.found;
+}
+
+inline bool has_call(const Halide::Internal::IRHandle &code, std::string_view name) {
+  return std::ranges::count(find_nodes<Halide::Internal::Call>(code), name,
+                            &Halide::Internal::Call::name) > 0;
 }
 
 }  // namespace frit

@@ -24,15 +24,28 @@ std::optional<int> gpu_capability() {
   }
 }
 
-void choose_processor(ChosenTarget &chosen) {
+bool multiplies_bf16(const Model &model) {
+  for (const Entry &entry : model.entries) {
+    for (Value value = 0; value < entry.graph.size(); ++value) {
+      const Node &node = entry.graph[value];
+      if (class_of(node.op) == OpClass::contraction && node.type == ElementType::bf16) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+void choose_processor(ChosenTarget &chosen, bool uses_bf16) {
   if (!runtime::processor_runs("avx2")) {
     fail("this processor lacks AVX2, which Frit's code needs; to compile for another, give --arch");
   }
   std::string architecture = runtime::processor_runs("avx512") ? "avx512" : "avx2";
-  // In any other precision it would gain little, and keep the artifact off older processors.
-  if (chosen.target.precision == Precision::bf16 && !chosen.target.as_cpp &&
-      runtime::prefers_dot_products()) {
-    architecture = "avx512_bf16";
+  // For any other type these would gain nothing, and may keep the artifact off older processors.
+  for (const char *special : {"avx512_bf16", "avx512_amx"}) {
+    if (uses_bf16 && !chosen.target.as_cpp && runtime::prefers_for_bf16(special)) {
+      architecture = special;
+    }
   }
   chosen.target.architectures = {architecture};
   chosen.origin = "this machine's processor";
@@ -53,10 +66,12 @@ void choose_gpu(ChosenTarget &chosen) {
 
 }  // namespace
 
-ChosenTarget choose_target(const Target &target) {
+ChosenTarget choose_target(const Target &target, const Model &model) {
   ChosenTarget chosen{.target = target};
-  if (target.architectures.empty()) {
-    (target.backend == Backend::cpu ? choose_processor : choose_gpu)(chosen);
+  if (target.architectures.empty() && target.backend == Backend::cpu) {
+    choose_processor(chosen, target.precision == Precision::bf16 || multiplies_bf16(model));
+  } else if (target.architectures.empty()) {
+    choose_gpu(chosen);
   }
   verify(chosen.target);
   return chosen;

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/graph.h"
 #include "target/target.h"
 
 namespace frit {
@@ -12,8 +13,9 @@ struct ChosenTarget {
   std::string origin;  // where its architectures came from, or empty if they were given
 };
 
-// Gives a target that has no architectures those of this machine, and verifies it.
-ChosenTarget choose_target(const Target &target);
+// Gives a target that has no architectures those of this machine that suit the model, and verifies
+// it.
+ChosenTarget choose_target(const Target &target, const Model &model);
 
 std::vector<Target> one_for_each_architecture(const Target &target);
 

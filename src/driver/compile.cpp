@@ -52,11 +52,9 @@ CloseCallJudge judge_of(const std::vector<Record> &records, const Target &target
 
 Contents compile_contents(const CompileOptions &options, const KernelCache &cache,
                           CompileReport &report) {
-  const ChosenTarget chosen = choose_target(options.target);
-  Contents contents{.name = options.name,
-                    .target = chosen.target,
-                    .source_dims = options.dims,
-                    .source_states = options.states};
+  if (!options.target.architectures.empty()) {
+    verify(options.target);  // before a large model is read
+  }
   const std::vector<Record> records = read_records(options.records);
   std::set<std::string> met;  // the names that a record could have
   const Plugins plugins = plugins_of(options);
@@ -68,6 +66,11 @@ Contents compile_contents(const CompileOptions &options, const KernelCache &cach
     fail("--state is not for a PyTorch model, whose state is the buffers that it mutates");
   }
   bind_states(model, options.states);
+  const ChosenTarget chosen = choose_target(options.target, model);
+  Contents contents{.name = options.name,
+                    .target = chosen.target,
+                    .source_dims = options.dims,
+                    .source_states = options.states};
   contents.source_ops = source_ops;
   contents.signature = signature;
   dump.source(model, chosen.target);

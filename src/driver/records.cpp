@@ -77,8 +77,8 @@ Record parse_record(Scanner &scanner, int64_t version) {
 
 bool Record::holds_for(const Target &target) const {
   return std::ranges::all_of(conditions, [&](const std::string &word) {
-    // It has the same vectors, and is what `--precision bf16` may pick in place of avx512.
-    if (word == "avx512" && !target.as_cpp && target.architectures.at(0) == "avx512_bf16") {
+    // It has the same vectors, and is what bf16 may pick in place of avx512.
+    if (word == "avx512" && !target.as_cpp && target.architectures.at(0).starts_with("avx512_")) {
       return true;
     }
     return word == name_of(target) || word == name_of(target.precision) ||

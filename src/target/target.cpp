@@ -14,7 +14,8 @@ namespace {
 
 constexpr std::array<std::string_view, 2> backends = {"cpu", "cuda"};
 constexpr std::array<std::string_view, 3> targets = {"cpu", "cuda", "cpp"};
-constexpr std::array<std::string_view, 4> processors = {"avx2", "avx512", "avx512_bf16", "aarch64"};
+constexpr std::array<std::string_view, 5> processors = {"avx2", "avx512", "avx512_bf16",
+                                                        "avx512_amx", "aarch64"};
 constexpr std::array<std::string_view, 4> precisions = {"f32", "tf32", "bf16", "f16"};
 
 template <typename Choice, size_t count>
@@ -92,8 +93,8 @@ void verify(const Target &target) {
     }
     if (target.backend == Backend::cpu && std::ranges::count(processors, name) == 0) {
       fail(
-          "'{}' is not an architecture of the {} target; choose avx2 or avx512, avx512_bf16, or "
-          "aarch64",
+          "'{}' is not an architecture of the {} target; choose avx2 or avx512, avx512_bf16, "
+          "avx512_amx, or aarch64",
           name, name_of(target));
     }
     if (std::ranges::count(names, name) > 1) {

@@ -6,7 +6,6 @@
 
 #include "schedules/cpu/gemm/lower.h"
 #include "schedules/cpu/gemm/pack_weights.h"
-#include "schedules/cpu/gemm/register_tile.h"
 #include "schedules/cpu/tasks.h"
 #include "schedules/machines.h"
 
@@ -38,25 +37,43 @@ bool is_padded(const Node &anchor) {
          (anchor.dims("before") != none || anchor.dims("after") != none);
 }
 
-// Whether the weights are packed for dot products.
-bool has_pairs(const Fusion &fusion) {
+// Whether the weights lie in whole panels, as `pack_weights` lays them out for that instruction.
+bool is_packed_for(const Fusion &fusion, const MatrixInstruction &instruction) {
   const Operand &right = fusion.operands[1];
-  if (!allows_dot_products(fusion.anchor.value().type, fusion.target) || !right.address ||
-      right.type != ElementType::bf16 || !always_divides(2, depth_run(fusion))) {
+  if (right.shape.size() != 2 || right.type != ElementType::bf16) {
     return false;
   }
-  const int last = static_cast<int>(right.shape.size()) - 1;
-  return right.is_dense(last - 1, 2) && !right.step(last - 1);
+  const int width = tile_of(instruction, fusion.target, fusion.extents[0]).columns;
+  const Shape panels = {ceil_divide(right.shape[1], width), right.shape[0] / 2, 2 * width};
+  const Indices axes = axes_of(right.shape);
+  return right.elements == element_count(panels) &&
+         right.address ==
+             flatten({axes[1] / width, axes[0] / 2, axes[1] % width * 2 + axes[0] % 2}, panels);
+}
+
+std::optional<MatrixInstruction> instruction_of(const Fusion &fusion) {
+  const auto instruction = instruction_for(fusion.anchor.value().type, fusion.target);
+  if (!instruction || fusion.is_users || !always_divides(2, depth_run(fusion)) ||
+      depth_run(fusion).range().min == 0) {
+    return std::nullopt;
+  }
+  // One with tiles of its own repays staging the right operand too, unless they straddle groups.
+  const bool repays_staging = instruction->tile && !always_at_most(fusion.extents[1], 16) &&
+                              (is_gemm(fusion.anchor.value()) ||
+                               always_divides(instruction->tile->columns, fusion.extents[0]));
+  return repays_staging || is_packed_for(fusion, *instruction) ? instruction : std::nullopt;
 }
 
 // Whether tiles can read the right operand where it lies, with no clamp and no long stride.
 bool is_packed(const Fusion &fusion, const Tile &tile) {
+  if (const auto instruction = instruction_of(fusion)) {
+    return is_packed_for(fusion, *instruction);
+  }
   const Operand &right = fusion.operands[1];
   const int last = static_cast<int>(right.shape.size()) - 1;
   const int64_t stride = right.step(last - 1).value_or(Range::unbounded);
-  return has_pairs(fusion) ||
-         (right.is_dense(last, tile.lanes) && stride <= 128 &&
-          (stride % tile.columns == 0 || always_divides(tile.columns, fusion.extents[0])));
+  return right.is_dense(last, tile.lanes) && stride <= 128 &&
+         (stride % tile.columns == 0 || always_divides(tile.columns, fusion.extents[0]));
 }
 
 // Whether the left operand's rows lie side by side, and each step of a sum reads a far line of the
@@ -108,8 +125,10 @@ void choose_rows(const Fusion &fusion, GemmTiling &tiling) {
   constexpr int64_t tallest = 24;
   const Dim tiles = ceil_divide(fusion.extents[1], tiling.tile.rows);
   if (!tiles.constant()) {
-    const int64_t rows =
-        is_packed(fusion, tiling.tile) ? fusion.parameter("least_block_rows", {8, 4, 24}) : tallest;
+    const int64_t rows = !is_packed(fusion, tiling.tile) ? tallest
+                         : tiling.is_tensorized()
+                             ? 2
+                             : fusion.parameter("least_block_rows", {8, 4, 24});
     tiling.block_rows = at_most(tiles, rows);
     tiling.stacked_blocks = at_most(ceil_divide(tiles, tiling.block_rows), tallest / rows);
     return;
@@ -117,12 +136,12 @@ void choose_rows(const Fusion &fusion, GemmTiling &tiling) {
   Shape others(fusion.extents.begin() + 1, fusion.extents.end());
   others[0] = ceil_divide(fusion.extents[0], tiling.tile.columns * tiling.block_columns);
   const bool is_panel_staged = tiling.depth_block == 0 && !is_packed(fusion, tiling.tile);
-  tiling.block_rows =
-      pieces_a_task({.count = at_most(tiles, Range::unbounded),
-                     .sets = std::max<int64_t>(element_count(others).range().min, 1),
-                     .least = fusion.parameter("least_block_rows", {4, 8, 24}),
-                     .most = is_panel_staged ? 4 * tallest : tallest,
-                     .overhead = block_overhead(fusion, tiling)});
+  tiling.block_rows = pieces_a_task(
+      {.count = at_most(tiles, Range::unbounded),
+       .sets = std::max<int64_t>(element_count(others).range().min, 1),
+       .least = tiling.is_tensorized() ? 1 : fusion.parameter("least_block_rows", {4, 8, 24}),
+       .most = is_panel_staged ? 4 * tallest : tallest,
+       .overhead = block_overhead(fusion, tiling)});
   const Dim blocks = ceil_divide(tiles, tiling.block_rows);
   // A thread's tasks share the larger of the two: their columns' weights, or else their rows, which
   // then stay in its cache from one kernel to the next.
@@ -141,18 +160,43 @@ bool skips_missing_rows(const Fusion &fusion, const GemmTiling &tiling) {
          tiling.depth.constant() >= 16;
 }
 
+// The left operand is always staged, once for as many panels as stay in L2.
+GemmTiling tensorized_tiling(const Fusion &fusion, const MatrixInstruction &instruction) {
+  const RegisterTile tile = instruction.tile.value();
+  GemmTiling tiling{.tile = {.lanes = vector_lanes(fusion.target),
+                             .columns = tile.columns,
+                             .rows = at_most(fusion.extents[1], tile.rows)},
+                    .instruction = instruction,
+                    .is_padded = is_padded(fusion.anchor.value()),
+                    .stages_left = true,
+                    .stages_right = !is_packed_for(fusion, instruction),
+                    .clamps_rows = true,
+                    .depth = fusion.operands[1].shape.rbegin()[1] / 2,
+                    .run = depth_run(fusion) / 2};
+  const int panels =
+      fusion.parameter("panels", always_at_most(tiling.depth, 1024) ? 8 : 4, {2, 4, 8, 16});
+  const Dim whole = ceil_divide(fusion.extents[0], tile.columns);
+  tiling.block_columns = at_most(ceil_divide(whole, max(ceil_divide(whole, panels), 1)), panels);
+  choose_rows(fusion, tiling);
+  return tiling;
+}
+
 GemmTiling gemm_tiling(const Fusion &fusion) {
+  const auto instruction = instruction_of(fusion);
+  if (instruction && instruction->tile) {
+    return tensorized_tiling(fusion, *instruction);
+  }
   const Node &anchor = fusion.anchor.value();
   const Operand &left = fusion.operands[0];
   const Operand &right = fusion.operands[1];
-  const bool in_pairs = has_pairs(fusion);
+  const bool in_pairs = instruction.has_value();
   const int step = in_pairs ? 2 : 1;
   const auto left_step = left.step(static_cast<int>(left.shape.size()) - 1);
   const bool is_left_ready =
       in_pairs ? left.type == ElementType::bf16 && left_step == 1
                : !is_half(left.type) && left.address && (left_step || anchor.op != Op::matmul);
   GemmTiling tiling{.tile = tile_for(fusion, fusion.extents[1]),
-                    .in_pairs = in_pairs,
+                    .instruction = instruction,
                     .is_padded = is_padded(anchor),
                     .stages_left = is_padded(anchor) || !is_left_ready,
                     .depth = right.shape[right.shape.size() - 2] / step,
@@ -222,7 +266,8 @@ std::string describe(const GemmTiling &tiling) {
       "{}{}×{} register tiles, {}×{} of them a task{}{}{}{}", tiling.tile.rows == 1 ? "GEMV, " : "",
       tiling.tile.rows, tiling.tile.columns, tiling.block_rows, tiling.block_columns,
       tiling.depth_block > 0 ? fmt::format(", depth in blocks of {}", tiling.depth_block) : "",
-      tiling.in_pairs ? ", dot products" : "", tiling.stages_left ? ", left operand staged" : "",
+      tiling.instruction ? fmt::format(", {}", tiling.instruction->name) : "",
+      tiling.stages_left ? ", left operand staged" : "",
       tiling.stages_right ? ", right operand staged" : "");
 }
 
@@ -244,12 +289,13 @@ Answer choose(const Fusion &whole) {
   const bool is_winograd = whole.anchor->attributes.contains("winograd");
   const Fusion fusion = is_grouped ? by_groups(whole) : is_winograd ? by_images(whole) : whole;
   const auto choice_of = [&](const auto &tiling, double efficiency, int64_t band_unit) {
-    return Choice{.variant = describe(tiling),
-                  .microseconds = roofline(fusion, efficiency),
-                  .tiling = tiling,
-                  .loops = fusion.loops,
-                  .panel_columns = register_tile(fusion.target, fusion.extents[0]).columns,
-                  .band_unit = band_unit};
+    return Choice{
+        .variant = describe(tiling),
+        .microseconds = roofline(fusion, efficiency),
+        .tiling = tiling,
+        .loops = fusion.loops,
+        .panel_columns = tile_of(instruction_of(fusion), fusion.target, fusion.extents[0]).columns,
+        .band_unit = band_unit};
   };
   if (!is_winograd) {
     return choice_of(gemm_tiling(fusion), 0.85, 1);

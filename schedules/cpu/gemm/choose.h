@@ -1,6 +1,8 @@
 #pragma once
 
-#include "ir/dim.h"
+#include <optional>
+
+#include "schedules/cpu/gemm/instructions.h"
 
 namespace frit::cpu {
 
@@ -15,7 +17,8 @@ struct Tile {
 // next part is fetched. The left operand streams: a tile needs little of it.
 struct GemmTiling {
   Tile tile;
-  bool in_pairs;   // if so, the depth and its parts count pairs of elements
+  // With one, the depth and its parts count pairs of elements.
+  std::optional<MatrixInstruction> instruction;
   bool is_padded;  // of a convolution: the kernel adds the padding
   bool stages_left;
   bool stages_right;
@@ -27,6 +30,9 @@ struct GemmTiling {
   int block_columns;   // in tiles
   int block_rows;      // in tiles
   int stacked_blocks;  // that are run one after another, with the same columns
+
+  // Whether the runtime's main loop makes each tile's sums.
+  bool is_tensorized() const { return instruction && instruction->tile; }
 };
 
 // A task is a block of Winograd's tiles by a block of filters. Its transformed patches and their

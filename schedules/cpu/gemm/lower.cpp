@@ -6,8 +6,8 @@
 #include "ir/compose.h"
 #include "kernel/layout.h"
 #include "schedules/any/split_reductions.h"
-#include "schedules/cpu/gemm/pack_weights.h"
-#include "schedules/cpu/gemm/winograd.h"
+#include "schedules/cpu/gemm/image_layouts.h"
+#include "schedules/cpu/gemm/winograd_filters.h"
 
 namespace frit::cpu {
 namespace {

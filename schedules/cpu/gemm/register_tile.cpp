@@ -36,13 +36,4 @@ bool has_wide_groups(const Graph &graph, const Node &convolution, const Target &
          always_divides(register_tile(target, width).columns, width);
 }
 
-bool has_dot_products(const Target &target) {
-  return !target.as_cpp && target.architectures.at(0) == "avx512_bf16";
-}
-
-bool allows_dot_products(ElementType type, const Target &target) {
-  const ElementType stored = type == ElementType::f32 ? stored_type(target.precision) : type;
-  return has_dot_products(target) && stored == ElementType::bf16;
-}
-
 }  // namespace frit

@@ -18,9 +18,4 @@ RegisterTile register_tile(const Target &target, const Dim &columns);
 // Whether each of a convolution's groups is a GEMM of whole tiles.
 bool has_wide_groups(const Graph &graph, const Node &convolution, const Target &target);
 
-// Whether the processor multiplies two pairs of bf16 in each lane, and adds both to a float.
-bool has_dot_products(const Target &target);
-// Whether a contraction of this type may use them.
-bool allows_dot_products(ElementType type, const Target &target);
-
 }  // namespace frit

@@ -53,6 +53,27 @@ void sum_whole_depth(const Group &group, const GemmTiling &tiling, const LoopLev
   schedule_sum(group, tile, {product, Var::outermost()}, tiling.run, tiling.depth);
 }
 
+// The loops of the sum stay plain, for the back end to replace. They cover just the rows that are
+// needed, of all the tile's columns.
+void sum_by_call(const Group &group, const GemmTiling &tiling, const LoopLevel &level) {
+  const Tile &tile = tiling.tile;
+  Func sum = group.func("sum");
+  const Var column = sum.args()[0];
+  const Var row = sum.args()[1];
+  sum.compute_at(level).align_bounds(column, tile.columns).bound_extent(column, tile.columns);
+  sum.bound_storage(row, tile.rows).vectorize(column, tile.lanes).never_partition_all();
+  sum.update().reorder(column, row, sum.rvars()[0]).never_partition_all();
+
+  // An odd number of lines apart, its rows use all the sets of the cache.
+  constexpr int line = 16;
+  Func left = group.func("left");
+  if (const auto lines = ceil_divide(tiling.depth, line).constant()) {
+    left.bound_storage(left.args()[0], static_cast<int>(*lines | 1) * line);
+  } else {
+    left.align_storage(left.args()[0], line);
+  }
+}
+
 // Returns the loop over the blocks.
 LoopLevel sum_blocks_of_depth(const Group &group, const GemmTiling &tiling, const LoopLevel &task) {
   const Tile &tile = tiling.tile;
@@ -103,7 +124,9 @@ void schedule_gemm(Group &group, const GemmTiling &tiling) {
   group.output.parallel(task).never_partition(task);
 
   LoopLevel staging(group.output, task);
-  if (tiling.depth_block == 0) {
+  if (tiling.is_tensorized()) {
+    sum_by_call(group, tiling, {group.output, tile_column});
+  } else if (tiling.depth_block == 0) {
     sum_whole_depth(group, tiling, {group.output, tile_column});
   } else {
     staging = sum_blocks_of_depth(group, tiling, staging);
@@ -126,8 +149,8 @@ Schedule gemm_schedule(const Group &group) {
   }
   const auto &tiling = group.tiling<GemmTiling>();
   Schedule schedule{.order = {{"depth_block", std::to_string(tiling.depth_block)},
-                              {"in_pairs", tiling.in_pairs ? "true" : "false"},
-                              {"marks_rows", marks_rows(group)}},
+                              {"in_pairs", tiling.instruction ? "true" : "false"},
+                              {"marks_rows", tiling.is_tensorized() ? "false" : marks_rows(group)}},
                     .apply = [tiling](Group &scheduled) { schedule_gemm(scheduled, tiling); }};
   if (anchor.op == Op::convolution) {
     schedule.order["grouping"] = "products";

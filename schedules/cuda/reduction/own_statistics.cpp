@@ -91,7 +91,7 @@ std::optional<Value> about_own_statistic(Graph &graph, const Node &reduce) {
     return std::nullopt;
   }
   const Access centre = term.operand(0).operand(1);
-  if (centre.uses_axis(reduce.rank()) || !awaits_longer_rows(graph, centre, shape)) {
+  if (varies_along(centre.indices(), reduce.rank()) || !awaits_longer_rows(graph, centre, shape)) {
     return std::nullopt;
   }
   Parts parts(graph, reduce, term.operand(0).operand(0), centre);

@@ -5,13 +5,13 @@
 
 #include "codegen/cpu/dense_loads.h"
 #include "codegen/cpu/intrinsics.h"
+#include "codegen/cpu/matrix_tiles.h"
 #include "codegen/cpu/row_results.h"
 #include "codegen/cpu/tile_loops.h"
 #include "codegen/cpu/whole_vectors.h"
 #include "codegen/lower_kernel.h"
 #include "codegen/reduce_quotients.h"
 #include "ir/error.h"
-#include "schedules/cpu/gemm/register_tile.h"
 #include "schedules/machines.h"
 
 namespace frit {
@@ -25,7 +25,7 @@ Halide::Target halide_target(const Target &target) {
   }
   std::string name = "x86-64-linux-sse41-avx-avx2-fma-f16c-no_runtime-user_context";
   name += target.architectures[0].starts_with("avx512") ? "-avx512-avx512_skylake" : "";
-  name += has_dot_products(target) ? "-avx512_cannonlake-avx512_zen4" : "";
+  name += target.architectures[0] == "avx512_bf16" ? "-avx512_cannonlake-avx512_zen4" : "";
   return Halide::Target(name);
 }
 
@@ -63,7 +63,7 @@ void order_arguments(ir::LoweredFunc &function) {
 }  // namespace
 
 ir::Stmt finish_for_cpu(const ir::Stmt &nest) {
-  const ir::Stmt dense = densify_clamped_loads(UseBarePointers().mutate(nest));
+  const ir::Stmt dense = densify_clamped_loads(call_matrix_tiles(UseBarePointers().mutate(nest)));
   const ir::Stmt tiled = optimize_tile_loops(prefetch_row_results(dense));
   return reduce_quotients(unmask_whole_vectors(expand_intrinsics(tiled)));
 }

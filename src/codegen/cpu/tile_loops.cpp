@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
-#include "codegen/calls.h"
 #include "codegen/cpu/intrinsics.h"
+#include "codegen/find_nodes.h"
 #include "generators/contraction.h"
 
 namespace frit {

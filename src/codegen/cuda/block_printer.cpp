@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "codegen/calls.h"
+#include "codegen/find_nodes.h"
 #include "generators/arithmetic.h"
 
 namespace frit {

@@ -1,5 +1,6 @@
 #include "codegen/user/row_folds.h"
 
+#include "codegen/find_nodes.h"
 #include "generators/arithmetic.h"
 #include "generators/thread_fold.h"
 #include "schedules/loops/footprint.h"
@@ -9,27 +10,8 @@ namespace {
 
 namespace ir = Halide::Internal;
 
-class CallCounter : public ir::IRGraphVisitor {
- public:
-  explicit CallCounter(std::string name) : name_(std::move(name)) {}
-
-  int calls = 0;
-
- private:
-  using IRGraphVisitor::visit;
-
-  void visit(const ir::Call *op) override {
-    calls += op->name == name_ ? 1 : 0;
-    IRGraphVisitor::visit(op);
-  }
-
-  std::string name_;
-};
-
 bool calls(const Expr &expression, const Func &func) {
-  CallCounter counter(func.name());
-  expression.accept(&counter);
-  return counter.calls > 0;
+  return has_call(expression, func.name());
 }
 
 bool are_own_axes(const std::vector<Expr> &indices, const Func &func) {

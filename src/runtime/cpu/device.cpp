@@ -107,8 +107,8 @@ const frit_image_variant &choose_variant(int ordinal) {
   }
   const frit_image_variant *best = best_variant([](std::string_view architecture) {
     int score = architecture == "avx512" ? 3 : 1;
-    if (architecture == "avx512_bf16") {
-      score = prefers_dot_products() ? 4 : 2;
+    if (architecture.starts_with("avx512_")) {
+      score = prefers_for_bf16(architecture) ? 4 : 2;
     }
     return processor_runs(architecture) ? score : 0;
   });

@@ -4,6 +4,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #endif
 
 namespace frit::runtime {
@@ -23,7 +25,9 @@ inline bool processor_runs(std::string_view architecture) {
                       __builtin_cpu_supports("avx512vl");
   // Halide has the dot products only with all of Zen 4's extensions, which Cooper Lake lacks.
   const bool bf16 = __builtin_cpu_supports("avx512bf16") && __builtin_cpu_supports("avx512vbmi2");
-  return avx2 && (architecture == "avx2" || (architecture == "avx512" && avx512) ||
+  // Kernels for AMX do without it where it is not granted.
+  const bool is_wide = architecture == "avx512" || architecture == "avx512_amx";
+  return avx2 && (architecture == "avx2" || (is_wide && avx512) ||
                   (architecture == "avx512_bf16" && avx512 && bf16));
 #else
   // Every AArch64 processor has NEON, and printed C++ is built for the processor that it runs on.
@@ -31,13 +35,26 @@ inline bool processor_runs(std::string_view architecture) {
 #endif
 }
 
-// Whether "avx512_bf16" is the best architecture here. On Intel's processors a dot product is
-// slower than widening, and two multiply-adds.
-inline bool prefers_dot_products() {
+// Asks Linux, once, to keep AMX's registers for this process's threads.
+inline bool is_amx_granted() {
 #ifdef __x86_64__
-  return processor_runs("avx512_bf16") && __builtin_cpu_is("amd");
+  constexpr int request_permission = 0x1023;
+  constexpr int tile_data = 18;
+  static const bool is_granted = syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+  return is_granted;
 #else
   return false;
+#endif
+}
+
+// Whether an architecture for bf16 is quicker here than plain AVX-512. On Intel's processors a dot
+// product is slower than widening, and two multiply-adds.
+inline bool prefers_for_bf16(std::string_view architecture) {
+#ifdef __x86_64__
+  return processor_runs(architecture) &&
+         (architecture == "avx512_amx" ? is_amx_granted() : __builtin_cpu_is("amd"));
+#else
+  return architecture.empty();
 #endif
 }
 

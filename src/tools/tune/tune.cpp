@@ -9,6 +9,7 @@
 #include "driver/architecture.h"
 #include "driver/boundaries.h"
 #include "driver/progress.h"
+#include "driver/source.h"
 #include "harness/description.h"
 #include "system/files.h"
 #include "system/interrupts.h"
@@ -235,8 +236,10 @@ std::string tune(const CompileOptions &compile, const TuneOptions &options) {
   }
   CompileOptions without_weights = compile;
   without_weights.with_weights = false;
+  const Model model = load_source(compile.model, compile.dims, false, plugins_of(compile)).model;
   // With no GPU here, the default would be several.
-  without_weights.target = one_for_each_architecture(choose_target(compile.target).target).back();
+  without_weights.target =
+      one_for_each_architecture(choose_target(compile.target, model).target).back();
   const std::vector<Record> records = read_records(compile.records);
   const KernelCache cache;
   const KernelBuilder kernels(without_weights.target, plugins_of(compile), cache,

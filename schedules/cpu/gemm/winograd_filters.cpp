@@ -1,0 +1,89 @@
+#include "schedules/cpu/gemm/winograd_filters.h"
+
+#include <algorithm>
+
+#include "ir/compose.h"
+
+namespace frit::cpu {
+namespace {
+
+// The least input that could overflow in the transforms. If a few weights are far above the rest it
+// is 0, since the transform of a filter would lose its other taps beside such a one.
+Value input_limit(Graph &graph, Value taps) {
+  const Shape shape = graph[taps].shape;
+  const auto map = [&](Op op, Value left, double right) {
+    return graph.add(op, {left, filled(graph, graph[left].type, graph[left].shape, right)});
+  };
+  const auto fold = [&](const std::string &combine, Value matrix) {
+    const Attributes how = {{"combine", combine}};
+    return graph.add(Op::reduce, {graph.add(Op::reduce, {matrix}, how)}, how);
+  };
+  const Value sizes = graph.add(Op::abs, {taps});
+  const Value greatest = fold("maximum", sizes);
+  const Value is_far_below =
+      graph.add(Op::less, {map(Op::multiply, sizes, 4096), broadcast(graph, greatest, shape)});
+  // Of the weights that are not 0, one in 1,024 must be near the greatest.
+  const auto number = [&](double value) { return filled(graph, ElementType::f32, shape, value); };
+  const Value against = graph.add(Op::select, {map(Op::equal, sizes, 0), number(0), number(1)});
+  const Value votes = fold("add", graph.add(Op::select, {is_far_below, against, number(-1024)}));
+  const Value limit = graph.add(
+      Op::divide, {filled(graph, ElementType::f32, {}, 1e30), map(Op::maximum, greatest, 1)});
+  // A NaN among the weights makes the limit 0 too, as does one that the transform could overflow.
+  const Value is_even =
+      graph.add(Op::bit_and, {map(Op::less_equal, votes, 0), map(Op::less, greatest, 1e30)});
+  return graph.add(Op::select, {is_even, limit, filled(graph, ElementType::f32, {}, 0)});
+}
+
+}  // namespace
+
+int winograd_size(const Shape &result, const Shape &filters, const Target &target) {
+  const auto sides = static_extents({result[1], result[2]});
+  const auto is_deep = [](const Dim &extent) {
+    return always_divides(16, extent) && always_at_most(32, extent);
+  };
+  // In 16 bits the transforms would lose too much, and printed C++ does not unroll them.
+  if (target.as_cpp || stored_type(target.precision) != ElementType::f32 || !sides ||
+      filters[0] != Winograd::window || filters[1] != Winograd::window || !is_deep(filters[2]) ||
+      !is_deep(filters[3])) {
+    return 0;
+  }
+  // With fewer tiles than this, the time goes to reading the larger weights.
+  constexpr int64_t fewest_tiles = 25;
+  int best = 0;
+  int64_t least = sides->front() * sides->back() * 11 / 2;  // of the 9 products a pixel
+  for (const int size : {4, 2}) {
+    const int64_t tiles = ((sides->front() - 1) / size + 1) * ((sides->back() - 1) / size + 1);
+    const int64_t products = tiles * (size + 2) * (size + 2);
+    if (std::ranges::min(*sides) >= size && products < least &&
+        always_at_most(fewest_tiles, tiles * max(result[0], 1))) {
+      best = size;
+      least = products;
+    }
+  }
+  return best;
+}
+
+Value transformed(Graph &graph, Value filters, const Winograd &winograd) {
+  std::vector<double> both_axes;
+  for (const auto &row : winograd.transform) {
+    for (const auto &column : winograd.transform) {
+      for (const double vertical : row) {
+        for (const double horizontal : column) {
+          both_axes.push_back(vertical * horizontal);
+        }
+      }
+    }
+  }
+  const int64_t points = winograd.points();
+  constexpr int64_t taps = int64_t{Winograd::window} * Winograd::window;
+  const Shape shape = graph[filters].shape;
+  const Value matrix =
+      constant(graph, Tensor::of_reals(ElementType::f32, {points * points, taps}, both_axes));
+  const Value dense = graph.add(Op::copy, {reshape(graph, filters, {taps, shape[2] * shape[3]})});
+  const Value limit = broadcast(graph, input_limit(graph, dense), {1, shape[2] * shape[3]});
+  const Value rows = graph.add(Op::concat, {graph.add(Op::matmul, {matrix, dense}), dense, limit},
+                               {{"axis", Dim(0)}});
+  return reshape(graph, rows, {winograd.rows(), 1, shape[2], shape[3]});
+}
+
+}  // namespace frit::cpu
