@@ -1,2 +1,2 @@
 find_package(Threads REQUIRED)
-frit_component(system USES ir target LINKS Threads::Threads)
+frit_component(system USES ir target runtime_support LINKS Threads::Threads)

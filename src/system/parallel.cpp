@@ -6,10 +6,12 @@
 #include <thread>
 #include <vector>
 
+#include "runtime/support/cores.h"
+
 namespace frit {
 
 size_t core_count() {
-  return std::max(std::thread::hardware_concurrency(), 1U);
+  return runtime::available_cores();
 }
 
 void run_in_parallel(size_t count, const std::function<void(size_t)> &run) {
