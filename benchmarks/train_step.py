@@ -129,7 +129,7 @@ class Trainer:
 
 @contextlib.contextmanager
 def noting_arenas() -> Iterator[list[int]]:
-    """The bytes of each that the backend loads. PyTorch's allocator does not see them."""
+    """The bytes of each that the backend keeps, where PyTorch's allocator does not see them."""
     import frit
     from frit._torch import backend
 
@@ -137,7 +137,8 @@ def noting_arenas() -> Iterator[list[int]]:
 
     def load(folder: Path) -> frit.Model:
         model = frit.load(folder)
-        sizes.append(model.plan["arena_bytes"])
+        if model.plan["target"] != "cuda":  # where each call borrows its own
+            sizes.append(model.plan["arena_bytes"])
         return model
 
     with mock.patch.object(backend, "load", load):

@@ -55,6 +55,10 @@ class Entry:
         results = self._call_on_any_arrays(self._in_order(inputs), as_torch=False)
         return dict(zip(self._output_names, results, strict=True))
 
+    def borrow_arenas(self) -> None:
+        """From PyTorch's allocator, for each call on plain tensors."""
+        self._caller = self._create_caller(lends_arena=True)
+
     def _flatten(self, inputs: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
         if self._signature is not None:
             return self._signature.flatten(inputs, named)
@@ -72,7 +76,7 @@ class Entry:
             raise Error(f"{', '.join(problems)}; the model takes: {', '.join(names)}")
         return values
 
-    def _create_caller(self) -> "_native.TorchCaller | None":
+    def _create_caller(self, lends_arena: bool = False) -> "_native.TorchCaller | None":
         torch = _arrays.import_torch()
         tensors = _arrays.torch_tensors()
         allocate = _arrays.strided_allocator(self._is_cuda)
@@ -83,7 +87,8 @@ class Entry:
             for port in self._ports
         )
         session = checked_session(self._session)
-        return _native.torch_caller(tensors, session, self._index, outputs, allocate)
+        arena_type = torch.uint8 if lends_arena else None
+        return _native.torch_caller(tensors, session, self._index, outputs, allocate, arena_type)
 
     def _call_on_any_arrays(self, values: Sequence[Any], as_torch: bool) -> tuple[Any, ...]:
         inputs: list[tuple[Any, int]] = []

@@ -146,6 +146,11 @@ def watched(model: Model) -> Model:
     return model
 
 
+def borrow_arenas(model: Model) -> None:
+    for entry in model._entries.values():
+        entry.borrow_arenas()
+
+
 def _load_file(plan: dict[str, Any], library: Library, path: bytes | None) -> Model:
     return Model(plan, library, _native.load(library, plan["target"] == "cuda", path, None))
 

@@ -72,6 +72,8 @@ def torch_caller(
     outputs: tuple[tuple[int, Any], ...],
     # Takes a shape, strides and a dtype.
     allocate: Callable[..., Any],
+    # The dtype of bytes, if each call is to allocate its arena too, and else None.
+    arena_type: Any,
     /,
 ) -> TorchCaller: ...
 

@@ -233,7 +233,7 @@ PyObject *stamp(Arguments arguments) {
 PyObject *torch_caller(Arguments arguments) {
   return capsule_of(std::make_unique<TorchCaller>(
       held_by<TorchTensors>(arguments[0]), held_by<Session>(arguments[1]), arguments[1],
-      static_cast<uint32_t>(integer_of(arguments[2])), arguments[3], arguments[4]));
+      static_cast<uint32_t>(integer_of(arguments[2])), arguments[3], arguments[4], arguments[5]));
 }
 
 PyObject *call(Arguments arguments) {
@@ -329,7 +329,7 @@ std::array methods = {method<load, 4>("load"),
                       method<run_list, 5>("run_list"),
                       method<torch_tensors, 1>("torch_tensors"),
                       method<stamp, 2>("stamp"),
-                      method<torch_caller, 5>("torch_caller"),
+                      method<torch_caller, 6>("torch_caller"),
                       method<call, 2>("call"),
                       method<fork, 1>("fork"),
                       method<seed, 2>("seed"),

@@ -1,30 +1,34 @@
 #include "torch_caller.h"
 
 #include <algorithm>
+#include <array>
 
 #include "forks.h"
 
 namespace frit::python {
 namespace {
 
-std::vector<int64_t> dense_strides(std::span<const int64_t> shape) {
+// The shape, the strides and the type of a dense tensor.
+Reference allocation_of(std::span<const int64_t> shape, PyObject *type) {
   std::vector<int64_t> strides(shape.size(), 1);
   for (size_t axis = shape.size(); axis > 1; --axis) {
     strides[axis - 2] = strides[axis - 1] * std::max<int64_t>(shape[axis - 1], 1);
   }
-  return strides;
+  return owned(PyTuple_Pack(3, tuple_of(shape).get(), tuple_of(strides).get(), type));
 }
 
 }  // namespace
 
 TorchCaller::TorchCaller(const TorchTensors &torch, host::Session &session, PyObject *owner,
-                         uint32_t entry, PyObject *outputs, PyObject *allocate)
+                         uint32_t entry, PyObject *outputs, PyObject *allocate,
+                         PyObject *arena_type)
     : torch_(torch),
       session_(session),
       owner_(Py_NewRef(owner)),
       entry_(entry),
       outputs_(Py_NewRef(outputs)),
       allocate_(Py_NewRef(allocate)),
+      arena_type_(Py_NewRef(arena_type)),
       place_(session.memory().is_host() ? dlpack::Place::cpu : dlpack::Place::cuda) {}
 
 bool TorchCaller::Shapes::fit(std::span<const frit_tensor> inputs) const {
@@ -58,9 +62,13 @@ std::shared_ptr<const TorchCaller::Shapes> TorchCaller::infer_shapes(
   }
   for (Py_ssize_t index = 0; index < count; ++index) {
     shapes->output_bytes.push_back(outputs[index].capacity);
-    shapes->allocations.push_back(owned(PyTuple_Pack(3, tuple_of(extents[index]).get(),
-                                                     tuple_of(dense_strides(extents[index])).get(),
-                                                     item_of(item_of(outputs_.get(), index), 1))));
+    shapes->allocations.push_back(
+        allocation_of(extents[index], item_of(item_of(outputs_.get(), index), 1)));
+  }
+  if (arena_type_.get() != Py_None) {
+    shapes->arena_bytes = session_.arena_bytes({entry_, inputs, outputs});
+    const std::array extent = {static_cast<int64_t>(shapes->arena_bytes)};
+    shapes->allocations.push_back(allocation_of(extent, arena_type_.get()));
   }
   return shapes;
 }
@@ -98,6 +106,14 @@ Reference TorchCaller::call(PyObject *inputs) {
       return nullptr;
     }
     call.outputs[index] = {.data = *data, .capacity = shapes->output_bytes[index]};
+  }
+  // PyTorch hands its memory on only to what comes later on the stream.
+  Reference arena;
+  if (shapes->arena_bytes > 0) {
+    arena = owned(PyObject_Call(allocate_.get(), shapes->allocations.back().get(), nullptr));
+    if (const std::optional<void *> data = torch_.data_of(arena.get(), place_)) {
+      call.arena = {static_cast<std::byte *>(*data), shapes->arena_bytes};
+    }
   }
   if (place_ == dlpack::Place::cuda) {
     call.stream = torch_.current_stream();

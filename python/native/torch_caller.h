@@ -15,9 +15,9 @@ namespace frit::python {
 // takes microseconds, so what follows from the inputs' shapes is kept for the next call.
 class TorchCaller {
  public:
-  // `owner` keeps `session` alive. `_native.pyi` describes `outputs` and `allocate`.
+  // `owner` keeps `session` alive. `_native.pyi` describes the last three.
   TorchCaller(const TorchTensors &torch, host::Session &session, PyObject *owner, uint32_t entry,
-              PyObject *outputs, PyObject *allocate);
+              PyObject *outputs, PyObject *allocate, PyObject *arena_type);
 
   // A tuple of the outputs, or null if an input is one that `TorchTensors::dense` declines.
   Reference call(PyObject *inputs);
@@ -27,6 +27,7 @@ class TorchCaller {
     std::vector<int64_t> key;  // each input's type, rank and extents
     std::vector<uint64_t> output_bytes;
     std::vector<Reference> allocations;  // each output's arguments for `allocate_`
+    uint64_t arena_bytes = 0;            // unless 0, the arena's arguments follow those
 
     bool fit(std::span<const frit_tensor> inputs) const;
   };
@@ -39,6 +40,7 @@ class TorchCaller {
   uint32_t entry_;
   Reference outputs_;
   Reference allocate_;
+  Reference arena_type_;
   dlpack::Place place_;
   // Another thread may replace it whenever Python code runs, so a call holds its own share.
   std::shared_ptr<const Shapes> last_shapes_;

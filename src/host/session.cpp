@@ -16,6 +16,10 @@ const runtime::SnapshotTable &snapshots_of(const Library &library) {
       runtime::snapshot_version, ", so its model cannot be pickled; compile the model again");
 }
 
+const runtime::BackendTable &backend_of(const LoadedModel &model) {
+  return model.library().table<runtime::BackendTable>(runtime::backend_version);
+}
+
 }  // namespace
 
 std::unique_ptr<runtime::Memory> memory_of(bool is_cuda, int device) {
@@ -95,6 +99,13 @@ void Session::infer_shapes(const Call &call) const {
   checked(model_->api().infer_shapes, model_->get(), &completed);
 }
 
+uint64_t Session::arena_bytes(const Call &call) const {
+  const frit_call completed = complete(call);
+  uint64_t bytes = 0;
+  checked(backend_of(*model_).measure_arena, model_->get(), &completed, &bytes);
+  return bytes;
+}
+
 void Session::use_threads(Threads threads) {
   threads.count = threads.count == 0 ? threads_.count : threads.count;
   const bool differ =
@@ -106,17 +117,20 @@ void Session::use_threads(Threads threads) {
 
 void Session::run(const runtime::MultiTensorCall &list, Threads threads) {
   const std::scoped_lock lock(mutex_);
-  const auto &table =
-      model_->library().table<runtime::MultiTensorTable>(runtime::multi_tensor_version);
   use_threads(threads);
-  checked(table.run, context_.get(), &list);
+  checked(backend_of(*model_).run, context_.get(), &list);
 }
 
 void Session::run(const Call &call) {
   const std::scoped_lock lock(mutex_);
   use_threads(call.threads);
   const frit_call completed = complete(call);
-  checked(model_->api().run, context_.get(), &completed);
+  if (call.arena.empty()) {
+    checked(model_->api().run, context_.get(), &completed);
+  } else {
+    checked(backend_of(*model_).run_in, context_.get(), &completed, call.arena.data(),
+            call.arena.size());
+  }
 }
 
 std::vector<frit_tensor> Session::stage(std::span<const frit_tensor> tensors, size_t first) {

@@ -7,7 +7,7 @@
 
 #include "frit/runtime.h"
 #include "host/library.h"
-#include "runtime/multi_tensor.h"
+#include "runtime/backend.h"
 #include "runtime/support/memory.h"
 
 // The C interface as C++ objects. Each refusal is a runtime::Failure.
@@ -56,6 +56,7 @@ struct Call {
   std::span<frit_tensor> outputs;
   void *stream = nullptr;
   Threads threads;
+  std::span<std::byte> arena;  // if the caller lends one
 };
 
 // A context and a state. Threads that share one take turns.
@@ -67,6 +68,7 @@ class Session {
   const runtime::Memory &memory() const { return model_->memory(); }
 
   void infer_shapes(const Call &call) const;
+  uint64_t arena_bytes(const Call &call) const;
   // The tensors are in `memory()`.
   void run(const Call &call);
   // The tensors are in the host's memory, whatever the target, and are ready when this returns.

@@ -179,10 +179,24 @@ constexpr ProbeTable probe_table = {
           return guarded(error, [&] { context->run({launches, count}); });
         }};
 
-constexpr MultiTensorTable multi_tensor_table = {
-    .run = [](frit_context *context, const MultiTensorCall *list, frit_error *error) {
-      return guarded(error, [&] { context->run(*list); });
-    }};
+constexpr BackendTable backend_table = {
+    .run = [](frit_context *context, const MultiTensorCall *list,
+              frit_error *error) { return guarded(error, [&] { context->run(*list); }); },
+    .measure_arena =
+        [](const frit_model *model, const frit_call *call, uint64_t *bytes, frit_error *error) {
+          return guarded(error, [&] {
+            const Entry &entry = checked_entry(model->shared->program(), call);
+            Values values;
+            bind_shapes(entry, *call, values);
+            *bytes = values[entry.sequence.arena_bytes];
+          });
+        },
+    .run_in =
+        [](frit_context *context, const frit_call *call, void *arena, uint64_t bytes,
+           frit_error *error) {
+          return guarded(error,
+                         [&] { context->run(call, {static_cast<std::byte *>(arena), bytes}); });
+        }};
 
 constexpr FaultTable fault_table = {
     .word_of = [](const frit_context *context) { return context->fault_word(); }};
@@ -211,8 +225,8 @@ const frit_api *frit_runtime_table(uint32_t version) {
   if (version == frit::runtime::probe_version) {
     return reinterpret_cast<const frit_api *>(&frit::runtime::probe_table);
   }
-  if (version == frit::runtime::multi_tensor_version) {
-    return reinterpret_cast<const frit_api *>(&frit::runtime::multi_tensor_table);
+  if (version == frit::runtime::backend_version) {
+    return reinterpret_cast<const frit_api *>(&frit::runtime::backend_table);
   }
   if (version == frit::runtime::fault_version) {
     return reinterpret_cast<const frit_api *>(&frit::runtime::fault_table);

@@ -40,7 +40,7 @@ Context::Context(std::shared_ptr<const Model> model, const frit_options &options
       executor_(model_->device().create_executor(options)),
       values_(model_->program().entries.size()) {}
 
-void Context::run(const frit_call *call) {
+void Context::run(const frit_call *call, std::span<std::byte> lent) {
   const Turn turn(busy_);
   const Entry &entry = check(call);
   const Sequence *sequence = &entry.sequence;
@@ -53,7 +53,7 @@ void Context::run(const frit_call *call) {
       evaluate(*sequence, {call->inputs, call->input_count}, *values);
     }
   }
-  place(*sequence, *values, *call);
+  place(*sequence, *values, *call, lent);
   executor_->run({sequence->commands, *values, pointers_}, call->stream);
 }
 
@@ -111,9 +111,14 @@ const Entry &Context::check(const frit_call *call) {
   return entry;
 }
 
-void Context::place(const Sequence &sequence, const Values &values, const frit_call &call) {
-  grow_arena(values[sequence.arena_bytes]);
-  model_->resolve(sequence, values, call, arena_.get(), pointers_);
+void Context::place(const Sequence &sequence, const Values &values, const frit_call &call,
+                    std::span<std::byte> lent) {
+  const size_t bytes = values[sequence.arena_bytes];
+  if (lent.empty() || lent.size() < bytes) {
+    grow_arena(bytes);
+    lent = {arena_.get(), arena_bytes_};
+  }
+  model_->resolve(sequence, values, call, lent.data(), pointers_);
   entropy_.stand_in(call.state, pointers_);
 }
 

@@ -7,8 +7,8 @@
 #include <span>
 #include <vector>
 
+#include "runtime/backend.h"
 #include "runtime/model.h"
-#include "runtime/multi_tensor.h"
 #include "runtime/probe.h"
 #include "runtime/seeds.h"
 
@@ -19,7 +19,8 @@ class Context {
  public:
   Context(std::shared_ptr<const Model> model, const frit_options &options);
 
-  void run(const frit_call *call);
+  // The context takes an arena of its own unless the one that is `lent` will do.
+  void run(const frit_call *call, std::span<std::byte> lent = {});
   void run(const MultiTensorCall &list);
   void wait();
   const volatile int32_t *fault_word() const { return executor_->fault_word(); }
@@ -31,7 +32,8 @@ class Context {
 
  private:
   const Entry &check(const frit_call *call);
-  void place(const Sequence &sequence, const Values &values, const frit_call &call);
+  void place(const Sequence &sequence, const Values &values, const frit_call &call,
+             std::span<std::byte> lent = {});
   void grow_arena(size_t bytes);
 
   // The executor waits for its jobs when it is destroyed, so it comes after what they use.

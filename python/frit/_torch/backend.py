@@ -4,6 +4,7 @@ import functools
 import operator
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
-from frit._model import load, watched
+from frit._model import borrow_arenas, load, watched
 from frit._native import Error, raise_watched_faults
 from frit._overlap import find_overlap
 from frit._torch.composites import keep_composites
@@ -49,6 +50,13 @@ _MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no
 _OPTIONS = {"fallback": True, "prepare": None}
 
 
+@dataclass
+class _Role:
+    facts: Any = None  # what AOTAutograd knows of a forward graph's inputs
+    prepares: bool = False
+    is_training: bool = False
+
+
 class Backend:
     __name__ = "frit"
 
@@ -70,13 +78,15 @@ class Backend:
         prepare = settings["prepare"]
         prepare = torch._inductor.config.freezing if prepare is None else prepare
         facts = []
+        compile_graph = functools.partial(self._compile, settings["fallback"])
 
         def compile_forward(is_inference: bool, graph: torch.fx.GraphModule, inputs: Any) -> Any:
             facts.append(torch._guards.TracingContext.get().fw_metadata)
-            step = _as_multi_tensor_step(graph) if is_inference else None
-            return step or self._compile(
-                settings["fallback"], is_inference and prepare, graph, _facts_of(graph)
-            )
+            own = _facts_of(graph)
+            if not is_inference:
+                return compile_graph(graph, _Role(own, is_training=True))
+            step = _as_multi_tensor_step(graph, own)
+            return step or compile_graph(graph, _Role(own, prepares=prepare))
 
         for_training = needs_gradients(examples)
         if for_training:
@@ -85,7 +95,7 @@ class Backend:
         with resampling_as_in_eager():
             compiled = aot_autograd(
                 fw_compiler=functools.partial(compile_forward, False),
-                bw_compiler=lambda graph, inputs: self._compile(settings["fallback"], False, graph),
+                bw_compiler=lambda graph, inputs: compile_graph(graph, _Role(is_training=True)),
                 inference_compiler=functools.partial(compile_forward, True),
                 decompositions=decompositions(for_training),
                 partition_fn=split_joint_graph,
@@ -98,11 +108,9 @@ class Backend:
         """Called by torch.compiler.reset."""
         self._reported.clear()
 
-    def _compile(
-        self, fallback: bool, prepare: bool, module: torch.fx.GraphModule, facts: Any = None
-    ) -> Any:
+    def _compile(self, fallback: bool, module: torch.fx.GraphModule, role: _Role) -> Any:
         with unset_fake_temporarily():
-            graph = _Graph(module, _weights_of(module) if prepare else set(), facts)
+            graph = _Graph(module, role)
             lacking = set(graph.missing.values())
             if lacking and not fallback:
                 ops = ", ".join(sorted(lacking))
@@ -165,10 +173,12 @@ def _raising(message: str) -> Callable[..., Any]:
 class _Graph:
     """Rewrites an ATen graph as one that calls artifacts."""
 
-    def __init__(self, module: torch.fx.GraphModule, weights: set[Node], facts: Any) -> None:
+    def __init__(self, module: torch.fx.GraphModule, role: _Role) -> None:
+        facts = role.facts
         self._module = module
-        self._weights = weights
+        self._is_training = role.is_training
         self._device = device_of(module.graph)
+        self._weights = _weights_of(module, facts, self._device) if role.prepares else set()
         updates = separate_updates(module.graph, facts, self._device) if facts else {}
         nodes = list(module.graph.nodes)
         self._portable = portable_nodes(module.graph, self._device)
@@ -245,6 +255,9 @@ class _Graph:
             calls[ONLY_ENTRY].target = _caller_of(prepared)
         else:
             model = watched(load(artifact_of(scripts, target)))
+            # A CPU's allocator would hand out fresh pages each time.
+            if self._is_training and target == "cuda":
+                borrow_arenas(model)
             for name, call in calls.items():
                 call.target = _caller_of(model.entry(name))
 
@@ -318,8 +331,7 @@ def _facts_of(module: torch.fx.GraphModule) -> Any:
     return facts if facts is not None and len(facts.input_info) == count else None
 
 
-def _as_multi_tensor_step(module: torch.fx.GraphModule) -> MultiTensorStep | None:
-    facts = _facts_of(module)
+def _as_multi_tensor_step(module: torch.fx.GraphModule, facts: Any) -> MultiTensorStep | None:
     if facts is None or not facts.mutated_inp_runtime_indices:
         return None
     device = device_of(module.graph)
@@ -335,10 +347,9 @@ def _as_multi_tensor_step(module: torch.fx.GraphModule) -> MultiTensorStep | Non
         return None
 
 
-def _weights_of(module: torch.fx.GraphModule) -> set[Node]:
+def _weights_of(module: torch.fx.GraphModule, facts: Any, device: torch.device) -> set[Node]:
     """The parameters and buffers that the graph only reads, and that can be prepared."""
-    facts, nodes = _facts_of(module), module.graph.find_nodes(op="placeholder")
-    device = device_of(module.graph)
+    nodes = module.graph.find_nodes(op="placeholder")
     if facts is None:
         return set()
     unchanged = (k for k in facts.static_input_indices if not facts.input_info[k].mutates_data)

@@ -48,11 +48,12 @@ def _order_of_need(graph: torch.fx.Graph) -> list[Node]:
 
 def _bytes_at_cuts(
     order: list[Node], steps: list[Node], is_repeated: Callable[[Node], bool]
-) -> tuple[list[int], list[int]]:
-    """For a cut before each step and after the last, two counts whose sum is a slice's memory.
+) -> list[list[int]]:
+    """For a cut before each step and after the last, three counts whose sum is a slice's memory.
 
     The first, of the cut where it starts, is what that frees later. The second, of the cut where it
-    ends, is what that keeps: the gradients so far, and what passes to the next slice.
+    ends, is what that keeps: the gradients so far, and what passes to the next slice. The third, of
+    the cut within it where that is most, is what passes there, and stands for the arena.
     """
     made_at = {node: index + 1 for index, node in enumerate(steps)}
     last_read: dict[Node, float] = defaultdict(float)
@@ -64,7 +65,7 @@ def _bytes_at_cuts(
         for operand in node.all_input_nodes:
             last_read[operand] = max(last_read[operand], read)
 
-    freed, kept = [0] * (len(steps) + 1), [0] * (len(steps) + 1)
+    freed, kept, live = ([0] * (len(steps) + 1) for _ in range(3))
     for node in order:
         if is_repeated(node) or _is_input(node, "primals", "tangents"):
             continue
@@ -72,19 +73,29 @@ def _bytes_at_cuts(
         if last_read[node] == math.inf:
             kept[start] += size
         elif last_read[node] > start:
-            for changes in (freed, kept) if start else (freed,):
+            for changes in (freed, kept, live) if start else (freed,):
                 changes[start] += size
                 changes[int(last_read[node])] -= size
-    return list(itertools.accumulate(freed)), list(itertools.accumulate(kept))
+    return [list(itertools.accumulate(changes)) for changes in (freed, kept, live)]
 
 
-def _choose_cuts(freed: list[int], kept: list[int]) -> list[int]:
+def _choose_cuts(freed: list[int], kept: list[int], live: list[int]) -> list[int]:
     """Halves the slice that holds the most, for as long as that pays."""
     cuts = [0, len(kept) - 1]
     while True:
-        peak, start, end = max((freed[a] + kept[b], a, b) for a, b in itertools.pairwise(cuts))
+        peak, start, end = max(
+            (freed[a] + kept[b] + max(live[a : b + 1]), a, b) for a, b in itertools.pairwise(cuts)
+        )
+        before = list(itertools.accumulate(live[start:end], max))
+        after = list(itertools.accumulate(reversed(live[start : end + 1]), max))
         halved = (
-            (max(freed[start] + kept[cut], freed[cut] + kept[end]), cut)
+            (
+                max(
+                    freed[start] + kept[cut] + before[cut - start],
+                    freed[cut] + kept[end] + after[end - cut],
+                ),
+                cut,
+            )
             for cut in range(start + 1, end)
         )
         lower, cut = min(halved, default=(peak, start))
