@@ -22,6 +22,7 @@ class Scatter : public Halide::Generator<Scatter> {
  public:
   GeneratorParam<int> axis{"axis", 0};
   GeneratorParam<std::string> combine{"combine", "replace"};
+  GeneratorParam<std::string> type{"type", "f32"};  // of the updates, which come as they are stored
   // If not 0, the updates are gone through this many times, each for a share of the places.
   GeneratorParam<int> owners{"owners", 0};
   // If so, each run of equal indices is gone through from its start, apart from the others.
@@ -36,11 +37,11 @@ class Scatter : public Halide::Generator<Scatter> {
     const std::vector<Var> axes = over({}, updates.dimensions());
     result(axes) = Halide::undef(updates.type());
 
-    std::vector<Expr> from(axes.begin(), axes.end());
     if (in_runs) {
-      apply_runs(from);
+      apply_runs(axes);
       return;
     }
+    std::vector<Expr> from(axes.begin(), axes.end());
     const RDom in_turn(0, count);
     from[axis] = owners == 0 ? in_turn.x : owned_step(from);
     std::vector<Expr> to = from;
@@ -57,23 +58,38 @@ class Scatter : public Halide::Generator<Scatter> {
   }
 
  private:
-  void apply_runs(std::vector<Expr> place) {
+  // A run is combined by itself ("run"), so that its place is written, and rounded, once.
+  void apply_runs(const std::vector<Var> &axes) {
     const auto at = [&](const Expr &position) {
+      std::vector<Expr> place(axes.begin(), axes.end());
       place[axis] = position;
       return place;
     };
-    RDom step(0, count, 0, count);
-    const Expr position = Halide::min(step.y + step.x, count - 1);
-    const Expr index = indices(at(step.y));
-    const Expr target = checked_index(index, extent);
-    const Expr starts = step.y == 0 || indices(at(Halide::max(step.y - 1, 0))) != index;
+    const auto starts_run = [&](const Expr &position) {
+      return position == 0 || indices(at(Halide::max(position - 1, 0))) != indices(at(position));
+    };
+    const auto op = op_named(combine.value());
+    const ElementType element = element_type_named(type.value()).value();
+    const auto widened = [&](const Expr &bits) { return op ? from_memory(bits, element) : bits; };
+
+    const Expr first = axes[axis];
+    RDom step(1, count - 1);
+    const std::vector<Expr> next = at(Halide::min(first + step, count - 1));
     const Expr is_in_run =
-        target == index && starts && step.x < count - step.y && indices(at(position)) == index;
+        starts_run(first) && step < count - first && indices(next) == indices(axes);
     step.where(Halide::Internal::Call::make(Halide::Bool(), intrinsic::goes_on, {is_in_run},
                                             Halide::Internal::Call::PureExtern));
-    const Expr update = updates(at(position));
-    const auto op = op_named(combine.value());
-    result(at(target)) = op ? frit::apply(*op, {result(at(target)), update}) : update;
+    Func run("run");
+    run(axes) = widened(updates(axes));
+    run(axes) = op ? frit::apply(*op, {run(axes), widened(updates(next))}) : updates(next);
+
+    RDom start(0, count);
+    const Expr index = indices(at(start));
+    const Expr target = checked_index(index, extent);
+    start.where(target == index && starts_run(start));
+    const Expr total = run(at(start));
+    result(at(target)) =
+        op ? to_memory(frit::apply(*op, {widened(result(at(target))), total}), element) : total;
   }
 
   // "owned" has a bit for each update, which says whether it is the owner's. Most words have none.

@@ -120,7 +120,7 @@ int64_t chunk_for(int64_t length, int64_t parts, int64_t vector = 8) {
       return length / count;
     }
   }
-  return std::max(length / parts / vector, int64_t{1}) * vector;
+  return std::max(length / parts / 8, int64_t{1}) * 8;  // which leaves a short tail
 }
 
 }  // namespace

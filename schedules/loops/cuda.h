@@ -13,6 +13,7 @@ inline Var spread_over_threads(Halide::Stage stage, const std::vector<Var> &loop
   const Var thread;
   stage.gpu_tile(fuse_loops(stage, loops), Var(), thread, threads,
                  Halide::TailStrategy::GuardWithIf);
+  stage.never_partition_all();
   return thread;
 }
 

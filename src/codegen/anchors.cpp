@@ -205,6 +205,7 @@ class AnchorComposer {
     Func updates;
     updates(_) = to_memory(operand(2)(_), anchor_.type);
     call_.set("axis", std::to_string(axis))
+        .set("type", std::string(name_of(anchor_.type)))
         .bind("indices", operand(1))
         .bind("updates", updates)
         .bind("extent", extent(0, axis))

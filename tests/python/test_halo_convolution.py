@@ -48,3 +48,33 @@ def test_halo_convolution(
     weights = torch.from_numpy(w).double().movedim((-1, -2), (0, 1))
     expected = convolve(image, weights, None, strides, 0, dilations, groups).movedim(1, -1)
     np.testing.assert_array_equal(model.run({"x": x})["y"], expected)
+
+
+@pytest.mark.parametrize(
+    ("size", "channels", "groups"), [([9, 37], 16, 3), slow([301], 32, 1), slow([5, 5], 8, 5)]
+)
+def test_an_input_whose_channels_come_first_needs_no_copy(
+    compile_model, tmp_path, size, channels, groups
+):
+    axes, window = len(size), [3] * len(size)
+    w = small(*window, channels, groups * 16, seed=1).astype(np.float16)
+    indices = ", ".join(f"${axis}" for axis in (0, axes + 1, *range(1, axes + 1)))
+    source = text(
+        f'%x = input f16[batch, {groups * channels}, {str(size)[1:-1]}] name="x"',
+        f'%w = weight f16{list(w.shape)} name="w"',
+        f"%image = reindex(%x) f16[batch, {str(size)[1:-1]}, {groups * channels}]"
+        f" indices=[{indices}]",
+        f"%y = convolution(%image, %w) groups={groups} strides={[1] * axes} dilations={[1] * axes}"
+        f" before={[1] * axes} after={[1] * axes}",
+        "output y = %y",
+        dims="dim batch 1..4000",
+    )
+    model = compile_model(small_models.save(tmp_path, source, {"w": w}))
+    (kernel,) = model.plan["kernels"]
+    assert "HaloConvolution" in kernel["variant"]
+
+    x = small(2, groups * channels, *size).astype(np.float16)
+    convolve = F.conv2d if axes == 2 else F.conv1d
+    weights = torch.from_numpy(w).double().movedim((-1, -2), (0, 1))
+    expected = convolve(torch.from_numpy(x).double(), weights, None, 1, 1, 1, groups)
+    np.testing.assert_array_equal(model.run({"x": x})["y"], expected.movedim(1, -1))

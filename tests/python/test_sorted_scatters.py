@@ -45,7 +45,9 @@ def check(model, combine, shape, axis, count, shares_indices):
     places = list(np.indices(whole))
     places[axis] = indices[places[axis]] if shares_indices else indices
     if combine == "add":
-        np.add.at(x, tuple(places), updates)
+        totals = np.zeros_like(x)
+        np.add.at(totals, tuple(places), updates)
+        x += totals
     else:
         x[tuple(places)] = updates
     np.testing.assert_array_equal(found, x)
@@ -63,6 +65,24 @@ def check(model, combine, shape, axis, count, shares_indices):
 )
 def test_updates_of_one_place_come_in_order(compile_model, case):
     check(scatter_of(compile_model, *case), *case)
+
+
+def test_16_bits_are_rounded_once_and_never_widened_in_memory(compile_model):
+    model = compile_model(
+        text(
+            '%x = input f16[1024, 2048] name="x"',
+            '%given = input i64[40] name="indices"',
+            '%updates = input f16[40, 2048] name="updates"',
+            "%indices = reindex(%given) i64[40, 2048] indices=[$0]",
+            '%y = scatter(%x, %indices, %updates) axis=0 combine="add"',
+            "output y = %y",
+        )
+    )
+    assert model.plan["arena_bytes"] < 1 << 20
+    x, updates = np.full((1024, 2048), 2048, np.float16), np.ones((40, 2048), np.float16)
+    found = model.run({"x": x, "indices": np.array([7, -1] * 20), "updates": updates})["y"]
+    x[[7, -1]] = 2068  # which adding ones to it would never reach
+    np.testing.assert_array_equal(found, x)
 
 
 def test_any_number_of_updates(compile_model):

@@ -28,7 +28,10 @@ class Chooser {
       loops_ = in_result_order(kernel_, loops_);
       lengthen_vectors();
     }
-    tiling_.vector = vector_length(loops_.extents.back(), widest_);
+    // A single loop starts on a vector's boundary, and only its last thread has less than one.
+    const bool is_flat = loops_.extents.size() == 1 && !fusion_.is_users &&
+                         !fusion_.is_multi_tensor && elements_ >= 1024;
+    tiling_.vector = is_flat ? widest_ : vector_length(loops_.extents.back(), widest_);
     const double plenty = 2048.0 * fusion_.machine->cores;  // of threads, to fill the card
     if (const auto axis = transposed_loop(kernel_, loops_);
         axis && elements_ >= plenty / 8 && !fusion_.is_users) {
@@ -52,7 +55,8 @@ class Chooser {
     }
     // Short blocks spend much of their life on starting. No guard may keep their loads apart.
     if (elements_ >= 4 * plenty * tiling_.vector && !fusion_.is_multi_tensor &&
-        tiling_.vector > 1 && static_extents(loops_.extents)) {
+        tiling_.vector > 1 && static_extents(loops_.extents) &&
+        always_divides(tiling_.vector, loops_.extents.back())) {
       tiling_.threads = fusion_.parameter("threads", {256, 128, 512});
       const int steps = fusion_.parameter("steps", large_.size() <= 2 ? 2 : 1, {1, 2, 4});
       const Dim vectors = element_count(loops_.extents) / tiling_.vector;

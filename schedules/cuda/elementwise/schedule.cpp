@@ -66,11 +66,12 @@ void schedule_vectors(const Group &group, const ElementTiling &tiling) {
   Func output = group.output;
   const std::vector<Var> loops = group.axes();
   if (tiling.vector > 1) {
-    output.vectorize(loops[0], tiling.vector, TailStrategy::RoundUp);
+    const bool is_ragged = !always_divides(tiling.vector, group.extents[0]);
+    output.vectorize(loops[0], tiling.vector,
+                     is_ragged ? TailStrategy::GuardWithIf : TailStrategy::RoundUp);
   }
   if (tiling.steps == 1) {
     spread_over_threads(output, loops, tiling.threads);
-    output.never_partition_all();
     return;
   }
   const Var step;
@@ -90,7 +91,6 @@ void schedule_rows(const Group &group, const ElementTiling &tiling) {
   const Var row;
   output.tile(loops[0], loops[1], lane, row, tiling.vector, tiling.rows, TailStrategy::RoundUp);
   const Var thread = spread_over_threads(output.vectorize(lane).unroll(row), loops, tiling.threads);
-  output.never_partition_all();
   for (auto [func, address] : group.loads) {
     func.compute_at(output, thread).vectorize(func.args()[0]).unroll(func.args()[1]);
     func.bound_extent(func.args()[0], tiling.vector).bound_extent(func.args()[1], tiling.rows);

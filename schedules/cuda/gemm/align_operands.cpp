@@ -148,7 +148,9 @@ class PlainCopies {
 // Threads that copy an operand themselves wait for memory at each step of the depth.
 bool repays_copies(const Graph &graph, const Node &matmul) {
   const double depth = nominal(graph[matmul.operands[0]].shape.back());
-  return nominal(element_count(matmul.shape)) * depth >= (depth >= 256 ? 4e6 : 1e8) &&
+  // Few columns take as long as a tile's worth.
+  const double empty = std::max(32 / std::max(nominal(matmul.shape.back()), 1.0), 1.0);
+  return nominal(element_count(matmul.shape)) * empty * depth >= (depth >= 256 ? 4e6 : 1e8) &&
          !always_at_most(matmul.shape.rbegin()[1], 8);
 }
 

@@ -19,6 +19,9 @@ std::optional<MatrixInstruction> gemm_instruction(const Graph &graph, const Node
 // Each gives none for a fusion that its template cannot take.
 Templates gemv(const Fusion &fusion, const MatrixInstruction &instruction);
 Templates halo_convolution(const Fusion &fusion, const MatrixInstruction &instruction);
+// Whether that template would read the image, an input whose channels come first, where it lies.
+bool reads_planes(const Graph &graph, const Node &convolution,
+                  const MatrixInstruction &instruction);
 Templates hopper_gemm(const Fusion &fusion, const MatrixInstruction &instruction);
 
 // A product of at most this many rows streams its weights past them. They must fit in shared memory

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "ir/compose.h"
 #include "schedules/cuda/gemm/choose.h"
 #include "schedules/cuda/mma/plain_operands.h"
 #include "schedules/cuda/sources.h"
@@ -39,27 +40,65 @@ std::array<WindowAxis, 2> axes_of(const Fusion &fusion, const Shape &steps) {
   return axes;
 }
 
+// The sizes of one group, which decide whether the template can take a convolution.
+struct GroupSize {
+  GroupSize(const Graph &graph, const Node &convolution, const MatrixInstruction &instruction) {
+    const Shape &shape = graph[convolution.operands[1]].shape;
+    const int64_t piece = piece_of(instruction.operands);
+    groups = convolution.integer("groups");
+    run = shape.rbegin()[1].evaluate({});
+    taps = element_count({shape.begin(), shape.end() - 2}).evaluate({});
+    filters = rounded_up(shape.back() / groups, 8);
+    fits = (shape.size() == 3 || shape.size() == 4) && run % piece == 0 &&
+           taps * run / piece <= 128 && filters <= 64;
+    // With fuller panels, or split operands, TMA and `wgmma` make up for bringing each tap.
+    pays = taps > 1 && (groups > 1 ? run < 64 : run <= 4 * piece && instruction.passes == 1);
+  }
+
+  int64_t groups;
+  int64_t run;  // its channels
+  int64_t taps;
+  int64_t filters;
+  bool fits;
+  bool pays;
+};
+
+// Of an image whose channels are apart. Threads gather those, so nothing need be aligned.
+std::optional<Strided> as_planes(const Operand &image, ElementType type) {
+  const auto strides =
+      image.address && image.type == type ? strides_of(*image.address, image.shape) : std::nullopt;
+  return strides && strides->rbegin()[1] == 1 && element_count(image.shape).range().min > 0
+             ? std::optional(Strided{0, *strides})
+             : std::nullopt;
+}
+
 }  // namespace
 
+bool reads_planes(const Graph &graph, const Node &convolution,
+                  const MatrixInstruction &instruction) {
+  const auto [source, indices] = view_of(graph, convolution.operands[0]);
+  const Node &input = graph[source];
+  const auto strides =
+      strides_of(flatten(indices, input.shape), graph[convolution.operands[0]].shape);
+  const GroupSize size(graph, convolution, instruction);
+  return size.fits && size.pays && input.op == Op::input && input.type == instruction.operands &&
+         strides && strides->rbegin()[1] == 1;
+}
+
 Templates halo_convolution(const Fusion &fusion, const MatrixInstruction &instruction) {
-  if (!fusion.has(Op::convolution) || fusion.window.empty() || fusion.window.size() > 2) {
+  if (!fusion.has(Op::convolution)) {
     return {};
   }
   const Operand &image = fusion.operands[0];
-  const auto strided = as_strided(image, instruction.operands, 0, image.shape.size() - 1);
-  const int piece = piece_of(instruction.operands);
-  const int64_t groups = fusion.anchor.value().integer("groups");
-  const int64_t run = depth_run(fusion).evaluate({});
-  const int64_t taps = element_count(fusion.window).evaluate({});
-  const int64_t filters = rounded_up(fusion.extents[0], 8);
-  // With fuller panels, or split operands, TMA and `wgmma` make up for bringing each tap.
-  const bool pays =
-      taps > 1 && (groups > 1 ? run < 64 : run <= 4 * piece && instruction.passes == 1);
-  if (!strided || run % piece != 0 || taps * run / piece > 128 || filters > 64 ||
-      fusion.parameter("halo", pays ? 1 : 0, {0, 1}) == 0) {
+  const auto [groups, run, taps, filters, fits, pays] =
+      GroupSize(*fusion.kernel, fusion.anchor.value(), instruction);
+  const auto dense = as_strided(image, instruction.operands, 0, image.shape.size() - 1);
+  const auto strided = dense || !fits ? dense : as_planes(image, instruction.operands);
+  if (!strided || !fits || fusion.parameter("halo", pays ? 1 : 0, {0, 1}) == 0) {
     return {};
   }
 
+  const int piece = piece_of(instruction.operands);
   int64_t tile_groups = std::max<int64_t>(8 * piece / std::max(run, filters), 1);
   while (groups % tile_groups != 0) {
     --tile_groups;
@@ -104,14 +143,18 @@ Templates halo_convolution(const Fusion &fusion, const MatrixInstruction &instru
                            {"places" + suffix, axis.places},
                            {"step" + suffix, axis.step}});
   }
-  result.extents["image_stride"] = strided->strides[0];
+  result.constants["is_planar"] = dense ? 0 : 1;
+  result.extents["image_stride"] = strided->strides.front();
+  result.extents["channel_step"] = strided->strides.back();
   result.pointers["image"] = {image.input, strided->origin};
   result.copied = {{"right", piece}};
   result.grid = {.blocks = image.shape[0] * ceil_divide(x.places, x.tile) *
                            ceil_divide(y.places, y.tile) * (groups / tile_groups),
                  .threads = {static_cast<int>(warps) * warp_threads, 1, 1},
                  .shared_bytes = shared_bytes};
-  require_alignment(result.grid, image);
+  if (dense) {
+    require_alignment(result.grid, image);
+  }
   return {result};
 }
 

@@ -17,13 +17,15 @@ struct HaloConvolution {
   static constexpr int squares = Problem::warp_rows / 16;
   static constexpr int strips = (Problem::tile_rows + Problem::warp_rows - 1) / Problem::warp_rows;
   static constexpr int last_squares = (Problem::tile_rows - 1) % Problem::warp_rows / 16 + 1;
+  static constexpr int halo_pixels = Problem::halo_x * Problem::halo_y;
+  static constexpr int pixel_pieces = Problem::tile_groups * run_pieces;
 
   // Pitches of an odd number of pieces spread the rows of a square over the banks.
-  static constexpr int pixel_pitch = (Problem::tile_groups * run_pieces | 1) * 16;
+  static constexpr int pixel_pitch = (pixel_pieces | 1) * 16;
   static constexpr int filter_pitch = (2 * steps + 1) * 16;
   static constexpr int result_pitch = filters + 8;
   static constexpr int image_offset = Problem::tile_groups * filters * filter_pitch;
-  static constexpr int slab_offset = image_offset + Problem::halo_x * Problem::halo_y * pixel_pitch;
+  static constexpr int slab_offset = image_offset + halo_pixels * pixel_pitch;
   static_assert(Problem::shared_bytes >= slab_offset + Problem::threads / 2 * result_pitch * 4);
 
   const Problem &problem;
@@ -53,17 +55,43 @@ struct HaloConvolution {
     });
   }
 
+  // Of the block's first channel at a pixel of the halo. In the padding it is any that can be read.
+  FRIT_INLINE const Element *source_of(u32 pixel, bool &is_inside) const {
+    const u32 x = first_x * Problem::stride_x - problem.before_x() + pixel % Problem::halo_x;
+    const u32 y = first_y * Problem::stride_y - problem.before_y() + pixel / Problem::halo_x;
+    is_inside = x < problem.extent_x() && y < problem.extent_y();
+    const u32 place = is_inside ? x * problem.step_x() + y * problem.step_y() : 0;
+    return problem.image(0) + (image * problem.image_stride() +
+                               first_group * Problem::channels * problem.channel_step() + place);
+  }
+
   FRIT_INLINE void fetch_image() const {
-    const Element *channels =
-        problem.image(0) + image * problem.image_stride() + first_group * Problem::channels;
-    for_each_piece<Problem::threads, Problem::halo_x * Problem::halo_y,
-                   Problem::tile_groups * run_pieces>([&](u32 pixel, int piece) {
-      const u32 x = first_x * Problem::stride_x - problem.before_x() + pixel % Problem::halo_x;
-      const u32 y = first_y * Problem::stride_y - problem.before_y() + pixel / Problem::halo_x;
-      const bool is_inside = x < problem.extent_x() && y < problem.extent_y();
-      const u32 place = is_inside ? x * problem.step_x() + y * problem.step_y() : 0;
+    for_each_piece<Problem::threads, halo_pixels, pixel_pieces>([&](u32 pixel, int piece) {
+      bool is_inside = false;
+      const Element *channels = source_of(pixel, is_inside);
       frit_copy_async(frit_shared + image_offset + pixel * pixel_pitch + piece * 16,
-                      channels + place + piece * piece_lanes, is_inside);
+                      channels + piece * piece_lanes, is_inside);
+    });
+  }
+
+  // Neighbouring threads take neighbouring pixels, and each has several pieces on their way.
+  FRIT_INLINE void gather_planes() const {
+    constexpr int together = pixel_pieces % 4 == 0   ? 4
+                             : pixel_pieces % 3 == 0 ? 3
+                             : pixel_pieces % 2 == 0 ? 2
+                                                     : 1;
+    constexpr int lanes = together * piece_lanes;
+    for_each_piece<Problem::threads, pixel_pieces / together, halo_pixels>([&](int part,
+                                                                               u32 pixel) {
+      bool is_inside = false;
+      const Element *channels = source_of(pixel, is_inside) + part * lanes * problem.channel_step();
+      FritVector<Element, lanes> gathered;
+#pragma unroll
+      for (int channel = 0; channel < lanes; ++channel) {
+        gathered.lane[channel] = is_inside ? channels[channel * problem.channel_step()] : 0;
+      }
+      auto *destination = frit_shared + image_offset + pixel * pixel_pitch;
+      frit_store<lanes>(reinterpret_cast<Element *>(destination), part * lanes, true, gathered);
     });
   }
 
@@ -157,7 +185,7 @@ struct HaloConvolution {
     if constexpr (!Problem::is_right_fixed) {
       fetch_filters();
     }
-    fetch_image();
+    Problem::is_planar ? gather_planes() : fetch_image();
     commit_copies();
     await_copies<0>();
 #pragma unroll 1

@@ -72,10 +72,14 @@ std::optional<Value> lower_matmul(Graph &graph, const Node &node, const Machine 
   const int64_t depth = graph[node.operands[0]].shape.back().constant().value_or(0);
   const Dim &rows = node.shape.rbegin()[1];
   const Dim batches = element_count({node.shape.begin(), node.shape.end() - 2});
-  const double tiles =
-      nominal(batches * ceil_divide(rows, 128) * ceil_divide(node.shape.back(), 64));
-  const auto parts = static_cast<int64_t>(
-      std::min(machine.cores / std::max(tiles, 1.0), static_cast<double>(depth) / least_share));
+  const auto parts_for = [&](int tile_columns) {
+    const double tiles =
+        nominal(batches * ceil_divide(rows, 128) * ceil_divide(node.shape.back(), tile_columns));
+    return static_cast<int64_t>(
+        std::min(machine.cores / std::max(tiles, 1.0), static_cast<double>(depth) / least_share));
+  };
+  // Wide tiles read their operands less often, which repays more shares if those are long.
+  const int64_t parts = parts_for(depth >= 4 * least_share * parts_for(192) ? 192 : 64);
   const bool pays = parts >= 4 && depth >= 8 * least_share && static_extents(node.shape) &&
                     (depth >= 64 * least_share || !always_at_most(rows, 64));
   return pays ? std::optional(split_depth(graph, node, parts)) : std::nullopt;

@@ -40,11 +40,12 @@ Graph pack_weights(const Graph &graph, const Target &target) {
     const bool is_repacked = node.op == Op::convolution && !node.attributes.contains("schedule") &&
                              element_count(result[node.operands[0]].shape).range().min > 0 &&
                              element_count(result[node.operands[1]].shape).range().min > 0;
-    const bool uses_tensor_cores = gemm_instruction(result, node, target).has_value();
+    const auto instruction = gemm_instruction(result, node, target);
     if (has_weights || is_repacked) {
-      node.operands[1] = packed(result, node.operands[1], uses_tensor_cores, has_weights);
+      node.operands[1] = packed(result, node.operands[1], instruction.has_value(), has_weights);
     }
-    if (is_repacked && !is_direct && !is_strided(result, node.operands[0], 0)) {
+    if (is_repacked && !is_direct && !is_strided(result, node.operands[0], 0) &&
+        !(instruction && reads_planes(result, node, *instruction))) {
       node.operands[0] = result.add(Op::copy, {node.operands[0]}, {}, node.layer);
     }
     return result.add(std::move(node));

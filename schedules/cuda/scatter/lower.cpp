@@ -27,9 +27,10 @@ bool repays_sort(const Graph &graph, const Node &scatter) {
   const auto axis = scatter.integer("axis");
   const Shape &shape = graph[scatter.operands[1]].shape;
   const Shape distinct = unrepeated_shape(graph, scatter.operands[1]);
-  // Owners share that search among their threads.
+  // Owners share that search among their threads. But they need all of the data in float32.
   if (scatter.text("combine") != "replace" && distinct.back() != shape.back()) {
-    return nominal(shape[axis]) > 12288;
+    return nominal(shape[axis]) > 12288 ||
+           (is_half(scatter.type) && nominal(element_count(scatter.shape)) >= 1 << 21);
   }
   const double lines = nominal(element_count(shape)) / std::max(nominal(shape[axis]), 1.0);
   return lines < 16384 && shape[axis].range().max >= (shape[axis].constant() ? 256 : 4096) &&

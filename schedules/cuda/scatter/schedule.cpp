@@ -14,19 +14,20 @@ constexpr int block_threads = 128;
 void schedule_updates(Group &group) {
   const int axis = sequential_loop(group);
   const std::vector<Var> axes = group.axes();
-  const std::vector<RVar> steps = group.output.rvars();
   std::vector<Halide::VarOrRVar> loops(axes.begin(), axes.end());
-  loops[axis] = steps.back();
-  std::vector<Halide::VarOrRVar> order(steps.begin(), steps.end() - 1);
+  loops[axis] = group.output.rvars()[0];
+  std::vector<Halide::VarOrRVar> order = loops;
   Halide::Stage stage = group.output.update().allow_race_conditions();
   const std::optional<Dim> &index = group.operands[1].main_address;
-  const int length = vector_length(group.extents[0], 16 / std::max(group.output.type().bytes(), 2));
-  if (axis > 0 && length > 1 && !(index && index->uses_axis(group.anchor->rank() - 1))) {
+  const bool is_shared = axis > 0 && !(index && index->uses_axis(group.anchor->rank() - 1));
+  const int length =
+      is_shared ? vector_length(group.extents[0], 16 / std::max(group.output.type().bytes(), 2))
+                : 1;
+  if (length > 1) {
     const Var lane;
     stage.split(axes[0], axes[0], lane, length, TailStrategy::GuardWithIf).vectorize(lane);
     order.insert(order.begin(), lane);
   }
-  order.insert(order.end(), loops.begin(), loops.end());
   stage.reorder(order);
   Halide::VarOrRVar fused = loops[0];
   for (size_t next = 1; next < loops.size(); ++next) {
@@ -35,8 +36,21 @@ void schedule_updates(Group &group) {
     stage.fuse(fused, loops[next], both);
     fused = both;
   }
-  stage.gpu_tile(fused, RVar(), RVar(), block_threads, TailStrategy::GuardWithIf);
+  const RVar thread;
+  stage.gpu_tile(fused, RVar(), thread, block_threads, TailStrategy::GuardWithIf);
   stage.never_partition_all();
+
+  for (Func run : group.funcs("run")) {
+    run.compute_at(group.output, thread);
+    for (int loop = 0; loop < run.dimensions(); ++loop) {
+      run.bound_extent(run.args()[loop], loop == 0 ? length : 1);
+    }
+    if (length > 1) {
+      run.vectorize(run.args()[0]);
+      run.update().reorder(run.args()[0], run.rvars()[0]).vectorize(run.args()[0]);
+    }
+    run.update().never_partition_all();
+  }
 }
 
 void schedule_lines(Group &group) {

@@ -64,6 +64,9 @@ StencilTiling tiling_for(const Fusion &fusion) {
     const int vector = fusion.parameter("vector", {4, 2, 8});
     tiling.vector = vector_length(channels, std::min(vector, vector_bytes / bytes_of(image.type)));
     tiling.channel_threads = greatest_divisor(channels / tiling.vector, warp_threads);
+  } else if (window.size() == 1) {
+    // A line has no second axis to slide along, so a thread takes a pixel of several channels.
+    tiling.vector = vector_length(channels, fusion.parameter("vector", {8, 2, 4}));
   }
   const auto along = [&](const Shape &values) {
     return at_most(values.rbegin()[tiling.slide_axis], Range::unbounded);

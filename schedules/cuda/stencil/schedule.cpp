@@ -32,9 +32,7 @@ Var share_out(const Group &group, const StencilTiling &tiling) {
   if (tiling.vector > 1) {
     output.vectorize(lane);
   }
-  const Var thread = spread_over_threads(output, loops, tiling.threads);
-  output.never_partition_all();
-  return thread;
+  return spread_over_threads(output, loops, tiling.threads);
 }
 
 // A stage of `pixels` along the slide axis, by a vector of channels.

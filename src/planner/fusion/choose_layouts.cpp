@@ -4,6 +4,7 @@
 
 #include "ir/compose.h"
 #include "kernel/layout.h"
+#include "kernel/strides.h"
 
 namespace frit {
 namespace {
@@ -15,9 +16,16 @@ bool is_strided(const Graph &graph, Value view, const Dim &position) {
   return strides_of(address - address.substitute(Indices(shape.size())), shape).has_value();
 }
 
+// The loop along which a kernel's vectors run. A stencil's follow those of its image.
+size_t fast_loop(const Graph &graph, const Node &leader, const Loops &loops) {
+  const bool is_stencil = leader.op == Op::pool || leader.attributes.contains("direct");
+  return loops.extents.size() - (is_stencil && is_planar(graph, leader.operands[0]) ? 2 : 1);
+}
+
 // With other readers, a view's layout must leave every one of them strided.
 std::optional<Value> best_view(const Graph &graph, Value output, const std::vector<Value> &users,
-                               const Loops &loops) {
+                               const Node &leader) {
+  const Loops loops = loops_of(leader);
   std::vector<Value> views = users;
   std::erase_if(views, [&](Value user) { return graph[user].op != Op::reindex; });
   const auto suits_all = [&](Value image) {
@@ -27,7 +35,7 @@ std::optional<Value> best_view(const Graph &graph, Value output, const std::vect
   };
   for (const Value view : views) {
     const auto strides = store_strides(graph, view, loops);
-    if (strides && !strides->empty() && strides->back() == 1 &&
+    if (strides && !strides->empty() && strides->at(fast_loop(graph, leader, loops)) == 1 &&
         strides != store_strides(graph, output, loops) &&
         (users.size() == 1 || (suits_all(view) && !suits_all(output)))) {
       return view;
@@ -51,8 +59,8 @@ void choose_layouts(const Graph &graph, Grouping &grouping) {
           std::ranges::binary_search(results, output)) {
         continue;
       }
-      const Loops loops = loops_of(graph[group.anchor.value_or(output)]);
-      if (const auto view = best_view(graph, output, users[output], loops)) {
+      const Node &leader = graph[group.anchor.value_or(output)];
+      if (const auto view = best_view(graph, output, users[output], leader)) {
         grouping.layouts.emplace(output, *view);
       }
     }

@@ -13,7 +13,9 @@ std::optional<Value> legalize_scatter(Graph &graph, Node node, Value /*original*
   if (node.op != Op::scatter) {
     return std::nullopt;
   }
-  if (is_half(node.type) && node.text("combine") != "replace") {
+  // Unless the updates of a place are together, it would be rounded after each.
+  if (is_half(node.type) && node.text("combine") != "replace" &&
+      !node.attributes.contains("grouped")) {
     for (Value &operand : node.operands) {
       operand = is_half(graph[operand].type) ? cast(graph, operand, ElementType::f32) : operand;
     }

@@ -3,6 +3,7 @@
 #include "ir/rewrite.h"
 #include "kernel/family.h"
 #include "passes/optimize.h"
+#include "passes/share_subexpressions.h"
 
 namespace frit {
 
@@ -39,7 +40,8 @@ Graph prepare_operands(Graph graph, const Machine &machine, bool may_join_layers
       graph = family->prepare(graph, machine, may_join_layers);
     }
   }
-  return graph;
+  // Several ops may have asked for the same copy.
+  return share_subexpressions(graph);
 }
 
 }  // namespace frit
