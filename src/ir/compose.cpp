@@ -160,4 +160,21 @@ std::vector<bool> known_at_load(const Graph &graph) {
   return known;
 }
 
+std::optional<std::vector<int>> permutation_of(const Graph &graph, Value value) {
+  const auto [source, indices] = view_of(graph, value);
+  const Shape &shape = graph[value].shape;
+  const Indices axes = axes_of(shape);
+  std::vector<int> permutation;
+  for (size_t axis = 0; axis < shape.size() && indices.size() == shape.size(); ++axis) {
+    for (int from = 0; from < std::ssize(indices); ++from) {
+      if (indices[from] == axes[axis] && graph[source].shape[from] == shape[axis] &&
+          std::ranges::count(permutation, from) == 0) {
+        permutation.push_back(from);
+        break;
+      }
+    }
+  }
+  return permutation.size() == shape.size() ? std::optional(permutation) : std::nullopt;
+}
+
 }  // namespace frit

@@ -49,4 +49,7 @@ Shape unrepeated_shape(const Graph &graph, Value value);
 // input, state or symbol.
 std::vector<bool> known_at_load(const Graph &graph);
 
+// Where each axis of a value comes from in its source, if it is no more than a transpose of that.
+std::optional<std::vector<int>> permutation_of(const Graph &graph, Value value);
+
 }  // namespace frit

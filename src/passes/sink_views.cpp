@@ -33,7 +33,7 @@ class Sinker {
     if (class_of(node.op) == OpClass::map && !is_stored_copy(node)) {
       return sink(graph, node);
     }
-    return std::nullopt;
+    return node.op == Op::concat ? sink_past_concat(graph, node) : std::nullopt;
   }
 
  private:
@@ -77,6 +77,27 @@ class Sinker {
       }
     }
     return add_map(graph, node);
+  }
+
+  // Parts that are all transposed alike are joined as they lie.
+  std::optional<Value> sink_past_concat(Graph &graph, Node node) {
+    const auto order = permutation_of(graph, node.operands[0]);
+    if (!order) {
+      return std::nullopt;
+    }
+    for (Value &part : node.operands) {
+      const Value source = view_of(graph, part).source;
+      if (source == part || anchor_of(source) == no_anchor ||
+          permutation_of(graph, part) != order) {
+        return std::nullopt;
+      }
+      part = source;
+    }
+    const Value joined = graph.add(Op::concat, node.operands,
+                                   {{"axis", Dim(order->at(node.integer("axis")))}}, node.layer);
+    anchors_[joined] =
+        anchor_of(std::ranges::max(node.operands, {}, [&](Value part) { return anchor_of(part); }));
+    return transpose(graph, joined, *order);
   }
 
   std::vector<bool> at_load_;

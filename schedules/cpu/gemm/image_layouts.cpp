@@ -9,27 +9,6 @@
 #include "kernel/strides.h"
 
 namespace frit::cpu {
-namespace {
-
-// Where each axis of a transposed value comes from in its source, if it is one.
-std::optional<std::vector<int>> permutation_of(const Graph &graph, Value value) {
-  const auto [source, indices] = view_of(graph, value);
-  const Shape &shape = graph[value].shape;
-  const Indices axes = axes_of(shape);
-  std::vector<int> permutation;
-  for (size_t axis = 0; axis < shape.size() && indices.size() == shape.size(); ++axis) {
-    for (int from = 0; from < std::ssize(indices); ++from) {
-      if (indices[from] == axes[axis] && graph[source].shape[from] == shape[axis] &&
-          std::ranges::count(permutation, from) == 0) {
-        permutation.push_back(from);
-        break;
-      }
-    }
-  }
-  return permutation.size() == shape.size() ? std::optional(permutation) : std::nullopt;
-}
-
-}  // namespace
 
 Value channels_last(Graph &graph, Value image) {
   // What is computed with its channels first may be stored so, wherever it was read from.

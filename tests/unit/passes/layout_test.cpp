@@ -33,6 +33,21 @@ TEST_CASE("a bias, an activation and a residual take the shape of their matmul")
   }
 }
 
+TEST_CASE("parts that are transposed alike are joined as they lie") {
+  const Graph graph = checked(sink_views, R"(
+    %x = input f32[2, 3, 4] name="x"
+    %z = input f32[2, 3, 5] name="z"
+    %a = softmax(%x)
+    %b = softmax(%z)
+    %first = reindex(%a) f32[2, 4, 3] indices=[$0, $2, $1]
+    %second = reindex(%b) f32[2, 5, 3] indices=[$0, $2, $1]
+    %joined = concat(%first, %second) axis=1
+    %y = exp(%joined)
+    output y = %y)");
+  CHECK(only(graph, Op::concat).integer("axis") == 2);
+  CHECK(only(graph, Op::exp).shape == Shape{2, 3, 9});
+}
+
 TEST_CASE("a view that skips or repeats elements, or has no anchor, stays") {
   const std::string body = R"(
     %x = input f32[4, 4] name="x"
