@@ -8,6 +8,7 @@
 #include "ir/error.h"
 #include "ir/limits.h"
 #include "ir/text.h"
+#include "system/files.h"
 
 namespace frit {
 namespace {
@@ -91,6 +92,10 @@ Json report_launches(const Contents &contents) {
                         {"microseconds", launch.verdict.microseconds},
                         {"refusals", launch.verdict.refusals},
                         {"boundaries", list_of(launch.boundaries, describe_boundary)}});
+      if (variant.target.backend == Backend::cpu && !variant.target.as_cpp) {
+        report.back()["tasks"] =
+            std::stoll(read_file(variant.kernels[launch.kernel].folder / "tasks.txt"));
+      }
       if (variant.kernels[launch.kernel].library.gemm) {
         report.back()["library"] = "cuBLASLt";
       }

@@ -7,6 +7,7 @@
 #include "codegen/cpu/intrinsics.h"
 #include "codegen/cpu/matrix_tiles.h"
 #include "codegen/cpu/row_results.h"
+#include "codegen/cpu/task_count.h"
 #include "codegen/cpu/tile_loops.h"
 #include "codegen/cpu/whole_vectors.h"
 #include "codegen/lower_kernel.h"
@@ -73,9 +74,11 @@ Files compile_for_cpu(const Graph &kernel, const Target &target, const std::stri
   const Machine machine = machine_for(target);
   KernelPipeline pipeline = compose_kernel(kernel, machine, parameters);
   std::ostringstream loops;
+  int64_t tasks = 1;
   Halide::Module module =
       lower_kernel(pipeline, halide_target(target), symbol, [&](const ir::Stmt &nest) {
         loops << nest;
+        tasks = count_tasks(nest, pipeline);
         return finish_for_cpu(nest);
       });
   module.set_any_strict_float(true);
@@ -84,7 +87,9 @@ Files compile_for_cpu(const Graph &kernel, const Target &target, const std::stri
   const ir::TemporaryFile object(symbol, ".o");
   module.compile({{Halide::OutputFileType::object, object.pathname()}});
   const std::vector<char> bytes = ir::read_entire_file(object.pathname());
-  return {{"loops.txt", loops.str()}, {"kernel.o", {bytes.begin(), bytes.end()}}};
+  return {{"loops.txt", loops.str()},
+          {"tasks.txt", std::to_string(tasks)},
+          {"kernel.o", {bytes.begin(), bytes.end()}}};
 }
 
 }  // namespace frit

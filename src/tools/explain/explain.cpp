@@ -14,8 +14,7 @@ std::string ports_text(const std::string &role, const std::vector<Port> &ports, 
   std::string text;
   for (size_t index = 0; index < std::min(ports.size(), most); ++index) {
     const Port &port = ports[index];
-    text +=
-        fmt::format("  {} {}: {}{}\n", role, port.name, name_of(port.type), text_of(port.shape));
+    text += fmt::format("  {} {}: {}\n", role, port.name, signature_of(port.type, port.shape));
   }
   return ports.size() <= most ? text
                               : text + fmt::format("  and {}, listed below\n",
@@ -58,6 +57,29 @@ std::string times_text(const Description::Entry &entry) {
   return text;
 }
 
+// How much faster than one core so many would be, if a kernel's tasks were equal and nothing else
+// held them up.
+double speed_up(const Description::Entry &entry, int64_t cores) {
+  double alone = 0;
+  double together = 0;
+  for (const auto &[symbol, launch, tasks] : entry.kernels) {
+    const int64_t rounds = (tasks + cores - 1) / cores;
+    alone += launch.verdict.microseconds;
+    together +=
+        launch.verdict.microseconds * static_cast<double>(rounds) / static_cast<double>(tasks);
+  }
+  return alone / together;
+}
+
+std::string cores_text(const Description::Entry &entry) {
+  const auto has_tasks = [](const Description::Kernel &kernel) { return kernel.tasks > 0; };
+  if (entry.kernels.empty() || !std::ranges::all_of(entry.kernels, has_tasks)) {
+    return "";
+  }
+  return fmt::format("  its tasks allow {:.1f} times one core's speed on 16, and {:.1f} on 64\n",
+                     speed_up(entry, 16), speed_up(entry, 64));
+}
+
 std::string summary_of(const Description::Entry &entry) {
   std::string text =
       fmt::format("\nEntry {}: {}\n", entry.name, counted(entry.kernels.size(), "kernel"));
@@ -66,7 +88,8 @@ std::string summary_of(const Description::Entry &entry) {
                         range.max == Range::unbounded ? "" : std::to_string(range.max));
   }
   return text + ports_text("input", entry.inputs, ports_in_summary) +
-         ports_text("output", entry.outputs, ports_in_summary) + times_text(entry);
+         ports_text("output", entry.outputs, ports_in_summary) + times_text(entry) +
+         cores_text(entry);
 }
 
 std::string verdict_text(const Verdict &verdict) {
@@ -89,6 +112,10 @@ std::string kernel_text(size_t number, const Description::Kernel &kernel) {
   std::string text = fmt::format("\n  {}. {}{}, {}\n", number, launch.kind,
                                  launch.in_place ? " in place" : "", kernel.symbol);
   text += launch.verdict.family.empty() ? "" : verdict_text(launch.verdict);
+  if (kernel.tasks > 0) {
+    text += fmt::format("     tasks: {}, each about {:.1f} µs of that time\n", kernel.tasks,
+                        launch.verdict.microseconds / static_cast<double>(kernel.tasks));
+  }
   text += launch.ops.empty() ? "" : fmt::format("     ops: {}\n", listed(launch.ops));
   text += launch.layers.empty() ? "" : fmt::format("     layers: {}\n", listed(launch.layers));
   for (const auto &[value, reader, reason] : launch.boundaries) {

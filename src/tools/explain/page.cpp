@@ -97,7 +97,7 @@ std::string repeats_of(const EntryView &view, size_t launch, const Run &run) {
 
 std::string card_of(const EntryView &view, size_t launch, const Run &run,
                     const Description &artifact, const fs::path &dump) {
-  const auto &[symbol, described] = view.entry.kernels[launch];
+  const auto &[symbol, described, tasks] = view.entry.kernels[launch];
   const Work &work = view.flow.steps[launch].work;
   std::string card = fmt::format(
       "<h3>{}. {}{}</h3><p><code>{}</code></p><p>{}: {:.2f} MFLOP and {} of traffic, which would "

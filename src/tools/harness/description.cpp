@@ -51,7 +51,7 @@ Description::Kernel read_kernel(const Json &json) {
     launch.boundaries.push_back(
         {text_at(boundary, "value"), text_at(boundary, "reader"), text_at(boundary, "reason")});
   }
-  return {text_at(json, "symbol"), launch};
+  return {text_at(json, "symbol"), launch, json.value("tasks", int64_t{0})};
 }
 
 std::map<std::string, Range> read_ranges(const Json &json) {

@@ -19,7 +19,8 @@ namespace frit::tools {
 struct Description {
   struct Kernel {
     std::string symbol;
-    Launch launch;  // with its kind, ops, layers, boundaries and verdict alone
+    Launch launch;      // with its kind, ops, layers, boundaries and verdict alone
+    int64_t tasks = 0;  // on a CPU, if the plan says
   };
 
   struct Entry {
