@@ -15,10 +15,10 @@ class Convolution : public ConvolutionLayer<Convolution> {
   GeneratorParam<bool> in_pairs{"in_pairs", false};
 
   void generate() {
-    if (groups == 1 || grouping.value() == "products") {
-      multiply_patches();
-    } else if (grouping.value() == "direct") {
+    if (grouping.value() == "direct") {
       convolve_directly();
+    } else if (groups == 1 || grouping.value() == "products") {
+      multiply_patches();
     } else {
       convolve_groups();
     }

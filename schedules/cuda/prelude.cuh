@@ -109,7 +109,12 @@ FRIT_INLINE bool frit_is_aligned(const void *buffer) {
 template <int lanes, typename Element>
 FRIT_INLINE FritVector<Element, lanes> frit_load(const Element *buffer, int index,
                                                  bool is_aligned) {
-  if (is_aligned) {
+  // The compiler would take a pair of halves apart, and load each by itself.
+  if constexpr (lanes * sizeof(Element) == sizeof(u32)) {
+    if (is_aligned) {
+      return frit_bits<FritVector<Element, lanes>>(*reinterpret_cast<const u32 *>(buffer + index));
+    }
+  } else if (is_aligned) {
     return *reinterpret_cast<const FritVector<Element, lanes> *>(buffer + index);
   }
   FritVector<Element, lanes> vector;

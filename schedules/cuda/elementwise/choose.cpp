@@ -43,6 +43,8 @@ class Chooser {
                                       elements_ >= plenty * widest_ && join_rows()) {
       tiling_.vector = 1;
       tiling_.steps = widest_;
+      tiling_.threads =
+          fusion_.is_multi_tensor ? tiling_.threads : fusion_.parameter("threads", {256, 128, 512});
       return choice(fmt::format("{} strided elements a thread", widest_));
     }
     if (elements_ >= 2 * plenty * tiling_.vector && tiling_.vector > 1 && !fusion_.is_users &&
@@ -54,10 +56,12 @@ class Chooser {
       }
     }
     // Short blocks spend much of their life on starting. No guard may keep their loads apart.
+    if (elements_ >= plenty * tiling_.vector && !fusion_.is_multi_tensor && tiling_.vector > 1) {
+      tiling_.threads = fusion_.parameter("threads", {256, 128, 512});
+    }
     if (elements_ >= 4 * plenty * tiling_.vector && !fusion_.is_multi_tensor &&
         tiling_.vector > 1 && static_extents(loops_.extents) &&
         always_divides(tiling_.vector, loops_.extents.back())) {
-      tiling_.threads = fusion_.parameter("threads", {256, 128, 512});
       const int steps = fusion_.parameter("steps", large_.size() <= 2 ? 2 : 1, {1, 2, 4});
       const Dim vectors = element_count(loops_.extents) / tiling_.vector;
       tiling_.steps = vector_length(vectors, steps);
@@ -127,10 +131,10 @@ class Chooser {
     const Dim &column = loops_.extents.rbegin()[1];
     tiling_.read_vector = vector_length(column, widest_);
 
-    tiling_.threads = fusion_.parameter("threads", {128, 256, 512});
-    // Without long vectors, a thread has fewer bytes on their way, and more blocks make up for it.
+    // Without long vectors a thread has fewer bytes on their way, and more threads make up for it.
     const bool is_narrow = std::max(tiling_.vector, tiling_.read_vector) * 4 <= widest_;
-    const int side = fusion_.parameter("side", is_narrow ? 32 : 64, {32, 64, 128});
+    tiling_.threads = fusion_.parameter("threads", is_narrow ? 512 : 128, {128, 256, 512});
+    const int side = fusion_.parameter("side", {64, 32, 128});
     const auto fit = [](const Dim &extent, int vector, int limit) {
       return even_tile(extent / vector, std::max(limit / vector, 1)) * vector;
     };

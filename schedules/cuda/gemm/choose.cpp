@@ -99,6 +99,9 @@ Answer choose(const Fusion &whole) {
   if (is_grouped && (whole.is_users || !has_wide_groups(*whole.kernel, *whole.anchor))) {
     return "its groups are too narrow for tiles";
   }
+  if (whole.anchor->attributes.contains("direct")) {
+    return "it has too few filters for tiles";
+  }
   const Fusion fusion = is_grouped ? by_groups(whole) : whole;
   GemmTiling tiling{.templates = templates_for(fusion)};
   if (!tiling.templates.empty()) {

@@ -12,11 +12,18 @@
 namespace frit::cuda {
 namespace {
 
+// Whether a pixel takes so few products that a GEMM's tiles would be nearly empty.
+bool is_thin(const Graph &graph, const Node &convolution) {
+  constexpr int most_products = 64;
+  const Dim products = element_count(graph[convolution.operands[1]].shape);
+  return convolution.rank() > 2 && products != 0 && always_at_most(products, most_products);
+}
+
 // Its loops are then the result's own axes, so that it can be stored in any layout.
 Graph prepare(const Graph &graph, const Machine & /*machine*/, bool /*may_join_layers*/) {
   return rewrite(graph, [](Graph &result, Node node, Value /*original*/) -> std::optional<Value> {
-    if (node.op != Op::convolution || is_gemm(node) || has_wide_groups(result, node) ||
-        node.attributes.contains("schedule")) {
+    if (node.op != Op::convolution || node.attributes.contains("schedule") ||
+        (is_gemm(node) ? !is_thin(result, node) : has_wide_groups(result, node))) {
       return std::nullopt;
     }
     node.attributes["direct"] = Dim(1);
@@ -64,7 +71,7 @@ StencilTiling tiling_for(const Fusion &fusion) {
     const int vector = fusion.parameter("vector", {4, 2, 8});
     tiling.vector = vector_length(channels, std::min(vector, vector_bytes / bytes_of(image.type)));
     tiling.channel_threads = greatest_divisor(channels / tiling.vector, warp_threads);
-  } else if (window.size() == 1) {
+  } else if (window.size() == 1 || fusion.extents[2] == 1) {
     // A line has no second axis to slide along, so a thread takes a pixel of several channels.
     tiling.vector = vector_length(channels, fusion.parameter("vector", {8, 2, 4}));
   }
