@@ -1,7 +1,7 @@
 """Finds where Frit is slow or wrong: draws layers at random, and runs each beside eager PyTorch.
 
 Several processes compile and check draws at once, and one at a time times them. A ratio is eager's
-time over Frit's. On CUDA both are replayed as graphs.
+time over Frit's. On CUDA both are replayed as graphs. On a CPU it is ONNX Runtime's, if that is less.
 """
 
 import argparse
@@ -32,7 +32,7 @@ import timing
 from draws import Draw, drawn
 from processes import starter
 from run import ENVIRONMENTS
-from workloads import seeded
+from workloads import Workload, seeded
 
 CLIFF = 0.7
 LISTED = 30
@@ -80,6 +80,15 @@ def allowed_error(eager: Tensor, reference: Tensor, precision: str) -> float:
     return max(least, systems.NARROW_ERROR_RATIO * error)
 
 
+def onnxruntime_if_able(workload: Workload, folder: Path) -> dict[str, timing.Call]:
+    """It is no peer for a draw that it cannot export or run."""
+    with contextlib.suppress(Exception):
+        call = systems.onnxruntime_call(workload, systems.export_onnx(workload, folder))
+        call()
+        return {"onnxruntime": call}
+    return {}
+
+
 def measure(draw: Draw, folder: Path, options: argparse.Namespace) -> Outcome:
     target, precision, dtype = options.target, options.precision, TYPES[options.precision]
 
@@ -110,10 +119,13 @@ def measure(draw: Draw, folder: Path, options: argparse.Namespace) -> Outcome:
         }
         if target == "cuda":
             calls = {name: systems.captured(call).call for name, call in calls.items()}
+        elif not options.eager_only:
+            calls |= onnxruntime_if_able((module, inputs), folder / "exported")
     with gpu_lock.turn(alone=True), deadline():
         times = timing.medians_in_turns(calls, lambda: systems.finish(target), 1, SECONDS[target])
-    ours, theirs, kernels = times["frit"], times["eager"], len(model.plan["kernels"])
-    return Outcome(theirs / ours, f"{ours:7.1f} us, eager {theirs:7.1f}, {kernels} kernel(s)")
+    ours, kernels = times.pop("frit"), len(model.plan["kernels"])
+    theirs, peer = min((time, name) for name, time in times.items())
+    return Outcome(theirs / ours, f"{ours:7.1f} us, {peer} {theirs:7.1f}, {kernels} kernel(s)")
 
 
 def set_up_process() -> None:
@@ -157,6 +169,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--time-limit", type=float, default=math.inf, metavar="SECONDS", help="to start draws in")
     add("--artifacts", type=Path, metavar="DIR", help="keep each draw's, under its number")
     add("--arch", help="as for `frit compile`")
+    add("--eager-only", action="store_true", help="on a CPU, skip the slow export to ONNX")
     add("--list", action="store_true", help="only describe the draws")
     options = parser.parse_args()
     options.precision = options.precision or ("f32" if options.target == "cpu" else "bf16")
@@ -197,7 +210,7 @@ def main() -> None:
         print(outcome.text)
     print(
         f"\n{len(outcomes)} draws of seed {options.seed} in {time.monotonic() - start:.0f} s: "
-        f"{failures} failed, {cliffs} under {CLIFF} of eager, "
+        f"{failures} failed, {cliffs} under {CLIFF} of the fastest peer, "
         f"geometric mean {statistics.geometric_mean(ratios or [math.nan]):.2f}"
     )
     sys.exit(bool(failures or cliffs))

@@ -38,9 +38,19 @@ Expr fused(const Expr &left, const Expr &right, const Expr &sum) {
                             strict::Call::PureExtern);
 }
 
-Expr to_integer(const Expr &x) {
-  return Halide::cast(x.type().with_code(halide_type_int), x);
-}
+// The whole number nearest to `x`, which is under 2^22 in size. Adding 1.5 * 2^23 rounds it, and
+// leaves it in the low `bits`, there with `offset` added.
+struct Rounded {
+  explicit Rounded(const Expr &x, int offset = 0) {
+    const Expr shift = like(x, 0x1.8p23 + offset);
+    const Expr sum = strict::add(x, shift);
+    value = strict::subtract(sum, shift);
+    bits = strict::bits(sum);
+  }
+
+  Expr value;
+  Expr bits;
+};
 
 // An odd function that reaches 1 at `limit`, as x P(x^2) / Q(x^2).
 Expr saturating(const Expr &x, float limit, std::initializer_list<float> numerator,
@@ -55,7 +65,7 @@ Expr saturating(const Expr &x, float limit, std::initializer_list<float> numerat
 }
 
 // sin(size - multiple * pi), negated for an odd number of `halves`.
-Expr reduced_sine(const Expr &size, const Expr &multiple, const Expr &halves) {
+Expr reduced_sine(const Expr &size, const Expr &multiple, const Rounded &halves) {
   // pi in three parts, none of whose products is rounded.
   Expr rest = size;
   for (const float part : {0x1.921fb6p+1F, -0x1.777a5cp-24F, -0x1.ee59dap-49F}) {
@@ -63,7 +73,7 @@ Expr reduced_sine(const Expr &size, const Expr &multiple, const Expr &halves) {
   }
   const Expr sine = rest * polynomial(rest * rest, {1.0F, -0.166666567F, 0.00833302364F,
                                                     -0.000198073147F, 2.60166985e-06F});
-  return reinterpret(size.type(), strict::bits(sine) ^ (strict::bits(to_integer(halves)) << 31));
+  return reinterpret(size.type(), strict::bits(sine) ^ (halves.bits << 31));
 }
 
 Expr angle_size(const Expr &x) {
@@ -74,13 +84,13 @@ Expr angle_size(const Expr &x) {
 
 Expr exp(const Expr &x) {
   const Expr bounded = strict::lesser(strict::greater(x, like(x, -87.5)), like(x, 89));
-  const Expr twos = Halide::round(bounded * std::numbers::log2e_v<float>);
-  const Expr rest = bounded - twos * log_two_high - twos * log_two_low;
+  const Rounded twos(bounded * std::numbers::log2e_v<float>, exponent_bias - 1);
+  const Expr rest = bounded - twos.value * log_two_high - twos.value * log_two_low;
   // Twice exp(rest), times half of 2^twos. The half fits a float at the top of the range, where the
   // product overflows as it should, and is 0 at the bottom.
   const Expr twice = polynomial(
       rest, {2.0F, 2.0F, 0.99999994F, 0.333330094F, 0.0833342746F, 0.0167383123F, 0.00277777458F});
-  const Expr half_power = strict::bits(to_integer(twos) + (exponent_bias - 1)) << fraction_bits;
+  const Expr half_power = twos.bits << fraction_bits;
   return select(strict::is_nan(x), x, strict::multiply(twice, reinterpret(x.type(), half_power)));
 }
 
@@ -118,14 +128,14 @@ Expr tanh(const Expr &x) {
 
 Expr sin(const Expr &x) {
   const Expr size = angle_size(x);
-  const Expr halves = Halide::round(size * std::numbers::inv_pi_v<float>);
-  return strict::signed_by(reduced_sine(size, halves, halves), x);
+  const Rounded halves(size * std::numbers::inv_pi_v<float>);
+  return strict::signed_by(reduced_sine(size, halves.value, halves), x);
 }
 
 Expr cos(const Expr &x) {
   const Expr size = angle_size(x);
-  const Expr halves = Halide::round(size * std::numbers::inv_pi_v<float> + 0.5F);
-  return reduced_sine(size, strict::subtract(halves, like(x, 0.5)), halves);
+  const Rounded halves(size * std::numbers::inv_pi_v<float> + 0.5F);
+  return reduced_sine(size, strict::subtract(halves.value, like(x, 0.5)), halves);
 }
 
 }  // namespace frit::maths

@@ -238,6 +238,23 @@ Value split_depth(Graph &graph, const Node &matmul, int64_t parts) {
   return cast(graph, total, matmul.type, matmul.layer);
 }
 
+Value as_sum_of_products(Graph &graph, const Node &matmul) {
+  const int rank = matmul.rank();
+  const ElementType wide = is_half(matmul.type) ? ElementType::f32 : matmul.type;
+  Shape shape = matmul.shape;
+  shape.push_back(graph[matmul.operands[0]].shape.back());
+  const Indices axes = axes_of(shape);
+  const auto factor = [&](size_t side, int row_axis, int column_axis) {
+    Indices indices(axes.begin(), axes.begin() + rank - 2);
+    indices.insert(indices.end(), {axes[row_axis], axes[column_axis]});
+    return cast(graph, reindex(graph, matmul.operands[side], shape, indices), wide, matmul.layer);
+  };
+  const Value products = graph.add(
+      Op::multiply, {factor(0, rank - 2, rank), factor(1, rank, rank - 1)}, {}, matmul.layer);
+  return cast(graph, graph.add(Op::reduce, {products}, {{"combine", "add"}}, matmul.layer),
+              matmul.type, matmul.layer);
+}
+
 Value split_scan(Graph &graph, const Node &node, int64_t segment, ElementType wide) {
   const Stages stages(graph, node, wide);
   const Value operand = node.operands[0];

@@ -39,6 +39,9 @@ Value split_reduction(Graph &graph, const Node &node, const Rows &rows, int64_t 
 // Split-K: multiplies about `parts` shares of a fixed depth as a batch, and adds them up.
 Value split_depth(Graph &graph, const Node &matmul, int64_t parts);
 
+// A matmul as a reduction, whose rows are its results.
+Value as_sum_of_products(Graph &graph, const Node &matmul);
+
 // Scans each segment of that length by itself, and combines it with the total of those before it,
 // which is made in `wide`.
 Value split_scan(Graph &graph, const Node &node, int64_t segment, ElementType wide);

@@ -29,7 +29,9 @@ int pieces_a_task(const Work &work) {
 
 int lanes_along(const Fusion &fusion, const Dim &extent) {
   const int wide = vector_lanes(fusion.target) * fusion.parameter("vectors", {2, 1, 4});
-  return always_divides(wide, extent) ? wide : vector_lanes(fusion.target);
+  return always_divides(wide, extent) || always_at_most(32 * wide, extent)
+             ? wide
+             : vector_lanes(fusion.target);
 }
 
 int element_lanes(const Fusion &fusion) {

@@ -160,6 +160,14 @@ bool skips_missing_rows(const Fusion &fusion, const GemmTiling &tiling) {
          tiling.depth.constant() >= 16;
 }
 
+bool is_right_transposed(const Fusion &fusion, const GemmTiling &tiling) {
+  const Operand &right = fusion.operands[1];
+  const int64_t steps = tiling.depth_block > 0 ? tiling.depth_block : tiling.depth.range().min;
+  return tiling.stages_right && !fusion.target.as_cpp && steps >= tiling.tile.lanes &&
+         fusion.extents[0].range().min >= tiling.tile.lanes &&
+         right.step(static_cast<int>(right.shape.size()) - 2) == 1;
+}
+
 // The left operand is always staged, once for as many panels as stay in L2.
 GemmTiling tensorized_tiling(const Fusion &fusion, const MatrixInstruction &instruction) {
   const RegisterTile tile = instruction.tile.value();
@@ -177,6 +185,7 @@ GemmTiling tensorized_tiling(const Fusion &fusion, const MatrixInstruction &inst
       fusion.parameter("panels", always_at_most(tiling.depth, 1024) ? 8 : 4, {2, 4, 8, 16});
   const Dim whole = ceil_divide(fusion.extents[0], tile.columns);
   tiling.block_columns = at_most(ceil_divide(whole, max(ceil_divide(whole, panels), 1)), panels);
+  tiling.is_right_transposed = is_right_transposed(fusion, tiling);
   choose_rows(fusion, tiling);
   return tiling;
 }
@@ -218,8 +227,9 @@ GemmTiling gemm_tiling(const Fusion &fusion) {
                              : std::max(fitting / 4, std::min<int64_t>(fitting, 64 / tile.columns));
   const Dim panels = ceil_divide(fusion.extents[0], tile.columns);
   tiling.block_columns = tiling.depth_block == 0 ? at_most(panels, wanted) : 1;
-  choose_rows(fusion, tiling);
   tiling.stages_right = !is_packed(fusion, tile) && fusion.extents[1].range().max > tile.rows;
+  tiling.is_right_transposed = is_right_transposed(fusion, tiling);
+  choose_rows(fusion, tiling);
   tiling.clamps_rows = anchor.op != Op::matmul || !skips_missing_rows(fusion, tiling);
   return tiling;
 }

@@ -23,7 +23,8 @@ struct GemmTiling {
   bool stages_left;
   bool stages_right;
   bool is_left_transposed;
-  bool clamps_rows;  // as `Summation` has it
+  bool is_right_transposed;  // then it is turned in registers as it is staged
+  bool clamps_rows;          // as `Summation` has it
   Dim depth;
   Dim run;             // of the depth, that is evenly spaced in memory
   int depth_block;     // 0 if the depth is taken whole

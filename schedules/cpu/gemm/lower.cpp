@@ -5,12 +5,36 @@
 
 #include "ir/compose.h"
 #include "kernel/layout.h"
+#include "kernel/strides.h"
 #include "schedules/any/split_reductions.h"
 #include "schedules/cpu/gemm/image_layouts.h"
 #include "schedules/cpu/gemm/winograd_filters.h"
 
 namespace frit::cpu {
 namespace {
+
+// Whether a few rows meet a matrix that lies along the depth, and cannot be packed: a tile would
+// gather its vectors, and use each just a few times.
+bool is_unpacked_gemv(const Graph &graph, const Node &matmul) {
+  constexpr int most_rows = 8;
+  const Value right = matmul.operands[1];
+  const int depth = matmul.rank() - 2;
+  return is_float(matmul.type) && always_at_most(matmul.shape[depth], most_rows) &&
+         nominal(graph[right].shape[depth]) >= 32 && element_count(matmul.shape) != 0 &&
+         stride_along(main_address(graph, right), graph[right].shape, depth) == 1 &&
+         (matmul.rank() > 2 || !known_at_load(graph)[right]);
+}
+
+// As the transposed product, so that each of the matrix's rows is read from memory once.
+Value by_dot_products(Graph &graph, Node matmul) {
+  std::vector<int> order(matmul.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order.back(), order.rbegin()[1]);
+  std::swap(matmul.shape.back(), matmul.shape.rbegin()[1]);
+  matmul.operands = {transpose(graph, matmul.operands[1], order),
+                     transpose(graph, matmul.operands[0], order)};
+  return transpose(graph, as_sum_of_products(graph, matmul), order);
+}
 
 // A very deep GEMM with few results would run on one thread, and sum in one long chain.
 std::optional<Value> lower_matmul(Graph &graph, const Node &node) {
@@ -165,7 +189,8 @@ std::optional<Value> lower_contraction(Graph &graph, const Node &node, const Mac
     return is_prepared ? std::nullopt : std::optional(plain_convolution(graph, node));
   }
   if (node.op == Op::matmul) {
-    return lower_matmul(graph, node);
+    return node.attributes.empty() && is_unpacked_gemv(graph, node) ? by_dot_products(graph, node)
+                                                                    : lower_matmul(graph, node);
   }
   return node.op == Op::convolution ? lower_convolution(graph, node, machine.target) : std::nullopt;
 }

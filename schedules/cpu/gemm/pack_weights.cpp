@@ -22,12 +22,26 @@ std::optional<MatrixInstruction> instruction_of(const Graph &graph, const Node &
   return fits ? instruction : std::nullopt;
 }
 
+// With one more step of zeros, an odd depth takes pairs too.
+void make_depth_even(Graph &graph, Node &contraction) {
+  for (size_t side = 0; side < 2; ++side) {
+    Value &operand = contraction.operands[side];
+    Shape after(graph[operand].rank());
+    after.rbegin()[side] = 1;
+    operand = padded(graph, operand, Shape(after.size()), after, contraction.layer);
+  }
+}
+
 Value add_product(Graph &graph, Node contraction, bool has_weights, const Target &target) {
   const bool is_convolution = contraction.op == Op::convolution;
   const Dim groups = is_convolution ? contraction.dim("groups") : 1;
   const bool has_tiles = groups == 1 || has_wide_groups(graph, contraction, target);
   const bool is_settled =
       contraction.attributes.contains("winograd") || contraction.attributes.contains("schedule");
+  if (has_weights && groups == 1 && !is_settled && instruction_for(contraction.type, target) &&
+      graph[contraction.operands[0]].shape.back().constant().value_or(0) % 2 == 1) {
+    make_depth_even(graph, contraction);
+  }
   if (is_convolution && has_tiles && !is_settled) {
     const Shape ones = {1, 1};
     const bool is_plain = has_weights && groups == 1 && contraction.type == ElementType::f32 &&

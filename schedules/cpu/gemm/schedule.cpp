@@ -34,7 +34,12 @@ void stage_right(const Group &group, const GemmTiling &tiling, const LoopLevel &
   const Tile &tile = tiling.tile;
   Func panel = group.func("right");
   const Var column = panel.args()[0];
-  panel.compute_at(level).vectorize(column, tile.lanes, TailStrategy::RoundUp);
+  if (tiling.is_right_transposed) {
+    panel = transposed_in_registers(panel, panel.args()[1], column, {tile.lanes, tile.lanes});
+  } else {
+    panel.vectorize(column, tile.lanes, TailStrategy::RoundUp);
+  }
+  panel.compute_at(level);
   // A tile reads a part of each row. An odd number of lines apart, those use all the cache's sets.
   const int line = 16 * tile.lanes / vector_lanes(group.target);
   const int width = tiling.block_columns * tile.columns;

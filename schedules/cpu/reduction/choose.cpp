@@ -24,8 +24,16 @@ constexpr int64_t longest_across = 128;
 bool reduces_columns(Operand operand) {
   operand.address = operand.main_address;
   const int last = static_cast<int>(operand.shape.size()) - 1;
-  return operand.shape[last].range().max < 2 * fewest_lanes ||
-         (last > 0 && operand.step(last) != 1 && operand.step(last - 1) == 1);
+  if (operand.shape[last].range().max < 2 * fewest_lanes) {
+    return true;
+  }
+  if (last == 0 || operand.step(last) == 1) {
+    return false;
+  }
+  // The clamps of a concat or of padding leave no one step.
+  return operand.step(last - 1) == 1 ||
+         (operand.step(last) > 1 && !operand.step(last - 1) &&
+          stride_along(*operand.address, operand.shape, last - 1) <= 1);
 }
 
 // Four vectors of partial results hide the latency of an addition. In a short row, gathering them
@@ -71,7 +79,8 @@ std::optional<Value> lower(Graph &graph, const Node &node, const Machine & /*mac
   return parts > 1 ? std::optional(split_reduction(graph, node, rows, parts)) : std::nullopt;
 }
 
-// Of a row op, the axis along which short rows lie side by side.
+// Of a row op, the axis along which short rows lie side by side, or very short ones follow each
+// other.
 std::optional<int> axis_across(const Fusion &fusion) {
   const Operand &operand = fusion.operands[0];
   if (!operand.main_address || fusion.is_users || fusion.target.as_cpp ||
@@ -80,7 +89,13 @@ std::optional<int> axis_across(const Fusion &fusion) {
   }
   const int last = static_cast<int>(operand.shape.size()) - 1;
   const int axis = fastest_axis(*operand.main_address, operand.shape).value_or(last);
-  return axis != last && operand.shape[axis].range().max > 1 ? std::optional(axis) : std::nullopt;
+  if (axis != last) {
+    return operand.shape[axis].range().max > 1 ? std::optional(axis) : std::nullopt;
+  }
+  // A row that fills little of a vector is better gathered.
+  const bool is_short = last > 0 && always_at_most(operand.shape.back(), 2 * fewest_lanes - 1) &&
+                        nominal(operand.shape[last - 1]) >= 2 * fewest_lanes;
+  return is_short ? std::optional(last - 1) : std::nullopt;
 }
 
 // The loops over rows, merged where they can be so that vectors are whole.

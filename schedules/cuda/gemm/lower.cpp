@@ -41,23 +41,6 @@ bool is_thin(Graph &graph, const Node &matmul) {
          !(last == 1 && known_at_load(graph)[right]);
 }
 
-Value as_sum_of_products(Graph &graph, const Node &matmul) {
-  const int rank = matmul.rank();
-  const ElementType wide = is_half(matmul.type) ? ElementType::f32 : matmul.type;
-  Shape shape = matmul.shape;
-  shape.push_back(graph[matmul.operands[0]].shape.back());
-  const Indices axes = axes_of(shape);
-  const auto factor = [&](size_t side, int row_axis, int column_axis) {
-    Indices indices(axes.begin(), axes.begin() + rank - 2);
-    indices.insert(indices.end(), {axes[row_axis], axes[column_axis]});
-    return cast(graph, reindex(graph, matmul.operands[side], shape, indices), wide, matmul.layer);
-  };
-  const Value products = graph.add(
-      Op::multiply, {factor(0, rank - 2, rank), factor(1, rank, rank - 1)}, {}, matmul.layer);
-  return cast(graph, graph.add(Op::reduce, {products}, {{"combine", "add"}}, matmul.layer),
-              matmul.type, matmul.layer);
-}
-
 }  // namespace
 
 std::optional<Value> lower_matmul(Graph &graph, const Node &node, const Machine &machine) {

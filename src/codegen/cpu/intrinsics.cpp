@@ -209,13 +209,16 @@ class Expander : public ir::IRMutator {
 
 }  // namespace
 
-Expr prefetch(const std::string &buffer, Halide::Type type, const Expr &index) {
+Expr address_of(const std::string &buffer, Halide::Type type, const Expr &index) {
   const Expr start = reinterpret<uint64_t>(ir::Variable::make(Halide::Handle(), buffer));
-  const Expr address = start + Halide::cast<uint64_t>(index) * type.bytes();
+  return reinterpret(Halide::Handle(), start + Halide::cast<uint64_t>(index) * type.bytes());
+}
+
+Expr prefetch(const std::string &buffer, Halide::Type type, const Expr &index) {
   // Halide's own prefetch is for data that is used once. This one is a read, of data, to be kept in
   // the second cache.
   return ir::Call::make(Halide::Int(32), "llvm.prefetch.p0",
-                        {reinterpret(Halide::Handle(), address), 0, 2, 1}, ir::Call::Extern);
+                        {address_of(buffer, type, index), 0, 2, 1}, ir::Call::Extern);
 }
 
 ir::Stmt expand_intrinsics(const ir::Stmt &statement) {

@@ -10,7 +10,9 @@ Halide::Internal::Stmt expand_intrinsics(const Halide::Internal::Stmt &statement
 
 constexpr int cache_line_bytes = 64;
 
-// Asks for the line of the cache that holds an element of a buffer.
+// A pointer to an element of a buffer.
+Halide::Expr address_of(const std::string &buffer, Halide::Type type, const Halide::Expr &index);
+// Asks for the line of the cache that holds one.
 Halide::Expr prefetch(const std::string &buffer, Halide::Type type, const Halide::Expr &index);
 
 }  // namespace frit

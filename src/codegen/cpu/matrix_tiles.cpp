@@ -1,5 +1,6 @@
 #include "codegen/cpu/matrix_tiles.h"
 
+#include "codegen/cpu/intrinsics.h"
 #include "codegen/find_nodes.h"
 #include "generators/contraction.h"
 #include "ir/error.h"
@@ -37,12 +38,8 @@ struct Nest {
     return ir::simplify(index);
   }
 
-  template <typename Access>
-  Expr address_of(const Access &access, int bytes) const {
-    const Expr start =
-        Halide::reinterpret<uint64_t>(ir::Variable::make(Halide::Handle(), access.name));
-    return Halide::reinterpret(Halide::Handle(),
-                               start + Halide::cast<uint64_t>(at_start(access.index)) * bytes);
+  Expr start_of(const ir::Load &load) const {
+    return address_of(load.name, load.type, at_start(load.index));
   }
 
   Expr stride_in_words(const ir::Load &load, const ir::For *loop) const {
@@ -84,12 +81,12 @@ class CallMatrixTiles : public ir::IRMutator {
     const ir::Load &right = first_load(sum->args[2]);
     const ir::For *step = nest.loop_apart_from(nest.store->index);
     const ir::For *row = nest.loop_apart_from(right.index);
-    return ir::Evaluate::make(ir::Call::make(
-        Halide::Int(32), "frit_multiply_tile",
-        {nest.address_of(*nest.store, sizeof(float)), nest.address_of(left, left.type.bytes()),
-         nest.stride_in_words(left, row), nest.address_of(right, right.type.bytes()),
-         nest.stride_in_words(right, step), extent_of(row), extent_of(step)},
-        ir::Call::Extern));
+    return ir::Evaluate::make(
+        ir::Call::make(Halide::Int(32), "frit_multiply_tile",
+                       {nest.start_of(first_load(sum->args[0])), nest.start_of(left),
+                        nest.stride_in_words(left, row), nest.start_of(right),
+                        nest.stride_in_words(right, step), extent_of(row), extent_of(step)},
+                       ir::Call::Extern));
   }
 
   static ir::Stmt without_bindings(const ir::Stmt &statement) {

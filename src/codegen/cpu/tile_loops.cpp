@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "codegen/cpu/intrinsics.h"
 #include "codegen/find_nodes.h"
+#include "codegen/index_sum.h"
 #include "generators/contraction.h"
 
 namespace frit {
@@ -16,13 +18,17 @@ bool is_marked(const ir::Stmt &statement) {
   return has_call(statement, intrinsic::if_needed);
 }
 
+bool is_tile(const ir::Allocate *allocation) {
+  return allocation->name.substr(0, allocation->name.find('$')) == "sum" && is_marked(allocation);
+}
+
 // Knows the loops that it is in, and what the integers bound there stand for.
 class LoopMutator : public ir::IRMutator {
  protected:
   using IRMutator::visit;
 
   // Takes a loop that has no other inside it, and is the last of `loops()`.
-  virtual ir::Stmt innermost(const ir::For *loop) = 0;
+  virtual ir::Stmt innermost(const ir::For *loop) { return loop; }
 
   const std::vector<const ir::For *> &loops() const { return loops_; }
 
@@ -45,12 +51,17 @@ class LoopMutator : public ir::IRMutator {
     return IRMutator::visit(op);
   }
 
+  Expr visit(const ir::Let *op) override {
+    const Binding binding(*this, op->name, op->value);
+    return IRMutator::visit(op);
+  }
+
   ir::Stmt visit(const ir::For *op) override {
     loops_.push_back(op);
     const size_t seen = ++loops_seen_;
     ir::Stmt result = IRMutator::visit(op);
     if (loops_seen_ == seen) {
-      result = innermost(op);
+      result = innermost(result.as<ir::For>());
     }
     loops_.pop_back();
     return result;
@@ -252,6 +263,59 @@ class PanelPrefetcher : public LoopMutator {
   }
 };
 
+class RowPointers : public LoopMutator {
+  using LoopMutator::visit;
+
+  ir::Stmt visit(const ir::Allocate *op) override {
+    if (!is_tile(op)) {
+      return LoopMutator::visit(op);
+    }
+    outer_loops_ = loops().size();
+    ir::Stmt tile = LoopMutator::visit(op);
+    outer_loops_.reset();
+    for (const auto &[name, address] : std::exchange(pointers_, {})) {
+      tile = ir::LetStmt::make(name, address, tile);
+    }
+    return tile;
+  }
+
+  Expr visit(const ir::Load *op) override {
+    if (!outer_loops_ || op->type.is_vector() || !op->param.defined()) {
+      return LoopMutator::visit(op);
+    }
+    const Expr index = expanded(op->index);
+    const IndexSum whole = sum_of(index);
+    IndexSum start;
+    IndexSum offset{.constant = whole.constant};
+    for (const auto &[term, factor] : whole.terms) {
+      const auto moves = [&term = term](const ir::For *loop) {
+        return ir::expr_uses_var(term, loop->name);
+      };
+      const bool is_moved = std::ranges::any_of(loops() | std::views::drop(*outer_loops_), moves);
+      (is_moved ? offset : start).add(term, factor);
+    }
+    const auto first = start.expression();
+    const auto rest = offset.expression();
+    if (!first || !rest || find_nodes<ir::Div>(*first).empty() ||
+        !find_nodes<ir::Load>(index).empty()) {
+      return LoopMutator::visit(op);
+    }
+    return ir::Load::make(op->type, pointer_to(address_of(op->name, op->type, *first)), *rest, {},
+                          {}, op->predicate, {});
+  }
+
+  std::string pointer_to(const Expr &address) {
+    const auto found = std::ranges::find_if(
+        pointers_, [&](const auto &pointer) { return ir::equal(pointer.second, address); });
+    return found != pointers_.end()
+               ? found->first
+               : pointers_.emplace_back(ir::unique_name("row_start"), address).first;
+  }
+
+  std::optional<size_t> outer_loops_;  // within a tile, how many are around it
+  std::vector<std::pair<std::string, Expr>> pointers_;
+};
+
 // Takes out of a tile what its caller should do: bind the integers that are outside every loop, and
 // free its own buffers.
 class TakeCallersPart : public ir::IRMutator {
@@ -295,7 +359,7 @@ class OutlineTiles : public ir::IRMutator {
   using IRMutator::visit;
 
   ir::Stmt visit(const ir::Allocate *op) override {
-    if (op->name.substr(0, op->name.find('$')) != "sum" || !is_marked(op)) {
+    if (!is_tile(op)) {
       return IRMutator::visit(op);
     }
     TakeCallersPart part;
@@ -316,7 +380,8 @@ class OutlineTiles : public ir::IRMutator {
 }  // namespace
 
 ir::Stmt optimize_tile_loops(const ir::Stmt &statement) {
-  const ir::Stmt outlined = OutlineTiles().mutate(PanelPrefetcher().mutate(statement));
+  const ir::Stmt outlined =
+      OutlineTiles().mutate(RowPointers().mutate(PanelPrefetcher().mutate(statement)));
   return DropSteps().mutate(RaggedTiles().mutate(outlined));
 }
 

@@ -4,10 +4,13 @@
 
 namespace frit {
 
-// Does three things that no schedule can, for each register tile that calls `intrinsic::if_needed`.
+// Does four things that no schedule can, for each register tile that calls `intrinsic::if_needed`.
 //
 // Where tile after tile reads the same contiguous run of an input, it spreads over them the
 // prefetch of the run that follows, for which the first of the next tiles would otherwise wait.
+//
+// It gives each row whose place takes a division, as a convolution's does, a pointer before the
+// tile. LLVM would work parts of those out again in the innermost loop.
 //
 // It makes the tile a function of its own. In a larger one, LLVM gives some of its registers to the
 // epilogue's constants and to addresses, and spills a sum.
