@@ -112,6 +112,8 @@ def measure(draw: Draw, folder: Path, options: argparse.Namespace) -> Outcome:
         allowed = allowed_error(module(*inputs), reference, precision)
         systems.check_error(systems.relative_error(output.flatten(), reference), allowed)
         del output, reference
+        if target == "cpu":  # Beside the other processes, its team of threads has shrunk.
+            model = model.fork()
         systems.release_memory(target)
         calls: dict[str, timing.Call] = {
             "frit": lambda: model(*inputs),

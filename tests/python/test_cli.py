@@ -246,6 +246,16 @@ def test_explain_of_a_models_file_opens_with_one_screen(tmp_path):
     assert "input x29: f32[n, 999]" in report
 
 
+def test_explain_says_what_the_tasks_allow_on_many_cores(tmp_path):
+    def explained(rows):
+        text = f'frit 1\nentry main {{\n%x = input f32[{rows}, 8192] name="x"\n%y = softmax(%x)\noutput y = %y\n}}'
+        return run_frit("explain", small_models.save(tmp_path, text))
+
+    assert "tasks: 1," in explained(1)
+    report = explained(24)
+    assert "tasks: 24," in report and "12.0 times one core's speed on 16, and 24.0 on 64" in report
+
+
 def test_dump_shows_each_step_and_reproduces_the_compile(folder, tmp_path, target):
     def compile_and_dump():
         flags = ["--dim", "batch=1..9", "--target", target, "--name", "net", "--no-fuse"]

@@ -179,6 +179,8 @@ def test_depthwise_on_one_small_image(compile_model, channels, stride):
         ((6, 14, 40), 3, 40, 40, 1),
         ((6, 9, 16), 3, 32, 4, 1),
         ((4, 3, 6), 3, 18, 6, 1),
+        ((7, 9, 30), 3, 60, 3, 1),
+        ((5, 5, 24), 1, 26, 2, 2),
     ],
 )
 def test_convolution_with_weights(compile_model, image, window, filters, groups, stride):
@@ -201,6 +203,26 @@ def test_a_fixed_ragged_tile_reads_no_row_past_the_last(compile_model, batch, ro
     inputs = normal(x=(batch, rows, depth), w=(batch, depth, 100))
     y = model.run({name: before_a_guard_page(values) for name, values in inputs.items()})["y"]
     assert error_of(y, inputs["x"].astype(np.float64) @ inputs["w"]) < 1e-5
+
+
+@pytest.mark.parametrize("rows", [1, 5, 40])
+def test_a_right_operand_that_lies_along_the_depth(compile_model, rows):
+    """As a linear layer's weights do, when they are inputs."""
+    model = compile_model(
+        text(
+            f'%x = input f32[{rows}, 75] name="x"',
+            '%w = input f32[83, 75] name="w"',
+            "%t = reindex(%w) f32[75, 83] indices=[$1, $0]",
+            "%y = matmul(%x, %t)",
+            "output y = %y",
+        )
+    )
+    assert [kernel["family"] for kernel in model.plan["kernels"]] == [
+        "gemm" if rows > 8 else "reduction"
+    ]
+    inputs = normal(x=(rows, 75), w=(83, 75))
+    y = model.run({name: before_a_guard_page(values) for name, values in inputs.items()})["y"]
+    assert error_of(y, inputs["x"].astype(np.float64) @ inputs["w"].T) < 1e-5
 
 
 def bf16(values):

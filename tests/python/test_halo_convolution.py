@@ -36,9 +36,7 @@ def test_halo_convolution(
         "output y = %y",
         dims="dim batch 1..4000",
     )
-    # Only on sm_90a are groups padded to whole pieces.
-    architecture = "sm_90a" if channels == 10 else None
-    model = compile_model(small_models.save(tmp_path, source, {"w": w}), arch=architecture)
+    model = compile_model(small_models.save(tmp_path, source, {"w": w}))
     assert "HaloConvolution" in model.plan["kernels"][-1]["variant"]
 
     x = small(2, *size, groups * channels).astype(numbers)

@@ -90,7 +90,8 @@ def test_a_right_operand_that_is_an_input(build, shape):
 
 
 @pytest.mark.parametrize(
-    ("channels", "filters", "groups", "stride"), [(10, 40, 1, 2), slow(16, 64, 2, 1)]
+    ("channels", "filters", "groups", "stride"),
+    [(10, 40, 1, 2), slow(16, 64, 2, 1), slow(24, 60, 3, 1), slow(3, 16, 1, 2)],
 )
 def test_a_convolution(build, channels, filters, groups, stride):
     x, w = numbers(9 * 11, channels), numbers(3, 3, channels // groups, filters, seed=1)

@@ -371,7 +371,7 @@ def test_a_graph_for_cuda_may_have_seeds_and_scalars_on_the_host():
     with torch._subclasses.FakeTensorMode():
         inputs = [torch.empty(1, 1, 8, 8, device="cuda") for _ in range(2)]
         module = make_fx(function)(*inputs, torch.empty([]))
-    assert not backend._Graph(module, set(), facts=None).missing
+    assert not backend._Graph(module, backend._Role()).missing
 
 
 def test_attention_over_a_cache_that_grows(compiles):

@@ -37,6 +37,11 @@ bool is_padded(const Node &anchor) {
          (anchor.dims("before") != none || anchor.dims("after") != none);
 }
 
+// Whether a tile so wide would reach past its group's filters, into the next's.
+bool straddles_groups(const Fusion &fusion, int columns) {
+  return !is_gemm(fusion.anchor.value()) && !always_divides(columns, fusion.extents[0]);
+}
+
 // Whether the weights lie in whole panels, as `pack_weights` lays them out for that instruction.
 bool is_packed_for(const Fusion &fusion, const MatrixInstruction &instruction) {
   const Operand &right = fusion.operands[1];
@@ -46,7 +51,7 @@ bool is_packed_for(const Fusion &fusion, const MatrixInstruction &instruction) {
   const int width = tile_of(instruction, fusion.target, fusion.extents[0]).columns;
   const Shape panels = {ceil_divide(right.shape[1], width), right.shape[0] / 2, 2 * width};
   const Indices axes = axes_of(right.shape);
-  return right.elements == element_count(panels) &&
+  return !straddles_groups(fusion, width) && right.elements == element_count(panels) &&
          right.address ==
              flatten({axes[1] / width, axes[0] / 2, axes[1] % width * 2 + axes[0] % 2}, panels);
 }
@@ -57,10 +62,8 @@ std::optional<MatrixInstruction> instruction_of(const Fusion &fusion) {
       depth_run(fusion).range().min == 0) {
     return std::nullopt;
   }
-  // One with tiles of its own repays staging the right operand too, unless they straddle groups.
-  const bool repays_staging = instruction->tile && !always_at_most(fusion.extents[1], 16) &&
-                              (is_gemm(fusion.anchor.value()) ||
-                               always_divides(instruction->tile->columns, fusion.extents[0]));
+  // One with tiles of its own repays staging the right operand too.
+  const bool repays_staging = instruction->tile && !always_at_most(fusion.extents[1], 16);
   return repays_staging || is_packed_for(fusion, *instruction) ? instruction : std::nullopt;
 }
 
@@ -72,7 +75,8 @@ bool is_packed(const Fusion &fusion, const Tile &tile) {
   const Operand &right = fusion.operands[1];
   const int last = static_cast<int>(right.shape.size()) - 1;
   const int64_t stride = right.step(last - 1).value_or(Range::unbounded);
-  return right.is_dense(last, tile.lanes) && stride <= 128 &&
+  return !straddles_groups(fusion, tile.columns) && right.is_dense(last, tile.lanes) &&
+         stride <= 128 &&
          (stride % tile.columns == 0 || always_divides(tile.columns, fusion.extents[0]));
 }
 
@@ -298,14 +302,14 @@ Answer choose(const Fusion &whole) {
   }
   const bool is_winograd = whole.anchor->attributes.contains("winograd");
   const Fusion fusion = is_grouped ? by_groups(whole) : is_winograd ? by_images(whole) : whole;
+  const int panel = tile_of(instruction_of(fusion), fusion.target, fusion.extents[0]).columns;
   const auto choice_of = [&](const auto &tiling, double efficiency, int64_t band_unit) {
-    return Choice{
-        .variant = describe(tiling),
-        .microseconds = roofline(fusion, efficiency),
-        .tiling = tiling,
-        .loops = fusion.loops,
-        .panel_columns = tile_of(instruction_of(fusion), fusion.target, fusion.extents[0]).columns,
-        .band_unit = band_unit};
+    return Choice{.variant = describe(tiling),
+                  .microseconds = roofline(fusion, efficiency),
+                  .tiling = tiling,
+                  .loops = fusion.loops,
+                  .panel_columns = straddles_groups(fusion, panel) ? 1 : panel,
+                  .band_unit = band_unit};
   };
   if (!is_winograd) {
     return choice_of(gemm_tiling(fusion), 0.85, 1);

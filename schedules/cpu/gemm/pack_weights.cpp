@@ -9,17 +9,13 @@
 namespace frit::cpu {
 namespace {
 
-// A pair must not straddle two taps of a window, nor a panel two groups.
+// A pair must not straddle two taps of a window.
 std::optional<MatrixInstruction> instruction_of(const Graph &graph, const Node &contraction,
-                                                const Dim &groups, const Target &target) {
-  const auto instruction = instruction_for(contraction.type, target);
-  const Shape &shape = graph[contraction.operands[1]].shape;
-  const Dim width = shape.back() / groups;
-  const bool fits =
-      !contraction.attributes.contains("schedule") &&
-      !contraction.attributes.contains("winograd") && always_divides(2, shape.rbegin()[1]) &&
-      (groups == 1 || always_divides(tile_of(instruction, target, width).columns, width));
-  return fits ? instruction : std::nullopt;
+                                                const Target &target) {
+  const bool fits = !contraction.attributes.contains("schedule") &&
+                    !contraction.attributes.contains("winograd") &&
+                    always_divides(2, graph[contraction.operands[1]].shape.rbegin()[1]);
+  return fits ? instruction_for(contraction.type, target) : std::nullopt;
 }
 
 // With one more step of zeros, an odd depth takes pairs too.
@@ -61,10 +57,13 @@ Value add_product(Graph &graph, Node contraction, bool has_weights, const Target
     const Shape shape = graph[contraction.operands[1]].shape;
     const Value matrix = reshape(graph, contraction.operands[1],
                                  {element_count(shape) / shape.back(), shape.back()});
-    const auto instruction = instruction_of(graph, contraction, groups, target);
+    const auto instruction = instruction_of(graph, contraction, target);
     const int width = tile_of(instruction, target, shape.back() / groups).columns;
-    const Value packed = has_tiles ? through_panels(graph, matrix, width, instruction ? 2 : 1)
-                                   : graph.add(Op::copy, {matrix});
+    // A panel must not straddle two groups.
+    const bool has_panels =
+        has_tiles && (groups == 1 || always_divides(width, shape.back() / groups));
+    const Value packed = has_panels ? through_panels(graph, matrix, width, instruction ? 2 : 1)
+                                    : graph.add(Op::copy, {matrix});
     contraction.operands[1] = reshape(graph, packed, shape);
   }
   return graph.add(std::move(contraction));

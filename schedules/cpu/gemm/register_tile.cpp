@@ -33,7 +33,7 @@ bool has_wide_groups(const Graph &graph, const Node &convolution, const Target &
   const Dim width = filters.back() / convolution.dim("groups");
   return !convolution.attributes.contains("schedule") &&
          always_at_most(least_depth, filters.rbegin()[1]) &&
-         always_divides(register_tile(target, width).columns, width);
+         always_at_most(3 * vector_lanes(target), 4 * width);
 }
 
 }  // namespace frit

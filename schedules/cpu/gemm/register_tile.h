@@ -15,7 +15,7 @@ struct RegisterTile {
 // The tile that wastes the fewest lanes on a product of this many columns.
 RegisterTile register_tile(const Target &target, const Dim &columns);
 
-// Whether each of a convolution's groups is a GEMM of whole tiles.
+// Whether each of a convolution's groups is wide enough to be a GEMM.
 bool has_wide_groups(const Graph &graph, const Node &convolution, const Target &target);
 
 }  // namespace frit

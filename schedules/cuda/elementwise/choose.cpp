@@ -43,8 +43,6 @@ class Chooser {
                                       elements_ >= plenty * widest_ && join_rows()) {
       tiling_.vector = 1;
       tiling_.steps = widest_;
-      tiling_.threads =
-          fusion_.is_multi_tensor ? tiling_.threads : fusion_.parameter("threads", {256, 128, 512});
       return choice(fmt::format("{} strided elements a thread", widest_));
     }
     if (elements_ >= 2 * plenty * tiling_.vector && tiling_.vector > 1 && !fusion_.is_users &&

@@ -170,7 +170,7 @@ Graph align_operands(const Graph &graph, const Target &target) {
     }
     const int run = piece_of(instruction->operands);
     if (node.op == Op::convolution) {
-      return is_hopper(target) ? align_convolution(result, node, run) : std::nullopt;
+      return align_convolution(result, node, run);
     }
     // Weights are packed anyway, and a depth of whole runs suits every template.
     const bool has_weights = node.rank() == 2 && known[graph[original].operands[1]];

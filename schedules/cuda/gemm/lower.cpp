@@ -7,6 +7,7 @@
 #include "kernel/strides.h"
 #include "schedules/any/split_reductions.h"
 #include "schedules/cuda/gemm/strided_views.h"
+#include "schedules/cuda/mma/tensor_cores.h"
 
 namespace frit::cuda {
 namespace {
@@ -41,6 +42,31 @@ bool is_thin(Graph &graph, const Node &matmul) {
          !(last == 1 && known_at_load(graph)[right]);
 }
 
+// Into how many shares to cut the depth of a product whose tiles would leave the card idle.
+int64_t shares_of(const Graph &graph, const Node &matmul, const Machine &machine) {
+  const int64_t depth = graph[matmul.operands[0]].shape.back().constant().value_or(0);
+  const Dim &rows = matmul.shape.rbegin()[1];
+  const Dim batches = element_count({matmul.shape.begin(), matmul.shape.end() - 2});
+  const auto to_fill = [&](int blocks, int tile_rows, int tile_columns, int64_t least_share) {
+    const Dim tiles =
+        batches * ceil_divide(rows, tile_rows) * ceil_divide(matmul.shape.back(), tile_columns);
+    return std::min(blocks / std::max<int64_t>(tiles.evaluate({}), 1), depth / least_share);
+  };
+  // Before Hopper no template splits a depth by itself, but for that of a GEMV.
+  if (!is_hopper(machine.target) && runs_in_halves(matmul, matmul.type, machine.target) &&
+      !always_at_most(rows, 8)) {
+    return to_fill(2 * machine.cores, 32, 64, 512);
+  }
+  // A cluster splits it eight ways at most.
+  constexpr int64_t share = 1024;
+  if (depth < (always_at_most(rows, 64) ? 64 : 8) * share) {
+    return 1;
+  }
+  // Wide tiles read their operands less often, which repays more shares if those are long.
+  const int64_t wide = to_fill(machine.cores, 128, 192, share);
+  return depth >= 4 * share * wide ? wide : to_fill(machine.cores, 128, 64, share);
+}
+
 }  // namespace
 
 std::optional<Value> lower_matmul(Graph &graph, const Node &node, const Machine &machine) {
@@ -50,22 +76,8 @@ std::optional<Value> lower_matmul(Graph &graph, const Node &node, const Machine 
   if (is_thin(graph, node)) {
     return as_sum_of_products(graph, node);
   }
-  // A cluster splits a depth eight ways at most, which is too few where tiles are few.
-  constexpr int64_t least_share = 1024;
-  const int64_t depth = graph[node.operands[0]].shape.back().constant().value_or(0);
-  const Dim &rows = node.shape.rbegin()[1];
-  const Dim batches = element_count({node.shape.begin(), node.shape.end() - 2});
-  const auto parts_for = [&](int tile_columns) {
-    const double tiles =
-        nominal(batches * ceil_divide(rows, 128) * ceil_divide(node.shape.back(), tile_columns));
-    return static_cast<int64_t>(
-        std::min(machine.cores / std::max(tiles, 1.0), static_cast<double>(depth) / least_share));
-  };
-  // Wide tiles read their operands less often, which repays more shares if those are long.
-  const int64_t parts = parts_for(depth >= 4 * least_share * parts_for(192) ? 192 : 64);
-  const bool pays = parts >= 4 && depth >= 8 * least_share && static_extents(node.shape) &&
-                    (depth >= 64 * least_share || !always_at_most(rows, 64));
-  return pays ? std::optional(split_depth(graph, node, parts)) : std::nullopt;
+  const int64_t parts = static_extents(node.shape) ? shares_of(graph, node, machine) : 1;
+  return parts >= 4 ? std::optional(split_depth(graph, node, parts)) : std::nullopt;
 }
 
 }  // namespace frit::cuda

@@ -27,7 +27,8 @@ std::vector<bool> worth_preparing(const Graph &graph, const std::vector<bool> &k
     if (class_of(node.op) == OpClass::source) {
       data[value] = uniform_value(graph, value) ? 0 : size;
     } else if (class_of(node.op) != OpClass::view) {
-      worth[value] = is_anchor(node.op) || node.op == Op::copy || size <= 2 * data[value];
+      const double most_growth = node.op == Op::gather ? 32 : 2;  // a gather is slow to repeat
+      worth[value] = is_anchor(node.op) || node.op == Op::copy || size <= most_growth * data[value];
       data[value] = worth[value] ? size : data[value];
     }
   }
