@@ -1,7 +1,8 @@
 """Finds where Frit is slow or wrong: draws layers at random, and runs each beside eager PyTorch.
 
 Several processes compile and check draws at once, and one at a time times them. A ratio is eager's
-time over Frit's. On CUDA both are replayed as graphs. On a CPU it is ONNX Runtime's, if that is less.
+time over Frit's. On CUDA both are replayed as graphs. On a CPU, ONNX Runtime's time counts instead
+where it is less.
 """
 
 import argparse

@@ -248,7 +248,8 @@ def test_explain_of_a_models_file_opens_with_one_screen(tmp_path):
 
 def test_explain_says_what_the_tasks_allow_on_many_cores(tmp_path):
     def explained(rows):
-        text = f'frit 1\nentry main {{\n%x = input f32[{rows}, 8192] name="x"\n%y = softmax(%x)\noutput y = %y\n}}'
+        body = f'%x = input f32[{rows}, 8192] name="x"\n%y = softmax(%x)\noutput y = %y'
+        text = f"frit 1\nentry main {{\n{body}\n}}"
         return run_frit("explain", small_models.save(tmp_path, text))
 
     assert "tasks: 1," in explained(1)

@@ -130,11 +130,14 @@ class Chooser {
     tiling_.read_vector = vector_length(column, widest_);
 
     // Without long vectors a thread has fewer bytes on their way, and more threads make up for it.
-    const bool is_narrow = std::max(tiling_.vector, tiling_.read_vector) * 4 <= widest_;
+    const bool is_narrow = std::min(tiling_.vector, tiling_.read_vector) * 4 <= widest_;
     tiling_.threads = fusion_.parameter("threads", is_narrow ? 512 : 128, {128, 256, 512});
     const int side = fusion_.parameter("side", {64, 32, 128});
-    const auto fit = [](const Dim &extent, int vector, int limit) {
-      return even_tile(extent / vector, std::max(limit / vector, 1)) * vector;
+    // Among many tiles a ragged one costs little, and a whole side needs no division.
+    const auto fit = [side](const Dim &extent, int vector, int limit) {
+      return limit == side && nominal(extent) >= 8 * side
+                 ? side
+                 : even_tile(extent / vector, std::max(limit / vector, 1)) * vector;
     };
     // Where one side is short, the other makes up for it.
     const int area = std::min(side * side, 8192);
