@@ -92,8 +92,10 @@ std::optional<int> axis_across(const Fusion &fusion) {
   if (axis != last) {
     return operand.shape[axis].range().max > 1 ? std::optional(axis) : std::nullopt;
   }
-  // A row that fills little of a vector is better gathered.
-  const bool is_short = last > 0 && always_at_most(operand.shape.back(), 2 * fewest_lanes - 1) &&
+  // A row that is mostly a vector's ragged end is better gathered, though it cannot run in bands.
+  const Dim &length = operand.shape.back();
+  const bool is_short = last > 0 && always_at_most(length, 2 * fewest_lanes - 1) &&
+                        !always_divides(fewest_lanes, length) &&
                         nominal(operand.shape[last - 1]) >= 2 * fewest_lanes;
   return is_short ? std::optional(last - 1) : std::nullopt;
 }
