@@ -17,6 +17,7 @@ pytestmark = pytest.mark.parametrize("target", ["cuda"])
     [
         ("f16", [9, 37], 24, 24, 4, [3, 3], [1, 1], [1, 1]),
         slow("f16", [17, 12], 8, 10, 6, [3, 2], [2, 1], [1, 3]),
+        slow("f16", [7, 6], 10, 10, 3, [3, 3], [1, 1], [1, 1]),
         slow("f16", [27, 26], 10, 10, 3, [3, 3], [1, 1], [1, 1]),
         slow("f16", [300], 32, 64, 1, [5], [2], [2]),
         slow("f32", [11, 13], 12, 16, 3, [3, 3], [1, 2], [1, 1]),
@@ -36,7 +37,9 @@ def test_halo_convolution(
         "output y = %y",
         dims="dim batch 1..4000",
     )
-    model = compile_model(small_models.save(tmp_path, source, {"w": w}))
+    # Before sm_90a, so small an image is padded in the prologue of another template.
+    architecture = "sm_90a" if size == [7, 6] else None
+    model = compile_model(small_models.save(tmp_path, source, {"w": w}), arch=architecture)
     assert "HaloConvolution" in model.plan["kernels"][-1]["variant"]
 
     x = small(2, *size, groups * channels).astype(numbers)
