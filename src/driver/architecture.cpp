@@ -66,9 +66,13 @@ void choose_gpu(ChosenTarget &chosen) {
 
 }  // namespace
 
+bool depends_on_model(const Target &target) {
+  return target.architectures.empty() && target.backend == Backend::cpu;
+}
+
 ChosenTarget choose_target(const Target &target, const Model &model) {
   ChosenTarget chosen{.target = target};
-  if (target.architectures.empty() && target.backend == Backend::cpu) {
+  if (depends_on_model(target)) {
     choose_processor(chosen, target.precision == Precision::bf16 || multiplies_bf16(model));
   } else if (target.architectures.empty()) {
     choose_gpu(chosen);

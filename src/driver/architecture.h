@@ -13,6 +13,8 @@ struct ChosenTarget {
   std::string origin;  // where its architectures came from, or empty if they were given
 };
 
+bool depends_on_model(const Target &target);
+
 // Gives a target that has no architectures those of this machine that suit the model, and verifies
 // it.
 ChosenTarget choose_target(const Target &target, const Model &model);

@@ -1,6 +1,7 @@
 #include "ir/compose.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ir/error.h"
 
@@ -52,6 +53,13 @@ Value transpose(Graph &graph, Value source, const std::vector<int> &permutation)
     shape.push_back(from[axis]);
   }
   return reindex(graph, source, shape, indices);
+}
+
+Value matrix_transpose(Graph &graph, Value matrices) {
+  std::vector<int> order(graph[matrices].rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order.back(), order.rbegin()[1]);
+  return transpose(graph, matrices, order);
 }
 
 Value broadcast(Graph &graph, Value source, const Shape &shape) {

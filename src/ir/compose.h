@@ -16,6 +16,8 @@ Value reindex(Graph &graph, Value source, Shape shape, Indices indices);
 Value reshape(Graph &graph, Value source, const Shape &shape);
 // Axis k of the result is axis `permutation[k]` of the source.
 Value transpose(Graph &graph, Value source, const std::vector<int> &permutation);
+// Swaps the last two axes.
+Value matrix_transpose(Graph &graph, Value matrices);
 // As NumPy does: shapes align at their last axes, and extents of 1 stretch.
 Value broadcast(Graph &graph, Value source, const Shape &shape);
 // `extent` elements along `axis`: those at `start`, `start + step`, and so on.

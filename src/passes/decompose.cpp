@@ -115,10 +115,7 @@ class Speller {
   }
 
   Value scaled_scores() {
-    std::vector<int> order(node_.shape.size());
-    std::iota(order.begin(), order.end(), 0);
-    std::swap(order[order.size() - 2], order.back());
-    const Value products = map(Op::matmul, {operand(0), transpose(graph_, operand(1), order)});
+    const Value products = map(Op::matmul, {operand(0), matrix_transpose(graph_, operand(1))});
     return with(Op::multiply, products, node_.real("scale"));
   }
 

@@ -27,13 +27,10 @@ bool is_unpacked_gemv(const Graph &graph, const Node &matmul) {
 
 // As the transposed product, so that each of the matrix's rows is read from memory once.
 Value by_dot_products(Graph &graph, Node matmul) {
-  std::vector<int> order(matmul.rank());
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order.back(), order.rbegin()[1]);
   std::swap(matmul.shape.back(), matmul.shape.rbegin()[1]);
-  matmul.operands = {transpose(graph, matmul.operands[1], order),
-                     transpose(graph, matmul.operands[0], order)};
-  return transpose(graph, as_sum_of_products(graph, matmul), order);
+  matmul.operands = {matrix_transpose(graph, matmul.operands[1]),
+                     matrix_transpose(graph, matmul.operands[0])};
+  return matrix_transpose(graph, as_sum_of_products(graph, matmul));
 }
 
 // A very deep GEMM with few results would run on one thread, and sum in one long chain.

@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <map>
-#include <numeric>
 
 #include "ir/compose.h"
 #include "ir/rewrite.h"
@@ -11,13 +10,6 @@
 
 namespace frit::cuda {
 namespace {
-
-Value transposed(Graph &graph, Value matrices) {
-  std::vector<int> order(graph[matrices].rank());
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order.end()[-1], order.end()[-2]);
-  return transpose(graph, matrices, order);
-}
 
 // One row for each square, without those that only repeat others. A square that passes the mask's
 // edge repeats its last elements.
@@ -98,14 +90,15 @@ Graph summarise_masks(const Graph &graph, const Target &target) {
     Value mask = node.operands[2];
     const Indices read = view_of(result, mask).indices;
     const bool is_turned = !read.empty() && read.back().uses_axis(node.rank() - 2);
-    mask = is_turned ? transposed(result, mask) : mask;
+    mask = is_turned ? matrix_transpose(result, mask) : mask;
 
     const auto [source, indices] = view_of(result, mask);
     const std::pair key(source, text_of(result[mask].shape) + text_of(indices));
     if (!summaries.contains(key)) {
       summaries.emplace(key, summary_of(result, mask, node.layer));
     }
-    node.operands.push_back(is_turned ? transposed(result, summaries.at(key)) : summaries.at(key));
+    node.operands.push_back(is_turned ? matrix_transpose(result, summaries.at(key))
+                                      : summaries.at(key));
     return result.add(std::move(node));
   });
 }

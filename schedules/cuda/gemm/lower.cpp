@@ -1,7 +1,6 @@
 #include "schedules/cuda/gemm/lower.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "ir/compose.h"
 #include "kernel/strides.h"
@@ -35,10 +34,7 @@ bool is_thin(Graph &graph, const Node &matmul) {
   }
   // A GEMV has a template of its own, for a matrix whose depth is dense or will be packed so.
   const int run = 16 / bytes_of(matmul.type);
-  std::vector<int> order(matmul.rank());
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order[last - 1], order[last]);
-  return rows == 1 && !is_strided(graph, transpose(graph, right, order), last - 1, run) &&
+  return rows == 1 && !is_strided(graph, matrix_transpose(graph, right), last - 1, run) &&
          !(last == 1 && known_at_load(graph)[right]);
 }
 

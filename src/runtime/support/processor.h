@@ -49,12 +49,12 @@ inline bool is_amx_granted() {
 
 // Whether an architecture for bf16 is quicker here than plain AVX-512. On Intel's processors a dot
 // product is slower than widening, and two multiply-adds.
-inline bool prefers_for_bf16(std::string_view architecture) {
+inline bool prefers_for_bf16([[maybe_unused]] std::string_view architecture) {
 #ifdef __x86_64__
   return processor_runs(architecture) &&
          (architecture == "avx512_amx" ? is_amx_granted() : __builtin_cpu_is("amd"));
 #else
-  return architecture.empty();
+  return false;
 #endif
 }
 

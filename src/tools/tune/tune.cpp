@@ -236,7 +236,10 @@ std::string tune(const CompileOptions &compile, const TuneOptions &options) {
   }
   CompileOptions without_weights = compile;
   without_weights.with_weights = false;
-  const Model model = load_source(compile.model, compile.dims, false, plugins_of(compile)).model;
+  const Model model =
+      depends_on_model(compile.target)
+          ? load_source(compile.model, compile.dims, false, plugins_of(compile)).model
+          : Model();
   // With no GPU here, the default would be several.
   without_weights.target =
       one_for_each_architecture(choose_target(compile.target, model).target).back();
