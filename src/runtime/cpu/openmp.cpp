@@ -68,7 +68,9 @@ class Backoff {
       return threads;
     }
     const double crowding = crowding_of_team(threads);
-    if (crowding < 0.2) {
+    // Threads that wake after a pause may share a core for a moment, so it takes two looks.
+    const bool was_crowded = std::exchange(is_crowded_, crowding >= 0.2);
+    if (!was_crowded || !is_crowded_) {
       regions_ = 1;
       last_look_ = now;
       length_ = shortest;
@@ -86,6 +88,7 @@ class Backoff {
 
   int regions_ = 0;
   int cores_ = 0;
+  bool is_crowded_ = false;
   Clock::time_point last_look_;
   Clock::time_point end_;
   std::chrono::milliseconds length_ = shortest;
