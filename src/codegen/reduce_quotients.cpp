@@ -11,6 +11,11 @@ namespace {
 namespace ir = Halide::Internal;
 using Halide::Expr;
 
+struct Division {
+  Expr quotient;
+  Expr remainder;
+};
+
 class ReduceQuotients : public ir::IRMutator {
   using IRMutator::visit;
 
@@ -46,8 +51,8 @@ class ReduceQuotients : public ir::IRMutator {
     }
     const Expr dividend = mutate(op->a);
     IndexSum inside = sum_of(dividend, sums_);
-    if (const auto whole = without_division(inside, divisor)) {
-      return Halide::cast(op->type, *whole);
+    if (const auto parts = without_division(inside, divisor)) {
+      return Halide::cast(op->type, parts->quotient);
     }
     const auto is_scaled = [&](const auto &term) {
       return std::abs(term.second) >= std::max<int64_t>(divisor - 1, 2);
@@ -66,6 +71,16 @@ class ReduceQuotients : public ir::IRMutator {
     return outside.expression().value() + inside.expression().value() / op->b;
   }
 
+  Expr visit(const ir::Mod *op) override {
+    const int64_t divisor = ir::as_const_int(op->b).value_or(0);
+    if (op->type.element_of() != Halide::Int(32) || divisor < 2) {
+      return IRMutator::visit(op);
+    }
+    const Expr dividend = mutate(op->a);
+    const auto parts = without_division(sum_of(dividend, sums_), divisor);
+    return parts ? Halide::cast(op->type, parts->remainder) : ir::Mod::make(dividend, op->b);
+  }
+
   ir::ConstantInterval range_of(const Expr &value) const {
     return ir::constant_integer_bounds(value, ranges_);
   }
@@ -79,14 +94,18 @@ class ReduceQuotients : public ir::IRMutator {
   }
 
   // If all but the multiples of the divisor come to less than it.
-  std::optional<Expr> without_division(const IndexSum &sum, int64_t divisor) const {
+  std::optional<Division> without_division(const IndexSum &sum, int64_t divisor) const {
     IndexSum whole{.constant = ir::div_imp(sum.constant, divisor)};
     IndexSum rest{.constant = ir::mod_imp(sum.constant, divisor)};
     for (const auto &[term, factor] : sum.terms) {
       factor % divisor == 0 ? whole.add(term, factor / divisor) : rest.add(term, factor);
     }
     const ir::ConstantInterval range = range_of(rest);
-    return range >= 0 && range < divisor ? whole.expression() : std::nullopt;
+    const auto quotient = whole.expression();
+    const auto remainder = rest.expression();
+    return range >= 0 && range < divisor && quotient && remainder
+               ? std::optional(Division{*quotient, *remainder})
+               : std::nullopt;
   }
 
   ir::Scope<ir::ConstantInterval> ranges_;

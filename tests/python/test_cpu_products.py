@@ -1,6 +1,7 @@
 """The forms that a CPU's matrix products and convolutions take, against PyTorch in float64."""
 
 import ctypes
+import itertools
 import mmap
 
 import numpy as np
@@ -31,14 +32,16 @@ def before_a_guard_page(values):
     return placed
 
 
-def convolution(compile_model, image, filters, groups=1, stride=1, batch="batch", **options):
-    pad = filters.shape[0] // 2
+def convolution(
+    compile_model, image, filters, groups=1, stride=1, batch="batch", steps=(1, 1), **options
+):
+    pad = [taps // 2 * step for taps, step in zip(filters.shape, steps, strict=False)]
     model = compile_model(
         text(
             f'%x = input f32[{batch}, {image[0]}, {image[1]}, {image[2]}] name="x"',
             constant("w", filters),
             f"%y = convolution(%x, %w) groups={groups} strides=[{stride}, {stride}]"
-            f" dilations=[1, 1] before=[{pad}, {pad}] after=[{pad}, {pad}]",
+            f" dilations={list(steps)} before={pad} after={pad}",
             "output y = %y",
             dims="dim batch 1..3",
         ),
@@ -47,7 +50,7 @@ def convolution(compile_model, image, filters, groups=1, stride=1, batch="batch"
 
     def expected(x):
         x, w = (torch.from_numpy(array).double() for array in (x, filters))
-        y = F.conv2d(x.permute(0, 3, 1, 2), w.permute(3, 2, 0, 1), None, stride, pad, 1, groups)
+        y = F.conv2d(x.permute(0, 3, 1, 2), w.permute(3, 2, 0, 1), None, stride, pad, steps, groups)
         return y.permute(0, 2, 3, 1).numpy()
 
     return model, expected
@@ -149,6 +152,40 @@ def test_winograd_keeps_an_outlier_to_the_outputs_that_see_it(compile_model, ima
             errors = np.abs(model.run({"x": x})["y"] - expected(x))
             errors[0, 3 + row : 6 + row, 3 + column : 6 + column] = 0
             assert errors.max() < 1e-4, (size, row, column)
+
+
+@pytest.mark.parametrize(
+    ("sides", "window", "steps"),
+    [
+        ((28, 23), (2, 2), (1, 1)),
+        ((331, 1), (11, 1), (3, 1)),
+        ((14, 25), (3, 3), (4, 2)),
+        pytest.param((21, 18), (5, 5), (1, 1), marks=pytest.mark.full),
+        pytest.param((20, 22), (7, 7), (1, 1), marks=pytest.mark.full),
+        pytest.param((20, 24), (3, 5), (1, 1), marks=pytest.mark.full),
+        pytest.param((17, 17), (1, 7), (1, 1), marks=pytest.mark.full),
+        pytest.param((40, 9), (2, 1), (1, 1), marks=pytest.mark.full),
+        pytest.param((1, 400), (1, 3), (1, 5), marks=pytest.mark.full),
+    ],
+)
+def test_winograd_for_any_window(compile_model, sides, window, steps):
+    """An odd pixel, at any place in a tile, changes only the outputs that see it."""
+    filters, clean = normal(w=(*window, 32, 48), x=(1, *sides, 32)).values()
+    filters /= np.sqrt(filters[..., 0].size)
+    model, expected = convolution(compile_model, clean.shape[1:], filters, batch=1, steps=steps)
+    assert "Winograd" in model.plan["kernels"][0]["variant"] or model.plan["target"] == "cpp"
+    right = expected(clean)
+    assert error_of(model.run({"x": clean})["y"], right) < 4e-6
+
+    long = max(sides) > 100
+    places = np.ndindex(*(min(side, 40 if long else 7) for side in sides))
+    for place, size in itertools.product(places, (1e2, 1e4, 1e8, np.inf)):
+        x = clean.copy()
+        x[(0, *place, 3)] = size
+        y, wanted = model.run({"x": x})["y"], expected(x)
+        is_reached = (wanted != right).any(-1)
+        np.testing.assert_allclose(y[~is_reached], right[~is_reached], atol=3e-4)
+        np.testing.assert_allclose(y[is_reached], wanted[is_reached], atol=min(size, 1e8) * 1e-5)
 
 
 @pytest.mark.parametrize("size", [np.inf, 1e9])

@@ -118,6 +118,8 @@ CASES = {
         "gemm",
     ),
     "dilated": (lambda: nn.Conv2d(48, 32, 3, padding=3, dilation=(2, 3)), (2, 48, 13, 22), "gemm"),
+    "dilated signal": (lambda: nn.Conv1d(32, 32, 7, padding=9, dilation=3), (2, 32, 151), "gemm"),
+    "transposed, by Winograd": (lambda: nn.ConvTranspose2d(32, 16, 4, 2, 1), (2, 32, 19, 22), None),
     "volume": (lambda: nn.Conv3d(16, 32, (2, 3, 3), padding=1), (2, 16, 4, 7, 12), "gemm"),
     "few filters": (lambda: nn.Conv2d(40, 2, 3, padding=(2, 0), dilation=2), (2, 40, 9, 21), None),
     "one filter": (layer(lambda: nn.Conv1d(32, 1, 7, padding=3), last), (2, 75, 32), None),

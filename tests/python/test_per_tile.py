@@ -8,7 +8,7 @@ import torch
 from torch import nn
 
 import frit
-from test_cpu_products import before_a_guard_page, constant
+from test_cpu_products import before_a_guard_page, constant, convolution
 from test_kernels import error_of, normal, text
 from torch_models import Function
 
@@ -94,6 +94,14 @@ LARGE = {
         (1, 8, 150, 130),
     ),
 }
+
+
+@pytest.mark.parametrize("filters", [64, 80])
+def test_a_grouped_convolution_is_padded_a_tile_at_a_time(compile_model, filters):
+    weights, x = normal(w=(3, 3, 16, filters), x=(45, 13, 11, 64)).values()
+    model, expected = convolution(compile_model, x.shape[1:], weights, groups=4, batch=45)
+    assert [kernel["family"] for kernel in model.plan["kernels"]] == ["per_tile"]
+    assert error_of(model.run({"x": before_a_guard_page(x)})["y"], expected(x)) < 1e-5
 
 
 @pytest.mark.parametrize("case", LARGE)

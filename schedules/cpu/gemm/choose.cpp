@@ -6,6 +6,7 @@
 
 #include "schedules/cpu/gemm/lower.h"
 #include "schedules/cpu/gemm/pack_weights.h"
+#include "schedules/cpu/gemm/winograd.h"
 #include "schedules/cpu/tasks.h"
 #include "schedules/machines.h"
 
@@ -240,18 +241,18 @@ GemmTiling gemm_tiling(const Fusion &fusion) {
 
 WinogradTiling winograd_tiling(const Fusion &fusion) {
   const Node &anchor = fusion.anchor.value();
-  const auto size = static_cast<int>(anchor.integer("winograd"));
-  const auto tiles_along = [&](int axis) {
-    return at_most(ceil_divide(anchor.shape[axis], size), Range::unbounded);
-  };
-  const int down = tiles_along(1);
-  const int across = tiles_along(2);
+  const Winograd winograd(anchor);
+  const std::vector<int64_t> dilations = anchor.integers("dilations");
+  const int64_t lines = winograd.down.span(dilations[0]);  // of a band
+  const int down = at_most(ceil_divide(anchor.shape[1], lines), Range::unbounded);
+  const auto across =
+      static_cast<int>(winograd.across.tiles(anchor.shape[2].evaluate({}), dilations[1]) *
+                       winograd.down.tiles(lines, dilations[0]));
   // Each block reads all the weights of its filters, which must not take longer than the sums.
-  const int wanted = fusion.parameter("block_tiles", {size == 2 ? 24 : 14, 7, 48});
-  WinogradTiling tiling{.size = size,
-                        .bands = std::min(down, (wanted + across - 1) / across),
+  const int wanted = fusion.parameter("block_tiles", {winograd.outputs() < 9 ? 24 : 14, 7, 48});
+  WinogradTiling tiling{.bands = std::min(down, (wanted + across - 1) / across),
                         .images = at_most(anchor.shape[0], (wanted - 1) / (down * across) + 1)};
-  tiling.pixels = at_most(fusion.extents[1], tiling.bands * size * anchor.shape[2].range().max);
+  tiling.pixels = at_most(fusion.extents[1], tiling.bands * lines * anchor.shape[2].range().max);
   tiling.tiles = tiling.images * tiling.bands * across;
   tiling.tile = tile_for(fusion, tiling.tiles);
   const Dim &filters = fusion.extents[0];
@@ -285,11 +286,11 @@ std::string describe(const GemmTiling &tiling) {
       tiling.stages_right ? ", right operand staged" : "");
 }
 
-std::string describe(const WinogradTiling &tiling) {
-  return fmt::format(
-      "Winograd F({0}×{0}), {1}×{2} register tiles, {3} patches by {4} filters a task{5}",
-      tiling.size, tiling.tile.rows, tiling.tile.columns, tiling.tiles, tiling.columns,
-      tiling.in_phases ? ", in phases" : "");
+std::string describe(const WinogradTiling &tiling, const Winograd &winograd) {
+  return fmt::format("Winograd F({}×{}), {}×{} register tiles, {} patches by {} filters a task{}",
+                     winograd.down.outputs(), winograd.across.outputs(), tiling.tile.rows,
+                     tiling.tile.columns, tiling.tiles, tiling.columns,
+                     tiling.in_phases ? ", in phases" : "");
 }
 
 Answer choose(const Fusion &whole) {
@@ -303,8 +304,9 @@ Answer choose(const Fusion &whole) {
   const bool is_winograd = whole.anchor->attributes.contains("winograd");
   const Fusion fusion = is_grouped ? by_groups(whole) : is_winograd ? by_images(whole) : whole;
   const int panel = tile_of(instruction_of(fusion), fusion.target, fusion.extents[0]).columns;
-  const auto choice_of = [&](const auto &tiling, double efficiency, int64_t band_unit) {
-    return Choice{.variant = describe(tiling),
+  const auto choice_of = [&](const auto &tiling, const std::string &variant, double efficiency,
+                             int64_t band_unit) {
+    return Choice{.variant = variant,
                   .microseconds = roofline(fusion, efficiency),
                   .tiling = tiling,
                   .loops = fusion.loops,
@@ -312,13 +314,15 @@ Answer choose(const Fusion &whole) {
                   .band_unit = band_unit};
   };
   if (!is_winograd) {
-    return choice_of(gemm_tiling(fusion), 0.85, 1);
+    const GemmTiling tiling = gemm_tiling(fusion);
+    return choice_of(tiling, describe(tiling), 0.85, 1);
   }
   const WinogradTiling tiling = winograd_tiling(fusion);
-  // The transforms take about as long as the products that are left.
-  const double gain = tiling.size == 4 ? 2 : 1.25;
+  const Winograd winograd(*fusion.anchor);
+  // The transforms take about as long as the products. Its filters have more rows than those.
+  const double gain = 0.55 * winograd.rows() * winograd.outputs() / winograd.products();
   const int unit = fusion.extents[2] == 1 ? tiling.pixels : tiling.images;
-  return choice_of(tiling, gain, tiling.in_phases ? 0 : unit);
+  return choice_of(tiling, describe(tiling, winograd), gain, tiling.in_phases ? 0 : unit);
 }
 
 }  // namespace

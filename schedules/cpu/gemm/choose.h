@@ -40,8 +40,7 @@ struct GemmTiling {
 // products never leave the cache. If that gives too few tasks, the transforms and the products are
 // phases instead, each shared out in its own way.
 struct WinogradTiling {
-  int size;   // of the side of one of Winograd's tiles
-  int bands;  // rows of those that a block has of each of its images
+  int bands;  // rows of Winograd's tiles, or of sets of them, that a block has of each image
   int images;
   int pixels;  // of each of them
   int tiles;

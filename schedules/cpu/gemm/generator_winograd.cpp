@@ -11,7 +11,7 @@ namespace frit {
 namespace {
 
 // Element `index` of the matrix's product with a vector.
-Expr times(const Winograd::Matrix &matrix, const Expr &index,
+Expr times(const WinogradAxis::Matrix &matrix, const Expr &index,
            const std::function<Expr(int)> &vector) {
   std::vector<Expr> rows;
   for (const std::vector<double> &row : matrix) {
@@ -38,9 +38,61 @@ void define_greatest(const Func &func, const std::vector<Var> &axes, std::vector
   func(axes) = Halide::Tuple(sizes);
 }
 
+// Along one axis of a patch, a few pairs of neighbours near the middle, of which each output's
+// window has one. A window of one or two taps has a pixel paired with itself.
+std::vector<std::pair<int, int>> probes_of(const WinogradAxis &axis) {
+  const int apart = axis.taps > 2 ? 1 : 0;
+  const int sharing = axis.taps - apart;
+  std::vector<std::pair<int, int>> probes;
+  for (int first = 0; first < axis.outputs(); first += sharing) {
+    const int last = std::min(first + sharing, axis.outputs()) - 1;
+    const int place = std::clamp((axis.outputs() + sharing - 2) / 2, last, first + sharing - 1);
+    probes.emplace_back(place, place + apart);
+  }
+  return probes;
+}
+
+// Whether each output is made of its own window alone.
+bool is_local(const WinogradAxis &axis) {
+  return axis.outputs() <= 2 && axis.part_taps() == axis.taps;
+}
+
+// Where tiles lie along one axis. Those of a dilated window come in sets, which interleave. A set
+// at a ragged edge is shifted inwards.
+class TiledAxis {
+ public:
+  TiledAxis(const WinogradAxis &axis, Expr places, const Expr &dilation)
+      : size_(axis.outputs()), places_(std::move(places)), step_(axis.taps == 1 ? 1 : dilation) {}
+
+  Expr sets() const { return (places_ + span() - 1) / span(); }
+  Expr tiles(const Expr &sets) const { return sets * step_; }
+  Expr pixel(const Expr &tile, const Expr &offset) const {
+    return start_of(tile / step_) + tile % step_ + offset * step_;
+  }
+
+  // Of the output at `place`: its set, its tile in that, and its offset in that.
+  Expr set_of(const Expr &place) const { return place / span(); }
+  Expr phase_of(const Expr &place) const { return from_start(place) % step_; }
+  Expr offset_of(const Expr &place) const { return within(from_start(place) / step_, size_); }
+
+ private:
+  Expr span() const { return size_ * step_; }
+  Expr start_of(const Expr &set) const {
+    return Halide::min(set * span(), Halide::max(places_ - span(), 0));
+  }
+  Expr from_start(const Expr &place) const {
+    const Expr last = sets() - 1;
+    return place % span() + select(set_of(place) == last, last * span() - start_of(last), 0);
+  }
+
+  int size_;
+  Expr places_;
+  Expr step_;
+};
+
 // A convolution's tiles, a block of them at a time.
 struct WinogradTiles {
-  Func patches;  // (channel, x, y, tile, block), of as many points a side as the algorithm has
+  Func patches;  // (channel, x, y, tile, block), of all the pixels that a tile sees
   Expr count;    // in the block that `Var::implicit(2)` stands for
   Expr channels;
 };
@@ -55,20 +107,22 @@ struct WinogradTiles {
 class TileConvolver {
  public:
   TileConvolver(const Winograd &winograd, WinogradTiles tiles, Func filters)
-      : winograd_(winograd), tiles_(std::move(tiles)), filters_(std::move(filters)) {}
+      : winograd_(winograd),
+        tiles_(std::move(tiles)),
+        depth_(tiles_.channels * winograd.parts()),
+        filters_(std::move(filters)) {}
 
   Func convolve(const Expr &columns, const Summation &summation) const {
     const Func spread = spread_patches();
     Func at_points;
     at_points(filter_, channel_, x_, y_, block_) = filter_at(channel_, x_, y_);
-    const Func product =
-        contract(spread, at_points, tiles_.count, columns, tiles_.channels, summation);
+    const Func product = contract(spread, at_points, tiles_.count, columns, depth_, summation);
 
     Func half("half_gathered");
-    half(filter_, x_, y_, tile_, block_) =
-        times(winograd_.gather, x_, [&](int x) { return product(filter_, tile_, x, y_, block_); });
-    const Expr gathered =
-        times(winograd_.gather, y_, [&](int y) { return half(filter_, x_, y, tile_, block_); });
+    half(filter_, x_, y_, tile_, block_) = times(
+        winograd_.across.gather, x_, [&](int x) { return product(filter_, tile_, x, y_, block_); });
+    const Expr gathered = times(winograd_.down.gather, y_,
+                                [&](int y) { return half(filter_, x_, y, tile_, block_); });
     Func mended("mended");
     mended(filter_, x_, y_, tile_, block_) = select(
         is_ordinary(spread), optimization_barrier(gathered), optimization_barrier(direct(columns)));
@@ -77,42 +131,54 @@ class TileConvolver {
 
  private:
   Expr filter_at(const Expr &channel, const Expr &x, const Expr &y) const {
-    return filters_(filter_, (y * winograd_.points() + x) * tiles_.channels + channel);
+    return filters_(filter_, (y * winograd_.across.points() + x) * depth_ + channel);
+  }
+
+  Expr channel_at(const Expr &depth) const {
+    return winograd_.parts() == 1 ? depth : depth % tiles_.channels;
   }
 
   Func spread_patches() const {
+    const WinogradAxis &across = winograd_.across;
+    const Expr part = winograd_.parts() == 1 ? 0 : channel_ / tiles_.channels;
+    const Expr left = part % across.parts * across.part_taps();
+    const Expr top = part / across.parts * winograd_.down.part_taps();
     Func half("half_spread");
-    half(channel_, x_, y_, tile_, block_) = times(winograd_.spread, x_, [&](int x) {
-      return tiles_.patches(channel_, x, y_, tile_, block_);
+    half(channel_, x_, y_, tile_, block_) = times(across.spread, x_, [&](int x) {
+      return tiles_.patches(channel_at(channel_), left + x, top + y_, tile_, block_);
     });
     Func spread("spread");
-    spread(channel_, tile_, x_, y_, block_) =
-        times(winograd_.spread, y_, [&](int y) { return half(channel_, x_, y, tile_, block_); });
+    spread(channel_, tile_, x_, y_, block_) = times(
+        winograd_.down.spread, y_, [&](int y) { return half(channel_, x_, y, tile_, block_); });
     return spread;
   }
 
   // Rounding in the transforms gives each output an error in proportion to the whole patch. So no
-  // part of that may be far above four pairs of inner pixels, of which each window has one. Tiles
-  // of two are spared, as each of their outputs is made of its own window alone.
+  // part of that may be far above any of its probes.
   //
   // Every element of a patch reaches one of its four corner points. The bits of a magnitude order
   // as it does, with NaN above all.
   Expr is_ordinary(const Func &spread) const {
     constexpr int lanes = 16;
-    const int last = winograd_.points() - 1;
-    const RDom run(0, tiles_.channels / lanes);
+    const auto &[down, across] = winograd_;
+    const int right = across.points() - 1;
+    const int bottom = down.points() - 1;
+    const RDom run(0, depth_ / lanes);
     const Expr channel = run * lanes + channel_;
     const auto size_of = [](const Expr &value) { return strict::bits(strict::magnitude(value)); };
     std::vector<Expr> sizes = {Halide::cast<uint32_t>(0)};
-    for (const auto &[x, y] : {std::pair{0, 0}, {0, last}, {last, 0}, {last, last}}) {
+    for (const auto &[x, y] : {std::pair{0, 0}, {0, bottom}, {right, 0}, {right, bottom}}) {
       sizes[0] = Halide::max(sizes[0],
                              size_of(optimization_barrier(spread(channel, tile_, x, y, block_))));
     }
-    if (winograd_.outputs() == 4) {
-      for (const auto &[x, y] : {std::pair{2, 2}, {2, 3}, {3, 2}, {3, 3}}) {
-        sizes.push_back(
-            Halide::max(size_of(tiles_.patches(channel, x, y, tile_, block_)),
-                        size_of(tiles_.patches(channel, 3 * x - 5, 3 * y - 5, tile_, block_))));
+    const auto size_at = [&](int x, int y) {
+      return size_of(tiles_.patches(channel_at(channel), x, y, tile_, block_));
+    };
+    if (!is_local(down) || !is_local(across)) {
+      for (const auto &[x, next_x] : probes_of(across)) {
+        for (const auto &[y, next_y] : probes_of(down)) {
+          sizes.push_back(Halide::max(size_at(x, y), size_at(next_x, next_y)));
+        }
       }
     }
     Func peaks("peaks");
@@ -133,12 +199,12 @@ class TileConvolver {
   Expr direct(const Expr &columns) const {
     Func pixels("direct_pixels");
     pixels(channel_, x_, y_, tile_, block_) = tiles_.patches(channel_, x_, y_, tile_, block_);
-    const Expr row = winograd_.first_tap_row() + y_ * Winograd::window + x_;
+    const Expr row = winograd_.products() + y_ * winograd_.across.taps + x_;
     Func taps("direct_taps");
     taps(filter_, channel_, x_, y_) =
         filters_(within(filter_, columns), row * tiles_.channels + channel_);
 
-    const RDom step(0, Winograd::window, 0, Winograd::window, 0, tiles_.channels);
+    const RDom step(0, winograd_.across.taps, 0, winograd_.down.taps, 0, tiles_.channels);
     Func sum("direct");
     sum(filter_, x_, y_, tile_, block_) = 0.0F;
     sum(filter_, x_, y_, tile_, block_) =
@@ -150,6 +216,7 @@ class TileConvolver {
 
   const Winograd &winograd_;
   WinogradTiles tiles_;
+  Expr depth_;  // the channels of each part of the window in turn
   Func filters_;
   Var channel_{"channel"};
   Var filter_{"filter"};
@@ -164,48 +231,48 @@ class TileConvolver {
 class WinogradConvolution : public ConvolutionLayer<WinogradConvolution> {
  public:
   GeneratorParam<int> winograd{"winograd", 0};  // as the op's attribute
+  GeneratorParam<int> window_height{"window_height", 3};
+  GeneratorParam<int> window_width{"window_width", 3};
   // A block is some rows of one image's tiles, or all those of some images.
   GeneratorParam<int> block_bands{"block_bands", 1};
   GeneratorParam<int> block_images{"block_images", 1};
 
-  // Gives result(filter, pixel, image). A tile at a ragged edge is shifted inwards.
+  // Gives result(filter, pixel, image).
   void generate() {
-    const int size = winograd;
+    const Winograd algorithm(winograd, {window_height.value(), window_width.value()});
+    const TiledAxis across(algorithm.across, places[0], dilations[0]);
+    const TiledAxis down(algorithm.down, places[1], dilations[1]);
     const int bands = block_bands;
-    const auto tiles_along = [&](int axis) { return (places[axis] + size - 1) / size; };
-    const Expr across = tiles_along(0);
-    const Expr blocks = (tiles_along(1) + bands - 1) / bands;  // in an image
+    const Expr width = across.tiles(across.sets());
+    const Expr height = down.tiles(bands);
+    const Expr blocks = (down.sets() + bands - 1) / bands;  // in an image
     const Expr images = (pixels - 1) / (places[0] * places[1]) + 1;
     const Var x("x");
     const Var y("y");
     const Var tile("tile");
     const Var block("block");
-    const Expr band = block % blocks * bands + tile / across % bands;
     Func patches("patches");
     patches(filter_, x, y, tile, block) =
         read_padded(filter_,
-                    {Halide::min(tile % across * size, places[0] - size) + x,
-                     Halide::min(band * size, places[1] - size) + y,
-                     within(block / blocks * block_images + tile / across / bands, images)},
+                    {across.pixel(tile % width, x),
+                     down.pixel(block % blocks * height + tile / width % height, y),
+                     within(block / blocks * block_images + tile / width / height, images)},
                     zero());
 
     const Var own = Var::implicit(2);
-    const Expr count = across * Halide::min(tiles_along(1) - own % blocks * bands, bands) *
+    const Expr count = width * down.tiles(Halide::min(down.sets() - own % blocks * bands, bands)) *
                        Halide::min(images - own / blocks * block_images, block_images);
-    const Func tiles = TileConvolver(Winograd(size), {patches, count, channels}, filters)
+    const Func tiles = TileConvolver(algorithm, {patches, count, channels}, filters)
                            .convolve(columns, {.marks_rows = marks_rows});
-    const auto offset_of = [&](const Expr &place, int axis) {
-      const Expr shift = tiles_along(axis) * size - places[axis];
-      const Expr is_last = place / size == tiles_along(axis) - 1;
-      return within(place % size + select(is_last, shift, 0), size);
-    };
     const Var image("image");
     const Expr column = pixel_ % places[0];
     const Expr row = pixel_ / places[0];
+    const Expr line =
+        down.tiles(image % block_images * bands + down.set_of(row) % bands) + down.phase_of(row);
     result(filter_, pixel_, image) =
-        tiles(filter_, offset_of(column, 0), offset_of(row, 1),
-              (image % block_images * bands + row / size % bands) * across + column / size,
-              image / block_images * blocks + row / size / bands);
+        tiles(filter_, across.offset_of(column), down.offset_of(row),
+              line * width + across.tiles(across.set_of(column)) + across.phase_of(column),
+              image / block_images * blocks + down.set_of(row) / bands);
   }
 };
 

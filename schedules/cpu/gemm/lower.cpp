@@ -111,7 +111,8 @@ std::optional<Value> by_slices(Graph &graph, const Node &node, const Target &tar
   const Dim images = node.shape[0] * node.shape[1];
   const Shape stacked = {filters[1], filters[2], filters[0] * channels, filters[4]};
   if (!always_divides(16, channels) ||
-      winograd_size({images, node.shape[2], node.shape[3], filters[4]}, stacked, target) == 0) {
+      winograd_size({images, node.shape[2], node.shape[3], filters[4]}, stacked, {1, 1}, target) ==
+          0) {
     return std::nullopt;
   }
   const Shape &before = node.dims("before");
@@ -130,33 +131,27 @@ std::optional<Value> by_slices(Graph &graph, const Node &node, const Target &tar
                  node.shape);
 }
 
-// Space to batch: the pixels that a dilated window sees together are an image of their own.
-std::optional<Value> by_phases(Graph &graph, const Node &node, const Target &target) {
-  const Shape image = graph[node.operands[0]].shape;
-  const Shape &steps = node.dims("dilations");
-  const Shape results = {image[0] * steps[0] * steps[1], ceil_divide(node.shape[1], steps[0]),
-                         ceil_divide(node.shape[2], steps[1]), node.shape[3]};
-  const int size = winograd_size(results, graph[node.operands[1]].shape, target);
-  // It takes two more passes over the image.
-  if (size == 0 || !always_at_most(size == 4 ? 48 : 192, image[3])) {
+// A signal is an image of one column.
+std::optional<Value> as_column(Graph &graph, const Node &node, const Target &target) {
+  const auto widened = [](Shape shape, int axis, int64_t extent) {
+    shape.insert(shape.begin() + axis, extent);
+    return shape;
+  };
+  const Shape filters = widened(graph[node.operands[1]].shape, 1, 1);
+  Attributes attributes = node.attributes;
+  for (const auto &[key, extent] :
+       {std::pair("strides", 1), {"dilations", 1}, {"before", 0}, {"after", 0}}) {
+    attributes[key] = widened(node.dims(key), 1, extent);
+  }
+  const Shape dilations = {node.dims("dilations")[0], 1};
+  if (winograd_size(widened(node.shape, 2, 1), filters, dilations, target) == 0) {
     return std::nullopt;
   }
-  const Shape shape = {results[0], results[1] + 2, results[2] + 2, image[3]};
-  const Shape &before = node.dims("before");
-  const Value whole =
-      padded(graph, channels_last(graph, node.operands[0]), {0, before[0], before[1], 0},
-             {0, shape[1] * steps[0] - image[1] - before[0],
-              shape[2] * steps[1] - image[2] - before[1], 0},
-             node.layer);
-  const Value split =
-      reshape(graph, whole, {image[0], shape[1], steps[0], shape[2], steps[1], image[3]});
-  const Value phases = stored_copy(graph, transpose(graph, split, {0, 2, 4, 1, 3, 5}));
-  const Value sums =
-      convolve(graph, node, reshape(graph, phases, shape), node.operands[1], {0, 0}, {0, 0});
-  const Indices axes = axes_of(node.shape);
-  return reindex(graph, sums, node.shape,
-                 {(axes[0] * steps[0] + axes[1] % steps[0]) * steps[1] + axes[2] % steps[1],
-                  axes[1] / steps[0], axes[2] / steps[1], axes[3]});
+  const Value image =
+      reshape(graph, node.operands[0], widened(graph[node.operands[0]].shape, 2, 1));
+  const Value taps = reshape(graph, node.operands[1], filters);
+  return reshape(graph, graph.add(Op::convolution, {image, taps}, attributes, node.layer),
+                 node.shape);
 }
 
 std::optional<Value> lower_convolution(Graph &graph, const Node &node, const Target &target) {
@@ -171,11 +166,14 @@ std::optional<Value> lower_convolution(Graph &graph, const Node &node, const Tar
   if (element_count(node.shape) != 0 && has_few_filters(graph[node.operands[1]].shape, target)) {
     return by_kn2row(graph, node);
   }
-  const bool is_dilated = node.dims("dilations") != ones;
-  if (node.rank() != (is_dilated ? 4 : 5) || !known_at_load(graph)[node.operands[1]]) {
+  if (node.rank() == 4 || !known_at_load(graph)[node.operands[1]]) {
     return std::nullopt;
   }
-  return is_dilated ? by_phases(graph, node, target) : by_slices(graph, node, target);
+  if (node.rank() == 3) {
+    return as_column(graph, node, target);
+  }
+  return node.rank() == 5 && node.dims("dilations") == ones ? by_slices(graph, node, target)
+                                                            : std::nullopt;
 }
 
 }  // namespace

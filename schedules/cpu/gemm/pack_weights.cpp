@@ -39,16 +39,15 @@ Value add_product(Graph &graph, Node contraction, bool has_weights, const Target
     make_depth_even(graph, contraction);
   }
   if (is_convolution && has_tiles && !is_settled) {
-    const Shape ones = {1, 1};
     const bool is_plain = has_weights && groups == 1 && contraction.type == ElementType::f32 &&
-                          contraction.dims("strides") == ones &&
-                          contraction.dims("dilations") == ones;
+                          contraction.dims("strides") == Shape{1, 1};
     const Shape filters = graph[contraction.operands[1]].shape;
-    if (const int size = is_plain ? winograd_size(contraction.shape, filters, target) : 0) {
+    const Shape dilations = contraction.dims("dilations");
+    if (const int size =
+            is_plain ? winograd_size(contraction.shape, filters, dilations, target) : 0) {
       // Its transforms run in vectors of channels.
       contraction.operands[0] = channels_last(graph, contraction.operands[0]);
-      contraction.attributes["winograd"] = Dim(size);
-      contraction.operands[1] = transformed(graph, contraction.operands[1], Winograd(size));
+      use_winograd(graph, contraction, size);
     } else {
       pad_in_memory(graph, contraction);
     }

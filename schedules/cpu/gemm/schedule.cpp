@@ -124,7 +124,10 @@ void schedule_gemm(Group &group, const GemmTiling &tiling) {
       .vectorize(column, tile.lanes)
       .never_partition_all();
   std::vector<Var> blocks = group.axes(2);
-  blocks.insert(blocks.begin(), {block_row, block_column, stack});
+  // A convolution's groups share their pixels' lines of memory, so they follow one another.
+  blocks.insert(group.has(Op::convolution) ? blocks.end() : blocks.begin(),
+                {block_row, block_column, stack});
+  group.output.reorder(std::vector<Halide::VarOrRVar>(blocks.begin(), blocks.end()));
   const Var task = fuse_loops(group.output, blocks);
   group.output.parallel(task).never_partition(task);
 

@@ -9,10 +9,11 @@ using Halide::LoopLevel;
 using Halide::TailStrategy;
 
 // One vector of a tile at a time, through both axes of a transform.
-void schedule_transform(Func whole, Func half, const Var &x, const Var &y, int side, int lanes) {
+void schedule_transform(Func whole, Func half, const Var &x, const Var &y, int width, int height,
+                        int lanes) {
   const Var vector;
   const Var lane = whole.args()[0];
-  whole.bound(x, 0, side).bound(y, 0, side).never_partition_all();
+  whole.bound(x, 0, width).bound(y, 0, height).never_partition_all();
   whole.split(lane, vector, lane, lanes, TailStrategy::RoundUp).reorder(lane, y, x, vector);
   whole.vectorize(lane).unroll(x).unroll(y);
   half.compute_at(whole, vector).vectorize(half.args()[0]).unroll(x).unroll(y);
@@ -40,8 +41,8 @@ void schedule_products(const Group &group, const WinogradTiling &tiling, const L
     const Var point = fuse_loops(product, shared);
     product.compute_root().parallel(point).never_partition(point);
   }
-  const Dim channels = depth_run(group);
-  schedule_sum(group, tile, {product, tile_row}, channels, channels);
+  const Dim depth = depth_run(group) * Winograd(group.anchor.value()).parts();
+  schedule_sum(group, tile, {product, tile_row}, depth, depth);
 }
 
 // What finds a tile with special or outlying values, and what sums it directly.
@@ -68,7 +69,7 @@ void schedule_mending(const Group &group, const LoopLevel &task, const LoopLevel
 
 void schedule_winograd(Group &group, const WinogradTiling &tiling) {
   const int lanes = tiling.tile.lanes;
-  const int size = tiling.size;
+  const auto [down, across] = Winograd(group.anchor.value());
   const Var filter = group.axes()[0];
   const Var pixel = group.axes()[1];
   const Var image = group.axes()[2];
@@ -93,15 +94,16 @@ void schedule_winograd(Group &group, const WinogradTiling &tiling) {
   const Var &tile = axes[3];
   mended.compute_at(group.output, task).bound_extent(axes[4], 1).bound(tile, 0, tiling.tiles);
   mended.align_bounds(axes[0], tiling.columns).bound_extent(axes[0], tiling.columns);
-  schedule_transform(mended, group.func("half_gathered"), axes[1], axes[2], size, lanes);
+  schedule_transform(mended, group.func("half_gathered"), axes[1], axes[2], across.outputs(),
+                     down.outputs(), lanes);
   schedule_mending(group, {group.output, task}, {mended, tile}, lanes);
   schedule_products(group, tiling, {group.output, task});
 
   Func spread = group.func("spread");
   spread.compute_at(group.output, task).reorder(axes[1], axes[2], tile);
   spread.bound(tile, 0, tiling.tiles);
-  schedule_transform(spread, group.func("half_spread"), axes[1], axes[2], Winograd(size).points(),
-                     lanes);
+  schedule_transform(spread, group.func("half_spread"), axes[1], axes[2], across.points(),
+                     down.points(), lanes);
   if (tiling.in_phases) {
     const Var patch = fuse_loops(spread, {tile, axes[4]});
     spread.compute_root().parallel(patch).never_partition(patch);
@@ -112,7 +114,11 @@ void schedule_winograd(Group &group, const WinogradTiling &tiling) {
 
 Schedule winograd(const Group &group) {
   const auto &tiling = group.tiling<WinogradTiling>();
-  return {.order = {{"winograd", std::to_string(tiling.size)},
+  const Node &anchor = group.anchor.value();
+  const auto [down, across] = Winograd(anchor);
+  return {.order = {{"winograd", anchor.dim("winograd").text()},
+                    {"window_height", std::to_string(down.taps)},
+                    {"window_width", std::to_string(across.taps)},
                     {"block_bands", std::to_string(tiling.bands)},
                     {"block_images", std::to_string(tiling.images)},
                     {"marks_rows", marks_rows(group)}},

@@ -34,56 +34,79 @@ Value input_limit(Graph &graph, Value taps) {
   return graph.add(Op::select, {is_even, limit, filled(graph, ElementType::f32, {}, 0)});
 }
 
-}  // namespace
-
-int winograd_size(const Shape &result, const Shape &filters, const Target &target) {
-  const auto sides = static_extents({result[1], result[2]});
-  const auto is_deep = [](const Dim &extent) {
-    return always_divides(16, extent) && always_at_most(32, extent);
-  };
-  // In 16 bits the transforms would lose too much, and printed C++ does not unroll them.
-  if (target.as_cpp || stored_type(target.precision) != ElementType::f32 || !sides ||
-      filters[0] != Winograd::window || filters[1] != Winograd::window || !is_deep(filters[2]) ||
-      !is_deep(filters[3])) {
-    return 0;
-  }
-  // With fewer tiles than this, the time goes to reading the larger weights.
-  constexpr int64_t fewest_tiles = 25;
-  int best = 0;
-  int64_t least = sides->front() * sides->back() * 11 / 2;  // of the 9 products a pixel
-  for (const int size : {4, 2}) {
-    const int64_t tiles = ((sides->front() - 1) / size + 1) * ((sides->back() - 1) / size + 1);
-    const int64_t products = tiles * (size + 2) * (size + 2);
-    if (std::ranges::min(*sides) >= size && products < least &&
-        always_at_most(fewest_tiles, tiles * max(result[0], 1))) {
-      best = size;
-      least = products;
-    }
-  }
-  return best;
+// What one part of the window gives to one point, for each of all the window's taps.
+std::vector<double> shares_of_taps(const WinogradAxis &axis, int point, int part) {
+  std::vector<double> shares(static_cast<size_t>(axis.parts) * axis.part_taps());
+  std::ranges::copy(axis.transform[point], shares.begin() + ptrdiff_t{part} * axis.part_taps());
+  shares.resize(axis.taps);
+  return shares;
 }
 
 Value transformed(Graph &graph, Value filters, const Winograd &winograd) {
+  const auto &[down, across] = winograd;
   std::vector<double> both_axes;
-  for (const auto &row : winograd.transform) {
-    for (const auto &column : winograd.transform) {
-      for (const double vertical : row) {
-        for (const double horizontal : column) {
-          both_axes.push_back(vertical * horizontal);
-        }
+  for (int row = 0; row < winograd.products(); ++row) {
+    const int point = row / winograd.parts();
+    const int part = row % winograd.parts();
+    for (const double y : shares_of_taps(down, point / across.points(), part / across.parts)) {
+      for (const double x : shares_of_taps(across, point % across.points(), part % across.parts)) {
+        both_axes.push_back(y * x);
       }
     }
   }
-  const int64_t points = winograd.points();
-  constexpr int64_t taps = int64_t{Winograd::window} * Winograd::window;
+  const int64_t taps = int64_t{down.taps} * across.taps;
   const Shape shape = graph[filters].shape;
   const Value matrix =
-      constant(graph, Tensor::of_reals(ElementType::f32, {points * points, taps}, both_axes));
+      constant(graph, Tensor::of_reals(ElementType::f32, {winograd.products(), taps}, both_axes));
   const Value dense = graph.add(Op::copy, {reshape(graph, filters, {taps, shape[2] * shape[3]})});
   const Value limit = broadcast(graph, input_limit(graph, dense), {1, shape[2] * shape[3]});
   const Value rows = graph.add(Op::concat, {graph.add(Op::matmul, {matrix, dense}), dense, limit},
                                {{"axis", Dim(0)}});
   return reshape(graph, rows, {winograd.rows(), 1, shape[2], shape[3]});
+}
+
+}  // namespace
+
+int winograd_size(const Shape &result, const Shape &filters, const Shape &dilations,
+                  const Target &target) {
+  constexpr int64_t most_taps = 49;
+  const auto sides = static_extents({result[1], result[2]});
+  const auto steps = static_extents(dilations);
+  const Shape window = {filters[0], filters[1]};
+  const int64_t taps = element_count(window).constant().value_or(0);
+  const auto is_deep = [](const Dim &extent) {
+    return always_divides(16, extent) && always_at_most(32, extent);
+  };
+  // In 16 bits the transforms would lose too much, and printed C++ does not unroll them.
+  if (target.as_cpp || stored_type(target.precision) != ElementType::f32 || !sides || !steps ||
+      taps < 2 || taps > most_taps || !is_deep(filters[2]) || !is_deep(filters[3])) {
+    return 0;
+  }
+  // With fewer tiles than this, the larger weights repay neither their reading nor their memory.
+  const int64_t fewest_tiles = window[0] == 1 || window[1] == 1 ? 48 : 25;
+  int best = 0;
+  int64_t least = sides->front() * sides->back() * taps * 11 / 18;
+  for (int size = Winograd::most_points(window) - 1; size >= 2; --size) {
+    const Winograd winograd(size, window);
+    const int64_t tiles = winograd.down.tiles(sides->front(), steps->front()) *
+                          winograd.across.tiles(sides->back(), steps->back());
+    if (sides->front() >= winograd.down.outputs() && sides->back() >= winograd.across.outputs() &&
+        tiles * winograd.products() < least &&
+        always_at_most(fewest_tiles, tiles * max(result[0], 1))) {
+      best = size;
+      least = tiles * winograd.products();
+    }
+  }
+  return best;
+}
+
+void use_winograd(Graph &graph, Node &convolution, int size) {
+  const Shape &filters = graph[convolution.operands[1]].shape;
+  convolution.attributes["winograd"] = Dim(size);
+  if (const Shape window = {filters[0], filters[1]}; window != Shape{3, 3}) {
+    convolution.attributes["window"] = window;
+  }
+  convolution.operands[1] = transformed(graph, convolution.operands[1], Winograd(convolution));
 }
 
 }  // namespace frit::cpu

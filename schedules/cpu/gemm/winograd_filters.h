@@ -6,11 +6,12 @@
 
 namespace frit::cpu {
 
-// The side of the tiles that Winograd's algorithm should take, or 0 if it does not pay, for a dense
-// convolution of images in f32, with no stride or dilation.
-int winograd_size(const Shape &result, const Shape &filters, const Target &target);
+// The size of the tiles that Winograd's algorithm should take, or 0 if it does not pay, for a dense
+// convolution of images in f32, with no stride.
+int winograd_size(const Shape &result, const Shape &filters, const Shape &dilations,
+                  const Target &target);
 
-// The filters as a node that is marked `winograd` takes them.
-Value transformed(Graph &graph, Value filters, const Winograd &winograd);
+// Marks a convolution `winograd`, and gives it its filters as it then takes them.
+void use_winograd(Graph &graph, Node &convolution, int size);
 
 }  // namespace frit::cpu

@@ -179,7 +179,10 @@ std::variant<BandedStage, std::string> in_bands(const std::vector<Stage> &stages
   const Graph &graph = stages[position].kernel;
   const Fusion fusion = describe_fusion(graph, *kernel.machine, *kernel.parameters);
   const Decision decision = decide(fusion);
-  const Loops loops = decision.choice.loops.value_or(fusion.loops);
+  // A grouped GEMM has a loop over its groups outside these. So no stage can read its result.
+  const bool has_groups =
+      decision.choice.loops && fusion.has(Op::convolution) && !is_gemm(*fusion.anchor);
+  const Loops loops = has_groups ? fusion.loops : decision.choice.loops.value_or(fusion.loops);
   const Shape &extents = loops.extents;
   const Shape &shape = graph[view_of(graph, graph.outputs[0].value).source].shape;
   const size_t loop = std::ranges::find_if(extents, [](const Dim &extent) { return extent != 1; }) -
@@ -191,7 +194,7 @@ std::variant<BandedStage, std::string> in_bands(const std::vector<Stage> &stages
   if (unit == 0 || count_of(extents) == 0 || loop + (fusion.anchor ? 1 : 0) >= extents.size() ||
       !always_divides(unit, extents[loop]) ||
       (fusion.anchor && flatten(loops.indices, shape) != step) ||
-      (stages[position].result && stored.substitute(loops.indices) != step)) {
+      (stages[position].result && (has_groups || stored.substitute(loops.indices) != step))) {
     return fmt::format("{} cannot run in bands here", decision.family->name);
   }
   // A strided reader leaves some elements out.
@@ -204,11 +207,12 @@ std::variant<BandedStage, std::string> in_bands(const std::vector<Stage> &stages
     return "a stage needs more than a band of the one before";
   }
   const int64_t units = extents[loop].evaluate({}) / unit;
-  return BandedStage{fusion,
-                     decision,
-                     {.loop = loop, .unit = unit, .units = units, .count = units},
-                     count_of(extents) / units,
-                     *reads};
+  return BandedStage{
+      fusion,
+      decision,
+      {.loop = loop + (has_groups ? 1 : 0), .unit = unit, .units = units, .count = units},
+      count_of(extents) / units,
+      *reads};
 }
 
 int64_t finest_cut(const std::vector<BandedStage> &stages) {

@@ -6,7 +6,7 @@
 #include "codegen/cpu/dense_loads.h"
 #include "codegen/cpu/intrinsics.h"
 #include "codegen/cpu/matrix_tiles.h"
-#include "codegen/cpu/row_results.h"
+#include "codegen/cpu/prefetch_results.h"
 #include "codegen/cpu/task_count.h"
 #include "codegen/cpu/tile_loops.h"
 #include "codegen/cpu/whole_vectors.h"
@@ -65,7 +65,7 @@ void order_arguments(ir::LoweredFunc &function) {
 
 ir::Stmt finish_for_cpu(const ir::Stmt &nest) {
   const ir::Stmt dense = densify_clamped_loads(call_matrix_tiles(UseBarePointers().mutate(nest)));
-  const ir::Stmt tiled = optimize_tile_loops(prefetch_row_results(dense));
+  const ir::Stmt tiled = optimize_tile_loops(prefetch_results(dense));
   return reduce_quotients(unmask_whole_vectors(expand_intrinsics(tiled)));
 }
 

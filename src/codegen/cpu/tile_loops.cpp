@@ -176,8 +176,9 @@ class RaggedTiles : public LoopMutator {
 };
 
 class PanelPrefetcher : public LoopMutator {
-  // With fewer repeats, the hardware's own prefetch does as well.
+  // With fewer repeats or a shorter run, the hardware's own prefetch does as well.
   static constexpr int fewest_repeats = 3;
+  static constexpr int shortest_bytes = 12 << 10;
 
   // What one iteration loads of an input, in vectors.
   struct Run {
@@ -230,6 +231,9 @@ class PanelPrefetcher : public LoopMutator {
       const Expr extent = expanded(outer->extent);
       const Expr iteration = variable_of(outer) - outer->min;
       if (stride == 0 && outer != loop && !outer->is_parallel()) {
+        if (ir::can_prove(span < shortest_bytes / run.first->type.bytes())) {
+          break;
+        }
         return prefetching(loop, run, step, extent, run.start - position + span,
                            iteration * span + position);
       }
@@ -271,6 +275,7 @@ class RowPointers : public LoopMutator {
       return LoopMutator::visit(op);
     }
     outer_loops_ = loops().size();
+    tile_ = op->name;
     ir::Stmt tile = LoopMutator::visit(op);
     outer_loops_.reset();
     for (const auto &[name, address] : std::exchange(pointers_, {})) {
@@ -280,7 +285,7 @@ class RowPointers : public LoopMutator {
   }
 
   Expr visit(const ir::Load *op) override {
-    if (!outer_loops_ || op->type.is_vector() || !op->param.defined()) {
+    if (!outer_loops_ || op->type.is_vector() || op->name == tile_) {
       return LoopMutator::visit(op);
     }
     const Expr index = expanded(op->index);
@@ -313,6 +318,7 @@ class RowPointers : public LoopMutator {
   }
 
   std::optional<size_t> outer_loops_;  // within a tile, how many are around it
+  std::string tile_;
   std::vector<std::pair<std::string, Expr>> pointers_;
 };
 

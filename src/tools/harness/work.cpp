@@ -90,9 +90,8 @@ class Counter {
       return {rows, depth, result.back()};
     }
     // Winograd's products have a row for each tile of the output, and not for each position.
-    const Winograd winograd(static_cast<int>(anchor.integer("winograd")));
-    const int64_t side = winograd.outputs();
-    return {rows / (side * side), right[2] * winograd.points() * winograd.points(), result.back()};
+    const Winograd winograd(anchor);
+    return {rows / winograd.outputs(), right[2] * winograd.products(), result.back()};
   }
 
  private:

@@ -1,8 +1,9 @@
-#include "codegen/cpu/row_results.h"
+#include "codegen/cpu/prefetch_results.h"
 
 #include <utility>
 
 #include "codegen/cpu/intrinsics.h"
+#include "codegen/find_nodes.h"
 
 namespace frit {
 namespace {
@@ -82,12 +83,39 @@ class Prefetch : public ir::IRMutator {
   const Result &result_;
 };
 
-class FindRows : public ir::IRMutator {
+// A statement's loops, with a prefetch in place of each dense store to an output.
+class PrefetchInstead : public ir::IRMutator {
+  using IRMutator::visit;
+
+  ir::Stmt visit(const ir::Store *op) override {
+    const ir::Ramp *ramp = dense_index(op);
+    return ir::Evaluate::make(ramp != nullptr && op->param.defined()
+                                  ? prefetch(op->name, op->value.type(), ramp->base)
+                                  : 0);
+  }
+
+  ir::Stmt visit(const ir::LetStmt *op) override {
+    const ir::Stmt body = mutate(op->body);
+    return ir::stmt_uses_var(body, op->name) ? ir::LetStmt::make(op->name, op->value, body) : body;
+  }
+
+  ir::Stmt visit(const ir::ProducerConsumer *op) override { return mutate(op->body); }
+  ir::Stmt visit(const ir::Evaluate * /*op*/) override { return ir::Evaluate::make(0); }
+  ir::Stmt visit(const ir::Free * /*op*/) override { return ir::Evaluate::make(0); }
+};
+
+class FindProducers : public ir::IRMutator {
   using IRMutator::visit;
 
   ir::Stmt visit(const ir::Block *op) override {
     const auto *producer = op->first.as<ir::ProducerConsumer>();
-    if (producer == nullptr || producer->name.substr(0, producer->name.find('$')) != "row") {
+    const std::string role =
+        producer == nullptr ? "" : producer->name.substr(0, producer->name.find('$'));
+    if (role == "product" && Result(op->rest).store != nullptr &&
+        find_nodes<ir::Allocate>(op->rest).empty()) {
+      return ir::Block::make(PrefetchInstead().mutate(op->rest), op);
+    }
+    if (role != "row") {
       return IRMutator::visit(op);
     }
     const Result result(op->rest);
@@ -100,8 +128,8 @@ class FindRows : public ir::IRMutator {
 
 }  // namespace
 
-ir::Stmt prefetch_row_results(const ir::Stmt &statement) {
-  return FindRows().mutate(statement);
+ir::Stmt prefetch_results(const ir::Stmt &statement) {
+  return FindProducers().mutate(statement);
 }
 
 }  // namespace frit
