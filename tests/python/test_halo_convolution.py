@@ -16,6 +16,9 @@ pytestmark = pytest.mark.parametrize("target", ["cuda"])
     ("dtype", "size", "channels", "filters", "groups", "window", "strides", "dilations"),
     [
         ("f16", [9, 37], 24, 24, 4, [3, 3], [1, 1], [1, 1]),
+        ("f16", [5, 6, 19], 16, 16, 3, [3, 2, 3], [2, 1, 1], [1, 2, 1]),
+        slow("f16", [7, 9, 8], 16, 24, 1, [2, 3, 3], [1, 2, 1], [3, 1, 1]),
+        slow("f16", [9, 37], 8, 8, 4, [1, 1], [1, 1], [1, 1]),
         slow("f16", [17, 12], 8, 10, 6, [3, 2], [2, 1], [1, 3]),
         slow("f16", [7, 6], 10, 10, 3, [3, 3], [1, 1], [1, 1]),
         slow("f16", [27, 26], 10, 10, 3, [3, 3], [1, 1], [1, 1]),
@@ -45,14 +48,15 @@ def test_halo_convolution(
     x = small(2, *size, groups * channels).astype(numbers)
     x[(1, *[3] * len(size), channels - 1)] = np.nan  # which no other group may see
     image = F.pad(torch.from_numpy(x).double().movedim(-1, 1), [1, 2] * len(size))
-    convolve = F.conv2d if len(size) == 2 else F.conv1d
+    convolve = getattr(F, f"conv{len(size)}d")
     weights = torch.from_numpy(w).double().movedim((-1, -2), (0, 1))
     expected = convolve(image, weights, None, strides, 0, dilations, groups).movedim(1, -1)
     np.testing.assert_array_equal(model.run({"x": x})["y"], expected)
 
 
 @pytest.mark.parametrize(
-    ("size", "channels", "groups"), [([9, 37], 16, 3), slow([301], 32, 1), slow([5, 5], 8, 5)]
+    ("size", "channels", "groups"),
+    [([9, 37], 16, 3), slow([301], 32, 1), slow([5, 5], 8, 5), slow([4, 5, 9], 16, 2)],
 )
 def test_an_input_whose_channels_come_first_needs_no_copy(
     compile_model, tmp_path, size, channels, groups
@@ -75,7 +79,7 @@ def test_an_input_whose_channels_come_first_needs_no_copy(
     assert "HaloConvolution" in kernel["variant"]
 
     x = small(2, groups * channels, *size).astype(np.float16)
-    convolve = F.conv2d if axes == 2 else F.conv1d
+    convolve = getattr(F, f"conv{axes}d")
     weights = torch.from_numpy(w).double().movedim((-1, -2), (0, 1))
     expected = convolve(torch.from_numpy(x).double(), weights, None, 1, 1, 1, groups)
     np.testing.assert_array_equal(model.run({"x": x})["y"], expected.movedim(1, -1))

@@ -78,6 +78,25 @@ def test_networks_and_merges_with_a_gather_after_them(compile_model, name, lengt
         np.testing.assert_array_equal(actual, part, strict=True)
 
 
+@pytest.mark.parametrize(
+    ("name", "length", "descending"),
+    [("f32", 7, 0), ("f16", 3, 1), pytest.param("u64", 19, 1, marks=pytest.mark.full)],
+)
+def test_many_short_rows_that_lie_across_memory(compile_model, name, length, descending):
+    model = compile_model(
+        f"""frit 1
+        entry main {{
+          %x = input {name}[{length}, 8200] name="x"
+          %rows = reindex(%x) {name}[8200, {length}] indices=[$1, $0]
+          %order = argsort(%rows) descending={descending}
+          output order = %order
+        }}"""
+    )
+    x = values_of(TYPES[name], length, 8200)
+    expected = torch.from_numpy(x).t().argsort(descending=bool(descending), stable=True)
+    np.testing.assert_array_equal(model.run({"x": x})["order"], expected, strict=True)
+
+
 @pytest.mark.parametrize("name", TYPES)
 def test_rows_of_any_length(compile_model, name):
     descending = list(TYPES).index(name) % 2 == 0

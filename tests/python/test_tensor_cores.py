@@ -185,6 +185,27 @@ def test_convolution(build, size, channels, window, strides, dilations, before, 
         np.testing.assert_array_equal(model.run({"x": x})["y"], expected)
 
 
+@pytest.mark.parametrize("channels", [96, slow(64), slow(160)])
+def test_groups_of_a_volume(build, channels):
+    w = small(3, 2, 3, channels, 3 * 40, seed=1)
+    source = text(
+        f'%x = input f16[batch, 5, 6, 7, {3 * channels}] name="x"',
+        f'%w = weight f16{list(w.shape)} name="w"',
+        "%y = convolution(%x, %w) groups=3 strides=[2, 1, 1] dilations=[1, 2, 1]"
+        ' before=[1, 1, 1] after=[1, 1, 1] @"it"',
+        "output y = %y",
+        dims="dim batch 1..40",
+    )
+    x = small(2, 5, 6, 7, 3 * channels)
+    x[1, 2, 3, 4, channels] = np.nan  # which no other group may see
+    image = torch.from_numpy(x).double().movedim(-1, 1)
+    filters = torch.from_numpy(w).double().movedim((-1, -2), (0, 1))
+    expected = F.conv3d(image, filters, None, (2, 1, 1), 1, (1, 2, 1), 3).movedim(1, -1)
+    np.testing.assert_array_equal(
+        build(source, "HopperGemm", {"w": w}).run({"x": x})["y"], expected
+    )
+
+
 def attention(depth, causal, masked):
     """Each two heads of queries share one of keys and values."""
     return text(

@@ -37,10 +37,11 @@ class Chooser {
         axis && elements_ >= plenty / 8 && !fusion_.is_users) {
       return in_tiles(*axis);
     }
-    // Memory stays busy only if each thread has 16 bytes on their way.
+    // Memory stays busy only if each thread has 16 bytes on their way, and short blocks start
+    // slowly.
     if (fusion_.is_multi_tensor ? tiling_.vector == 1
                                 : (tiling_.vector == 1 || 4 * tiling_.vector <= widest_) &&
-                                      elements_ >= plenty * widest_ && join_rows()) {
+                                      elements_ >= 2 * plenty * tiling_.vector && join_rows()) {
       tiling_.vector = 1;
       tiling_.steps = widest_;
       return choice(fmt::format("{} strided elements a thread", widest_));

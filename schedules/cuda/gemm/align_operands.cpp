@@ -151,7 +151,7 @@ bool repays_copies(const Graph &graph, const Node &matmul) {
   // Few columns take as long as a tile's worth.
   const double empty = std::max(32 / std::max(nominal(matmul.shape.back()), 1.0), 1.0);
   return nominal(element_count(matmul.shape)) * empty * depth >= (depth >= 256 ? 4e6 : 1e8) &&
-         !always_at_most(matmul.shape.rbegin()[1], 8);
+         (!always_at_most(matmul.shape.rbegin()[1], 8) || matmul.attributes.contains("partial"));
 }
 
 }  // namespace

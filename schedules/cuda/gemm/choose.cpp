@@ -126,9 +126,10 @@ double prologue_cost(const Graph &graph, const FusedGroup &group, const Machine 
   if (class_of(anchor.op) != OpClass::contraction || anchor.attributes.contains("direct")) {
     return 0;
   }
-  // Threads stage a few rows anyway, and only the other operand is large.
-  const bool has_few_rows =
-      anchor.op == Op::matmul && nominal(graph[anchor.operands[0]].shape.rbegin()[1]) <= 8;
+  // Threads stage a few rows anyway, unless they are very deep, and only the other operand is
+  // large.
+  const bool has_few_rows = anchor.op == Op::matmul && !anchor.attributes.contains("partial") &&
+                            nominal(graph[anchor.operands[0]].shape.rbegin()[1]) <= 8;
   const std::vector<Value> copied =
       has_few_rows ? std::vector{anchor.operands[1]} : anchor.operands;
   const auto instruction = gemm_instruction(graph, anchor, machine.target);

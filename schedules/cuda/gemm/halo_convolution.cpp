@@ -10,7 +10,7 @@
 namespace frit::cuda {
 namespace {
 
-// One position axis. A convolution of one has a second, of a single pixel.
+// One position axis. A convolution of under three has the others, of a single pixel.
 struct WindowAxis {
   int64_t taps = 1;
   int64_t stride = 1;
@@ -24,9 +24,9 @@ struct WindowAxis {
   int64_t halo() const { return (tile - 1) * stride + (taps - 1) * dilation + 1; }
 };
 
-std::array<WindowAxis, 2> axes_of(const Fusion &fusion, const Shape &steps) {
+std::array<WindowAxis, 3> axes_of(const Fusion &fusion, const Shape &steps) {
   const Node &anchor = fusion.anchor.value();
-  std::array<WindowAxis, 2> axes;
+  std::array<WindowAxis, 3> axes;
   for (size_t axis = 0; axis < fusion.window.size(); ++axis) {
     axes[fusion.window.size() - 1 - axis] = {
         .taps = fusion.window[axis].evaluate({}),
@@ -49,10 +49,11 @@ struct GroupSize {
     run = shape.rbegin()[1].evaluate({});
     taps = element_count({shape.begin(), shape.end() - 2}).evaluate({});
     filters = rounded_up(shape.back() / groups, 8);
-    fits = (shape.size() == 3 || shape.size() == 4) && run % piece == 0 &&
+    fits = shape.size() >= 3 && shape.size() <= 5 && run % piece == 0 &&
            taps * run / piece <= 128 && filters <= 64;
     // With fuller panels, or split operands, TMA and `wgmma` make up for bringing each tap.
-    pays = taps > 1 && (groups > 1 ? run < 64 : run <= 4 * piece && instruction.passes == 1);
+    pays = groups > 1 ? run < (taps > 1 ? 64 : 2 * piece)
+                      : taps > 1 && run <= 4 * piece && instruction.passes == 1;
   }
 
   int64_t groups;
@@ -64,10 +65,9 @@ struct GroupSize {
 };
 
 // Of an image whose channels are apart. Threads gather those, so nothing need be aligned.
-std::optional<Strided> as_planes(const Operand &image, ElementType type) {
-  const auto strides =
-      image.address && image.type == type ? strides_of(*image.address, image.shape) : std::nullopt;
-  return strides && strides->rbegin()[1] == 1 && element_count(image.shape).range().min > 0
+std::optional<Strided> as_planes(const Dim &address, const Shape &shape) {
+  const auto strides = strides_of(address, shape);
+  return strides && strides->rbegin()[1] == 1 && element_count(shape).range().min > 0
              ? std::optional(Strided{0, *strides})
              : std::nullopt;
 }
@@ -78,11 +78,9 @@ bool reads_planes(const Graph &graph, const Node &convolution,
                   const MatrixInstruction &instruction) {
   const auto [source, indices] = view_of(graph, convolution.operands[0]);
   const Node &input = graph[source];
-  const auto strides =
-      strides_of(flatten(indices, input.shape), graph[convolution.operands[0]].shape);
   const GroupSize size(graph, convolution, instruction);
   return size.fits && size.pays && input.op == Op::input && input.type == instruction.operands &&
-         strides && strides->rbegin()[1] == 1;
+         as_planes(flatten(indices, input.shape), graph[convolution.operands[0]].shape);
 }
 
 Templates halo_convolution(const Fusion &fusion, const MatrixInstruction &instruction) {
@@ -93,7 +91,9 @@ Templates halo_convolution(const Fusion &fusion, const MatrixInstruction &instru
   const auto [groups, run, taps, filters, fits, pays] =
       GroupSize(*fusion.kernel, fusion.anchor.value(), instruction);
   const auto dense = as_strided(image, instruction.operands, 0, image.shape.size() - 1);
-  const auto strided = dense || !fits ? dense : as_planes(image, instruction.operands);
+  const bool is_loaded = image.address && image.type == instruction.operands;
+  const auto strided =
+      dense || !fits || !is_loaded ? dense : as_planes(*image.address, image.shape);
   if (!strided || !fits || fusion.parameter("halo", pays ? 1 : 0, {0, 1}) == 0) {
     return {};
   }
@@ -103,7 +103,7 @@ Templates halo_convolution(const Fusion &fusion, const MatrixInstruction &instru
   while (groups % tile_groups != 0) {
     --tile_groups;
   }
-  auto [x, y] = axes_of(fusion, strided->strides);
+  auto [x, y, z] = axes_of(fusion, strided->strides);
   int64_t warp_rows = 0;
   int64_t warps = 0;
   int64_t shared_bytes = 0;
@@ -114,7 +114,7 @@ Templates halo_convolution(const Fusion &fusion, const MatrixInstruction &instru
     warp_rows = filters * instruction.passes <= 32 && pixels * tile_groups > 256 ? 64 : 32;
     warps = std::min<int64_t>(parts_of(x.tile * y.tile, warp_rows) * tile_groups, 8);
     shared_bytes = tile_groups * filters * (2 * parts_of(taps * run, 2 * piece) + 1) * 16 +
-                   x.halo() * y.halo() * (tile_groups * run / piece | 1) * 16 +
+                   x.halo() * y.halo() * z.taps * (tile_groups * run / piece | 1) * 16 +
                    result_bytes(static_cast<int>(warps * 16), filters);
     const double blocks =
         nominal(fusion.extents[1] * groups) / static_cast<double>(pixels * tile_groups);
@@ -132,7 +132,8 @@ Templates halo_convolution(const Fusion &fusion, const MatrixInstruction &instru
                       {"tile_columns", filters}, {"tile_groups", tile_groups},
                       {"warp_rows", warp_rows},  {"is_right_fixed", fusion.operands[1].is_fixed}};
   for (const auto &[suffix, axis] :
-       {std::pair(std::string("_x"), x), std::pair(std::string("_y"), y)}) {
+       {std::pair(std::string("_x"), x), std::pair(std::string("_y"), y),
+        std::pair(std::string("_z"), z)}) {
     result.constants.insert({{"taps" + suffix, axis.taps},
                              {"stride" + suffix, axis.stride},
                              {"dilation" + suffix, axis.dilation},
@@ -148,7 +149,7 @@ Templates halo_convolution(const Fusion &fusion, const MatrixInstruction &instru
   result.extents["channel_step"] = strided->strides.back();
   result.pointers["image"] = {image.input, strided->origin};
   result.copied = {{"right", piece}};
-  result.grid = {.blocks = image.shape[0] * ceil_divide(x.places, x.tile) *
+  result.grid = {.blocks = image.shape[0] * z.places * ceil_divide(x.places, x.tile) *
                            ceil_divide(y.places, y.tile) * (groups / tile_groups),
                  .threads = {static_cast<int>(warps) * warp_threads, 1, 1},
                  .shared_bytes = shared_bytes};

@@ -11,13 +11,16 @@ struct HaloConvolution {
 
   static constexpr int piece_lanes = 16 / sizeof(Element);
   static constexpr int run_pieces = Problem::channels / piece_lanes;
-  static constexpr int depth_pieces = Problem::taps_x * Problem::taps_y * run_pieces;
+  static constexpr int depth_pieces =
+      Problem::taps_x * Problem::taps_y * Problem::taps_z * run_pieces;
   static constexpr int steps = (depth_pieces + 1) / 2;
   static constexpr int filters = Problem::tile_columns;
   static constexpr int squares = Problem::warp_rows / 16;
   static constexpr int strips = (Problem::tile_rows + Problem::warp_rows - 1) / Problem::warp_rows;
   static constexpr int last_squares = (Problem::tile_rows - 1) % Problem::warp_rows / 16 + 1;
-  static constexpr int halo_pixels = Problem::halo_x * Problem::halo_y;
+  // A tile lies in one slice of a volume, and its halo has the slices that its taps see.
+  static constexpr int slice_pixels = Problem::halo_x * Problem::halo_y;
+  static constexpr int halo_pixels = slice_pixels * Problem::taps_z;
   static constexpr int pixel_pieces = Problem::tile_groups * run_pieces;
 
   // Pitches of an odd number of pieces spread the rows of a square over the banks.
@@ -33,7 +36,7 @@ struct HaloConvolution {
   int first_group = 0;
   int first_x = 0;
   int first_y = 0;
-  int image = 0;
+  u32 image = 0;  // or slice
 
   FRIT_INLINE explicit HaloConvolution(const Problem &given) : problem(given) {
     const u32 deep = problem.batches() / Problem::tile_groups;
@@ -57,11 +60,16 @@ struct HaloConvolution {
 
   // Of the block's first channel at a pixel of the halo. In the padding it is any that can be read.
   FRIT_INLINE const Element *source_of(u32 pixel, bool &is_inside) const {
+    const u32 slice = Problem::taps_z == 1 ? 0 : pixel / slice_pixels;
     const u32 x = first_x * Problem::stride_x - problem.before_x() + pixel % Problem::halo_x;
-    const u32 y = first_y * Problem::stride_y - problem.before_y() + pixel / Problem::halo_x;
-    is_inside = x < problem.extent_x() && y < problem.extent_y();
-    const u32 place = is_inside ? x * problem.step_x() + y * problem.step_y() : 0;
-    return problem.image(0) + (image * problem.image_stride() +
+    const u32 y = first_y * Problem::stride_y - problem.before_y() + pixel / Problem::halo_x -
+                  slice * Problem::halo_y;
+    const u32 z = image % problem.places_z() * Problem::stride_z - problem.before_z() +
+                  slice * Problem::dilation_z;
+    is_inside = x < problem.extent_x() && y < problem.extent_y() && z < problem.extent_z();
+    const u32 place =
+        is_inside ? x * problem.step_x() + y * problem.step_y() + z * problem.step_z() : 0;
+    return problem.image(0) + (image / problem.places_z() * problem.image_stride() +
                                first_group * Problem::channels * problem.channel_step() + place);
   }
 
@@ -98,7 +106,9 @@ struct HaloConvolution {
   // From a window's first piece, in bytes.
   static FRIT_INLINE int offset_of(int piece) {
     const int tap = piece / run_pieces;
-    const int pixel = tap / Problem::taps_x * Problem::dilation_y * Problem::halo_x +
+    const int line = tap / Problem::taps_x;
+    const int pixel = line / Problem::taps_y * slice_pixels +
+                      line % Problem::taps_y * Problem::dilation_y * Problem::halo_x +
                       tap % Problem::taps_x * Problem::dilation_x;
     return pixel * pixel_pitch + piece % run_pieces * 16;
   }
@@ -145,7 +155,7 @@ struct HaloConvolution {
     const int x = first_x + pixel % Problem::tile_x;
     const int y = first_y + pixel / Problem::tile_x;
     return pixel < Problem::tile_rows && x < problem.places_x() && y < problem.places_y()
-               ? (image * problem.places_y() + y) * problem.places_x() + x
+               ? (static_cast<int>(image) * problem.places_y() + y) * problem.places_x() + x
                : problem.rows();
   }
 

@@ -36,6 +36,15 @@ std::optional<Operand> as_pixels(const Node &convolution, const Operand &image) 
   return pixels;
 }
 
+// A matrix of filters as [taps, channels, filters].
+Operand by_taps(Operand filters, const Dim &taps, const Dim &run) {
+  filters.shape = {taps, run, filters.shape[1]};
+  if (const Indices axes = axes_of(filters.shape); filters.address) {
+    filters.address = filters.address->substitute({axes[0] * run + axes[1], axes[2]});
+  }
+  return filters;
+}
+
 class HopperGemm {
  public:
   HopperGemm(const Fusion &fusion, const MatrixInstruction &instruction)
@@ -46,8 +55,8 @@ class HopperGemm {
     const Operand &left = fusion_.operands[0];
     const Operand &right = fusion_.operands[1];
     run_ = depth_run(fusion_);
-    right_ = as_plain_matrix(right, operands_, /*is_transposed=*/true);
     if (anchor_.op == Op::matmul) {
+      right_ = as_plain_matrix(right, operands_, /*is_transposed=*/true);
       is_right_transposed_ = !right_;
       right_ = right_ ? right_ : as_plain_matrix(right, operands_);
       left_ = as_plain_matrix(left, operands_);
@@ -56,11 +65,13 @@ class HopperGemm {
       return left_ && right_ &&
              (instruction_.transposes || !(is_left_transposed_ || is_right_transposed_));
     }
-    if (!right_ || !always_divides(piece_of(operands_), run_)) {
+    taps_ = fusion_.window;
+    const auto filters = as_strided(by_taps(right, element_count(taps_), run_), operands_, 0, 1);
+    if (!filters || !always_divides(piece_of(operands_), run_)) {
       return false;
     }
-    taps_ = fusion_.window;
-    right_->length = run_;
+    right_ = {&right, run_, right.shape[1], filters->strides[2], filters->origin};
+    tap_stride_ = filters->strides[0];
     const Dim &groups = anchor_.dim("groups");
     if (groups != 1) {
       right_->rows = fusion_.extents[0];
@@ -69,6 +80,16 @@ class HopperGemm {
     pixels_ = element_count(taps_) == 1 && groups == 1 ? as_pixels(anchor_, left) : std::nullopt;
     left_ = pixels_ ? as_plain_matrix(*pixels_, operands_) : std::nullopt;
     // A step has one tap's channels, so few of those would leave most of it zeros.
+    if (groups != 1 && taps_.size() == 3) {
+      // Its panels reach into the next group, so the steps must end where this one does.
+      if (!always_divides(instruction_.depth, run_)) {
+        return false;
+      }
+      group_step_ = run_.evaluate({});
+      while (group_step_ % step_depth_ != 0) {
+        step_depth_ -= instruction_.depth;
+      }
+    }
     if (!left_ && run_.range().min >= panel_depth_ / 4) {
       image_ = map_image(anchor_, taps_, left, instruction_);
     }
@@ -98,7 +119,7 @@ class HopperGemm {
   }
 
  private:
-  Dim steps() const { return ceil_divide(run_, panel_depth_) * element_count(taps_); }
+  Dim steps() const { return ceil_divide(run_, step_depth_) * element_count(taps_); }
 
   GemmSize size_at(int64_t rows) const {
     return {.rows = rows,
@@ -106,6 +127,11 @@ class HopperGemm {
             .steps = typical(steps()),
             .batches = typical(count_batches(fusion_)),
             .passes = instruction_.passes,
+            .straddles_lines =
+                !is_left_transposed_ &&
+                !always_divides(panel_depth_,
+                                left_ ? left_->stride : fusion_.operands[0].shape.back()) &&
+                !always_at_most(run_, panel_depth_ / 2),
             .has_fixed_steps = steps().constant().has_value(),
             .is_right_transposed = is_right_transposed_};
   }
@@ -120,7 +146,7 @@ class HopperGemm {
       }
     };
     tune("rows", &Tiling::rows, {64, 128});
-    tune("columns", &Tiling::columns, {32, 64, 96, 128, 192, 256});
+    tune("columns", &Tiling::columns, {32, 64, 96, 128, 160, 192, 256});
     tune("consumers", &Tiling::consumers, {1, 2});
     tune("teams", &Tiling::teams, {1, 2});
     tune("splits", &Tiling::splits, {1, 2, 4, 8});
@@ -151,9 +177,14 @@ class HopperGemm {
     const bool streams = (tiles * tiling.splits).range().max <= multiprocessors &&
                          typical(steps()) / tiling.splits >= 40;
     const int resident = tiling.consumers == 1 && !streams ? 2 : 1;
-    const int64_t stages = std::min(
+    int64_t stages = std::min(
         (hopper_shared_bytes(resident) - other_bytes) / stage_bytes,
         has_one_tile ? at_most(steps() / tiling.splits, most_stages) : int64_t{most_stages});
+    // If the ring holds whole depths, a slot keeps its part of the right operand for the next tile.
+    const int64_t depth = steps().constant().value_or(0);
+    const bool keeps_right = !has_one_tile && !is_split && tiling.pair == 1 &&
+                             count_batches(fusion_) == 1 && depth > 0 && depth <= stages;
+    stages = keeps_right ? stages / depth * depth : stages;
 
     TensorCoreTemplate result = template_for(fusion_, "HopperGemm", instruction_);
     result.sources = {mma_source, hopper_source, epilogue_source, split_operands_source,
@@ -168,16 +199,18 @@ class HopperGemm {
         {"splits", tiling.splits},
         {"is_paired", tiling.pair > 1},
         {"stages", stages},
+        {"keeps_right", keeps_right},
         {"prefetched", tiling.consumers == 1 ? 64 : 0},
         {"taps", element_count(taps_).evaluate({})},
         {"window_axes", image_ ? std::ssize(image_->lower) : 0},
         {"step_depth",
-         at_most(ceil_divide(run_, instruction_.depth) * instruction_.depth, panel_depth_)},
+         at_most(ceil_divide(run_, instruction_.depth) * instruction_.depth, step_depth_)},
+        {"group_step", group_step_},
         {"is_left_transposed", is_left_transposed_},
         {"is_right_transposed", is_right_transposed_},
         {"is_right_fixed", fusion_.operands[1].is_fixed}};
     result.extents["steps"] = steps();
-    result.extents["tap_origin"] = run_ / piece_of(operands_);
+    result.extents["tap_origin"] = tap_stride_ / piece_of(operands_);
     // The rows of a tile that are not copied must still lie within the block's memory.
     const int64_t least_bytes = (stages - 1) * stage_bytes + tiling.rows * panel_row_bytes;
     result.grid = {.blocks = tiles * tiling.splits,
@@ -211,8 +244,9 @@ class HopperGemm {
       user.constants["taps" + suffix] = along(taps_).evaluate({});
       user.constants["dilation" + suffix] = along(anchor_.dims("dilations")).evaluate({});
       user.extents["places" + suffix] =
-          is_grouped && axis == 2 ? anchor_.shape[0]
-                                  : along({anchor_.shape.begin(), anchor_.shape.end() - 1});
+          is_grouped && axis == 2 && !exists
+              ? anchor_.shape[0]
+              : along({anchor_.shape.begin(), anchor_.shape.end() - 1});
     }
     user.grid.maps.push_back(map);
     require_alignment(user.grid, fusion_.operands[0]);
@@ -223,8 +257,11 @@ class HopperGemm {
   MatrixInstruction instruction_;
   ElementType operands_ = instruction_.operands;
   int panel_depth_ = panel_depth_of(operands_);
-  Dim run_;  // the depth of one tap
+  int step_depth_ = panel_depth_;
+  int64_t group_step_ = 0;  // in channels, unless the groups are an axis of the image
+  Dim run_;                 // the depth of one tap
   Shape taps_;
+  Dim tap_stride_;  // in the filters
   std::optional<Operand> pixels_;
   std::optional<PlainMatrix> left_;
   std::optional<TensorMap> image_;  // in place of `left_`

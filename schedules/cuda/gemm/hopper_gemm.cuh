@@ -8,7 +8,6 @@
 template <typename Problem>
 struct HopperGemm {
   static constexpr int element_bytes = sizeof(typename Problem::Type::Element);
-  static constexpr int panel_depth = panel_row_bytes / element_bytes;
   static constexpr bool is_split = Problem::Type::is_split;
   static constexpr int tile_rows = Problem::tile_rows;
   static constexpr int tile_columns = Problem::tile_columns;
@@ -49,7 +48,7 @@ struct HopperGemm {
 
   // Tiles run down bands of rows, so that those in flight share their operands in the cache.
   FRIT_INLINE Tile tile_at(u32 index) const {
-    constexpr u32 band = 16 / pair;
+    constexpr u32 band = Problem::keeps_right ? 1 : 16 / pair;
     const u32 within = index % (across * down);
     const u32 top = within / (band * across) * band;
     const u32 height = frit_min(band, down - top);
@@ -69,10 +68,10 @@ struct HopperGemm {
   }
 
   FRIT_INLINE int element_of(int step) const {
-    return (step - tap_of(step) * (problem.steps() / Problem::taps)) * panel_depth;
+    return (step - tap_of(step) * (problem.steps() / Problem::taps)) * Problem::step_depth;
   }
 
-  // With groups, the third axis is the batch, and each group is an image.
+  // With groups and no `group_step`, the third axis is the batch, and each group is an image.
   FRIT_INLINE void copy_window(const Tile &tile, int step, u32 turn) const {
     const u32 line = static_cast<u32>(tile.row) / problem.places_x();
     const u32 plane = line / problem.places_y();
@@ -86,8 +85,10 @@ struct HopperGemm {
     } else {
       const u32 image = plane / problem.places_z();
       const int z = (plane - image * problem.places_z()) * Problem::stride_z - Problem::before_z;
-      copy_patches(stage_of(turn), problem.left_map, ring.full(turn), element_of(step), x, y, z,
-                   image + tile.batch, tap_x, tap_line % Problem::taps_y * Problem::dilation_y,
+      copy_patches(stage_of(turn), problem.left_map, ring.full(turn),
+                   element_of(step) + tile.batch * Problem::group_step, x, y, z,
+                   image + (Problem::group_step == 0 ? tile.batch : 0), tap_x,
+                   tap_line % Problem::taps_y * Problem::dilation_y,
                    tap_line / Problem::taps_y * Problem::dilation_z);
     }
   }
@@ -153,12 +154,16 @@ struct HopperGemm {
   FRIT_INLINE void produce() const {
     const u32 early = copy_weights_early();
     frit_await_earlier_kernels();
+    // A slot then always has the same step of the same columns.
+    const bool keeps_columns = Problem::keeps_right && tile_stride % across == 0;
     u32 turn = 0;
     for (u32 index = first_tile; index < tiles; index += tile_stride) {
       const Tile tile = tile_at(index);
 #pragma unroll 1
       for (int step = first_step; step < first_step + steps; ++step, ++turn) {
-        if (turn >= early) {
+        if (keeps_columns && turn >= stages) {
+          ring.claim(turn, left_bytes);
+        } else if (turn >= early) {
           copy_right(tile, step, turn);
         }
         copy_left(tile, step, turn);

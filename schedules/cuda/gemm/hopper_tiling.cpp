@@ -20,7 +20,8 @@ double estimate(const Tiling &tiling, const GemmSize &size) {
                         tiling.splits;
   const double waves = std::ceil(blocks / multiprocessors);
   const double area = tiling.rows * tiling.columns;
-  const double copied_rows = static_cast<double>(std::min<int64_t>(tiling.rows, size.rows)) +
+  const double copied_rows = static_cast<double>(std::min<int64_t>(tiling.rows, size.rows)) *
+                                 (size.straddles_lines ? 2 : 1) +
                              static_cast<double>(tiling.columns) / tiling.pair;
   const double step = size.passes > 1 ? 200 + 0.0215 * area * size.passes
                                       : std::hypot(0.015 * area, 0.89 * copied_rows);
@@ -47,7 +48,7 @@ double estimate(const Tiling &tiling, const GemmSize &size) {
 
 std::vector<Tiling> candidates() {
   std::vector<Tiling> tilings;
-  for (const int columns : {32, 64, 96, 128, 192, 256}) {
+  for (const int columns : {32, 64, 96, 128, 160, 192, 256}) {
     for (const int splits : {1, 2, 4, 8}) {
       tilings.push_back({.columns = columns, .splits = splits});
     }

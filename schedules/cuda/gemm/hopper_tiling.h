@@ -11,7 +11,8 @@ struct GemmSize {
   int64_t columns = 0;
   int64_t steps = 0;  // of 128 bytes along the depth
   int64_t batches = 0;
-  int passes = 1;  // of the instruction
+  int passes = 1;                // of the instruction
+  bool straddles_lines = false;  // of the cache, as the left operand's rows may
   bool has_fixed_steps = false;
   bool is_right_transposed = false;
 };

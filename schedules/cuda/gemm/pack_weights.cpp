@@ -5,6 +5,7 @@
 #include "schedules/any/packing.h"
 #include "schedules/cuda/gemm/choose.h"
 #include "schedules/cuda/gemm/strided_views.h"
+#include "schedules/cuda/mma/plain_operands.h"
 
 namespace frit::cuda {
 namespace {
@@ -29,6 +30,24 @@ Value packed(Graph &graph, Value right, bool along_depth, bool is_weight) {
   return reshape(graph, turned(graph.add(Op::copy, {matrix})), shape);
 }
 
+// TMA is twice as slow on runs that straddle lines of the cache. So each tap's run of weights
+// starts a line, unless that would add much to large ones.
+std::optional<Value> in_whole_lines(Graph &graph, Value weights, int line) {
+  constexpr int64_t small = 1 << 21;
+  const Shape shape = graph[weights].shape;
+  const int64_t run = shape.rbegin()[1].evaluate({});
+  const int64_t gap = (line - run % line) % line;
+  if (gap == 0 || 2 * run <= line || run % (line / 8) != 0 ||
+      (8 * gap > run && !always_at_most(element_count(shape), small))) {
+    return std::nullopt;
+  }
+  const Dim taps = element_count({shape.begin(), shape.end() - 2});
+  const Value runs =
+      transpose(graph, reshape(graph, weights, {taps, run, shape.back()}), {2, 0, 1});
+  const Value lines = graph.add(Op::copy, {padded(graph, runs, {0, 0, 0}, {0, 0, gap})});
+  return reshape(graph, transpose(graph, slice(graph, lines, 2, 0, run), {1, 2, 0}), shape);
+}
+
 }  // namespace
 
 Graph pack_weights(const Graph &graph, const Target &target) {
@@ -41,7 +60,13 @@ Graph pack_weights(const Graph &graph, const Target &target) {
                              element_count(result[node.operands[0]].shape).range().min > 0 &&
                              element_count(result[node.operands[1]].shape).range().min > 0;
     const auto instruction = gemm_instruction(result, node, target);
-    if (has_weights || is_repacked) {
+    const auto aligned =
+        has_weights && instruction && is_hopper(target) && !node.attributes.contains("schedule")
+            ? in_whole_lines(result, node.operands[1], panel_depth_of(instruction->operands))
+            : std::nullopt;
+    if (aligned) {
+      node.operands[1] = *aligned;
+    } else if (has_weights || is_repacked) {
       node.operands[1] = packed(result, node.operands[1], instruction.has_value(), has_weights);
     }
     if (is_repacked && !is_direct && !is_strided(result, node.operands[0], 0) &&

@@ -71,8 +71,9 @@ std::optional<TensorMap> map_image(const Node &convolution, const Shape &taps, c
   const size_t rank = image.shape.size();
   const int element_bytes = bytes_of(image.type);
   const auto strided = as_strided(image, instruction.operands, 0, rank - 1);
-  const int64_t groups = convolution.integer("groups");
-  if (!strided || taps.empty() || taps.size() > (groups > 1 ? 2 : 3)) {
+  // A volume leaves no axis for its groups.
+  const int64_t groups = taps.size() < 3 ? convolution.integer("groups") : 1;
+  if (!strided || taps.empty() || taps.size() > 3) {
     return std::nullopt;
   }
   TensorMap map{.name = "left_map",

@@ -63,6 +63,11 @@ Answer choose(const Fusion &fusion) {
     const int last = scan.rank() - 1;
     tiling.neighbours = last - fastest_axis(*operand.main_address, operand.shape).value_or(last);
   }
+  // A card starts under one block a nanosecond.
+  if (tiling.lanes > 1 && !fusion.is_users) {
+    const double share = nominal(element_count(scan.shape)) / (32.0 * fusion.machine->cores);
+    tiling.rows = std::max(static_cast<int>(std::min(share, 2048.0)) / length, 1);
+  }
   if (has_segments && tiling.lanes * tiling.run != scan.integer("segment")) {
     return "its segments are not whole warps";
   }

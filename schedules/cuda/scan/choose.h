@@ -8,6 +8,7 @@ struct ScanTiling {
   int lanes = 1;
   int run = 1;
   int neighbours = 0;  // the loop, from the innermost, along which those lines lie
+  int rows = 1;        // that a block takes in turn
 };
 
 }  // namespace frit::cuda

@@ -61,7 +61,12 @@ void schedule_blocks(Group &group) {
     group.output.split(loops[0], loops[0], thread, tiling.lanes, TailStrategy::GuardWithIf);
   }
   const Var block = fuse_loops(group.output, loops);
-  group.output.gpu_threads(thread).gpu_blocks(block).never_partition_all();
+  Var launched = block;
+  if (tiling.rows > 1) {
+    launched = Var();
+    group.output.split(block, launched, block, tiling.rows, TailStrategy::GuardWithIf);
+  }
+  group.output.gpu_threads(thread).gpu_blocks(launched).never_partition_all();
 
   const auto in_each_thread = [&](Func func, const Var &piece) {
     func.compute_at(group.output, block).align_bounds(piece, tiling.lanes);

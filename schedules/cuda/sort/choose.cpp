@@ -4,6 +4,7 @@
 
 #include "ir/compose.h"
 #include "kernel/layout.h"
+#include "schedules/cuda/sort/sort_by_ranks.h"
 #include "schedules/cuda/threads.h"
 #include "schedules/machines.h"
 
@@ -19,6 +20,12 @@ std::optional<Value> lower(Graph &graph, const Node &node, const Machine &machin
     return std::nullopt;
   }
   const int64_t longest = at_most(node.shape.back(), int64_t{1} << 30);
+  // A card starts under one block a nanosecond.
+  const ElementType type = graph[node.operands[0]].type;
+  if (longest <= warp_threads && type != ElementType::f64 && type != ElementType::boolean &&
+      nominal(element_count(node.shape)) >= 8192.0 * static_cast<double>(longest)) {
+    return sort_by_ranks(graph, node);
+  }
   if (longest <= most_words) {
     return std::nullopt;
   }

@@ -301,28 +301,40 @@ def adaptive_span(axis: int, extent: Dim, size: Dim) -> tuple[Dim, Dim]:
     return index * extent // size, ((index + 1) * extent + size - 1) // size
 
 
-def _adaptive_window(axis: int, extent: Dim, size: Dim) -> tuple[Dim, Dim, int]:
-    """A position's span, and a length that none is over."""
-    if not isinstance(extent, int) or not isinstance(size, int) or not size:
-        raise Unsupported("with a symbolic or empty size")
-    return *adaptive_span(axis, extent, size), -(-extent // size) + bool(extent % size)
+def _adaptive_windows(x: Traced, sizes: Sequence[Dim]) -> tuple[list[Dim], list[Dim], Dim, Dim]:
+    """A shape with a last axis for each window, in which a short one repeats its last elements.
+
+    Then, over that shape: the indices in `x`, a number that is 0 but for a repeat, and the size of
+    the window.
+    """
+    shape = [*x.shape[: -len(sizes)], *sizes]
+    indices, tap = dims.axes(x.rank), dims.axis(x.rank)
+    excess: Dim = 0
+    size: Dim = 1
+    taps = 1
+    for axis in reversed(range(x.rank - len(sizes), x.rank)):
+        extent, count = x.shape[axis], shape[axis]
+        if not isinstance(extent, int) or not isinstance(count, int) or not count:
+            raise Unsupported("with a symbolic or empty size")
+        start, end = adaptive_span(axis, extent, count)
+        longest = max(-(-(k + 1) * extent // count) - k * extent // count for k in range(count))
+        step = tap // taps - tap // (taps * longest) * longest
+        indices[axis] = dims.least(start + step, end - 1)
+        excess = excess + start + step - indices[axis]
+        size = size * (end - start)
+        taps *= longest
+    return [*shape, taps], indices, excess, size
 
 
 @translates("adaptive_max_pool2d", "adaptive_max_pool3d")
 def adaptive_max_pool(call: Call, x: Traced, sizes: list[Dim]) -> list[Array]:
-    """A short window repeats its last element. The first greatest wins, or else the last NaN."""
-    shape = [*x.shape[: -len(sizes)], *sizes]
-    indices, tap = dims.axes(x.rank), dims.axis(x.rank)
+    """The first greatest wins, or else the last NaN."""
+    shape, indices, _, _ = _adaptive_windows(x, sizes)
     place: Dim = 0
-    taps = 1
     for axis in range(x.rank - len(sizes), x.rank):
-        start, end, longest = _adaptive_window(axis, x.shape[axis], shape[axis])
-        step = tap // taps - tap // (taps * longest) * longest
-        indices[axis] = dims.least(start + step, end - 1)
         place = place * x.shape[axis] + indices[axis]
-        taps *= longest
-    windows = x.apply("reindex", [*shape, taps], indices)
-    places = call.script.call("iota", [*shape, taps], place)
+    windows = x.apply("reindex", shape, indices)
+    places = call.script.call("iota", shape, place)
     is_best = windows.equals(windows.reduce("maximum", [-1], True))
     beyond = call.typed(math.prod(x.shape), torch.int64)
     ranks = windows.is_nan().select(-1 - places, is_best.select(places, beyond))
@@ -332,18 +344,10 @@ def adaptive_max_pool(call: Call, x: Traced, sizes: list[Dim]) -> list[Array]:
 
 @translates("_adaptive_avg_pool3d")
 def adaptive_average_pool(call: Call, x: Traced, sizes: list[Dim]) -> Array:
-    """An axis at a time, each position is the mean of the longest window, masked to its own."""
-    result, shape = call.wide(x), list(x.shape)
-    for axis in range(x.rank - 3, x.rank):
-        start, end, longest = _adaptive_window(axis, x.shape[axis], call.shape[axis])
-        shape[axis] = call.shape[axis]
-        windows = [*shape, longest]
-        indices = dims.axes(x.rank)
-        indices[axis] = dims.least(start + dims.axis(x.rank), x.shape[axis] - 1)
-        is_inside = call.script.call("iota", windows, end - start - dims.axis(x.rank)) > 0
-        total = is_inside.select(result.apply("reindex", windows, indices), 0).reduce("add", [-1])
-        result = total / call.wide(call.script.call("iota", shape, end - start))
-    return result
+    shape, indices, excess, size = _adaptive_windows(x, call.shape[-3:])
+    windows = call.wide(x).apply("reindex", shape, indices)
+    total = (call.script.call("iota", shape, excess) > 0).select(0, windows).reduce("add", [-1])
+    return total / call.wide(call.script.call("iota", shape[:-1], size))
 
 
 _pools(2)

@@ -1,0 +1,88 @@
+#include "schedules/cuda/sort/sort_by_ranks.h"
+
+#include <bit>
+#include <cmath>
+
+#include "ir/compose.h"
+
+namespace frit::cuda {
+namespace {
+
+class Ranker {
+ public:
+  Ranker(Graph &graph, const Node &argsort) : graph_(graph), node_(argsort), pairs_(argsort.shape) {
+    pairs_.push_back(pairs_.back());
+  }
+
+  Value order() {
+    const int own = node_.rank() - 1;
+    const int other = own + 1;
+    const Value keys = keys_of(node_.operands[0]);
+    std::vector<Value> operands = {along(keys, other), along(keys, own)};
+    if (node_.integer("descending") == 1) {
+      std::swap(operands[0], operands[1]);
+    }
+    const Value is_earlier = add(Op::less, {position(other), position(own)});
+    const Value wins_tie = add(Op::bit_and, {add(Op::equal, operands), is_earlier});
+    const Value precedes = add(Op::bit_or, {add(Op::less, operands), wins_tie});
+    const Value ranks = sum(cast(graph_, precedes, ElementType::i32, node_.layer));
+
+    const Value has_rank = add(Op::equal, {along(ranks, other), position(own)});
+    const Value places = add(Op::select, {has_rank, position(other), like(position(other), 0)});
+    return cast(graph_, sum(places), node_.type, node_.layer);
+  }
+
+ private:
+  Value add(Op op, const std::vector<Value> &operands) {
+    return graph_.add(op, operands, {}, node_.layer);
+  }
+
+  Value like(Value other, double number) {
+    return filled(graph_, graph_[other].type, Shape(graph_[other].shape), number);
+  }
+
+  Value sum(Value terms) {
+    return graph_.add(Op::reduce, {terms}, {{"combine", "add"}}, node_.layer);
+  }
+
+  Value position(int axis) {
+    return graph_.add({Op::iota, ElementType::i32, pairs_, {}, {{"value", axes_of(pairs_)[axis]}}});
+  }
+
+  // The rows, along one of the two axes of the pairs.
+  Value along(Value rows, int axis) {
+    Indices indices = axes_of(pairs_);
+    indices.rbegin()[1] = indices[axis];
+    indices.pop_back();
+    return reindex(graph_, rows, pairs_, indices);
+  }
+
+  // Integers that are ordered as the elements are, with NaN last and -0 equal to 0.
+  Value keys_of(Value rows) {
+    if (!is_float(graph_[rows].type)) {
+      return rows;
+    }
+    const Value wide = cast(graph_, rows, ElementType::f32, node_.layer);
+    const Value bits =
+        graph_.add({Op::bitcast, ElementType::i32, node_.shape, {wide}, {}, node_.layer});
+    const Value most = like(bits, INT32_MAX);
+    const Value size = add(Op::bit_and, {bits, most});
+    const Value is_nan = add(Op::less, {like(bits, std::bit_cast<int32_t>(HUGE_VALF)), size});
+    const Value is_negative = add(Op::less, {bits, like(bits, 0)});
+    const Value number =
+        add(Op::select, {is_negative, add(Op::subtract, {like(bits, 0), size}), size});
+    return add(Op::select, {is_nan, most, number});
+  }
+
+  Graph &graph_;
+  const Node &node_;
+  Shape pairs_;  // each element, with each of its row
+};
+
+}  // namespace
+
+Value sort_by_ranks(Graph &graph, const Node &argsort) {
+  return Ranker(graph, argsort).order();
+}
+
+}  // namespace frit::cuda
