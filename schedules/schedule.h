@@ -22,6 +22,8 @@ struct Schedule {
   int registers = 0;  // as `Grid` says
   // Of an algorithm that the family runs in place of its anchor's own. It takes the same inputs.
   std::string generator;
+  // On a CPU, how many elements ahead of each dense access the kernel prefetches.
+  int prefetch_distance = 0;
 };
 
 // What builds the choice that the group's family made.

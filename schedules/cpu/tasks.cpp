@@ -27,6 +27,14 @@ int pieces_a_task(const Work &work) {
   return static_cast<int>(best);
 }
 
+bool outgrows_cache(const Fusion &fusion, const Shape &shape) {
+  return nominal(element_count(shape)) > static_cast<double>(fusion.machine->cache_bytes);
+}
+
+int burst_prefetch_distance(const Fusion &fusion) {
+  return outgrows_cache(fusion, fusion.operands[0].shape) ? 1024 : 0;
+}
+
 int lanes_along(const Fusion &fusion, const Dim &extent) {
   const int wide = vector_lanes(fusion.target) * fusion.parameter("vectors", {2, 1, 4});
   return always_divides(wide, extent) || always_at_most(32 * wide, extent)

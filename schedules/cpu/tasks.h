@@ -24,6 +24,11 @@ struct Work {
 // The number of threads is not known yet, so this is what does best over several likely ones.
 int pieces_a_task(const Work &work);
 
+// Whether so many elements are several times what a core's own caches hold.
+bool outgrows_cache(const Fusion &fusion, const Shape &shape);
+// For a kernel that reads its first operand in short bursts.
+int burst_prefetch_distance(const Fusion &fusion);
+
 // The lanes to vectorize a loop by. Several vectors at a time interleave the long chains of maths
 // functions, where the loop has room for them.
 int lanes_along(const Fusion &fusion, const Dim &extent);

@@ -96,6 +96,17 @@ std::optional<Dim> cancel_common_factor(const Dim &dividend, const Dim &divisor)
   return std::nullopt;
 }
 
+// ((k * b + r) * x + y) / b is k * x when r * x + y lies in [0, b).
+std::optional<Dim> round_coefficients(const Dim &dividend, int64_t divisor) {
+  std::vector<Term> multiples;
+  for (const Term &term : dividend.terms()) {
+    multiples.push_back({floor_quotient(term.coefficient, divisor), term.factors});
+  }
+  const Dim whole(std::move(multiples));
+  return whole != 0 && is_remainder_of(dividend - whole * divisor, divisor) ? std::optional(whole)
+                                                                            : std::nullopt;
+}
+
 // (x / c + y) / b is (x + c * y) / (c * b).
 std::optional<Dim> merge_nested_quotient(const Dim &dividend, const Dim &divisor) {
   for (const Term &term : dividend.terms()) {
@@ -118,6 +129,10 @@ Dim divide_rest(const Dim &dividend, const Dim &divisor) {
     return -1;
   }
   if (auto quotient = cancel_common_factor(dividend, divisor)) {
+    return *quotient;
+  }
+  const auto by = divisor.constant();
+  if (auto quotient = by ? round_coefficients(dividend, *by) : std::nullopt) {
     return *quotient;
   }
   if (auto quotient = merge_nested_quotient(dividend, divisor)) {

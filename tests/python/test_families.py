@@ -136,6 +136,18 @@ CASES = {
     "sort": (function(lambda x: x.sort()[1].float()), (3, 301), "sort"),
     "long sort": (function(lambda x: x.sort(descending=True)[0]), (2, 9001), "sort"),
     "short scan": (function(lambda x: x.cumsum(1)), (70, 11), "scan"),
+    "long softmax, over its input": (
+        function(lambda x: (x.softmax(1) * 1e5).softmax(1).log_softmax(1)),
+        (3, 20011),
+        "reduction",
+    ),
+    "long softmax and an earlier result": (
+        function(lambda x: (x.softmax(1) + x.log_softmax(1) / 1e4).softmax(0)),
+        (3, 17001),
+        "reduction",
+    ),
+    "large transpose": (function(lambda x: x.t().contiguous()), (1103, 771), "elementwise"),
+    "many short scans": (function(lambda x: x.abs().cumsum(1)), (16903, 19), "scan"),
     "scan": (function(lambda x: x.abs().cumsum(1) + 1), (3, 1001), "scan"),
     "long scan": (function(lambda x: x.abs().cumsum(1)), (2, 70001), "scan"),
     "scan of columns": (function(lambda x: x.abs().cumsum(0)), (300, 40), "scan"),

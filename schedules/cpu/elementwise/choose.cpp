@@ -68,9 +68,12 @@ Answer choose(const Fusion &fusion) {
   if (const auto loop = transposed_loop(*fusion.kernel, loops)) {
     const std::array tile = {lanes_within(fusion, row), lanes_within(fusion, loops.extents[*loop])};
     if (std::ranges::min(tile) >= fewest_lanes) {
-      return Choice{fmt::format("transposed in tiles of {}×{}", tile[1], tile[0]),
-                    roofline(fusion, 0.7), ElementTiling{.lanes = tile[0], .tile = tile},
-                    beside_innermost(loops, *loop)};
+      return Choice{
+          fmt::format("transposed in tiles of {}×{}", tile[1], tile[0]), roofline(fusion, 0.7),
+          ElementTiling{.lanes = tile[0],
+                        .tile = tile,
+                        .is_streamed = outgrows_cache(fusion, {row, loops.extents[*loop]})},
+          beside_innermost(loops, *loop)};
     }
   }
   return Choice{.variant = "vectors",

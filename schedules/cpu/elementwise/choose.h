@@ -11,6 +11,7 @@ struct ElementTiling {
   bool interleaves = false;
   // If not 0, what is read along the second loop is transposed in registers, in tiles of this size.
   std::array<int, 2> tile = {0, 0};
+  bool is_streamed = false;  // a transpose of matrices that the caches do not hold
 };
 
 }  // namespace frit::cpu

@@ -7,6 +7,9 @@ namespace {
 
 using Halide::TailStrategy;
 
+// Of a block of a large transpose. Its inputs are prefetched for the block below.
+constexpr int streamed_height = 64;
+
 void interleave_vectors(Group &group, int lanes) {
   std::vector<Var> loops = group.axes();
   const Var stream = loops[0];
@@ -32,7 +35,7 @@ void transpose_blocks(Group &group, const ElementTiling &tiling) {
   std::vector<Var> loops = group.axes();
   // A few long runs of the input, which the hardware can prefetch.
   const int width = tiling.tile[0];
-  const int height = at_most(group.extents[1], 256);
+  const int height = at_most(group.extents[1], tiling.is_streamed ? streamed_height : 256);
   const Var column;
   const Var row;
   group.output.tile(loops[0], loops[1], column, row, width, height, TailStrategy::GuardWithIf);
@@ -59,8 +62,9 @@ void schedule_elements(Group &group) {
 
 }  // namespace
 
-Schedule elementwise_schedule(const Group & /*group*/) {
-  return {.apply = schedule_elements};
+Schedule elementwise_schedule(const Group &group) {
+  return {.apply = schedule_elements,
+          .prefetch_distance = group.tiling<ElementTiling>().is_streamed ? streamed_height : 0};
 }
 
 }  // namespace frit::cpu

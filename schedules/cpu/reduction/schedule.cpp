@@ -8,10 +8,15 @@ using Halide::TailStrategy;
 
 void schedule_folds(const Group &group, const Halide::LoopLevel &row) {
   const int lanes = std::min(group.tiling<RowTiling>().lanes, vector_lanes(group.target));
+  const Dim &length = group.operands[0].shape.back();
   for (Func partial : group.funcs("partial")) {
     const Var lane = partial.args()[0];
     partial.compute_at(row).vectorize(lane, lanes).unroll(lane);
     partial.update().reorder(lane, partial.rvars()[0]).vectorize(lane, lanes).unroll(lane);
+    // Only the last of a short row's steps then has a mask.
+    if (length.constant() && always_at_most(length, 12 * lanes)) {
+      partial.update().unroll(partial.rvars()[0]);
+    }
   }
   for (Func gathered : group.funcs("gathered")) {
     const Var lane = gathered.args()[0];
@@ -21,6 +26,9 @@ void schedule_folds(const Group &group, const Halide::LoopLevel &row) {
   for (const char *role : {"total", "statistic"}) {
     for (Func func : group.funcs(role)) {
       func.compute_at(row);
+      if (func.has_update_definition() && lanes > 1) {
+        func.update().unroll(func.rvars()[0]);
+      }
     }
   }
 }
@@ -124,7 +132,11 @@ Schedule reduction_schedule(const Group &group) {
   if (tiling.is_across) {
     return {.apply = group.has(Op::reduce) ? schedule_columns : schedule_across};
   }
-  return {.order = {{"lanes", std::to_string(tiling.lanes)}}, .apply = schedule_rows};
+  const bool has_bursts =
+      group.has(Op::reduce) && always_at_most(group.operands[0].shape.back(), 1024);
+  return {.order = {{"lanes", std::to_string(tiling.lanes)}},
+          .apply = schedule_rows,
+          .prefetch_distance = has_bursts ? burst_prefetch_distance(group) : 0};
 }
 
 }  // namespace frit::cpu

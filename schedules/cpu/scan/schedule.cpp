@@ -76,6 +76,7 @@ Schedule scan_schedule(const Group &group) {
     schedule.order["width"] = std::to_string(tiling.lanes);
     schedule.apply = schedule_in_vectors;
     schedule.generator = "vector_scan";
+    schedule.prefetch_distance = burst_prefetch_distance(group);
   }
   return schedule;
 }

@@ -8,8 +8,8 @@ using Halide::TailStrategy;
 
 // A task takes some columns through all the updates, in order.
 void schedule_columns(Group &group) {
-  // Of a few lines of the cache, so that tasks seldom share one.
-  constexpr int task_columns = 64;
+  // At least a few lines of the cache, so that tasks seldom share one.
+  const int task_columns = 64 * at_most(group.extents[0] / 256, 16);
   const Var column = group.axes()[0];
   const Var lane;
   const Var vector;

@@ -114,7 +114,8 @@ void schedule_any_lines(Group &group) {
 Schedule stencil_schedule(const Group &group) {
   if (group.tiling<StencilTiling>().lines > 0) {
     Schedule schedule{.order = {{"first_axis", group.extents.size() > 3 ? "1" : "0"}},
-                      .apply = schedule_planes};
+                      .apply = schedule_planes,
+                      .prefetch_distance = burst_prefetch_distance(group)};
     if (group.has(Op::convolution)) {
       schedule.order["grouping"] = "direct";
     }

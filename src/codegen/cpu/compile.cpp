@@ -6,7 +6,8 @@
 #include "codegen/cpu/dense_loads.h"
 #include "codegen/cpu/intrinsics.h"
 #include "codegen/cpu/matrix_tiles.h"
-#include "codegen/cpu/prefetch_results.h"
+#include "codegen/cpu/prefetches.h"
+#include "codegen/cpu/rows_in_results.h"
 #include "codegen/cpu/task_count.h"
 #include "codegen/cpu/tile_loops.h"
 #include "codegen/cpu/whole_vectors.h"
@@ -63,9 +64,10 @@ void order_arguments(ir::LoweredFunc &function) {
 
 }  // namespace
 
-ir::Stmt finish_for_cpu(const ir::Stmt &nest) {
+ir::Stmt finish_for_cpu(const ir::Stmt &nest, int prefetch_distance) {
   const ir::Stmt dense = densify_clamped_loads(call_matrix_tiles(UseBarePointers().mutate(nest)));
-  const ir::Stmt tiled = optimize_tile_loops(prefetch_results(dense));
+  const ir::Stmt tiled = optimize_tile_loops(
+      prefetch_passes(prefetch_ahead(keep_rows_in_results(dense), prefetch_distance)));
   return reduce_quotients(unmask_whole_vectors(expand_intrinsics(tiled)));
 }
 
@@ -79,7 +81,7 @@ Files compile_for_cpu(const Graph &kernel, const Target &target, const std::stri
       lower_kernel(pipeline, halide_target(target), symbol, [&](const ir::Stmt &nest) {
         loops << nest;
         tasks = count_tasks(nest, pipeline);
-        return finish_for_cpu(nest);
+        return finish_for_cpu(nest, pipeline.schedule.prefetch_distance);
       });
   module.set_any_strict_float(true);
   order_arguments(module.functions().back());

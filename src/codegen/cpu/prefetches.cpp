@@ -1,86 +1,102 @@
-#include "codegen/cpu/prefetch_results.h"
+#include "codegen/cpu/prefetches.h"
 
 #include <utility>
 
 #include "codegen/cpu/intrinsics.h"
+#include "codegen/cpu/loop_mutator.h"
+#include "codegen/cpu/result_stores.h"
 #include "codegen/find_nodes.h"
 
 namespace frit {
 namespace {
 
-namespace ir = Halide::Internal;
-using Halide::Expr;
-
-const ir::Ramp *dense_index(const ir::Store *store) {
-  const auto *ramp = store->index.as<ir::Ramp>();
-  const bool is_dense =
-      ramp != nullptr && ir::is_const_one(ramp->stride) && ramp->base.type().is_scalar();
-  return is_dense ? ramp : nullptr;
+// `value`, after a prefetch of as many elements as it has lanes.
+Expr asking(Expr value, const std::string &buffer, Halide::Type type, const Expr &index) {
+  for (int lane = 0; lane < value.type().lanes(); lane += cache_line_bytes / type.bytes()) {
+    value = ir::Call::make(value.type(), ir::Call::return_second,
+                           {prefetch(buffer, type, index + lane), value}, ir::Call::Intrinsic);
+  }
+  return value;
 }
 
-// A statement's first dense store to an output.
-class Result : public ir::IRVisitor {
- public:
-  explicit Result(const ir::Stmt &statement) { statement.accept(this); }
+// A loop whose steps each take some rows through several passes. One of those passes asks for the
+// place of the step's result, and for the next step's inputs: the second that reads an input, which
+// finds that in the cache, or else the only one.
+class PrefetchRows : public LoopMutator {
+  using LoopMutator::visit;
 
-  const ir::Store *store = nullptr;
-  Expr start;  // of its first iteration, in terms of what is bound outside the statement
-
- private:
-  using IRVisitor::visit;
-
-  void visit(const ir::LetStmt *op) override { visit_bound(op->body, op->name, op->value); }
-  void visit(const ir::For *op) override { visit_bound(op->body, op->name, op->min); }
-
-  void visit(const ir::Store *op) override {
-    if (const ir::Ramp *ramp = dense_index(op); ramp != nullptr && op->param.defined()) {
-      store = op;
-      start = ramp->base;
+  ir::Stmt visit(const ir::For *op) override {
+    const auto keeps_statistic = [](const ir::Stmt &statement) {
+      return std::ranges::any_of(find_nodes<ir::ProducerConsumer>(statement),
+                                 [](const auto *each) { return makes(each, "statistic"); });
+    };
+    const auto loops = find_nodes<ir::For>(op->body);
+    if (!keeps_statistic(op->body) || std::ranges::any_of(loops, keeps_statistic)) {
+      return LoopMutator::visit(op);
     }
+    rows_ = op;
+    result_.emplace(op->body);
+    std::vector<const ir::ProducerConsumer *> readers;
+    for_each<ir::ProducerConsumer>(op->body, [&](const ir::ProducerConsumer *pass) {
+      bool reads = false;
+      for_each<ir::Load>(pass->body, [&](const ir::Load *load) { reads |= step_of(load) > 0; });
+      if (pass->is_producer && reads && readers.size() < 2) {
+        readers.push_back(pass);
+      }
+    });
+    chosen_ = readers.empty() || result_->store == nullptr ? nullptr : readers.back();
+    return LoopMutator::visit(op);
   }
 
-  void visit(const ir::Block *op) override {
-    op->first.accept(this);
-    if (store == nullptr) {
-      op->rest.accept(this);
-    }
+  ir::Stmt visit(const ir::ProducerConsumer *op) override {
+    const ir::ScopedValue is_inside(is_in_pass_, is_in_pass_ || op == chosen_);
+    first_ = nullptr;
+    return IRMutator::visit(op);
   }
 
-  void visit(const ir::IfThenElse *op) override { op->then_case.accept(this); }
-
-  void visit_bound(const ir::Stmt &body, const std::string &name, const Expr &value) {
-    body.accept(this);
-    if (store != nullptr) {
-      start = ir::substitute(name, value, start);
+  Expr visit(const ir::Load *op) override {
+    const int64_t step = is_in_pass_ ? step_of(op) : 0;
+    if (step <= 0) {
+      return IRMutator::visit(op);
     }
-  }
-};
-
-// Each store to a row asks for the same elements of the result.
-class Prefetch : public ir::IRMutator {
- public:
-  Prefetch(std::string row, const Result &result) : row_(std::move(row)), result_(result) {}
-
- private:
-  using IRMutator::visit;
-
-  ir::Stmt visit(const ir::Store *op) override {
-    const ir::Ramp *ramp = dense_index(op);
-    if (op->name != row_ || ramp == nullptr) {
-      return op;
+    const Expr &base = dense_index(op)->base;
+    if (first_ == nullptr) {
+      first_ = op;
+      start_ = expanded(base);
+      for (const ir::For *loop : loops() | std::views::reverse) {
+        if (loop == rows_) {
+          break;
+        }
+        start_ = ir::substitute(loop->name, expanded(loop->min), start_);
+      }
     }
-    const Halide::Type type = result_.store->value.type();
-    std::vector<ir::Stmt> steps;
-    for (int lane = 0; lane < ramp->lanes; lane += cache_line_bytes / type.bytes()) {
-      const Expr index = ir::simplify(result_.start) + ramp->base + lane;
-      steps.push_back(ir::Evaluate::make(prefetch(result_.store->name, type, index)));
-    }
-    steps.emplace_back(op);
-    return ir::Block::make(steps);
+    constexpr int nearest = 1023;  // elements ahead, to give memory time
+    const Expr value =
+        asking(op, op->name, op->type, base + static_cast<int>((nearest / step + 1) * step));
+    return op->name != first_->name
+               ? value
+               : asking(value, result_->store->name, result_->store->value.type(),
+                        base + ir::simplify(expanded(result_->start) - start_));
   }
 
-  std::string row_;
-  const Result &result_;
+  // How far a dense load of an input moves from one step to the next, if that is known.
+  int64_t step_of(const ir::Load *load) const {
+    const ir::Ramp *ramp = dense_index(load);
+    if (ramp == nullptr || !find_nodes<ir::Load>(expanded(ramp->base)).empty()) {
+      return 0;
+    }
+    const Expr base = expanded(ramp->base);
+    const Expr next = ir::Variable::make(Halide::Int(32), rows_->name) + 1;
+    return ir::as_const_int(ir::simplify(ir::substitute(rows_->name, next, base) - base))
+        .value_or(0);
+  }
+
+  const ir::For *rows_ = nullptr;
+  std::optional<FirstResult> result_;
+  const ir::ProducerConsumer *chosen_ = nullptr;
+  bool is_in_pass_ = false;
+  const ir::Load *first_ = nullptr;  // of the pass
+  Expr start_;                       // of that
 };
 
 // A statement's loops, with a prefetch in place of each dense store to an output.
@@ -89,9 +105,8 @@ class PrefetchInstead : public ir::IRMutator {
 
   ir::Stmt visit(const ir::Store *op) override {
     const ir::Ramp *ramp = dense_index(op);
-    return ir::Evaluate::make(ramp != nullptr && op->param.defined()
-                                  ? prefetch(op->name, op->value.type(), ramp->base)
-                                  : 0);
+    return ir::Evaluate::make(ramp != nullptr ? prefetch(op->name, op->value.type(), ramp->base)
+                                              : 0);
   }
 
   ir::Stmt visit(const ir::LetStmt *op) override {
@@ -104,32 +119,49 @@ class PrefetchInstead : public ir::IRMutator {
   ir::Stmt visit(const ir::Free * /*op*/) override { return ir::Evaluate::make(0); }
 };
 
-class FindProducers : public ir::IRMutator {
+class PrefetchAhead : public ir::IRMutator {
+ public:
+  explicit PrefetchAhead(int distance) : distance_(distance) {}
+
+ private:
+  using IRMutator::visit;
+
+  Expr visit(const ir::Load *op) override {
+    const ir::Ramp *ramp = dense_index(op);
+    return ramp == nullptr ? IRMutator::visit(op)
+                           : asking(op, op->name, op->type, ramp->base + distance_);
+  }
+
+  ir::Stmt visit(const ir::Store *op) override {
+    Expr value = mutate(op->value);
+    if (const ir::Ramp *ramp = dense_index(op)) {
+      value = asking(value, op->name, value.type(), ramp->base + distance_);
+    }
+    return ir::Store::make(op->name, value, op->index, op->param, op->predicate, op->alignment);
+  }
+
+  int distance_;
+};
+
+class PrefetchTiles : public ir::IRMutator {
   using IRMutator::visit;
 
   ir::Stmt visit(const ir::Block *op) override {
-    const auto *producer = op->first.as<ir::ProducerConsumer>();
-    const std::string role =
-        producer == nullptr ? "" : producer->name.substr(0, producer->name.find('$'));
-    if (role == "product" && Result(op->rest).store != nullptr &&
-        find_nodes<ir::Allocate>(op->rest).empty()) {
-      return ir::Block::make(PrefetchInstead().mutate(op->rest), op);
-    }
-    if (role != "row") {
-      return IRMutator::visit(op);
-    }
-    const Result result(op->rest);
-    if (result.store == nullptr || !ir::is_pure(result.start)) {
-      return op;
-    }
-    return ir::Block::make(Prefetch(producer->name, result).mutate(op->first), op->rest);
+    const bool is_tile = makes(op->first.as<ir::ProducerConsumer>(), "product") &&
+                         FirstResult(op->rest).store != nullptr &&
+                         find_nodes<ir::Allocate>(op->rest).empty();
+    return is_tile ? ir::Block::make(PrefetchInstead().mutate(op->rest), op) : IRMutator::visit(op);
   }
 };
 
 }  // namespace
 
-ir::Stmt prefetch_results(const ir::Stmt &statement) {
-  return FindProducers().mutate(statement);
+ir::Stmt prefetch_passes(const ir::Stmt &statement) {
+  return PrefetchTiles().mutate(PrefetchRows().mutate(statement));
+}
+
+ir::Stmt prefetch_ahead(const ir::Stmt &statement, int distance) {
+  return distance == 0 ? statement : PrefetchAhead(distance).mutate(statement);
 }
 
 }  // namespace frit

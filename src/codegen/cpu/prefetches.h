@@ -2,11 +2,17 @@
 
 #include <Halide.h>
 
+// The processor's own prefetch follows a steady stream. A kernel that works in passes reads and
+// writes memory in bursts, and would wait for each with nothing else to do.
+
 namespace frit {
 
-// Prefetches the place of a result while a row's prologue, or a register tile's sum, is computed.
-// The short pass that writes the result would otherwise wait for each line of the cache, with
-// nothing else to do.
-Halide::Internal::Stmt prefetch_results(const Halide::Internal::Stmt &statement);
+// While a register tile's sum or a row's statistic is made, asks for the place of the result, and
+// for the next rows.
+Halide::Internal::Stmt prefetch_passes(const Halide::Internal::Stmt &statement);
+
+// Each dense access to an input or an output asks for what lies so many elements further, unless
+// that is 0.
+Halide::Internal::Stmt prefetch_ahead(const Halide::Internal::Stmt &statement, int distance);
 
 }  // namespace frit

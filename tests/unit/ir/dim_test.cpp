@@ -43,6 +43,8 @@ TEST_CASE("a split index cancels when it is rejoined") {
   const Dim joined = Dim::axis(0, batch()) * seq() + Dim::axis(1, seq());
   CHECK(joined / seq() == Dim::axis(0, batch()));
   CHECK(joined % seq() == Dim::axis(1, seq()));
+  const Dim place = Dim::axis(0, 60);
+  CHECK((place % 12 * 5 + place / 12) / 5 == place % 12);
 }
 
 TEST_CASE("overflow and a negative divisor are errors") {

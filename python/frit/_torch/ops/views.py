@@ -88,6 +88,17 @@ def flip(call: Call, x: Traced, axes: list[int]) -> Array:
     return _reindexed(call, x, indices)
 
 
+@translates("roll")
+def roll(call: Call, x: Traced, shifts: list[Dim], axes: list[int]) -> Array:
+    """With no axes, it rolls the flattened tensor."""
+    shape = list(x.shape) if axes and x.rank else [math.prod(x.shape)]
+    indices = dims.axes(len(shape))
+    for shift, axis in zip(shifts, axes or [0], strict=True):
+        extent, place = dims.greatest(shape[axis], 1), indices[axis] - shift
+        indices[axis] = place - place // extent * extent
+    return x.reshape(shape).apply("reindex", shape, indices).reshape(call.shape)
+
+
 @translates("diagonal")
 def diagonal(call: Call, x: Traced, offset: int, first: int, second: int) -> Array:
     *others, along = dims.axes(x.rank - 1)
