@@ -11,4 +11,8 @@ int sequential_loop(const Fusion &fusion);
 // gradient does.
 bool scatters_rows(const Fusion &fusion, int shortest = 16);
 
+// Columns are shared out along the last axis alone. So where a scatter combines whole slices of
+// several axes, this makes them rows.
+std::optional<Value> slices_as_rows(Graph &graph, Node scatter);
+
 }  // namespace frit

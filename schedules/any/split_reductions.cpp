@@ -1,6 +1,7 @@
 #include "schedules/any/split_reductions.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "ir/compose.h"
@@ -136,9 +137,14 @@ Rows rows_of(const Graph &graph, const Node &node) {
   const Dim address = main_address(graph, node.operands[0]);
   const int last = static_cast<int>(shape.size()) - 1;
   // The axes that stack densely on the fastest are as good as one.
-  for (int axis = fastest_axis(address, shape).value_or(last);
-       axis >= 0 && axis != last && stride_along(address, shape, axis) <= rows.across; --axis) {
-    rows.across *= nominal(shape[axis]);
+  if (const int fastest = fastest_axis(address, shape).value_or(last); fastest != last) {
+    std::multimap<double, int> by_stride;
+    for (int axis = 0; axis < last; ++axis) {
+      by_stride.emplace(stride_along(address, shape, axis), axis);
+    }
+    for (const auto &[stride, axis] : by_stride) {
+      rows.across *= stride > 0 && stride <= rows.across ? nominal(shape[axis]) : 1;
+    }
   }
   if (rows.elements() >= few_elements) {
     const Pieces pieces = pieces_of(graph, node.operands[0]);

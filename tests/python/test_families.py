@@ -146,6 +146,11 @@ CASES = {
         (3, 17001),
         "reduction",
     ),
+    "softmax over a batch of channels-last images": (
+        function(lambda x: last(x).log_softmax(0)),
+        (140, 9, 15, 3),
+        "reduction",
+    ),
     "large transpose": (function(lambda x: x.t().contiguous()), (1103, 771), "elementwise"),
     "many short scans": (function(lambda x: x.abs().cumsum(1)), (16903, 19), "scan"),
     "scan": (function(lambda x: x.abs().cumsum(1) + 1), (3, 1001), "scan"),

@@ -2,9 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
 
+#include "ir/compose.h"
 #include "kernel/element_loops.h"
 #include "kernel/strides.h"
 #include "passes/decompose.h"
@@ -59,6 +62,31 @@ int64_t parts_for(const Dim &length, const Rows &rows) {
                  : 1;
 }
 
+// Vectors run along a result's last axis. So the sums of columns are made in their memory's order.
+std::optional<Value> with_columns_in_order(Graph &graph, const Node &reduce) {
+  const Value operand = reduce.operands[0];
+  const Shape shape = graph[operand].shape;
+  const Dim address = main_address(graph, operand);
+  std::vector<int> order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::stable_sort(order.begin(), order.end() - 1, [&](int left, int right) {
+    return std::pair(shape[left] == 1, stride_along(address, shape, left)) >
+           std::pair(shape[right] == 1, stride_along(address, shape, right));
+  });
+  if (fastest_axis(address, shape) != order.rbegin()[1] ||
+      std::all_of(shape.begin() + order.rbegin()[1] + 1, shape.end() - 1,
+                  [](const Dim &extent) { return extent == 1; })) {
+    return std::nullopt;
+  }
+  const Value sums =
+      graph.add(Op::reduce, {transpose(graph, operand, order)}, reduce.attributes, reduce.layer);
+  std::vector<int> back(reduce.rank());
+  for (int axis = 0; axis < reduce.rank(); ++axis) {
+    back[order[axis]] = axis;
+  }
+  return transpose(graph, sums, back);
+}
+
 std::optional<Value> lower(Graph &graph, const Node &node, const Machine & /*machine*/) {
   const bool is_row_op = class_of(node.op) == OpClass::row;
   if (!(is_row_op || node.op == Op::reduce) || is_partial(node)) {
@@ -74,6 +102,11 @@ std::optional<Value> lower(Graph &graph, const Node &node, const Machine & /*mac
   }
   if (rows.is_scattered) {
     return reduce_in_memory_order(graph, node);
+  }
+  if (!is_row_op && rows.across >= fewest_lanes && rows.length >= fewest_lanes) {
+    if (const auto ordered = with_columns_in_order(graph, node)) {
+      return ordered;
+    }
   }
   const int64_t parts = is_row_op ? 1 : parts_for(graph[node.operands[0]].shape.back(), rows);
   return parts > 1 ? std::optional(split_reduction(graph, node, rows, parts)) : std::nullopt;

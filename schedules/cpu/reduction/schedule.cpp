@@ -9,12 +9,13 @@ using Halide::TailStrategy;
 void schedule_folds(const Group &group, const Halide::LoopLevel &row) {
   const int lanes = std::min(group.tiling<RowTiling>().lanes, vector_lanes(group.target));
   const Dim &length = group.operands[0].shape.back();
+  const int most_steps = group.operands[0].address ? 12 : 4;  // unrolled, each with its prologue
   for (Func partial : group.funcs("partial")) {
     const Var lane = partial.args()[0];
     partial.compute_at(row).vectorize(lane, lanes).unroll(lane);
     partial.update().reorder(lane, partial.rvars()[0]).vectorize(lane, lanes).unroll(lane);
     // Only the last of a short row's steps then has a mask.
-    if (length.constant() && always_at_most(length, 12 * lanes)) {
+    if (length.constant() && always_at_most(length, most_steps * lanes)) {
       partial.update().unroll(partial.rvars()[0]);
     }
   }

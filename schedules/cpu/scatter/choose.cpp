@@ -4,6 +4,11 @@
 namespace frit::cpu {
 namespace {
 
+std::optional<Value> lower(Graph &graph, const Node &node, const Machine & /*machine*/) {
+  return node.op == Op::scatter && element_count(node.shape) != 0 ? slices_as_rows(graph, node)
+                                                                  : std::nullopt;
+}
+
 Answer choose(const Fusion &fusion) {
   if (!fusion.has(Op::scatter)) {
     return not_for(fusion);
@@ -14,6 +19,6 @@ Answer choose(const Fusion &fusion) {
 
 }  // namespace
 
-const KernelFamily scatter_family = {.name = "scatter", .choose = choose};
+const KernelFamily scatter_family = {.name = "scatter", .choose = choose, .lower = lower};
 
 }  // namespace frit::cpu

@@ -5,6 +5,7 @@
 
 #include "ir/compose.h"
 #include "kernel/layout.h"
+#include "schedules/any/scatters.h"
 #include "schedules/cuda/scatter/unorder_scatters.h"
 
 namespace frit::cuda {
@@ -35,33 +36,6 @@ bool repays_sort(const Graph &graph, const Node &scatter) {
   const double lines = nominal(element_count(shape)) / std::max(nominal(shape[axis]), 1.0);
   return lines < 16384 && shape[axis].range().max >= (shape[axis].constant() ? 256 : 4096) &&
          !can_unorder(graph, scatter);
-}
-
-// A block takes columns of the last axis alone. So slices that share their index become rows.
-std::optional<Value> as_rows(Graph &graph, Node scatter) {
-  const auto axis = scatter.integer("axis");
-  const Shape whole = scatter.shape;
-  const Shape updates = graph[scatter.operands[1]].shape;
-  const Shape distinct = unrepeated_shape(graph, scatter.operands[1]);
-  const auto slice_of = [&](const Shape &shape) {
-    return Shape(shape.begin() + axis + 1, shape.end());
-  };
-  if (scatter.text("combine") == "replace" || slice_of(whole).size() < 2 ||
-      element_count(slice_of(distinct)) != 1 || slice_of(updates) != slice_of(whole) ||
-      !static_extents(slice_of(whole))) {
-    return std::nullopt;
-  }
-  const auto flat = [&](Shape shape) {
-    shape[axis + 1] = element_count(slice_of(shape));
-    shape.resize(axis + 2);
-    return shape;
-  };
-  const Value once = reindex(graph, scatter.operands[1], distinct, axes_of(distinct));
-  scatter.operands = {reshape(graph, scatter.operands[0], flat(whole)),
-                      broadcast(graph, reshape(graph, once, flat(distinct)), flat(updates)),
-                      reshape(graph, scatter.operands[2], flat(updates))};
-  scatter.shape = flat(whole);
-  return reshape(graph, graph.add(std::move(scatter)), whole);
 }
 
 Value in_order_of_places(Graph &graph, Node scatter) {
@@ -143,7 +117,7 @@ std::optional<Value> lower_scatter(Graph &graph, const Node &node, const Machine
                       static_cast<int>(node.integer("axis")))) {
     return as_masked_reductions(graph, node);
   }
-  return repays_sort(graph, node) ? in_order_of_places(graph, node) : as_rows(graph, node);
+  return repays_sort(graph, node) ? in_order_of_places(graph, node) : slices_as_rows(graph, node);
 }
 
 }  // namespace frit::cuda
