@@ -33,6 +33,7 @@ constexpr Result not_found = 500;
 
 constexpr size_t alignment = 256;
 constexpr unsigned most_threads = 1024;
+constexpr unsigned most_threads_z = 64;
 // So few that blocks which stay have several tiles each, even in a small test.
 constexpr int multiprocessors = 2;
 
@@ -84,7 +85,7 @@ struct Launch {
     const auto [threads_x, threads_y, threads_z] = node.threads;
     const unsigned threads = threads_x * threads_y * threads_z;
     if (blocks_x == 0 || blocks_y == 0 || blocks_z == 0 || threads == 0 || threads > most_threads ||
-        node.shared_bytes > function().allowed_shared_bytes) {
+        threads_z > most_threads_z || node.shared_bytes > function().allowed_shared_bytes) {
       return invalid_value;
     }
     const unsigned cluster = function().kernel->cluster_blocks;

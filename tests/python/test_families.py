@@ -151,6 +151,12 @@ CASES = {
         (140, 9, 15, 3),
         "reduction",
     ),
+    "many tiny rows, in sets of four": (
+        function(lambda x: x.sum(-1).t()),
+        (300000, 4, 2),
+        "reduction",
+    ),
+    "scans across a few channels": (function(lambda x: x.abs().cumsum(1)), (700, 45, 6), "scan"),
     "large transpose": (function(lambda x: x.t().contiguous()), (1103, 771), "elementwise"),
     "many short scans": (function(lambda x: x.abs().cumsum(1)), (16903, 19), "scan"),
     "scan": (function(lambda x: x.abs().cumsum(1) + 1), (3, 1001), "scan"),

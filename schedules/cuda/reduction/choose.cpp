@@ -16,6 +16,7 @@ namespace frit::cuda {
 namespace {
 
 constexpr int block_threads = 128;
+constexpr int deepest_block = 64;  // CUDA's limit on the third axis of threads
 
 class Chooser {
  public:
@@ -159,7 +160,7 @@ class Chooser {
       const int rows = std::max(threads / tiling_.lanes, 1);
       // A warp that holds several rows must be whole.
       tiling_.tile[0] = std::min(rows, power_of_two_from(at_most(outer_extent(0), rows)));
-      tiling_.tile[1] = rows / tiling_.tile[0];
+      tiling_.tile[1] = std::min(rows / tiling_.tile[0], deepest_block);
     }
     if (is_busy && tiling_.is_unrolled && keeps_row_ && tiling_.lanes >= warp_threads) {
       tiling_.registers = registers();
@@ -212,8 +213,9 @@ class Chooser {
     const int narrowest = std::max(32 / tiling_.vector, 8);
     const int widest = std::max(2 * block_threads / tiling_.lanes, std::min(narrowest, 16));
     tiling_.tile[0] = even_tile(outer_extent(0) / tiling_.vector, widest);
-    tiling_.tile[1] = at_most(outer_extent(1),
-                              std::clamp(block_threads / (tiling_.tile[0] * tiling_.lanes), 1, 64));
+    tiling_.tile[1] =
+        at_most(outer_extent(1),
+                std::clamp(block_threads / (tiling_.tile[0] * tiling_.lanes), 1, deepest_block));
   }
 
   Loops untiled_operand_loops() const {

@@ -34,7 +34,8 @@ std::optional<Value> lower(Graph &graph, const Node &node, const Machine & /*mac
     return std::nullopt;
   }
   const Rows rows = rows_of(graph, node);
-  const bool is_in_threads = rows.across >= warp_threads && node.shape.back().constant();
+  const bool is_in_threads =
+      rows.across >= (rows.count >= 4096 ? 4 : warp_threads) && node.shape.back().constant();
   if (longest_of(node.shape.back()) <= (is_in_threads ? longest_in_thread : longest_in_block)) {
     return std::nullopt;
   }

@@ -301,19 +301,21 @@ def adaptive_span(axis: int, extent: Dim, size: Dim) -> tuple[Dim, Dim]:
     return index * extent // size, ((index + 1) * extent + size - 1) // size
 
 
-def _adaptive_windows(x: Traced, sizes: Sequence[Dim]) -> tuple[list[Dim], list[Dim], Dim, Dim]:
+def _adaptive_windows(
+    extents: Sequence[Dim], sizes: Sequence[Dim]
+) -> tuple[list[Dim], list[Dim], Dim, Dim]:
     """A shape with a last axis for each window, in which a short one repeats its last elements.
 
-    Then, over that shape: the indices in `x`, a number that is 0 but for a repeat, and the size of
+    Then, over that shape: the indices in the input, a number that is 0 but for a repeat, and the size of
     the window.
     """
-    shape = [*x.shape[: -len(sizes)], *sizes]
-    indices, tap = dims.axes(x.rank), dims.axis(x.rank)
+    shape = [*extents[: -len(sizes)], *sizes]
+    indices, tap = dims.axes(len(extents)), dims.axis(len(extents))
     excess: Dim = 0
     size: Dim = 1
     taps = 1
-    for axis in reversed(range(x.rank - len(sizes), x.rank)):
-        extent, count = x.shape[axis], shape[axis]
+    for axis in reversed(range(len(extents) - len(sizes), len(extents))):
+        extent, count = extents[axis], shape[axis]
         if not isinstance(extent, int) or not isinstance(count, int) or not count:
             raise Unsupported("with a symbolic or empty size")
         start, end = adaptive_span(axis, extent, count)
@@ -329,7 +331,7 @@ def _adaptive_windows(x: Traced, sizes: Sequence[Dim]) -> tuple[list[Dim], list[
 @translates("adaptive_max_pool2d", "adaptive_max_pool3d")
 def adaptive_max_pool(call: Call, x: Traced, sizes: list[Dim]) -> list[Array]:
     """The first greatest wins, or else the last NaN."""
-    shape, indices, _, _ = _adaptive_windows(x, sizes)
+    shape, indices, _, _ = _adaptive_windows(x.shape, sizes)
     place: Dim = 0
     for axis in range(x.rank - len(sizes), x.rank):
         place = place * x.shape[axis] + indices[axis]
@@ -344,10 +346,16 @@ def adaptive_max_pool(call: Call, x: Traced, sizes: list[Dim]) -> list[Array]:
 
 @translates("_adaptive_avg_pool3d")
 def adaptive_average_pool(call: Call, x: Traced, sizes: list[Dim]) -> Array:
-    shape, indices, excess, size = _adaptive_windows(x, call.shape[-3:])
-    windows = call.wide(x).apply("reindex", shape, indices)
-    total = (call.script.call("iota", shape, excess) > 0).select(0, windows).reduce("add", [-1])
-    return total / call.wide(call.script.call("iota", shape[:-1], size))
+    """Along the depth and then over each slice, so that no window is large."""
+    result, extents = call.wide(x), list(x.shape)
+    for step in [call.shape[-3], *x.shape[-2:]], list(call.shape[-3:]):
+        shape, indices, excess, size = _adaptive_windows(extents, step)
+        if shape[:-1] != extents:
+            extents = shape[:-1]
+            is_repeat = call.script.call("iota", shape, excess) > 0
+            total = is_repeat.select(0, result.apply("reindex", shape, indices)).reduce("add", [-1])
+            result = total / call.wide(call.script.call("iota", extents, size))
+    return result
 
 
 _pools(2)
