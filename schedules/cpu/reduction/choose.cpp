@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <tuple>
 
 #include "ir/compose.h"
 #include "kernel/element_loops.h"
@@ -69,9 +70,8 @@ std::optional<Value> with_columns_in_order(Graph &graph, const Node &reduce) {
   const Dim address = main_address(graph, operand);
   std::vector<int> order(shape.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end() - 1, [&](int left, int right) {
-    return std::pair(shape[left] == 1, stride_along(address, shape, left)) >
-           std::pair(shape[right] == 1, stride_along(address, shape, right));
+  std::ranges::sort(order.begin(), order.end() - 1, {}, [&](int axis) {
+    return std::tuple(shape[axis] != 1, -stride_along(address, shape, axis), axis);
   });
   if (fastest_axis(address, shape) != order.rbegin()[1] ||
       std::all_of(shape.begin() + order.rbegin()[1] + 1, shape.end() - 1,

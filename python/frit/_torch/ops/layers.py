@@ -306,8 +306,8 @@ def _adaptive_windows(
 ) -> tuple[list[Dim], list[Dim], Dim, Dim]:
     """A shape with a last axis for each window, in which a short one repeats its last elements.
 
-    Then, over that shape: the indices in the input, a number that is 0 but for a repeat, and the size of
-    the window.
+    Then, over that shape: the indices in the input, a number that is 0 but for a repeat, and the
+    size of the window.
     """
     shape = [*extents[: -len(sizes)], *sizes]
     indices, tap = dims.axes(len(extents)), dims.axis(len(extents))
