@@ -89,16 +89,45 @@ class Convolution : public ConvolutionLayer<Convolution> {
 class Pool : public WindowLayer<Pool> {
  public:
   GeneratorParam<std::string> combine{"combine", "maximum"};
+  // If so, each "column" of the windows is combined first, once for all those that overlap in it.
+  GeneratorParam<bool> by_columns{"by_columns", false};
 
   void generate() {
-    const Op op = op_named(combine.value()).value();
-    const Expr identity = identity_of(op, image.type());
     const std::vector<Var> axes = over({}, image.dimensions());
-    const Expr element = read_window(axes[0], axes, taps_domain(1), identity);
-    Func total("total");
-    total(axes) = identity;
-    total(axes) = frit::apply(op, {total(axes), element});
-    result(_) = total(_);
+    const Expr element =
+        by_columns ? read_columns(axes) : read_window(axes[0], axes, taps_domain(1), identity());
+    result(_) = combined("total", axes, element)(_);
+  }
+
+ private:
+  Op op() const { return op_named(combine.value()).value(); }
+  Expr identity() const { return identity_of(op(), image.type()); }
+
+  Func combined(const std::string &role, const std::vector<Var> &axes, const Expr &element) const {
+    Func total(role);
+    total(axes) = identity();
+    total(axes) = frit::apply(op(), {total(axes), element});
+    return total;
+  }
+
+  Expr read_columns(const std::vector<Var> &axes) const {
+    Halide::Region region;
+    for (size_t axis = 1; axis < taps.size(); ++axis) {
+      region.emplace_back(0, taps[axis]);
+    }
+    const RDom down(region);
+    std::vector<Expr> place(axes.begin() + 1, axes.end());
+    for (size_t axis = 1; axis < taps.size(); ++axis) {
+      place[axis] =
+          place[axis] * strides[axis] + down[static_cast<int>(axis) - 1] * dilations[axis];
+    }
+    Func window("window");
+    window(axes) = combined("column", axes, read_padded(axes[0], place, identity()))(axes);
+
+    const RDom along(0, taps[0]);
+    std::vector<Expr> site(axes.begin(), axes.end());
+    site[1] = site[1] * strides[0] + along * dilations[0];
+    return window(site);
   }
 };
 

@@ -47,7 +47,18 @@ int element_lanes(const Fusion &fusion) {
 }
 
 int element_lanes(const Fusion &fusion, const Dim &extent) {
-  return static_cast<int>(std::bit_floor<unsigned>(at_most(extent, lanes_along(fusion, extent))));
+  auto best =
+      static_cast<int>(std::bit_floor<unsigned>(at_most(extent, lanes_along(fusion, extent))));
+  // Halide cannot mask a check, and so makes a ragged end an element at a time.
+  const Graph &kernel = *fusion.kernel;
+  const bool checks = !kernel.nodes_of(Op::gather).empty() || !kernel.nodes_of(Op::check).empty();
+  if (const auto length = extent.constant(); length && checks) {
+    const auto steps = [&](int lanes) { return *length / lanes + *length % lanes; };
+    for (int lanes = best / 2; lanes > 1; lanes /= 2) {
+      best = steps(lanes) < steps(best) ? lanes : best;
+    }
+  }
+  return best;
 }
 
 int lanes_within(const Fusion &fusion, const Dim &extent) {

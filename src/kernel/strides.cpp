@@ -59,6 +59,9 @@ Dim main_address(const Graph &graph, Value value) {
       indices = substitute(node.dims("indices"), indices);
     } else if (node.op == Op::pad) {
       std::ranges::transform(indices, node.dims("before"), indices.begin(), std::minus());
+    } else if (node.op == Op::select && uniform_value(graph, node.operands[1])) {
+      value = node.operands[2];
+      continue;
     } else if (class_of(node.op) != OpClass::map || is_stored_copy(node) ||
                std::ranges::none_of(node.operands, [&](Value operand) {
                  return 2 * size_behind(operand) >= nominal(element_count(node.shape));

@@ -49,6 +49,13 @@ std::optional<Value> as_view(Graph &graph, const Node &node, Value /*original*/)
   const auto [source, places] = view_of(graph, node.operands[1]);
   const auto extent = graph[node.operands[0]].shape[axis].constant();
   Indices indices = axes_of(node.shape);
+  if (graph[source].op == Op::iota) {
+    indices[axis] = graph[source].dim("value").substitute(places);
+    const Dim last = graph[node.operands[0]].shape[axis] - 1;
+    return always_at_most(0, indices[axis]) && always_at_most(indices[axis], last)
+               ? std::optional(reindex(graph, node.operands[0], node.shape, indices))
+               : std::nullopt;
+  }
   if (graph[source].op != Op::constant || !extent || !always_at_most(4, node.shape[axis]) ||
       element_count(graph[source].shape) != node.shape[axis] ||
       flatten(places, graph[source].shape) != indices[axis]) {

@@ -15,7 +15,7 @@ constexpr Value no_anchor = -1;
 
 class Sinker {
  public:
-  explicit Sinker(const Graph &graph) : at_load_(known_at_load(graph)) {}
+  explicit Sinker(const Graph &graph) : original_(graph), at_load_(known_at_load(graph)) {}
 
   std::optional<Value> operator()(Graph &graph, const Node &node, Value original) {
     if (node.op == Op::reindex) {
@@ -32,6 +32,9 @@ class Sinker {
     }
     if (class_of(node.op) == OpClass::map && !is_stored_copy(node)) {
       return sink(graph, node);
+    }
+    if (node.op == Op::gather && !at_load_[original_[original].operands[0]]) {
+      return sink_past_gather(graph, node);
     }
     return node.op == Op::concat ? sink_past_concat(graph, node) : std::nullopt;
   }
@@ -100,6 +103,30 @@ class Sinker {
     return transpose(graph, joined, *order);
   }
 
+  // Whole slices, as a resize takes, are gathered as they lie.
+  std::optional<Value> sink_past_gather(Graph &graph, const Node &node) {
+    const auto axis = node.integer("axis");
+    const Node data = graph[node.operands[0]];
+    const Value view = data.op == Op::cast ? data.operands[0] : node.operands[0];
+    const auto order = permutation_of(graph, view);
+    if (!order || order->back() == node.rank() - 1 || node.rank() < 3 ||
+        element_count(unrepeated_shape(graph, node.operands[1])) != node.shape[axis]) {
+      return std::nullopt;
+    }
+    std::vector<int> back(order->size());
+    for (int each = 0; each < node.rank(); ++each) {
+      back[order->at(each)] = each;
+    }
+    const Value source = view_of(graph, view).source;
+    const Value gathered = graph.add(
+        Op::gather,
+        {cast(graph, source, data.type, data.layer), transpose(graph, node.operands[1], back)},
+        {{"axis", Dim(order->at(axis))}}, node.layer);
+    anchors_[gathered] = anchor_of(source) == no_anchor ? source : anchor_of(source);
+    return transpose(graph, gathered, *order);
+  }
+
+  const Graph &original_;
   std::vector<bool> at_load_;
   // For an anchor or a chain of maps in the new graph, the latest anchor that it comes from.
   std::unordered_map<Value, Value> anchors_;

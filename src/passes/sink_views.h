@@ -7,7 +7,8 @@ namespace frit {
 // Turns map(view(x), y) into view(map(x, inverse view(y))), where x is an anchor's result or a
 // chain of maps from one, and the view reads each element of x once. Maps then have their anchor's
 // shape, which lets them be its epilogue, and the transposes between anchors meet and cancel.
-// A transpose that all the parts of a concat have moves past it too.
+// A transpose that all the parts of a concat have moves past it too, as does that of a gather's
+// data.
 Graph sink_views(const Graph &graph);
 
 }  // namespace frit

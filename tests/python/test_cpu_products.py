@@ -302,3 +302,50 @@ def test_printed_convolution_of_a_size_for_winograd(compile_model):
     model, expected = convolution(compile_model, (10, 10, 32), normal(w=(3, 3, 32, 32))["w"])
     x = normal(x=(1, 10, 10, 32))["x"]
     assert error_of(model.run({"x": x})["y"], expected(x)) < 1e-5
+
+
+@ARCHITECTURES
+@pytest.mark.parametrize(("depth", "width"), [(4, 4), (8, 4), (4, 8), (6, 6), (3, 5), (10, 10)])
+def test_a_nan_stays_in_its_narrow_group(compile_model, options, depth, width):
+    image, groups = (6, 9, 4 * depth), 4
+    x, w = normal(x=(2, *image), w=(3, 3, depth, groups * width)).values()
+    x[1, 2, 3, depth] = np.nan
+    model, expected = convolution(compile_model, image, w, groups, **options)
+    found = model.run({"x": before_a_guard_page(x)})["y"]
+    np.testing.assert_allclose(found, expected(x), atol=1e-4, equal_nan=True)
+
+
+@ARCHITECTURES
+@pytest.mark.parametrize("columns", [1, 3])
+def test_a_few_deep_columns_are_sums_along_the_depth(compile_model, options, columns):
+    model = compile_model(
+        text(
+            '%x = input f32[2, 37, 701] name="x"',
+            f'%w = input f32[2, 701, {columns}] name="w"',
+            "%y = matmul(%x, %w)",
+            "output y = %y",
+        ),
+        **options,
+    )
+    assert model.plan["kernels"][-1]["family"] == "reduction"
+    inputs = normal(x=(2, 37, 701), w=(2, 701, columns))
+    assert error_of(model.run(inputs)["y"], inputs["x"].astype(float) @ inputs["w"]) < 1e-6
+
+
+@ARCHITECTURES
+@pytest.mark.parametrize("side", [7, 14, 45])
+def test_a_strided_pool_of_planes_reads_only_its_image(compile_model, options, side):
+    model = compile_model(
+        text(
+            f'%x = input f32[2, 3, {side}, {side}] name="x"',
+            f"%image = reindex(%x) f32[2, {side}, {side}, 3] indices=[$0, $3, $1, $2]",
+            '%y = pool(%image) combine="maximum" window=[3, 3] strides=[2, 2]'
+            " dilations=[1, 1] before=[1, 1] after=[1, 1]",
+            "output y = %y",
+        ),
+        **options,
+    )
+    x = normal(x=(2, 3, side, side))["x"]
+    x[0, 1, 3, side - 1] = np.nan
+    expected = F.max_pool2d(torch.from_numpy(x), 3, 2, 1).permute(0, 2, 3, 1)
+    np.testing.assert_array_equal(model.run({"x": before_a_guard_page(x)})["y"], expected)

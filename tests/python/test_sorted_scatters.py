@@ -29,8 +29,8 @@ def scatter_of(compile_model, combine, shape, axis, count, shares_indices, dims=
         ),
         dump=compile_model.folder / "dump",
     )
-    assert any("run of equal" in kernel["variant"] for kernel in model.plan["kernels"])
-    (source,) = (compile_model.folder / "dump" / "kernels").glob("*scatter*.cu")
+    (runs,) = (kernel for kernel in model.plan["kernels"] if "run of equal" in kernel["variant"])
+    source = compile_model.folder / "dump" / "kernels" / f"{runs['symbol']}.cu"
     assert "break;" in source.read_text()  # or each thread would go through all the updates
     return model
 

@@ -56,6 +56,27 @@ def test_rows_of_a_fixed_length(compile_model, name, length):
     np.testing.assert_array_equal(model.run({"x": x})["order"], expected, strict=True)
 
 
+@pytest.mark.parametrize("target", ["cpu"])
+@pytest.mark.parametrize(("name", "length"), [("f32", 2), ("f16", 7), ("f32", 44), ("u32", 200)])
+def test_many_rows_take_a_lane_each(compile_model, name, length):
+    model = compile_model(
+        f"""frit 1
+        dim batch 0..
+        entry main {{
+          %x = input {name}[batch, 3, {length}] name="x"
+          %order = argsort(%x) descending=0
+          %sorted = gather(%x, %order) axis=2
+          output sorted = %sorted
+          output order = %order
+        }}"""
+    )
+    for batch in 0, 1, 8, 35:
+        x = values_of(TYPES[name], batch, 3, length)
+        found = model.run({"x": x}).values()
+        for actual, part in zip(found, torch.from_numpy(x).sort(stable=True), strict=True):
+            np.testing.assert_array_equal(actual, part, strict=True)
+
+
 @pytest.mark.parametrize("target", ["cuda"])
 @pytest.mark.parametrize(
     ("name", "length"), [("f16", 5), ("f16", 1500), ("f32", 250), ("f16", 8200), ("i64", 8203)]

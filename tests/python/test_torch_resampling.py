@@ -49,6 +49,31 @@ def test_a_fractional_scale_at_any_size(route):
         torch.testing.assert_close(model(x), resampled(x), rtol=0, atol=1e-4)
 
 
+@pytest.mark.parametrize("mode", ["bilinear", "bicubic"])
+def test_a_resize_keeps_channels_last_and_a_nan_to_its_neighbours(mode):
+    def function(x):
+        y = F.interpolate(x.permute(0, 3, 1, 2), (13, 8), mode=mode, align_corners=True)
+        return y.permute(0, 2, 3, 1)
+
+    x = torch.randn(2, 9, 12, 32)
+    x[1, 4, 6, 3] = torch.nan
+    model = frit.compile(Function(function), x)
+    assert not any("transposed" in kernel["variant"] for kernel in model.plan["kernels"])
+    torch.testing.assert_close(model(x), function(x), rtol=0, atol=1e-5, equal_nan=True)
+
+
+def test_repeating_each_element_needs_no_table_at_any_length():
+    def function(x):
+        return F.interpolate(x, scale_factor=4)
+
+    options = {"dims": {"length": (2, 9000)}, "dynamic_axes": {"inputs_0": {2: "length"}}}
+    model = frit.compile(Function(function), torch.ones(1, 3, 8), **options)
+    assert len(model.plan["kernels"]) == 1
+    for length in 2, 37, 9000:
+        x = torch.randn(1, 3, length)
+        assert torch.equal(model(x), function(x))
+
+
 @pytest.mark.full
 def test_gradients_at_a_fractional_scale():
     def function(x):

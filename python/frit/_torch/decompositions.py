@@ -16,6 +16,7 @@ from frit._torch.ops import DECOMPOSITIONS, TRANSLATORS
 from frit._torch.ops.attention_gradients import ATTENTION_PASSES
 from frit._torch.ops.randomness import is_random
 from frit._torch.ops.table import entering, widened
+from frit._torch.resampling import separable_cubic
 
 # Of PyTorch's kinds of mask, that with a row for each item of the batch.
 _PADDING_MASK = 1
@@ -165,6 +166,7 @@ def _all() -> dict[Any, Callable[..., Any]]:
     table[torch.ops.aten._transformer_encoder_layer_fwd.default] = _encoder_layer
     table[torch.ops.aten._adaptive_avg_pool2d.default] = _adaptive_average_pool
     table[torch.ops.aten.lstm.input] = _lstm
+    table[torch.ops.aten.upsample_bicubic2d.default] = separable_cubic
     return {op: function for op, function in table.items() if op not in TRANSLATORS}
 
 

@@ -1,4 +1,4 @@
-"""Mends PyTorch's decompositions of `interpolate`, where they differ from its kernels.
+"""Mends PyTorch's decompositions of `interpolate`, where they differ from its kernels or are slow.
 
 A scale factor such as 1.1 leaves a short axis as long as it was, and then most kernels copy that
 axis, while the decompositions still resample it. These run before any table of decompositions is
@@ -22,6 +22,7 @@ _SMALL_IMAGE = 128
 
 _nearest_indices = decompositions._compute_upsample_nearest_indices
 _linear = decompositions._upsample_linear
+_cubic = decompositions.upsample_bicubic2d_default
 _step = decompositions._compute_scale
 
 
@@ -31,6 +32,7 @@ def resampling_as_in_eager() -> Iterator[None]:
         decompositions,
         _compute_upsample_nearest_indices=_eager_nearest_indices,
         _upsample_linear=_eager_linear,
+        upsample_bicubic2d_default=separable_cubic,
     ):
         yield
 
@@ -39,6 +41,14 @@ def _may_come_to(times: int, size: Any, new_size: Any, scale: float | None) -> b
     """Whether a scale that is more than `times` may only make the size that many times as large."""
     is_near = scale is not None and times < scale < times + 1
     return is_near and not statically_known_true(new_size != size * times)
+
+
+def _whole_copies(size: Any, new_size: Any, scale: float | None) -> int | None:
+    """A power of two, for which the kernels' steps in float32 are exact. Such a resize is a view."""
+    for copies in (2, 4, 8, 16):
+        if scale in (None, copies) and statically_known_true(new_size == size * copies):
+            return None if statically_known_true(new_size > 2**23) else copies
+    return None
 
 
 def _number(x: Tensor, size: Any) -> Tensor:
@@ -59,6 +69,9 @@ def _eager_nearest_indices(
     indices: list[Tensor] = _nearest_indices(x, sizes, scales, exact=exact)
     is_channels_last = suggest_memory_format(x) != torch.contiguous_format
     for axis, (size, new_size, scale) in enumerate(zip(x.shape[2:], sizes, scales, strict=True)):
+        if copies := _whole_copies(size, new_size, scale):
+            repeated = torch.arange(size, device=x.device).repeat_interleave(copies)
+            indices[axis] = repeated.view(indices[axis].shape)
         for times in (1, 2):
             if not _may_come_to(times, size, new_size, scale):
                 continue
@@ -84,3 +97,32 @@ def _eager_linear(x: Tensor, sizes: list[int], *others: Any) -> Tensor:
 
     with mock.patch.object(decompositions, "_compute_scale", step):
         return _linear(x, sizes, *others)
+
+
+def separable_cubic(
+    x: Tensor,
+    sizes: list[int],
+    aligns_corners: bool,
+    scale_down: float | None = None,
+    scale_across: float | None = None,
+) -> Tensor:
+    """Along the lines and then down the columns, which takes 8 gathers where PyTorch's has 16."""
+    if not x.is_floating_point():
+        return _cubic(x, sizes, aligns_corners, scale_down, scale_across)
+    result = x.to(torch.promote_types(x.dtype, torch.float32))
+    for axis, scale in ((3, scale_across), (2, scale_down)):
+        size, new_size = x.shape[axis], sizes[axis - 2]
+        step = _step(size, new_size, aligns_corners, scale)
+        positions = torch.arange(new_size, device=x.device).to(result.dtype)
+        places = decompositions._compute_source_index(step, positions, aligns_corners)
+        before = places.floor()
+        weights = decompositions._upsample_get_cubic_coefficients((places - before).clamp(0, 1))
+        terms = [
+            torch.ops.aten._unsafe_index(
+                result, [None] * axis + [(before.long() + tap).clamp(0, size - 1)]
+            )
+            * weight.view(-1, *[1] * (3 - axis))
+            for tap, weight in enumerate(weights, -1)
+        ]
+        result = sum(terms[1:], terms[0])
+    return result.to(x.dtype).contiguous(memory_format=suggest_memory_format(x))

@@ -74,18 +74,29 @@ std::string mask_varies(const Graph &kernel, const Node &attention) {
   return "keys";
 }
 
+// Whole vectors, and as few more keys in all the blocks as can be.
+int even_key_block(const Fusion &fusion, int lanes, int most) {
+  const int64_t keys = fusion.operands[1].shape.rbegin()[1].range().max;
+  if (keys == 0 || keys > 4 * most) {
+    return most;
+  }
+  return lanes * at_most(ceil_divide(ceil_divide(keys, lanes), ceil_divide(keys, most)), most);
+}
+
 AttentionTiling forward_tiling(const Fusion &fusion, int lanes, int key_block) {
   const Range queries = fusion.extents[1].range();
   // Summed across lanes, a score that overflows is NaN where a strip's is infinite. A guard makes
   // finite rows of both, so there AVX-512 changes variant where AVX2 does, and they agree.
   const bool is_guarded = fusion.anchor.value().text("masked_rows") == "guarded";
   const int few = std::min(lanes, is_guarded ? 8 : lanes) / 2;
-  const int vectors = at_most(ceil_divide(fusion.extents[1], lanes),
-                              fusion.parameter("strip_vectors", {lanes == 8 ? 3 : 2, 4}));
+  const Dim all = ceil_divide(fusion.extents[1], lanes);
+  // Strips of two would leave much of the last one empty.
+  const int usual = lanes == 8 || all == 3 || all == 9 ? 3 : 2;
+  const int vectors = at_most(all, fusion.parameter("strip_vectors", {usual, 4}));
   AttentionTiling tiling{.lanes = lanes,
                          .strip = queries.max > few ? vectors * lanes : 0,
                          .key_block = key_block,
-                         .tile_rows = vectors > 2 ? 4 : 8,
+                         .tile_rows = vectors > (lanes == 8 ? 2 : 3) ? 4 : 8,
                          .few = queries.min <= few ? few : 0,
                          .key_parts = queries.max <= few ? key_parts_for(fusion, key_block) : 1,
                          .depth = at_most(fusion.operands[0].shape.back(), Range::unbounded),
@@ -119,8 +130,12 @@ Answer choose(const Fusion &fusion) {
   if (!fusion.anchor || class_of(fusion.anchor->op) != OpClass::attention) {
     return not_for(fusion);
   }
-  const AttentionTiling tiling = (fusion.has(Op::attention) ? forward_tiling : backward_tiling)(
-      fusion, vector_lanes(fusion.target), fusion.parameter("key_block", {64, 32, 128}));
+  const int lanes = vector_lanes(fusion.target);
+  const int key_block = fusion.parameter("key_block", {64, 32, 128});
+  const AttentionTiling tiling =
+      fusion.has(Op::attention)
+          ? forward_tiling(fusion, lanes, even_key_block(fusion, lanes, key_block))
+          : backward_tiling(fusion, lanes, key_block);
   return Choice{describe(tiling), roofline(fusion, 0.7), tiling};
 }
 

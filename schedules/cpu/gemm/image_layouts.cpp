@@ -30,6 +30,8 @@ void pad_in_memory(Graph &graph, Node &convolution) {
   const auto permutation = is_deep ? std::nullopt : permutation_of(graph, image);
   if (permutation) {
     image = view_of(graph, image).source;
+  } else if (is_deep && always_at_most(graph[image].shape.rbegin()[1], 12)) {
+    image = channels_last(graph, image);  // Lines so short would make small tiles of a transpose.
   }
   Shape before(convolution.rank());
   Shape after(convolution.rank());

@@ -28,12 +28,13 @@ RegisterTile register_tile(const Target &target, const Dim &columns) {
 }
 
 bool has_wide_groups(const Graph &graph, const Node &convolution, const Target &target) {
-  constexpr int least_depth = 8;
   const Shape &filters = graph[convolution.operands[1]].shape;
   const Dim width = filters.back() / convolution.dim("groups");
+  // A stencil's vectors would straddle groups whose width is no multiple of 4.
+  const bool is_ragged = always_at_most(3, width) && !always_divides(4, width);
   return !convolution.attributes.contains("schedule") &&
-         always_at_most(least_depth, filters.rbegin()[1]) &&
-         always_at_most(3 * vector_lanes(target), 4 * width);
+         always_at_most(is_ragged ? 3 : 8, filters.rbegin()[1]) &&
+         (is_ragged || always_at_most(3 * vector_lanes(target), 4 * width));
 }
 
 }  // namespace frit

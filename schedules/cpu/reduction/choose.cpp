@@ -9,11 +9,11 @@
 #include <tuple>
 
 #include "ir/compose.h"
-#include "kernel/element_loops.h"
 #include "kernel/strides.h"
 #include "passes/decompose.h"
 #include "schedules/any/element_order.h"
 #include "schedules/any/split_reductions.h"
+#include "schedules/cpu/row_blocks.h"
 #include "schedules/cpu/tasks.h"
 #include "schedules/machines.h"
 
@@ -133,15 +133,6 @@ std::optional<int> axis_across(const Fusion &fusion) {
   return is_short ? std::optional(last - 1) : std::nullopt;
 }
 
-// The loops over rows, merged where they can be so that vectors are whole.
-Loops merged_rows(const Fusion &fusion, const Loops &loops) {
-  const Operand &operand = fusion.operands[0];
-  Indices first = axes_of(operand.shape);
-  first.back() = 0;
-  return all_merged(*fusion.kernel, loops, first.size() - 1,
-                    {operand.main_address.value().substitute(first)});
-}
-
 Choice choose_columns(const Fusion &fusion) {
   Choice choice{"a result a lane", roofline(fusion), RowTiling{.is_across = true}};
   if (fusion.operands[0].main_address && !fusion.is_users) {
@@ -154,23 +145,18 @@ Choice choose_columns(const Fusion &fusion) {
   return choice;
 }
 
-// A block is as many rows as fit in L1. Those past the last repeat it.
+// A block is as many rows as fit in L1.
 Choice choose_across(const Fusion &fusion, int axis) {
   const Loops loops = merged_rows(fusion, beside_innermost(fusion.loops, axis));
-  const size_t across = loops.extents.size() - 2;
-  const Dim &rows = loops.extents[across];
+  const Dim &rows = loops.extents.rbegin()[1];
   const int lanes = std::min(element_lanes(fusion, rows), vector_lanes(fusion.target));
   const int vectors = at_most(ceil_divide(rows, lanes), Range::unbounded);
   const int most =
       at_most(task_elements / 2 / lanes / at_most(fusion.extents[0], longest_across), 64);
   const int block = lanes * at_most(ceil_divide(vectors, ceil_divide(vectors, most)), most);
-  Shape whole = loops.extents;
-  whole[across] = ceil_divide(rows, block) * block;
-  Indices axes = axes_of(whole);
-  axes[across] = min(axes[across], rows - 1);
   return {fmt::format("a row a lane, {} at a time", block), roofline(fusion),
           RowTiling{.is_across = true, .lanes = lanes, .block = block}, loops,
-          Loops{whole, substitute(loops.indices, axes)}};
+          in_whole_blocks(loops, block)};
 }
 
 Answer choose(const Fusion &fusion) {

@@ -1,3 +1,4 @@
+#include "generators/fold.h"
 #include "schedules/cpu/reduction/choose.h"
 #include "schedules/loops/cpu.h"
 
@@ -6,7 +7,7 @@ namespace {
 
 using Halide::TailStrategy;
 
-void schedule_folds(const Group &group, const Halide::LoopLevel &row) {
+void schedule_folds(const Group &group, const Halide::LoopLevel &row, int together) {
   const int lanes = std::min(group.tiling<RowTiling>().lanes, vector_lanes(group.target));
   const Dim &length = group.operands[0].shape.back();
   const int most_steps = group.operands[0].address ? 12 : 4;  // unrolled, each with its prologue
@@ -24,11 +25,18 @@ void schedule_folds(const Group &group, const Halide::LoopLevel &row) {
     gathered.compute_at(row).vectorize(lane);
     gathered.update().vectorize(lane).unroll(gathered.rvars()[0]);
   }
+  // With their tests for NaN, the last steps of a maximum take longer than the rest of a short row.
+  const bool ends_across = together == gathered_lanes && lanes > 1 && group.has(Op::reduce) &&
+                           group.anchor.value().text("combine") != "add";
   for (const char *role : {"total", "statistic"}) {
     for (Func func : group.funcs(role)) {
       func.compute_at(row);
       if (func.has_update_definition() && lanes > 1) {
         func.update().unroll(func.rvars()[0]);
+      }
+      if (ends_across) {
+        func.vectorize(func.args()[0], together, TailStrategy::GuardWithIf);
+        func.update().vectorize(func.args()[0], together, TailStrategy::GuardWithIf);
       }
     }
   }
@@ -90,7 +98,7 @@ void schedule_rows(Group &group) {
     func.vectorize(func.args()[0], lanes_along(group, operand.shape.back()),
                    TailStrategy::GuardWithIf);
   }
-  schedule_folds(group, {group.output, row});
+  schedule_folds(group, {group.output, row}, together);
 }
 
 // A block of rows goes through all its passes in L1.

@@ -1,3 +1,5 @@
+#include <bit>
+
 #include "schedules/cpu/sort/choose.h"
 #include "schedules/loops/cpu.h"
 
@@ -19,6 +21,28 @@ void schedule_network(Group &group) {
   }
 }
 
+void schedule_across(Group &group) {
+  const int lanes = group.tiling<SortTiling>().lanes;
+  std::vector<Var> rows = group.axes(1);
+  group.output.split(rows[0], rows[0], Var(), lanes, Halide::TailStrategy::GuardWithIf)
+      .never_partition_all();
+  const Var block = parallelize(group.output, rows,
+                                task_elements / lanes / at_most(group.extents[0], task_elements));
+  for (Func words : group.funcs("words")) {
+    const Var row = words.args()[2];
+    words.compute_at(group.output, block)
+        .bound_extent(row, lanes)
+        .reorder_storage(row, words.args()[0], words.args()[1]);
+    words.reorder(row, words.args()[0]).vectorize(row).never_partition_all();
+    for (int update = 0; update < 2; ++update) {
+      const std::vector<RVar> steps = words.rvars(update);
+      std::vector<Halide::VarOrRVar> order = {row};
+      order.insert(order.end(), steps.begin(), steps.end());
+      words.update(update).reorder(order).vectorize(row);
+    }
+  }
+}
+
 void schedule_passes(Group &group) {
   const Var row = share_rows(group);
   for (const char *role : {"keyed", "counts", "words"}) {
@@ -36,6 +60,11 @@ void schedule_passes(Group &group) {
 
 Schedule sort_schedule(const Group &group) {
   const int bits = group.tiling<SortTiling>().digit_bits;
+  if (group.tiling<SortTiling>().lanes > 1) {
+    const int run = at_most(group.extents[0], 8);
+    return {.order = {{"run", std::to_string(std::max(std::bit_floor<unsigned>(run), 2U))}},
+            .apply = schedule_across};
+  }
   if (bits == 0) {
     const bool has_wide_keys =
         bytes_of(group.operands[0].type) == 8 || always_at_most(group.extents[0], 2);

@@ -15,13 +15,15 @@
 namespace frit::cpu {
 namespace {
 
-// A vector of filters should read one channel, or a run of channels.
+// A vector of filters should read one channel, a run of channels, or those of whole groups.
 int lanes_for(const Fusion &fusion) {
   const int filters = at_most(fusion.extents[0], Range::unbounded);
   const int lanes =
       static_cast<int>(std::bit_floor<unsigned>(at_most(filters, vector_lanes(fusion.target))));
-  const int shared = std::gcd(filters / fusion.anchor.value().integer("groups"), lanes);
-  return shared >= 4 ? shared : lanes;
+  const auto width = static_cast<int>(filters / fusion.anchor.value().integer("groups"));
+  const int shared = std::gcd(width, lanes);
+  const bool takes_whole_groups = shared == width && filters % lanes == 0;
+  return shared >= 4 && !takes_whole_groups ? shared : lanes;
 }
 
 // As many pixels as hide the latency of their sums, and best a number that divides the line.
@@ -80,6 +82,8 @@ StencilTiling planar_tiling(const Fusion &fusion) {
     tiling.lines = pixels_for(at_most(fusion.extents[2], task_elements));
     tiling.band = tiling.lines * at_most(ceil_divide(fusion.extents[2], tiling.lines),
                                          task_elements / 2 / width / tiling.lines);
+    // With no stride, neighbouring lines share their loads instead.
+    tiling.by_columns = anchor.op == Op::pool && anchor.dims("strides").rbegin()[1] != 1;
   }
   return tiling;
 }

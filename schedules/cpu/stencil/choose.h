@@ -13,6 +13,7 @@ struct StencilTiling {
   // together, from a padded band of `band` lines of the result.
   int lines = 0;
   int band = 0;
+  bool by_columns = false;  // as the generator of pools has it
 };
 
 }  // namespace frit::cpu

@@ -100,8 +100,14 @@ void schedule_planes(Group &group) {
   std::vector<Var> axes = window.args();
   std::rotate(axes.begin(), axes.begin() + 1, axes.end() - 1);
   window.reorder_storage(axes).reorder(std::vector<Halide::VarOrRVar>(axes.begin(), axes.end()));
-  window.vectorize(axes[0], vector_lanes(group.target), TailStrategy::RoundUp)
-      .never_partition_all();
+  window.split(axes[0], axes[0], lane, vector_lanes(group.target), TailStrategy::RoundUp);
+  window.vectorize(lane).never_partition_all();
+  for (Func column : group.funcs("column")) {
+    column.compute_at(window, lane).update().never_partition_all();
+    if (tiling.unrolls_taps) {
+      column.update().unroll(column.rvars()[0]);
+    }
+  }
 }
 
 void schedule_any_lines(Group &group) {
@@ -118,6 +124,8 @@ Schedule stencil_schedule(const Group &group) {
                       .prefetch_distance = burst_prefetch_distance(group)};
     if (group.has(Op::convolution)) {
       schedule.order["grouping"] = "direct";
+    } else if (group.tiling<StencilTiling>().by_columns) {
+      schedule.order["by_columns"] = "true";
     }
     return schedule;
   }

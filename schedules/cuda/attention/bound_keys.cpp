@@ -1,5 +1,6 @@
 #include "schedules/cuda/attention/bound_keys.h"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 
@@ -37,7 +38,8 @@ Shape distinct_rows(const Graph &graph, Value mask) {
   return shape;
 }
 
-bool repays_search(const Graph &graph, const Node &attention, const Target &target) {
+bool repays_search(const Graph &graph, const Node &attention, int64_t readers,
+                   const Target &target) {
   constexpr int64_t widest_block = 128;
   const Value mask = attention.operands[3];
   const Shape &scores = graph[mask].shape;
@@ -45,9 +47,14 @@ bool repays_search(const Graph &graph, const Node &attention, const Target &targ
       skips_unaided(attention, scores.back(), target)) {
     return false;
   }
+  // What each head has of its own is a bias, which seldom hides a key.
+  const Shape rows = distinct_rows(graph, mask);
+  const double reuse = rows.size() > 3 && rows.rbegin()[2] != 1
+                           ? std::max(32 / static_cast<double>(readers), 4.0)
+                           : 4;
   return is_cache(graph, attention.operands[1]) ||
          (!always_at_most(scores.rbegin()[1], 8) &&
-          4 * nominal(element_count(distinct_rows(graph, mask))) <= nominal(element_count(scores)));
+          reuse * nominal(element_count(rows)) <= nominal(element_count(scores)));
 }
 
 class Search {
@@ -130,9 +137,10 @@ class Search {
 
 Graph bound_keys(const Graph &graph, const Target &target) {
   std::map<Value, Value> bounds;  // by mask
-  return rewrite(graph, [&](Graph &result, Node node, Value /*original*/) -> std::optional<Value> {
+  const auto users = graph.users();
+  return rewrite(graph, [&](Graph &result, Node node, Value original) -> std::optional<Value> {
     if (node.op != Op::attention || node.operands.size() != 4 ||
-        !repays_search(result, node, target)) {
+        !repays_search(result, node, std::ssize(users[graph[original].operands[3]]), target)) {
       return std::nullopt;
     }
     const Value mask = node.operands[3];

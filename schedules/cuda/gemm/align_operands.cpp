@@ -146,12 +146,16 @@ class PlainCopies {
 };
 
 // Threads that copy an operand themselves wait for memory at each step of the depth.
-bool repays_copies(const Graph &graph, const Node &matmul) {
+bool repays_copies(const Graph &graph, const Node &matmul, bool has_weights) {
+  const Dim &rows = matmul.shape.rbegin()[1];
+  if (always_at_most(rows, 8) && (has_weights || stages_rows(graph, matmul))) {
+    return false;
+  }
+  // Few columns, or the rows of what would be a GEMV, take as long as a tile's worth.
+  const double empty = std::max(32 / std::max(nominal(matmul.shape.back()), 1.0), 1.0) *
+                       (always_at_most(rows, 8) ? 8 : 1);
   const double depth = nominal(graph[matmul.operands[0]].shape.back());
-  // Few columns take as long as a tile's worth.
-  const double empty = std::max(32 / std::max(nominal(matmul.shape.back()), 1.0), 1.0);
-  return nominal(element_count(matmul.shape)) * empty * depth >= (depth >= 256 ? 4e6 : 1e8) &&
-         (!always_at_most(matmul.shape.rbegin()[1], 8) || matmul.attributes.contains("partial"));
+  return nominal(element_count(matmul.shape)) * empty * depth >= (depth >= 256 ? 4e6 : 1e8);
 }
 
 }  // namespace
@@ -175,10 +179,11 @@ Graph align_operands(const Graph &graph, const Target &target) {
     // Weights are packed anyway, and a depth of whole runs suits every template.
     const bool has_weights = node.rank() == 2 && known[graph[original].operands[1]];
     const int64_t depth = result[node.operands[0]].shape.back().constant().value_or(0);
-    if (has_weights && is_hopper(target) && depth % run != 0 && depth > 4 * run) {
+    const bool is_large = repays_copies(result, node, has_weights);
+    if (has_weights && is_hopper(target) && depth % run != 0 && (depth > 4 * run || is_large)) {
       node.operands = {rounded_up(result, node.operands[0], 1, run),
                        rounded_up(result, node.operands[1], 0, run)};
-    } else if (repays_copies(result, node)) {
+    } else if (is_large) {
       node.operands = {copies.of(result, node, 0, *instruction),
                        has_weights ? node.operands[1] : copies.of(result, node, 1, *instruction)};
     }

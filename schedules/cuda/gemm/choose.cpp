@@ -4,6 +4,7 @@
 
 #include "ir/compose.h"
 #include "kernel/layout.h"
+#include "kernel/strides.h"
 #include "schedules/cuda/gemm/align_operands.h"
 #include "schedules/cuda/gemm/fold_norms.h"
 #include "schedules/cuda/gemm/lower.h"
@@ -126,12 +127,8 @@ double prologue_cost(const Graph &graph, const FusedGroup &group, const Machine 
   if (class_of(anchor.op) != OpClass::contraction || anchor.attributes.contains("direct")) {
     return 0;
   }
-  // Threads stage a few rows anyway, unless they are very deep, and only the other operand is
-  // large.
-  const bool has_few_rows = anchor.op == Op::matmul && !anchor.attributes.contains("partial") &&
-                            nominal(graph[anchor.operands[0]].shape.rbegin()[1]) <= 8;
   const std::vector<Value> copied =
-      has_few_rows ? std::vector{anchor.operands[1]} : anchor.operands;
+      stages_rows(graph, anchor) ? std::vector{anchor.operands[1]} : anchor.operands;
   const auto instruction = gemm_instruction(graph, anchor, machine.target);
   return scattered_reads_cost(graph, group, anchor.shape) +
          (instruction ? copying_cost(graph, group, machine, *instruction, copied) : 0);
@@ -186,6 +183,16 @@ std::optional<MatrixInstruction> gemm_instruction(const Graph &graph, const Node
                  keeps_registers
              ? std::nullopt
              : instruction;
+}
+
+bool stages_rows(const Graph &graph, const Node &contraction) {
+  if (contraction.op != Op::matmul || contraction.attributes.contains("partial")) {
+    return false;
+  }
+  const Value right = contraction.operands[1];
+  const int depth = contraction.rank() - 2;
+  return nominal(contraction.shape[depth]) <= 8 && always_divides(8, graph[right].shape[depth]) &&
+         stride_along(main_address(graph, right), graph[right].shape, depth) <= 1;
 }
 
 int64_t most_streamed_rows(int64_t depth) {

@@ -54,6 +54,8 @@ struct GroupSize {
     // With fuller panels, or split operands, TMA and `wgmma` make up for bringing each tap.
     pays = groups > 1 ? run < (taps > 1 ? 64 : 2 * piece)
                       : taps > 1 && run <= 4 * piece && instruction.passes == 1;
+    // Each block loads all the filters, and such large ones leave it room for few pixels.
+    pays &= run < 4 * piece || taps * run * filters <= 4096 * piece;
   }
 
   int64_t groups;

@@ -12,13 +12,13 @@ struct WarpEpilogue {
   using RowExtras = typename Problem::RowExtras;
 
   static constexpr int lanes = Problem::result_lanes;
-  static constexpr int chunk = columns % 64 == 0 ? 64 : 32;
+  static constexpr int chunk = columns % 64 == 0 && lanes > 1 ? 64 : 32;
   static constexpr int pieces = chunk / lanes;
   static constexpr int rounds = 8 * pieces / 32;
   static constexpr int passes = 2 * squares * columns / chunk;
   // Many small pieces would make too much code, and many extras too few registers.
   static constexpr int room = 256 / (rounds * sizeof(RowExtras));
-  static constexpr bool fetches_ahead = rounds <= 4 && room > 0;
+  static constexpr bool fetches_ahead = rounds <= (sizeof(RowExtras) <= 4 ? 8 : 4) && room > 0;
   static constexpr int ahead = !fetches_ahead ? 1 : passes < room ? passes : room;
 
   const Problem &problem;

@@ -38,6 +38,39 @@ bool repays_sort(const Graph &graph, const Node &scatter) {
          !can_unorder(graph, scatter);
 }
 
+// The order that sorts lines of numbers from 0 to `most`. A sort of one line would leave the card
+// idle, and it takes less time for each number to count those that come before it.
+Value order_of(Graph &graph, Value numbers, const Dim &most, const std::string &layer) {
+  constexpr int64_t most_pairs = 170'000'000;
+  const auto add = [&](Op op, std::vector<Value> operands, Attributes attributes = {}) {
+    return graph.add(op, std::move(operands), std::move(attributes), layer);
+  };
+  const Shape lines = graph[numbers].shape;
+  const Dim &count = lines.back();
+  if (always_at_most(count, 2048) || !always_at_most((most + 1) * count, INT32_MAX) ||
+      !always_at_most(element_count(lines) * count, most_pairs)) {
+    return add(Op::argsort, {numbers}, {{"descending", Dim(0)}});
+  }
+  const auto integers = [&](const Dim &value) {
+    return graph.add({Op::iota, ElementType::i32, lines, {}, {{"value", value}}});
+  };
+  const Value positions = integers(axes_of(lines).back());
+  const Value keys =
+      stored_copy(graph, add(Op::add, {add(Op::multiply, {numbers, integers(count)}), positions}));
+  Shape pairs = lines;
+  pairs.push_back(count);
+  Indices own = axes_of(pairs);
+  Indices other = own;
+  own.pop_back();
+  other.erase(other.end() - 2);
+  const Value precedes =
+      add(Op::less, {reindex(graph, keys, pairs, other), reindex(graph, keys, pairs, own)});
+  const Value ranks =
+      add(Op::reduce, {cast(graph, precedes, ElementType::i32, layer)}, {{"combine", "add"}});
+  return add(Op::scatter, {positions, ranks, positions},
+             {{"axis", Dim(std::ssize(lines) - 1)}, {"combine", "replace"}, {"unordered", Dim(1)}});
+}
+
 Value in_order_of_places(Graph &graph, Node scatter) {
   const auto axis = scatter.integer("axis");
   const Shape whole = graph[scatter.operands[1]].shape;
@@ -62,7 +95,7 @@ Value in_order_of_places(Graph &graph, Node scatter) {
   const Value wrapped = unless_negative(given, add(Op::add, {given, extent}));
   const Value places = cast(graph, add(Op::minimum, {unless_negative(wrapped, extent), extent}),
                             ElementType::i32, scatter.layer);
-  const Value order = add(Op::argsort, {places}, {{"descending", Dim(0)}});
+  const Value order = order_of(graph, places, scatter.shape[axis], scatter.layer);
   const Value sorted = add(Op::gather, {places, order}, {{"axis", Dim(scatter.rank() - 1)}});
   const auto for_each_update = [&](Value value) {
     return broadcast(graph, transpose(graph, stored_copy(graph, value), axis_last), whole);
@@ -109,7 +142,7 @@ Value as_masked_reductions(Graph &graph, const Node &node) {
 
 std::optional<Value> lower_scatter(Graph &graph, const Node &node, const Machine & /*machine*/) {
   if (node.op != Op::scatter || node.attributes.contains("grouped") ||
-      element_count(node.shape) == 0) {
+      node.attributes.contains("unordered") || element_count(node.shape) == 0) {
     return std::nullopt;
   }
   if (node.text("combine") != "replace" && node.type != ElementType::boolean &&

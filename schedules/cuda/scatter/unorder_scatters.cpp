@@ -80,7 +80,8 @@ bool can_unorder(const Graph &graph, const Node &scatter) {
   const auto axis = scatter.integer("axis");
   const Shape &shape = graph[scatter.operands[1]].shape;
   if (scatter.text("combine") != "replace" || scatter.attributes.contains("grouped") ||
-      always_at_most(shape[axis], fewest_updates) || element_count(shape) == 0) {
+      scatter.attributes.contains("unordered") || always_at_most(shape[axis], fewest_updates) ||
+      element_count(shape) == 0) {
     return false;
   }
   Indices line(shape.size());

@@ -14,6 +14,10 @@ namespace {
 // In shared memory, at 8 bytes each.
 constexpr int64_t most_words = 8192;
 
+bool leaves_card_idle(const Node &sort, const Machine &machine) {
+  return nominal(element_count(sort.shape)) < 1024.0 * machine.cores;
+}
+
 // Segments are sorted a block each, and then merged in pairs until one is left.
 std::optional<Value> lower(Graph &graph, const Node &node, const Machine &machine) {
   if (node.op != Op::argsort || node.attributes.contains("segment")) {
@@ -26,7 +30,8 @@ std::optional<Value> lower(Graph &graph, const Node &node, const Machine &machin
       nominal(element_count(node.shape)) >= 8192.0 * static_cast<double>(longest)) {
     return sort_by_ranks(graph, node);
   }
-  if (longest <= most_words) {
+  // A few long rows would keep a few blocks busy for a long time.
+  if (longest <= (leaves_card_idle(node, machine) ? most_words / 2 : most_words)) {
     return std::nullopt;
   }
   // Each is stored, as a merge reads a key many times and positions would be gathered in a chain.
@@ -61,8 +66,9 @@ Answer choose(const Fusion &fusion) {
   const ElementType type = (*fusion.kernel)[sort.operands[0]].type;
   SortTiling tiling{.is_narrow = !fusion.is_users && is_half(type)};
   if (sort.attributes.contains("merges")) {
-    tiling.run = 8;
-    return Choice{"a search and 8 steps of a merge a thread", roofline(fusion), tiling};
+    tiling.run = leaves_card_idle(sort, *fusion.machine) ? 2 : 8;
+    return Choice{fmt::format("a search and {} steps of a merge a thread", tiling.run),
+                  roofline(fusion), tiling};
   }
   const Dim length = sort.attributes.contains("segment") ? sort.dim("segment") : fusion.extents[0];
   tiling.words = std::max(power_of_two_from(at_most(length, 1 << 20)), 2);

@@ -1,5 +1,7 @@
 #include "codegen/cpu/dense_loads.h"
 
+#include <bit>
+
 #include "generators/arithmetic.h"
 
 namespace frit {
@@ -240,6 +242,22 @@ class Densify : public ir::IRMutator {
     }
     return select(condition, where_wanted(condition, mutate(op->true_value)),
                   where_wanted(!condition, mutate(op->false_value)));
+  }
+
+  // Of a clamp that is the same each time, Halide makes a short load and a shuffle. LLVM would
+  // load that in pieces.
+  Expr visit(const ir::Shuffle *op) override {
+    const auto *load = op->vectors.size() == 1 ? op->vectors[0].as<ir::Load>() : nullptr;
+    const int lanes = op->vectors[0].type().lanes();
+    if (load == nullptr || !is_rising(load->index) || !ir::is_const_one(load->predicate) ||
+        load->type.bits() < 32 || std::has_single_bit<unsigned>(lanes)) {
+      return IRMutator::visit(op);
+    }
+    const auto whole = static_cast<int>(std::bit_ceil<unsigned>(lanes));
+    const Expr index = ir::Ramp::make(mutate(load->index.as<ir::Ramp>()->base), 1, whole);
+    const Expr masked = ir::Load::make(load->type.with_lanes(whole), load->name, index, load->image,
+                                       load->param, ir::Ramp::make(0, 1, whole) < lanes, {});
+    return ir::Shuffle::make({masked}, op->indices);
   }
 
   Expr visit(const ir::Load *op) override {

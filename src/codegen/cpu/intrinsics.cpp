@@ -147,12 +147,15 @@ class Expander : public ir::IRMutator {
   using IRMutator::visit;
 
   // Without AVX-512, LLVM packs and unpacks the masks of several vectors to join them by "or" or
-  // "not". It joins nested selects a vector at a time.
+  // "not". It joins nested selects a vector at a time. The test for NaN of a maximum goes outside,
+  // so that the rest is one instruction.
   Expr visit(const ir::Select *op) override {
     const auto *either = op->condition.as<ir::Or>();
     if (either != nullptr && op->true_value.as<ir::Variable>() != nullptr) {
-      const Expr rest = ir::Select::make(either->b, op->true_value, op->false_value);
-      return mutate(ir::Select::make(either->a, op->true_value, rest));
+      const bool swaps = either->b.as<ir::Not>() != nullptr;
+      const Expr rest =
+          ir::Select::make(swaps ? either->a : either->b, op->true_value, op->false_value);
+      return mutate(ir::Select::make(swaps ? either->b : either->a, op->true_value, rest));
     }
     if (const auto *negated = op->condition.as<ir::Not>()) {
       return mutate(ir::Select::make(negated->a, op->false_value, op->true_value));
