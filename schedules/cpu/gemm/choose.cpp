@@ -222,6 +222,13 @@ GemmTiling gemm_tiling(const Fusion &fusion) {
   if (fusion.extents[1].range().max > tile.rows) {
     tiling.depth_block = depth_block_for(fusion, tiling, cached / step_bytes);
   }
+  // A few rows wait for memory. In blocks that fit L1, little is left that nothing has prefetched.
+  if (const Range rows = fusion.extents[1].range();
+      rows.min > 2 * tile.rows && rows.max <= 12 * tile.rows && is_packed(fusion, tile) &&
+      !tiling.stages_left) {
+    const int shorter = depth_block_for(fusion, tiling, cached / 8 / step_bytes);
+    tiling.depth_block = shorter > 0 ? shorter : tiling.depth_block;
+  }
   tiling.is_left_transposed = !in_pairs && tiling.depth_block == 0 && is_transposed(fusion, tile);
   tiling.stages_left |= tiling.is_left_transposed;
   // Wide enough to write long runs, and to make good use of rows that are staged for the block.
