@@ -90,6 +90,9 @@ def tiling(rows, columns, consumers=1, teams=1, splits=1, pair=1):
         slow(tiling(128, 128, 2, 2), 4200, 1301),
         slow(tiling(128, 96, 2, 2, pair=2), 4200, 1304),
         slow(tiling(64, 256, 2, 2), 130, 1300),
+        (tiling(192, 128, 3), 400, 131),
+        slow(tiling(192, 192, 3), 4200, 1304),
+        slow(tiling(128, 224, 2), 530, 200),
     ],
 )
 def test_hopper_gemm(build, parameters, rows, columns):

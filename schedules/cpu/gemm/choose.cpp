@@ -224,7 +224,7 @@ GemmTiling gemm_tiling(const Fusion &fusion) {
   }
   // A few rows wait for memory. In blocks that fit L1, little is left that nothing has prefetched.
   if (const Range rows = fusion.extents[1].range();
-      rows.min > 2 * tile.rows && rows.max <= 12 * tile.rows && is_packed(fusion, tile) &&
+      rows.min > 2 * tile.rows && rows.max <= 4 * tile.rows && is_packed(fusion, tile) &&
       !tiling.stages_left) {
     const int shorter = depth_block_for(fusion, tiling, cached / 8 / step_bytes);
     tiling.depth_block = shorter > 0 ? shorter : tiling.depth_block;

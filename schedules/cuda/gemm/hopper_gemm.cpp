@@ -79,7 +79,6 @@ class HopperGemm {
     }
     pixels_ = element_count(taps_) == 1 && groups == 1 ? as_pixels(anchor_, left) : std::nullopt;
     left_ = pixels_ ? as_plain_matrix(*pixels_, operands_) : std::nullopt;
-    // A step has one tap's channels, so few of those would leave most of it zeros.
     if (groups != 1 && taps_.size() == 3) {
       // Its panels reach into the next group, so the steps must end where this one does.
       if (!always_divides(instruction_.depth, run_)) {
@@ -90,6 +89,7 @@ class HopperGemm {
         step_depth_ -= instruction_.depth;
       }
     }
+    // A step has one tap's channels, so few of those would leave most of it zeros.
     if (!left_ && run_.range().min >= panel_depth_ / 4) {
       image_ = map_image(anchor_, taps_, left, instruction_);
     }
@@ -145,9 +145,9 @@ class HopperGemm {
         changed.push_back(part);
       }
     };
-    tune("rows", &Tiling::rows, {64, 128});
-    tune("columns", &Tiling::columns, {32, 64, 96, 128, 160, 192, 256});
-    tune("consumers", &Tiling::consumers, {1, 2});
+    tune("rows", &Tiling::rows, {64, 128, 192});
+    tune("columns", &Tiling::columns, {tile_widths.begin(), tile_widths.end()});
+    tune("consumers", &Tiling::consumers, {1, 2, 3});
     tune("teams", &Tiling::teams, {1, 2});
     tune("splits", &Tiling::splits, {1, 2, 4, 8});
     tune("pair", &Tiling::pair, {1, 2});
@@ -173,9 +173,8 @@ class HopperGemm {
                       count_strips(fusion_, tiling.rows * tiling.pair) * tiling.pair;
     // A block with one tile has no use for more stages than steps, and the next kernel has.
     const bool has_one_tile = tiling.splits > 1 || tiles.range().max <= multiprocessors;
-    // A lone block that streams a long way needs all the loads in flight that it can have.
     const bool streams = (tiles * tiling.splits).range().max <= multiprocessors &&
-                         typical(steps()) / tiling.splits >= 40;
+                         typical(steps()) / tiling.splits >= streamed_steps;
     const int resident = tiling.consumers == 1 && !streams ? 2 : 1;
     int64_t stages = std::min(
         (hopper_shared_bytes(resident) - other_bytes) / stage_bytes,

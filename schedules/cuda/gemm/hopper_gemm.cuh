@@ -1,7 +1,7 @@
 // A matmul or a convolution on sm_90a. One thread has TMA fill a ring of stages, and
 // warpgroups multiply what it brings. A block stays, and makes one tile after another.
 //
-// Two warpgroups either share each tile, or take tiles in turn so that one's epilogue hides behind
+// Warpgroups either share each tile, or two take tiles in turn so that one's epilogue hides behind
 // the other's products. With few tiles, a cluster of blocks splits the depth of each. With many,
 // a pair of blocks takes two that have the same columns, and each copies half of those for both.
 

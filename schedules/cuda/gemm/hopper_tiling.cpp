@@ -18,14 +18,17 @@ double estimate(const Tiling &tiling, const GemmSize &size) {
   const double blocks = count(size.rows, tiling.rows * tiling.pair) * tiling.pair *
                         count(size.columns, tiling.columns) * static_cast<double>(size.batches) *
                         tiling.splits;
-  const double waves = std::ceil(blocks / multiprocessors);
+  const double steps = static_cast<double>(size.steps) / tiling.splits;
+  // A cluster lies within one group of multiprocessors, so large ones of lone blocks leave some
+  // out.
+  const double waves =
+      std::ceil(blocks / (tiling.splits > 2 && steps >= streamed_steps ? 120 : multiprocessors));
   const double area = tiling.rows * tiling.columns;
   const double copied_rows = static_cast<double>(std::min<int64_t>(tiling.rows, size.rows)) *
                                  (size.straddles_lines ? 2 : 1) +
                              static_cast<double>(tiling.columns) / tiling.pair;
   const double step = size.passes > 1 ? 200 + 0.0215 * area * size.passes
                                       : std::hypot(0.015 * area, 0.89 * copied_rows);
-  const double steps = static_cast<double>(size.steps) / tiling.splits;
   // A step takes this long if no other block or team fills its gaps.
   const double lone_step =
       size.passes > 1 && tiling.consumers == 1 ? step + 100 : std::max(step, 160.0);
@@ -48,9 +51,13 @@ double estimate(const Tiling &tiling, const GemmSize &size) {
 
 std::vector<Tiling> candidates() {
   std::vector<Tiling> tilings;
-  for (const int columns : {32, 64, 96, 128, 160, 192, 256}) {
+  for (const int columns : tile_widths) {
     for (const int splits : {1, 2, 4, 8}) {
       tilings.push_back({.columns = columns, .splits = splits});
+    }
+    // Its use is to make the tiles come to whole waves.
+    if (columns >= 128) {
+      tilings.push_back({.rows = 192, .columns = columns, .consumers = 3});
     }
     for (const int pair : {1, 2}) {
       tilings.push_back({.rows = 128, .columns = columns, .consumers = 2, .pair = pair});
@@ -68,6 +75,10 @@ bool is_legal(const Tiling &tiling, const GemmSize &size) {
   if (tiling.teams > tiling.consumers) {
     return false;
   }
+  if (tiling.rows * tiling.teams % (64 * tiling.consumers) != 0 ||
+      (tiling.consumers > 2 && (tiling.teams > 1 || size.passes > 1))) {
+    return false;
+  }
   // Split operands take a second set of sums, and leave gaps that only another warpgroup can fill.
   if (size.passes > 1 && (tiling.teams > 1 || tiling.rows > 64 * tiling.consumers ||
                           tiling.columns > (tiling.consumers == 1 ? 96 : 128))) {
@@ -77,7 +88,9 @@ bool is_legal(const Tiling &tiling, const GemmSize &size) {
   const int registers = group_rows * tiling.columns / 128;
   const bool can_split = tiling.consumers == 1 && tiling.rows == 64 && tiling.pair == 1 &&
                          size.has_fixed_steps && size.steps % tiling.splits == 0;
-  return group_rows >= 64 && registers <= (tiling.consumers == 1 ? 64 : 128) &&
+  return registers <= (tiling.consumers == 1   ? 64
+                       : tiling.consumers == 2 ? 128
+                                               : 96) &&
          (tiling.splits == 1 || can_split) &&
          (!size.is_right_transposed || tiling.columns / tiling.pair % 64 == 0);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 
@@ -16,6 +17,11 @@ struct GemmSize {
   bool has_fixed_steps = false;
   bool is_right_transposed = false;
 };
+
+// A lone block that streams so far needs all the loads in flight that it can have.
+constexpr int streamed_steps = 40;
+
+constexpr std::array tile_widths = {32, 64, 96, 128, 160, 192, 224, 256};
 
 // How hopper_gemm.cuh shares out a product.
 struct Tiling {

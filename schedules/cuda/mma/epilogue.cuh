@@ -18,7 +18,7 @@ struct WarpEpilogue {
   static constexpr int passes = 2 * squares * columns / chunk;
   // Many small pieces would make too much code, and many extras too few registers.
   static constexpr int room = 256 / (rounds * sizeof(RowExtras));
-  static constexpr bool fetches_ahead = rounds <= (sizeof(RowExtras) <= 4 ? 8 : 4) && room > 0;
+  static constexpr bool fetches_ahead = rounds <= (sizeof(RowExtras) == 1 ? 8 : 4) && room > 0;
   static constexpr int ahead = !fetches_ahead ? 1 : passes < room ? passes : room;
 
   const Problem &problem;

@@ -192,7 +192,7 @@ FRIT_INLINE void specialise_warps(Produce produce, Consume consume, Assist assis
   const int warpgroup = __shfl_sync(~0U, threadIdx.x / warpgroup_threads, 0);
   if (warpgroup == consumers) {
     if constexpr (moves_registers) {
-      asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
+      asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(consumers > 2 ? 32 : 40));
     }
     if (threadIdx.x == consumers * warpgroup_threads) {
       produce();
@@ -201,7 +201,9 @@ FRIT_INLINE void specialise_warps(Produce produce, Consume consume, Assist assis
     }
   } else {
     if constexpr (moves_registers) {
-      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(consumers > 1 ? 232 : 216));
+      asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(consumers > 2   ? 160
+                                                               : consumers > 1 ? 232
+                                                                               : 216));
     }
     consume(warpgroup);
   }

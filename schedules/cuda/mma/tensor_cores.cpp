@@ -95,7 +95,8 @@ double scattered_reads_cost(const Graph &graph, const FusedGroup &group, const S
   for (const auto &[value, evaluations] : group.members) {
     const Node &node = graph[value];
     if (node.op == Op::gather && evaluations >= results &&
-        varies_along(view_of(graph, node.operands[1]).indices, node.rank() - 1)) {
+        (varies_along(view_of(graph, node.operands[1]).indices, node.rank() - 1) ||
+         !always_divides(2, shape.back()))) {
       return results / elements_a_microsecond;
     }
   }

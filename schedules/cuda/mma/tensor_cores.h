@@ -39,7 +39,8 @@ bool is_hopper(const Target &target);
 double copying_cost(const Graph &graph, const FusedGroup &group, const Machine &machine,
                     const MatrixInstruction &instruction, const std::vector<Value> &operands);
 // A template has few threads, which would wait in turn for each element that they gather. This is
-// what a group loses if they do so for every element of `shape`.
+// what a group loses if they do so for every element of `shape`, as they must in rows of odd
+// length.
 double scattered_reads_cost(const Graph &graph, const FusedGroup &group, const Shape &shape);
 // Whether the card has clusters, and lets a kernel start before the one ahead of it ends.
 bool is_from_hopper_on(const Target &target);
