@@ -132,6 +132,7 @@ class HopperGemm {
                 !always_divides(panel_depth_,
                                 left_ ? left_->stride : fusion_.operands[0].shape.back()) &&
                 !always_at_most(run_, panel_depth_ / 2),
+            .has_fixed_rows = fusion_.extents[1].constant().has_value(),
             .has_fixed_steps = steps().constant().has_value(),
             .is_right_transposed = is_right_transposed_};
   }

@@ -49,14 +49,14 @@ double estimate(const Tiling &tiling, const GemmSize &size) {
                   std::ceil(waves / 2) * (lone_step * steps + epilogue));
 }
 
-std::vector<Tiling> candidates() {
+std::vector<Tiling> candidates(const GemmSize &size) {
   std::vector<Tiling> tilings;
   for (const int columns : tile_widths) {
     for (const int splits : {1, 2, 4, 8}) {
       tilings.push_back({.columns = columns, .splits = splits});
     }
     // Its use is to make the tiles come to whole waves.
-    if (columns >= 128) {
+    if (columns >= 128 && size.has_fixed_rows) {
       tilings.push_back({.rows = 192, .columns = columns, .consumers = 3});
     }
     for (const int pair : {1, 2}) {
@@ -96,7 +96,7 @@ bool is_legal(const Tiling &tiling, const GemmSize &size) {
 }
 
 Tiling choose_tiling(const GemmSize &size, const std::function<int(const Tiling &)> &misses) {
-  std::vector<Tiling> tilings = candidates();
+  std::vector<Tiling> tilings = candidates(size);
   std::erase_if(tilings, [&](const Tiling &tiling) { return !is_legal(tiling, size); });
   return std::ranges::min(tilings, {}, [&](const Tiling &each) {
     return std::pair(misses ? misses(each) : 0, estimate(each, size));

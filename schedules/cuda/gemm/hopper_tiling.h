@@ -14,6 +14,7 @@ struct GemmSize {
   int64_t batches = 0;
   int passes = 1;                // of the instruction
   bool straddles_lines = false;  // of the cache, as the left operand's rows may
+  bool has_fixed_rows = false;
   bool has_fixed_steps = false;
   bool is_right_transposed = false;
 };
