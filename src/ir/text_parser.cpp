@@ -213,8 +213,22 @@ class ModelParser {
       read_attributes(node);
       infer_result(graph, node);
     }
+    if (!is_user_layer(node.op)) {
+      drop_unset_flags(node.attributes);
+    }
     if (!values_.emplace(name, graph.add(std::move(node))).second) {
       fail("%{} is defined twice", name);
+    }
+  }
+
+  // In a graph, these count by being there.
+  static void drop_unset_flags(Attributes &attributes) {
+    for (const char *flag : {"direct", "grouped", "listed", "log", "merges", "partial", "per_tile",
+                             "stored", "unordered", "writable"}) {
+      if (const auto found = attributes.find(flag);
+          found != attributes.end() && found->second == Attribute(Dim(0))) {
+        attributes.erase(found);
+      }
     }
   }
 

@@ -7,6 +7,7 @@
 #include "ir/text.h"
 #include "kernel/family.h"
 #include "planner/directives.h"
+#include "planner/fusion/choose_layouts.h"
 #include "planner/fusion/close_calls.h"
 #include "planner/fusion/describe.h"
 #include "planner/fusion/fuse_per_tile.h"
@@ -182,12 +183,15 @@ class Planner {
     return storage;
   }
 
-  Sequence plan_sequence(const Graph &graph, Homes homes, bool fuse, const Directives &directives,
+  Sequence plan_sequence(Graph graph, Homes homes, bool fuse, const Directives &directives,
                          ElementType narrow, const CloseCallJudge &judge = nullptr) {
     // What has no inputs runs once, at load, and in order.
     const bool is_call = !graph.nodes_of(Op::input).empty();
     const FusionRules rules = fusion_rules(graph, directives);
     Grouping grouping = group_nodes(graph, machine_, fuse, rules);
+    if (fuse) {
+      choose_layouts(graph, grouping);
+    }
     const Storage storage = storage_of(graph, homes, grouping.layouts, narrow);
     if (judge && fuse && directives.empty()) {
       settle_close_calls(graph, machine_, storage, homes, judge, grouping);

@@ -335,3 +335,23 @@ def test_concat_of_whole_runs(compile_model, widths):
     )
     inputs = normal(**shapes)
     np.testing.assert_array_equal(model.run(inputs)["y"], np.hstack(list(inputs.values())))
+
+
+def test_rows_across_memory_are_stored_as_they_lie_for_a_map_to_read(compile_model):
+    model = compile_model(
+        text(
+            '%x = input f32[4, 12, 1400] name="x"',
+            "%rows = reindex(%x) f32[4, 1400, 12] indices=[$0, $2, $1]",
+            "%p = softmax(%rows) log=0",
+            "%first = reindex(%p) f32[4, 11, 1400] indices=[$0, $2, $1]",
+            "%next = reindex(%p) f32[4, 11, 1400] indices=[$0, $2, $1 + 1]",
+            "%y = subtract(%next, %first)",
+            "output y = %y",
+        )
+    )
+    variant = model.plan["kernels"][-1]["variant"]
+    assert "tiles" not in variant, "the reader would have to transpose"
+    x = normal(x=(4, 12, 1400))["x"]
+    powers = np.exp(x.astype(float))
+    expected = np.diff(powers / powers.sum(1, keepdims=True), axis=1)
+    assert error_of(model.run({"x": x})["y"], expected) < 1e-6

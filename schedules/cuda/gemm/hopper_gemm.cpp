@@ -106,7 +106,13 @@ class HopperGemm {
         continue;
       }
       const bool is_only = templates.empty() && most >= rows.max;
-      const GemmSize size = size_at(std::clamp(typical_rows, least, std::min(most, rows.max)));
+      GemmSize size = size_at(std::clamp(typical_rows, least, std::min(most, rows.max)));
+      // About one wave of tiles, which those that just fit one size would leave half empty at
+      // others.
+      size.spread =
+          most == row_classes[1].most && least <= size.rows / 2 && size.rows * 3 / 2 <= rows.max
+              ? 1
+              : 0;
       const Tiling tiling = tuned(size, is_only ? "" : fmt::format("_{}", typical_rows));
       if (tiling != previous) {
         templates.push_back(template_of(tiling));

@@ -99,7 +99,13 @@ Tiling choose_tiling(const GemmSize &size, const std::function<int(const Tiling 
   std::vector<Tiling> tilings = candidates(size);
   std::erase_if(tilings, [&](const Tiling &tiling) { return !is_legal(tiling, size); });
   return std::ranges::min(tilings, {}, [&](const Tiling &each) {
-    return std::pair(misses ? misses(each) : 0, estimate(each, size));
+    double time = 0;
+    for (int part = -size.spread; part <= size.spread; ++part) {
+      GemmSize one = size;
+      one.rows += size.rows * part / 2;
+      time += estimate(each, one) / static_cast<double>(one.rows);
+    }
+    return std::pair(misses ? misses(each) : 0, time);
   });
 }
 

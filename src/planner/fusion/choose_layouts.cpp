@@ -1,6 +1,9 @@
 #include "planner/fusion/choose_layouts.h"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <ranges>
 
 #include "ir/compose.h"
 #include "kernel/layout.h"
@@ -16,10 +19,14 @@ bool is_strided(const Graph &graph, Value view, const Dim &position) {
   return strides_of(address - address.substitute(Indices(shape.size())), shape).has_value();
 }
 
+bool is_stencil(const Node &leader) {
+  return leader.op == Op::pool || leader.attributes.contains("direct");
+}
+
 // The loop along which a kernel's vectors run. A stencil's follow those of its image.
 size_t fast_loop(const Graph &graph, const Node &leader, const Loops &loops) {
-  const bool is_stencil = leader.op == Op::pool || leader.attributes.contains("direct");
-  return loops.extents.size() - (is_stencil && is_planar(graph, leader.operands[0]) ? 2 : 1);
+  return loops.extents.size() -
+         (is_stencil(leader) && is_planar(graph, leader.operands[0]) ? 2 : 1);
 }
 
 // With other readers, a view's layout must leave every one of them strided.
@@ -44,10 +51,47 @@ std::optional<Value> best_view(const Graph &graph, Value output, const std::vect
   return std::nullopt;
 }
 
+// Vectors of rows that lie side by side, or of a stencil's pixels, would be scattered as they were
+// stored. So such a kernel stores its result in the order of its operand.
+std::optional<Value> in_operand_order(Graph &graph, Value output, const Node &leader) {
+  constexpr double few_elements = 1 << 16;
+  const bool follows_operand =
+      is_stencil(leader) || (class_of(leader.op) == OpClass::row && !is_user_layer(leader.op));
+  if (!follows_operand || leader.attributes.contains("schedule") ||
+      graph[output].shape != leader.shape || nominal(element_count(leader.shape)) < few_elements) {
+    return std::nullopt;
+  }
+  const Shape shape = graph[leader.operands[0]].shape;
+  const Dim address = main_address(graph, leader.operands[0]);
+  if (fastest_axis(address, shape).value_or(leader.rank() - 1) == leader.rank() - 1) {
+    return std::nullopt;
+  }
+  std::vector<int> order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](int axis) {
+    const double stride = stride_along(address, shape, axis);
+    return std::pair(stride == 0 ? -HUGE_VAL : -stride, axis);
+  });
+  const Value view = transpose(graph, output, order);
+  return view != output ? std::optional(view) : std::nullopt;
+}
+
+// Their families have lowered the anchors for the layouts that these have.
+std::set<Value> read_by_anchors(const std::vector<FusedGroup> &groups) {
+  std::set<Value> values;
+  for (const FusedGroup &group : groups) {
+    if (group.anchor) {
+      std::ranges::copy(std::views::keys(group.reads), std::inserter(values, values.end()));
+    }
+  }
+  return values;
+}
+
 }  // namespace
 
-void choose_layouts(const Graph &graph, Grouping &grouping) {
+void choose_layouts(Graph &graph, Grouping &grouping) {
   const auto users = graph.users();
+  const std::set<Value> fixed = read_by_anchors(grouping.groups);
   std::vector<Value> results = graph.results();
   std::ranges::sort(results);
   const auto takes_any_layout = [&](Value user) {
@@ -59,8 +103,12 @@ void choose_layouts(const Graph &graph, Grouping &grouping) {
           std::ranges::binary_search(results, output)) {
         continue;
       }
-      const Node &leader = graph[group.anchor.value_or(output)];
-      if (const auto view = best_view(graph, output, users[output], leader)) {
+      const Node leader = graph[group.anchor.value_or(output)];
+      auto view = best_view(graph, output, users[output], leader);
+      if (!view && !fixed.contains(output) && !is_stored_copy(graph[output])) {
+        view = in_operand_order(graph, output, leader);
+      }
+      if (view) {
         grouping.layouts.emplace(output, *view);
       }
     }

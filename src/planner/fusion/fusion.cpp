@@ -10,7 +10,6 @@
 #include <unordered_set>
 
 #include "ir/compose.h"
-#include "planner/fusion/choose_layouts.h"
 #include "planner/fusion/legality.h"
 #include "planner/kernel.h"
 
@@ -458,11 +457,7 @@ Grouping group_nodes(const Graph &graph, const Machine &machine, bool fuse,
   if (fuse) {
     fuser.fuse();
   }
-  Grouping grouping = fuser.finish(fuse);
-  if (fuse) {
-    choose_layouts(graph, grouping);
-  }
-  return grouping;
+  return fuser.finish(fuse);
 }
 
 }  // namespace frit
