@@ -100,6 +100,11 @@ def test_hopper_gemm(build, parameters, rows, columns):
     check_linear(build(source, "HopperGemm", weights, parameters), weights, rows)
 
 
+def test_a_cluster_splits_a_depth_unevenly(build):
+    source, weights = linear(20, 67 * 64, 40)
+    check_linear(build(source, "HopperGemm", weights, tiling(64, 32, splits=4)), weights, 20)
+
+
 @pytest.mark.parametrize(
     ("depth", "columns"), [(72, 37), slow(2048, 64), slow(588, 100), slow(5000, 2300)]
 )

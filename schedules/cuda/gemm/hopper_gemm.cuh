@@ -41,8 +41,12 @@ struct HopperGemm {
   const u32 tiles = across * down * problem.batches();
   const u32 first_tile = blockIdx.x / (splits * pair);
   const u32 tile_stride = gridDim.x / (splits * pair);
-  const int steps = problem.steps() / splits;
-  const int first_step = blockIdx.x % splits * steps;
+  // The first blocks of a cluster take a step each of what is left over.
+  const int spare_steps = problem.steps() % splits;
+  const int rank = blockIdx.x % splits;
+  const int steps = problem.steps() / splits + (spare_steps > 0 && rank < spare_steps ? 1 : 0);
+  const int first_step =
+      rank * (problem.steps() / splits) + (spare_steps > 0 ? frit_min(rank, spare_steps) : 0);
 
   FRIT_INLINE explicit HopperGemm(const Problem &given) : problem(given) {}
 

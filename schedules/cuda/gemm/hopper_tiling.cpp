@@ -9,15 +9,18 @@
 namespace frit::cuda {
 namespace {
 
-// In nanoseconds, less what every tiling takes. The factors are fitted to the times of all legal
-// tilings of some twenty products and convolutions on an H200.
-double estimate(const Tiling &tiling, const GemmSize &size) {
+double blocks_of(const Tiling &tiling, const GemmSize &size) {
   const auto count = [](int64_t extent, int tile) {
     return std::ceil(static_cast<double>(extent) / tile);
   };
-  const double blocks = count(size.rows, tiling.rows * tiling.pair) * tiling.pair *
-                        count(size.columns, tiling.columns) * static_cast<double>(size.batches) *
-                        tiling.splits;
+  return count(size.rows, tiling.rows * tiling.pair) * tiling.pair *
+         count(size.columns, tiling.columns) * static_cast<double>(size.batches) * tiling.splits;
+}
+
+// In nanoseconds, less what every tiling takes. The factors are fitted to the times of all legal
+// tilings of some twenty products and convolutions on an H200.
+double estimate(const Tiling &tiling, const GemmSize &size) {
+  const double blocks = blocks_of(tiling, size);
   const double steps = static_cast<double>(size.steps) / tiling.splits;
   // A cluster lies within one group of multiprocessors, so large ones of lone blocks leave some
   // out.
@@ -86,8 +89,10 @@ bool is_legal(const Tiling &tiling, const GemmSize &size) {
   }
   const int group_rows = tiling.rows * tiling.teams / tiling.consumers;
   const int registers = group_rows * tiling.columns / 128;
+  const bool repays_uneven_shares = size.steps >= 64 && blocks_of(tiling, size) <= multiprocessors;
   const bool can_split = tiling.consumers == 1 && tiling.rows == 64 && tiling.pair == 1 &&
-                         size.has_fixed_steps && size.steps % tiling.splits == 0;
+                         size.has_fixed_steps &&
+                         (size.steps % tiling.splits == 0 || repays_uneven_shares);
   return registers <= (tiling.consumers == 1   ? 64
                        : tiling.consumers == 2 ? 128
                                                : 96) &&
