@@ -44,10 +44,10 @@ def _may_come_to(times: int, size: Any, new_size: Any, scale: float | None) -> b
 
 
 def _whole_copies(size: Any, new_size: Any, scale: float | None) -> int | None:
-    """A power of two, for which the kernels' steps in float32 are exact. Such a resize is a view."""
+    """A power of two, if the kernels' steps in float32 are exact. Such a resize is a view."""
     for copies in (2, 4, 8, 16):
         if scale in (None, copies) and statically_known_true(new_size == size * copies):
-            return None if statically_known_true(new_size > 2**23) else copies
+            return copies if statically_known_true(new_size <= 2**23) else None
     return None
 
 

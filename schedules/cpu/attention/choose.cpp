@@ -90,8 +90,10 @@ AttentionTiling forward_tiling(const Fusion &fusion, int lanes, int key_block) {
   const bool is_guarded = fusion.anchor.value().text("masked_rows") == "guarded";
   const int few = std::min(lanes, is_guarded ? 8 : lanes) / 2;
   const Dim all = ceil_divide(fusion.extents[1], lanes);
-  // Strips of two would leave much of the last one empty.
-  const int usual = lanes == 8 || all == 3 || all == 9 ? 3 : 2;
+  // Of a few vectors, strips of two would leave half of the last one empty.
+  const bool suits_three =
+      always_at_most(all, 9) && always_divides(3, all) && !always_divides(2, all);
+  const int usual = lanes == 8 || suits_three ? 3 : 2;
   const int vectors = at_most(all, fusion.parameter("strip_vectors", {usual, 4}));
   AttentionTiling tiling{.lanes = lanes,
                          .strip = queries.max > few ? vectors * lanes : 0,
