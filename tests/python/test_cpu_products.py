@@ -316,23 +316,6 @@ def test_a_nan_stays_in_its_narrow_group(compile_model, options, depth, width):
 
 
 @ARCHITECTURES
-@pytest.mark.parametrize("columns", [1, 3])
-def test_a_few_deep_columns_are_sums_along_the_depth(compile_model, options, columns):
-    model = compile_model(
-        text(
-            '%x = input f32[2, 37, 701] name="x"',
-            f'%w = input f32[2, 701, {columns}] name="w"',
-            "%y = matmul(%x, %w)",
-            "output y = %y",
-        ),
-        **options,
-    )
-    assert model.plan["kernels"][-1]["family"] == "reduction"
-    inputs = normal(x=(2, 37, 701), w=(2, 701, columns))
-    assert error_of(model.run(inputs)["y"], inputs["x"].astype(float) @ inputs["w"]) < 1e-6
-
-
-@ARCHITECTURES
 @pytest.mark.parametrize("side", [7, 14, 45])
 def test_a_strided_pool_of_planes_reads_only_its_image(compile_model, options, side):
     model = compile_model(

@@ -25,19 +25,6 @@ bool is_unpacked_gemv(const Graph &graph, const Node &matmul) {
          (matmul.rank() > 2 || !known_at_load(graph)[right]);
 }
 
-// Whether a few columns would leave a tile's vectors so empty that sums along the depth are
-// quicker.
-bool has_few_columns(const Graph &graph, const Node &matmul, const Target &target) {
-  constexpr double steps_of_a_fold = 12;
-  const Value left = matmul.operands[0];
-  const double depth = nominal(graph[left].shape.back());
-  const double steps = depth / vector_lanes(target) + steps_of_a_fold;
-  return is_float(matmul.type) && element_count(matmul.shape) != 0 &&
-         static_cast<double>(matmul.shape.back().range().max) * steps < 0.6 * depth &&
-         nominal(matmul.shape.rbegin()[1]) >= 32 &&
-         stride_along(main_address(graph, left), graph[left].shape, matmul.rank() - 1) == 1;
-}
-
 // Each row of the left operand meets the few columns while it is in the cache.
 Value by_dot_products(Graph &graph, Node matmul) {
   const Value columns = matrix_transpose(graph, matmul.operands[1]);
@@ -54,12 +41,9 @@ Node transposed_product(Graph &graph, Node matmul) {
   return matmul;
 }
 
-std::optional<Value> lower_matmul(Graph &graph, const Node &node, const Target &target) {
+std::optional<Value> lower_matmul(Graph &graph, const Node &node) {
   if (is_unpacked_gemv(graph, node)) {
     return matrix_transpose(graph, by_dot_products(graph, transposed_product(graph, node)));
-  }
-  if (has_few_columns(graph, node, target)) {
-    return by_dot_products(graph, node);
   }
   // A very deep GEMM with few results would run on one thread, and sum in one long chain.
   constexpr int64_t share = 4096;
@@ -211,7 +195,7 @@ std::optional<Value> lower_contraction(Graph &graph, const Node &node, const Mac
     return is_prepared ? std::nullopt : std::optional(plain_convolution(graph, node));
   }
   if (node.op == Op::matmul) {
-    return node.attributes.empty() ? lower_matmul(graph, node, machine.target) : std::nullopt;
+    return node.attributes.empty() ? lower_matmul(graph, node) : std::nullopt;
   }
   return node.op == Op::convolution ? lower_convolution(graph, node, machine.target) : std::nullopt;
 }

@@ -1,5 +1,6 @@
 #include "codegen/cpu/dense_loads.h"
 
+#include <algorithm>
 #include <bit>
 
 #include "generators/arithmetic.h"
@@ -255,9 +256,12 @@ class Densify : public ir::IRMutator {
     }
     const auto whole = static_cast<int>(std::bit_ceil<unsigned>(lanes));
     const Expr index = ir::Ramp::make(mutate(load->index.as<ir::Ramp>()->base), 1, whole);
+    // The lanes at its ends that are not picked may lie outside the buffer.
+    const auto [first, last] = std::ranges::minmax(op->indices);
+    const Expr lane = ir::Ramp::make(0, 1, whole);
     const Expr masked = ir::Load::make(load->type.with_lanes(whole), load->name, index, load->image,
-                                       load->param, ir::Ramp::make(0, 1, whole) < lanes, {});
-    return ir::Shuffle::make({masked}, op->indices);
+                                       load->param, first <= lane && lane <= last, {});
+    return ir::Shuffle::make({hide_constant_start(masked)}, op->indices);
   }
 
   Expr visit(const ir::Load *op) override {
