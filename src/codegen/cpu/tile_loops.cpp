@@ -138,7 +138,7 @@ class PanelPrefetcher : public LoopMutator {
         if (ir::can_prove(span < shortest_bytes / run.first->type.bytes())) {
           break;
         }
-        return prefetching(loop, run, step, extent, run.start - position + span, span,
+        return prefetching(loop, run, step, extent, run.start - position + span,
                            iteration * span + position);
       }
       if (!stride || !ir::is_const(span, *stride) || outer->is_parallel()) {
@@ -150,19 +150,19 @@ class PanelPrefetcher : public LoopMutator {
     return loop;
   }
 
-  // `progress` counts the elements read so far, in all `repeats` of the run. Each of a step's
-  // prefetches goes through a part of its own, so that several pages are on their way at once.
+  // `progress` counts the elements read so far, in all `repeats` of the run.
   static ir::Stmt prefetching(const ir::For *loop, const Run &run, int step, const Expr &repeats,
-                              const Expr &next, const Expr &span, const Expr &progress) {
+                              const Expr &next, const Expr &progress) {
+    const int bytes = run.first->type.bytes();
     const int64_t surely = std::max<int64_t>(ir::as_const_int(repeats).value_or(0), fewest_repeats);
-    const auto parts = static_cast<int>(
-        (int64_t{step} * run.first->type.bytes() - 1) / (surely * cache_line_bytes) + 1);
-    const auto wide = [](const Expr &value) { return Halide::cast<uint64_t>(ir::simplify(value)); };
-    const Expr rate = (1 << 16) / (Halide::max(repeats, fewest_repeats) * parts) + 1;
-    const Expr index = wide(next) + (wide(progress) * wide(rate) >> 16);
+    const int64_t lines = (int64_t{step} * bytes - 1) / (surely * cache_line_bytes) + 1;
+    const auto wide = [](const Expr &value) { return Halide::cast<uint64_t>(value); };
+    const Expr rate = (1 << 16) / Halide::max(repeats, fewest_repeats) + 1;
+    const Expr share = wide(ir::simplify(progress)) * wide(rate) >> 16;
+    const Expr index = wide(ir::simplify(next)) + share;
     std::vector<ir::Stmt> body;
-    for (int part = 0; part < parts; ++part) {
-      const Expr element = index + wide(span / parts * part);
+    for (int line = 0; line < lines; ++line) {
+      const Expr element = index + line * cache_line_bytes / bytes;
       body.push_back(ir::Evaluate::make(prefetch(run.first->name, run.first->type, element)));
     }
     body.push_back(loop->body);
