@@ -27,7 +27,8 @@ enum frit_status {
   FRIT_INDEX_OUT_OF_RANGE = 5, /* the outputs and the state that the call wrote are undefined */
   FRIT_DEVICE_ERROR = 6,
   FRIT_INTERNAL_ERROR = 7,
-  FRIT_INVALID_VALUE = 8 /* such as an integer divisor of 0; what the call wrote is undefined */
+  FRIT_INVALID_VALUE = 8, /* such as an integer divisor of 0; what the call wrote is undefined */
+  FRIT_STOPPED = 9        /* by `stop`; the outputs and the state are as they were */
 };
 
 enum frit_type {
@@ -75,6 +76,9 @@ typedef struct frit_call {
   frit_tensor *outputs;
   void *state;  /* the caller's, so that two conversations are two buffers; see `state_bytes` */
   void *stream; /* a CUstream or cudaStream_t of the primary context; null is the default stream */
+  /* May be null. A loop of the model looks before each step, and ends the call if it is not 0.
+   * Another thread or a signal handler may set it. */
+  const volatile int32_t *stop;
 } frit_call;
 
 /* The weights are in the safetensors format. Give `path`, or `data` and `bytes`. Neither is needed
@@ -134,7 +138,8 @@ typedef struct frit_api {
   void (*destroy_context)(frit_context *context);
 
   /* Checks the inputs' types and shapes, and describes the outputs, without touching any data. An
-   * output whose `data` is null also gets the `capacity` that it needs. */
+   * output whose `data` is null also gets the `capacity` that it needs. Where the data decide a
+   * shape, both are upper bounds: `run` gives the true shape, and needs room for that alone. */
   int (*infer_shapes)(const frit_model *model, frit_call *call, frit_error *error);
 
   /* The size of a state buffer, which is 0 if the model has no state. Any buffer from malloc, or

@@ -31,6 +31,8 @@ class Entry:
         self._ports = description["outputs"]
         self._allocators: dict[int | None, tuple[tuple[int, Allocator], ...]] = {}
         self._signature = Signature.of(plan, index)
+        bounded = description.get("bounded_outputs")  # Only an entry with control flow has it.
+        self._bounded = None if bounded is None else tuple(bounded)
         self._caller: _native.TorchCaller | None = None
         # How many tensors the usual call has: that which needs no work on its arguments.
         is_flat = self._signature is None or self._signature.is_flat
@@ -80,7 +82,7 @@ class Entry:
         torch = _arrays.import_torch()
         tensors = _arrays.torch_tensors()
         allocate = _arrays.strided_allocator(self._is_cuda)
-        if tensors is None or allocate is None:
+        if tensors is None or allocate is None or self._bounded is not None:
             return None
         outputs = tuple(
             (len(port["shape"]), getattr(torch, LIBRARY_NAMES[port["type"]]))
@@ -103,7 +105,7 @@ class Entry:
         stream = None if place == HOST else _arrays.current_stream(place)
         threads = _arrays.import_torch().get_num_threads() if as_torch and not self._is_cuda else 0
         session = checked_session(self._session)
-        return _native.run(session, self._index, inputs, outputs, stream, threads)
+        return _native.run(session, self._index, inputs, outputs, stream, threads, self._bounded)
 
     def _allocators_for(self, torch_place: int | None) -> tuple[tuple[int, Allocator], ...]:
         """How to allocate the outputs: as torch tensors in that place, or else with NumPy."""

@@ -51,6 +51,8 @@ def run(
     stream: int | None,
     # On a CPU, or 0 for as many as before.
     threads: int,
+    # For an entry with control flow, the positions of the outputs whose shapes the data decide.
+    bounded: tuple[int, ...] | None,
     /,
 ) -> tuple[Any, ...]: ...
 def run_list(

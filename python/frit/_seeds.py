@@ -13,7 +13,7 @@ from frit._native import Error
 
 # As `src/runtime/seeds.h` describes them. No buffer of a module can have such a name, as none has
 # an empty part.
-SEED_STATES = ".seeds_drawn", ".entropy"
+_STATES = ".seeds_drawn", ".entropy"
 
 _RANGE = 2**63
 
@@ -28,8 +28,8 @@ class Seed:
         self.given = self._value = given
         self._session = session
         states = {state["name"] for state in plan["states"]}
-        self._is_used = SEED_STATES[0] in states
-        if given is None and states.issuperset(SEED_STATES) and not isinstance(session, Error):
+        self._is_used = _STATES[0] in states
+        if given is None and states.issuperset(_STATES) and not isinstance(session, Error):
             self._start_from(_draw())
             if plan["target"] != "cuda":  # CUDA does not work in a forked child.
                 _drawn.add(self)

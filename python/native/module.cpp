@@ -2,6 +2,7 @@
 
 #include "objects.h"
 
+#include <algorithm>
 #include <array>
 #include <exception>
 #include <memory>
@@ -14,6 +15,7 @@
 #include "forks.h"
 #include "host/safetensors_header.h"
 #include "host/session.h"
+#include "interrupts.h"
 #include "runtime/support/failure.h"
 #include "runtime/support/forks.h"
 #include "schema/types.h"
@@ -78,12 +80,10 @@ void add_input(Tensors &inputs, PyObject *array, PyObject *type_code) {
   frit_tensor &tensor = inputs.add(PyTuple_Size(shape.get()));
   tensor.data = data_of(array);
   tensor.type = static_cast<int32_t>(integer_of(type_code));
-  const auto type = type_with(&TypeInfo::code, tensor.type);
-  tensor.capacity = type ? bytes_of(*type) : 0;
   for (int axis = 0; axis < tensor.rank; ++axis) {
     tensor.shape[axis] = integer_of(item_of(shape.get(), axis));
-    tensor.capacity *= tensor.shape[axis];
   }
+  tensor.capacity = host::bytes_in(tensor);
 }
 
 // Of a list of pairs: a contiguous array, and the code of its type.
@@ -97,40 +97,134 @@ Tensors tensors_of(PyObject *list) {
   return tensors;
 }
 
-Reference allocate_output(frit_tensor &tensor, PyObject *allocate) {
-  const Reference shape = tuple_of({tensor.shape, static_cast<size_t>(tensor.rank)});
-  Reference array = owned(PyObject_CallFunctionObjArgs(allocate, shape.get(), nullptr));
-  tensor.data = data_of(array.get());
-  return array;
-}
-
 host::Threads threads_of(PyObject *count) {
   return {static_cast<int>(integer_of(count)), shares_openmp_with_torch()};
 }
 
+// The outputs of one call, each from its own function of a shape.
+class Outputs {
+ public:
+  explicit Outputs(PyObject *wanted) : wanted_(wanted), tensors_(PyTuple_Size(wanted)) {
+    for (Py_ssize_t index = 0; index < PyTuple_Size(wanted); ++index) {
+      tensors_.add(integer_of(item_of(item_of(wanted, index), 0)));
+    }
+    arrays_.resize(all().size());
+    shapes_.resize(all().size());
+  }
+
+  std::span<frit_tensor> all() { return tensors_.all(); }
+
+  // Gives one an array of the shape that its tensor has now, and returns that which it had.
+  Reference allocate(size_t index) {
+    frit_tensor &tensor = all()[index];
+    shapes_[index].assign(tensor.shape, tensor.shape + tensor.rank);
+    PyObject *function = item_of(item_of(wanted_, static_cast<Py_ssize_t>(index)), 1);
+    Reference array =
+        owned(PyObject_CallFunctionObjArgs(function, tuple_of(shapes_[index]).get(), nullptr));
+    tensor.data = data_of(array.get());
+    tensor.capacity = host::bytes_in(tensor);
+    return std::exchange(arrays_[index], std::move(array));
+  }
+
+  bool has_its_shape(size_t index) { return std::ranges::equal(shapes_[index], shape_of(index)); }
+  std::span<int64_t> shape_of(size_t index) {
+    return {all()[index].shape, static_cast<size_t>(all()[index].rank)};
+  }
+
+  PyObject *release() {
+    Reference tuple = owned(PyTuple_New(std::ssize(arrays_)));
+    for (Py_ssize_t index = 0; index < std::ssize(arrays_); ++index) {
+      PyTuple_SetItem(tuple.get(), index, arrays_[index].release());
+    }
+    return tuple.release();
+  }
+
+ private:
+  PyObject *wanted_;
+  Tensors tensors_;
+  std::vector<Reference> arrays_;
+  std::vector<std::vector<int64_t>> shapes_;  // of the arrays
+};
+
+// A bound may be far above any output, so none starts out larger than this. The call writes nothing
+// unless all have room, and so can be made again.
+void shrink_to_first_guess(frit_tensor &output) {
+  constexpr uint64_t most_bytes = 64 << 20;
+  for (uint64_t bytes = output.capacity; bytes > most_bytes || host::bytes_in(output) != bytes;) {
+    *std::max_element(output.shape, output.shape + output.rank) /= 2;
+    bytes = host::bytes_in(output);
+  }
+}
+
+// Returns false if the call must be made again: an output had too little room, or it was stopped
+// for a signal whose handler raised nothing.
+bool try_control_flow(Session &session, host::Call call, bool on_host, Outputs &outputs) {
+  try {
+    const Interruptible interruptible;
+    call.stop = interruptible.flag();
+    without_gil([&] { on_host ? session.run_on_host(call) : session.run(call); });
+    return true;
+  } catch (const runtime::Failure &failure) {
+    if (PyErr_CheckSignals() != 0) {
+      throw PythonError();
+    }
+    bool may_pass = failure.status() == FRIT_STOPPED;
+    for (size_t index = 0; index < call.outputs.size(); ++index) {
+      if (host::bytes_in(call.outputs[index]) > call.outputs[index].capacity) {
+        outputs.allocate(index);
+        may_pass = true;
+      }
+    }
+    if (!may_pass) {
+      throw;
+    }
+    return false;
+  }
+}
+
+// For the outputs that are `bounded`, `infer_shapes` gave only a bound.
+void run_control_flow(Session &session, const host::Call &call, bool on_host, Outputs &outputs,
+                      const std::vector<int64_t> &bounded) {
+  for (const int64_t index : bounded) {
+    shrink_to_first_guess(call.outputs[index]);
+  }
+  for (size_t index = 0; index < call.outputs.size(); ++index) {
+    outputs.allocate(index);
+  }
+  while (!try_control_flow(session, call, on_host, outputs)) {
+  }
+  for (size_t index = 0; index < call.outputs.size(); ++index) {
+    if (!outputs.has_its_shape(index)) {
+      const frit_tensor &output = call.outputs[index];
+      const auto *from = static_cast<const std::byte *>(output.data);
+      const Reference roomy = outputs.allocate(index);
+      if (on_host) {
+        std::copy_n(from, output.capacity, static_cast<std::byte *>(output.data));
+      } else {
+        session.memory().copy(output.data, from, output.capacity, call.stream);
+      }
+    }
+  }
+}
+
 PyObject *run(Arguments arguments) {
   Session &session = held_by<Session>(arguments[0]);
-  PyObject *wanted = arguments[3];
   const bool on_host = arguments[4] == Py_None;
-
   Tensors inputs = tensors_of(arguments[2]);
-  const Py_ssize_t output_count = PyTuple_Size(wanted);
-  Tensors outputs(output_count);
-  for (Py_ssize_t index = 0; index < output_count; ++index) {
-    outputs.add(integer_of(item_of(item_of(wanted, index), 0)));
-  }
+  Outputs outputs(arguments[3]);
   const host::Call call{static_cast<uint32_t>(integer_of(arguments[1])), inputs.all(),
                         outputs.all(), on_host ? nullptr : address_of(arguments[4]),
                         threads_of(arguments[5])};
   session.infer_shapes(call);
-
-  Reference results = owned(PyTuple_New(output_count));
-  for (Py_ssize_t index = 0; index < output_count; ++index) {
-    Reference array = allocate_output(call.outputs[index], item_of(item_of(wanted, index), 1));
-    PyTuple_SetItem(results.get(), index, array.release());
+  if (arguments[6] != Py_None) {
+    run_control_flow(session, call, on_host, outputs, integers_of(arguments[6]));
+    return outputs.release();
+  }
+  for (size_t index = 0; index < call.outputs.size(); ++index) {
+    outputs.allocate(index);
   }
   without_gil([&] { on_host ? session.run_on_host(call) : session.run(call); });
-  return results.release();
+  return outputs.release();
 }
 
 PyObject *run_list(Arguments arguments) {
@@ -325,7 +419,7 @@ std::array methods = {method<load, 4>("load"),
                       method<save, 1>("save"),
                       method<restore, 4>("restore"),
                       method<safetensors_header, 1>("safetensors_header"),
-                      method<run, 6>("run"),
+                      method<run, 7>("run"),
                       method<run_list, 5>("run_list"),
                       method<torch_tensors, 1>("torch_tensors"),
                       method<stamp, 2>("stamp"),

@@ -1,5 +1,6 @@
 #include "schedules/any/packing.h"
 
+#include <algorithm>
 #include "ir/compose.h"
 #include "ir/rewrite.h"
 
@@ -30,6 +31,13 @@ Value through_panels(Graph &graph, Value matrix, int64_t width, int64_t run) {
                  {axes[1] / width, axes[0] / run, axes[1] % width * run + axes[0] % run});
 }
 
+bool is_packable(const Graph &graph, Value right, const std::vector<bool> &known) {
+  const Shape &shape = graph[right].shape;
+  const Shape own = unrepeated_shape(graph, right);
+  return known[right] && element_count(shape) != 0 &&
+         std::equal(shape.begin(), shape.end() - 2, own.begin());
+}
+
 Graph pack_contractions(const Graph &graph, const Packer &pack) {
   const std::vector<bool> known = known_at_load(graph);
   return rewrite(graph, [&](Graph &result, Node node, Value original) -> std::optional<Value> {
@@ -38,12 +46,11 @@ Graph pack_contractions(const Graph &graph, const Packer &pack) {
     }
     const Value right = graph[original].operands[1];
     const Shape &shape = graph[right].shape;
-    const bool is_batched = node.op == Op::matmul && node.rank() > 2;
-    const bool has_weights = known[right] && !is_batched && element_count(shape) != 0;
+    const bool has_weights = is_packable(graph, right, known);
     if (!node.attributes.contains("panel_width")) {
       return pack(result, std::move(node), has_weights);
     }
-    if (has_weights) {
+    if (has_weights && !is_batched(node)) {
       const Value matrix =
           reshape(result, node.operands[1], {element_count(shape) / shape.back(), shape.back()});
       node.operands[1] = reshape(result, as_scheduled(result, matrix, node), shape);

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
+#include <iterator>
 #include <map>
 #include <optional>
 #include <ranges>
@@ -52,9 +54,12 @@ struct SourceNames {
 };
 
 // The launches of all a plan's entries, in order. Those of `prepare` are not among them.
-inline auto entry_launches(auto &plan) {
-  return plan.entries | std::views::transform(&EntryPlan::sequence) |
-         std::views::transform(&Sequence::launches) | std::views::join;
+auto call_launches(auto &plan) {
+  decltype(entry_launches(plan.entries.front())) launches;
+  for (auto &entry : plan.entries) {
+    std::ranges::copy(entry_launches(entry), std::back_inserter(launches));
+  }
+  return launches;
 }
 
 // All that goes into an artifact.

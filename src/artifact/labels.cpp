@@ -79,7 +79,7 @@ std::vector<std::string> kernel_labels(const Plan &plan) {
     }
   };
   for (const EntryPlan &entry : plan.entries) {
-    add(entry.sequence);
+    std::ranges::for_each(sequences_of(entry), add);
   }
   add(plan.prepare);
   std::vector<std::string> labels(patterns.size());

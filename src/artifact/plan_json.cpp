@@ -53,21 +53,30 @@ Json describe_bound(int64_t bound) {
 }
 
 Json describe_entry(const EntryPlan &entry) {
-  const Steps steps(entry.inputs);
+  const Steps steps(entry);
   Json dims = Json::object();
   for (const runtime::Symbol &symbol : steps.symbols()) {
     dims[symbol.name] = {symbol.min, describe_bound(symbol.max)};
   }
-  return {{"name", entry.name},
-          {"inputs", list_of(entry.inputs, describe_port)},
-          {"outputs", list_of(entry.outputs, describe_port)},
-          {"dims", dims}};
+  Json json = {{"name", entry.name},
+               {"inputs", list_of(entry.inputs, describe_port)},
+               {"outputs", list_of(entry.outputs, describe_port)},
+               {"dims", dims}};
+  if (!entry.flow.sequences.empty()) {
+    json["bounded_outputs"] = list_of(entry.largest_outputs, [](const auto &x) { return x.first; });
+  }
+  for (const auto &[name, symbol] : entry.bound_symbols) {
+    json["data_dims"][name] = {symbol.range.min, describe_bound(symbol.range.max)};
+  }
+  return json;
 }
 
 int64_t largest_arena(const Plan &plan) {
   int64_t bytes = 0;
   for (const EntryPlan &entry : plan.entries) {
-    bytes = std::max(bytes, entry.sequence.arena_bytes.range().max);
+    for (const Sequence &sequence : sequences_of(entry)) {
+      bytes = std::max(bytes, sequence.arena_bytes.range().max);
+    }
   }
   return bytes;
 }
@@ -80,7 +89,7 @@ Json report_launches(const Contents &contents) {
   };
   Json report = Json::array();
   for (const EntryPlan &entry : contents.entries_of(variant.plan)) {
-    for (const Launch &launch : entry.sequence.launches) {
+    for (const Launch &launch : entry_launches(entry)) {
       report.push_back({{"entry", entry.name},
                         {"symbol", variant.kernels[launch.kernel].symbol},
                         {"kind", launch.kind},
@@ -108,7 +117,7 @@ Json report_launches(const Contents &contents) {
 Json report_graphs(const Contents &contents) {
   Json graphs = Json::object();
   for (const Variant &variant : contents.variants) {
-    for (const Launch &launch : entry_launches(variant.plan)) {
+    for (const Launch &launch : call_launches(variant.plan)) {
       if (const std::string &symbol = variant.kernels[launch.kernel].symbol;
           !graphs.contains(symbol)) {
         graphs[symbol] = text_of(variant.plan.kernels[launch.kernel]);
@@ -178,11 +187,13 @@ void check_callable(const Plan &plan) {
   }
   check_block("the state", state_bytes);
   for (const EntryPlan &entry : plan.entries) {
-    check_sizes(entry.sequence);
-    Steps steps(entry.inputs);
-    for (const Launch &launch : entry.sequence.launches) {
+    for (const Sequence &sequence : sequences_of(entry)) {
+      check_sizes(sequence);
+    }
+    Steps steps(entry);
+    for (const Launch &launch : entry_launches(entry)) {
       for (const auto &[name, range] : plan.kernels[launch.kernel].symbols()) {
-        steps.value_of(Dim::symbol(name, range));
+        steps.value_of(Dim::symbol(name, range), launch);
       }
     }
   }

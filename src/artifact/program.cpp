@@ -1,6 +1,7 @@
 #include "artifact/program.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 
 #include "artifact/labels.h"
@@ -18,11 +19,13 @@ namespace {
 using Json = nlohmann::json;
 using runtime::Expression;
 
+using ValueOf = std::function<Expression(const Dim &)>;
+
 // `described` is as the kernel's worker wrote it, with each size as the text of a Dim.
 runtime::KernelVariant variant_of(Json described, const std::map<std::string, Range> &symbols,
-                                  Steps &steps) {
+                                  const ValueOf &value_of) {
   const auto resolve = [&](Json &size) {
-    size = steps.value_of(parse_dim(size.get<std::string>(), symbols));
+    size = value_of(parse_dim(size.get<std::string>(), symbols));
   };
   resolve(described["blocks"]);
   resolve(described["slack"]);
@@ -34,22 +37,22 @@ runtime::KernelVariant variant_of(Json described, const std::map<std::string, Ra
   return described.get<runtime::KernelVariant>();
 }
 
-runtime::Gemm<Expression> gemm_of(const runtime::Gemm<Dim> &gemm, Steps &steps) {
+runtime::Gemm<Expression> gemm_of(const runtime::Gemm<Dim> &gemm, const ValueOf &value_of) {
   const auto matrix_of = [&](const runtime::Gemm<Dim>::Matrix &matrix) {
-    return runtime::Gemm<Expression>::Matrix{matrix.argument, steps.value_of(matrix.offset),
-                                             steps.value_of(matrix.stride), matrix.is_transposed};
+    return runtime::Gemm<Expression>::Matrix{matrix.argument, value_of(matrix.offset),
+                                             value_of(matrix.stride), matrix.is_transposed};
   };
   return {.operand_type = gemm.operand_type,
           .result_type = gemm.result_type,
-          .rows = steps.value_of(gemm.rows),
-          .depth = steps.value_of(gemm.depth),
-          .columns = steps.value_of(gemm.columns),
+          .rows = value_of(gemm.rows),
+          .depth = value_of(gemm.depth),
+          .columns = value_of(gemm.columns),
           .left = matrix_of(gemm.left),
           .right = matrix_of(gemm.right),
           .result = matrix_of(gemm.result),
           .bias = gemm.bias ? std::optional(matrix_of(*gemm.bias)) : std::nullopt,
           .addend = gemm.addend ? std::optional(matrix_of(*gemm.addend)) : std::nullopt,
-          .slack = steps.value_of(gemm.slack)};
+          .slack = value_of(gemm.slack)};
 }
 
 std::vector<runtime::Port> ports_of(const std::vector<Port> &ports, Steps &steps) {
@@ -63,6 +66,31 @@ std::vector<runtime::Port> ports_of(const std::vector<Port> &ports, Steps &steps
     own.bytes = steps.value_of(bytes_in(port.type, port.shape));
   }
   return written;
+}
+
+std::vector<runtime::Port> outputs_of(const EntryPlan &entry, Steps &steps) {
+  std::vector<runtime::Port> outputs = ports_of(entry.outputs, steps);
+  for (const auto &[index, shape] : entry.largest_outputs) {
+    for (const Dim &extent : shape) {
+      outputs[index].largest_extents.push_back(steps.value_of(extent));
+    }
+  }
+  return outputs;
+}
+
+runtime::Control<Expression> control_of(const runtime::Control<Dim> &control, Steps &steps) {
+  if (const auto *bind = std::get_if<runtime::BindDim<Dim>>(&control)) {
+    return runtime::BindDim<Expression>{bind->symbol, bind->name,     bind->min,
+                                        bind->max,    bind->variable, steps.value_of(bind->value)};
+  }
+  if (const auto *assertion = std::get_if<runtime::Assert<Dim>>(&control)) {
+    return runtime::Assert<Expression>{steps.value_of(assertion->condition), assertion->message};
+  }
+  if (const auto *branch = std::get_if<runtime::If<Dim>>(&control)) {
+    return runtime::If<Expression>{steps.value_of(branch->condition), branch->then,
+                                   branch->otherwise};
+  }
+  return std::get<runtime::While>(control);
 }
 
 class ProgramWriter {
@@ -80,7 +108,7 @@ class ProgramWriter {
     std::ranges::for_each(plan_.states, [&](const StatePlan &state) { add_state(state); });
     std::ranges::for_each(variant_.kernels, [&](const auto &kernel) { add_kernel(kernel); });
     program_.prepared_bytes = plan_.prepared_bytes;
-    program_.prepare = sequence_of(plan_.prepare, Steps({}));
+    program_.prepare = sequence_of(plan_.prepare, Steps(EntryPlan()));
     for (const EntryPlan &entry : contents_.entries_of(plan_)) {
       add_entry(entry);
     }
@@ -163,16 +191,18 @@ class ProgramWriter {
             steps.value_of(element_count(buffer.shape))};
   }
 
-  runtime::Action action_of(size_t kernel, Steps &steps) const {
+  runtime::Action action_of(const Launch &planned, Steps &steps) const {
+    const size_t kernel = planned.kernel;
+    const ValueOf value_of = [&](const Dim &dim) { return steps.value_of(dim, planned); };
     runtime::Launch launch{.kernel = kernel};
     for (const auto &[name, range] : kernel_symbols_[kernel]) {
-      launch.symbols.push_back(steps.value_of(Dim::symbol(name, range)));
+      launch.symbols.push_back(value_of(Dim::symbol(name, range)));
     }
     for (const Json &described : kernel_variants_[kernel]) {
-      launch.variants.push_back(variant_of(described, kernel_symbols_[kernel], steps));
+      launch.variants.push_back(variant_of(described, kernel_symbols_[kernel], value_of));
     }
     if (const auto &gemm = variant_.kernels[kernel].library.gemm) {
-      return runtime::ExternCall{gemm_of(*gemm, steps), launch};
+      return runtime::ExternCall{gemm_of(*gemm, value_of), launch};
     }
     return launch;
   }
@@ -183,7 +213,7 @@ class ProgramWriter {
     for (const Launch &launch : planned.launches) {
       const size_t position = sequence.commands.size();
       sequence.commands.push_back(
-          {.action = action_of(launch.kernel, steps),
+          {.action = action_of(launch, steps),
            .first_argument = sequence.arguments.size(),
            .argument_count = launch.arguments.size(),
            .elements = steps.value_of(launch.elements),
@@ -192,6 +222,12 @@ class ProgramWriter {
       for (const Buffer &buffer : launch.arguments) {
         sequence.arguments.push_back(argument_of(buffer, steps));
       }
+    }
+    for (const auto &[variable, bytes, grows] : planned.reservations) {
+      sequence.reservations.push_back({variable, steps.value_of(bytes), grows});
+    }
+    for (const runtime::Control<Dim> &control : planned.controls) {
+      sequence.controls.push_back(control_of(control, steps));
     }
     sequence.arena_bytes = steps.value_of(planned.arena_bytes);
     sequence.steps = steps.steps();
@@ -207,12 +243,22 @@ class ProgramWriter {
     return sequence;
   }
 
+  runtime::ControlFlow<runtime::Sequence> flow_of(const EntryPlan &entry) {
+    runtime::ControlFlow<runtime::Sequence> flow{
+        {}, entry.flow.start, entry.flow.slots, entry.flow.symbols};
+    for (const Sequence &sequence : entry.flow.sequences) {
+      flow.sequences.push_back(keep_weights_of(sequence_of(sequence, Steps(entry))));
+    }
+    return flow;
+  }
+
   void add_entry(const EntryPlan &entry) {
-    Steps steps(entry.inputs);
+    Steps steps(entry);
     program_.entries.push_back({.name = entry.name,
                                 .inputs = ports_of(entry.inputs, steps),
-                                .outputs = ports_of(entry.outputs, steps),
+                                .outputs = outputs_of(entry, steps),
                                 .symbols = steps.symbols(),
+                                .flow = flow_of(entry),
                                 .sequence = keep_weights_of(sequence_of(entry.sequence, steps))});
   }
 
@@ -224,7 +270,10 @@ class ProgramWriter {
         added.sizes.emplace_back(symbol.value, special.sizes.at(symbol.name));
       }
     }
-    added.sequence = keep_weights_of(sequence_of(planned.sequence, Steps(planned.inputs)));
+    Steps steps(planned);
+    added.outputs = outputs_of(planned, steps);
+    added.flow = flow_of(planned);
+    added.sequence = keep_weights_of(sequence_of(planned.sequence, steps));
   }
 
   const Contents &contents_;

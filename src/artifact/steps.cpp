@@ -4,10 +4,12 @@
 #include <cstdlib>
 
 #include "ir/error.h"
+#include "passes/fix_symbols.h"
 
 namespace frit {
 
-Steps::Steps(const std::vector<Port> &inputs) {
+Steps::Steps(const EntryPlan &entry) : bound_(entry.bound_symbols) {
+  const std::vector<Port> &inputs = entry.inputs;
   // One symbol may be the way to the next, as `seq` is to `past` in an extent of `past + seq`.
   bool progressed = true;
   while (progressed) {
@@ -71,6 +73,9 @@ int64_t Steps::add(Kind kind, int64_t left, int64_t right) {
 
 int64_t Steps::value_of(const Atom &atom) {
   if (atom.kind == Atom::Kind::symbol || atom.kind == Atom::Kind::axis) {
+    if (const auto bound = bound_.find(atom.name); bound != bound_.end()) {
+      return add(Kind::bound, static_cast<int64_t>(bound->second.position));
+    }
     const runtime::Symbol *symbol = find(atom.name);
     if (symbol == nullptr) {
       fail("a call could not tell the value of dimension '{}': no input has it as an extent",
@@ -97,6 +102,10 @@ int64_t Steps::value_of(const Dim::Term &term) {
   return term.coefficient == 1
              ? product
              : add(Kind::multiply, product, add(Kind::constant, term.coefficient));
+}
+
+runtime::Expression Steps::value_of(const Dim &dim, const Launch &launch) {
+  return value_of(launch.sizes.empty() ? dim : with_symbols(dim, launch.sizes));
 }
 
 runtime::Expression Steps::value_of(const Dim &dim) {

@@ -17,10 +17,12 @@ namespace frit {
 class Steps {
  public:
   // Solves for the symbols in the inputs' shapes.
-  explicit Steps(const std::vector<Port> &inputs);
+  explicit Steps(const EntryPlan &entry);
 
-  // Throws if `dim` has a symbol that the inputs do not give.
+  // Throws if `dim` has a symbol that the inputs do not give, nor the call binds.
   runtime::Expression value_of(const Dim &dim);
+  // Of a Dim in the terms of a launch's kernel.
+  runtime::Expression value_of(const Dim &dim, const Launch &launch);
 
   const std::vector<runtime::Step> &steps() const { return steps_; }
   const std::vector<runtime::Symbol> &symbols() const { return symbols_; }
@@ -38,6 +40,7 @@ class Steps {
   std::vector<runtime::Step> steps_;
   std::map<std::tuple<Kind, int64_t, int64_t>, int64_t> positions_;
   std::vector<runtime::Symbol> symbols_;
+  const std::map<std::string, BoundSymbol> &bound_;
 };
 
 }  // namespace frit

@@ -1,5 +1,6 @@
 #include "codegen/lower_kernel.h"
 
+#include <algorithm>
 #include "codegen/user/halide_errors.h"
 #include "generators/arithmetic.h"
 #include "ir/error.h"
@@ -56,6 +57,34 @@ class CancelConversions : public ir::IRMutator {
   }
 };
 
+// Where the lanes of an index differ by constants, Halide loads a ramp that covers them and
+// shuffles it. That ramp starts at a bound, which may lie before them all, and outside the buffer.
+class TrimShuffledLoads : public ir::IRMutator {
+  using IRMutator::visit;
+
+  Expr visit(const ir::Shuffle *op) override {
+    const auto *load = op->vectors.size() == 1 ? op->vectors[0].as<ir::Load>() : nullptr;
+    const auto *ramp = load == nullptr ? nullptr : load->index.as<ir::Ramp>();
+    const int first = std::ranges::min(op->indices);
+    const bool is_strided = op->is_slice() && first < op->slice_stride();
+    if (ramp == nullptr || ramp->base.type().is_vector() || first == 0 || is_strided ||
+        !ir::is_const_one(load->predicate)) {
+      return IRMutator::visit(op);
+    }
+    const int lanes = ramp->lanes - first;
+    const Expr start = ir::simplify(ramp->base + ramp->stride * first);
+    const Expr trimmed =
+        ir::Load::make(load->type.with_lanes(lanes), load->name,
+                       lanes == 1 ? start : ir::Ramp::make(start, ramp->stride, lanes), load->image,
+                       load->param, ir::const_true(lanes), {});
+    std::vector<int> indices = op->indices;
+    for (int &index : indices) {
+      index -= first;
+    }
+    return ir::Shuffle::make({mutate(trimmed)}, indices);
+  }
+};
+
 }  // namespace
 
 Halide::Module lower_kernel(KernelPipeline &pipeline, const Halide::Target &target,
@@ -87,8 +116,8 @@ Halide::Module lower_kernel(KernelPipeline &pipeline, const Halide::Target &targ
         ir::Call::as_intrinsic(only->value, {ir::Call::unreachable}) != nullptr) {
       fail("its schedule reaches outside a buffer");
     }
-    const ir::Stmt plain =
-        cancel_conversions(UseFixedStrides(pipeline.outputs).mutate(ir::strip_asserts(nest)));
+    const ir::Stmt safe = TrimShuffledLoads().mutate(ir::strip_asserts(nest));
+    const ir::Stmt plain = cancel_conversions(UseFixedStrides(pipeline.outputs).mutate(safe));
     return finish(pipeline.tiles ? for_each_tile(plain, *pipeline.tiles) : plain);
   });
   lowered.add_custom_lowering_pass(&last, nullptr);

@@ -102,7 +102,7 @@ Contents compile_contents(const CompileOptions &options, const KernelCache &cach
             .source_ops = source_ops,
             .has_weights = contents.weights.has_value()};
   for (const EntryPlan &entry : contents.entries_of(first_plan)) {
-    report.launches += entry.sequence.launches.size();
+    report.launches += entry_launches(entry).size();
   }
 
   // From here on there are temporary files and child processes, which an interrupt must not leave.

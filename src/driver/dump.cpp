@@ -214,6 +214,10 @@ void Dump::plan(const Plan &plan, const Target &target) {
   }
   std::string groups = groups_of("prepare", plan.prepare, symbols);
   for (const EntryPlan &entry : plan.entries) {
+    for (size_t index = 0; index < entry.flow.sequences.size(); ++index) {
+      groups += groups_of(fmt::format("sequence {} of {}", index, entry.name),
+                          entry.flow.sequences[index], symbols);
+    }
     groups += groups_of("entry " + entry.name, entry.sequence, symbols);
   }
   const bool is_first = target.architectures.front() == first_architecture_;

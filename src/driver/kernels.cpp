@@ -33,7 +33,7 @@ std::vector<Op> distinct_ops(const Graph &kernel) {
 // A user's code can fail a kernel, and the user knows it by its layers.
 std::string title_of(const Plan &plan, size_t kernel) {
   const std::string schedule = schedule_named_in(plan.kernels[kernel]);
-  for (const Launch &launch : entry_launches(plan)) {
+  for (const Launch &launch : call_launches(plan)) {
     if (launch.kernel == kernel && !launch.layers.empty()) {
       return fmt::format("the group of '{}'{}", fmt::join(launch.layers, "', '"),
                          schedule.empty() ? "" : " under the schedule '" + schedule + "'");

@@ -132,7 +132,7 @@ std::optional<Model> with_packings(const Model &model, const Plan &plan,
         backend_named(text_in(directive, "target")) != target.backend) {
       continue;
     }
-    for (const Launch &launch : entry_launches(plan)) {
+    for (const Launch &launch : call_launches(plan)) {
       const fs::path file = kernels[launch.kernel].folder / "packing.txt";
       if (fs::exists(file) && take_packing(launch, read_file(file), directive)) {
         has_changed = true;

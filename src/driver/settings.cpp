@@ -42,7 +42,7 @@ std::string describe(const CompiledKernel &kernel) {
 std::vector<CompiledKernel> kernels_of(const Record &record, const Plan &plan,
                                        const std::vector<CompiledKernel> &kernels) {
   std::vector<CompiledKernel> found;
-  for (const Launch &launch : entry_launches(plan)) {
+  for (const Launch &launch : call_launches(plan)) {
     if (runs_layer(launch, record)) {
       found.push_back(kernels[launch.kernel]);
     }
@@ -89,7 +89,7 @@ std::vector<Settings> apply_records(const std::vector<Record> &records, const Ta
   for (Launch &launch : plan.prepare.launches) {
     place(launch, by_symbol[symbols[launch.kernel]]);
   }
-  for (Launch &launch : entry_launches(plan)) {
+  for (Launch &launch : call_launches(plan)) {
     Settings wanted = by_symbol[symbols[launch.kernel]];
     for (const Record &record : layer_records(records, target)) {
       if (runs_layer(launch, record)) {

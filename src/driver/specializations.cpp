@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "ir/error.h"
+#include "ir/regions.h"
 #include "passes/fix_symbols.h"
 
 namespace frit {
@@ -14,9 +15,10 @@ namespace {
 // Those of `sizes` that the entry has.
 SymbolValues sizes_in(const Entry &entry, const SymbolValues &sizes) {
   SymbolValues own;
+  const Definers definers = definers_of(entry.graph);
   for (const auto &[name, range] : entry.graph.symbols()) {
     const auto size = sizes.find(name);
-    if (size == sizes.end()) {
+    if (size == sizes.end() || definers.contains(name)) {
       continue;
     }
     if (size->second < range.min || size->second > range.max) {
@@ -41,14 +43,18 @@ SymbolValues sizes_in_name(const std::string &name, const std::string &general) 
   return name == general + "@" + text_of(sizes) ? sizes : SymbolValues();
 }
 
-// The types and shapes of its inputs and outputs.
+// The types and shapes of its inputs and outputs, with -1 for an extent that the data decide.
 std::vector<std::pair<ElementType, Shape>> ports_of(const Graph &graph) {
+  const Definers definers = definers_of(graph);
   std::vector<std::pair<ElementType, Shape>> ports;
   for (const Value input : graph.nodes_of(Op::input)) {
     ports.emplace_back(graph[input].type, graph[input].shape);
   }
   for (const NamedValue &output : graph.outputs) {
     ports.emplace_back(graph[output.value].type, graph[output.value].shape);
+    for (Dim &extent : ports.back().second) {
+      extent = names_any(extent, definers) ? -1 : extent;
+    }
   }
   return ports;
 }

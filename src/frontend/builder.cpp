@@ -94,18 +94,14 @@ void Builder::entry(const std::string &name) {
   if (std::ranges::count(model_.entries, name, &Entry::name) > 0) {
     fail("the model has an entry '{}' already", name);
   }
-  if (!model_.entries.empty()) {
-    keep_unread_checks(*this);
-  }
+  close_entry();
   model_.entries.push_back({.name = name});
   entry_named_ = true;
   shared_sources_.clear();
 }
 
 Model Builder::finish() {
-  if (!model_.entries.empty()) {
-    keep_unread_checks(*this);
-  }
+  close_entry();
   for (Entry &entry : model_.entries) {
     if (entry.graph.results().empty()) {
       fail("entry '{}' has no output and updates no state", entry.name);
@@ -115,6 +111,33 @@ Model Builder::finish() {
   drop_unused_weights(model_);
   verify(model_);
   return std::exchange(model_, {});
+}
+
+void Builder::close_entry() {
+  if (!model_.entries.empty()) {
+    keep_unread_checks(*this);
+    for (const Attributes &requirement : notes_.requirements) {
+      add(Op::require, {}, requirement);
+    }
+  }
+  notes_ = {};
+}
+
+Dim Builder::data_dim(const std::string &stem, Range range, bool may_raise_min) {
+  std::string name = stem;
+  for (int count = 2; dims_.contains(name); ++count) {
+    name = fmt::format("{}.{}", stem, count);
+  }
+  if (const auto given = bounds_.find(stem); given != bounds_.end()) {
+    range = {std::max(range.min, may_raise_min ? given->second.min : 0),
+             std::min(range.max, given->second.max)};
+  }
+  // A range of one value would be a constant, which no call could be held to.
+  range.max = std::max<int64_t>(range.max, 1);
+  range.min = std::min(range.min, range.max - 1);
+  notes_.definers[name] = graph().size();
+  notes_.stems[name] = stem;
+  return dim(name, range);
 }
 
 Dim Builder::dim(const std::string &name, Range range) {

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "frontend/entry_notes.h"
 #include "ir/error.h"
 #include "ir/graph.h"
 
@@ -58,6 +59,10 @@ class Builder {
   Model finish();
 
   Dim dim(const std::string &name, Range range);
+  // The user's range for the sizes of that name that the data decide.
+  void bound(const std::string &stem, Range range) { bounds_[stem] = range; }
+  // A symbol for the next node to define, within `range` and any bound of the user's.
+  Dim data_dim(const std::string &stem, Range range, bool may_raise_min = true);
   Array input(const std::string &name, ElementType type, const Shape &shape,
               Attributes others = {});
   void output(const std::string &name, const Array &value);
@@ -99,6 +104,7 @@ class Builder {
   Array array(Value value) { return {*this, model_.entries.size() - 1, value}; }
   Graph &graph() { return model_.entries.back().graph; }
   const std::string &layer_name() const { return layer_; }
+  EntryNotes &notes() { return notes_; }
 
  private:
   friend class Array;
@@ -116,12 +122,15 @@ class Builder {
     std::string outer_;
   };
 
+  void close_entry();
   [[noreturn]] void fail_in_layer(const Error &error) const;
   Array shared_source(Op op, ElementType type, const Shape &shape, Attributes attributes);
 
   Model model_;
   bool entry_named_ = false;
   std::map<std::string, Range> dims_;
+  std::map<std::string, Range> bounds_;
+  EntryNotes notes_;
   std::map<std::pair<Op, std::string>, Value> shared_sources_;  // of the current entry
   std::string layer_;
 };

@@ -20,6 +20,10 @@ Dim one_if_less(const Dim &left, const Dim &right) {
   return min(max(right - left, 0), 1);
 }
 
+Dim one_if_equal(const Dim &left, const Dim &right) {
+  return 1 - one_if_less(left, right) - one_if_less(right, left);
+}
+
 Shape broadcast_shapes(const Shape &left, const Shape &right) {
   const bool left_is_longer = left.size() >= right.size();
   Shape result = left_is_longer ? left : right;

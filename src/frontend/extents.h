@@ -10,6 +10,7 @@ namespace frit {
 
 // 1 where `left < right`, and 0 elsewhere. It lets an extent depend on a sign that is not known.
 Dim one_if_less(const Dim &left, const Dim &right);
+Dim one_if_equal(const Dim &left, const Dim &right);
 
 // As NumPy does. Two symbolic extents must be provably equal.
 Shape broadcast_shapes(const Shape &left, const Shape &right);

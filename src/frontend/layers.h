@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <variant>
@@ -166,6 +168,91 @@ enum class Order : uint8_t { ascending, descending };
 // is the greatest, and equal elements keep their order. On a long axis, a few cost far less than
 // all of them.
 Array arg_top(const Array &x, int64_t axis, const Dim &count, Order order);
+
+// Selection, whose results have sizes that the data decide (layers/selection.cpp).
+
+// The i64 row-major positions of all elements, with those that are true or not 0 first, in order.
+Array true_first(const Array &mask);
+// Those first ones alone.
+Array true_positions(const Array &mask);
+// Of row-major positions in `shape`, the indices: [positions, rank].
+Array coordinates_of(const Array &positions, const Shape &shape);
+
+enum class UniqueOrder : uint8_t { sorted, as_found, consecutive };
+struct Unique {
+  Array values;
+  Array first;    // where each is first found
+  Array inverse;  // which of them each part of the array is
+  Array counts;
+};
+// The different parts of `x` along an axis. With `consecutive`, only neighbours count as one.
+Unique unique(const Array &x, int64_t axis, UniqueOrder order);
+
+// Detection (layers/detection.cpp). A box is its least corner and then its greatest.
+
+// Non-maximum suppression of boxes [batch, count, 4] by scores [batch, classes, count], of which
+// only `candidates` are looked at. For each class, at most `most` boxes are kept, best first: those
+// whose intersection over union with none before them exceeds `threshold`. Each row of the result
+// is a batch, a class and a box.
+Array suppress_overlaps(const Array &boxes, const Array &scores, const Array &threshold,
+                        const std::optional<Array> &candidates, const std::optional<Array> &most);
+
+struct RoiPooling {
+  int64_t height = 1;
+  int64_t width = 1;
+  double scale = 1;
+  int64_t samples = 0;  // along each side of a cell; 0 is about one a pixel
+  bool is_aligned = false;
+  bool takes_maximum = false;
+};
+// Of [images, channels, height, width], and boxes in x and y with the image of each, it gives
+// [boxes, channels, height, width].
+Array roi_align(const Array &x, const Array &boxes, const Array &images, const RoiPooling &pooling);
+
+// Recurrent layers (layers/recurrent.cpp).
+
+using Activation = std::function<Array(const Array &)>;
+
+// Each array has a first axis of directions. The second of two runs backwards.
+struct Recurrence {
+  enum class Cell : uint8_t { plain, gru, gru_that_resets_after, lstm };
+
+  Cell cell;
+  Array input_weights;  // [directions, gates * width, inputs]
+  Array weights;        // [directions, gates * width, outputs]
+  std::optional<Array> input_bias;
+  std::optional<Array> bias;
+  std::vector<Array> states;  // [directions, batch, outputs], and an LSTM's memory
+  // For the gates, the candidate and an LSTM's memory; or the one of a plain cell.
+  std::vector<Activation> activations;
+  // Where a GRU's update, reset and candidate lie, or an LSTM's input, output, forget and
+  // candidate.
+  std::array<int, 4> gate_order = {0, 1, 2, 3};
+  bool is_reversed = false;
+  bool couples_gates = false;       // an LSTM forgets as much as it admits
+  std::optional<Array> peepholes;   // [directions, 3 * width]
+  std::optional<Array> projection;  // [directions, outputs, width]
+  std::optional<Array> lengths;     // [batch]. A step past one changes no state, and gives zeros.
+};
+// Of [steps, batch, inputs], it gives [steps, directions, batch, outputs] and the last states.
+std::vector<Array> recur(const Array &x, const Recurrence &layer);
+
+// Random numbers (layers/randomness.cpp).
+
+// An i64 that differs for each use, each step of a loop and each call. It follows from the seed
+// that the model is given when it runs, or else from `given`.
+Array next_seed(Builder &builder, std::optional<int64_t> given = {});
+// In [0, 1). It is a function of the seed and the element's position.
+Array uniform(const Array &seed, const Shape &shape, ElementType type);
+
+// Fourier transforms (layers/fourier.cpp).
+
+struct Complex {
+  Array real;
+  std::optional<Array> imaginary;  // or zeros
+};
+// The first `count` terms along an axis that zeros extend to `length`, with `sign` in the exponent.
+Complex fourier(const Complex &x, int64_t axis, const Dim &length, const Dim &count, int sign);
 
 // Matmul and attention (layers/contractions.cpp).
 

@@ -14,7 +14,8 @@ enum class Need : uint8_t { none, part, whole };
 
 // The checks, and the gathers and scatters at indices that the caller gives. Other indices are
 // checked already, or are an importer's own, which it clamps.
-std::vector<Value> fallible_nodes(const Graph &graph) {
+std::vector<Value> fallible_nodes(Builder &builder, Value first) {
+  const Graph &graph = builder.graph();
   std::vector<bool> is_given(graph.size());
   std::vector<Value> fallible;
   for (Value value = 0; value < graph.size(); ++value) {
@@ -23,12 +24,19 @@ std::vector<Value> fallible_nodes(const Graph &graph) {
                            node.op != Op::maximum &&
                            std::ranges::any_of(node.operands, [&](Value x) { return is_given[x]; });
     is_given[value] =
-        is_integer(node.type) && (passes_on || node.op == Op::input || node.op == Op::state);
+        is_integer(node.type) && (passes_on || node.op == Op::input || node.op == Op::state ||
+                                  class_of(node.op) == OpClass::control);
     const bool indexes = node.op == Op::gather || node.op == Op::scatter;
     if (node.op == Op::check || (indexes && is_given[node.operands[1]])) {
       fallible.push_back(value);
     }
   }
+  std::erase_if(fallible, [&](Value value) {
+    const auto covers = [&](const auto &range) {
+      return range.first <= value && value < range.second;
+    };
+    return value < first || std::ranges::any_of(builder.notes().settled, covers);
+  });
   return fallible;
 }
 
@@ -52,9 +60,9 @@ bool reads_whole_operand(const Graph &graph, Value value, size_t position) {
 }
 
 // How much of each value the results need. An anchor that is needed at all is computed whole.
-std::vector<Need> needs_of(const Graph &graph, Value first) {
+std::vector<Need> needs_of(const Graph &graph, Value first, const std::vector<Value> &results) {
   std::vector<Need> needs(graph.size());
-  for (const Value result : graph.results()) {
+  for (const Value result : results) {
     needs[result] = Need::whole;
   }
   for (Value value = graph.size(); value-- > first;) {
@@ -83,7 +91,9 @@ Array passes(Builder &builder, const Node &node) {
         builder.iota({}, builder.array(node.operands[0]).extent(node.integer("axis")));
     elements = less_equal(-extent, elements) & less(elements, extent);
   }
-  return reduce(Op::minimum, reshape(elements, {element_count(shape)}), {0});
+  return element_count(shape) == 1
+             ? reshape(elements, {})
+             : reduce(Op::minimum, reshape(elements, {element_count(shape)}), {0});
 }
 
 // The smallest output that is never empty. If there is none, every result.
@@ -106,15 +116,10 @@ std::vector<NamedValue *> carriers_of(Graph &graph) {
   return smallest != nullptr ? std::vector{smallest} : all;
 }
 
-}  // namespace
-
-void keep_unread_checks(Builder &builder) {
-  Graph &graph = builder.graph();
-  const std::vector<Value> fallible = fallible_nodes(graph);
-  if (fallible.empty()) {
-    return;
-  }
-  const std::vector<Need> needs = needs_of(graph, fallible.front());
+std::map<Fault, Array> unread_conditions(Builder &builder, const std::vector<Value> &fallible,
+                                         const std::vector<Value> &results) {
+  const Graph &graph = builder.graph();
+  const std::vector<Need> needs = needs_of(graph, fallible.front(), results);
   std::map<Fault, Array> conditions;
   for (const Value value : fallible) {
     if (needs[value] == Need::whole) {
@@ -127,11 +132,37 @@ void keep_unread_checks(Builder &builder) {
       found->second = found->second & condition;
     }
   }
-  for (const auto &[fault, condition] : conditions) {
+  return conditions;
+}
+
+}  // namespace
+
+void keep_unread_checks(Builder &builder) {
+  Graph &graph = builder.graph();
+  const std::vector<Value> fallible = fallible_nodes(builder, 0);
+  if (fallible.empty()) {
+    return;
+  }
+  for (const auto &[fault, condition] : unread_conditions(builder, fallible, graph.results())) {
     for (NamedValue *result : carriers_of(graph)) {
       result->value = check(builder.array(result->value), condition, fault).value();
     }
   }
+}
+
+std::optional<Array> keep_unread_checks(Builder &builder, Value first,
+                                        const std::vector<Array> &results) {
+  const std::vector<Value> fallible = fallible_nodes(builder, first);
+  if (fallible.empty()) {
+    return std::nullopt;
+  }
+  std::vector<Value> values(results.size());
+  std::ranges::transform(results, values.begin(), &Array::value);
+  Array has_passed = builder.filled(ElementType::boolean, {}, 1);
+  for (const auto &[fault, condition] : unread_conditions(builder, fallible, values)) {
+    has_passed = check(has_passed, condition, fault);
+  }
+  return has_passed;
 }
 
 }  // namespace frit

@@ -40,6 +40,10 @@ Plan plan_one_kernel(const Graph &graph, const std::string &file, const Target &
     fail("{} must have one output, and no weight, state or table; make each of those an input",
          file);
   }
+  if (!entry.flow.sequences.empty()) {
+    fail("{} has control flow, and a Halide library is one kernel; use frit_add_model for it",
+         file);
+  }
   if (launches.size() != 1 || !plan.prepare.launches.empty()) {
     fail("{} takes {} kernels, and a Halide library is one; use frit_add_model for it", file,
          launches.size() + plan.prepare.launches.size());

@@ -1,5 +1,7 @@
 #include "host/session.h"
 
+#include <functional>
+#include <numeric>
 #include <utility>
 
 #include "host/checked.h"
@@ -7,6 +9,7 @@
 #include "runtime/snapshot.h"
 #include "runtime/support/cuda_memory.h"
 #include "runtime/support/host_memory.h"
+#include "schema/types.h"
 
 namespace frit::host {
 namespace {
@@ -64,6 +67,13 @@ void LoadedModel::save(std::byte *snapshot) const {
   checked(snapshots_of(library_).save, get(), snapshot);
 }
 
+uint64_t bytes_in(const frit_tensor &tensor) {
+  const auto type = type_with(&TypeInfo::code, tensor.type);
+  return std::reduce(tensor.shape, tensor.shape + tensor.rank,
+                     static_cast<uint64_t>(type ? bytes_of(*type) : 0),
+                     std::multiplies<uint64_t>());
+}
+
 Session::Session(std::shared_ptr<const LoadedModel> model)
     : model_(std::move(model)),
       state_bytes_(model_->api().state_bytes(model_->get())),
@@ -91,7 +101,8 @@ frit_call Session::complete(const Call &call) const {
           .inputs = call.inputs.data(),
           .outputs = call.outputs.data(),
           .state = state_.get(),
-          .stream = call.stream};
+          .stream = call.stream,
+          .stop = call.stop};
 }
 
 void Session::infer_shapes(const Call &call) const {
@@ -162,10 +173,10 @@ void Session::run_on_host(const Call &call) {
   for (const frit_tensor &output : outputs) {
     memory().fill(output.data, poison, output.capacity, nullptr);
   }
-  run({call.entry, inputs, outputs});
+  run({.entry = call.entry, .inputs = inputs, .outputs = outputs, .stop = call.stop});
   wait();
   for (size_t index = 0; index < outputs.size(); ++index) {
-    memory().download(call.outputs[index].data, outputs[index].data, outputs[index].capacity);
+    memory().download(call.outputs[index].data, outputs[index].data, bytes_in(outputs[index]));
   }
 }
 

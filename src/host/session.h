@@ -57,7 +57,11 @@ struct Call {
   void *stream = nullptr;
   Threads threads;
   std::span<std::byte> arena;  // if the caller lends one
+  const volatile int32_t *stop = nullptr;
 };
+
+// What the type and shape of a tensor come to.
+uint64_t bytes_in(const frit_tensor &tensor);
 
 // A context and a state. Threads that share one take turns.
 class Session {

@@ -157,7 +157,7 @@ std::vector<bool> known_at_load(const Graph &graph) {
   for (Value value = 0; value < graph.size(); ++value) {
     const Node &node = graph[value];
     bool is_known =
-        node.op != Op::input && node.op != Op::state &&
+        node.op != Op::input && node.op != Op::state && class_of(node.op) != OpClass::control &&
         std::ranges::all_of(node.operands, [&](Value operand) { return known[operand]; });
     if (is_known) {
       node.for_each_atom(

@@ -24,6 +24,7 @@ enum class OpClass : uint8_t {
   sequential,   // works out a line of its result in order
   contraction,  // an element folds products, and operands are reused across elements
   attention,
+  control,  // decides what runs, or a size, and is never in a kernel
 };
 
 // The element types that an op takes.

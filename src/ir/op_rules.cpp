@@ -7,6 +7,7 @@
 #include "ir/fault.h"
 #include "ir/index_map.h"
 #include "ir/key_bounds.h"
+#include "ir/regions.h"
 #include "ir/score_function.h"
 #include "ir/score_ops.h"
 #include "ir/substitution.h"
@@ -383,7 +384,7 @@ Shape result_shape(const Node &node, const Operands &operands) {
     }
     return operands[0]->shape;
   }
-  if (is_user_layer(node.op)) {
+  if (is_user_layer(node.op) || class_of(node.op) == OpClass::control) {
     return node.shape;
   }
   switch (node.op) {
@@ -445,7 +446,9 @@ void infer_result(const Graph &graph, Node &node) {
       node.shape = result.shape;
       return;
     }
-    if (is_user_layer(node.op)) {
+    if (class_of(node.op) == OpClass::control) {
+      infer_control(graph, node);
+    } else if (is_user_layer(node.op)) {
       node.text("class");
       node.integer("output");
     } else {

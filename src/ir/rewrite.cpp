@@ -1,8 +1,36 @@
 #include "ir/rewrite.h"
 
 #include "ir/error.h"
+#include "ir/regions.h"
 
 namespace frit {
+namespace {
+
+struct AttributeKey {
+  std::string operator()(const Dim &dim) const { return dim.text(); }
+  // Exact, and tells -0 from 0.
+  std::string operator()(double real) const { return fmt::format("{:a}", real); }
+  std::string operator()(const std::string &text) const { return text; }
+  std::string operator()(const Shape &dims) const { return text_of(dims); }
+  std::string operator()(const Tensor &tensor) const {
+    const auto bytes = tensor.bytes();
+    return {reinterpret_cast<const char *>(bytes.data()), bytes.size()};
+  }
+};
+
+}  // namespace
+
+std::string key_of(const Node &node) {
+  std::string key = fmt::format("{} {}", name_of(node.op), signature_of(node));
+  for (const Value operand : node.operands) {
+    key += fmt::format(" %{}", operand);
+  }
+  for (const auto &[name, attribute] : node.attributes) {
+    const std::string value = std::visit(AttributeKey(), attribute);
+    key += fmt::format(" {}={}:", name, value.size()) + value;
+  }
+  return key;
+}
 
 Node with_operands(Node node, const std::vector<Value> &renamed) {
   for (Value &operand : node.operands) {
@@ -42,16 +70,19 @@ Graph rewrite(const Graph &graph, const Rule &rule) {
 }
 
 Graph remove_dead_code(const Graph &graph) {
+  const Definers definers = definers_of(graph);
   std::vector<bool> live(graph.size());
   for (const Value result : graph.results()) {
     live[result] = true;
   }
   for (Value value = graph.size(); value-- > 0;) {
     const Node &node = graph[value];
-    if (live[value] || node.op == Op::input || node.op == Op::state) {
+    const bool is_required =
+        node.op == Op::require && (node.operands.empty() || live[node.operands[0]]);
+    if (live[value] || is_required || node.op == Op::input || node.op == Op::state) {
       live[value] = true;
-      for (const Value operand : node.operands) {
-        live[operand] = true;
+      for (const Value needed : dependencies_of(graph, value, definers)) {
+        live[needed] = true;
       }
     }
   }

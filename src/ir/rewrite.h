@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <optional>
+#include <string>
 
 #include "ir/graph.h"
 
@@ -17,6 +18,9 @@ Graph rewrite(const Graph &graph, const Rule &rule);
 
 // Drops the nodes that no output or update needs. Inputs and states stay: they are the interface.
 Graph remove_dead_code(const Graph &graph);
+
+// Equal for two nodes just when they differ in nothing but their layer.
+std::string key_of(const Node &node);
 
 // For building one graph from another, where `renamed` has what stands for each old value.
 Node with_operands(Node node, const std::vector<Value> &renamed);

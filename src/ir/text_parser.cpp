@@ -206,8 +206,9 @@ class ModelParser {
       node.type = *type;
       node.shape = DimParser(scanner_, symbols_, {}).list();
       read_attributes(node);
-    } else if (node.operands.empty() || node.op == Op::reindex || is_conversion(node.op) ||
-               is_user_layer(node.op)) {
+    } else if ((node.operands.empty() && class_of(node.op) != OpClass::control) ||
+               node.op == Op::reindex || is_conversion(node.op) || is_user_layer(node.op) ||
+               node.op == Op::carry || node.op == Op::result) {
       scanner_.unexpected("a type and shape, such as f32[2, 3]");
     } else {
       read_attributes(node);

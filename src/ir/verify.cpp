@@ -3,6 +3,7 @@
 #include <set>
 
 #include "ir/error.h"
+#include "ir/regions.h"
 
 namespace frit {
 namespace {
@@ -49,6 +50,9 @@ void verify(const Graph &graph) {
     if (result < 0 || result >= graph.size()) {
       fail("an output is not a value of its graph");
     }
+  }
+  if (has_control_flow(graph)) {
+    regions_of(graph);
   }
   std::set<std::string> inputs;
   for (const Value input : graph.nodes_of(Op::input)) {

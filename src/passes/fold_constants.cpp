@@ -230,7 +230,8 @@ std::optional<Value> fold_bitcast(Graph &graph, const Node &node) {
 }
 
 std::optional<Value> fold(Graph &graph, const Node &node, int64_t &elements_left) {
-  if ((class_of(node.op) == OpClass::source && node.op != Op::constant) || is_user_layer(node.op)) {
+  if ((class_of(node.op) == OpClass::source && node.op != Op::constant) || is_user_layer(node.op) ||
+      class_of(node.op) == OpClass::control) {
     return std::nullopt;
   }
   if (const auto result = drop_empty_work(graph, node)) {

@@ -34,16 +34,22 @@ bool can_be_slice(const Graph &graph, Value value, const Readers &readers) {
   });
 }
 
-// By left operand.
+// Joining more weights takes a kernel that is slow to compile, and saves next to nothing.
+constexpr size_t most_members = 8;
+
+// By their first matmuls.
 std::map<Value, Members> find_groups(const Graph &graph, const std::vector<bool> &at_load) {
   const Readers readers(graph);
   std::map<Value, Members> groups;
+  std::map<Value, Value> open;  // for each left operand, its latest group
   for (const Value matmul : graph.nodes_of(Op::matmul)) {
     const std::vector<Value> &operands = graph[matmul].operands;
     if (!at_load[matmul] && at_load[operands[1]]) {
       const Member member = member_of(graph, matmul, readers, at_load);
       if (can_be_slice(graph, member.result, readers)) {
-        groups[operands[0]].push_back(member);
+        Value &first = open.try_emplace(operands[0], matmul).first->second;
+        first = groups[first].size() < most_members ? first : matmul;
+        groups[first].push_back(member);
       }
     }
   }
@@ -106,9 +112,7 @@ Graph merge_matmuls(const Graph &graph) {
     if (rebuilder.has(value)) {
       continue;
     }
-    const Node &node = graph[value];
-    const auto group = node.op == Op::matmul ? groups.find(node.operands[0]) : groups.end();
-    if (group != groups.end() && group->second[0].matmul == value) {
+    if (const auto group = groups.find(value); group != groups.end()) {
       merge(rebuilder, graph, group->second);
     } else {
       rebuilder.copy(value);

@@ -210,7 +210,7 @@ void check_fused(const Graph &graph, const Grouping &grouping, const Directives 
 
 void check_kernel_count(const EntryPlan &entry, const Directives &directives) {
   for_each(directives, {Kind::require_kernels}, [&](const Directive &directive) {
-    const std::vector<Launch> &launches = entry.sequence.launches;
+    const auto launches = entry_launches(entry);
     const int64_t most = integer_in(directive, "most");
     if (std::ssize(launches) <= most) {
       return;

@@ -6,6 +6,9 @@
 #include "ir/compose.h"
 #include "ir/text.h"
 #include "kernel/family.h"
+#include "passes/fix_symbols.h"
+#include "planner/control/blocks.h"
+#include "planner/control/largest_shapes.h"
 #include "planner/directives.h"
 #include "planner/fusion/choose_layouts.h"
 #include "planner/fusion/close_calls.h"
@@ -54,6 +57,21 @@ bool copies_onto_itself(const Graph &graph, const FusedGroup &group, const Launc
          launch.arguments.front().type == launch.arguments.back().type;
 }
 
+Graph with_numbered_sizes(const Graph &kernel, const std::map<std::string, BoundSymbol> &bound,
+                          Launch &launch) {
+  Substitutions numbered;
+  for (Value value = 0; value < kernel.size() && !bound.empty(); ++value) {
+    kernel[value].for_each_atom([&](const Atom &atom) {
+      if (bound.contains(atom.name) && !numbered.contains(atom.name)) {
+        const std::string name = "data." + std::to_string(numbered.size());
+        numbered.emplace(atom.name, Dim::symbol(name, atom.range));
+        launch.sizes.emplace(name, Dim::symbol(atom.name, atom.range));
+      }
+    });
+  }
+  return numbered.empty() ? kernel : with_symbols(kernel, numbered);
+}
+
 class Planner {
  public:
   Planner(const Machine &machine, PlanOptions options)
@@ -61,21 +79,26 @@ class Planner {
 
   Plan plan(const Model &model) {
     Preparation preparation(machine_.target.precision);
+    // Another entry would need a second copy of joined weights, and a directive may name a layer.
+    const bool may_join = options_.fuse && model.entries.size() == 1 && model.directives.empty();
     std::vector<Graph> graphs;
-    for (const Entry &entry : model.entries) {
-      Graph marked = mark_schedules(entry.graph, model.directives, machine_.target);
-      // Another entry would need a second copy of joined weights, and a directive may name a layer.
-      const bool may_join = options_.fuse && model.entries.size() == 1 && model.directives.empty();
+    const auto lower_block = [&](BasicBlock &block) {
       if (options_.lowers) {
-        marked = prepare_operands(lower(std::move(marked), machine_), machine_, may_join);
+        block.graph = prepare_operands(lower(std::move(block.graph), machine_), machine_, may_join);
       }
-      graphs.push_back(legalize(preparation.take_from(marked)));
+      block.graph = graphs.emplace_back(legalize(preparation.take_from(block.graph)));
+    };
+    std::vector<BasicBlocks> entries;
+    for (const Entry &entry : model.entries) {
+      entries.push_back(
+          split_into_blocks(mark_schedules(entry.graph, model.directives, machine_.target)));
+      std::ranges::for_each(entries.back().flow.sequences, lower_block);
+      lower_block(entries.back().last);
     }
     check_layers_exist(graphs, model.directives);
     plan_prepare(legalize(preparation.graph()));
-    for (size_t index = 0; index < graphs.size(); ++index) {
-      plan_.entries.push_back(
-          plan_entry(model.entries[index].name, graphs[index], model.directives));
+    for (size_t index = 0; index < entries.size(); ++index) {
+      plan_.entries.push_back(plan_entry(model.entries[index], entries[index], model.directives));
     }
     return std::move(plan_);
   }
@@ -94,19 +117,46 @@ class Planner {
     plan_.prepare = plan_sequence(graph, std::move(homes), /*fuse=*/true, {}, ElementType::f32);
   }
 
-  EntryPlan plan_entry(const std::string &name, const Graph &graph, const Directives &directives) {
-    EntryPlan entry{.name = name};
+  EntryPlan plan_entry(const Entry &source, const BasicBlocks &blocks,
+                       const Directives &directives) {
+    const Graph &graph = source.graph;
+    EntryPlan entry{.name = source.name,
+                    .flow = {{}, blocks.flow.start, blocks.flow.slots, blocks.flow.symbols},
+                    .bound_symbols = blocks.symbols,
+                    .largest_outputs = largest_shapes(graph)};
+    bound_symbols_ = blocks.symbols;
+    std::map<std::string, size_t> inputs;
+    for (const Value input : graph.nodes_of(Op::input)) {
+      inputs.emplace(graph[input].text("name"), entry.inputs.size());
+      entry.inputs.push_back(port_of(graph[input].text("name"), graph[input]));
+    }
+    for (const BasicBlock &block : blocks.flow.sequences) {
+      entry.flow.sequences.push_back(plan_block(block, inputs, block.stores, directives));
+    }
+    std::vector<Buffer> outputs;
+    for (const auto &[name, value] : graph.outputs) {
+      outputs.push_back({Space::output, outputs.size(), 0, graph[value].type, graph[value].shape});
+      entry.outputs.push_back(port_of(name, graph[value]));
+    }
+    entry.sequence = plan_block(blocks.last, inputs, outputs, directives);
+    check_kernel_count(entry, directives);
+    return entry;
+  }
+
+  Sequence plan_block(const BasicBlock &block, const std::map<std::string, size_t> &inputs,
+                      const std::vector<Buffer> &outputs, const Directives &directives) {
+    const Graph &graph = block.graph;
     Homes homes = source_homes(graph);
     for (const Value input : graph.nodes_of(Op::input)) {
       const Node &node = graph[input];
-      homes[input] = {Space::input, entry.inputs.size(), 0, node.type, node.shape};
-      entry.inputs.push_back(port_of(node.text("name"), node));
+      homes[input] =
+          node.attributes.contains("variable")
+              ? Buffer{Space::variable, static_cast<size_t>(node.integer("variable")), 0, node.type,
+                       node.shape}
+              : Buffer{Space::input, inputs.at(node.text("name")), 0, node.type, node.shape};
     }
-    for (const auto &[output, value] : graph.outputs) {
-      const Node &node = graph[value];
-      homes[view_of(graph, value).source] = {Space::output, entry.outputs.size(), 0, node.type,
-                                             node.shape};
-      entry.outputs.push_back(port_of(output, node));
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      homes[view_of(graph, graph.outputs[index].value).source] = outputs[index];
     }
     std::map<std::string, Buffer> updatable;
     for (const auto &[value, home] : homes) {
@@ -117,10 +167,11 @@ class Planner {
     for (const auto &[state, value] : graph.updates) {
       homes[view_of(graph, value).source] = updatable.at(state);
     }
-    entry.sequence = plan_sequence(graph, std::move(homes), options_.fuse, directives,
-                                   stored_type(machine_.target.precision), options_.judge);
-    check_kernel_count(entry, directives);
-    return entry;
+    Sequence sequence = plan_sequence(graph, std::move(homes), options_.fuse, directives,
+                                      stored_type(machine_.target.precision), options_.judge);
+    sequence.reservations = block.reservations;
+    sequence.controls = block.controls;
+    return sequence;
   }
 
   Homes source_homes(const Graph &graph) {
@@ -167,13 +218,13 @@ class Planner {
     }
     for (const auto &[value, home] : homes) {
       storage.types[value] = home.type;
-      const bool is_callers = home.space == Space::input || home.space == Space::output;
-      const bool is_loaded =
-          class_of(graph[value].op) == OpClass::source && !is_callers && home.space != Space::state;
+      const bool is_loaded = graph[value].op == Op::weight || graph[value].op == Op::constant;
       if (is_loaded && machine_.overlaps_launches) {
         storage.fixed.insert(value);
       }
-      if (is_callers && machine_.aligns_vectors) {
+      const bool is_aligned = home.space != Space::input && home.space != Space::output &&
+                              always_divides(buffer_alignment, home.offset);
+      if (!is_aligned && machine_.aligns_vectors) {
         storage.unaligned.insert(value);
         if (graph[value].op == Op::scatter) {
           storage.unaligned.insert(graph[value].operands[0]);
@@ -229,13 +280,14 @@ class Planner {
     return sequence;
   }
 
-  void append(Sequence &sequence, Launch launch, const Graph &kernel) {
+  void append(Sequence &sequence, Launch launch, Graph kernel) {
     launch.elements = element_count(launch.arguments.back().shape);
     for (const Value scatter : kernel.nodes_of(Op::scatter)) {
       launch.elements =
           min(launch.elements, element_count(kernel[kernel[scatter].operands[1]].shape));
     }
     if (launch.elements != 0) {
+      kernel = with_numbered_sizes(kernel, bound_symbols_, launch);
       launch.kernel = kernel_index(kernel);
       if (launch.kernel == verdicts_.size()) {
         ScheduleParameters defaults;
@@ -250,7 +302,8 @@ class Planner {
   PlanOptions options_;
   Plan plan_;
   std::vector<Buffer> prepared_;
-  std::vector<Verdict> verdicts_;  // by kernel
+  std::map<std::string, BoundSymbol> bound_symbols_;  // of the entry that it is at
+  std::vector<Verdict> verdicts_;                     // by kernel
   std::map<std::string, size_t> weights_;
   std::map<std::string, size_t> states_;
   std::map<std::string, size_t> kernels_;

@@ -3,11 +3,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
 #include "ir/graph.h"
 #include "kernel/machine.h"
+#include "schema/control.h"
 #include "schema/space.h"
 
 namespace frit {
@@ -50,6 +52,9 @@ struct Launch {
   // refused if one has 2^31 elements or more.
   std::vector<Buffer> arguments;
   Dim elements;  // when this is 0 the launch must be skipped
+  // A kernel numbers the sizes that a call binds, so that equal kernels stay equal. This has what
+  // each of those stands for.
+  std::map<std::string, Dim> sizes;
 
   std::string kind;                 // its anchor's op, or "pointwise"
   std::vector<std::string> ops;     // what it fused, views aside
@@ -64,14 +69,42 @@ struct Sequence {
   // A kernel may read, and discard, elements of an empty input. So the runtime passes the arena's
   // start in place of an input with no elements, and the arena is large enough for that.
   Dim arena_bytes;
+  std::vector<runtime::Reservation<Dim>> reservations;
+  std::vector<runtime::Control<Dim>> controls;  // which follow the launches
+};
+
+// Of a size that a call binds.
+struct BoundSymbol {
+  size_t position = 0;
+  Range range;
 };
 
 struct EntryPlan {
   std::string name;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+  runtime::ControlFlow<Sequence> flow;
   Sequence sequence;
+  std::map<std::string, BoundSymbol> bound_symbols;
+  // For each output whose shape has such symbols, its greatest in terms of the others.
+  std::map<size_t, Shape> largest_outputs;
 };
+
+// In the order of the plan, which is that of a call in which every branch and loop runs once.
+auto sequences_of(auto &entry) {
+  std::vector<decltype(std::ref(entry.sequence))> sequences(entry.flow.sequences.begin(),
+                                                            entry.flow.sequences.end());
+  sequences.emplace_back(entry.sequence);
+  return sequences;
+}
+
+auto entry_launches(auto &entry) {
+  std::vector<decltype(std::ref(entry.sequence.launches.front()))> launches;
+  for (const auto sequence : sequences_of(entry)) {
+    launches.insert(launches.end(), sequence.get().launches.begin(), sequence.get().launches.end());
+  }
+  return launches;
+}
 
 struct StatePlan {
   Port port;

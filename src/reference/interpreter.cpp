@@ -1,7 +1,9 @@
 #include "reference/interpreter.h"
 
+#include <algorithm>
 #include <optional>
 
+#include "ir/regions.h"
 #include "ir/substitution.h"
 #include "reference/ops.h"
 
@@ -66,7 +68,11 @@ SymbolValues bind_symbols(const Graph &graph, const Arguments &arguments) {
   sweep(true);
   while (sweep(false)) {
   }
+  const Definers definers = definers_of(graph);
   for (const auto &[name, range] : graph.symbols()) {
+    if (definers.contains(name)) {
+      continue;
+    }
     const auto found = symbols.find(name);
     if (found == symbols.end()) {
       fail("the inputs' shapes do not give the dimension {}", name);
@@ -134,54 +140,163 @@ std::vector<Value> last_uses(const Graph &graph) {
   return last;
 }
 
-}  // namespace
-
-Results interpret(const Graph &graph, const Arguments &arguments) {
-  const SymbolValues symbols = bind_symbols(graph, arguments);
-  const std::vector<Value> last_use = last_uses(graph);
-  std::vector<Array> values(graph.size());
-  Results results;
-  auto next_input = arguments.inputs.begin();
-
-  for (Value value = 0; value < graph.size(); ++value) {
-    const Node &node = graph[value];
-    reference::Call call{node, symbols, {}};
-    for (const Value operand : node.operands) {
-      call.operands.push_back(&values[operand]);
+class Interpreter {
+ public:
+  Interpreter(const Graph &graph, const Arguments &arguments)
+      : graph_(graph),
+        arguments_(arguments),
+        symbols_(bind_symbols(graph, arguments)),
+        next_input_(arguments.inputs.begin()),
+        values_(graph.size()) {
+    const std::vector<Value> regions = regions_of(graph);
+    for (Value value = 0; value < graph.size(); ++value) {
+      members_[regions[value]].push_back(value);
     }
-    Array &result = values[value];
+    // A loop may come round to a value again.
+    last_uses_ =
+        has_control_flow(graph) ? std::vector(graph.size(), graph.size()) : last_uses(graph);
+  }
+
+  Results results() {
+    run(outermost);
+    for (const NamedValue &output : graph_.outputs) {
+      results_.outputs.push_back(values_[output.value].tensor());
+    }
+    for (const NamedValue &update : graph_.updates) {
+      results_.states[update.name] = values_[update.value].tensor();
+    }
+    return std::move(results_);
+  }
+
+ private:
+  void run(Value region) {
+    for (const Value value : members_[region]) {
+      const Node &node = graph_[value];
+      if (class_of(node.op) == OpClass::control) {
+        control(value, node);
+      } else {
+        evaluate(value, node);
+      }
+      for (const Value operand : node.operands) {
+        if (last_uses_[operand] == value) {
+          values_[operand] = Array();
+        }
+      }
+    }
+  }
+
+  void evaluate(Value value, const Node &node) {
+    reference::Call call{node, symbols_, {}};
+    for (const Value operand : node.operands) {
+      call.operands.push_back(&values_[operand]);
+    }
+    Array &result = values_[value];
     result = Array(node.type, call.evaluate(node.shape));
     if (node.op == Op::input) {
-      load(node, *next_input++, result);
+      load(node, *next_input_++, result);
     } else if (node.op == Op::constant) {
       result = Array(node.tensor("value"));
     } else if (class_of(node.op) == OpClass::source) {
-      load_named(node, arguments, result);
+      load_named(node, arguments_, result);
     } else if (is_user_layer(node.op)) {
-      compute_user_layer(graph, value, call, arguments, result);
-    } else if (const std::optional<Graph> plain = meaning_of(graph, node)) {
-      const Results meant = interpret(*plain, {.inputs = operands_of(call), .symbols = symbols});
+      compute_user_layer(graph_, value, call, arguments_, result);
+    } else if (const std::optional<Graph> plain = meaning_of(graph_, node)) {
+      const Results meant = interpret(*plain, {.inputs = operands_of(call), .symbols = symbols_});
       result.elements = Array(meant.outputs[0]).elements;
     } else {
       compute(call, result);
     }
     if (node.op == Op::state) {
-      results.states[node.text("name")] = result.tensor();
-    }
-    for (const Value operand : node.operands) {
-      if (last_use[operand] == value) {
-        values[operand] = Array();
-      }
+      results_.states[node.text("name")] = result.tensor();
     }
   }
 
-  for (const NamedValue &output : graph.outputs) {
-    results.outputs.push_back(values[output.value].tensor());
+  // A loop sets its own region's symbols and carries.
+  void control(Value value, const Node &node) {
+    if (node.op == Op::bind) {
+      define(node, {values_[node.operands[0]].elements[0].integer});
+    } else if (node.op == Op::require && node.dim("condition").evaluate(symbols_) == 0) {
+      throw CallFault(node.text("message"));
+    } else if (node.op == Op::enter) {
+      values_[value] = values_[node.operands[0]];
+    } else if (node.op == Op::branch) {
+      const int side = node.dim("condition").evaluate(symbols_) != 0 ? 0 : 1;
+      run(node.operands[side]);
+      define(node, sizes_of_side(node, side));
+      given_[value] = arrays_of(values_of_side(node, side));
+    } else if (node.op == Op::loop) {
+      given_[value] = run_loop(node);
+    } else if (node.op == Op::result) {
+      values_[value] = Array(node.type, reference::Call{node, symbols_, {}}.evaluate(node.shape));
+      const Array &given = given_.at(node.operands[0]).at(node.integer("index"));
+      if (given.elements.size() != values_[value].elements.size()) {
+        fail("a result is not of the shape {} that it declares", text_of(node.shape));
+      }
+      values_[value].elements = given.elements;
+    }
   }
-  for (const NamedValue &update : graph.updates) {
-    results.states[update.name] = values[update.value].tensor();
+
+  std::vector<Array> run_loop(const Node &node) {
+    const LoopOperands loop(node);
+    const Node &region = graph_[loop.region];
+    define(region, region.dims("initial"));
+    std::vector<Array> carried;
+    for (const Value carry : loop.carries) {
+      carried.push_back(values_[graph_[carry].operands[0]]);
+    }
+    std::vector<Array> rows(loop.rows.size());
+    while (region.dims("defines").front().evaluate(symbols_) != 0) {
+      for (size_t index = 0; index < carried.size(); ++index) {
+        values_[loop.carries[index]] = std::move(carried[index]);
+      }
+      run(loop.region);
+      carried = arrays_of(loop.next);
+      for (size_t index = 0; index < rows.size(); ++index) {
+        std::ranges::copy(values_[loop.rows[index]].elements,
+                          std::back_inserter(rows[index].elements));
+      }
+      define(region, node.dims("next"));
+    }
+    define(node, region.dims("defines"));
+    carried.insert(carried.end(), rows.begin(), rows.end());
+    return carried;
   }
-  return results;
+
+  void define(const Node &node, const Shape &sizes) {
+    const Index values = reference::Call{node, symbols_, {}}.evaluate(sizes);
+    for (size_t index = 0; index < values.size(); ++index) {
+      const Atom &symbol = *node.dims("defines")[index].atom();
+      if (values[index] < symbol.range.min || values[index] > symbol.range.max) {
+        throw CallFault(fmt::format("the dimension {} is {}, outside {}..{}", symbol.name,
+                                    values[index], symbol.range.min, symbol.range.max));
+      }
+      symbols_[symbol.name] = values[index];
+    }
+  }
+
+  std::vector<Array> arrays_of(std::span<const Value> values) const {
+    std::vector<Array> arrays;
+    for (const Value value : values) {
+      arrays.push_back(values_[value]);
+    }
+    return arrays;
+  }
+
+  const Graph &graph_;
+  const Arguments &arguments_;
+  SymbolValues symbols_;
+  std::vector<Tensor>::const_iterator next_input_;
+  std::vector<Array> values_;
+  std::vector<Value> last_uses_;
+  std::map<Value, std::vector<Value>> members_;  // of each region
+  std::map<Value, std::vector<Array>> given_;    // by each loop and branch
+  Results results_;
+};
+
+}  // namespace
+
+Results interpret(const Graph &graph, const Arguments &arguments) {
+  return Interpreter(graph, arguments).results();
 }
 
 }  // namespace frit

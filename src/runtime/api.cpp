@@ -125,12 +125,7 @@ int infer_shapes(const frit_model *model, frit_call *call, frit_error *error) {
     const Entry &entry = checked_entry(required(model, "model").shared->program(), call);
     Values values;
     bind_shapes(entry, *call, values);
-    describe_outputs(entry, *call, values);
-    for (size_t index = 0; index < entry.outputs.size(); ++index) {
-      if (call->outputs[index].data == nullptr) {
-        call->outputs[index].capacity = values[entry.outputs[index].bytes];
-      }
-    }
+    bound_outputs(entry, *call, values);
   });
 }
 

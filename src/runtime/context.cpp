@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/control_flow.h"
+
 namespace frit::runtime {
 namespace {
 
@@ -36,9 +38,23 @@ const Specialization *specialization_for(const Entry &entry, const Values &value
 
 Context::Context(std::shared_ptr<const Model> model, const frit_options &options)
     : model_(std::move(model)),
-      entropy_(*model_),
-      executor_(model_->device().create_executor(options)),
+      workspace_(*model_, options),
       values_(model_->program().entries.size()) {}
+
+template <typename Body>
+void Context::lead_up(const Entry &entry, const Body &body, const frit_call &call, Values &values,
+                      bool shares_variables) {
+  if (!body.flow.sequences.empty()) {
+    const std::span slots(body.flow.slots);
+    workspace_.assign_variables(slots.size(), shares_variables ? slots : slots.first(0));
+    FlowRun flow(entry, body.flow, call, model_->device().memory(), workspace_, flow_values_);
+    workspace_.executor().stand_by(
+        [&] { evaluate_bound(entry, body.sequence, call, flow.run(), values); });
+  }
+  describe_outputs(body.outputs, call, values);
+  check_outputs(body.outputs, entry, call, values_[call.entry], values,
+                model_->program().state_bytes);
+}
 
 void Context::run(const frit_call *call, std::span<std::byte> lent) {
   const Turn turn(busy_);
@@ -52,9 +68,13 @@ void Context::run(const frit_call *call, std::span<std::byte> lent) {
     if (values->empty() || special->sizes.size() < entry.symbols.size()) {
       evaluate(*sequence, {call->inputs, call->input_count}, *values);
     }
+    lead_up(entry, *special, *call, *values);
+  } else {
+    lead_up(entry, entry, *call, *values);
   }
-  place(*sequence, *values, *call, lent);
-  executor_->run({sequence->commands, *values, pointers_}, call->stream);
+  workspace_.executor().run(
+      {sequence->commands, *values, workspace_.place(*sequence, *values, *call, lent)},
+      call->stream);
 }
 
 void Context::run(const MultiTensorCall &list) {
@@ -85,90 +105,100 @@ void Context::run(const MultiTensorCall &list) {
     }
     bind_shapes(entry, call, values[index]);
     if (length > 0) {
-      model_->resolve(entry.sequence, values[index], call, nullptr, pointers[index]);
+      model_->resolve(entry.sequence, values[index], call, {}, pointers[index]);
       jobs.push_back({entry.sequence.commands, values[index], pointers[index]});
     }
   }
-  executor_->run_together(jobs, list.stream);
-}
-
-void Context::bind(const frit_call *call) {
-  const Entry &entry = check(call);
-  place(entry.sequence, values_[call->entry], *call);
-  bound_entry_ = call->entry;
+  workspace_.executor().run_together(jobs, list.stream);
 }
 
 const Entry &Context::check(const frit_call *call) {
-  const Program &program = model_->program();
-  const Entry &entry = checked_entry(program, call);
+  const Entry &entry = checked_entry(model_->program(), call);
   Values &values = values_[call->entry];
   if (!shapes_are_bound(entry, *call, values)) {
     bind_shapes(entry, *call, values);
   }
-  describe_outputs(entry, *call, values);
   model_->check_state(call->state);
-  check_buffers(entry, *call, values, program.state_bytes);
+  check_inputs(entry, *call, values);
   return entry;
 }
 
-void Context::place(const Sequence &sequence, const Values &values, const frit_call &call,
-                    std::span<std::byte> lent) {
-  const size_t bytes = values[sequence.arena_bytes];
-  if (lent.empty() || lent.size() < bytes) {
-    grow_arena(bytes);
-    lent = {arena_.get(), arena_bytes_};
+void Context::bind(const frit_call *call) {
+  const Entry &entry = check(call);
+  Values &last = values_[call->entry];
+  lead_up(entry, entry, *call, last, /*shares_variables=*/false);
+  // After this, all memory is large enough to stay where it is.
+  workspace_.place(entry.sequence, last, *call);
+  bound_.clear();
+  for (size_t position = 0; position < entry.flow.sequences.size(); ++position) {
+    bound_.push_back({&entry.flow.sequences[position], flow_values_[position]});
   }
-  model_->resolve(sequence, values, call, lent.data(), pointers_);
-  entropy_.stand_in(call.state, pointers_);
+  bound_.push_back({&entry.sequence, last});
+  for (auto &[sequence, values, pointers] : bound_) {
+    if (!values.empty()) {
+      const std::span<void *> placed = workspace_.place(*sequence, values, *call);
+      pointers.assign(placed.begin(), placed.end());
+    }
+  }
+}
+
+Context::Bound *Context::sequence_with(uint32_t &launch) {
+  for (Bound &bound : bound_) {
+    if (launch < bound.sequence->commands.size()) {
+      return &bound;
+    }
+    launch -= bound.sequence->commands.size();
+  }
+  return nullptr;
 }
 
 bool Context::describe(uint32_t launch, LaunchView &view) {
-  const Program &program = model_->program();
-  const Job job{program.entries[bound_entry_].sequence.commands, values_[bound_entry_], pointers_};
-  if (launch >= job.commands.size()) {
+  Bound *bound = sequence_with(launch);
+  if (bound == nullptr) {
     return false;
   }
+  const Job job{bound->sequence->commands, bound->values, bound->pointers};
   const Command &described = job.commands[launch];
-  described_dimensions_.clear();
-  for (const Expression symbol : described.launch().symbols) {
-    described_dimensions_.push_back(job.values[symbol]);
+  view = {.symbol = model_->program().kernels[described.launch().kernel].symbol.c_str(),
+          .is_skipped = job.values.empty() || job.skips(described)};
+  if (!view.is_skipped) {
+    described_dimensions_.clear();
+    for (const Expression symbol : described.launch().symbols) {
+      described_dimensions_.push_back(job.values[symbol]);
+    }
+    view.argument_count = static_cast<uint32_t>(described.argument_count);
+    view.dimension_count = static_cast<uint32_t>(described_dimensions_.size());
+    view.arguments = job.pointers_of(described).data();
+    view.dimensions = described_dimensions_.data();
   }
-  view = {.symbol = program.kernels[described.launch().kernel].symbol.c_str(),
-          .is_skipped = job.skips(described),
-          .argument_count = static_cast<uint32_t>(described.argument_count),
-          .dimension_count = static_cast<uint32_t>(described_dimensions_.size()),
-          .arguments = job.pointers_of(described).data(),
-          .dimensions = described_dimensions_.data()};
   return true;
 }
 
 void Context::run(std::span<const uint32_t> launches) {
-  const Sequence &sequence = model_->program().entries[bound_entry_].sequence;
-  std::vector<Command> &selection = selections_[{bound_entry_, {launches.begin(), launches.end()}}];
-  while (selection.size() < launches.size()) {
-    selection.push_back(sequence.commands.at(launches[selection.size()]));
-    selection.back().after.reset();
+  std::vector<std::pair<Bound *, std::vector<uint32_t>>> jobs;
+  for (uint32_t launch : launches) {
+    Bound *bound = sequence_with(launch);
+    if (bound == nullptr) {
+      refuse(FRIT_INVALID_ARGUMENT, "the call has no such launch");
+    }
+    if (jobs.empty() || jobs.back().first != bound) {
+      jobs.emplace_back().first = bound;
+    }
+    jobs.back().second.push_back(launch);
   }
-  executor_->run({selection, values_[bound_entry_], pointers_}, nullptr);
+  for (const auto &[bound, positions] : jobs) {
+    std::vector<Command> &selection = selections_[{bound->sequence, positions}];
+    while (selection.size() < positions.size()) {
+      selection.push_back(bound->sequence->commands[positions[selection.size()]]);
+      selection.back().after.reset();
+    }
+    workspace_.executor().run({selection, bound->values, bound->pointers}, nullptr);
+  }
 }
 
 void Context::wait() {
   const Turn turn(busy_);
-  executor_->wait();
-}
-
-void Context::grow_arena(size_t bytes) {
-  if (arena_ && bytes <= arena_bytes_) {
-    return;
-  }
-  // Some slack keeps a sequence that grows by a token a call from allocating on every call.
-  bytes = std::max(bytes, arena_bytes_ + arena_bytes_ / 8);
-  arena_bytes_ = 0;
-  if (arena_) {
-    executor_->retire(std::move(arena_));
-  }
-  arena_ = model_->device().memory().allocate(bytes);
-  arena_bytes_ = bytes;
+  workspace_.executor().wait();
 }
 
 }  // namespace frit::runtime

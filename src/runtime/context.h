@@ -10,7 +10,7 @@
 #include "runtime/backend.h"
 #include "runtime/model.h"
 #include "runtime/probe.h"
-#include "runtime/seeds.h"
+#include "runtime/workspace.h"
 
 namespace frit::runtime {
 
@@ -23,7 +23,7 @@ class Context {
   void run(const frit_call *call, std::span<std::byte> lent = {});
   void run(const MultiTensorCall &list);
   void wait();
-  const volatile int32_t *fault_word() const { return executor_->fault_word(); }
+  const volatile int32_t *fault_word() const { return workspace_.executor().fault_word(); }
 
   // As the ProbeTable describes them.
   void bind(const frit_call *call);
@@ -31,24 +31,30 @@ class Context {
   void run(std::span<const uint32_t> launches);
 
  private:
-  const Entry &check(const frit_call *call);
-  void place(const Sequence &sequence, const Values &values, const frit_call &call,
-             std::span<std::byte> lent = {});
-  void grow_arena(size_t bytes);
+  // A sequence of the call that was bound, as it last ran.
+  struct Bound {
+    const Sequence *sequence = nullptr;
+    Values values;  // none if it did not run
+    std::vector<void *> pointers;
+  };
 
-  // The executor waits for its jobs when it is destroyed, so it comes after what they use.
+  const Entry &check(const frit_call *call);
+  // Of an entry or a specialisation: all that comes before its last sequence.
+  template <typename Body>
+  void lead_up(const Entry &entry, const Body &body, const frit_call &call, Values &values,
+               bool shares_variables = true);
+  // The bound sequence that has this launch, which becomes a position in that. Null past the last.
+  Bound *sequence_with(uint32_t &launch);
+
   std::shared_ptr<const Model> model_;
-  Block arena_;
-  size_t arena_bytes_ = 0;
-  Entropy entropy_;
-  std::unique_ptr<Executor> executor_;
+  Workspace workspace_;
   std::vector<Values> values_;  // for each entry, as of its last call
   std::map<const Specialization *, Values> specialized_values_;
-  std::vector<void *> pointers_;
-  uint32_t bound_entry_ = 0;
+  std::vector<Values> flow_values_;
+  std::vector<Bound> bound_;
   std::vector<int64_t> described_dimensions_;
   // Executors know a job again by where its commands lie, so these stay where they are.
-  std::map<std::pair<uint32_t, std::vector<uint32_t>>, std::vector<Command>> selections_;
+  std::map<std::pair<const Sequence *, std::vector<uint32_t>>, std::vector<Command>> selections_;
   std::atomic<bool> busy_ = false;
 };
 

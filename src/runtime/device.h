@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 
@@ -20,6 +21,9 @@ struct Job {
   std::span<void *> pointers;  // one for each argument of the sequence
   // If so, nothing is gained by keeping anything for the next such job.
   bool runs_once = false;
+  // For every other step of a loop: a kernel starts with the weights that it read last, since those
+  // are still in the cache.
+  bool is_backward = false;
 
   bool skips(const Command &command) const { return values[command.elements] == 0; }
   std::span<void *> pointers_of(const Command &command) const {
@@ -43,8 +47,12 @@ class Executor {
   virtual void wait() = 0;
   // Where such a fault shows, if there can be one.
   virtual const volatile int32_t *fault_word() const { return nullptr; }
-  // Frees an arena once no job can still use it.
-  virtual void retire(Block arena) = 0;
+  // Frees memory once no job can still use it.
+  virtual void retire(Block block, size_t bytes) = 0;
+  // Calls `work`, which runs many jobs.
+  virtual void stand_by(const std::function<void()> &work) { work(); }
+  // As `wait`, in the middle of a call on this stream, so that the host can read what jobs wrote.
+  virtual void settle(void * /*stream*/) {}
   // Says that jobs are about to write all of a new block.
   virtual void expect_writes(std::span<std::byte> /*block*/) {}
 };

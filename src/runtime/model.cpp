@@ -108,14 +108,14 @@ void Model::prepare(const GivenWeights &given, int threads) {
     const Job job{{&command, 1}, values, pointers, /*runs_once=*/true};
     std::ranges::transform(
         sequence.arguments_of(command), job.pointers_of(command).begin(),
-        [&](const Argument &argument) { return address_of(argument, values, {}, arena.get()); });
+        [&](const Argument &argument) { return address_of(argument, values, {}, {arena.get()}); });
     executor->run(job, nullptr);
   }
   executor->wait();
 }
 
 const void *Model::base_of(const Argument &argument, const frit_call &call,
-                           std::byte *arena) const {
+                           const CallMemory &memory) const {
   switch (argument.space) {
     case Space::input:
       return call.inputs[argument.index].data;
@@ -129,27 +129,29 @@ const void *Model::base_of(const Argument &argument, const frit_call &call,
       return constants_.get();
     case Space::prepared:
       return prepared_.get();
+    case Space::variable:
+      return memory.variables[argument.index];
     case Space::arena:
       break;
   }
-  return arena;
+  return memory.arena;
 }
 
 inline void *Model::address_of(const Argument &argument, const Values &values,
-                               const frit_call &call, std::byte *arena) const {
+                               const frit_call &call, const CallMemory &memory) const {
   // A kernel may read, and discard, elements of an empty buffer. The arena has room for that.
   if (values[argument.elements] == 0) {
-    return arena;
+    return memory.arena;
   }
-  auto *base = static_cast<std::byte *>(const_cast<void *>(base_of(argument, call, arena)));
+  auto *base = static_cast<std::byte *>(const_cast<void *>(base_of(argument, call, memory)));
   return base + values[argument.offset];
 }
 
 void Model::resolve(const Sequence &sequence, const Values &values, const frit_call &call,
-                    std::byte *arena, std::vector<void *> &pointers) const {
+                    const CallMemory &memory, std::vector<void *> &pointers) const {
   pointers.clear();
   for (const Argument &argument : sequence.arguments) {
-    pointers.push_back(address_of(argument, values, call, arena));
+    pointers.push_back(address_of(argument, values, call, memory));
   }
 }
 

@@ -12,6 +12,12 @@
 
 namespace frit::runtime {
 
+// The memory that a call works in.
+struct CallMemory {
+  std::byte *arena = nullptr;
+  std::span<std::byte *const> variables;
+};
+
 // A program with its weights checked, placed on the device and prepared.
 class Model {
  public:
@@ -29,7 +35,7 @@ class Model {
 
   // Sets a pointer for each of the sequence's arguments.
   void resolve(const Sequence &sequence, const Values &values, const frit_call &call,
-               std::byte *arena, std::vector<void *> &pointers) const;
+               const CallMemory &memory, std::vector<void *> &pointers) const;
 
   void check_state(const void *state) const;
   void reset_state(void *state, void *stream) const;
@@ -43,9 +49,10 @@ class Model {
   size_t room_for(const std::vector<size_t> &weights) const;
   // Gives each of these weights its place in the block.
   void lay_out(const std::vector<size_t> &weights, std::byte *block);
-  const void *base_of(const Argument &argument, const frit_call &call, std::byte *arena) const;
+  const void *base_of(const Argument &argument, const frit_call &call,
+                      const CallMemory &memory) const;
   void *address_of(const Argument &argument, const Values &values, const frit_call &call,
-                   std::byte *arena) const;
+                   const CallMemory &memory) const;
   // All the device's memory that depends on the weights.
   std::vector<std::span<std::byte>> loaded_parts() const;
 

@@ -104,11 +104,14 @@ void check_extents(const Entry &entry, const frit_call &call, const Values &valu
   }
 }
 
+bool is_indexable(const Sequence &sequence, const Values &values) {
+  return std::ranges::all_of(sequence.arguments, [&](const Argument &buffer) {
+    return values[buffer.elements] <= index_limit;
+  });
+}
+
 void check_sizes(const Entry &entry, const Values &values, bool fits) {
-  const auto is_large = [&](const Argument &buffer) {
-    return values[buffer.elements] > index_limit;
-  };
-  if (!fits || std::ranges::any_of(entry.sequence.arguments, is_large)) {
+  if (!fits || !is_indexable(entry.sequence, values)) {
     std::string dims;
     for (const Symbol &symbol : entry.symbols) {
       dims += join(" ", symbol.name, "=", values[symbol.value]);
@@ -116,6 +119,23 @@ void check_sizes(const Entry &entry, const Values &values, bool fits) {
     invalid("a tensor would have 2^31 elements or more, which kernels cannot index; split the ",
             "call of entry '", entry.name, "'", dims);
   }
+}
+
+void describe(const Port &port, std::span<const Expression> extents, const Values &values,
+              frit_tensor &tensor) {
+  if (tensor.type != 0) {
+    check_type("output", port, tensor);
+  }
+  if (tensor.shape != nullptr) {
+    if (tensor.rank < std::ssize(extents)) {
+      invalid("output '", port.name, "' has shape ", shape_of(port), ", but its `rank` says ",
+              "that there is room for only ", tensor.rank, " extents");
+    }
+    std::ranges::transform(extents, tensor.shape,
+                           [&](Expression extent) { return values[extent]; });
+  }
+  tensor.type = info_of(port.type).code;
+  tensor.rank = static_cast<int32_t>(extents.size());
 }
 
 void check_buffer(const char *role, const Port &port, const frit_tensor &tensor,
@@ -137,50 +157,41 @@ void check_buffer(const char *role, const Port &port, const frit_tensor &tensor,
   }
 }
 
-struct Region {
+struct Span {
   const void *data = nullptr;
   uint64_t bytes = 0;
 
-  bool overlaps(const Region &other) const {
+  bool overlaps(const Span &other) const {
     const auto first = reinterpret_cast<uintptr_t>(data);
     const auto second = reinterpret_cast<uintptr_t>(other.data);
     return std::max(first, second) < std::min(first + bytes, second + other.bytes);
   }
 };
 
-void check_overlaps(const Entry &entry, const frit_call &call, const Values &values,
-                    size_t state_bytes) {
-  const auto region = [&](const Port &port, const frit_tensor &tensor) {
-    return Region{tensor.data, static_cast<uint64_t>(values[port.bytes])};
-  };
-  for (size_t index = 0; index < entry.outputs.size(); ++index) {
-    const Port &port = entry.outputs[index];
-    const Region output = region(port, call.outputs[index]);
-    for (size_t other = 0; other < entry.inputs.size(); ++other) {
-      if (output.overlaps(region(entry.inputs[other], call.inputs[other]))) {
-        invalid("output '", port.name, "' overlaps input '", entry.inputs[other].name, "'");
-      }
-    }
-    for (size_t other = 0; other < index; ++other) {
-      if (output.overlaps(region(entry.outputs[other], call.outputs[other]))) {
-        invalid("output '", port.name, "' overlaps output '", entry.outputs[other].name, "'");
-      }
-    }
-    if (output.overlaps({call.state, state_bytes})) {
-      invalid("output '", port.name, "' overlaps the state");
-    }
-  }
+Span span_of(const Port &port, const frit_tensor &tensor, const Values &values) {
+  return {tensor.data, static_cast<uint64_t>(values[port.bytes])};
 }
 
 }  // namespace
 
-bool evaluate(const Sequence &sequence, std::span<const frit_tensor> inputs, Values &values) {
+bool evaluate(const Sequence &sequence, std::span<const frit_tensor> inputs, Values &values,
+              std::span<const int64_t> bound) {
   const auto extent_of = [&](int64_t input, int64_t axis) { return inputs[input].shape[axis]; };
-  return evaluate_steps(sequence.steps, extent_of, values);
+  return evaluate_steps(sequence.steps, extent_of, bound, values);
+}
+
+void evaluate_bound(const Entry &entry, const Sequence &sequence, const frit_call &call,
+                    std::span<const int64_t> bound, Values &values) {
+  if (!evaluate(sequence, {call.inputs, call.input_count}, values, bound) ||
+      !is_indexable(sequence, values)) {
+    values.clear();
+    invalid("a tensor would have 2^31 elements or more, which kernels cannot index, at the sizes ",
+            "that this call of entry '", entry.name, "' came to");
+  }
 }
 
 const Entry &checked_entry(const Program &program, const frit_call *call) {
-  if (call == nullptr || call->size < sizeof(frit_call)) {
+  if (call == nullptr || call->size < offsetof(frit_call, stop)) {
     invalid("the call must be a frit_call whose `size` is sizeof(frit_call)");
   }
   if (call->entry >= program.entries.size()) {
@@ -223,35 +234,53 @@ bool shapes_are_bound(const Entry &entry, const frit_call &call, const Values &v
   return true;
 }
 
-void describe_outputs(const Entry &entry, const frit_call &call, const Values &values) {
-  for (size_t index = 0; index < entry.outputs.size(); ++index) {
-    const Port &port = entry.outputs[index];
-    frit_tensor &tensor = call.outputs[index];
-    if (tensor.type != 0) {
-      check_type("output", port, tensor);
-    }
-    if (tensor.shape != nullptr) {
-      if (tensor.rank < std::ssize(port.extents)) {
-        invalid("output '", port.name, "' has shape ", shape_of(port), ", but its `rank` says ",
-                "that there is room for only ", tensor.rank, " extents");
-      }
-      std::ranges::transform(port.extents, tensor.shape,
-                             [&](Expression extent) { return values[extent]; });
-    }
-    tensor.type = info_of(port.type).code;
-    tensor.rank = static_cast<int32_t>(port.extents.size());
+void describe_outputs(std::span<const Port> outputs, const frit_call &call, const Values &values) {
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    describe(outputs[index], outputs[index].extents, values, call.outputs[index]);
   }
 }
 
-void check_buffers(const Entry &entry, const frit_call &call, const Values &values,
-                   size_t state_bytes) {
+void bound_outputs(const Entry &entry, const frit_call &call, const Values &values) {
+  for (size_t index = 0; index < entry.outputs.size(); ++index) {
+    const Port &port = entry.outputs[index];
+    const bool is_exact = port.largest_extents.empty();
+    describe(port, is_exact ? port.extents : port.largest_extents, values, call.outputs[index]);
+    int64_t elements = 1;
+    for (const Expression extent : port.largest_extents) {
+      elements = std::min(elements * values[extent], index_limit);
+    }
+    if (call.outputs[index].data == nullptr) {
+      call.outputs[index].capacity = is_exact ? values[port.bytes] : elements * bytes_of(port.type);
+    }
+  }
+}
+
+void check_inputs(const Entry &entry, const frit_call &call, const Values &values) {
   for (size_t index = 0; index < entry.inputs.size(); ++index) {
     check_buffer("input", entry.inputs[index], call.inputs[index], values);
   }
-  for (size_t index = 0; index < entry.outputs.size(); ++index) {
-    check_buffer("output", entry.outputs[index], call.outputs[index], values);
+}
+
+void check_outputs(std::span<const Port> outputs, const Entry &entry, const frit_call &call,
+                   const Values &entry_values, const Values &values, size_t state_bytes) {
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const Port &port = outputs[index];
+    check_buffer("output", port, call.outputs[index], values);
+    const Span output = span_of(port, call.outputs[index], values);
+    for (size_t other = 0; other < entry.inputs.size(); ++other) {
+      if (output.overlaps(span_of(entry.inputs[other], call.inputs[other], entry_values))) {
+        invalid("output '", port.name, "' overlaps input '", entry.inputs[other].name, "'");
+      }
+    }
+    for (size_t other = 0; other < index; ++other) {
+      if (output.overlaps(span_of(outputs[other], call.outputs[other], values))) {
+        invalid("output '", port.name, "' overlaps output '", outputs[other].name, "'");
+      }
+    }
+    if (output.overlaps({call.state, state_bytes})) {
+      invalid("output '", port.name, "' overlaps the state");
+    }
   }
-  check_overlaps(entry, call, values, state_bytes);
 }
 
 }  // namespace frit::runtime

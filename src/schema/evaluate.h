@@ -15,10 +15,11 @@ inline int64_t floor_quotient(int64_t dividend, int64_t divisor) {
   return divisor <= 0 ? 0 : dividend / divisor - (dividend % divisor < 0 ? 1 : 0);
 }
 
-// `extent_of` takes an input and an axis. Returns false if a step overflowed, and then some values
-// mean nothing.
+// `extent_of` takes an input and an axis. A symbol that `bound` lacks is 0. Returns false if a step
+// overflowed, and then some values mean nothing.
 template <typename ExtentOf>
-bool evaluate_steps(const std::vector<Step> &steps, const ExtentOf &extent_of, Values &values) {
+bool evaluate_steps(const std::vector<Step> &steps, const ExtentOf &extent_of,
+                    std::span<const int64_t> bound, Values &values) {
   values.clear();
   values.reserve(steps.size());
   bool overflowed = false;
@@ -30,6 +31,9 @@ bool evaluate_steps(const std::vector<Step> &steps, const ExtentOf &extent_of, V
         break;
       case Step::Kind::extent:
         value = extent_of(step.left, step.right);
+        break;
+      case Step::Kind::bound:
+        value = std::cmp_less(step.left, bound.size()) ? bound[step.left] : 0;
         break;
       case Step::Kind::add:
         overflowed |= __builtin_add_overflow(values[step.left], values[step.right], &value);

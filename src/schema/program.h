@@ -11,6 +11,7 @@
 #include <variant>
 #include <vector>
 
+#include "schema/control.h"
 #include "schema/space.h"
 #include "schema/types.h"
 
@@ -32,6 +33,7 @@ struct Step {
     quotient,  // rounds down, and is 0 if the divisor is
     minimum,
     maximum,
+    bound,  // symbol `left` of those that the call binds
   };
 
   Kind kind = Kind::constant;
@@ -134,6 +136,9 @@ struct Sequence {
   std::vector<Argument> arguments;
   std::vector<Command> commands;
   Expression arena_bytes = 0;
+  std::vector<Reservation<Expression>> reservations;
+  // These follow the commands, with the values that the steps had before those.
+  std::vector<Control<Expression>> controls;
 
   std::span<const Argument> arguments_of(const Command &command) const {
     return std::span(arguments).subspan(command.first_argument, command.argument_count);
@@ -146,6 +151,8 @@ struct Port {
   std::vector<Expression> extents;
   std::vector<std::string> extent_names;  // "384", "seq" or "2*seq"
   Expression bytes = 0;
+  // Of an output whose shape the data decide: what the inputs' shapes allow.
+  std::vector<Expression> largest_extents;
 };
 
 // A named dimension, whose value follows from one axis of one input.
@@ -161,6 +168,8 @@ struct Symbol {
 // What runs in place of an entry's sequence when some of its symbols have certain values.
 struct Specialization {
   std::vector<std::pair<Expression, int64_t>> sizes;  // expressions of the entry's sequence
+  std::vector<Port> outputs;
+  ControlFlow<Sequence> flow;
   Sequence sequence;
 };
 
@@ -169,6 +178,7 @@ struct Entry {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<Symbol> symbols;
+  ControlFlow<Sequence> flow;
   Sequence sequence;
   std::vector<Specialization> specializations;
 };

@@ -57,12 +57,13 @@ inline void from_json(const nlohmann::json &json, ElementType &type) {
   type = element_type_named(json.get_ref<const std::string &>()).value();
 }
 
-FRIT_JSON_NAMES(Space, "input", "output", "state", "weight", "constant", "prepared", "arena")
+FRIT_JSON_NAMES(Space, "input", "output", "state", "weight", "constant", "prepared", "arena",
+                "variable")
 
 namespace runtime {
 
 FRIT_JSON_NAMES(Step::Kind, "constant", "extent", "add", "multiply", "quotient", "minimum",
-                "maximum")
+                "maximum", "bound")
 FRIT_JSON_LIST(Step, it.kind, it.left, it.right)
 FRIT_JSON_LIST(Argument, it.space, it.index, it.offset, it.elements)
 FRIT_JSON_LIST(Gemm<Expression>::Matrix, it.argument, it.offset, it.stride, it.is_transposed)
@@ -74,8 +75,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gemm<Expression>, operand_type, result_type, 
                                    columns, left, right, result, bias, addend, slack)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Launch, kernel, symbols, variants)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ExternCall, gemm, otherwise)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BindDim<Expression>, symbol, name, min, max, variable, value)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Assert<Expression>, condition, message)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(If<Expression>, condition, then, otherwise)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(While, symbol, body)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reservation<Expression>, variable, bytes, grows)
 
-inline void to_json(nlohmann::json &json, const Action &action) {
+template <typename... Kinds>
+void to_json(nlohmann::json &json, const std::variant<Kinds...> &action) {
   std::visit([&](const auto &own) { json[std::string(own.kind)] = own; }, action);
 }
 
@@ -94,11 +101,14 @@ void from_json(const nlohmann::json &json, std::variant<Kinds...> &action) {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Command, action, first_argument, argument_count, elements, after,
                                    label)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Sequence, steps, arguments, commands, arena_bytes)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Port, name, type, extents, extent_names, bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Sequence, steps, arguments, commands, arena_bytes,
+                                                reservations, controls)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ControlFlow<Sequence>, sequences, start, slots, symbols)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Port, name, type, extents, extent_names, bytes, largest_extents)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Symbol, name, min, max, input, axis, value)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Specialization, sizes, sequence)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entry, name, inputs, outputs, symbols, sequence, specializations)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Specialization, sizes, outputs, flow, sequence)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Entry, name, inputs, outputs, symbols, flow, sequence,
+                                   specializations)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Weight, name, type, extents, aliases, kept)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OptionalState, tensor, offset)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(InitialState, weight, offset, bytes)

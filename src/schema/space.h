@@ -13,6 +13,7 @@ enum class Space : uint8_t {
   constant,  // `index` of the plan's constants
   prepared,  // at `offset` of the block that `prepare` fills when the model loads
   arena,     // at `offset` of the running sequence's arena
+  variable,  // at `offset` of variable `index`, which holds a value from one sequence to another
 };
 
 }  // namespace frit

@@ -23,6 +23,7 @@ INVALID_WEIGHTS = 2
 UNSUPPORTED_DEVICE = 3
 OUT_OF_MEMORY = 4
 DEVICE_ERROR = 6
+STOPPED = 9
 TYPE_CODES = {"bool": 1, "int64": 5, "float32": 12, "float64": 13}
 
 
@@ -48,6 +49,7 @@ Call = struct(
     outputs=POINTER(Tensor),
     state=c_void_p,
     stream=c_void_p,
+    stop=POINTER(c_int32),
 )
 Weights = struct(
     "Weights",

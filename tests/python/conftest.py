@@ -11,7 +11,9 @@ import harness
 import projects
 
 # These call `frit.compile` on modules, and name no target.
-AHEAD_OF_TIME = re.compile(r"test_torch_(calls|core|entries|export|guards|models|numerics)\.py")
+AHEAD_OF_TIME = re.compile(
+    r"test_torch_(calls|control_flow|core|data_sizes|entries|export|guards|models|numerics)\.py"
+)
 
 
 def pytest_addoption(parser):

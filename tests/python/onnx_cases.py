@@ -88,6 +88,11 @@ def refusal_of(case, prepare=onnx_backend.prepare):
         results = [prepared.run(inputs) for inputs, _ in case.data_sets]
     except frit.Error as error:
         return str(error)
+    if "bernoulli" in case.name:  # It holds one draw of NumPy's, which no other can repeat.
+        (actual,), (_, (expected,)) = results[0], case.data_sets[0]
+        assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+        assert np.isin(actual, [0, 1]).all()
+        return None
     for actual, (_, expected) in zip(results, case.data_sets, strict=True):
         Runner.assert_similar_outputs(
             [as_array(value) for value in expected], actual, case.rtol, case.atol

@@ -15,7 +15,8 @@ Each node case of ONNX {version} ran on CPU through `frit.onnx_backend`, and was
 comparison, at the case's own tolerance. Of the {total:,} cases whose inputs and outputs are all
 tensors of bool, integer, float16, bfloat16, float or double, {passed:,} pass, which is {share:.1%}.
 The rest are refused with `frit.Error`, and so are the {others} cases of other types. A case that
-spells a function op out counts for that op. This page is generated:
+spells a function op out counts for that op. Those of `Bernoulli` hold one draw of NumPy's, so they
+are judged by type, shape and range alone. This page is generated:
 
 ```sh
 python tests/python/onnx_table.py > docs/onnx-ops.md

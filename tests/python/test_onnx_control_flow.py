@@ -41,17 +41,18 @@ def test_a_branch_that_the_dimensions_decide(tmp_path):
     assert "condition must be the same over the whole range" in refusal(path, dims={"n": (1, 4)})
 
 
-def test_branches_of_two_shapes(tmp_path):
+@cuda_if_full
+def test_branches_of_two_shapes(compile_model):
     model = parse(
         """(float[2] x, bool c) => (y) {
-          y = If(c) <then_branch = a () => (r) { r = Concat<axis = 0>(x, x) },
-                     else_branch = b () => (x) {}>
+          z = If(c) <then_branch = a () => (r) { r = Concat<axis = 0>(x, x) },
+                     else_branch = b () => (r) { r = Neg(x) }>
+          y = Softmax(z)
         }"""
     )
-    assert "output 0 is f32[4] or f32[2]" in refusal(save(model, tmp_path))
-    prepared = frit.onnx_backend.prepare(model)
-    for condition, length in [(True, 4), (False, 2)]:
-        assert prepared.run([random_floats(2), np.array(condition)])[0].shape == (length,)
+    compiled = compile_model(model)
+    for condition in (True, False):
+        assert_like_oracle(compiled, model, {"x": random_floats(2), "c": np.array(condition)})
 
 
 def test_branches_may_give_one_name_to_two_weights(tmp_path):
@@ -85,23 +86,33 @@ def doubling(trips, collects=False):
     )
 
 
-@cuda_if_full
-def test_a_loop_that_may_end_early(compile_model):
-    model = doubling("six")
+@pytest.mark.parametrize(
+    "model",
+    [doubling("six"), doubling('""'), doubling("six", collects=True)],
+    ids=["counted", "uncounted", "collecting"],
+)
+def test_a_loop_that_only_a_run_can_count(compile_model, model):
     compiled = compile_model(model)
     for size in (0.1, 7, 200):
         assert_like_oracle(compiled, model, {"x": np.full(3, size, np.float32)})
 
 
-@pytest.mark.parametrize(
-    ("model", "words"),
-    [(doubling('""'), "no trip count"), (doubling("six", collects=True), "steps decide a shape")],
-    ids=["endless", "collecting"],
-)
-def test_a_loop_that_only_a_run_can_count(tmp_path, model, words):
-    message = refusal(save(model, tmp_path))
-    assert words in message
-    assert message.endswith('depends on the values of the inputs "x"')
+@cuda_if_full
+def test_a_trip_count_that_is_an_input_and_a_value_that_grows(compile_model):
+    model = parse(
+        """(float[1, 2] x, int64 trips) => (float[rows, 2] y) {
+          y = Loop(trips, "", x) <body = step (int64 i, bool c, float[?, 2] now)
+              => (bool c, float[?, 2] next) {
+            sum = ReduceSum(now, zero)
+            row = Cos(sum)
+            next = Concat<axis = 0>(now, row)
+          }>
+        }""",
+        zero=[0],
+    )
+    compiled = compile_model(model, dims={"rows": (1, 1000)})
+    for trips in (0, 1, 70):
+        assert_like_oracle(compiled, model, {"x": random_floats(1, 2), "trips": np.array(trips)})
 
 
 @cuda_if_full
@@ -138,20 +149,14 @@ def nested_loops(outer, inner):
     )
 
 
-@pytest.mark.parametrize("outer", [0, 2])
-def test_nested_loops(tmp_path, outer):
+@pytest.mark.parametrize(("outer", "inner"), [(0, 3), (2, 3), (2000, 300)])
+def test_nested_loops(tmp_path, outer, inner):
     x = np.arange(3, dtype=np.float32)
-    y, collected = frit.compile(save(nested_loops(outer, 3), tmp_path)).run({"x": x}).values()
-    np.testing.assert_array_equal(y, x * (1 + 3 * outer))
-    np.testing.assert_array_equal(collected, np.outer(1 + 3 * np.arange(outer), x))
-
-
-@pytest.mark.parametrize(
-    ("trips", "words"),
-    [((10**12, 1), "Frit unrolls at most 1024"), ((1000, 1000), "limit of 50000 nodes")],
-)
-def test_unrolling_is_bounded(tmp_path, trips, words):
-    assert words in refusal(save(nested_loops(*trips), tmp_path))
+    compiled = frit.compile(save(nested_loops(outer, inner), tmp_path))
+    y, collected = compiled.run({"x": x}).values()
+    np.testing.assert_array_equal(y, x * (1 + inner * outer))
+    np.testing.assert_array_equal(collected, np.outer(1 + inner * np.arange(outer), x))
+    assert len(compiled.plan["kernels"]) < 10
 
 
 @cuda_if_full
@@ -194,7 +199,8 @@ def test_functions_take_attributes_defaults_and_optional_inputs(compile_model):
 
 
 @pytest.mark.parametrize(
-    ("body", "words"), [("local.F(x)", "a function calls itself"), ("Det(x)", "does not have: Det")]
+    ("body", "words"),
+    [("local.F(x)", "a function calls itself"), ("StringSplit(x)", "does not have: StringSplit")],
 )
 def test_a_function_that_cannot_expand(tmp_path, body, words):
     model = parse(f"(float[5] x) => (y) {{ y = local.F(x) }} {LOCAL} F (x) => (y) {{ y = {body} }}")

@@ -10,7 +10,7 @@ import onnx_table
 
 TABLE = onnx_table.counts_in((harness.ROOT / "docs" / "onnx-ops.md").read_text())
 SAMPLE_SIZE = 24
-LEAST_SHARE = 0.82
+LEAST_SHARE = 0.97
 
 
 def counted_cases(op):

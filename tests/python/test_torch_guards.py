@@ -11,7 +11,7 @@ import frit
 from frit._torch.capture import capture_file, capture_modules
 from frit._torch.guards import Guard, Unproved, counterexample
 from torch_architectures import ARCHITECTURES
-from torch_models import Function, seeded
+from torch_models import Function, assert_matches, seeded
 
 ROWS = {"dims": {"rows": (1, 9)}, "dynamic_axes": {"inputs_0": {0: "rows"}}}
 BOTH = {
@@ -159,3 +159,32 @@ def test_proofs():
     assert counterexample(Guard(sympy.Ne(Mod(n, 50_000), 0), True, ""), wide) == {n: 50_000}
     with pytest.raises(Unproved):
         counterexample(Guard(sympy.Eq(Mod(n * n + n, 2), 0, evaluate=False), True, ""), wide)
+
+
+def strided(name, make, full=True):
+    return pytest.param(make, id=name, marks=[pytest.mark.full] if full else [])
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        strided("pool", lambda: nn.MaxPool2d(3, 2, 1), full=False),
+        strided("rounded-up", lambda: nn.MaxPool2d(3, 2, ceil_mode=True)),
+        strided("last-window", lambda: nn.AvgPool2d(2, 3, 1, ceil_mode=True), full=False),
+        strided("adaptive", lambda: nn.AdaptiveAvgPool2d((3, 7)), full=False),
+        strided("adaptive-max", lambda: nn.AdaptiveMaxPool2d((4, 2))),
+        strided("channels-last", lambda: Function(lambda x: x.permute(0, 2, 3, 1).softmax(3) * 2)),
+    ],
+)
+def test_an_image_of_any_size(make):
+    module = seeded(lambda: nn.Sequential(nn.Conv2d(3, 4, 3, 2, 1), make()))
+    compiled = frit.compile(
+        module,
+        (torch.ones(1, 3, 32, 32),),
+        dims={"h": (16, 1333), "w": (16, 1333)},
+        dynamic_axes={"input": {2: "h", 3: "w"}},
+    )
+    for height in range(16, 29):
+        assert_matches(
+            compiled, module, torch.randn(1, 3, height, 70 - 2 * height + height % 2 + 2)
+        )

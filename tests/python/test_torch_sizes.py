@@ -67,6 +67,30 @@ def test_one_symbolic_graph_serves_both_passes(function, shapes):
     assert counters["stats"]["unique_graphs"] == 2
 
 
+def rows_of_a_width(x, like):
+    return x.view(-1, like.shape[0]).softmax(-1) * like
+
+
+def cropped(x, like):
+    return F.pad(x, (1, like.shape[0] - x.shape[1] - 1)) * like
+
+
+def gather_of_fewer_rows(x, scores):
+    return x.gather(1, scores.argmax(1, keepdim=True)) * scores
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        case("divisor", rows_of_a_width, lambda n: [(n * (n + 2),), (n,)], full=False),
+        case("negative-padding", cropped, lambda n: [(3, 2 * n + 5), (n,)]),
+        case("fewer-rows", gather_of_fewer_rows, lambda n: [(2 * n + 1, 20), (n, 20)], full=False),
+    ],
+)
+def test_what_only_guards_say_of_two_sizes(function, shapes):
+    test_one_symbolic_graph_serves_both_passes(function, shapes)
+
+
 @pytest.mark.full
 def test_a_size_between_the_steps_that_were_seen_is_compiled_again():
     def function(x):

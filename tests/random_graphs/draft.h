@@ -9,14 +9,14 @@
 
 namespace frit::random_graphs {
 
-// But for users' layers, which need a plugin.
+// But for users' layers, which need a plugin, and control flow.
 inline const std::vector<Op> all_ops = [] {
   std::vector<Op> ops = {
 #define FRIT_OP(name, ...) Op::name,
 #include "ir/ops.def"
 #undef FRIT_OP
   };
-  std::erase_if(ops, is_user_layer);
+  std::erase_if(ops, [](Op op) { return is_user_layer(op) || class_of(op) == OpClass::control; });
   return ops;
 }();
 

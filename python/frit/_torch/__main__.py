@@ -14,7 +14,8 @@ def main(file: str, script: str, refusal: str, with_weights: str, *dims: str) ->
     """`dims` has a name, a minimum and a maximum for each dimension."""
     ranges = {dims[k]: (int(dims[k + 1]), int(dims[k + 2])) for k in range(0, len(dims), 3)}
     try:
-        weights = write_program({ONLY_ENTRY: capture_file(Path(file), ranges)}, Path(script))
+        entries = {ONLY_ENTRY: capture_file(Path(file), ranges)}
+        weights = write_program(entries, ranges, Path(script))
         if with_weights == "1" and not any(tensor.is_meta for tensor in weights.values()):
             _weights.save(weights, Path(script).with_suffix(".safetensors"))
     except Error as error:

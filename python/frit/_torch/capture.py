@@ -26,13 +26,16 @@ from frit._torch.guards import (
     Unproved,
     counterexample,
     guards_of_code,
+    proving_for_export,
     recorded_guards,
     user_line,
 )
+from frit._torch.ops.recurrent import keeping_layers_whole
 from frit._torch.resampling import resampling_as_in_eager
 from frit._torch.script import ONLY_ENTRY
+from frit._torch.shape_functions import mended_shape_functions
 from frit._torch.structure import Structure
-from frit._torch.translate import traced_value
+from frit._torch.translate import depends_on_data, traced_value
 
 Ranges = Mapping[str, tuple[int, int]]
 DynamicAxes = Mapping[str, Mapping[int, str]]
@@ -99,11 +102,19 @@ def capture_modules(
             {ONLY_ENTRY: value} for value in (modules, examples, dynamic_axes)
         )
     _check_entries(modules, examples, dynamic_axes)
-    _check_ranges(ranges, dynamic_axes)
-    return {
-        entry: _capture_module(module, examples[entry], ranges, dynamic_axes.get(entry, {}))
+    of_axes = _ranges_of_axes(ranges, dynamic_axes)
+    entries = {
+        entry: _capture_module(module, examples[entry], of_axes, dynamic_axes.get(entry, {}))
         for entry, module in modules.items()
     }
+    if not any(map(_has_data_sizes, entries.values())):
+        for dim in ranges.keys() - of_axes.keys():
+            raise Error(f"dims has '{dim}', which dynamic_axes gives to no axis of an input")
+    return entries
+
+
+def _has_data_sizes(captured: Captured) -> bool:
+    return any(map(depends_on_data, captured.program.graph.nodes))
 
 
 def _check_entries(modules: Mapping[Any, Any], examples: Any, axes: Mapping[str, Any]) -> None:
@@ -119,20 +130,21 @@ def _check_entries(modules: Mapping[Any, Any], examples: Any, axes: Mapping[str,
         raise Error(f"dynamic_axes names '{entry}', but the entries are: {entries}")
 
 
-def _check_ranges(ranges: Ranges, dynamic_axes: Mapping[str, DynamicAxes]) -> None:
+def _ranges_of_axes(ranges: Ranges, dynamic_axes: Mapping[str, DynamicAxes]) -> Ranges:
+    """The others bound sizes that the data decide."""
     inputs = [axes for entry in dynamic_axes.values() for axes in entry.values()]
     for axes in inputs:
         if not isinstance(axes, Mapping):
             raise Error(f"dynamic_axes must give each input a dict such as {{0: 'n'}}, not {axes}")
     used = {dim for axes in inputs for dim in axes.values()}
+    ranges = {dim: ranges[dim] for dim in ranges if dim in used}
     for dim, (low, high) in ranges.items():
-        if dim not in used:
-            raise Error(f"dims has '{dim}', which dynamic_axes gives to no axis of an input")
         if not dim.isidentifier() or not 1 <= low <= high:
             raise Error(
                 f"dimension '{dim}' of {low}..{high} needs a name that is an identifier, and a "
                 "range with 1 <= min <= max"
             )
+    return ranges
 
 
 def _capture_module(
@@ -243,12 +255,12 @@ def _trace(
     )
     refusal = None
     try:
-        with _tracing(is_oblivious=False) as guards:
+        with _tracing(is_oblivious=False) as guards, proving_for_export(ranges):
             program = export()
     except torch._dynamo.exc.UserError as error:
         # By default, export refuses a range in which a derived size, such as n - 1, can be 1.
         refusal = error
-        with _tracing(is_oblivious=True) as guards:
+        with _tracing(is_oblivious=True) as guards, proving_for_export(ranges):
             program = export()
 
     nodes = dict(zip(examples, user_inputs(program), strict=True))
@@ -277,6 +289,8 @@ def _tracing(is_oblivious: bool) -> Iterator[list[Guard]]:
         torch.no_grad(),
         torch.fx.experimental._config.patch(backed_size_oblivious=is_oblivious),
         resampling_as_in_eager(),
+        keeping_layers_whole(),
+        mended_shape_functions(),
         recorded_guards() as guards,
     ):
         yield guards
@@ -326,7 +340,7 @@ def capture_file(path: Path, ranges: Ranges) -> Captured:
                     exported = exported or captured.program.range_constraints[symbol]
                     symbols[symbol] = dim, _narrowed(dim, exported, ranges.get(dim))
     known = [name for name, _ in symbols.values()]
-    for name in ranges.keys() - known:
+    for name in () if _has_data_sizes(captured) else ranges.keys() - known:
         raise Error(f"{path} has no dimension '{name}'; it has: {', '.join(known) or 'none'}")
 
     # A file cannot be traced again, so a size of 1 that needs that is left out, or refused.
@@ -418,8 +432,8 @@ def _explained(sizes: Sizes = ()) -> Iterator[None]:
         cause = str(error).strip()
         way_out = 'Or use torch.compile(module, backend="frit"), which runs such code in eager.'
         if isinstance(error, GuardOnDataDependentSymNode):
-            cause = "it branches on a tensor's data, or takes a size from it"
-            way_out = f"Compute both sides and choose with torch.where. {way_out}"
+            cause = "its Python code branches on a tensor's data"
+            way_out = f"Use torch.cond, torch.while_loop or torch.where. {way_out}"
         elif "compiled_fn to be GraphModule" in cause:
             cause = "it mutates a tensor that shares memory with another that it holds"
         elif sizes or "Constraints violated" in cause:

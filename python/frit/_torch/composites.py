@@ -9,6 +9,7 @@ from torch import Tensor
 
 from frit._torch.ops import TRANSLATORS
 from frit._torch.ops.checks import one_hot
+from frit._torch.ops.recurrent import CELLS, whole_layers
 from frit._torch.ops.views import pad_in_any_mode
 
 aten = torch.ops.aten
@@ -72,6 +73,7 @@ _STAND_INS: dict[Any, Callable[..., Tensor]] = {
     F.pad: pad_in_any_mode,
     torch._C._nn.pad: pad_in_any_mode,
     F.scaled_dot_product_attention: _whole_attention,
+    **{getattr(torch, cell): whole_layers(cell) for cell in CELLS},
 }
 
 

@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch._decomp import core_aten_decompositions, get_decompositions
-from torch._decomp.decompositions import adaptive_avg_pool2d, lstm_impl
+from torch._decomp.decompositions import adaptive_avg_pool2d
 from torch.fx.experimental.symbolic_shapes import guard_or_false
 
 from frit._torch.ops import DECOMPOSITIONS, TRANSLATORS
@@ -28,8 +28,8 @@ _MEAN = 1
 _BEYOND_CORE = """
     _native_batch_norm_legit _native_batch_norm_legit_functional
     _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
-    dist elu grid_sampler_2d gru leaky_relu linalg_vector_norm narrow_copy
-    native_batch_norm permute_copy rnn_relu rnn_tanh slice_copy unbind_copy upsample_bicubic2d
+    dist elu grid_sampler_2d leaky_relu linalg_vector_norm narrow_copy
+    native_batch_norm permute_copy slice_copy unbind_copy upsample_bicubic2d
     upsample_bilinear2d upsample_nearest1d upsample_nearest2d upsample_nearest3d
     upsample_trilinear3d view_copy
 """
@@ -73,17 +73,11 @@ def _encoder_layer(
     return x
 
 
-def _lstm(x: Tensor, initial: list[Tensor], *others: Any) -> tuple[Tensor, ...]:
-    """PyTorch's own leaves one axis too many in the final states."""
-    y, *final = lstm_impl(x, initial, *others)
-    return y, *(state.reshape(like.shape) for state, like in zip(final, initial, strict=True))
-
-
 def _adaptive_average_pool(x: Tensor, sizes: list[int]) -> Tensor:
-    """For uneven windows, PyTorch's own is a long chain of gathers."""
+    """For uneven windows, PyTorch's own is a long chain of gathers, and it asks which they are."""
     pairs = list(zip(x.shape[-2:], sizes, strict=True))
-    is_static = all(isinstance(n, int) and n > 0 for pair in pairs for n in pair)
-    if is_static and any(extent % size for extent, size in pairs):
+    is_static = all(isinstance(n, int) for pair in pairs for n in pair)
+    if not is_static or (all(sizes) and any(extent % size for extent, size in pairs)):
         return torch.ops.aten._adaptive_avg_pool3d(x.unsqueeze(-3), [1, *sizes]).squeeze(-3)
     return adaptive_avg_pool2d(x, sizes)
 
@@ -165,7 +159,6 @@ def _all() -> dict[Any, Callable[..., Any]]:
     table = core | beyond | _of_lists() | DECOMPOSITIONS
     table[torch.ops.aten._transformer_encoder_layer_fwd.default] = _encoder_layer
     table[torch.ops.aten._adaptive_avg_pool2d.default] = _adaptive_average_pool
-    table[torch.ops.aten.lstm.input] = _lstm
     table[torch.ops.aten.upsample_bicubic2d.default] = separable_cubic
     return {op: function for op, function in table.items() if op not in TRANSLATORS}
 

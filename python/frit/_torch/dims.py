@@ -83,6 +83,12 @@ def greatest(left: Dim, right: Dim) -> Dim:
     return Expression(f"max({left}, {right})")
 
 
+def broadcast(shapes: list[list[Dim]]) -> list[Dim]:
+    rank = max(map(len, shapes))
+    aligned = ([*[1] * (rank - len(shape)), *shape] for shape in shapes)
+    return [next((x for x in extents if x != 1), 1) for extents in zip(*aligned, strict=True)]
+
+
 def inverse(order: list[int]) -> list[int]:
     """Of a permutation of axes."""
     return [order.index(position) for position in range(len(order))]
@@ -90,20 +96,31 @@ def inverse(order: list[int]) -> list[int]:
 
 def slice_bound(index: Dim, extent: Dim) -> Dim:
     """Where the bound of a Python slice lies, from 0 to `extent`."""
-    is_negative = least(greatest(-index, 0), 1)
-    return least(greatest(index + extent * is_negative, 0), extent)
+    return least(greatest(index + extent * _is_less(index, 0), 0), extent)
 
 
 def _remainder(dividend: Dim, divisor: Dim) -> Dim:
     return dividend - dividend // divisor * divisor
 
 
-# By the name of the class in SymPy or PyTorch.
+def _is_less(left: Dim, right: Dim) -> Dim:
+    return least(greatest(right - left, 0), 1)
+
+
+# By the name of the class in SymPy or PyTorch. A condition is 0 or 1.
 _OPERATIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
     "Add": operator.add,
     "Mul": operator.mul,
     "Min": least,
     "Max": greatest,
+    "And": least,
+    "Or": greatest,
+    "StrictLessThan": _is_less,
+    "StrictGreaterThan": lambda left, right: _is_less(right, left),
+    "LessThan": lambda left, right: 1 - _is_less(right, left),
+    "GreaterThan": lambda left, right: 1 - _is_less(left, right),
+    "Equality": lambda left, right: 1 - _is_less(left, right) - _is_less(right, left),
+    "Unequality": lambda left, right: _is_less(left, right) + _is_less(right, left),
 }
 _DIVISIONS: dict[str, Callable[[Dim, Dim], Dim]] = {
     "FloorDiv": operator.floordiv,
@@ -123,6 +140,10 @@ def from_sympy(value: Any, spellings: Mapping[Any, Dim], largest: Mapping[Any, i
         return spellings[value]
     kind = type(value).__name__
     parts = (from_sympy(part, spellings, largest) for part in value.args)
+    if kind in ("BooleanTrue", "BooleanFalse"):
+        return int(bool(value))
+    if kind == "Not":
+        return 1 - next(parts)
     if kind in _OPERATIONS:
         return functools.reduce(_OPERATIONS[kind], parts)
     if kind in _DIVISIONS and not value.args[1].is_negative:

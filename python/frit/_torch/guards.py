@@ -21,8 +21,10 @@ from unittest import mock
 
 import sympy
 import torch
+from torch.export import _trace
 from torch.fx.experimental import symbolic_shapes
 from torch.fx.experimental.symbolic_shapes import SYMPY_INTERP, ShapeEnv, sym_and, sym_or
+from torch.utils._sympy.functions import Max, Mod, PythonMod
 from torch.utils._sympy.printers import PythonPrinter
 from torch.utils._sympy.value_ranges import ValueRanges, bound_sympy
 
@@ -235,5 +237,53 @@ def counterexample(guard: Guard, box: Box) -> dict[Any, int] | None:
 
 def _follows_from_bounds(guard: Guard, sides: Mapping[Any, range]) -> bool:
     ranges = {symbol: ValueRanges(side[0], side[-1]) for symbol, side in sides.items()}
-    bounds = bound_sympy(guard.expression, ranges)
+
+    def settled(part: Any) -> Any:
+        """As one of its operands, which may then cancel, if their bounds say which it is."""
+        left, right = (bound_sympy(x, ranges) for x in part.args)
+        if isinstance(part, Max):
+            is_left, is_right = left.lower >= right.upper, right.lower >= left.upper
+        else:
+            is_left, is_right = left.lower >= 0 and left.upper < right.lower, False
+        return part.args[0] if is_left else part.args[1] if is_right else part
+
+    simpler = guard.expression.replace(
+        lambda x: isinstance(x, Max | Mod | PythonMod) and len(x.args) == 2, settled
+    )
+    bounds = bound_sympy(simpler, ranges)
     return bool(bounds.is_singleton() and bounds.lower == sympy.sympify(guard.answer))
+
+
+@contextlib.contextmanager
+def proving_for_export(ranges: Mapping[str, tuple[int, int]]) -> Iterator[None]:
+    """Export refuses a guard that it cannot prove, so it gets to judge only if Frit cannot."""
+    judge = _trace.produce_guards_and_solve_constraints
+
+    def prove(fake_mode: Any, **named: Any) -> None:
+        if _all_hold(fake_mode.shape_env, ranges):
+            fake_mode.shape_env.frozen = True
+        else:
+            judge(fake_mode=fake_mode, **named)
+
+    with mock.patch.object(_trace, "produce_guards_and_solve_constraints", prove):
+        yield
+
+
+def _all_hold(facts: ShapeEnv, ranges: Mapping[str, tuple[int, int]]) -> bool:
+    """From size 2 on, which is all that export's own guards speak of."""
+    dims = {
+        symbol: sympy.Symbol(name, integer=True, positive=True)
+        for symbol, (source, *_) in facts.var_to_sources.items()
+        if (name := facts.source_name_to_debug_name.get(source.name))
+    }
+    box = {dim: (max(ranges[dim.name][0], 2), ranges[dim.name][1]) for dim in dims.values()}
+    conditions = {guard.expr.xreplace(dims) for guard in facts.guards} - {sympy.true}
+    try:
+        return all(
+            x.free_symbols
+            and x.free_symbols <= box.keys()
+            and not counterexample(Guard(x, True, ""), box)
+            for x in conditions
+        )
+    except Unproved:
+        return False

@@ -20,6 +20,11 @@ class Part:
     updates: dict[Node, Node]
 
 
+def _is_graph(node: Node) -> bool:
+    """That of a branch or a loop."""
+    return node.op == "get_attr" and traced_value(node) is None
+
+
 class Partition:
     """Each node has a stage: even ones run in eager, and each odd one is a part.
 
@@ -84,7 +89,8 @@ class Partition:
             return self.is_repeated(node.args[0])
         if is_scalar(node) or is_complex(node) or node in self._portable:
             return True
-        return bool(node.target.is_view) and not any(map(is_complex, node.all_input_nodes))
+        is_view = getattr(node.target, "is_view", False)
+        return is_view and not any(map(is_complex, node.all_input_nodes))
 
     def _part_of(self, members: list[Node]) -> Part:
         own = set(members)
@@ -93,7 +99,8 @@ class Partition:
         waiting = list(members)
         while waiting:
             for operand in waiting.pop().all_input_nodes:
-                if operand in nodes or (is_scalar(operand) and not depends_on_data(operand)):
+                is_size = is_scalar(operand) and not depends_on_data(operand)
+                if operand in nodes or is_size or _is_graph(operand):
                     continue
                 if self.is_repeated(operand):
                     nodes.add(operand)

@@ -1,6 +1,5 @@
 """Turns exported programs into a script of builder calls, with an entry for each."""
 
-import itertools
 import json
 import re
 import warnings
@@ -12,16 +11,18 @@ import torch
 from torch.export.graph_signature import OutputKind
 
 from frit._native import Error
-from frit._torch.capture import Captured, Sizes, symbol_values, text_of_sizes, user_inputs
+from frit._torch.capture import Captured, Ranges, Sizes, symbol_values, text_of_sizes, user_inputs
 from frit._torch.dims import Expression, Unsupported
-from frit._torch.ops.randomness import is_seed, seeds_from_state
+from frit._torch.ops.randomness import is_seed
 from frit._torch.script import Array, Traced, text_of
 from frit._torch.stored import STORED_KINDS, UPDATE_KINDS, Stored
 from frit._torch.structure import Structure
 from frit._torch.translate import Translator, depends_on_data, is_scalar, traced_value
 
 
-def write_program(entries: Mapping[str, Captured], path: Path) -> dict[str, torch.Tensor]:
+def write_program(
+    entries: Mapping[str, Captured], ranges: Ranges, path: Path
+) -> dict[str, torch.Tensor]:
     """Writes the script, and returns the weights."""
     stored = Stored(
         {
@@ -43,7 +44,8 @@ def write_program(entries: Mapping[str, Captured], path: Path) -> dict[str, torc
             _check_same_results(general[name], writers[f"{name}@{text_of_sizes(sizes)}"], sizes)
     first, *later = (writer.signature for writer in general.values())
     signature = json.dumps({**first, "later_entries": later} if later else first)
-    path.write_text(text_of({name: writer.script for name, writer in writers.items()}, signature))
+    scripts = {name: writer.script for name, writer in writers.items()}
+    path.write_text(text_of(scripts, signature, bounds=ranges))
     return stored.weights
 
 
@@ -72,7 +74,7 @@ class _Writer:
         self._captured = captured
         self._program = captured.program
         self._stored = stored
-        self._translator = Translator(captured.symbols)
+        self._translator = Translator(captured.symbols, is_whole=True)
         self._input_ports: dict[str, tuple[int, str]] = {}
         self._output_names: list[str] = []
         self.script = self._translator.script
@@ -80,8 +82,8 @@ class _Writer:
             self._declare_inputs()
             self._declare_stored()
             nodes = [node for node in self._program.graph.nodes if node.op == "call_function"]
-            self._declare_seeds(list(filter(is_seed, nodes)))
-            self.missing = self._translator.translate(itertools.filterfalse(is_seed, nodes))
+            _warn_of_dropout(nodes)
+            self.missing = self._translator.translate(nodes)
             self.signature = {} if self.missing else self._declare_results()
         except Unsupported as reason:
             raise Error(f"Frit cannot compile a module {reason}") from reason
@@ -141,21 +143,17 @@ class _Writer:
                 if node.users or tensor.is_state:
                     self._translator.bind(node, self._stored.declare(tensor, self._translator))
 
-    def _declare_seeds(self, nodes: list[torch.fx.Node]) -> None:
-        if not nodes:
-            return
-        if any("dropout" in str(node.meta.get("from_node")) for node in nodes):
-            message = (
-                "the artifact applies dropout at each call, which goes away with module.eval()"
-            )
-            warnings.warn(message, stacklevel=2)
-        seeds = seeds_from_state(self.script, len(nodes))
-        for node, seed in zip(nodes, seeds, strict=True):
-            self._translator.bind(node, seed)
-
     def _declare_outputs(self, results: list[Any]) -> Structure:
         output = Structure(Structure.nest(self._program.call_spec.out_spec))
         for position, (name, result) in enumerate(zip(output.names(), results, strict=True)):
+            if (
+                type(result) is torch.fx.Node
+                and depends_on_data(result)
+                and isinstance(traced_value(result), torch.SymInt)
+            ):
+                port = self._add_output(name, self._translator.array_of(result))
+                output.set_port(position, port, "integer")
+                continue
             value = self._translator.value_of(result) if type(result) is torch.fx.Node else result
             is_size = self._general is not None and position in self._general._integer_results
             if isinstance(value, Expression) or (is_size and type(value) is int):
@@ -179,6 +177,12 @@ class _Writer:
         return len(self._output_names) - 1
 
 
+def _warn_of_dropout(nodes: list[torch.fx.Node]) -> None:
+    if any("dropout" in str(node.meta.get("from_node")) for node in filter(is_seed, nodes)):
+        message = "the artifact applies dropout at each call, which goes away with module.eval()"
+        warnings.warn(message, stacklevel=2)
+
+
 def _report(missing: dict[torch.fx.Node, str]) -> str:
     first_uses = {op: node for node, op in reversed(missing.items())}
     lines = [f"  {op}{_place_of(first_uses[op])}" for op in sorted(first_uses)]
@@ -187,11 +191,6 @@ def _report(missing: dict[torch.fx.Node, str]) -> str:
     )
     if any("dropout" in op for op in first_uses):
         way_out += " Dropout goes away with module.eval()."
-    if any(depends_on_data(x) for node in missing for x in (node, *node.all_input_nodes)):
-        way_out += (
-            " An artifact's shapes cannot depend on data: keep them fixed, with torch.where or"
-            " nonzero_static."
-        )
     return "\n".join(["Frit lacks these ops:", *lines, way_out])
 
 

@@ -1,13 +1,15 @@
 """Writes down calls of the C++ builder, which `src/frontend/script` replays.
 
-A file of scripts is JSON: its `version`, and `entries`, each with a `name`, the `dims` with their
-ranges, and the `calls`. Each call has a `function`, a `layer` and `arguments`, and makes one array.
-Among the arguments, an array is {"result": the position of its call}, and an expression or a real
-number is a string.
+A file of scripts is JSON: its `version`, the `bounds` of sizes that the data decide, and `entries`,
+each with a `name`, the `dims` with their ranges, and the `calls`. Each call has a `function`, a
+`layer` and `arguments`, and makes some arrays. Among the arguments, an array is {"result": its
+position among all that were made}, and an expression or a real number is a string. The body of a
+loop or a branch has `calls` of its own, which make the arrays from `first` to `end`.
 """
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -17,7 +19,12 @@ from frit._types import FRIT_NAMES
 
 FILE_NAME = "model.frit-script"
 ONLY_ENTRY = "main"
-_VERSION = 2
+_VERSION = 3
+
+
+@dataclass(frozen=True)
+class Body:
+    contents: dict[str, Any]
 
 
 class Script:
@@ -26,12 +33,33 @@ class Script:
         self.source_ops = 0
         self.dims = dict(dims)
         self.calls: list[dict[str, Any]] = []
+        self._arrays = 0
 
     def call(self, function: str, *arguments: Any) -> "Array":
+        return self.call_for(1, function, *arguments)[0]
+
+    def call_for(self, count: int, function: str, *arguments: Any) -> list["Array"]:
+        """For a function that makes `count` arrays."""
         self.calls.append(
             {"function": function, "layer": self.layer, "arguments": _encode(arguments)}
         )
-        return Array(self, len(self.calls) - 1)
+        return self._next_arrays(count)
+
+    def body(self, count: int, write: Callable[[list["Array"]], Sequence["Array"]]) -> "Body":
+        """The calls that `write` makes of `count` arrays, for the next call to take."""
+        outer, layer, first = self.calls, self.layer, self._arrays
+        self.calls = []
+        try:
+            results = _encode([write(self._next_arrays(count))])
+            return Body(
+                {"calls": self.calls, "results": results, "first": first, "end": self._arrays}
+            )
+        finally:
+            self.calls, self.layer = outer, layer
+
+    def _next_arrays(self, count: int) -> list["Array"]:
+        self._arrays += count
+        return [Array(self, position) for position in range(self._arrays - count, self._arrays)]
 
     def constant(self, dtype: torch.dtype, shape: Sequence[int], values: Sequence[Any]) -> "Array":
         numbers = [_element(value, dtype) for value in values]
@@ -39,13 +67,17 @@ class Script:
 
 
 def text_of(
-    entries: Mapping[str, Script], signature: str = "", tf32_convolutions: bool = False
+    entries: Mapping[str, Script],
+    signature: str = "",
+    tf32_convolutions: bool = False,
+    bounds: Mapping[str, Range] | None = None,
 ) -> str:
     contents = {
         "version": _VERSION,
         "source_ops": sum(script.source_ops for script in entries.values()),
         "tf32_convolutions": tf32_convolutions,
         "signature": signature,
+        "bounds": bounds or {},
         "entries": [
             {"name": name, "dims": script.dims, "calls": script.calls}
             for name, script in entries.items()
@@ -161,6 +193,8 @@ def _element(value: float, dtype: torch.dtype) -> float:
 def _encode(value: Any) -> Any:
     if isinstance(value, Array):
         return {"result": value.position}
+    if isinstance(value, Body):
+        return value.contents
     if isinstance(value, list | tuple | range):
         return [_encode(item) for item in value]
     if isinstance(value, dict):

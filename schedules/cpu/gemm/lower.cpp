@@ -6,6 +6,7 @@
 #include "ir/compose.h"
 #include "kernel/layout.h"
 #include "kernel/strides.h"
+#include "schedules/any/packing.h"
 #include "schedules/any/split_reductions.h"
 #include "schedules/cpu/gemm/image_layouts.h"
 #include "schedules/cpu/gemm/winograd_filters.h"
@@ -22,7 +23,7 @@ bool is_unpacked_gemv(const Graph &graph, const Node &matmul) {
   return is_float(matmul.type) && always_at_most(matmul.shape[depth], most_rows) &&
          nominal(graph[right].shape[depth]) >= 32 && element_count(matmul.shape) != 0 &&
          stride_along(main_address(graph, right), graph[right].shape, depth) == 1 &&
-         (matmul.rank() > 2 || !known_at_load(graph)[right]);
+         !is_packable(graph, right, known_at_load(graph));
 }
 
 // Each row of the left operand meets the few columns while it is in the cache.

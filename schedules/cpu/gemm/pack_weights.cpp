@@ -12,7 +12,7 @@ namespace {
 // A pair must not straddle two taps of a window.
 std::optional<MatrixInstruction> instruction_of(const Graph &graph, const Node &contraction,
                                                 const Target &target) {
-  const bool fits = !contraction.attributes.contains("schedule") &&
+  const bool fits = !is_batched(contraction) && !contraction.attributes.contains("schedule") &&
                     !contraction.attributes.contains("winograd") &&
                     always_divides(2, graph[contraction.operands[1]].shape.rbegin()[1]);
   return fits ? instruction_for(contraction.type, target) : std::nullopt;
@@ -34,7 +34,8 @@ Value add_product(Graph &graph, Node contraction, bool has_weights, const Target
   const bool has_tiles = groups == 1 || has_wide_groups(graph, contraction, target);
   const bool is_settled =
       contraction.attributes.contains("winograd") || contraction.attributes.contains("schedule");
-  if (has_weights && groups == 1 && !is_settled && instruction_for(contraction.type, target) &&
+  if (has_weights && groups == 1 && !is_settled && !is_batched(contraction) &&
+      instruction_for(contraction.type, target) &&
       graph[contraction.operands[0]].shape.back().constant().value_or(0) % 2 == 1) {
     make_depth_even(graph, contraction);
   }

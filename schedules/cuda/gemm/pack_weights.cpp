@@ -51,7 +51,8 @@ std::optional<Value> in_whole_lines(Graph &graph, Value weights, int line) {
 }  // namespace
 
 Graph pack_weights(const Graph &graph, const Target &target) {
-  return pack_contractions(graph, [&](Graph &result, Node node, bool has_weights) {
+  return pack_contractions(graph, [&](Graph &result, Node node, bool is_known) {
+    const bool has_weights = is_known && !is_batched(node);
     if (node.attributes.contains("winograd")) {
       fail("a convolution with `winograd` runs only on a CPU");
     }

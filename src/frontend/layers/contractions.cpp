@@ -2,6 +2,7 @@
 #include <limits>
 #include <string>
 
+#include "frontend/data_sizes.h"
 #include "frontend/extents.h"
 #include "frontend/layers.h"
 
@@ -40,6 +41,9 @@ Array matmul(const Array &left, const Array &right) {
   }
   const Dim depth = right.extent(right.rank() == 1 ? 0 : -2);
   if (left.extent(-1) != depth) {
+    if (take_as_equal(left.builder(), left.extent(-1), depth)) {
+      return matmul(fitted(left, {depth}), right);
+    }
     fail("cannot multiply {} by {}: the depths {} and {} differ", left.text(), right.text(),
          left.extent(-1).text(), depth.text());
   }
@@ -53,7 +57,7 @@ Array matmul(const Array &left, const Array &right) {
   if (left.rank() == 1) {
     return take(matmul(reshape(left, {1, depth}), right), Dim(0), -2);
   }
-  const Shape batch = broadcast_shapes(batch_of(left), batch_of(right));
+  const Shape batch = common_shape(left.builder(), batch_of(left), batch_of(right));
   return left.builder().add(Op::matmul,
                             {with_batch(left, batch, type), with_batch(right, batch, type)});
 }

@@ -2,6 +2,7 @@
 #include <string>
 #include <utility>
 
+#include "frontend/data_sizes.h"
 #include "frontend/extents.h"
 #include "frontend/layers.h"
 #include "ir/compose.h"
@@ -119,7 +120,7 @@ Array binary(Op op, const Operand &left, const Operand &right) {
   }
   Builder &builder = array->builder();
   const ElementType type = common_type(left, right);
-  const Shape shape = broadcast_shapes(shape_of(left), shape_of(right));
+  const Shape shape = common_shape(builder, shape_of(left), shape_of(right));
   return builder.add(
       op, {conformed(builder, left, type, shape), conformed(builder, right, type, shape)});
 }
@@ -127,8 +128,8 @@ Array binary(Op op, const Operand &left, const Operand &right) {
 Array select(const Array &condition, const Operand &if_true, const Operand &if_false) {
   Builder &builder = condition.builder();
   const ElementType type = common_type(if_true, if_false);
-  const Shape shape =
-      broadcast_shapes(condition.shape(), broadcast_shapes(shape_of(if_true), shape_of(if_false)));
+  const Shape shape = common_shape(builder, condition.shape(),
+                                   common_shape(builder, shape_of(if_true), shape_of(if_false)));
   return builder.add(Op::select,
                      {broadcast(condition, shape), conformed(builder, if_true, type, shape),
                       conformed(builder, if_false, type, shape)});
@@ -191,7 +192,7 @@ Array power(const Array &base, const Operand &exponent) {
     return binary(Op::power, base, exponent);
   }
   const Array factor = conformed(base.builder(), base, common_type(base, exponent),
-                                 broadcast_shapes(base.shape(), shape_of(exponent)));
+                                 common_shape(base.builder(), base.shape(), shape_of(exponent)));
   return factor * factor;
 }
 

@@ -1,5 +1,6 @@
 #include <string>
 
+#include "frontend/data_sizes.h"
 #include "frontend/extents.h"
 #include "frontend/layers.h"
 
@@ -55,15 +56,21 @@ Array as_indices(const Array &indices) {
   return indices.type() == ElementType::i32 ? indices : cast(indices, ElementType::i64);
 }
 
-void check_fits_but_for_axis(const Array &x, const Array &indices, int axis) {
+// The part of the indices that surely lies within `x`. A call fails unless that is all of them.
+Array within_but_for_axis(const Array &x, const Array &indices, int axis) {
   bool fits = indices.rank() == x.rank();
+  Shape shape = indices.shape();
   for (int other = 0; fits && other < x.rank(); ++other) {
-    fits = other == axis || always_at_most(indices.extent(other), x.extent(other));
+    if (other != axis && !always_at_most(shape[other], x.extent(other))) {
+      fits = take_at_most(x.builder(), shape[other], x.extent(other));
+      shape[other] = min(shape[other], x.extent(other));
+    }
   }
   if (!fits) {
     fail("indices {} must have the rank of {}, and be no larger but for axis {}", indices.text(),
          x.text(), axis);
   }
+  return reindex(indices, shape, axes_of(shape));
 }
 
 // An array as [batch, places, rest], and some points in it as indices of the places.
@@ -128,7 +135,7 @@ Array pad(const Array &x, const Shape &before, const Shape &after, PadMode mode)
     const Dim removed = max(-before[axis], 0);
     const Dim kept = x.extent(axis) - removed - max(-after[axis], 0);
     if (before[axis].range().max > 0 || after[axis].range().max > 0) {
-      if (!always_at_most(1, kept)) {
+      if (!take_at_most(x.builder(), 1, kept)) {
         fail("axis {} of {} can be empty, and then has no element to pad with", axis, x.text());
       }
       indices[axis] = folded_index(indices[axis] - max(before[axis], 0), kept, mode);
@@ -165,19 +172,21 @@ Array take(const Array &x, const Dim &index, int64_t axis) {
   return reindex(x, shape, indices);
 }
 
-Array gather(const Array &x, const Array &indices, int64_t axis) {
+Array gather(const Array &x, const Array &given, int64_t axis) {
   const int position = x.axis(axis);
-  check_fits_but_for_axis(x, indices, position);
+  const Array indices = within_but_for_axis(x, given, position);
   Shape corner = indices.shape();
   corner[position] = x.extent(position);
-  return x.builder().add(Op::gather, {reindex(x, corner, axes_of(corner)), as_indices(indices)},
-                         {{"axis", Dim(position)}});
+  const Array gathered =
+      x.builder().add(Op::gather, {reindex(x, corner, axes_of(corner)), as_indices(indices)},
+                      {{"axis", Dim(position)}});
+  return fitted(gathered, given.shape());
 }
 
-Array scatter(const Array &x, const Array &indices, const Array &updates, int64_t axis,
+Array scatter(const Array &x, const Array &given, const Array &updates, int64_t axis,
               std::optional<Op> combine) {
   const int position = x.axis(axis);
-  check_fits_but_for_axis(x, indices, position);
+  const Array indices = within_but_for_axis(x, given, position);
   for (int other = 0; other < x.rank(); ++other) {
     const Dim reached = indices.extent(other);
     if (other != position && reached != x.extent(other)) {
@@ -192,7 +201,7 @@ Array scatter(const Array &x, const Array &indices, const Array &updates, int64_
                 ElementType::boolean);
   }
   return x.builder().add(
-      Op::scatter, {x, as_indices(indices), cast(updates, x.type())},
+      Op::scatter, {x, as_indices(indices), cast(fitted(updates, indices.shape()), x.type())},
       {{"axis", Dim(position)}, {"combine", std::string(combine ? name_of(*combine) : "replace")}});
 }
 
@@ -207,9 +216,10 @@ Array gather_points(const Array &x, const Array &points, int64_t batch_rank) {
   return reshape(gather(flat.x, flat.indices, 1), flat.picked);
 }
 
-Array scatter_points(const Array &x, const Array &points, const Array &updates,
+Array scatter_points(const Array &x, const Array &points, const Array &given,
                      std::optional<Op> combine) {
   const FlatPoints flat = flatten_points(x, points, 0);
+  const Array updates = fitted(given, flat.picked);
   if (updates.shape() != flat.picked) {
     fail("points {} in {} need updates of shape {}, not {}", points.text(), x.text(),
          text_of(flat.picked), updates.text());

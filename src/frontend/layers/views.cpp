@@ -1,16 +1,47 @@
 #include <algorithm>
 
+#include <set>
+#include "frontend/data_sizes.h"
 #include "frontend/layers.h"
 #include "ir/compose.h"
 
 namespace frit {
+namespace {
+
+// A sum of more sizes than this that the data decide becomes one size, or else every kernel after
+// it would work that sum out.
+constexpr ptrdiff_t most_data_sizes = 6;
+
+std::set<std::string> data_sizes_of(const std::vector<Array> &parts, int64_t axis) {
+  std::set<std::string> names;
+  for (const Array &part : parts) {
+    part.extent(axis).for_each_atom([&](const Atom &atom) {
+      if (part.builder().notes().definers.contains(atom.name)) {
+        names.insert(atom.name);
+      }
+    });
+  }
+  return names;
+}
+
+Array with_own_size(const Array &x, int axis) {
+  Builder &builder = x.builder();
+  Shape shape = x.shape();
+  shape[axis] = size_from(builder.iota({}, shape[axis]), shape[axis]);
+  return builder.add(Op::copy, {fitted(x, shape)}, {{"stored", Dim(1)}});
+}
+
+}  // namespace
 
 Array reindex(const Array &x, const Shape &shape, const Indices &indices) {
   return x.builder().array(reindex(x.builder().graph(), x.value(), shape, indices));
 }
 
 Array reshape(const Array &x, const Shape &shape) {
-  if (element_count(shape) != element_count(x.shape())) {
+  if (const Dim count = element_count(x.shape()); element_count(shape) != count) {
+    if (take_as_equal(x.builder(), count, element_count(shape))) {
+      return reshape(fitted(reshape(x, {count}), {element_count(shape)}), shape);
+    }
     fail("cannot reshape {} to {}: one has {} elements, and the other {}", x.text(), text_of(shape),
          element_count(x.shape()).text(), element_count(shape).text());
   }
@@ -36,7 +67,8 @@ Array move_axis(const Array &x, int64_t from, int64_t to) {
   return transpose(x, permutation);
 }
 
-Array broadcast(const Array &x, const Shape &shape) {
+Array broadcast(const Array &given, const Shape &shape) {
+  const Array x = fitted(given, shape, /*stretches=*/true);
   const Shape own = x.shape();
   const auto stretches = [](const Dim &from, const Dim &to) { return from == 1 || from == to; };
   if (own.size() > shape.size() ||
@@ -85,12 +117,27 @@ Array concat(const std::vector<Array> &parts, int64_t axis) {
   std::vector<Array> operands;
   operands.reserve(parts.size());
   for (const Array &part : parts) {
-    operands.push_back(cast(part, type));
+    Shape shape = parts.front().shape();
+    if (part.rank() == std::ssize(shape)) {
+      shape[part.axis(axis)] = part.extent(axis);
+    }
+    operands.push_back(cast(fitted(part, shape), type));
   }
   const Dim position = parts.front().axis(axis);
-  return parts.size() == 1
-             ? parts.front()
-             : parts.front().builder().add(Op::concat, operands, {{"axis", position}});
+  const auto join = [&](const std::vector<Array> &group) {
+    return group.size() == 1 ? group.front()
+                             : group.front().builder().add(Op::concat, group, {{"axis", position}});
+  };
+  if (parts.size() == 1 || std::ssize(data_sizes_of(parts, axis)) <= most_data_sizes) {
+    return join(operands);
+  }
+  std::vector<Array> groups;
+  for (auto first = operands.begin(); first != operands.end();) {
+    const auto end = first + std::min(most_data_sizes, operands.end() - first);
+    groups.push_back(with_own_size(join({first, end}), first->axis(axis)));
+    first = end;
+  }
+  return concat(groups, axis);
 }
 
 }  // namespace frit

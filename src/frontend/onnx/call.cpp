@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <string_view>
+#include "frontend/data_sizes.h"
 
 namespace frit::onnx {
 
@@ -27,13 +28,8 @@ std::optional<Array> Call::optional_input(size_t index) const {
   return has_input(index) ? std::optional(input(index)) : std::nullopt;
 }
 
-Array Call::indices(size_t index) const {
-  const std::optional<Array> &is_taken = scope_.is_taken();
-  return is_taken ? select(*is_taken, input(index), 0) : input(index);
-}
-
 Array Call::indices(size_t index, const Dim &extent) const {
-  const Array given = indices(index);
+  const Array given = input(index);
   return checked(given, less_equal(0, given) & less(given, builder().iota({}, extent)),
                  Fault::index);
 }
@@ -43,8 +39,7 @@ Array Call::checked(const Array &x, const Array &condition, Fault fault) const {
   if (known && std::ranges::count(*known, Number(Dim(1))) == std::ssize(*known)) {
     return x;
   }
-  const std::optional<Array> &is_taken = scope_.is_taken();
-  return check(x, is_taken ? condition | ~*is_taken : condition, fault);
+  return check(x, condition, fault);
 }
 
 std::vector<Array> Call::inputs_of_one_type(size_t first) const {
@@ -84,40 +79,13 @@ Number Call::known_number(size_t index) const {
   return numbers[0];
 }
 
-Shape Call::known_dims(size_t index) const {
-  if (!is_integer(input(index).type())) {
-    fail("input {} must hold integers, but is {}", index, input(index).text());
-  }
-  Shape dims;
-  for (const Number &number : known_numbers(index)) {
-    dims.push_back(std::get<Dim>(number));
-  }
-  return dims;
-}
-
-Shape Call::known_extents(size_t index) const {
-  const Shape dims = known_dims(index);
-  Shape extents;
-  for (const Dim &dim : dims) {
-    if (dim.range().max < 0) {
-      fail("input {} must not be negative, but is {}", index, text_of(dims));
-    }
-    extents.push_back(max(dim, 0));
-  }
-  return extents;
-}
-
 std::vector<int64_t> Call::known_integers(size_t index) const {
-  const Shape dims = known_dims(index);
-  if (auto integers = static_extents(dims)) {
+  known_numbers(index);
+  const Shape given = dims(index);
+  if (auto integers = static_extents(given)) {
     return *integers;
   }
-  fail("input {} must be constant, but is {}", index, text_of(dims));
-}
-
-Dim Call::known_dim(size_t index) const {
-  known_number(index);
-  return known_dims(index).front();
+  fail("input {} must be constant, but is {}", index, text_of(given));
 }
 
 int64_t Call::known_integer(size_t index) const {
@@ -125,9 +93,73 @@ int64_t Call::known_integer(size_t index) const {
   return known_integers(index).front();
 }
 
+std::vector<Call::Size> Call::sizes(size_t index) const {
+  const Array list = input(index);
+  if (!is_integer(list.type())) {
+    fail("input {} must hold integers, but is {}", index, list.text());
+  }
+  std::vector<Size> sizes;
+  const std::optional<int64_t> count = element_count(list.shape()).constant();
+  if (is_known(index) || list.rank() > 1 || !count || *count > KnownValues::max_elements) {
+    for (const Number &number : known_numbers(index)) {
+      sizes.emplace_back(std::get<Dim>(number));
+    }
+    return sizes;
+  }
+  for (int64_t position = 0; position < *count; ++position) {
+    const Element element = scope_.translation().known.element(list.value(), position);
+    if (const auto *origin = std::get_if<Origin>(&element)) {
+      const Array source = builder().array(origin->value);
+      sizes.emplace_back(reindex(source, {}, unflatten(origin->position, source.shape())));
+    } else {
+      sizes.emplace_back(std::get<Dim>(std::get<Number>(element)));
+    }
+  }
+  return sizes;
+}
+
+std::string Call::stem_of(size_t index, size_t position) const {
+  const std::string stem = stem_of_layer(builder());
+  return element_count(input(index).shape()) == 1 ? stem : fmt::format("{}_{}", stem, position);
+}
+
+Shape Call::dims(size_t index) const {
+  Shape dims;
+  for (const Size &size : sizes(index)) {
+    const auto *unknown = std::get_if<Array>(&size);
+    dims.push_back(unknown != nullptr ? number_from(*unknown, stem_of(index, dims.size()))
+                                      : std::get<Dim>(size));
+  }
+  return dims;
+}
+
+Shape Call::extents(size_t index) const {
+  Shape extents;
+  for (const Size &size : sizes(index)) {
+    if (const auto *unknown = std::get_if<Array>(&size)) {
+      extents.push_back(size_from(*unknown, {}, stem_of(index, extents.size())));
+      continue;
+    }
+    const Dim &dim = std::get<Dim>(size);
+    if (dim.range().max < 0) {
+      fail("input {} must not be negative, but is {}", index, text_of(dims(index)));
+    }
+    take_at_most(builder(), 0, dim);
+    extents.push_back(max(dim, 0));
+  }
+  return extents;
+}
+
+Dim Call::extent(size_t index) const {
+  if (element_count(input(index).shape()) != 1) {
+    fail("input {} must be one number, but is {}", index, input(index).text());
+  }
+  return extents(index).front();
+}
+
 std::optional<Shape> Call::dims(const std::string &name, int64_t moved, size_t index) {
   if (opset() >= moved) {
-    return has_input(index) ? std::optional(known_dims(index)) : std::nullopt;
+    return has_input(index) ? std::optional(dims(index)) : std::nullopt;
   }
   if (has_input(index)) {
     fail("'{}' is an attribute at opset {}, but is given as an input", name, opset());
@@ -137,6 +169,9 @@ std::optional<Shape> Call::dims(const std::string &name, int64_t moved, size_t i
 }
 
 std::optional<Axes> Call::axes(int64_t moved, size_t index) {
+  if (opset() >= moved && has_input(index)) {
+    known_numbers(index);
+  }
   const std::optional<Shape> given = dims("axes", moved, index);
   if (given && !static_extents(*given)) {
     fail("axes must be constant, but are {}", text_of(*given));

@@ -27,27 +27,31 @@ class Call {
   bool has_input(size_t index) const;
   Array input(size_t index) const;
   std::optional<Array> optional_input(size_t index) const;
-  // An input of indices. They are 0 where the node's branch is not taken, so that they cannot
-  // fault. With an `extent` they must be from 0 up to that, and cannot count from the end.
-  Array indices(size_t index) const;
+  // An input of indices that must be from 0 up to `extent`, and cannot count from the end.
   Array indices(size_t index, const Dim &extent) const;
-  // `x`. The call fails if the node's branch is taken and `condition` is false anywhere.
+  // `x`. The call fails if `condition` is false anywhere.
   Array checked(const Array &x, const Array &condition, Fault fault) const;
   // The inputs that are given, from `first` on. They must have one type.
   std::vector<Array> inputs_of_one_type(size_t first = 0) const;
 
-  // Whether an input's elements are known without running the model. Those that decide a shape must
-  // be, and the rest of these throw if they are not.
+  // Whether an input's elements are known without running the model. The next four throw if not.
   bool is_known(size_t index) const;
   Numbers known_numbers(size_t index) const;
   Number known_number(size_t index) const;
-  Shape known_dims(size_t index) const;
-  // Dims that must not be negative.
-  Shape known_extents(size_t index) const;
   std::vector<int64_t> known_integers(size_t index) const;
-  // One whole number, and one that is constant.
-  Dim known_dim(size_t index) const;
   int64_t known_integer(size_t index) const;
+
+  // The elements of a list of integers: each as a Dim if it is known, and else as an array of rank
+  // 0.
+  using Size = std::variant<Dim, Array>;
+  std::vector<Size> sizes(size_t index) const;
+  // A name for a size that is made of one such element.
+  std::string stem_of(size_t index, size_t position) const;
+  // The same, with a symbol for each that the data decide. An extent must not be negative.
+  Shape dims(size_t index) const;
+  Shape extents(size_t index) const;
+  Dim extent(size_t index) const;
+
   // A list that is an attribute before opset `moved`, and an input from then on.
   std::optional<Shape> dims(const std::string &name, int64_t moved, size_t index);
   std::optional<Axes> axes(int64_t moved, size_t index);

@@ -73,7 +73,8 @@ class Trials {
     NamedDims loose = dims;
     loose[name] = sum + Dim::symbol(name, {0, 1});
     if (const std::optional<Graph> graph = attempt(loose, /*keeps_error=*/false)) {
-      return masks_keys(*graph, loose[name], sum);
+      return masks_keys(*graph, loose[name], sum) ||
+             std::ranges::count(mask_lengths_, std::pair(loose[name], sum)) > 0;
     }
     // If it takes any length in the sum's range, it has refused only the greatest.
     loose[name] = Dim::symbol(name, sum.range());
@@ -88,7 +89,7 @@ class Trials {
   std::optional<Graph> attempt(const NamedDims &dims, bool keeps_error) {
     Builder builder;
     try {
-      import_(dims, builder);
+      mask_lengths_ = import_(dims, builder);
       return std::move(builder.graph());
     } catch (const Error &error) {
       if (keeps_error && builder.graph().size() > furthest_) {
@@ -100,6 +101,7 @@ class Trials {
   }
 
   const Import &import_;
+  MaskLengths mask_lengths_;  // of the last attempt
   Value furthest_ = 0;
   std::string error_;
 };

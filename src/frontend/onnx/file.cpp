@@ -323,6 +323,12 @@ File read_file(const fs::path &path) {
       file.inputs.push_back(input_of(input));
     }
   }
+  for (const auto &output : model.graph().output()) {
+    std::vector<std::string> &names = file.output_dims.emplace_back();
+    for (const auto &dim : output.type().tensor_type().shape().dim()) {
+      names.push_back(dim.dim_param());
+    }
+  }
   for (::onnx::FunctionProto &proto : *model.mutable_functions()) {
     file.functions[op_name(proto.domain(), proto.name(), proto.overload())] =
         function_of(proto, file.opset, path);

@@ -66,6 +66,8 @@ struct Input {
 struct File {
   int64_t opset = 0;
   std::vector<Input> inputs;  // those of `graph`
+  // For each output of `graph`, the name that the file gives each extent, which may be empty.
+  std::vector<std::vector<std::string>> output_dims;
   Body graph;
   std::map<std::string, Function> functions;  // by the op that calls each
 };

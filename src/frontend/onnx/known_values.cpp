@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <span>
 
 #include "frontend/layers.h"
 #include "frontend/onnx/scalar_arithmetic.h"
@@ -18,11 +19,22 @@ std::optional<int64_t> constant_of(const Number &number) {
   return dim != nullptr ? dim->constant() : std::nullopt;
 }
 
+std::optional<Numbers> numbers_in(std::span<const Element> elements) {
+  Numbers numbers;
+  for (const Element &element : elements) {
+    if (!std::holds_alternative<Number>(element)) {
+      return std::nullopt;
+    }
+    numbers.push_back(std::get<Number>(element));
+  }
+  return numbers;
+}
+
 struct KnownOperand {
   const Shape &shape;
-  const Numbers &elements;
+  Elements elements;
 
-  std::optional<Number> at(const Indices &indices) const {
+  std::optional<Element> at(const Indices &indices) const {
     const std::optional<int64_t> position = flatten(indices, shape).constant();
     const bool is_inside = position && *position >= 0 && *position < std::ssize(elements);
     return is_inside ? std::optional(elements[*position]) : std::nullopt;
@@ -31,7 +43,8 @@ struct KnownOperand {
 
 using KnownOperands = std::vector<KnownOperand>;
 
-std::optional<Number> concat_element(const KnownOperands &operands, int64_t axis, Indices indices) {
+std::optional<Element> concat_element(const KnownOperands &operands, int64_t axis,
+                                      Indices indices) {
   for (const KnownOperand &operand : operands) {
     if (!always_at_most(operand.shape[axis], indices[axis])) {
       return operand.at(indices);
@@ -41,9 +54,12 @@ std::optional<Number> concat_element(const KnownOperands &operands, int64_t axis
   return std::nullopt;
 }
 
-std::optional<Number> gather_element(const KnownOperand &source, const Number &index, int64_t axis,
-                                     Indices indices) {
-  const std::optional<int64_t> chosen = constant_of(index);
+std::optional<Element> gather_element(const KnownOperand &source, const Element &index,
+                                      int64_t axis, Indices indices) {
+  if (!std::holds_alternative<Number>(index)) {
+    return std::nullopt;
+  }
+  const std::optional<int64_t> chosen = constant_of(std::get<Number>(index));
   const int64_t extent = source.shape[axis].range().min;
   if (!chosen || *chosen < -extent || *chosen >= extent) {
     return std::nullopt;
@@ -52,8 +68,8 @@ std::optional<Number> gather_element(const KnownOperand &source, const Number &i
   return source.at(indices);
 }
 
-std::optional<Number> pad_element(const KnownOperands &operands, const Shape &before,
-                                  Indices indices) {
+std::optional<Element> pad_element(const KnownOperands &operands, const Shape &before,
+                                   Indices indices) {
   for (size_t axis = 0; axis < indices.size(); ++axis) {
     indices[axis] = indices[axis] - before[axis];
     if (indices[axis].range().max < 0 || always_at_most(operands[0].shape[axis], indices[axis])) {
@@ -63,33 +79,46 @@ std::optional<Number> pad_element(const KnownOperands &operands, const Shape &be
   return operands[0].at(indices);
 }
 
-std::optional<Number> reduce_element(const frit::Node &node, const KnownOperand &rows,
-                                     int64_t row) {
+std::optional<Element> reduce_element(const frit::Node &node, const KnownOperand &rows,
+                                      int64_t row) {
   const int64_t length = rows.shape.back().range().min;
   const std::optional<Op> combine = op_named(node.text("combine"));
-  if (length == 0 || !combine || is_float(node.type)) {
+  const auto numbers = numbers_in(std::span(rows.elements).subspan(row * length, length));
+  // The order of a sum of floats is a kernel's to choose.
+  const bool is_exact =
+      !is_float(node.type) || length == 1 || combine == Op::minimum || combine == Op::maximum;
+  if (length == 0 || !combine || !is_exact || !numbers) {
     return std::nullopt;
   }
-  std::optional<Number> result = rows.elements[row * length];
+  std::optional<Number> result = numbers->front();
   for (int64_t index = 1; result && index < length; ++index) {
-    result = evaluate_map(*combine, node.type, {*result, rows.elements[row * length + index]});
+    result = evaluate_map(*combine, node.type, {*result, (*numbers)[index]});
   }
   return result;
 }
 
-std::optional<Number> element_of(const frit::Node &node, const KnownOperands &operands,
-                                 int64_t position) {
+std::optional<Element> map_element(const frit::Node &node, const Elements &operands) {
+  const auto first = numbers_in(std::span(operands).first(1));
+  if (node.op == Op::select && first && constant_of(first->front())) {
+    return operands[constant_of(first->front()) == 1 ? 1 : 2];
+  }
+  const std::optional<Numbers> numbers = numbers_in(operands);
+  return numbers ? evaluate_map(node.op, node.type, *numbers) : std::nullopt;
+}
+
+std::optional<Element> element_of(const frit::Node &node, const KnownOperands &operands,
+                                  int64_t position) {
   if (class_of(node.op) == OpClass::map) {
-    Numbers elements;
+    Elements elements;
     for (const KnownOperand &operand : operands) {
       elements.push_back(operand.elements[position]);
     }
-    return evaluate_map(node.op, node.type, elements);
+    return map_element(node, elements);
   }
   const Indices indices = unflatten(position, node.shape);
   switch (node.op) {
     case Op::iota:
-      return node.dim("value").substitute(indices);
+      return Number(node.dim("value").substitute(indices));
     case Op::reindex:
       return operands[0].at(substitute(node.dims("indices"), indices));
     case Op::concat:
@@ -140,12 +169,13 @@ std::optional<Numbers> numbers_of(const Tensor &tensor) {
   return numbers;
 }
 
-void fail_on_unknown(const std::string &subject, const Array &value) {
-  const Graph &graph = value.builder().graph();
+std::string dependence_of(const Graph &graph, const std::vector<Value> &values) {
   std::vector<bool> is_needed(graph.size());
-  is_needed[value.value()] = true;
+  for (const Value value : values) {
+    is_needed[value] = true;
+  }
   std::vector<std::string> inputs;
-  for (Value needed = value.value(); needed >= 0; --needed) {
+  for (Value needed = graph.size(); needed-- > 0;) {
     if (!is_needed[needed]) {
       continue;
     }
@@ -156,21 +186,36 @@ void fail_on_unknown(const std::string &subject, const Array &value) {
       inputs.push_back(quote(graph[needed].text("name")));
     }
   }
-  if (inputs.empty()) {
+  return inputs.empty() ? ""
+                        : fmt::format("depends on the values of the inputs {}",
+                                      fmt::join(inputs.rbegin(), inputs.rend(), ", "));
+}
+
+void fail_on_unknown(const std::string &subject, const Array &value) {
+  const std::string dependence = dependence_of(value.builder().graph(), {value.value()});
+  if (dependence.empty()) {
     fail(
         "{} must be known when the model is compiled: it can be made of constants and of shapes, "
         "by exact arithmetic on up to {} elements",
         subject, KnownValues::max_elements);
   }
-  fail("{} must be known when the model is compiled, but depends on the values of the inputs {}",
-       subject, fmt::join(inputs.rbegin(), inputs.rend(), ", "));
+  fail("{} must be known when the model is compiled, but {}", subject, dependence);
 }
 
 std::optional<Numbers> KnownValues::of(Value value) {
+  const std::optional<Elements> &elements = elements_of(value);
+  return elements ? numbers_in(*elements) : std::nullopt;
+}
+
+Element KnownValues::element(Value value, int64_t position) {
+  const std::optional<Elements> &elements = elements_of(value);
+  return elements ? elements->at(position) : Origin{value, position};
+}
+
+const std::optional<Elements> &KnownValues::elements_of(Value value) {
   while (std::ssize(known_) <= value) {
-    const frit::Node &node = graph_[static_cast<Value>(known_.size())];
     try {
-      known_.push_back(evaluate(node));
+      known_.push_back(evaluate(static_cast<Value>(known_.size())));
     } catch (const Error &) {
       // A Dim refuses to overflow, where a kernel wraps.
       known_.emplace_back();
@@ -179,29 +224,58 @@ std::optional<Numbers> KnownValues::of(Value value) {
   return known_[value];
 }
 
-std::optional<Numbers> KnownValues::evaluate(const frit::Node &node) const {
-  const std::optional<int64_t> count = element_count(node.shape).constant();
-  if (!count || *count > max_elements || !static_extents(node.shape)) {
+std::optional<Element> KnownValues::rounded(const frit::Node &node, const Element &operand) const {
+  const auto *origin = std::get_if<Origin>(&operand);
+  if (origin == nullptr || graph_[origin->value].op != Op::divide) {
     return std::nullopt;
   }
-  if (class_of(node.op) == OpClass::source) {
-    return node.op == Op::constant ? numbers_of(node.tensor("value")) : std::nullopt;
+  Elements sides;
+  for (const Value side : graph_[origin->value].operands) {
+    sides.push_back(known_[side] ? known_[side]->at(origin->position) : *origin);
   }
+  const std::optional<Numbers> numbers = numbers_in(sides);
+  return numbers ? rounded_quotient(node.op, node.type, numbers->front(), numbers->back())
+                 : std::nullopt;
+}
+
+std::optional<Elements> KnownValues::evaluate(Value value) const {
+  const auto count_of = [&](Value own) {
+    const std::optional<int64_t> count = element_count(graph_[own].shape).constant();
+    return count && *count <= max_elements && static_extents(graph_[own].shape) ? count
+                                                                                : std::nullopt;
+  };
+  const frit::Node &node = graph_[value];
+  const std::optional<int64_t> count = count_of(value);
+  if (count && node.op == Op::constant) {
+    const std::optional<Numbers> numbers = numbers_of(node.tensor("value"));
+    return numbers ? std::optional(Elements(numbers->begin(), numbers->end())) : std::nullopt;
+  }
+  if (!count || class_of(node.op) == OpClass::source || class_of(node.op) == OpClass::control) {
+    return node.op == Op::enter ? known_[node.operands[0]] : std::nullopt;
+  }
+  // Only lists of sizes are worth following in part.
+  const bool is_list = node.rank() <= 2 && *count <= (is_float(node.type) ? 8 : 64);
   KnownOperands operands;
   for (const Value operand : node.operands) {
-    const std::optional<Numbers> &elements = known_[operand];
-    if (!elements) {
+    const std::optional<int64_t> length = count_of(operand);
+    if (!length || (!known_[operand] && !is_list)) {
       return std::nullopt;
     }
-    operands.push_back({graph_[operand].shape, *elements});
+    operands.push_back({graph_[operand].shape, known_[operand].value_or(Elements())});
+    while (std::ssize(operands.back().elements) < *length) {
+      operands.back().elements.emplace_back(Origin{operand, std::ssize(operands.back().elements)});
+    }
   }
-  Numbers elements;
+  Elements elements;
   for (int64_t position = 0; position < *count; ++position) {
-    std::optional<Number> element = element_of(node, operands, position);
-    if (!element) {
+    std::optional<Element> element = element_of(node, operands, position);
+    if (!element && (node.op == Op::floor || node.op == Op::ceil)) {
+      element = rounded(node, operands[0].elements[position]);
+    }
+    if (!element && !is_list) {
       return std::nullopt;
     }
-    elements.push_back(std::move(*element));
+    elements.push_back(element.value_or(Origin{value, position}));
   }
   return elements;
 }

@@ -17,9 +17,21 @@ using Numbers = std::vector<Number>;
 // Nothing for a u64 above the range of a Dim.
 std::optional<Numbers> numbers_of(const Tensor &tensor);
 
-// The refusal for a value that decides a shape. It ends by naming the inputs that the value depends
-// on, from which `frit.onnx_backend` learns which ones to fix.
+// How a refusal ends, so that `frit.onnx_backend` learns which inputs to fix: "depends on the
+// values of the inputs ...". It is empty if these values depend on none.
+std::string dependence_of(const Graph &graph, const std::vector<Value> &values);
+
+// The refusal for a value that must be known when the model compiles.
 [[noreturn]] void fail_on_unknown(const std::string &subject, const Array &value);
+
+// An element that only a run can tell is known by where it was computed, however it has moved
+// since.
+struct Origin {
+  Value value = 0;
+  int64_t position = 0;
+};
+using Element = std::variant<Number, Origin>;
+using Elements = std::vector<Element>;
 
 // The elements of the small values of one graph, where they follow from constants and dimensions.
 //
@@ -33,14 +45,18 @@ class KnownValues {
 
   // In row-major order.
   std::optional<Numbers> of(Value value);
+  Element element(Value value, int64_t position);
   // `value` as one constant or iota, where that can stand for it; and else `value`.
   Array folded(const Array &value);
 
  private:
-  std::optional<Numbers> evaluate(const frit::Node &node) const;
+  // Nothing where each element is its own origin.
+  const std::optional<Elements> &elements_of(Value value);
+  std::optional<Elements> evaluate(Value value) const;
+  std::optional<Element> rounded(const frit::Node &node, const Element &operand) const;
 
   const Graph &graph_;
-  std::vector<std::optional<Numbers>> known_;
+  std::vector<std::optional<Elements>> known_;
 };
 
 }  // namespace frit::onnx

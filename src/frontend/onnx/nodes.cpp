@@ -127,12 +127,12 @@ std::vector<Array> import_body(Scope &scope) {
   return outputs;
 }
 
-std::vector<Array> import_subgraph(Scope &outer, const Body &body, const std::vector<Array> &inputs,
-                                   const std::optional<Array> &is_taken) {
+std::vector<Array> import_subgraph(Scope &outer, const Body &body,
+                                   const std::vector<Array> &inputs) {
   if (inputs.size() != body.inputs.size()) {
     fail("its graph takes {} inputs, but is given {}", body.inputs.size(), inputs.size());
   }
-  Scope scope(outer, body, is_taken);
+  Scope scope(outer, body);
   for (size_t index = 0; index < inputs.size(); ++index) {
     scope.define(body.inputs[index], inputs[index]);
   }

@@ -10,9 +10,8 @@ namespace frit::onnx {
 // Imports the nodes of a scope whose inputs are defined, and gives its outputs.
 std::vector<Array> import_body(Scope &scope);
 
-// Imports one more copy of a graph that a node of `outer` holds. `is_taken` is a boolean of rank 0,
-// for a graph whose results are only sometimes wanted.
-std::vector<Array> import_subgraph(Scope &outer, const Body &body, const std::vector<Array> &inputs,
-                                   const std::optional<Array> &is_taken = {});
+// Imports one more copy of a graph that a node of `outer` holds.
+std::vector<Array> import_subgraph(Scope &outer, const Body &body,
+                                   const std::vector<Array> &inputs);
 
 }  // namespace frit::onnx

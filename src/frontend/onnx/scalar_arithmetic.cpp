@@ -27,10 +27,6 @@ bool holds(ElementType type, const Dim &value) {
          (value.range().max <= limits.max || always_at_most(value, limits.max));
 }
 
-Dim one_if_equal(const Dim &left, const Dim &right) {
-  return 1 - one_if_less(left, right) - one_if_less(right, left);
-}
-
 std::optional<Dim> truncated_quotient(const Dim &dividend, const Dim &divisor) {
   const int direction = always_at_most(0, divisor) ? 1 : -1;
   const Dim size = divisor * direction;
@@ -151,6 +147,24 @@ std::optional<Number> cast_real(ElementType type, double value) {
   return fits ? cast_whole(type, static_cast<int64_t>(value)) : std::nullopt;
 }
 
+// Floats that are whole and not negative count as integers do, for as long as their type is exact.
+std::optional<Number> whole_real_result(Op op, ElementType type, const Numbers &operands) {
+  Shape dims;
+  for (const Number &operand : operands) {
+    const std::optional<Dim> whole = as_whole(operand);
+    if (!whole || !always_at_most(0, *whole)) {
+      return std::nullopt;
+    }
+    dims.push_back(*whole);
+  }
+  if (op == Op::floor || op == Op::ceil || op == Op::round) {
+    return dims.front();
+  }
+  const bool is_exact = op == Op::add || op == Op::subtract || op == Op::multiply ||
+                        op == Op::minimum || op == Op::maximum;
+  return is_exact ? cast_whole(type, whole_result(op, type, dims).value()) : std::nullopt;
+}
+
 template <typename Kind>
 bool all_are(const Numbers &numbers) {
   return std::ranges::all_of(
@@ -159,14 +173,20 @@ bool all_are(const Numbers &numbers) {
 
 }  // namespace
 
+std::optional<Dim> as_whole(const Number &number) {
+  const auto *real = std::get_if<double>(&number);
+  if (real == nullptr) {
+    return std::get<Dim>(number);
+  }
+  const bool is_whole = std::abs(*real) < 0x1p53 && std::floor(*real) == *real;
+  return is_whole ? std::optional<Dim>(static_cast<int64_t>(*real)) : std::nullopt;
+}
+
 std::optional<Number> evaluate_map(Op op, ElementType type, const Numbers &operands) {
   const Number &first = operands.front();
   if (op == Op::cast) {
     return all_are<Dim>(operands) ? cast_whole(type, std::get<Dim>(first))
                                   : cast_real(type, std::get<double>(first));
-  }
-  if (op == Op::select && std::get<Dim>(first).constant()) {
-    return operands[std::get<Dim>(first) == 1 ? 1 : 2];
   }
   if (op == Op::check) {
     return first;  // The check itself stays, though nothing reads it.
@@ -183,7 +203,19 @@ std::optional<Number> evaluate_map(Op op, ElementType type, const Numbers &opera
     const std::optional<Dim> result = whole_result(op, type, dims);
     return result && holds(type, *result) ? std::optional<Number>(*result) : std::nullopt;
   }
-  return std::nullopt;
+  return is_float(type) ? whole_real_result(op, type, operands) : std::nullopt;
+}
+
+std::optional<Number> rounded_quotient(Op op, ElementType type, const Number &dividend,
+                                       const Number &divisor) {
+  const std::optional<Dim> left = as_whole(dividend);
+  const std::optional<Dim> right = as_whole(divisor);
+  // With a bit to spare, no quotient is near enough to a whole number to be rounded to it.
+  if (!left || !right || !always_at_most(0, *left) || !always_at_most(1, *right) ||
+      !holds(type, *left * 2) || !holds(type, *right)) {
+    return std::nullopt;
+  }
+  return cast_whole(type, op == Op::ceil ? ceil_divide(*left, *right) : *left / *right);
 }
 
 }  // namespace frit::onnx

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "frontend/control_flow.h"
 #include "frontend/layers.h"
 
 namespace frit::onnx {
@@ -45,20 +46,16 @@ Array baked(Builder &builder, const std::string &name, const Tensor &tensor) {
 Scope::Scope(Translation &translation)
     : translation_(translation), body_(translation.file.graph), opset_(translation.file.opset) {}
 
-Scope::Scope(Scope &outer, const Body &body, const std::optional<Array> &is_taken)
+Scope::Scope(Scope &outer, const Body &body)
     : translation_(outer.translation_),
       body_(body),
       opset_(outer.opset_),
       depth_(outer.depth_ + 1),
       outer_(&outer),
       prefix_(outer.prefix_),
-      is_taken_(outer.is_taken_),
       arguments_(outer.arguments_),
       left_out_(outer.left_out_) {
   check_limits();
-  if (is_taken) {
-    is_taken_ = is_taken_ ? *is_taken_ & *is_taken : *is_taken;
-  }
 }
 
 Scope::Scope(const Scope &caller, const Function &function, Attributes arguments)
@@ -67,7 +64,6 @@ Scope::Scope(const Scope &caller, const Function &function, Attributes arguments
       opset_(function.opset),
       depth_(caller.depth_ + 1),
       prefix_(builder().layer_name() + "/"),
-      is_taken_(caller.is_taken_),
       arguments_(std::move(arguments)) {
   check_limits();
 }
@@ -110,6 +106,13 @@ Node Scope::resolved(Node node) const {
 }
 
 Array Scope::value_of(const std::string &name) {
+  const Array value = find(name);
+  const bool stays_outside = values_.contains(name) || translation_.known.of(value.value()) ||
+                             builder().graph()[value.value()].op == Op::weight;
+  return stays_outside ? value : entered(value);
+}
+
+Array Scope::find(const std::string &name) {
   if (const auto found = values_.find(name); found != values_.end()) {
     return found->second;
   }
@@ -118,7 +121,7 @@ Array Scope::value_of(const std::string &name) {
     if (outer_ == nullptr) {
       fail("'{}' is not an input, an initializer or the output of a node", name);
     }
-    return outer_->value_of(name);
+    return outer_->find(name);
   }
   if (const auto *unsupported = std::get_if<Unsupported>(&initializer->second)) {
     fail("initializer '{}': {}", name, unsupported->reason);

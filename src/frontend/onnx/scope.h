@@ -15,7 +15,7 @@ namespace frit::onnx {
 
 // Of graphs and calls of functions, one within another.
 constexpr int max_nesting = 32;
-// Of the steps of one loop or recurrent layer, which are unrolled.
+// Of the steps of a loop that is unrolled.
 constexpr int64_t max_steps = 1024;
 // Of the nodes that a file's branches, loops and functions come to in all.
 constexpr int64_t max_expanded_nodes = 50'000;
@@ -28,6 +28,9 @@ struct Translation {
   KnownValues known{builder.graph()};
   std::map<std::string, Tensor> weights;
   int64_t expanded_nodes = 0;
+  int64_t abandoned_nodes = 0;  // of loops that could not be unrolled
+  // The extents that an op takes for the length of a mask, each with the sum that it should be.
+  std::vector<std::pair<Dim, Dim>> mask_lengths;
 };
 
 // What each name of a body stands for, as its nodes are imported.
@@ -36,25 +39,23 @@ class Scope {
   // Of the model's graph.
   explicit Scope(Translation &translation);
   // Of a graph that a node of `outer` holds. It sees the names of `outer` too.
-  Scope(Scope &outer, const Body &body, const std::optional<Array> &is_taken);
+  Scope(Scope &outer, const Body &body);
   // Of a function that a node of `caller` calls.
   Scope(const Scope &caller, const Function &function, Attributes arguments);
 
-  const Translation &translation() const { return translation_; }
+  Translation &translation() const { return translation_; }
   Builder &builder() const { return translation_.builder; }
   const Body &body() const { return body_; }
   int64_t opset() const { return opset_; }
   // Sets the layers of one call of a function apart from those of another.
   const std::string &prefix() const { return prefix_; }
-  // In a branch or a step that is chosen at run time, whether it was.
-  const std::optional<Array> &is_taken() const { return is_taken_; }
 
   void define(const std::string &name, const Array &value);
   // For an input of a function that its caller does not give.
   void leave_out(const std::string &name) { left_out_.insert(name); }
   // With the attributes that it takes from a function's caller, and without the inputs left out.
   Node resolved(Node node) const;
-  // An initializer enters the graph when it is first read.
+  // An initializer is added to the graph when it is first read.
   Array value_of(const std::string &name);
   // The value of a Constant node: baked in if it is small, and else a weight.
   Array constant(const std::string &name, const Tensor &tensor);
@@ -63,6 +64,7 @@ class Scope {
 
  private:
   void check_limits();
+  Array find(const std::string &name);
   Array weight(const std::string &name, const Tensor &tensor);
 
   Translation &translation_;
@@ -71,7 +73,6 @@ class Scope {
   int depth_ = 0;
   Scope *outer_ = nullptr;
   std::string prefix_;
-  std::optional<Array> is_taken_;
   Attributes arguments_;
   std::set<std::string> left_out_;
   std::map<std::string, Array> values_;

@@ -33,7 +33,12 @@ Dim Arguments::read(const Json &json, As<Dim>) {
   if (!json.is_string()) {
     return json.get<int64_t>();
   }
-  return parse_dim(json.get<std::string>(), scope_.dims, axes_.value_or(Shape()));
+  const Dim dim = parse_dim(json.get<std::string>(), scope_.dims, axes_.value_or(Shape()));
+  const auto size_of = [&](const Atom &atom) {
+    const auto found = scope_.sizes.find(atom.name);
+    return found == scope_.sizes.end() ? std::nullopt : std::optional(found->second);
+  };
+  return scope_.sizes.empty() ? dim : dim.replace(size_of);
 }
 
 Shape Arguments::read(const Json &json, As<Shape>) {

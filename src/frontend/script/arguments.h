@@ -16,6 +16,13 @@ struct Scope {
   Builder builder;
   std::map<std::string, Range> dims;
   std::vector<Array> results;
+  std::map<std::string, Dim> sizes;  // what each symbol stands for that the data decide
+};
+
+// The calls of a loop's body or a branch. It takes arrays, and gives arrays.
+struct Body {
+  Scope &scope;
+  const nlohmann::json &json;
 };
 
 // Reads one call's arguments in order, each as the type that the builder wants.
@@ -29,6 +36,8 @@ class Arguments {
   decltype(auto) next() {
     if constexpr (std::is_same_v<Type, Builder>) {
       return (scope_.builder);
+    } else if constexpr (std::is_same_v<Type, Scope>) {
+      return (scope_);
     } else {
       return read(list_.at(position_++), As<Type>());
     }
@@ -43,6 +52,7 @@ class Arguments {
   Dim read(const Json &json, As<Dim>);
   Shape read(const Json &json, As<Shape>);
   Window read(const Json &json, As<Window>);
+  Body read(const Json &json, As<Body>) { return {scope_, json}; }
   static double read(const Json &json, As<double>);
   static Op read(const Json &json, As<Op>);
   static ElementType read(const Json &json, As<ElementType>);

@@ -1,6 +1,8 @@
 #include <functional>
 #include <tuple>
 
+#include "frontend/control_flow.h"
+#include "frontend/data_sizes.h"
 #include "frontend/layers/bitcast.h"
 #include "frontend/script.h"
 #include "frontend/script/arguments.h"
@@ -12,16 +14,18 @@ namespace {
 using Json = nlohmann::json;
 using script::Arguments;
 using Name = const std::string &;
-using Call = std::function<Array(Arguments &)>;
+using Call = std::function<Arrays(Arguments &)>;
+using script::Body;
 
-constexpr int script_version = 2;
+constexpr int script_version = 3;
 
-template <typename... Parameters>
-Call calling(Array (*function)(Parameters...)) {
-  return [function](Arguments &arguments) {
+template <typename... Parameters, typename Result = Array>
+Call calling(Result (*function)(Parameters...)) {
+  return [function](Arguments &arguments) -> Arrays {
     // Braces read the arguments from left to right.
-    return std::apply(function, std::tuple<decltype(arguments.next<std::decay_t<Parameters>>())...>{
-                                    arguments.next<std::decay_t<Parameters>>()...});
+    return {
+        std::apply(function, std::tuple<decltype(arguments.next<std::decay_t<Parameters>>())...>{
+                                 arguments.next<std::decay_t<Parameters>>()...})};
   };
 }
 
@@ -47,6 +51,11 @@ Array declare_state(Builder &builder, Name name, ElementType type, const Shape &
 }
 
 Array declare_output(Name name, const Array &value) {
+  for (int axis = 0; axis < value.rank(); ++axis) {
+    if (const auto sizes = unbounded_sizes(value.builder(), value.extent(axis)); !sizes.empty()) {
+      fail_on_unbounded(name, value, axis, sizes.front());
+    }
+  }
   value.builder().output(name, value);
   return value;
 }
@@ -69,13 +78,16 @@ Array make_iota(Builder &builder, const Shape &shape, const Dim &value) {
 }
 
 // Broadcasts to the type and shape that the source traced. Its symbolic extents are taken on trust,
-// since it may spell them in another way than the builder does.
+// since it may spell them in another way than the builder does. Those that the data decide are
+// checked.
 Array as_traced(const Array &x, ElementType type, const Shape &shape) {
   Shape own = x.shape();
   auto traced = shape.rbegin();
   for (auto extent = own.rbegin(); extent != own.rend() && traced != shape.rend();
        ++extent, ++traced) {
-    if (*extent != 1 && !(extent->constant() && traced->constant())) {
+    const bool is_checked = (extent->constant() && traced->constant()) ||
+                            depends_on_data(x.builder(), *extent - *traced);
+    if (*extent != 1 && !is_checked) {
       *extent = *traced;
     }
   }
@@ -117,6 +129,131 @@ Array norm_gradient(const Array &gradient, const Array &normed, bool centred) {
 
 Array score_op(Op op, const std::vector<Array> &operands, double scale, int64_t causal) {
   return operands.at(0).builder().add(op, operands, {{"scale", scale}, {"causal", Dim(causal)}});
+}
+
+// Sizes that the data decide. The script names each, as an extent of an array or as a number.
+
+Arrays name_size(script::Scope &scope, Name name, const Dim &size) {
+  scope.dims[name] = {};
+  scope.sizes[name] = size;
+  return {};
+}
+
+Arrays name_extent(script::Scope &scope, const Array &x, int64_t axis, Name name) {
+  return name_size(scope, name, x.extent(axis));
+}
+
+Arrays name_count(script::Scope &scope, const Array &x, Name name) {
+  return name_size(scope, name, size_from(x));
+}
+
+// The source has promised that it lies between `least` and `most`.
+Arrays name_number(script::Scope &scope, const Array &x, Name name, std::optional<int64_t> least,
+                   std::optional<int64_t> most) {
+  const bool is_size = x.type() == ElementType::boolean || least.value_or(-1) >= 0;
+  Array number = cast(x, ElementType::i64);
+  if (most && is_size) {
+    const Array limit = x.builder().constant(Tensor::of_integers(number.type(), {}, {*most}));
+    number = minimum(check(number, less_equal(number, limit), Fault::assertion), limit);
+  }
+  return name_size(scope, name, is_size ? size_from(number, {}, name) : number_from(number, name));
+}
+
+Arrays require_size(Builder &builder, const Dim &condition, Name message) {
+  require(builder, condition, message);
+  return {};
+}
+
+Array suppress(const Array &boxes, const Array &scores, const Array &threshold) {
+  return suppress_overlaps(boxes, scores, threshold, {}, {});
+}
+
+Array align_regions(const Array &x, const Array &boxes, const Array &images, int64_t height,
+                    int64_t width, double scale, int64_t samples, bool is_aligned) {
+  return roi_align(x, boxes, images, {height, width, scale, samples, is_aligned});
+}
+
+Arrays unique_parts(const Array &x, int64_t axis, bool is_consecutive) {
+  const Unique found =
+      unique(x, axis, is_consecutive ? UniqueOrder::consecutive : UniqueOrder::sorted);
+  return {found.values, found.inverse, found.counts};
+}
+
+Arrays transform(const Array &real, const std::optional<Array> &imaginary, int64_t axis,
+                 const Dim &length, const Dim &count, int sign) {
+  const Complex terms = fourier({real, imaginary}, axis, length, count, sign);
+  return {terms.real, terms.imaginary.value()};
+}
+
+Array draw_seed(Builder &builder) {
+  return next_seed(builder);
+}
+
+// Control flow.
+
+void replay_calls(const Json &list, script::Scope &scope);
+
+// Its arguments are the results that come next.
+Arrays replay_body(const Body &body, const Arrays &arguments) {
+  Arrays &results = body.scope.results;
+  results.insert(results.end(), arguments.begin(), arguments.end());
+  replay_calls(body.json.at("calls"), body.scope);
+  return Arguments(body.scope, body.json.at("results")).next<Arrays>();
+}
+
+Arrays take_branch(Builder &builder, const Dim &condition, const Body &if_true,
+                   const Body &if_false) {
+  // Even a side that is never taken has its places among the results.
+  const auto side = [](const Body &body) {
+    return [&body] {
+      Arrays &results = body.scope.results;
+      results.resize(body.json.at("first"), results.back());
+      return replay_body(body, {});
+    };
+  };
+  const auto given = branch(builder, condition, side(if_true), side(if_false));
+  Arrays &results = if_false.scope.results;
+  results.resize(if_false.json.at("end"), results.back());
+  return given;
+}
+
+// The body takes the carried arrays. It gives their next values, then rows, and last whether to go
+// on if there is no count.
+Arrays take_steps(script::Scope &scope, const Arrays &initial, const std::optional<Dim> &count,
+                  const std::optional<Array> &goes_on, Name step_name, const Body &body) {
+  const size_t first = scope.results.size();
+  const auto step = [&](const Dim &index, const Arrays &carried) {
+    scope.results.erase(scope.results.begin() + static_cast<ptrdiff_t>(first), scope.results.end());
+    name_size(scope, step_name, index);
+    const Arrays given = replay_body(body, carried);
+    const auto rows = given.begin() + std::ssize(carried);
+    return StepResults{{given.begin(), rows},
+                       {rows, given.end() - (goes_on ? 1 : 0)},
+                       goes_on ? size_from(given.back()) : 1};
+  };
+  return loop(scope.builder, initial, count, step, goes_on ? size_from(*goes_on) : 1);
+}
+
+// With PyTorch's cells, by its names for them.
+Arrays recur_as_torch(const Array &x, Name cell, const Arrays &states, const Array &input_weights,
+                      const Array &weights, const std::optional<Array> &input_bias,
+                      const std::optional<Array> &bias, const std::optional<Array> &projection) {
+  const Activation sigmoid = [](const Array &sum) { return unary(Op::sigmoid, sum); };
+  const Activation tanh = [](const Array &sum) { return unary(Op::tanh, sum); };
+  Recurrence layer{.cell = Recurrence::Cell::plain,
+                   .input_weights = input_weights,
+                   .weights = weights,
+                   .input_bias = input_bias,
+                   .bias = bias,
+                   .states = states,
+                   .activations = {cell == "rnn_relu" ? relu : tanh},
+                   .projection = projection};
+  if (cell == "lstm" || cell == "gru") {
+    layer.cell = cell == "lstm" ? Recurrence::Cell::lstm : Recurrence::Cell::gru_that_resets_after;
+    layer.activations = {sigmoid, tanh, tanh};
+    layer.gate_order = cell == "lstm" ? std::array{0, 3, 1, 2} : std::array{1, 0, 2, 3};
+  }
+  return recur(x, layer);
 }
 
 const std::map<std::string, Call> &calls() {
@@ -182,29 +319,57 @@ const std::map<std::string, Call> &calls() {
       {"max_pool_positions", calling(max_pool_positions)},
       {"sum_pool", calling(sum_pool)},
       {"average_pool", calling(average_pool)},
+      {"name_extent", calling(name_extent)},
+      {"name_count", calling(name_count)},
+      {"name_number", calling(name_number)},
+      {"require", calling(require_size)},
+      {"true_first", calling(true_first)},
+      {"true_positions", calling(true_positions)},
+      {"coordinates", calling(coordinates_of)},
+      {"unique", calling(unique_parts)},
+      {"suppress", calling(suppress)},
+      {"roi_align", calling(align_regions)},
+      {"fourier", calling(transform)},
+      {"seed", calling(draw_seed)},
+      {"uniform", calling(uniform)},
+      {"enter", calling(entered)},
+      {"branch", calling(take_branch)},
+      {"loop", calling(take_steps)},
+      {"at_step", calling(at_step)},
+      {"recur", calling(recur_as_torch)},
   };
   return table;
 }
 
-void replay_entry(const Json &entry, script::Scope &scope) {
-  scope.builder.entry(entry.at("name"));
-  scope.dims.clear();
-  scope.results.clear();
-  for (const auto &[name, bounds] : entry.at("dims").items()) {
-    const Json &max = bounds.at(1);
-    const Range range = {bounds.at(0), max.is_null() ? Range::unbounded : max.get<int64_t>()};
-    scope.builder.dim(name, range);
-    scope.dims.emplace(name, range);
-  }
-  for (const Json &call : entry.at("calls")) {
+void replay_calls(const Json &list, script::Scope &scope) {
+  for (const Json &call : list) {
     const auto found = calls().find(call.at("function").get<std::string>());
     if (found == calls().end()) {
       fail("the builder has no function {}", call.at("function").dump());
     }
     Arguments arguments(scope, call.at("arguments"));
-    scope.results.push_back(
-        scope.builder.layer(call.at("layer"), [&] { return found->second(arguments); }));
+    const Arrays results =
+        scope.builder.layer(call.at("layer"), [&] { return found->second(arguments); });
+    scope.results.insert(scope.results.end(), results.begin(), results.end());
   }
+}
+
+Range range_of(const Json &bounds) {
+  const Json &max = bounds.at(1);
+  return {bounds.at(0), max.is_null() ? Range::unbounded : max.get<int64_t>()};
+}
+
+void replay_entry(const Json &entry, script::Scope &scope) {
+  scope.builder.entry(entry.at("name"));
+  scope.builder.notes().source_checks_shapes = true;
+  scope.dims.clear();
+  scope.results.clear();
+  scope.sizes.clear();
+  for (const auto &[name, bounds] : entry.at("dims").items()) {
+    scope.builder.dim(name, range_of(bounds));
+    scope.dims.emplace(name, range_of(bounds));
+  }
+  replay_calls(entry.at("calls"), scope);
 }
 
 std::optional<Value> allow_tf32(Graph &graph, Node node, Value /*original*/) {
@@ -223,6 +388,9 @@ ImportedModel replay(const Json &json) {
         json.at("version").dump(), script_version);
   }
   script::Scope scope;
+  for (const auto &[name, bounds] : json.at("bounds").items()) {
+    scope.builder.bound(name, range_of(bounds));
+  }
   for (const Json &entry : json.at("entries")) {
     replay_entry(entry, scope);
   }

@@ -57,7 +57,7 @@ Arena plan_arena(const std::vector<Lifetime> &lifetimes) {
     (slot == slots.size() ? slots.emplace_back() : slots[slot]).add(lifetimes[index]);
   }
 
-  Arena arena;
+  Arena arena{.slots = slot_of};
   std::vector<Dim> starts;
   for (const Slot &slot : slots) {
     starts.push_back(arena.bytes);

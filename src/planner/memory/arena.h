@@ -15,7 +15,8 @@ struct Lifetime {
 };
 
 struct Arena {
-  std::vector<Dim> offsets;  // one a lifetime
+  std::vector<Dim> offsets;   // one a lifetime
+  std::vector<size_t> slots;  // likewise
   Dim bytes;
 };
 

@@ -34,7 +34,8 @@ class CpuExecutor final : public Executor {
   }
 
   void wait() override {}
-  void retire(Block /*arena*/) override {}
+  void retire(Block /*block*/, size_t /*bytes*/) override {}
+  void stand_by(const std::function<void()> &work) override { team_.lead(work); }
 
   // Threads that first meet a huge page together each clear one, and all but one are thrown away.
   void expect_writes(std::span<std::byte> block) override {
@@ -68,7 +69,7 @@ class CpuExecutor final : public Executor {
     arguments_.push_back(static_cast<void *>(&fault_word));
 
     const auto kernel = reinterpret_cast<cpu::Team::Kernel>(kernels_[command.launch().kernel].code);
-    if (team_.call(kernel, arguments_.data()) != 0) {
+    if (team_.call(kernel, arguments_.data(), job.is_backward) != 0) {
       refuse(FRIT_OUT_OF_MEMORY, "out of memory: cannot allocate a kernel's temporary buffers");
     }
     if (fault != 0) {

@@ -6,11 +6,7 @@ void SharedLoop::start(const ParallelLoop &loop) {
   loop_ = loop;
   status_.store(0, std::memory_order_relaxed);
   unfinished_.store(loop.count, std::memory_order_relaxed);
-  const uint64_t members = size();
-  const auto start_of = [&](uint64_t member) {
-    return (loop.count * member + members - 1) / members;
-  };
-  for (uint64_t member = 0; member < members; ++member) {
+  for (uint64_t member = 0; member < size(); ++member) {
     shares_[member].tasks.store(start_of(member + 1) << 32 | start_of(member),
                                 std::memory_order_release);
   }
@@ -26,7 +22,8 @@ int SharedLoop::finish() {
 // before, and then helps the others: a thread that the system has paused holds nobody up for long.
 void SharedLoop::work(size_t member) {
   for (size_t turn = 0; turn < size(); ++turn) {
-    std::atomic<uint64_t> &share = shares_[(member + turn) % size()].tasks;
+    const size_t owner = (member + turn) % size();
+    std::atomic<uint64_t> &share = shares_[owner].tasks;
     int finished = 0;
     while (has_tasks(share.load(std::memory_order_relaxed))) {
       const uint64_t taken = share.fetch_add(1, std::memory_order_acquire);
@@ -36,7 +33,9 @@ void SharedLoop::work(size_t member) {
       if (finished++ == 0) {
         current_scratch = &loop_.scratches[member];
       }
-      const int index = loop_.first + static_cast<int>(static_cast<uint32_t>(taken));
+      const uint64_t next = static_cast<uint32_t>(taken);
+      const uint64_t task = loop_.is_backward ? start_of(owner) + (taken >> 32) - 1 - next : next;
+      const int index = loop_.first + static_cast<int>(task);
       if (const int status = loop_.task(loop_.user_context, index, loop_.closure); status != 0) {
         status_.store(status, std::memory_order_relaxed);
       }

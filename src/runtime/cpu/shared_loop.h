@@ -21,6 +21,7 @@ struct ParallelLoop {
   Scratch *scratches = nullptr;  // one for each member
   int first = 0;
   int count = 0;
+  bool is_backward = false;  // each member starts at the end of its share
 };
 
 // Shares out the tasks of one loop after another, by work stealing. Member 0 leads, and waits only
@@ -47,6 +48,8 @@ class SharedLoop {
   };
 
   static bool has_tasks(uint64_t share) { return static_cast<uint32_t>(share) < share >> 32; }
+
+  uint64_t start_of(uint64_t member) const { return (loop_.count * member + size() - 1) / size(); }
 
   std::vector<Share> shares_;
   // Only a thread that holds an unfinished task may use these, which keeps them from changing.

@@ -39,7 +39,8 @@ Team::Team(const frit_options &options)
   }
 }
 
-int Team::call(Kernel kernel, void **arguments) {
+int Team::call(Kernel kernel, void **arguments, bool is_backward) {
+  is_backward_ = is_backward;
   current_scratch = &scratches_.front();
   return kernel(arguments);
 }
@@ -116,12 +117,12 @@ int Team::run_tasks(Task task, int first, int count, uint8_t *closure) {
   int status = 0;
   if (count <= 1 || source() == Source::none) {
     for (int index = 0; index < count && status == 0; ++index) {
-      status = task(this, first + index, closure);
+      status = task(this, first + (is_backward_ ? count - 1 - index : index), closure);
     }
     return status;
   }
   ++loops_shared_;
-  const ParallelLoop loop = {task, this, closure, scratches_.data(), first, count};
+  const ParallelLoop loop = {task, this, closure, scratches_.data(), first, count, is_backward_};
   if (source_ == Source::pool) {
     if (!pool_) {
       pool_ = ThreadPool::borrow(size_, mask_);

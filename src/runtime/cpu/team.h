@@ -30,6 +30,10 @@ class Team {
   // changing hands.
   template <typename Calls>
   void lead(const Calls &calls) {
+    if (std::exchange(is_led_, true)) {
+      calls();
+      return;
+    }
     const Dismissal dismissal{*this};
     if (std::exchange(loops_shared_, 0) > 1 && source() == Source::openmp) {
       with_openmp(std::cref(calls));
@@ -39,7 +43,7 @@ class Team {
   }
 
   // These are for `calls` alone. The first of `arguments` points to a pointer to this team.
-  int call(Kernel kernel, void **arguments);
+  int call(Kernel kernel, void **arguments, bool is_backward);
   int run_tasks(Task task, int first, int count, uint8_t *closure);
 
   // For kernels that were printed as C++, which start their own parallel loops. As with
@@ -56,6 +60,7 @@ class Team {
     ~Dismissal() {
       team.pool_.reset();
       team.source_.reset();
+      team.is_led_ = false;
     }
   };
 
@@ -78,9 +83,11 @@ class Team {
   int size_ = 1;
 
   // Of this call.
+  bool is_led_ = false;
   std::optional<Source> source_;
   ThreadPool::Borrowed pool_;
   int loops_shared_ = 0;
+  bool is_backward_ = false;
 
   std::optional<SharedLoop> openmp_loop_;
   alignas(64) std::atomic<bool> is_in_region_ = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -86,6 +87,12 @@ std::optional<unsigned long long> identity_of(Handle stream) {
   return id;
 }
 
+bool is_captured(Handle stream) {
+  int status = capture_status_none;
+  check(driver().get_capture_status(stream, &status), "query the stream");
+  return status != capture_status_none;
+}
+
 // Jobs in order, whichever streams they come on. It needs its context current.
 class Queue {
  public:
@@ -105,10 +112,8 @@ class Queue {
     if (std::ranges::all_of(job.commands, skips)) {
       return;
     }
-    int capture_status = capture_status_none;
-    check(driver().get_capture_status(stream, &capture_status), "query the stream");
-    if (capture_status != capture_status_none) {
-      arena_is_captured_ = true;
+    if (is_captured(stream)) {
+      captured_.insert(job.pointers.begin(), job.pointers.end());
       writer_.share_out_memory(job);
       launch_each(job, stream);
       return;
@@ -157,10 +162,11 @@ class Queue {
 
   volatile int32_t *fault_word() const { return static_cast<int32_t *>(fault_word_.get()); }
 
-  void retire(Block arena) {
+  void retire(Block block, size_t bytes) {
+    const auto first = captured_.lower_bound(block.get());
     // The default stream may not be touched while the caller captures another.
-    if (std::exchange(arena_is_captured_, false) || is_end_unmarked_) {
-      kept_arenas_.push_back(std::move(arena));
+    if (first != captured_.upper_bound(block.get() + bytes) || is_end_unmarked_) {
+      kept_blocks_.push_back(std::move(block));
     } else {
       finish();
     }
@@ -202,9 +208,9 @@ class Queue {
   NodeWriter writer_;
   CublasGemms library_;
   GraphCache graphs_{writer_, library_};
-  // A graph that the caller captured may be replayed at any time, so its arena must stay.
-  bool arena_is_captured_ = false;
-  std::vector<Block> kept_arenas_;
+  // A graph that the caller captured may be replayed at any time, so what it points to must stay.
+  std::set<void *> captured_;
+  std::vector<Block> kept_blocks_;
 };
 
 class CudaExecutor final : public Executor {
@@ -229,9 +235,18 @@ class CudaExecutor final : public Executor {
 
   const volatile int32_t *fault_word() const override { return queue_->fault_word(); }
 
-  void retire(Block arena) override {
+  void retire(Block block, size_t bytes) override {
     const Scope scope(memory_);
-    queue_->retire(std::move(arena));
+    queue_->retire(std::move(block), bytes);
+  }
+
+  void settle(void *stream) override {
+    const Scope scope(memory_);
+    if (is_captured(stream)) {
+      refuse(FRIT_INVALID_ARGUMENT, "the data decide a size or a branch of this model, so a call ",
+             "waits for the GPU, and cannot be captured in a CUDA graph");
+    }
+    queue_->wait();
   }
 
  private:

@@ -87,6 +87,10 @@ std::string summary_of(const Description::Entry &entry) {
     text += fmt::format("  dim {}: {}..{}\n", name, range.min,
                         range.max == Range::unbounded ? "" : std::to_string(range.max));
   }
+  if (!entry.data_dims.empty()) {
+    text += fmt::format("  a call binds {}; a kernel of a loop or a branch counts once\n",
+                        counted(entry.data_dims.size(), "more dimension"));
+  }
   return text + ports_text("input", entry.inputs, ports_in_summary) +
          ports_text("output", entry.outputs, ports_in_summary) + times_text(entry) +
          cores_text(entry);

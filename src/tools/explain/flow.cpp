@@ -21,7 +21,8 @@ void check_positions(const runtime::Sequence &sequence) {
   bool holds = true;
   for (size_t position = 0; position < sequence.steps.size(); ++position) {
     const auto [kind, left, right] = sequence.steps[position];
-    holds &= kind <= runtime::Step::Kind::extent || std::max<size_t>(left, right) < position;
+    holds &= kind <= runtime::Step::Kind::extent || kind == runtime::Step::Kind::bound ||
+             std::max<size_t>(left, right) < position;
   }
   const size_t count = sequence.arguments.size();
   for (const runtime::Command &command : sequence.commands) {
@@ -33,12 +34,42 @@ void check_positions(const runtime::Sequence &sequence) {
   }
 }
 
+std::vector<runtime::Sequence> read_sequences(const Description &artifact,
+                                              const Description::Entry &entry) {
+  const auto json = artifact.folder.read_plan().at("program").at("entries").at(entry.index);
+  artifact.folder.check_current();
+  auto sequences = json.value("flow", runtime::ControlFlow<runtime::Sequence>()).sequences;
+  sequences.push_back(json.at("sequence"));
+  std::ranges::for_each(sequences, check_positions);
+  return sequences;
+}
+
+std::vector<int64_t> bound_values(const std::vector<runtime::Sequence> &sequences,
+                                  const SymbolValues &dims) {
+  std::vector<int64_t> values(dims.size());
+  for (const runtime::Sequence &sequence : sequences) {
+    for (const auto &control : sequence.controls) {
+      if (const auto *bind = std::get_if<runtime::BindDim<runtime::Expression>>(&control)) {
+        values.at(bind->symbol) = dims.at(bind->name);
+      }
+    }
+  }
+  return values;
+}
+
 class Tracer {
  public:
-  Tracer(Flow &flow, std::vector<int64_t> values) : flow_(flow), values_(std::move(values)) {}
+  runtime::Values values;  // of the sequence that it is at
 
-  void add(const Graph &kernel, std::span<const Argument> arguments, const Target &target) {
-    flow_.steps.push_back({work_of(kernel, flow_.dims, target)});
+  explicit Tracer(Flow &flow) : flow_(flow) {}
+
+  void add(const Graph &kernel, const runtime::Launch &launch, std::span<const Argument> arguments,
+           const Target &target) {
+    SymbolValues dims;
+    for (const auto &[name, range] : kernel.symbols()) {
+      dims.emplace(name, values.at(launch.symbols.at(dims.size())));
+    }
+    flow_.steps.push_back({work_of(kernel, dims, target)});
     const size_t inputs = kernel.nodes_of(Op::input).size();
     if (arguments.size() != inputs + kernel.outputs.size()) {
       fail("plan.json is damaged: a command does not fit its kernel");
@@ -60,7 +91,7 @@ class Tracer {
   };
 
   Place place_of(const Argument &argument) const {
-    return {argument.space, argument.index, values_.at(argument.offset)};
+    return {argument.space, argument.index, values.at(argument.offset)};
   }
 
   void read(const Argument &argument) {
@@ -79,12 +110,11 @@ class Tracer {
     if (argument.space == Space::arena) {
       written_[place].stay = flow_.stays.size();
       flow_.stays.push_back(
-          {std::get<2>(place), values_.at(argument.elements) * bytes_of(type), launch, launch});
+          {std::get<2>(place), values.at(argument.elements) * bytes_of(type), launch, launch});
     }
   }
 
   Flow &flow_;
-  std::vector<int64_t> values_;
   std::map<Place, Written> written_;
 };
 
@@ -97,20 +127,23 @@ Flow flow_of(const Description &artifact, const Description::Entry &entry,
   for (const auto &[symbol, text] : artifact.graphs) {
     graphs[symbol] = parse_graph(text);
   }
-  const runtime::Sequence sequence =
-      artifact.folder.read_plan().at("program").at("entries").at(entry.index).at("sequence");
-  artifact.folder.check_current();
-  check_positions(sequence);
+  const std::vector<runtime::Sequence> sequences = read_sequences(artifact, entry);
   const auto extent_of = [&](int64_t input, int64_t axis) {
     return entry.inputs.at(input).shape.at(axis).evaluate(flow.dims);
   };
-  runtime::Values values;
-  runtime::evaluate_steps(sequence.steps, extent_of, values);
-  flow.arena_bytes = values.at(sequence.arena_bytes);
-  Tracer tracer(flow, values);
-  for (size_t launch = 0; launch < entry.kernels.size(); ++launch) {
-    tracer.add(graphs.at(entry.kernels[launch].symbol),
-               sequence.arguments_of(sequence.commands.at(launch)), artifact.target);
+  flow.dims.merge(sizes_within(entry.data_dims, dims));
+  const std::vector<int64_t> bound = bound_values(sequences, flow.dims);
+  Tracer tracer(flow);
+  for (const runtime::Sequence &sequence : sequences) {
+    runtime::evaluate_steps(sequence.steps, extent_of, bound, tracer.values);
+    flow.arena_bytes = std::max(flow.arena_bytes, tracer.values.at(sequence.arena_bytes));
+    for (const runtime::Command &command : sequence.commands) {
+      tracer.add(graphs.at(entry.kernels.at(flow.steps.size()).symbol), command.launch(),
+                 sequence.arguments_of(command), artifact.target);
+    }
+  }
+  if (flow.steps.size() != entry.kernels.size()) {
+    fail("plan.json is damaged: its program lacks some of its kernels");
   }
   return flow;
 }

@@ -66,7 +66,10 @@ std::map<std::string, Range> read_ranges(const Json &json) {
 Description::Entry read_entry(const Json &json, uint32_t index, const Json &kernels) {
   Description::Entry entry{index, text_at(json, "name"), read_ranges(json.at("dims"))};
   entry.inputs = read_ports(json.at("inputs"), entry.dims);
-  entry.outputs = read_ports(json.at("outputs"), entry.dims);
+  entry.data_dims = read_ranges(json.value("data_dims", Json::object()));
+  std::map<std::string, Range> dims = entry.data_dims;
+  dims.insert(entry.dims.begin(), entry.dims.end());
+  entry.outputs = read_ports(json.at("outputs"), dims);
   for (const Json &kernel : kernels) {
     if (text_at(kernel, "entry") == entry.name) {
       entry.kernels.push_back(read_kernel(kernel));

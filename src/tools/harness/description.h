@@ -30,6 +30,7 @@ struct Description {
     std::vector<Port> inputs;
     std::vector<Port> outputs;
     std::vector<Kernel> kernels;
+    std::map<std::string, Range> data_dims;  // which a call binds
   };
 
   ArtifactFolder folder;

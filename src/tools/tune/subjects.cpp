@@ -1,12 +1,14 @@
 #include "tune/subjects.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "driver/boundaries.h"
 #include "driver/kernels.h"
 #include "harness/compare.h"
 #include "harness/description.h"
 #include "harness/work.h"
+#include "passes/fix_symbols.h"
 #include "schedules/machines.h"
 
 namespace frit::tools {
@@ -63,6 +65,20 @@ void describe(Subject &subject, std::span<const Buffer> inputs, std::span<const 
   }
 }
 
+Launch in_kernels_terms(Launch launch) {
+  Substitutions numbered;
+  for (const auto &[name, size] : std::exchange(launch.sizes, {})) {
+    numbered.emplace(size.atom()->name, Dim::symbol(name, size.range()));
+  }
+  launch.elements = with_symbols(launch.elements, numbered);
+  for (Buffer &argument : launch.arguments) {
+    for (Dim &extent : argument.shape) {
+      extent = with_symbols(extent, numbered);
+    }
+  }
+  return launch;
+}
+
 Subject subject_of(const Plan &plan, Launch launch, const Target &target,
                    const SymbolValues &sizes) {
   const Graph &kernel = plan.kernels[launch.kernel];
@@ -110,10 +126,10 @@ std::vector<Subject> kernel_subjects(const Plan &plan, const std::vector<Setting
   }
   check_sizes(options.sizes, dims);
   Subjects by_symbol;
-  for (const Launch &launch : entry_launches(plan)) {
+  for (const Launch &launch : call_launches(plan)) {
     const std::string symbol = symbol_of(plan.kernels[launch.kernel]);
     if (!by_symbol.contains(symbol)) {
-      by_symbol[symbol] = subject_of(plan, launch, target, options.sizes);
+      by_symbol[symbol] = subject_of(plan, in_kernels_terms(launch), target, options.sizes);
       by_symbol[symbol].recorded = settings[launch.kernel];
     }
     ++by_symbol[symbol].trial.uses;

@@ -1,7 +1,7 @@
 """Reading and writing at indices."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -115,26 +115,6 @@ def masked_scatter(call: Call, x: Traced, mask: Traced, source: Traced) -> Array
     return mask.select(values.reshape(call.shape), x)
 
 
-@translates("nonzero_static")
-def nonzero_static(call: Call, x: Traced, count: Dim, fill: Dim) -> Array:
-    total = math.prod(x.shape)
-    picked = x.cast(torch.bool).reshape([total])
-    ranks = call.script.call("scan", "add", picked.cast(torch.int64), 0) - 1
-    # Zeros, and what is beyond the count, go to a spare place.
-    spare = call.typed(count)
-    places = picked.select(ranks.map("minimum", spare), spare)
-    positions = call.script.call("iota", [total], dims.axis(0))
-    found = call.typed(-1).apply("broadcast", [count + 1])
-    found = found.apply("scatter", places, positions, 0, None)
-    found = found.apply("reindex", [count, 1], [dims.axis(0)])
-    columns = [
-        (found / call.typed(math.prod(x.shape[axis + 1 :]))).map("remainder", call.typed(extent))
-        for axis, extent in enumerate(x.shape)
-    ]
-    indices = call.script.call("concat", columns, 1) if columns else call.typed(0)
-    return (found < 0).select(call.typed(fill), indices).apply("reindex", call.shape, dims.axes(2))
-
-
 def _rising_offsets(call: Call, offsets: Traced, count: Dim) -> Array:
     """They must start at 0, never fall, and stay within the `count` ids."""
     starts = offsets.cast(torch.int64)
@@ -215,23 +195,31 @@ def diagonal_scatter(
     return call.script.call("iota", x.shape, column - row - offset).equals(0).select(spread, x)
 
 
+def _without_mask(call: Call, index: Traced | None) -> Sequence[Traced | None]:
+    """A mask stands for the indices of its true elements, along each of its axes."""
+    if index is None or index.dtype not in (torch.bool, torch.uint8):
+        return [index]
+    if not call.binds_sizes or not index.rank:
+        raise Unsupported("with a mask, which picks a number of elements that depends on data")
+    points = index.apply("true_positions").apply("coordinates", index.shape)
+    example = torch.empty([0], dtype=torch.int64, device="meta")
+    shape = [call.extent_of(points, 0)]
+    return [Traced(points.apply("take_one", k, 1), example, shape) for k in range(index.rank)]
+
+
 class _Indexing:
     """NumPy's indexing of some axes by arrays, which broadcast to one shape."""
 
-    def __init__(self, x: Traced, indices: list[Traced | None]) -> None:
+    def __init__(self, call: Call, x: Traced, indices: list[Traced | None]) -> None:
+        indices = [part for index in indices for part in _without_mask(call, index)]
         self.arrays = [index for index in indices if index is not None]
-        if any(index.dtype in (torch.bool, torch.uint8) for index in self.arrays):
-            raise Unsupported("with a mask, which picks a number of elements that depends on data")
         self.axes = [axis for axis, index in enumerate(indices) if index is not None]
         others = [axis for axis in range(x.rank) if axis not in self.axes]
         self.order = self.axes + others
 
         rank = max(index.rank for index in self.arrays)
         shapes = [[*[1] * (rank - index.rank), *index.shape] for index in self.arrays]
-        self.shape: list[Dim] = [
-            next((extent for extent in extents if extent != 1), 1)
-            for extents in zip(*shapes, strict=True)
-        ]
+        self.shape = dims.broadcast(shapes)
         # Each array then picks along its own axis, as in a resize.
         self.is_grid = rank == len(shapes) and all(
             extent == 1 for k, shape in enumerate(shapes) for extent in shape[:k] + shape[k + 1 :]
@@ -267,7 +255,7 @@ class _Indexing:
 
 @translates("index.Tensor", "_unsafe_index.Tensor")
 def index(call: Call, x: Traced, indices: list[Traced | None]) -> Array:
-    indexing = _Indexing(x, indices)
+    indexing = _Indexing(call, x, indices)
     if len(indexing.axes) == 1:
         return x.apply("take", indexing.arrays[0], indexing.axes[0])
     if indexing.is_grid:
@@ -288,7 +276,7 @@ def index_put(
         lined_up = mask.reshape([*mask.shape, *[1] * (x.rank - mask.rank)])
         return lined_up.select(x + values if accumulate else call.typed(values), x)
 
-    indexing = _Indexing(x, indices)
+    indexing = _Indexing(call, x, indices)
     combine = "add" if accumulate else None
     # Values may have more axes than the part that they fill, if those have one element.
     surplus = max(values.rank - len(indexing.result_shape), 0)

@@ -301,6 +301,13 @@ def adaptive_span(axis: int, extent: Dim, size: Dim) -> tuple[Dim, Dim]:
     return index * extent // size, ((index + 1) * extent + size - 1) // size
 
 
+def _longest_window(extent: Dim, count: Dim) -> Dim:
+    """Or a bound on it, if a size varies."""
+    if isinstance(extent, int) and isinstance(count, int):
+        return max(-(-(k + 1) * extent // count) - k * extent // count for k in range(count))
+    return 1 if extent == count else (extent + 2 * count - 2) // count
+
+
 def _adaptive_windows(
     extents: Sequence[Dim], sizes: Sequence[Dim]
 ) -> tuple[list[Dim], list[Dim], Dim, Dim]:
@@ -313,13 +320,13 @@ def _adaptive_windows(
     indices, tap = dims.axes(len(extents)), dims.axis(len(extents))
     excess: Dim = 0
     size: Dim = 1
-    taps = 1
+    taps: Dim = 1
     for axis in reversed(range(len(extents) - len(sizes), len(extents))):
         extent, count = extents[axis], shape[axis]
-        if not isinstance(extent, int) or not isinstance(count, int) or not count:
-            raise Unsupported("with a symbolic or empty size")
+        if count == 0:
+            raise Unsupported("with an empty size")
         start, end = adaptive_span(axis, extent, count)
-        longest = max(-(-(k + 1) * extent // count) - k * extent // count for k in range(count))
+        longest = _longest_window(extent, count)
         step = tap // taps - tap // (taps * longest) * longest
         indices[axis] = dims.least(start + step, end - 1)
         excess = excess + start + step - indices[axis]

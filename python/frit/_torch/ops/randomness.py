@@ -4,7 +4,7 @@ Each random op becomes a seed, which is one draw of PyTorch's generator, and `fr
 function of that seed and an element's position. So a kernel makes its numbers where it uses them,
 and a backward pass can make them again.
 
-The function is SplitMix64 (Steele, Lea and Flood, 2014): element i is the generator's i-th number.
+The function is the builder's `uniform`.
 """
 
 import math
@@ -14,12 +14,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from frit._seeds import SEED_STATES
 from frit._torch import dims
 from frit._torch.dims import Dim
 from frit._torch.ops.checks import check, probabilities
 from frit._torch.ops.table import Call, decomposes, translates, widened
-from frit._torch.script import Array, Script, Traced
+from frit._torch.script import Array, Traced
 
 SEED_RANGE = -(2**63), 2**63 - 1
 
@@ -70,31 +69,9 @@ def _(seed: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
     return seed.new_empty(shape, dtype=dtype)
 
 
-def _word(script: Script, number: int) -> Array:
-    return script.constant(torch.uint64, [], [number])
-
-
-def _scrambled(seed: Array, position: Array) -> Array:
-    script = seed.script
-    bits = seed.cast(torch.uint64) + position.cast(torch.uint64) * _word(script, _STEP)
-    for places, factor in _ROUNDS:
-        bits = (bits ^ bits / _word(script, 2**places)) * _word(script, factor)
-    return bits
-
-
-def uniform_array(seed: Array, shape: Sequence[Dim], dtype: torch.dtype) -> Array:
-    position: Dim = 0
-    for axis, extent in enumerate(shape):
-        position = position * extent + dims.axis(axis)
-    bits = _scrambled(seed, seed.script.call("iota", shape, position))
-    digits = _digits_of(dtype)
-    number = bits / _word(seed.script, 2 ** (64 - digits))
-    return number.cast(torch.int32 if digits < 32 else torch.int64).cast(dtype) * 2.0**-digits
-
-
 @translates("frit::uniform")
 def translate_uniform(call: Call, seed: Traced, shape: list[Dim]) -> Array:
-    return uniform_array(seed, call.shape, call.dtype)
+    return seed.apply("uniform", call.shape, call.dtype)
 
 
 # Attention makes each weight four times, so its dropout must be cheap. Each row and each column
@@ -114,23 +91,11 @@ def kept_weights(seed: Tensor, shape: Sequence[int], chance: float) -> Tensor:
 
 def kept_weights_array(seed: Array, shape: Sequence[Dim], chance: float) -> Array:
     *outer, rows, columns = shape
-    drawn = uniform_array(seed, [*outer, rows + columns], torch.float64) * 2.0**32
+    drawn = seed.apply("uniform", [*outer, rows + columns], torch.float64) * 2.0**32
     words = drawn.cast(torch.uint32) | seed.script.constant(torch.uint32, [], [1])
     *batch, row, column = dims.axes(len(shape))
     first, second = (words.apply("reindex", shape, [*batch, k]) for k in (columns + row, column))
     return first * second >= seed.script.constant(torch.uint32, [], [_threshold(chance)])
-
-
-def seeds_from_state(script: Script, count: int) -> list[Array]:
-    """An artifact has no generator of PyTorch's, but counts that `src/runtime/seeds.h` starts."""
-    given, entropy = (script.call("state", name, torch.int64, [], False) for name in SEED_STATES)
-    is_given = given > 0
-    drawn = is_given.select(given, entropy)
-    for name, value in zip(
-        SEED_STATES, (is_given.select(given + count, given), entropy + count), strict=True
-    ):
-        script.call("update", name, value)
-    return [_scrambled(_word(script, _STEP), drawn + k).cast(torch.int64) for k in range(count)]
 
 
 # The decompositions. One that gives NotImplemented leaves its op to eager.

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from frit._torch.dims import Dim, Expression, Unsupported
+from frit._torch.dims import Dim, Expression, Unsupported, symbol
 from frit._torch.script import Array, Script, Traced
 
 # A tensor or a scalar. A symbolic real number is an Array that is not Traced.
@@ -26,6 +26,16 @@ DECOMPOSITIONS: dict[Any, Callable[..., Any]] = {}
 
 def translates(*names: str) -> Callable[[Function], Function]:
     return entering(TRANSLATORS, *names)
+
+
+def translates_by_name(name: str) -> Callable[[Function], Function]:
+    """For an op of a package that may not be imported."""
+
+    def register(function: Function) -> Function:
+        TRANSLATORS[name] = function
+        return function
+
+    return register
 
 
 def decomposes(*names: str) -> Callable[[Function], Function]:
@@ -59,6 +69,7 @@ class Call:
     script: Script
     dtype: torch.dtype
     shape: list[Dim]
+    binds_sizes: bool = False  # whether it may have any that the data decide
 
     def typed(self, value: Value, dtype: torch.dtype = None) -> Array:
         """As an array of `dtype`, which by default is the result's."""
@@ -70,6 +81,17 @@ class Call:
         if not isinstance(value, int | float):
             raise Unsupported(f"with the argument {value}")
         return self.script.constant(dtype, [], [value])
+
+    def size_from(self, count: Array) -> Dim:
+        """An extent that the data decide, which is named for the layer."""
+        name = f"size of {count.position}"
+        self.script.call_for(0, "name_count", count, name)
+        return symbol(name)
+
+    def extent_of(self, x: Array, axis: int) -> Dim:
+        name = f"axis {axis} of {x.position}"
+        self.script.call_for(0, "name_extent", x, axis, name)
+        return symbol(name)
 
     def wide(self, value: Value) -> Array:
         return self.typed(value, widened(self.dtype))

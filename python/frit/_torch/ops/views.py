@@ -60,8 +60,15 @@ def permute(call: Call, x: Traced, order: list[int]) -> Array:
 
 @translates("slice.Tensor")
 def slice_of(call: Call, x: Traced, axis: int, start: Dim | None, end: Any, step: Dim) -> Array:
+    first = dims.slice_bound(start or 0, x.shape[axis])
+    if not call.shape:
+        is_open = end is None or (isinstance(end, int) and end > dims.LARGEST_SIZE)
+        last = x.shape[axis] if is_open else dims.slice_bound(end, x.shape[axis])
+        return x.apply(
+            "slice", axis, first, dims.greatest(last - first + step - 1, 0) // step, step
+        )
     indices = dims.axes(x.rank)
-    indices[axis] = dims.slice_bound(start or 0, x.shape[axis]) + indices[axis] * step
+    indices[axis] = first + indices[axis] * step
     return _reindexed(call, x, indices)
 
 

@@ -150,19 +150,10 @@ Results import_rotary_embedding(Call &call) {
   const Dim half = (given != 0 ? given : x.extent(3)) / 2;
   const auto table = [&](size_t index) {
     const Array rows = call.has_input(3) ? rows_at(call, index, 3) : call.input(index);
-    return widened(reshape(rows, {rows.extent(0), 1, x.extent(2), half}));
+    return reshape(rows, {rows.extent(0), x.extent(2), half});
   };
   const Array cosines = table(1);
-  const Array sines = table(2);
-  const bool is_interleaved = call.flag("interleaved");
-  const int64_t step = is_interleaved ? 2 : 1;
-  const Array first = widened(slice(x, 3, 0, half, step));
-  const Array second = widened(slice(x, 3, is_interleaved ? 1 : half, half, step));
-  const Array pairs = stacked({cosines * first - sines * second, sines * first + cosines * second},
-                              is_interleaved ? 4 : 3);
-  const Array turned = reshape(pairs, {x.extent(0), x.extent(1), x.extent(2), half * 2});
-  const Array result =
-      concat({cast(turned, x.type()), slice(x, 3, half * 2, x.extent(3) - half * 2)}, 3);
+  const Array result = rotated(x, cosines, table(2), call.flag("interleaved"));
   return {call.input(0).rank() == 3 ? merged_heads(result) : result};
 }
 

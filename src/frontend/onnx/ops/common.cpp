@@ -123,11 +123,19 @@ Array rows_at(const Call &call, size_t table, size_t ids) {
   return take(rows, call.indices(ids, rows.extent(0)), 0);
 }
 
-int64_t unrolled_steps(const Dim &count) {
-  if (count.range().max > max_steps) {
-    fail("it can take {} steps, and Frit unrolls at most {}", count.range().max, max_steps);
-  }
-  return std::max<int64_t>(count.range().max, 0);
+Array rotated(const Array &x, const Array &cosines, const Array &sines, bool is_interleaved) {
+  const Dim half = cosines.extent(-1);
+  const auto table = [&](const Array &rows) {
+    return widened(reshape(rows, {rows.extent(0), 1, x.extent(2), half}));
+  };
+  const int64_t step = is_interleaved ? 2 : 1;
+  const Array first = widened(slice(x, 3, 0, half, step));
+  const Array second = widened(slice(x, 3, is_interleaved ? 1 : half, half, step));
+  const Array pairs = stacked({table(cosines) * first - table(sines) * second,
+                               table(sines) * first + table(cosines) * second},
+                              is_interleaved ? 4 : 3);
+  const Array turned = reshape(pairs, {x.extent(0), x.extent(1), x.extent(2), half * 2});
+  return concat({cast(turned, x.type()), slice(x, 3, half * 2, x.extent(3) - half * 2)}, 3);
 }
 
 }  // namespace frit::onnx

@@ -41,7 +41,8 @@ Array float_input(const Call &call, size_t index);
 Array input_of_rank(const Call &call, size_t index, int rank);
 // The rows of one input that another names, which cannot count from the end.
 Array rows_at(const Call &call, size_t table, size_t ids);
-// How many steps a loop over `count` unrolls to, at most. Throws past `max_steps`.
-int64_t unrolled_steps(const Dim &count);
+// Turns the first pairs of each head of [batch, heads, positions, depth], which are neighbours if
+// they are interleaved. The cosines and sines are [batch, positions, pairs].
+Array rotated(const Array &x, const Array &cosines, const Array &sines, bool is_interleaved);
 
 }  // namespace frit::onnx

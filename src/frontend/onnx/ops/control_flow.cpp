@@ -1,9 +1,13 @@
-// The graph has no control flow. A branch is picked and a loop unrolled when the model compiles;
-// where only a run can tell, all of it is computed, and a select picks the results.
+#include "frontend/control_flow.h"
 
+#include <algorithm>
+#include <functional>
+
+#include "frontend/data_sizes.h"
 #include "frontend/extents.h"
 #include "frontend/onnx/nodes.h"
 #include "frontend/onnx/ops/common.h"
+#include "ir/limits.h"
 
 namespace frit::onnx {
 namespace {
@@ -15,57 +19,34 @@ Array as_condition(const Array &value) {
   return reshape(value, {});
 }
 
-std::optional<bool> truth_of(Scope &scope, const Array &condition) {
-  const std::optional<Numbers> numbers = scope.numbers_of(condition);
-  const auto constant = numbers ? std::get<Dim>(numbers->front()).constant() : std::nullopt;
-  return constant ? std::optional(*constant != 0) : std::nullopt;
+std::optional<Dim> known_truth(Scope &scope, const Array &condition) {
+  const std::optional<Numbers> numbers = scope.numbers_of(as_condition(condition));
+  return numbers ? std::optional(std::get<Dim>(numbers->front())) : std::nullopt;
 }
 
-[[noreturn]] void fail_on_open_condition(Scope &scope, const Array &condition,
-                                         const std::string &reason) {
-  if (scope.numbers_of(condition)) {
-    fail("{}, so its condition must be the same over the whole range of the dimensions", reason);
-  }
-  fail_on_unknown(reason + ", so its condition", condition);
-}
-
-Results selected(Scope &scope, const Array &condition, const Results &if_true,
-                 const Results &if_false) {
-  if (if_true.size() != if_false.size()) {
-    fail("one branch has {} outputs, and the other {}", if_true.size(), if_false.size());
-  }
-  Results results;
-  for (size_t index = 0; index < if_true.size(); ++index) {
-    const Array &one = if_true[index];
-    const Array &other = if_false[index];
-    if (one.type() != other.type() || one.shape() != other.shape()) {
-      fail_on_open_condition(scope, condition,
-                             fmt::format("output {} is {} or {}", index, one.text(), other.text()));
-    }
-    results.push_back(select(condition, one, other));
-  }
-  return results;
+Dim truth_of(Scope &scope, const Array &condition) {
+  const std::optional<Dim> known = known_truth(scope, condition);
+  return known ? *known : size_from(condition, {}, stem_of_layer(scope.builder()) + "_holds");
 }
 
 Results import_if(Call &call) {
   Scope &scope = call.scope();
-  const auto then_branch = call.required<Subgraph>("then_branch");
-  const auto else_branch = call.required<Subgraph>("else_branch");
-  const Array condition = as_condition(call.input(0));
-  if (const std::optional<bool> truth = truth_of(scope, condition)) {
-    return import_subgraph(scope, *truth ? *then_branch : *else_branch, {});
-  }
-  const auto branch = [&](const Body &body, const Array &is_taken) {
-    try {
-      return import_subgraph(scope, body, {}, is_taken);
-    } catch (const Error &error) {
-      // A branch need only make sense where it is taken.
-      fail_on_open_condition(scope, condition,
-                             fmt::format("a branch is refused ({})", error.what()));
-    }
+  const auto side = [&](const std::string &name) {
+    return [&scope, body = call.required<Subgraph>(name)] {
+      return import_subgraph(scope, *body, {});
+    };
   };
-  const Results if_true = branch(*then_branch, condition);
-  return selected(scope, condition, if_true, branch(*else_branch, ~condition));
+  const Dim condition = truth_of(scope, call.input(0));
+  try {
+    return branch(call.builder(), condition, side("then_branch"), side("else_branch"));
+  } catch (const Error &error) {
+    // A branch need only make sense where it is taken.
+    if (condition.constant() || depends_on_data(call.builder(), condition)) {
+      throw;
+    }
+    fail("{}, so its condition must be the same over the whole range of the dimensions",
+         error.what());
+  }
 }
 
 Results inputs_between(const Call &call, size_t begin, size_t end) {
@@ -76,129 +57,167 @@ Results inputs_between(const Call &call, size_t begin, size_t end) {
   return inputs;
 }
 
-// The steps of a loop. Its body gives the values that it carries on, and then those it collects.
-class Steps {
+// A body gives the values that it carries on, and then those that it collects.
+StepResults split_results(const Results &outputs, size_t carried) {
+  if (outputs.size() < carried) {
+    fail("its body gives {} values, but must carry {} on", outputs.size(), carried);
+  }
+  const auto middle = outputs.begin() + static_cast<ptrdiff_t>(carried);
+  return {{outputs.begin(), middle}, {middle, outputs.end()}};
+}
+
+// Steps that decide a shape are unrolled if the compiler can count them, so that it knows that
+// shape.
+class Loop {
  public:
-  Steps(Results initial, size_t outputs) : carried_(std::move(initial)) {
-    if (outputs < carried_.size()) {
-      fail("its body gives {} values, but must carry {} on", outputs, carried_.size());
+  explicit Loop(Call &call)
+      : call_(call),
+        scope_(call.scope()),
+        body_(call.required<Subgraph>("body")),
+        initial_(inputs_between(call, 2, call.input_count())),
+        count_(trip_count()),
+        goes_on_(call.has_input(1) ? truth_of(scope_, call.input(1)) : 1) {
+    if (body_->outputs.empty()) {
+      fail("its body gives no condition");
     }
-    collected_.resize(outputs - carried_.size());
   }
 
-  const Results &carried() const { return carried_; }
-  size_t collected_count() const { return collected_.size(); }
-
-  void add(Results outputs) {
-    for (size_t index = 0; index < collected_.size(); ++index) {
-      collected_[index].push_back(outputs[carried_.size() + index]);
+  Results import() {
+    if (std::optional<Results> results = unrolled(/*must_be_known=*/true)) {
+      return *results;
     }
-    outputs.erase(outputs.begin() + std::ssize(carried_), outputs.end());
-    carried_ = std::move(outputs);
-  }
-
-  Results results() const {
-    Results results = carried_;
-    for (const Results &values : collected_) {
-      results.push_back(stacked(values, 0));
+    Builder &builder = call_.builder();
+    const Mark start(builder);
+    Results results;
+    try {
+      results = loop(builder, initial_, count_, std::bind_front(&Loop::step, this), goes_on_);
+    } catch (const Error &) {
+      if (std::optional<Results> steps = unrolled(/*must_be_known=*/false)) {
+        return *steps;
+      }
+      throw;
     }
-    return results;
-  }
-
-  // The results of a loop that takes no step, of which only the body can tell the shapes.
-  template <typename Step>
-  Results results_of_none(const Step &step) const {
-    Results results = carried_;
-    const Results outputs = collected_.empty() ? Results() : step();
-    for (size_t index = carried_.size(); index < outputs.size(); ++index) {
-      const Array &value = outputs[index];
-      results.push_back(value.builder().filled(value.type(), joined({{0}, value.shape()}), 0));
+    const Mark end(builder);
+    const auto has_new_size = [&](const Array &result) {
+      return names_any(element_count(result.shape()), builder.notes().definers, start.nodes);
+    };
+    if (std::ranges::any_of(results, has_new_size)) {
+      if (std::optional<Results> steps = unrolled(/*must_be_known=*/false)) {
+        abandon(builder, start, end);
+        return *steps;
+      }
     }
     return results;
   }
 
  private:
-  Results carried_;
-  std::vector<Results> collected_;
+  // Exporters write the greatest count for a loop that only its condition ends.
+  std::optional<Dim> trip_count() const {
+    if (!call_.has_input(0)) {
+      return std::nullopt;
+    }
+    const std::vector<Call::Size> sizes = call_.sizes(0);
+    if (sizes.size() != 1) {
+      fail("its trip count must be one number, but is {}", call_.input(0).text());
+    }
+    constexpr auto most = static_cast<int>(limits::tensor_elements);
+    if (const auto *unknown = std::get_if<Array>(&sizes.front())) {
+      return size_from(clamped(*unknown, 0, most));
+    }
+    const Dim &count = std::get<Dim>(sizes.front());
+    return count.range().min >= most ? std::nullopt : std::optional(max(count, 0));
+  }
+
+  StepResults step(const Dim &index, const Arrays &carried) const {
+    Builder &builder = call_.builder();
+    Results inputs = {whole(builder, index), builder.filled(ElementType::boolean, {}, 1)};
+    inputs.insert(inputs.end(), carried.begin(), carried.end());
+    const Results outputs = import_subgraph(scope_, *body_, inputs);
+    StepResults results = split_results({outputs.begin() + 1, outputs.end()}, carried.size());
+    results.goes_on = call_.has_input(1) ? truth_of(scope_, outputs.front()) : 1;
+    return results;
+  }
+
+  bool are_known(const Arrays &arrays) const {
+    return std::ranges::all_of(arrays, [&](const Array &x) {
+      return scope_.translation().known.of(x.value()).has_value();
+    });
+  }
+
+  std::optional<Results> take_steps(bool must_be_known) const {
+    Results carried = initial_;
+    std::vector<Arrays> rows;
+    int64_t index = 0;
+    for (Dim goes_on = goes_on_; goes_on != 0 && count_ != Dim(index); ++index) {
+      if (goes_on != 1 || index == max_steps || (must_be_known && !are_known(carried))) {
+        return std::nullopt;
+      }
+      const StepResults results = step(index, carried);
+      if (must_be_known && !(are_known(results.carried) && are_known(results.rows))) {
+        return std::nullopt;
+      }
+      carried = results.carried;
+      goes_on = results.goes_on;
+      rows.resize(results.rows.size());
+      for (size_t row = 0; row < rows.size(); ++row) {
+        rows[row].push_back(results.rows[row]);
+      }
+    }
+    for (const Arrays &parts : rows) {
+      carried.push_back(stacked(parts, 0));
+    }
+    // Only its body can tell the shapes of a loop that takes no step.
+    return index > 0 ? std::optional(carried) : std::nullopt;
+  }
+
+  std::optional<Results> unrolled(bool must_be_known) const {
+    Translation &translation = scope_.translation();
+    if ((count_ && !count_->constant()) || translation.abandoned_nodes > max_expanded_nodes) {
+      return std::nullopt;
+    }
+    const Mark start(call_.builder());
+    const int64_t expanded = translation.expanded_nodes;
+    std::optional<Results> results;
+    try {
+      results = take_steps(must_be_known);
+    } catch (const Error &) {
+      results.reset();
+    }
+    if (!results) {
+      abandon(call_.builder(), start, Mark(call_.builder()));
+      translation.abandoned_nodes += std::exchange(translation.expanded_nodes, expanded) - expanded;
+    }
+    return results;
+  }
+
+  Call &call_;
+  Scope &scope_;
+  Subgraph body_;
+  Results initial_;
+  std::optional<Dim> count_;
+  Dim goes_on_;
 };
 
-std::optional<int64_t> trip_count_of(const Call &call) {
-  if (!call.has_input(0)) {
-    return std::nullopt;
-  }
-  const Dim count = call.known_dim(0);
-  if (!count.constant()) {
-    fail("its trip count must be fixed, but is {}: give that one size with --dim", count.text());
-  }
-  // Exporters write the greatest count for a loop that only its condition ends.
-  return call.has_input(1) && !always_at_most(count, max_steps)
-             ? std::nullopt
-             : std::optional(unrolled_steps(count));
-}
-
 Results import_loop(Call &call) {
-  Scope &scope = call.scope();
-  Builder &builder = call.builder();
-  const auto body = call.required<Subgraph>("body");
-  if (body->outputs.empty()) {
-    fail("its body gives no condition");
-  }
-  const std::optional<int64_t> trips = trip_count_of(call);
-  const Array always = builder.filled(ElementType::boolean, {}, 1);
-  Array goes_on = call.has_input(1) ? as_condition(call.input(1)) : always;
-  Steps steps(inputs_between(call, 2, call.input_count()), body->outputs.size() - 1);
-  const auto step = [&](int64_t index, const std::optional<Array> &is_taken) {
-    Results inputs = {whole(builder, index), always};
-    inputs.insert(inputs.end(), steps.carried().begin(), steps.carried().end());
-    Results outputs = import_subgraph(scope, *body, inputs, is_taken);
-    if (call.has_input(1)) {
-      goes_on = is_taken ? *is_taken & as_condition(outputs[0]) : as_condition(outputs[0]);
-    }
-    outputs.erase(outputs.begin());
-    return outputs;
-  };
-
-  int64_t index = 0;
-  for (; (!trips || index < *trips) && truth_of(scope, goes_on) != false; ++index) {
-    if (index == max_steps) {
-      fail("it takes more than the {} steps that Frit unrolls", max_steps);
-    }
-    if (truth_of(scope, goes_on)) {
-      steps.add(step(index, {}));
-      continue;
-    }
-    const Array is_taken = goes_on;
-    if (!trips || steps.collected_count() > 0) {
-      fail_on_open_condition(scope, is_taken,
-                             trips ? "its steps decide a shape"
-                                   : fmt::format("it has no trip count of up to {}", max_steps));
-    }
-    steps.add(selected(scope, is_taken, step(index, is_taken), steps.carried()));
-  }
-  return index > 0 ? steps.results() : steps.results_of_none([&] { return step(0, ~always); });
+  return Loop(call).import();
 }
 
 // Each of `sequences` is scanned along its first axis.
-Results scan_rows(Scope &scope, const Body &body, Steps steps, const Results &sequences) {
+Results scan_rows(Scope &scope, const Body &body, const Results &initial,
+                  const Results &sequences) {
   const Dim length = sequences.front().extent(0);
   for (const Array &sequence : sequences) {
-    if (sequence.extent(0) != length || !length.constant()) {
-      fail("its sequences must have one fixed length, but are {} and {} long", length.text(),
+    if (!take_as_equal(scope.builder(), sequence.extent(0), length)) {
+      fail("its sequences must have one length, but are {} and {} long", length.text(),
            sequence.extent(0).text());
     }
   }
-  const auto step = [&](int64_t index, const std::optional<Array> &is_taken = {}) {
-    Results inputs = steps.carried();
+  return loop(scope.builder(), initial, length, [&](const Dim &step, Results inputs) {
     for (const Array &sequence : sequences) {
-      inputs.push_back(take(sequence, Dim(index), 0));
+      inputs.push_back(at_step(sequence, step));
     }
-    return import_subgraph(scope, body, inputs, is_taken);
-  };
-  for (int64_t index = 0; index < unrolled_steps(length); ++index) {
-    steps.add(step(index));
-  }
-  const Array never = scope.builder().filled(ElementType::boolean, {}, 0);
-  return length != 0 ? steps.results() : steps.results_of_none([&] { return step(0, never); });
+    return split_results(import_subgraph(scope, body, inputs), initial.size());
+  });
 }
 
 Axes one_each(Call &call, const std::string &name, size_t count) {
@@ -212,24 +231,22 @@ Axes one_each(Call &call, const std::string &name, size_t count) {
 // At opset 8, every input and output has a batch axis first.
 Results scan_batch(Call &call, const Body &body, const Results &initial, const Results &sequences) {
   const Axes directions = one_each(call, "directions", sequences.size());
-  const Dim batch = sequences.front().extent(0);
-  if (call.has_input(0) || !batch.constant() || batch == 0) {
-    fail("at opset 8, Frit needs it to have a fixed batch and no sequence_lens");
+  if (call.has_input(0)) {
+    fail("at opset 8, Frit needs it to have no sequence_lens");
   }
-  Steps rows({}, body.outputs.size());
-  for (int64_t row = 0; row < unrolled_steps(batch); ++row) {
+  const auto scan_row = [&](const Dim &row, const Arrays & /*carried*/) -> StepResults {
     Results states;
     for (const Array &state : initial) {
-      states.push_back(take(state, Dim(row), 0));
+      states.push_back(at_step(state, row));
     }
     Results lines;
     for (size_t index = 0; index < sequences.size(); ++index) {
-      const Array line = take(sequences[index], Dim(row), 0);
+      const Array line = at_step(sequences[index], row);
       lines.push_back(directions[index] != 0 ? reversed(line, 0) : line);
     }
-    rows.add(scan_rows(call.scope(), body, {states, body.outputs.size()}, lines));
-  }
-  return rows.results();
+    return {.rows = scan_rows(call.scope(), body, states, lines)};
+  };
+  return loop(call.builder(), {}, sequences.front().extent(0), scan_row);
 }
 
 Results import_scan(Call &call) {
@@ -244,22 +261,31 @@ Results import_scan(Call &call) {
   if (call.opset() < 9) {
     return scan_batch(call, *body, initial, sequences);
   }
-  const Steps steps(initial, body->outputs.size());
   const Axes input_axes = one_each(call, "scan_input_axes", count);
   const Axes input_directions = one_each(call, "scan_input_directions", count);
-  const Axes output_axes = one_each(call, "scan_output_axes", steps.collected_count());
-  const Axes output_directions = one_each(call, "scan_output_directions", steps.collected_count());
   for (size_t index = 0; index < sequences.size(); ++index) {
     const Array sequence = move_axis(sequences[index], input_axes[index], 0);
     sequences[index] = input_directions[index] != 0 ? reversed(sequence, 0) : sequence;
   }
-  Results results = scan_rows(call.scope(), *body, steps, sequences);
-  for (size_t index = 0; index < output_axes.size(); ++index) {
+  Results results = scan_rows(call.scope(), *body, initial, sequences);
+  const size_t collected = results.size() - initial.size();
+  const Axes output_axes = one_each(call, "scan_output_axes", collected);
+  const Axes output_directions = one_each(call, "scan_output_directions", collected);
+  for (size_t index = 0; index < collected; ++index) {
     Array &output = results[initial.size() + index];
     output = output_directions[index] != 0 ? reversed(output, 0) : output;
     output = move_axis(output, 0, output_axes[index]);
   }
   return results;
+}
+
+// Frit has no optionals, but these take plain tensors too.
+Results import_has_element(Call &call) {
+  return {call.builder().filled(ElementType::boolean, {}, call.has_input(0) ? 1 : 0)};
+}
+
+Results import_get_element(Call &call) {
+  return {call.input(0)};
 }
 
 }  // namespace
@@ -268,6 +294,8 @@ Importers control_flow_importers() {
   return {
       {"If", 1, 1, import_if},
       {"Loop", 1, Importer::any_number, import_loop},
+      {"OptionalGetElement", 18, 1, import_get_element},
+      {"OptionalHasElement", 18, 1, import_has_element},
       {"Scan", 8, Importer::any_number, import_scan},
   };
 }

@@ -162,7 +162,7 @@ Results import_dropout(Call &call) {
   call.ignore("seed");
   const bool is_training = call.has_input(2) && !is_known_zero(call, 2);
   if (is_training && !(call.has_input(1) && is_known_zero(call, 1))) {
-    fail("Frit has no random numbers, which training mode needs: export the model for inference");
+    fail("Frit does not have its training mode: export the model for inference");
   }
   const Array x = call.input(0);
   const ElementType mask_type = call.opset() < 10 ? x.type() : ElementType::boolean;

@@ -1,44 +1,29 @@
 #include <algorithm>
 #include <map>
 
+#include "frontend/data_sizes.h"
 #include "frontend/extents.h"
 #include "frontend/onnx/ops/common.h"
 
 namespace frit::onnx {
 namespace {
 
-bool is_known_to_fit(const Call &call, const Dim &extent) {
-  // A weight may have other values at load.
-  if (call.builder().graph()[call.input(1).value()].op == Op::weight) {
-    return false;
-  }
-  const std::optional<Numbers> numbers = call.scope().numbers_of(call.input(1));
-  return numbers && std::ranges::all_of(*numbers, [&](const Number &number) {
-           const auto *index = std::get_if<Dim>(&number);
-           return index != nullptr && always_at_most(-extent, *index) &&
-                  always_at_most(*index, extent - 1);
-         });
-}
-
 Results import_gather(Call &call) {
   const Array x = call.input(0);
   const Array indices = call.input(1);
   const int64_t axis = call.integer("axis", 0);
-  if (call.scope().is_taken() && !is_known_to_fit(call, x.extent(axis))) {
-    return {take(x, call.indices(1), axis)};
-  }
   if (indices.rank() == 0 && is_integer(indices.type()) && call.is_known(1)) {
-    return {take(x, call.known_dims(1).front(), axis)};
+    return {take(x, call.dims(1).front(), axis)};
   }
   return {take(x, indices, axis)};
 }
 
 Results import_gather_elements(Call &call) {
-  return {gather(call.input(0), call.indices(1), call.integer("axis", 0))};
+  return {gather(call.input(0), call.input(1), call.integer("axis", 0))};
 }
 
 Results import_gather_nd(Call &call) {
-  return {gather_points(call.input(0), call.indices(1), call.integer("batch_dims", 0))};
+  return {gather_points(call.input(0), call.input(1), call.integer("batch_dims", 0))};
 }
 
 std::optional<Op> reduction_of(Call &call) {
@@ -50,12 +35,12 @@ std::optional<Op> reduction_of(Call &call) {
 }
 
 Results import_scatter_elements(Call &call) {
-  return {scatter(call.input(0), call.indices(1), call.input(2), call.integer("axis", 0),
+  return {scatter(call.input(0), call.input(1), call.input(2), call.integer("axis", 0),
                   reduction_of(call))};
 }
 
 Results import_scatter_nd(Call &call) {
-  return {scatter_points(call.input(0), call.indices(1), call.input(2), reduction_of(call))};
+  return {scatter_points(call.input(0), call.input(1), call.input(2), reduction_of(call))};
 }
 
 Results import_pad(Call &call) {
@@ -108,7 +93,7 @@ Results import_tensor_scatter(Call &call) {
   }
   Array places = positions(call.builder(), update.shape(), axis);
   if (call.has_input(2)) {
-    places = places + along(call.indices(2), 0, cache.rank());
+    places = places + along(call.input(2), 0, cache.rank());
   }
   if (call.choice("mode", {"linear", "circular"}) == "circular") {
     places = modulo(places, whole(call.builder(), cache.extent(axis)));
@@ -123,7 +108,7 @@ Results import_tensor_scatter(Call &call) {
 Results import_center_crop_pad(Call &call) {
   const Array x = call.input(0);
   const Axes axes = call.find<Axes>("axes").value_or(axes_from(x, 0));
-  const Shape extents = call.known_extents(1);
+  const Shape extents = call.extents(1);
   if (extents.size() != axes.size()) {
     fail("{} axes need as many extents, not {}", axes.size(), text_of(extents));
   }
@@ -136,28 +121,51 @@ Results import_center_crop_pad(Call &call) {
   return {result};
 }
 
+// Those of a constant are a constant.
+Array positions_of_truth(const Call &call, const Array &mask) {
+  const Numbers numbers = call.scope().numbers_of(mask).value_or(Numbers());
+  std::vector<int64_t> kept;
+  for (int64_t index = 0; index < std::ssize(numbers); ++index) {
+    const auto *whole = std::get_if<Dim>(&numbers[index]);
+    if (whole != nullptr && !whole->constant()) {
+      return true_positions(mask);
+    }
+    if (whole != nullptr ? *whole != 0 : std::get<double>(numbers[index]) != 0) {
+      kept.push_back(index);
+    }
+  }
+  return numbers.empty() && element_count(mask.shape()) != 0
+             ? true_positions(mask)
+             : call.builder().constant(
+                   Tensor::of_integers(ElementType::i64, {std::ssize(kept)}, kept));
+}
+
 Results import_compress(Call &call) {
   const std::optional<int64_t> axis = call.find<int64_t>("axis");
   const Array x = call.input(0);
-  const Numbers condition = call.known_numbers(1);
-  std::vector<int64_t> kept;
-  for (int64_t index = 0; index < std::ssize(condition); ++index) {
-    if (condition[index] == Number(Dim(1))) {
-      kept.push_back(index);
-    } else if (condition[index] != Number(Dim(0))) {
-      fail("its condition must be booleans that do not depend on the dimensions");
-    }
-  }
-  const Tensor indices = Tensor::of_integers(ElementType::i64, {std::ssize(kept)}, kept);
-  return {take(axis ? x : reshape(x, {element_count(x.shape())}), call.builder().constant(indices),
-               axis.value_or(0))};
+  return {take(axis ? x : reshape(x, {element_count(x.shape())}),
+               positions_of_truth(call, input_of_rank(call, 1, 1)), axis.value_or(0))};
+}
+
+Results import_non_zero(Call &call) {
+  const Array x = call.input(0);
+  return {transpose(coordinates_of(positions_of_truth(call, x), x.shape()), {1, 0})};
+}
+
+Results import_unique(Call &call) {
+  const std::optional<int64_t> axis = call.find<int64_t>("axis");
+  const Array x = call.input(0);
+  const auto [values, first, inverse, counts] =
+      unique(axis ? x : reshape(x, {element_count(x.shape())}), axis.value_or(0),
+             call.flag("sorted", true) ? UniqueOrder::sorted : UniqueOrder::as_found);
+  return {values, first, inverse, counts};
 }
 
 Results import_one_hot(Call &call) {
   Builder &builder = call.builder();
   const Array count = cast(reshape(call.input(1), {}), ElementType::i64);
   // A float that is a weight is known only as it is, and not through a cast.
-  const Number number = call.known_number(1);
+  const Number number = call.is_known(1) ? call.known_number(1) : size_from(count);
   const auto *real = std::get_if<double>(&number);
   if (real != nullptr && !(*real >= 0 && *real < 0x1p53)) {
     fail("its depth cannot be {}", *real);
@@ -194,6 +202,7 @@ Importers indexing_importers() {
       {"Gather", 1, 2, import_gather},
       {"GatherElements", 11, 2, import_gather_elements},
       {"GatherND", 11, 2, import_gather_nd},
+      {"NonZero", 9, 1, import_non_zero},
       {"OneHot", 9, 3, import_one_hot},
       {"Pad", 2, 4, import_pad},
       {"ReverseSequence", 10, 2, import_reverse_sequence},
@@ -202,6 +211,7 @@ Importers indexing_importers() {
       {"ScatterND", 11, 3, import_scatter_nd},
       {"TensorScatter", 24, 3, import_tensor_scatter},
       {"Trilu", 14, 2, import_trilu},
+      {"Unique", 11, 1, import_unique},
   };
 }
 

@@ -1,15 +1,13 @@
-// Recurrent layers, unrolled over the longest sequence that their dimensions allow.
-
 #include <algorithm>
 #include <cmath>
 #include <functional>
 
+#include "frontend/control_flow.h"
+#include "frontend/data_sizes.h"
 #include "frontend/onnx/ops/common.h"
 
 namespace frit::onnx {
 namespace {
-
-using Activation = std::function<Array(const Array &)>;
 
 // The positions of the inputs of RNN, GRU and LSTM.
 constexpr size_t bias_input = 3;
@@ -23,6 +21,7 @@ class Parameters {
   Parameters(Call &call, const std::string &name)
       : values_(call.find<std::vector<double>>(name).value_or(std::vector<double>())) {}
 
+  bool were_given() const { return !values_.empty(); }
   double next(double otherwise) { return used_ < values_.size() ? values_[used_++] : otherwise; }
 
  private:
@@ -66,7 +65,7 @@ Activation activation_named(const std::string &name, Parameters &alphas, Paramet
   fail("there is no activation '{}'", name);
 }
 
-// Those of each direction, one after the other.
+// One for each role. Where the directions differ in it, it picks by the first axis.
 std::vector<Activation> activations_of(Call &call, const std::vector<std::string> &defaults,
                                        size_t directions) {
   const auto given = call.find<std::vector<std::string>>("activations");
@@ -87,109 +86,22 @@ std::vector<Activation> activations_of(Call &call, const std::vector<std::string
     activations.emplace_back(
         [=](const Array &x) { return plain(is_clipped ? clamped(x, -*clip, *clip) : x); });
   }
+  for (size_t role = 0; defaults.size() + role < count; ++role) {
+    const size_t other = defaults.size() + role;
+    if (given && ((*given)[role] != (*given)[other] || alphas.were_given() || betas.were_given())) {
+      activations[role] = [first = activations[role], second = activations[other]](const Array &x) {
+        return select(equal(positions(x.builder(), x.shape(), 0), 0), first(x), second(x));
+      };
+    }
+  }
   return activations;
 }
 
-// One direction of a layer. Its gates lie side by side on the last axis.
-struct Cell {
-  Call &call;
-  int64_t direction;
-  Dim width;
-  Array recurrence;  // [width, gates * width]
-  std::optional<Array> recurrence_bias;
-  const Activation *activations;
-
-  Array gates(const Array &x, int64_t first, int64_t count = 1) const {
-    return slice(x, -1, width * first, width * count);
-  }
-
-  // What the hidden state adds to some gates.
-  Array recur(const Array &hidden, int64_t first, int64_t count) const {
-    const Array product = matmul(hidden, gates(recurrence, first, count));
-    return recurrence_bias ? product + gates(*recurrence_bias, first, count) : product;
-  }
-};
-
-// From what a step's input adds to the gates, and the states before it. The hidden one is first.
-using Step = Results (*)(const Cell &cell, const Array &input, const Results &states);
-
-Results plain_step(const Cell &cell, const Array &input, const Results &states) {
-  return {cell.activations[0](input + cell.recur(states[0], 0, 1))};
-}
-
-Results gru_step(const Cell &cell, const Array &input, const Results &states) {
-  const Array &hidden = states[0];
-  const bool resets_after = cell.call.flag("linear_before_reset");
-  const Array recurred = cell.recur(hidden, 0, resets_after ? 3 : 2);
-  const Array update = cell.activations[0](cell.gates(input, 0) + cell.gates(recurred, 0));
-  const Array reset = cell.activations[0](cell.gates(input, 1) + cell.gates(recurred, 1));
-  const Array kept =
-      resets_after ? reset * cell.gates(recurred, 2) : cell.recur(reset * hidden, 2, 1);
-  return {(1 - update) * cell.activations[1](cell.gates(input, 2) + kept) + update * hidden};
-}
-
-Results lstm_step(const Cell &cell, const Array &input, const Results &states) {
-  const Array sums = cell.recur(states[0], 0, 4) + input;
-  const auto gate = [&](int64_t index, const Array &memory) {
-    Array sum = cell.gates(sums, index);
-    if (cell.call.has_input(peephole_input)) {
-      const Array peepholes = take(cell.call.input(peephole_input), Dim(cell.direction), 0);
-      sum = sum + cell.gates(peepholes, index) * memory;
-    }
-    return cell.activations[0](sum);
-  };
-  const Array admitted = gate(0, states[1]);
-  const Array kept = cell.call.flag("input_forget") ? 1 - admitted : gate(2, states[1]);
-  const Array memory = kept * states[1] + admitted * cell.activations[1](cell.gates(sums, 3));
-  return {gate(1, memory) * cell.activations[2](memory), memory};
-}
-
-// Step `index` of a sequence along axis 0, or its last one where it is shorter.
-Array at_step(const Array &sequence, int64_t index) {
-  Shape shape = sequence.shape();
-  shape.erase(shape.begin());
-  Indices indices = axes_of(shape);
-  indices.insert(indices.begin(), max(min(index, sequence.extent(0) - 1), 0));
-  return reindex(sequence, shape, indices);
-}
-
-// Gives the outputs of all steps along axis 0, and then the last states. A step past `lengths`
-// changes no state, and outputs zeros. `step` gives its output and then the next states.
-Results unroll(const Dim &length, std::optional<Array> lengths, bool is_reversed, Results states,
-               const std::function<Results(int64_t index, const Results &states)> &step) {
-  const int64_t count = unrolled_steps(length);
-  if (count == 0) {
-    fail("its sequences are empty");
-  }
-  Builder &builder = states.front().builder();
-  if (!length.constant()) {
-    lengths = lengths ? minimum(*lengths, whole(builder, length)) : whole(builder, length);
-  }
-  Results outputs;
-  for (int64_t turn = 0; turn < count; ++turn) {
-    const int64_t index = is_reversed ? count - 1 - turn : turn;
-    Results next = step(index, states);
-    if (lengths) {
-      const Array is_live = less(whole(builder, index), *lengths);
-      for (size_t part = 0; part < next.size(); ++part) {
-        next[part] = select(is_live, next[part], part == 0 ? Operand(0) : states[part - 1]);
-      }
-    }
-    outputs.push_back(next.front());
-    states.assign(next.begin() + 1, next.end());
-  }
-  if (is_reversed) {
-    std::ranges::reverse(outputs);
-  }
-  states.insert(states.begin(), slice(stacked(outputs, 0), 0, 0, length));
-  return states;
-}
-
 struct Layer {
+  Recurrence::Cell cell;
   int64_t gates;
   size_t states;
   std::vector<std::string> activations;
-  Step step;
 };
 
 void check_shape(const Array &x, const Shape &shape, const char *role) {
@@ -209,60 +121,48 @@ Results import_layer(Call &call, const Layer &layer) {
   const Dim gates = width * layer.gates;
   check_shape(call.input(1), {directions, gates, x.extent(2)}, "W");
   check_shape(call.input(2), {directions, gates, width}, "R");
-  const std::vector<Activation> activations = activations_of(call, layer.activations, directions);
-  std::optional<Array> lengths;
+  Recurrence recurrence{.cell = layer.cell,
+                        .input_weights = call.input(1),
+                        .weights = call.input(2),
+                        .activations = activations_of(call, layer.activations, directions),
+                        .is_reversed = way == "reverse",
+                        .couples_gates = layer.states == 2 && call.flag("input_forget"),
+                        .peepholes = call.optional_input(peephole_input)};
+  if (call.has_input(bias_input)) {
+    check_shape(call.input(bias_input), {directions, gates * 2}, "B");
+    recurrence.input_bias = slice(call.input(bias_input), 1, 0, gates);
+    recurrence.bias = slice(call.input(bias_input), 1, gates, gates);
+  }
+  if (recurrence.peepholes) {
+    check_shape(*recurrence.peepholes, {directions, width * 3}, "P");
+  }
   if (call.has_input(lengths_input)) {
-    lengths = reshape(call.indices(lengths_input, x.extent(0) + 1), {x.extent(1), 1});
+    recurrence.lengths = call.indices(lengths_input, x.extent(0) + 1);
   }
-
-  std::vector<Results> by_direction(1 + layer.states);
-  for (int64_t direction = 0; direction < directions; ++direction) {
-    const auto own = [&](const Array &array) { return take(array, Dim(direction), 0); };
-    Cell cell = {call,  direction,
-                 width, transpose(own(call.input(2)), {1, 0}),
-                 {},    &activations[direction * layer.activations.size()]};
-    Array inputs = matmul(x, transpose(own(call.input(1)), {1, 0}));
-    if (call.has_input(bias_input)) {
-      check_shape(call.input(bias_input), {directions, gates * 2}, "B");
-      inputs = inputs + slice(own(call.input(bias_input)), 0, 0, gates);
-      cell.recurrence_bias = slice(own(call.input(bias_input)), 0, gates, gates);
-    }
-    Results states;
-    for (size_t index = first_state_input; states.size() < layer.states; ++index) {
-      states.push_back(call.has_input(index)
-                           ? own(in_layout(call.input(index)))
-                           : call.builder().filled(x.type(), {x.extent(1), width}, 0));
-      check_shape(states.back(), {x.extent(1), width}, "initial state in one direction");
-    }
-    const Results results = unroll(x.extent(0), lengths, way == "reverse" || direction == 1, states,
-                                   [&](int64_t index, const Results &before) {
-                                     Results next =
-                                         layer.step(cell, at_step(inputs, index), before);
-                                     next.insert(next.begin(), next.front());
-                                     return next;
-                                   });
-    for (size_t index = 0; index < results.size(); ++index) {
-      by_direction[index].push_back(results[index]);
-    }
+  const Shape state = {directions, x.extent(1), width};
+  for (size_t index = first_state_input; recurrence.states.size() < layer.states; ++index) {
+    recurrence.states.push_back(call.has_input(index) ? fitted(in_layout(call.input(index)), state)
+                                                      : call.builder().filled(x.type(), state, 0));
+    check_shape(recurrence.states.back(), state, "initial state");
   }
-  const Array outputs = stacked(by_direction[0], 1);
-  Results results = {is_batch_first ? move_axis(outputs, 2, 0) : outputs};
-  for (size_t index = 1; index < by_direction.size(); ++index) {
-    results.push_back(in_layout(stacked(by_direction[index], 0)));
-  }
+  Results results = recur(x, recurrence);
+  std::transform(results.begin() + 1, results.end(), results.begin() + 1, in_layout);
+  results.front() = is_batch_first ? move_axis(results.front(), 2, 0) : results.front();
   return results;
 }
 
 Results import_rnn(Call &call) {
-  return import_layer(call, {1, 1, {"Tanh"}, plain_step});
+  return import_layer(call, {Recurrence::Cell::plain, 1, 1, {"Tanh"}});
 }
 
 Results import_gru(Call &call) {
-  return import_layer(call, {3, 1, {"Sigmoid", "Tanh"}, gru_step});
+  const auto cell = call.flag("linear_before_reset") ? Recurrence::Cell::gru_that_resets_after
+                                                     : Recurrence::Cell::gru;
+  return import_layer(call, {cell, 3, 1, {"Sigmoid", "Tanh"}});
 }
 
 Results import_lstm(Call &call) {
-  return import_layer(call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step});
+  return import_layer(call, {Recurrence::Cell::lstm, 4, 2, {"Sigmoid", "Tanh", "Tanh"}});
 }
 
 Results import_linear_attention(Call &call) {
@@ -290,7 +190,7 @@ Results import_linear_attention(Call &call) {
   const Array first =
       call.has_input(3) ? call.input(3) : call.builder().filled(call.input(0).type(), shape, 0);
   check_shape(first, shape, "past_state");
-  const auto step = [&](int64_t index, const Results &states) -> Results {
+  const auto step = [&](const Dim &index, const Results &states) -> StepResults {
     Array state = decays ? states[0] * at_step(*decays, index) : states[0];
     const Array key = at_step(keys, index);
     Array value = at_step(values, index);
@@ -298,15 +198,15 @@ Results import_linear_attention(Call &call) {
       value = at_step(*rates, index) * (value - reduce(Op::add, state * key, {2}, true));
     }
     state = state + key * value;
-    return {reduce(Op::add, repeat_heads(state, query_heads) * at_step(queries, index), {2}),
-            state};
+    return {{state},
+            {reduce(Op::add, repeat_heads(state, query_heads) * at_step(queries, index), {2})}};
   };
-  const Results results = unroll(keys.extent(0), {}, false, {widened(first)}, step);
-  const Array mixed = merged_heads(move_axis(results[0], 0, 2));
+  const Results results = loop(call.builder(), {widened(first)}, keys.extent(0), step);
+  const Array mixed = merged_heads(move_axis(results[1], 0, 2));
   const double scale = call.real("scale", 0);
   const Array depth = cast(whole(call.builder(), keys.extent(3)), mixed.type());
   return {cast(scale != 0 ? mixed * scale : mixed / unary(Op::sqrt, depth), call.input(0).type()),
-          cast(results[1], first.type())};
+          cast(results[0], first.type())};
 }
 
 }  // namespace

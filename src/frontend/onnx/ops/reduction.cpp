@@ -1,3 +1,4 @@
+#include "frontend/data_sizes.h"
 #include "frontend/onnx/ops/common.h"
 
 namespace frit::onnx {
@@ -83,12 +84,12 @@ Results import_top(Call &call) {
   call.ignore("sorted");
   const Array x = call.input(0);
   const int64_t axis = call.integer("axis", -1);
-  const Dim count = call.opset() < 10 ? call.required<int64_t>("k") : call.known_dim(1);
-  if (!always_at_most(0, count) || !always_at_most(count, x.extent(axis))) {
+  const Dim count = call.opset() < 10 ? call.required<int64_t>("k") : call.extent(1);
+  if (!always_at_most(0, count) || !take_at_most(call.builder(), count, x.extent(axis))) {
     fail("axis {} of {} does not always have {} elements", axis, x.text(), count.text());
   }
-  const Array indices =
-      arg_top(x, axis, count, call.flag("largest", true) ? Order::descending : Order::ascending);
+  const Array indices = arg_top(x, axis, min(count, x.extent(axis)),
+                                call.flag("largest", true) ? Order::descending : Order::ascending);
   return {gather(x, indices, axis), indices};
 }
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "frontend/data_sizes.h"
 #include "frontend/extents.h"
 #include "frontend/onnx/ops/common.h"
 
@@ -48,7 +49,7 @@ struct ResizedAxis {
   Operand end = 1;
 };
 
-Dim scaled_extent(const Dim &extent, double scale) {
+Dim scaled_extent(Builder &builder, const Dim &extent, double scale) {
   constexpr int64_t finest = 1024;
   if (!(scale > 0 && scale < 0x1p31)) {
     fail("it cannot scale by {}", scale);
@@ -60,8 +61,7 @@ Dim scaled_extent(const Dim &extent, double scale) {
   }
   const auto steps = static_cast<int64_t>(scale * finest);
   if (static_cast<double>(steps) != scale * finest) {
-    fail("it scales {} by {}, but an extent that varies needs a multiple of 1/{}", extent.text(),
-         scale, finest);
+    return size_from(cast(real_of(builder, extent, ElementType::f32) * scale, ElementType::i64));
   }
   const int64_t common = std::gcd(steps, finest);
   return extent * (steps / common) / (finest / common);
@@ -100,7 +100,7 @@ std::vector<ResizedAxis> resized_axes(Call &call) {
   const Array x = call.input(0);
   const Axes named = call.find<Axes>("axes").value_or(axes_from(x, 0));
   const bool has_sizes = call.has_input(3) && element_count(call.input(3).shape()) != 0;
-  const Shape sizes = has_sizes ? call.known_extents(3) : Shape();
+  const Shape sizes = has_sizes ? call.extents(3) : Shape();
   const auto scales =
       has_sizes ? std::vector<double>() : scales_of(call, call.opset() < 11 ? 1 : 2);
   if (sizes.size() + scales.size() != named.size()) {
@@ -113,7 +113,8 @@ std::vector<ResizedAxis> resized_axes(Call &call) {
     if (std::ranges::count(axes, axis.axis, &ResizedAxis::axis) > 0) {
       fail("axis {} is named twice", axis.axis);
     }
-    axis.output = has_sizes ? sizes[index] : scaled_extent(axis.input, scales[index]);
+    axis.output =
+        has_sizes ? sizes[index] : scaled_extent(call.builder(), axis.input, scales[index]);
     axis.scale = has_sizes ? std::nullopt : std::optional(scales[index]);
     axes.push_back(axis);
   }
@@ -405,10 +406,65 @@ Results import_grid_sample(Call &call) {
   return {reshape(cast(sum, x.type()), joined({channels, points}))};
 }
 
+// Each tap of each window is read between pixels, at an offset of its own.
+Results import_deformable_convolution(Call &call) {
+  Builder &builder = call.builder();
+  const Array x = input_of_rank(call, 0, 4);
+  const Array filters = input_of_rank(call, 1, 4);
+  const Array offsets = widened(input_of_rank(call, 2, 4));
+  const Window window = window_of(call);
+  const Dim groups = call.integer("offset_group", 1);
+  const Dim taps = filters.extent(2) * filters.extent(3);
+  const Shape outputs = subshape(offsets.shape(), 2, 4);
+  const Shape reads = joined({{x.extent(0), groups, 1, taps}, outputs});
+  const Array pairs = reshape(offsets, joined({subshape(reads, 0, 4), {2}, outputs}));
+  const Indices axes = axes_of(reads);
+
+  // The two pixels along one axis, with the weight of each.
+  const auto neighbours = [&](size_t axis) {
+    const auto setting = [&](const auto &values, int otherwise) {
+      return axis < values.size() ? Dim(values[axis]) : Dim(otherwise);
+    };
+    const Dim tap = axis == 0 ? axes[3] / filters.extent(3) : axes[3] % filters.extent(3);
+    const Dim start = axes[4 + axis] * setting(window.strides, 1) - setting(window.before, 0) +
+                      tap * setting(window.dilations, 1);
+    const Array place =
+        builder.iota(reads, start) + take(pairs, Dim(static_cast<int64_t>(axis)), 4);
+    const Dim extent = x.extent(2 + static_cast<int>(axis));
+    std::vector<Tap> found;
+    for (const Array &source : {unary(Op::floor, place), unary(Op::floor, place) + 1}) {
+      found.push_back({index_within(source, extent), Filter().weight(source - place),
+                       less_equal(0, source) & less(source, whole(builder, extent))});
+    }
+    return found;
+  };
+  const Shape planes = {x.extent(0), groups, x.extent(1) / max(groups, 1)};
+  const Array pixels = reshape(widened(x), joined({planes, {x.extent(2) * x.extent(3)}}));
+  const Shape shape = joined({planes, {taps}, outputs});
+  Array sum = builder.filled(pixels.type(), shape, 0);
+  for (const Tap &down : neighbours(0)) {
+    for (const Tap &across : neighbours(1)) {
+      const Array index =
+          down.index * cast(whole(builder, x.extent(3)), ElementType::i32) + across.index;
+      const Array flat =
+          reshape(broadcast(index, shape), joined({planes, {taps * element_count(outputs)}}));
+      const Array term = reshape(gather(pixels, flat, 3), shape) * down.weight * across.weight;
+      sum = sum + select(down.is_inside & across.is_inside, term, 0);
+    }
+  }
+  sum = call.has_input(4) ? sum * reshape(call.input(4), reads) : sum;
+  return {convolution(
+      cast(reshape(sum, joined({{x.extent(0), x.extent(1) * taps}, outputs})), x.type()),
+      reshape(filters, {filters.extent(0), filters.extent(1) * taps, 1, 1}),
+      call.has_input(3) ? std::optional(call.input(3)) : std::nullopt, {},
+      call.integer("group", 1))};
+}
+
 }  // namespace
 
 Importers sampling_importers() {
   return {
+      {"DeformConv", 19, 5, import_deformable_convolution},
       {"GridSample", 16, 2, import_grid_sample},
       {"Resize", 10, 4, import_resize},
       {"Upsample", 7, 2, import_resize},

@@ -1,8 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "frontend/data_sizes.h"
 #include "frontend/extents.h"
 #include "frontend/onnx/ops/common.h"
+#include "frontend/onnx/scalar_arithmetic.h"
 
 namespace frit::onnx {
 namespace {
@@ -38,7 +40,7 @@ Results import_constant_of_shape(Call &call) {
     fail("its value must have one element, but has {}", value.size());
   }
   const Tensor scalar(value.type(), {}, {value.bytes().begin(), value.bytes().end()});
-  return {broadcast(call.builder().constant(scalar), call.known_extents(0))};
+  return {broadcast(call.builder().constant(scalar), call.extents(0))};
 }
 
 Array array_of(Builder &builder, const Shape &dims) {
@@ -65,15 +67,6 @@ Results import_shape(Call &call) {
 
 Results import_size(Call &call) {
   return {reshape(array_of(call.builder(), {element_count(call.input(0).shape())}), {})};
-}
-
-std::optional<Dim> as_whole(const Number &number) {
-  const auto *real = std::get_if<double>(&number);
-  if (real == nullptr) {
-    return std::get<Dim>(number);
-  }
-  const bool is_whole = std::abs(*real) < 0x1p53 && std::floor(*real) == *real;
-  return is_whole ? std::optional<Dim>(static_cast<int64_t>(*real)) : std::nullopt;
 }
 
 Dim whole_range_length(const Dim &start, const Dim &limit, const Dim &delta) {
@@ -104,18 +97,33 @@ Dim range_length(const Number &start, const Number &limit, const Number &delta) 
   return std::max<int64_t>(static_cast<int64_t>(length), 0);
 }
 
+Dim length_by_data(const Call &call, bool counts_from_zero) {
+  const auto scalar = [&](size_t index) { return widened(reshape(call.input(index), {})); };
+  if (counts_from_zero && is_integer(scalar(1).type())) {
+    const Call::Size limit = call.sizes(1).front();
+    return size_from(maximum(std::get<Array>(limit), 0));
+  }
+  const Array delta = call.checked(scalar(2), ~equal(scalar(2), 0), Fault::domain);
+  const Array steps = cast(scalar(1) - scalar(0), ElementType::f64) / cast(delta, ElementType::f64);
+  return size_from(cast(maximum(unary(Op::ceil, steps), 0), ElementType::i64));
+}
+
 Results import_range(Call &call) {
   // Half types are always computed in f32.
   call.ignore("stash_type");
   const ElementType type = call.inputs_of_one_type().front().type();
-  const Number start = call.known_number(0);
-  const Number delta = call.known_number(2);
-  const Shape shape = {range_length(start, call.known_number(1), delta)};
+  const auto is = [&](size_t index, int64_t value) {
+    return call.is_known(index) && as_whole(call.known_number(index)) == Dim(value);
+  };
+  const Shape shape = {
+      call.is_known(0) && call.is_known(1) && call.is_known(2)
+          ? range_length(call.known_number(0), call.known_number(1), call.known_number(2))
+          : length_by_data(call, is(0, 0) && is(2, 1))};
   Array result = call.builder().iota(shape, axes_of(shape)[0]);
-  if (as_whole(delta) != Dim(1)) {
+  if (!is(2, 1)) {
     result = result * widened(reshape(call.input(2), {}));
   }
-  if (as_whole(start) != Dim(0)) {
+  if (!is(0, 0)) {
     result = result + widened(reshape(call.input(0), {}));
   }
   return {cast(result, type)};

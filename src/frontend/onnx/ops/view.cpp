@@ -2,8 +2,10 @@
 #include <numeric>
 #include <set>
 
+#include "frontend/data_sizes.h"
 #include "frontend/extents.h"
 #include "frontend/onnx/ops/common.h"
+#include "frontend/value_bounds.h"
 
 namespace frit::onnx {
 namespace {
@@ -21,17 +23,55 @@ Dim remaining_extent(const Array &x, const Shape &others) {
       divisor = divisor * extent;
     }
   }
-  if (divisor == 0 || !always_divides(divisor, element_count(dividend))) {
+  // The reshape checks a quotient that the data decide.
+  const bool is_checked = depends_on_data(x.builder(), divisor) ||
+                          depends_on_data(x.builder(), element_count(dividend));
+  if (divisor == 0 || !(is_checked || always_divides(divisor, element_count(dividend)))) {
     fail("cannot find the extent -1 beside {}, which does not always divide {}", text_of(others),
          x.text());
   }
   return element_count(dividend) / divisor;
 }
 
+// An extent that the data decide may turn out to be a 0 that copies, or the -1.
+Shape requested_shape(const Call &call, bool zero_copies) {
+  Builder &builder = call.builder();
+  const Array x = call.input(0);
+  const Dim count = element_count(x.shape());
+  const std::vector<Call::Size> sizes = call.sizes(1);
+  const auto as_array = [&](int axis) {
+    const auto *known = std::get_if<Dim>(&sizes[axis]);
+    const Array given = known != nullptr ? whole(builder, *known) : std::get<Array>(sizes[axis]);
+    return zero_copies && axis < x.rank()
+               ? select(equal(given, 0), whole(builder, x.extent(axis)), given)
+               : given;
+  };
+  Shape shape;
+  for (int axis = 0; axis < std::ssize(sizes); ++axis) {
+    if (const auto *known = std::get_if<Dim>(&sizes[axis])) {
+      shape.push_back(*known);
+      continue;
+    }
+    Array extent = std::get<Array>(sizes[axis]);
+    const int64_t least = value_bounds(builder.graph(), extent.value()).min;
+    extent = least > 0 ? extent : as_array(axis);
+    if (least < 0) {
+      Array others = whole(builder, 1);
+      for (int other = 0; other < std::ssize(sizes); ++other) {
+        others = other == axis ? others : others * as_array(other);
+      }
+      extent = select(equal(extent, -1), whole(builder, count) / others, extent);
+    }
+    const auto most = count.range().min > 0 ? std::optional(count) : std::nullopt;
+    shape.push_back(size_from(extent, most, call.stem_of(1, axis)));
+  }
+  return shape;
+}
+
 Results import_reshape(Call &call) {
   const Array x = call.input(0);
-  const Shape requested = call.known_dims(1);
   const bool zero_copies = !call.flag("allowzero");
+  const Shape requested = requested_shape(call, zero_copies);
   Shape shape;
   for (int axis = 0; axis < std::ssize(requested); ++axis) {
     if (requested[axis].range().max < -1) {
@@ -79,7 +119,7 @@ Results import_squeeze(Call &call) {
     const bool can_be_one = extent.range().min <= 1 && extent.range().max >= 1;
     if (!(axes ? named.contains(axis) : can_be_one)) {
       shape.push_back(extent);
-    } else if (extent != 1) {
+    } else if (extent != 1 && !(axes && take_as_equal(call.builder(), extent, 1))) {
       fail("cannot remove axis {} of {}, whose extent is not always 1", axis, x.text());
     }
   }
@@ -108,11 +148,11 @@ Results import_transpose(Call &call) {
 
 Results import_expand(Call &call) {
   const Array x = call.input(0);
-  return {broadcast(x, broadcast_shapes(x.shape(), call.known_extents(1)))};
+  return {broadcast(x, common_shape(call.builder(), x.shape(), call.extents(1)))};
 }
 
 Results import_tile(Call &call) {
-  return {tile(call.input(0), call.known_extents(1))};
+  return {tile(call.input(0), call.extents(1))};
 }
 
 // Exporters write the limits of 64 bits for "to the end", and arithmetic on those overflows. This
@@ -120,7 +160,14 @@ Results import_tile(Call &call) {
 constexpr int64_t far = int64_t{1} << 40;
 
 // A bound of a slice as an index from the start, kept between `low` and `high`.
-Dim slice_bound(const Dim &bound, const Dim &extent, const Dim &low, const Dim &high) {
+Dim slice_bound(const Call::Size &given, const Dim &extent, const Dim &low, const Dim &high) {
+  if (const auto *unknown = std::get_if<Array>(&given)) {
+    const auto number = [&](const Dim &dim) { return whole(unknown->builder(), dim); };
+    const Array from_start = select(less(*unknown, 0), *unknown + number(extent), *unknown);
+    const Array above_low = maximum(minimum(from_start, number(high)), number(low)) - number(low);
+    return min(size_from(above_low, max(high - low, 0)) + low, high);
+  }
+  const Dim &bound = std::get<Dim>(given);
   if (bound.range().min >= far) {
     return high;
   }
@@ -128,7 +175,8 @@ Dim slice_bound(const Dim &bound, const Dim &extent, const Dim &low, const Dim &
   return min(max(from_start, low), high);
 }
 
-Array slice_axis(const Array &x, int64_t axis, const Dim &start, const Dim &end, int64_t step) {
+Array slice_axis(const Array &x, int64_t axis, const Call::Size &start, const Call::Size &end,
+                 int64_t step) {
   const Dim extent = x.extent(axis);
   if (step == 0) {
     fail("the step of axis {} is 0", axis);
@@ -144,8 +192,16 @@ Array slice_axis(const Array &x, int64_t axis, const Dim &start, const Dim &end,
 
 Results import_slice(Call &call) {
   Array x = call.input(0);
-  const std::optional<Shape> starts = call.dims("starts", 10, 1);
-  const std::optional<Shape> ends = call.dims("ends", 10, 2);
+  using Sizes = std::vector<Call::Size>;
+  const auto bounds = [&](const std::string &name, size_t index) -> std::optional<Sizes> {
+    if (call.opset() >= 10 && call.has_input(index)) {
+      return call.sizes(index);
+    }
+    const std::optional<Shape> dims = call.dims(name, 10, index);
+    return dims ? std::optional(Sizes(dims->begin(), dims->end())) : std::nullopt;
+  };
+  const std::optional<Sizes> starts = bounds("starts", 1);
+  const std::optional<Sizes> ends = bounds("ends", 2);
   if (!starts || !ends) {
     fail("it needs both starts and ends");
   }
@@ -183,17 +239,21 @@ Results import_split(Call &call) {
   if (const int64_t declared = call.integer("num_outputs", count); declared != count) {
     fail("num_outputs is {}, but it has {} outputs", declared, count);
   }
-  const std::optional<Shape> given = call.dims("split", 13, 1);
+  const std::optional<Shape> given =
+      call.opset() >= 13 && call.has_input(1) ? call.extents(1) : call.dims("split", 13, 1);
   const Shape sizes = given ? *given : even_parts(x.extent(axis), count);
   if (std::ssize(sizes) != count ||
-      std::accumulate(sizes.begin(), sizes.end(), Dim(0)) != x.extent(axis)) {
+      !take_as_equal(call.builder(), std::reduce(sizes.begin(), sizes.end()), x.extent(axis))) {
     fail("cannot split axis {} of {} into {} parts of sizes {}", axis, x.text(), count,
          text_of(sizes));
   }
+  Shape whole_shape = x.shape();
+  whole_shape[x.axis(axis)] = std::reduce(sizes.begin(), sizes.end());
+  const Array all = fitted(x, whole_shape);
   Results parts;
   Dim start = 0;
   for (const Dim &size : sizes) {
-    parts.push_back(slice(x, axis, start, max(size, 0)));
+    parts.push_back(slice(all, axis, start, max(size, 0)));
     start = start + size;
   }
   return parts;

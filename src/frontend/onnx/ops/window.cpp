@@ -179,7 +179,7 @@ Results import_max_unpool(Call &call) {
   if (!call.has_input(2)) {
     return {result};
   }
-  Shape after = call.known_extents(2);
+  Shape after = call.extents(2);
   for (size_t axis = 0; axis < std::min(after.size(), shape.size()); ++axis) {
     after[axis] = after[axis] - shape[axis];
   }
@@ -188,8 +188,8 @@ Results import_max_unpool(Call &call) {
 
 Results import_columns_to_image(Call &call) {
   const Array x = input_of_rank(call, 0, 3);
-  const Shape image = call.known_extents(1);
-  const Shape window = call.known_extents(2);
+  const Shape image = call.extents(1);
+  const Shape window = call.extents(2);
   const std::vector<Spread> spreads = spreads_of(call, image, window);
   Shape counts;
   Shape padded;

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "planner/plan.h"
+
+namespace frit {
+
+// A graph with no control flow. An input with the attribute `variable` is that variable, and takes
+// an update in place if it is `writable`. Any other input is the entry's of its name.
+struct BasicBlock {
+  Graph graph;
+  std::vector<Buffer> stores;  // where each output goes, unless they are the entry's
+  std::vector<runtime::Reservation<Dim>> reservations;
+  std::vector<runtime::Control<Dim>> controls;
+};
+
+struct BasicBlocks {
+  runtime::ControlFlow<BasicBlock> flow;
+  BasicBlock last;  // which has the graph's outputs and updates
+  std::map<std::string, BoundSymbol> symbols;
+};
+
+// A value that one block makes and another reads gets a variable. So does each carry, and each
+// result of a loop or a branch.
+BasicBlocks split_into_blocks(const Graph &graph);
+
+}  // namespace frit

@@ -1,0 +1,80 @@
+#include "runtime/control_flow.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <limits>
+#include <utility>
+
+namespace frit::runtime {
+
+FlowRun::FlowRun(const Entry &entry, const ControlFlow<Sequence> &flow, const frit_call &call,
+                 const Memory &memory, Workspace &workspace, std::vector<Values> &values)
+    : entry_(entry),
+      flow_(flow),
+      call_(call),
+      memory_(memory),
+      workspace_(workspace),
+      values_(values),
+      bound_(flow.symbols) {
+  values_.resize(flow.sequences.size());
+  std::ranges::for_each(values_, &Values::clear);
+}
+
+std::span<const int64_t> FlowRun::run() {
+  run(flow_.start, std::nullopt);
+  return bound_;
+}
+
+void FlowRun::run(const Region &region, std::optional<int64_t> step) {
+  for (const size_t position : region) {
+    const Sequence &sequence = flow_.sequences[position];
+    Values &values = values_[position];
+    evaluate_bound(entry_, sequence, call_, bound_, values);
+    // No two steps of a loop have the same values, so none is worth keeping.
+    workspace_.executor().run({sequence.commands, values, workspace_.place(sequence, values, call_),
+                               step.has_value(), step.value_or(0) % 2 == 1},
+                              call_.stream);
+    is_settled_ = false;
+    for (const Control<Expression> &control : sequence.controls) {
+      if (const auto *command = std::get_if<BindDim<Expression>>(&control)) {
+        bind(*command, values);
+      } else if (const auto *assertion = std::get_if<Assert<Expression>>(&control)) {
+        if (values[assertion->condition] == 0) {
+          refuse(FRIT_INVALID_VALUE, assertion->message);
+        }
+      } else if (const auto *branch = std::get_if<If<Expression>>(&control)) {
+        run(values[branch->condition] != 0 ? branch->then : branch->otherwise, step);
+      } else {
+        repeat(std::get<While>(control));
+      }
+    }
+  }
+}
+
+void FlowRun::bind(const BindDim<Expression> &command, const Values &values) {
+  int64_t value = values[command.value];
+  if (command.variable) {
+    if (!std::exchange(is_settled_, true)) {
+      workspace_.executor().settle(call_.stream);
+    }
+    memory_.download(&value, workspace_.variable(*command.variable), sizeof value);
+  }
+  const int64_t max = std::min<int64_t>(command.max, std::numeric_limits<int32_t>::max());
+  if (value < command.min || value > max) {
+    refuse(FRIT_INVALID_ARGUMENT, "the data make dimension '", command.name, "' ", value,
+           ", but the model was compiled for ", command.min, "..", max);
+  }
+  bound_[command.symbol] = value;
+}
+
+void FlowRun::repeat(const While &loop) {
+  const volatile int32_t *stop = call_.size > offsetof(frit_call, stop) ? call_.stop : nullptr;
+  for (int64_t step = 0; bound_[loop.symbol] != 0; ++step) {
+    if (stop != nullptr && *stop != 0) {
+      refuse(FRIT_STOPPED, "the call was stopped in a loop of the model");
+    }
+    run(loop.body, step);
+  }
+}
+
+}  // namespace frit::runtime

@@ -1,0 +1,58 @@
+#include "runtime/workspace.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace frit::runtime {
+
+Workspace::Workspace(const Model &model, const frit_options &options)
+    : model_(model), entropy_(model), executor_(model.device().create_executor(options)) {}
+
+void Workspace::assign_variables(size_t count, std::span<const size_t> slots) {
+  slots_ = slots;
+  variables_.assign(count, nullptr);
+  rooms_.resize(std::max(rooms_.size(), count));
+}
+
+std::span<void *> Workspace::place(const Sequence &sequence, const Values &values,
+                                   const frit_call &call, std::span<std::byte> lent) {
+  for (Room &room : std::exchange(outgrown_, {})) {
+    executor_->retire(std::move(room.block), room.bytes);
+  }
+  for (const Reservation<Expression> &reservation : sequence.reservations) {
+    reserve(reservation, values[reservation.bytes], call.stream);
+  }
+  if (const size_t bytes = values[sequence.arena_bytes]; lent.empty() || lent.size() < bytes) {
+    grow(arena_, bytes);
+    lent = {arena_.block.get(), arena_.bytes};
+  }
+  model_.resolve(sequence, values, call, {lent.data(), variables_}, pointers_);
+  entropy_.stand_in(call.state, pointers_);
+  return pointers_;
+}
+
+void Workspace::grow(Room &room, size_t bytes) {
+  if (room.block && bytes <= room.bytes) {
+    return;
+  }
+  // Some slack keeps a sequence that grows by a token a call from allocating on every call.
+  bytes = std::max(bytes, room.bytes + room.bytes / 8);
+  if (Room old = std::exchange(room, {}); old.block) {
+    executor_->retire(std::move(old.block), old.bytes);
+  }
+  room = {model_.device().memory().allocate(bytes), bytes};
+}
+
+void Workspace::reserve(const Reservation<Expression> &reservation, size_t bytes, void *stream) {
+  Room &room = rooms_[slots_.empty() ? reservation.variable : slots_[reservation.variable]];
+  if (reservation.grows && room.block && bytes > room.bytes) {
+    const Memory &memory = model_.device().memory();
+    Room larger = {memory.allocate(2 * bytes), 2 * bytes};
+    memory.copy(larger.block.get(), room.block.get(), room.bytes, stream);
+    outgrown_.push_back(std::exchange(room, std::move(larger)));
+  }
+  grow(room, bytes);
+  variables_[reservation.variable] = room.block.get();
+}
+
+}  // namespace frit::runtime

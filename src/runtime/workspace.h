@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/model.h"
+#include "runtime/seeds.h"
+
+namespace frit::runtime {
+
+// The arena and the variables, which grow to the sizes that calls come to, and the executor whose
+// jobs use them.
+class Workspace {
+ public:
+  Workspace(const Model &model, const frit_options &options);
+
+  Executor &executor() const { return *executor_; }
+
+  // For the sequences from now on. With no `slots`, each of `count` variables has its own memory.
+  void assign_variables(size_t count, std::span<const size_t> slots);
+  const std::byte *variable(size_t index) const { return variables_[index]; }
+
+  // Makes room for a sequence, and gives a pointer for each of its arguments. They are valid until
+  // the next time. The workspace takes an arena of its own unless the one that is `lent` will do.
+  std::span<void *> place(const Sequence &sequence, const Values &values, const frit_call &call,
+                          std::span<std::byte> lent = {});
+
+ private:
+  struct Room {
+    Block block;
+    size_t bytes = 0;
+  };
+
+  void grow(Room &room, size_t bytes);
+  void reserve(const Reservation<Expression> &reservation, size_t bytes, void *stream);
+
+  // The executor waits for its jobs when it is destroyed, so it comes after what they use.
+  const Model &model_;
+  Room arena_;
+  std::vector<Room> rooms_;
+  std::vector<Room> outgrown_;  // which the last job may still be copying from
+  Entropy entropy_;
+  std::unique_ptr<Executor> executor_;
+  std::span<const size_t> slots_;
+  std::vector<std::byte *> variables_;
+  std::vector<void *> pointers_;
+};
+
+}  // namespace frit::runtime

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+// The commands that decide what runs next, and at what sizes. A `Size` is a Dim in the compiler and
+// an Expression in a program. A `symbol` is a position among the sizes that a call binds.
+
+namespace frit::runtime {
+
+// Sequences that run one after another, by their positions among those of the entry's control flow.
+using Region = std::vector<size_t>;
+
+// Sets a symbol to the i64 that a variable holds, or else to `value`.
+template <typename Size>
+struct BindDim {
+  static constexpr std::string_view kind = "bind_dim";
+
+  size_t symbol = 0;
+  std::string name;
+  int64_t min = 0;
+  int64_t max = 0;
+  std::optional<size_t> variable;
+  Size value = 0;
+};
+
+// Ends the call with an error if its condition is 0.
+template <typename Size>
+struct Assert {
+  static constexpr std::string_view kind = "assert";
+
+  Size condition = 0;
+  std::string message;
+};
+
+template <typename Size>
+struct If {
+  static constexpr std::string_view kind = "if";
+
+  Size condition = 0;
+  Region then;
+  Region otherwise;
+};
+
+// Runs its body for as long as a symbol is not 0.
+struct While {
+  static constexpr std::string_view kind = "while";
+
+  size_t symbol = 0;
+  Region body;
+};
+
+template <typename Size>
+using Control = std::variant<BindDim<Size>, Assert<Size>, If<Size>, While>;
+
+// The room that a sequence needs in a variable. One that `grows` keeps what it held.
+template <typename Size>
+struct Reservation {
+  size_t variable = 0;
+  Size bytes = 0;
+  bool grows = false;
+};
+
+// What an entry runs before its last sequence, which alone writes its outputs and its state.
+template <typename Sequence>
+struct ControlFlow {
+  std::vector<Sequence> sequences;
+  Region start;
+  // For each variable, the memory that it shares with those that are never needed at the same time.
+  std::vector<size_t> slots;
+  size_t symbols = 0;
+};
+
+}  // namespace frit::runtime
