@@ -48,7 +48,8 @@ def test_one_artifact_for_all_data(op, compile_model):
 def suppression(most, centred):
     return parse(
         f"""(float[2, n, 4] boxes, float[2, 3, n] scores) => (kept) {{
-          kept = NonMaxSuppression<center_point_box = {centred}>(boxes, scores, most, overlap, least)
+          kept = NonMaxSuppression<center_point_box = {centred}>
+            (boxes, scores, most, overlap, least)
         }}""",
         most=[most],
         overlap=np.float32([0.2]),

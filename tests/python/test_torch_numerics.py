@@ -178,3 +178,9 @@ def test_reductions_by_index():
 
     inputs = torch.randn(5, 6), torch.tensor([4, 0, 3, 4, 1, 3]), torch.tensor([0, 3, 3, 5])
     assert_same(frit.compile(Function(function), inputs)(*inputs), function(*inputs))
+
+
+def test_the_highest_term_of_a_real_signal_has_eagers_phase():
+    module = Function(lambda x: torch.fft.rfft(x).angle()[:, -1])
+    x = torch.randn(64, 20)
+    torch.testing.assert_close(frit.compile(module, (x,))(x), module(x))

@@ -82,8 +82,8 @@ class Translator:
     """`symbols` has a name and a range for each of the graph's symbols that a call can tell.
 
     Each stands for the dimension of that name, unless `steps` has a step to multiply that by and an
-    offset to add. A translator that `is_whole` leaves nothing to eager: it also binds the sizes that
-    the data decide, checks assertions on them, and draws its own seeds.
+    offset to add. A translator that `is_whole` leaves nothing to eager: it also binds the sizes
+    that the data decide, checks assertions on them, and draws its own seeds.
     """
 
     def __init__(

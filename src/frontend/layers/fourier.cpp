@@ -46,12 +46,10 @@ Complex roots(const Array &like, const Shape &shape, const Dim &length, int sign
   const Array steps = builder.iota({length}, Dim::axis(0, length));
   const Array angles =
       cast(steps, ElementType::f64) * (sign * 2 * std::numbers::pi) / cast(whole, ElementType::f64);
-  // Or else rounding would give a real signal's highest term a phase of either sign.
-  const Array sines = select(equal(steps * 2, whole), 0, unary(Op::sin, angles));
   const Indices axes = axes_of(shape);
   const Array powers =
       binary(Op::remainder, builder.iota(shape, axes[0]) * builder.iota(shape, axes[1]), whole);
-  return each({unary(Op::cos, angles), sines},
+  return each({unary(Op::cos, angles), unary(Op::sin, angles)},
               [&](const Array &part) { return take(cast(part, like.type()), powers, 0); });
 }
 

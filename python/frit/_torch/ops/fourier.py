@@ -26,6 +26,11 @@ def _over_axes(x: Complex, shape: list[Dim], axes: list[int], sign: int) -> Comp
     return x
 
 
+def _is_own_mirror(call: Call, shape: list[Dim], axis: int, length: Dim) -> Array:
+    frequencies = call.script.call("iota", shape, dims.axis(axis))
+    return frequencies.equals(0) | (frequencies * 2).equals(call.typed(length, torch.int64))
+
+
 def _normalised(call: Call, x: Complex, shape: list[Dim], axes: list[int], kind: int) -> Complex:
     count = call.wide(math.prod(shape[axis] for axis in axes))
     return x.each(lambda part: part / count.map("power", _POWERS[kind])) if kind else x
@@ -42,6 +47,9 @@ def of_real(call: Call, x: Traced, axes: list[int], norm: int, is_one_sided: boo
     *others, last = axes
     signal = Complex(call.wide(x), None)
     result = _along(signal, last, x.shape[last], call.shape[last], -1)
+    # Rounding would leave them a phase of either sign.
+    is_real = _is_own_mirror(call, call.shape, last, x.shape[last])
+    result = Complex(result.real, is_real.select(0, result.imaginary))
     return _normalised(call, _over_axes(result, call.shape, others, -1), x.shape, axes, norm)
 
 
@@ -52,8 +60,7 @@ def to_real(call: Call, x: Complex, axes: list[int], norm: int, length: Dim) -> 
     shape[last] = dims.least(shape[last], length // 2 + 1)
     half = x.each(lambda part: call.wide(part).apply("slice", last, 0, shape[last], 1))
     # Each frequency but 0 and the highest stands for its mirror image too.
-    frequencies = call.script.call("iota", shape, dims.axis(last))
-    is_alone = frequencies.equals(0) | (frequencies * 2).equals(call.typed(length, torch.int64))
+    is_alone = _is_own_mirror(call, shape, last, length)
     half = _over_axes(half, shape, others, 1)
     whole = Complex(
         is_alone.select(half.real, half.real * 2), is_alone.select(0, half.imaginary * 2)

@@ -1,4 +1,4 @@
-"""PyTorch spells a recurrent layer out step by step, which fixes its length. This keeps it whole."""
+"""PyTorch spells a recurrent layer out step by step, for one length. This keeps it whole."""
 
 import contextlib
 import functools
