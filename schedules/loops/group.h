@@ -2,6 +2,7 @@
 
 #include <Halide.h>
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -26,6 +27,7 @@ struct Group : Fusion {
   std::map<std::string, std::vector<Func>> roles;
   std::vector<Load> loads;    // of a kernel with no anchor, or of the rows that several reduce
   std::vector<Group> stages;  // of a kernel that has them, each over one tile's band
+  std::function<Expr(const Dim &)> size;  // of a Dim of the kernel's symbols
 
   template <typename Tiling>
   const Tiling &tiling() const {

@@ -134,6 +134,7 @@ Group compose_stage(const Stage &stage, const Group &whole, const TileLoop &loop
   Group group = chosen_group(stage.kernel, *whole.machine, *whole.parameters);
   const Place place = place_of(whole.choice.bands[whole.stages.size()], group.loops, loop, symbols);
   group.extents[place.axis] = place.count;
+  group.size = [symbols](const Dim &dim) { return symbols.expression(dim); };
   Composer composer(stage.kernel);
   const std::vector<Value> inputs = stage.kernel.nodes_of(Op::input);
   for (size_t index = 0; index < inputs.size(); ++index) {
@@ -197,6 +198,7 @@ KernelPipeline compose_kernel(const Graph &kernel, const Machine &machine,
   Schedule schedule = has_user_schedule ? replacing_default(group, name) : schedule_of(group);
 
   Composer composer(kernel);
+  group.size = [symbols = composer.symbols()](const Dim &dim) { return symbols.expression(dim); };
   const std::optional<Value> anchor = anchor_of(kernel);
   if (has_user_anchor(group)) {
     has_user_schedule = compose_user_anchor(composer, group, schedule, has_user_schedule);

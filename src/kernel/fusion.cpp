@@ -14,10 +14,16 @@ namespace {
 std::optional<Dim> largest_read(const Graph &kernel, Value value, const Indices &indices) {
   std::optional<Dim> address;
   int64_t largest = 0;
-  for (const Read &read : accesses_of(kernel, value, indices)) {
+  std::vector<Read> reads = accesses_of(kernel, value, indices);
+  for (size_t next = 0; next < reads.size(); ++next) {
+    const Read read = reads[next];
     const Node &node = kernel[read.value];
-    if (const int64_t size = element_count(node.shape).range().max;
-        node.op == Op::input && size > largest) {
+    if (node.op == Op::gather && node.integer("axis") < node.rank() - 1) {
+      // Whole rows move through memory much as if they were taken in order.
+      const std::vector<Read> rows = accesses_of(kernel, node.operands[0], read.indices);
+      reads.insert(reads.end(), rows.begin(), rows.end());
+    } else if (const int64_t size = element_count(node.shape).range().max;
+               node.op == Op::input && size > largest) {
       address = flatten(read.indices, node.shape);
       largest = size;
     }

@@ -16,8 +16,8 @@ comparison, at the case's own tolerance. Of the {total:,} cases whose inputs and
 tensors of bool, integer, float16, bfloat16, float or double, {passed:,} pass, which is {share:.1%}.
 The rest are refused with `frit.Error`, and so are the {others} cases of other types. A case that
 spells a function op out counts for that op. Those of `Bernoulli` hold one draw of NumPy's, so they
-are judged by type, shape and range alone. Two of the inverse `DFT` hold rounding errors beyond their
-own tolerance, and are judged against ONNX's reference in float64. This page is generated:
+are judged by type, shape and range alone. Two of the inverse `DFT` hold rounding errors beyond
+their own tolerance, and are judged against ONNX's reference in float64. This page is generated:
 
 ```sh
 python tests/python/onnx_table.py > docs/onnx-ops.md

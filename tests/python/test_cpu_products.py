@@ -22,18 +22,27 @@ def constant(name, values):
     return f"%{name} = constant f32{list(values.shape)} value={{{numbers}}}"
 
 
-def before_a_guard_page(values):
+def before_a_guard_page(values, is_after=False):
     size = -(-values.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
     memory = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
-    guard = ctypes.c_void_p(memory.ctypes.data + size)
+    guard = ctypes.c_void_p(memory.ctypes.data + (0 if is_after else size))
     assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    placed = memory[size - values.nbytes : size].view(values.dtype).reshape(values.shape)
+    start = mmap.PAGESIZE if is_after else size - values.nbytes
+    placed = memory[start : start + values.nbytes].view(values.dtype).reshape(values.shape)
     placed[...] = values
     return placed
 
 
 def convolution(
-    compile_model, image, filters, groups=1, stride=1, batch="batch", steps=(1, 1), **options
+    compile_model,
+    image,
+    filters,
+    groups=1,
+    stride=1,
+    batch="batch",
+    steps=(1, 1),
+    declared="dim batch 1..3",
+    **options,
 ):
     pad = [taps // 2 * step for taps, step in zip(filters.shape, steps, strict=False)]
     model = compile_model(
@@ -43,7 +52,7 @@ def convolution(
             f"%y = convolution(%x, %w) groups={groups} strides=[{stride}, {stride}]"
             f" dilations={list(steps)} before={pad} after={pad}",
             "output y = %y",
-            dims="dim batch 1..3",
+            dims=declared,
         ),
         **options,
     )
@@ -332,3 +341,32 @@ def test_a_strided_pool_of_planes_reads_only_its_image(compile_model, options, s
     x[0, 1, 3, side - 1] = np.nan
     expected = F.max_pool2d(torch.from_numpy(x), 3, 2, 1).permute(0, 2, 3, 1)
     np.testing.assert_array_equal(model.run({"x": before_a_guard_page(x)})["y"], expected)
+
+
+@pytest.mark.parametrize(
+    ("image", "window", "steps", "sizes"),
+    [
+        (("h", "w"), (3, 3), (1, 1), [(1, 1), (3, 70), (61, 2), (9, 11), (23, 57)]),
+        (("h", 1), (7, 1), (3, 1), [(1, 1), (5, 1), (12, 1), (331, 1)]),
+        pytest.param((9, "w"), (3, 3), (2, 2), [(9, 1), (9, 7), (9, 90)], marks=pytest.mark.full),
+    ],
+)
+def test_winograd_for_sides_that_vary(compile_model, image, window, steps, sizes):
+    filters = normal(w=(*window, 32, 80))["w"] / np.float32(17)
+    dims = "dim batch 1..3\ndim h 1..90000\ndim w 1..9000"
+    model, expected = convolution(compile_model, (*image, 32), filters, steps=steps, declared=dims)
+    assert "Winograd" in model.plan["kernels"][0]["variant"] or model.plan["target"] == "cpp"
+    for batch, size in zip(itertools.cycle([1, 3, 2]), sizes):
+        x = normal(x=(batch, *size, 32))["x"]
+        assert error_of(model.run({"x": before_a_guard_page(x)})["y"], expected(x)) < 4e-6
+
+
+@pytest.mark.parametrize("image", [("batch", 40, 40), (1, "side", "side")], ids=str)
+def test_winograd_gathers_no_filters_at_sizes_that_vary(compile_model, image, tmp_path):
+    filters = normal(w=(3, 3, 32, 128))["w"]
+    options = {"batch": image[0], "declared": "dim batch 1..3\ndim side 8..500", "dump": tmp_path}
+    convolution(compile_model, (*image[1:], 32), filters, **options)
+    (loops,) = tmp_path.glob("kernels/*convolution*.loops.txt")
+    products = loops.read_text().partition("produce peaks")[0].partition("produce product")[2]
+    assert products
+    assert "min(ramp(" not in products

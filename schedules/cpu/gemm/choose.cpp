@@ -251,22 +251,25 @@ WinogradTiling winograd_tiling(const Fusion &fusion) {
   const Winograd winograd(anchor);
   const std::vector<int64_t> dilations = anchor.integers("dilations");
   const int64_t lines = winograd.down.span(dilations[0]);  // of a band
-  const int down = at_most(ceil_divide(anchor.shape[1], lines), Range::unbounded);
-  const auto across =
-      static_cast<int>(winograd.across.tiles(anchor.shape[2].evaluate({}), dilations[1]) *
-                       winograd.down.tiles(lines, dilations[0]));
+  const Dim down = max(ceil_divide(anchor.shape[1], lines), 1);
+  const Dim width = max(anchor.shape[2], 1);
+  const Dim across =
+      winograd.across.tiles(width, dilations[1]) * winograd.down.tiles(lines, dilations[0]);
   // Each block reads all the weights of its filters, which must not take longer than the sums.
   const int wanted = fusion.parameter("block_tiles", {winograd.outputs() < 9 ? 24 : 14, 7, 48});
-  WinogradTiling tiling{.bands = std::min(down, (wanted + across - 1) / across),
-                        .images = at_most(anchor.shape[0], (wanted - 1) / (down * across) + 1)};
-  tiling.pixels = at_most(fusion.extents[1], tiling.bands * lines * anchor.shape[2].range().max);
-  tiling.tiles = tiling.images * tiling.bands * across;
+  const Dim bands = min(down, (wanted - 1) / across + 1);
+  const int64_t most_tiles = (down * across).range().max;
+  WinogradTiling tiling{.wanted = wanted,
+                        .images = at_most(anchor.shape[0], (wanted - 1) / most_tiles + 1),
+                        .pixels = min(max(fusion.extents[1], 1), bands * lines * width)};
+  tiling.tiles = tiling.images * bands * across;
   tiling.tile = tile_for(fusion, tiling.tiles);
   const Dim &filters = fusion.extents[0];
   const int panels = fusion.parameter("block_filters", {64, 128, 256}) / tiling.tile.columns;
   tiling.columns = tiling.tile.columns * at_most(ceil_divide(filters, tiling.tile.columns), panels);
-  const Dim blocks = ceil_divide(down, tiling.bands) * ceil_divide(anchor.shape[0], tiling.images);
+  const Dim blocks = ceil_divide(down, bands) * ceil_divide(anchor.shape[0], tiling.images);
   tiling.in_phases =
+      fusion.extents[1].constant() &&
       always_at_most(blocks * ceil_divide(filters, tiling.columns), many_threads * 3 / 4) &&
       fusion.parameter("in_phases", {1, 0}) == 1;
   tiling.keeps_blocks = always_at_most(filters, blocks * tiling.tiles);
@@ -296,7 +299,7 @@ std::string describe(const GemmTiling &tiling) {
 std::string describe(const WinogradTiling &tiling, const Winograd &winograd) {
   return fmt::format("Winograd F({}×{}), {}×{} register tiles, {} patches by {} filters a task{}",
                      winograd.down.outputs(), winograd.across.outputs(), tiling.tile.rows,
-                     tiling.tile.columns, tiling.tiles, tiling.columns,
+                     tiling.tile.columns, nominal(tiling.tiles), tiling.columns,
                      tiling.in_phases ? ", in phases" : "");
 }
 
@@ -328,8 +331,9 @@ Answer choose(const Fusion &whole) {
   const Winograd winograd(*fusion.anchor);
   // The transforms take about as long as the products. Its filters have more rows than those.
   const double gain = 0.55 * winograd.rows() * winograd.outputs() / winograd.products();
-  const int unit = fusion.extents[2] == 1 ? tiling.pixels : tiling.images;
-  return choice_of(tiling, describe(tiling, winograd), gain, tiling.in_phases ? 0 : unit);
+  const bool has_bands = !tiling.in_phases && fusion.extents[1].constant();
+  const Dim unit = fusion.extents[2] == 1 ? tiling.pixels : tiling.images;
+  return choice_of(tiling, describe(tiling, winograd), gain, has_bands ? unit.evaluate({}) : 0);
 }
 
 }  // namespace

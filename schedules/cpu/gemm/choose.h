@@ -40,10 +40,11 @@ struct GemmTiling {
 // products never leave the cache. If that gives too few tasks, the transforms and the products are
 // phases instead, each shared out in its own way.
 struct WinogradTiling {
-  int bands;  // rows of Winograd's tiles, or of sets of them, that a block has of each image
+  // A block has the fewest rows of tiles of an image, or of sets of them, that make up so many.
+  int wanted;
   int images;
-  int pixels;  // of each of them
-  int tiles;
+  Dim pixels;  // of each of them
+  Dim tiles;
   int columns;
   Tile tile;
   bool in_phases;

@@ -64,7 +64,7 @@ class TiledAxis {
   TiledAxis(const WinogradAxis &axis, Expr places, const Expr &dilation)
       : size_(axis.outputs()), places_(std::move(places)), step_(axis.taps == 1 ? 1 : dilation) {}
 
-  Expr sets() const { return (places_ + span() - 1) / span(); }
+  Expr sets() const { return Halide::max((places_ + span() - 1) / span(), 1); }
   Expr tiles(const Expr &sets) const { return sets * step_; }
   Expr pixel(const Expr &tile, const Expr &offset) const {
     return start_of(tile / step_) + tile % step_ + offset * step_;
@@ -233,8 +233,8 @@ class WinogradConvolution : public ConvolutionLayer<WinogradConvolution> {
   GeneratorParam<int> winograd{"winograd", 0};  // as the op's attribute
   GeneratorParam<int> window_height{"window_height", 3};
   GeneratorParam<int> window_width{"window_width", 3};
-  // A block is some rows of one image's tiles, or all those of some images.
-  GeneratorParam<int> block_bands{"block_bands", 1};
+  // A block is the fewest rows of one image's tiles that have so many, or all those of some images.
+  GeneratorParam<int> block_tiles{"block_tiles", 1};
   GeneratorParam<int> block_images{"block_images", 1};
 
   // Gives result(filter, pixel, image).
@@ -242,8 +242,9 @@ class WinogradConvolution : public ConvolutionLayer<WinogradConvolution> {
     const Winograd algorithm(winograd, {window_height.value(), window_width.value()});
     const TiledAxis across(algorithm.across, places[0], dilations[0]);
     const TiledAxis down(algorithm.down, places[1], dilations[1]);
-    const int bands = block_bands;
-    const Expr width = across.tiles(across.sets());
+    const Expr width = Halide::Internal::simplify(across.tiles(across.sets()));
+    const Expr bands = Halide::Internal::simplify(
+        Halide::min(down.sets(), (block_tiles.value() - 1) / (width * down.tiles(1)) + 1));
     const Expr height = down.tiles(bands);
     const Expr blocks = (down.sets() + bands - 1) / bands;  // in an image
     const Expr images = (pixels - 1) / (places[0] * places[1]) + 1;

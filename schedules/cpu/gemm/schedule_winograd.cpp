@@ -76,11 +76,13 @@ void schedule_winograd(Group &group, const WinogradTiling &tiling) {
   const Var filters;
   const Var block;
   const Var images;
-  const std::vector<Var> tasks = tiling.in_phases && tiling.keeps_blocks
+  // Halide cannot bound a quotient by a size that varies, and would then gather the filters.
+  const bool varies = !(group.extents[1] * group.extents[2]).constant();
+  const std::vector<Var> tasks = varies || (tiling.in_phases && tiling.keeps_blocks)
                                      ? std::vector{filters, block, images}
                                      : std::vector{block, images, filters};
   group.output
-      .tile(filter, pixel, filters, block, filter, pixel, tiling.columns, tiling.pixels,
+      .tile(filter, pixel, filters, block, filter, pixel, tiling.columns, group.size(tiling.pixels),
             TailStrategy::GuardWithIf)
       .split(image, images, image, tiling.images, TailStrategy::GuardWithIf)
       .reorder(filter, pixel, image, tasks[0], tasks[1], tasks[2])
@@ -92,7 +94,9 @@ void schedule_winograd(Group &group, const WinogradTiling &tiling) {
   Func mended = group.func("mended");
   const std::vector<Var> axes = mended.args();
   const Var &tile = axes[3];
-  mended.compute_at(group.output, task).bound_extent(axes[4], 1).bound(tile, 0, tiling.tiles);
+  mended.compute_at(group.output, task)
+      .bound_extent(axes[4], 1)
+      .bound(tile, 0, group.size(tiling.tiles));
   mended.align_bounds(axes[0], tiling.columns).bound_extent(axes[0], tiling.columns);
   schedule_transform(mended, group.func("half_gathered"), axes[1], axes[2], across.outputs(),
                      down.outputs(), lanes);
@@ -101,7 +105,7 @@ void schedule_winograd(Group &group, const WinogradTiling &tiling) {
 
   Func spread = group.func("spread");
   spread.compute_at(group.output, task).reorder(axes[1], axes[2], tile);
-  spread.bound(tile, 0, tiling.tiles);
+  spread.bound(tile, 0, group.size(tiling.tiles));
   schedule_transform(spread, group.func("half_spread"), axes[1], axes[2], across.points(),
                      down.points(), lanes);
   if (tiling.in_phases) {
@@ -119,7 +123,7 @@ Schedule winograd(const Group &group) {
   return {.order = {{"winograd", anchor.dim("winograd").text()},
                     {"window_height", std::to_string(down.taps)},
                     {"window_width", std::to_string(across.taps)},
-                    {"block_bands", std::to_string(tiling.bands)},
+                    {"block_tiles", std::to_string(tiling.wanted)},
                     {"block_images", std::to_string(tiling.images)},
                     {"marks_rows", marks_rows(group)}},
           .apply = [tiling](Group &scheduled) { schedule_winograd(scheduled, tiling); },

@@ -152,14 +152,7 @@ Value plain_convolution(Graph &graph, Node node) {
   node.operands[1] = plain_taps(graph, node, winograd);
   node.attributes.erase("winograd");
   node.attributes.erase("window");
-  const Value result = graph.add(node.op, node.operands, node.attributes, node.layer);
-  for (const auto &[side, axis] : {std::pair(graph[result].shape[1], winograd.down),
-                                   std::pair(graph[result].shape[2], winograd.across)}) {
-    if (!side.constant() || !always_at_most(axis.outputs(), side)) {
-      fail("its sides are not fixed, or are shorter than a tile");
-    }
-  }
-  return result;
+  return graph.add(node.op, node.operands, node.attributes, node.layer);
 }
 
 }  // namespace frit

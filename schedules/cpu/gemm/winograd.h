@@ -23,8 +23,8 @@ struct WinogradAxis {
   int part_taps() const { return points() - outputs() + 1; }
   // The tiles of a dilated window interleave. So many outputs are those of one set of them.
   int64_t span(int64_t dilation) const { return taps == 1 ? 1 : outputs() * dilation; }
-  int64_t tiles(int64_t side, int64_t dilation) const {
-    return ((side - 1) / span(dilation) + 1) * (span(dilation) / outputs());
+  Dim tiles(const Dim &side, int64_t dilation) const {
+    return ceil_divide(side, span(dilation)) * (span(dilation) / outputs());
   }
 
   int taps;

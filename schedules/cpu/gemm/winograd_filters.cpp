@@ -1,8 +1,11 @@
 #include "schedules/cpu/gemm/winograd_filters.h"
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 
 #include "ir/compose.h"
+#include "kernel/machine.h"
 
 namespace frit::cpu {
 namespace {
@@ -32,6 +35,13 @@ Value input_limit(Graph &graph, Value taps) {
   const Value is_even =
       graph.add(Op::bit_and, {map(Op::less_equal, votes, 0), map(Op::less, greatest, 1e30)});
   return graph.add(Op::select, {is_even, limit, filled(graph, ElementType::f32, {}, 0)});
+}
+
+// The geometric middle of a side's range, since one size of tile must serve all of it.
+int64_t typical(const Dim &side) {
+  const auto [least, most] = side.range();
+  const double middle = std::sqrt(std::max<double>(least, 1) * static_cast<double>(most));
+  return std::llround(most == Range::unbounded ? nominal(side) : middle);
 }
 
 // What one part of the window gives to one point, for each of all the window's taps.
@@ -70,7 +80,7 @@ Value transformed(Graph &graph, Value filters, const Winograd &winograd) {
 int winograd_size(const Shape &result, const Shape &filters, const Shape &dilations,
                   const Target &target) {
   constexpr int64_t most_taps = 49;
-  const auto sides = static_extents({result[1], result[2]});
+  const std::array sides = {typical(result[1]), typical(result[2])};
   const auto steps = static_extents(dilations);
   const Shape window = {filters[0], filters[1]};
   const int64_t taps = element_count(window).constant().value_or(0);
@@ -78,19 +88,20 @@ int winograd_size(const Shape &result, const Shape &filters, const Shape &dilati
     return always_divides(16, extent) && always_at_most(32, extent);
   };
   // In 16 bits the transforms would lose too much, and printed C++ does not unroll them.
-  if (target.as_cpp || stored_type(target.precision) != ElementType::f32 || !sides || !steps ||
-      taps < 2 || taps > most_taps || !is_deep(filters[2]) || !is_deep(filters[3])) {
+  if (target.as_cpp || stored_type(target.precision) != ElementType::f32 || !steps || taps < 2 ||
+      taps > most_taps || !is_deep(filters[2]) || !is_deep(filters[3])) {
     return 0;
   }
   // With fewer tiles than this, the larger weights repay neither their reading nor their memory.
   const int64_t fewest_tiles = window[0] == 1 || window[1] == 1 ? 48 : 25;
   int best = 0;
-  int64_t least = sides->front() * sides->back() * taps * 11 / 18;
+  int64_t least = sides.front() * sides.back() * taps * 11 / 18;
   for (int size = Winograd::most_points(window) - 1; size >= 2; --size) {
     const Winograd winograd(size, window);
-    const int64_t tiles = winograd.down.tiles(sides->front(), steps->front()) *
-                          winograd.across.tiles(sides->back(), steps->back());
-    if (sides->front() >= winograd.down.outputs() && sides->back() >= winograd.across.outputs() &&
+    const int64_t tiles = (winograd.down.tiles(sides.front(), steps->front()) *
+                           winograd.across.tiles(sides.back(), steps->back()))
+                              .evaluate({});
+    if (sides.front() >= winograd.down.outputs() && sides.back() >= winograd.across.outputs() &&
         tiles * winograd.products() < least &&
         always_at_most(fewest_tiles, tiles * max(result[0], 1))) {
       best = size;

@@ -12,24 +12,20 @@ namespace {
 // Of the boxes that a step of suppression settles.
 constexpr int64_t block = 128;
 
-// Each of [..., boxes], with the area last.
-using Sides = std::vector<Array>;
-
-// Whether each of the `later` boxes overlaps each of the `earlier`: [..., later, earlier].
-Array overlaps(const Sides &later, const Sides &earlier, const Array &threshold) {
-  Sides one;
-  Sides other;
-  for (size_t side = 0; side < later.size(); ++side) {
-    Shape shape = earlier[side].shape();
-    shape.insert(shape.end() - 1, 1);
-    one.push_back(reshape(later[side], joined({later[side].shape(), {1}})));
-    other.push_back(reshape(earlier[side], shape));
-  }
-  const auto shared = [&](size_t axis) {
-    return maximum(minimum(one[axis + 2], other[axis + 2]) - maximum(one[axis], other[axis]), 0);
+// Whether each of the `later` boxes overlaps each of the `earlier`: [batch, classes, later,
+// earlier]. Boxes are [batch, classes, 5, count]: their sides, and then their areas.
+Array overlaps(const Array &later, const Array &earlier, const Array &threshold) {
+  const auto one = [&](int64_t side) { return move_axis(slice(later, 2, side, 1), 2, 3); };
+  const auto other = [&](int64_t side) { return slice(earlier, 2, side, 1); };
+  // These leave a NaN to the areas, and so take one instruction each.
+  const auto least = [](const Array &x, const Array &y) { return select(less(x, y), x, y); };
+  const auto most = [](const Array &x, const Array &y) { return select(less(y, x), x, y); };
+  const auto shared = [&](int64_t axis) {
+    const Array length = least(one(axis + 2), other(axis + 2)) - most(one(axis), other(axis));
+    return select(less(0, length), length, 0);
   };
   const Array intersection = shared(0) * shared(1);
-  return less(threshold, intersection / (one[4] + other[4] - intersection));
+  return less(threshold, intersection / (one(4) + other(4) - intersection));
 }
 
 Array any_of_row(const Array &flags) {
@@ -54,49 +50,42 @@ Array settle(const Array &alive, const Array &overlapping) {
   return loop(alive.builder(), {alive}, block, round)[0];
 }
 
-// `extent` elements of the last axis from `start` on, where those past its end repeat the last.
-Array part_of(const Array &x, const Dim &start, const Dim &extent) {
-  const Shape shape = {x.extent(0), x.extent(1), extent};
-  Indices indices = axes_of(shape);
-  indices[2] = max(min(indices[2] + start, x.extent(2) - 1), 0);
-  return reindex(x, shape, indices);
-}
-
-Sides part_of(Sides sides, const Dim &start, const Dim &extent) {
-  for (Array &side : sides) {
-    side = part_of(side, start, extent);
-  }
-  return sides;
-}
-
-// Of boxes in the order of their scores, the first `counts` of each class.
-Array kept_boxes(const Sides &sides, const Array &counts, const Array &threshold,
+// Of boxes in the order of their scores, the first `counts` of each class. A block of them at a
+// time meets those that were kept before, which lie side by side, and then itself.
+Array kept_boxes(const Array &boxes, const Array &counts, const Array &threshold,
                  const std::optional<Array> &most) {
   Builder &builder = counts.builder();
-  const Dim blocks = ceil_divide(sides[0].extent(2), block);
-  const Shape classes = subshape(counts.shape(), 0, 2);
+  const Dim count = boxes.extent(3);
   const Array is_before =
       less(builder.iota({block, block}, Dim::axis(1, block) - Dim::axis(0, block)), 0);
   const auto settle_block = [&](const Dim &step, const Arrays &carried) -> StepResults {
-    const Dim start = step * block;
-    const Sides own = part_of(sides, start, block);
-    const Array places = builder.iota({block}, start + Dim::axis(0, block));
-    const Array is_beaten = any_of_row(overlaps(own, part_of(sides, 0, start), threshold) &
-                                       as_row(part_of(carried[0], 0, start)));
+    const Array &winners = carried[0];
+    const Array &totals = carried[1];
+    const Array places = builder.iota({block}, step * block + Dim::axis(0, block));
+    const Array own = take(boxes, minimum(places, builder.iota({}, max(count - 1, 0))), 3);
+    const Array longest =
+        reduce(Op::maximum, reshape(totals, {element_count(totals.shape())}), {0});
+    const Array rivals = slice(winners, 3, 0, min(size_from(maximum(longest, 0), count), count));
+    const Array is_beaten = any_of_row(overlaps(own, rivals, threshold));
     const Array kept =
         settle(less(places, counts) & ~is_beaten, overlaps(own, own, threshold) & is_before);
-    const Array all = scatter(carried[0], broadcast(places, kept.shape()), kept, 2);
-    if (!most) {
-      return {{all}};
-    }
-    const Array totals = carried[1] + reduce(Op::add, kept, {2}, true);
-    return {.carried = {all, totals}, .goes_on = any_of_all(less(totals, *most))};
+
+    // The others go to a spare place.
+    const Array ends = totals + scan(Op::add, cast(kept, ElementType::i64), 2);
+    const Array slots = as_row(select(kept, ends - 1, builder.iota({}, count)));
+    const Array next = slice(ends, 2, block - 1, 1);
+    return {.carried = {scatter(winners, broadcast(slots, own.shape()), own, 3), next},
+            .rows = {kept},
+            .goes_on = most ? any_of_all(less(next, *most)) : 1};
   };
-  Arrays initial = {builder.filled(ElementType::boolean, joined({classes, {blocks * block}}), 0)};
-  if (most) {
-    initial.push_back(builder.filled(ElementType::i64, counts.shape(), 0));
-  }
-  const Array kept = loop(builder, initial, blocks, settle_block)[0];
+  const Shape room = joined({subshape(boxes.shape(), 0, 3), {count + 1}});
+  const Arrays initial = {
+      builder.filled(boxes.type(), room, std::numeric_limits<double>::quiet_NaN()),
+      builder.filled(ElementType::i64, counts.shape(), 0)};
+  const Array rows = loop(builder, initial, ceil_divide(count, block), settle_block).back();
+  const Dim settled = rows.extent(0) * block;
+  const Array front = reshape(move_axis(rows, 0, 2), {room[0], room[1], settled});
+  const Array kept = slice(pad(front, {0, 0, 0}, {0, 0, max(count - settled, 0)}, 0), 2, 0, count);
   return most ? kept & less_equal(scan(Op::add, cast(kept, ElementType::i32), 2), *most) : kept;
 }
 
@@ -169,13 +158,13 @@ Array suppress_overlaps(const Array &boxes, const Array &scores, const Array &th
   const Array order = arg_top(keys, 2, count, Order::descending);
 
   const Array corners = fitted(widened(boxes), {scores.extent(0), total, 4});
-  Sides sides;
+  Arrays sides;
   for (int64_t side = 0; side < 4; ++side) {
     const Array column = reshape(take(corners, Dim(side), 2), {scores.extent(0), 1, total});
-    sides.push_back(gather(broadcast(column, scores.shape()), order, 2));
+    sides.push_back(as_row(gather(broadcast(column, scores.shape()), order, 2)));
   }
   sides.push_back((sides[2] - sides[0]) * (sides[3] - sides[1]));
-  const Array kept = part_of(kept_boxes(sides, counts, threshold, most), 0, count);
+  const Array kept = kept_boxes(concat(sides, 2), counts, threshold, most);
 
   const Array positions = true_positions(kept);
   const Array chosen = take(reshape(order, {element_count(order.shape())}), positions, 0);

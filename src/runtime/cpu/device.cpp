@@ -1,8 +1,10 @@
 #include "runtime/device.h"
 
 #include <cstdint>
+#include <map>
 #include <vector>
 
+#include "runtime/cpu/step_pace.h"
 #include "runtime/cpu/team.h"
 #include "runtime/faults.h"
 #include "runtime/support/host_memory.h"
@@ -24,13 +26,14 @@ class CpuExecutor final : public Executor {
   }
 
   void run(const Job &job, void * /*stream*/) override {
-    team_.lead([&] {
-      for (const Command &command : job.commands) {
-        if (!job.skips(command)) {
-          call(job, command);
-        }
-      }
-    });
+    if (!job.runs_once) {
+      call_all(job, {});
+      return;
+    }
+    cpu::StepPace &pace = paces_[job.commands.data()];
+    const auto start = cpu::StepPace::Clock::now();
+    call_all(job, {.is_backward = job.is_backward, .is_alone = pace.is_alone()});
+    pace.note(cpu::StepPace::Clock::now() - start);
   }
 
   void wait() override {}
@@ -51,7 +54,17 @@ class CpuExecutor final : public Executor {
   }
 
  private:
-  void call(const Job &job, const Command &command) {
+  void call_all(const Job &job, cpu::Team::Manner manner) {
+    team_.lead([&] {
+      for (const Command &command : job.commands) {
+        if (!job.skips(command)) {
+          call(job, command, manner);
+        }
+      }
+    });
+  }
+
+  void call(const Job &job, const Command &command, cpu::Team::Manner manner) {
     void *user_context = &team_;
     int32_t fault = 0;
     int32_t *fault_word = &fault;
@@ -69,7 +82,7 @@ class CpuExecutor final : public Executor {
     arguments_.push_back(static_cast<void *>(&fault_word));
 
     const auto kernel = reinterpret_cast<cpu::Team::Kernel>(kernels_[command.launch().kernel].code);
-    if (team_.call(kernel, arguments_.data(), job.is_backward) != 0) {
+    if (team_.call(kernel, arguments_.data(), manner) != 0) {
       refuse(FRIT_OUT_OF_MEMORY, "out of memory: cannot allocate a kernel's temporary buffers");
     }
     if (fault != 0) {
@@ -80,6 +93,7 @@ class CpuExecutor final : public Executor {
   const std::vector<Kernel> &kernels_;
   cpu::Team team_;
   bool is_loading_ = false;
+  std::map<const Command *, cpu::StepPace> paces_;  // by the first command of each sequence
   std::vector<int32_t> symbols_;
   std::vector<void *> arguments_;
 };

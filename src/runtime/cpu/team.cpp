@@ -39,8 +39,8 @@ Team::Team(const frit_options &options)
   }
 }
 
-int Team::call(Kernel kernel, void **arguments, bool is_backward) {
-  is_backward_ = is_backward;
+int Team::call(Kernel kernel, void **arguments, Manner manner) {
+  manner_ = manner;
   current_scratch = &scratches_.front();
   return kernel(arguments);
 }
@@ -115,14 +115,15 @@ void Team::stand_by(size_t member) {
 
 int Team::run_tasks(Task task, int first, int count, uint8_t *closure) {
   int status = 0;
-  if (count <= 1 || source() == Source::none) {
+  if (count <= 1 || manner_.is_alone || source() == Source::none) {
     for (int index = 0; index < count && status == 0; ++index) {
-      status = task(this, first + (is_backward_ ? count - 1 - index : index), closure);
+      status = task(this, first + (manner_.is_backward ? count - 1 - index : index), closure);
     }
     return status;
   }
   ++loops_shared_;
-  const ParallelLoop loop = {task, this, closure, scratches_.data(), first, count, is_backward_};
+  const ParallelLoop loop = {
+      task, this, closure, scratches_.data(), first, count, manner_.is_backward};
   if (source_ == Source::pool) {
     if (!pool_) {
       pool_ = ThreadPool::borrow(size_, mask_);

@@ -23,6 +23,12 @@ class Team {
  public:
   using Kernel = int (*)(void **arguments);
 
+  // How a kernel's tasks are run.
+  struct Manner {
+    bool is_backward = false;
+    bool is_alone = false;
+  };
+
   explicit Team(const frit_options &options);
 
   // Runs `calls` on this thread. If the last such had several loops to share out, OpenMP's threads
@@ -43,7 +49,7 @@ class Team {
   }
 
   // These are for `calls` alone. The first of `arguments` points to a pointer to this team.
-  int call(Kernel kernel, void **arguments, bool is_backward);
+  int call(Kernel kernel, void **arguments, Manner manner);
   int run_tasks(Task task, int first, int count, uint8_t *closure);
 
   // For kernels that were printed as C++, which start their own parallel loops. As with
@@ -87,7 +93,7 @@ class Team {
   std::optional<Source> source_;
   ThreadPool::Borrowed pool_;
   int loops_shared_ = 0;
-  bool is_backward_ = false;
+  Manner manner_;
 
   std::optional<SharedLoop> openmp_loop_;
   alignas(64) std::atomic<bool> is_in_region_ = false;

@@ -140,8 +140,6 @@ TEST_CASE("a convolution by Winograd's algorithm has the shape and the value of 
   CHECK(results.outputs.at(0) == results.outputs.at(1));
   CHECK_THROWS_WITH(parse(replaced(body, "winograd=2", "winograd=4")),
                     doctest::Contains("its filters are not transformed"));
-  CHECK_THROWS_WITH(parse(replaced(body, "[1, 2, 4, 16]", "[1, 1, 4, 16]")),
-                    doctest::Contains("shorter than a tile"));
 }
 
 }  // namespace
