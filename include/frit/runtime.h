@@ -28,7 +28,7 @@ enum frit_status {
   FRIT_DEVICE_ERROR = 6,
   FRIT_INTERNAL_ERROR = 7,
   FRIT_INVALID_VALUE = 8, /* such as an integer divisor of 0; what the call wrote is undefined */
-  FRIT_STOPPED = 9        /* by `stop`; the outputs and the state are as they were */
+  FRIT_STOPPED = 9        /* by a flag; the outputs and the state are as they were */
 };
 
 enum frit_type {
@@ -76,9 +76,6 @@ typedef struct frit_call {
   frit_tensor *outputs;
   void *state;  /* the caller's, so that two conversations are two buffers; see `state_bytes` */
   void *stream; /* a CUstream or cudaStream_t of the primary context; null is the default stream */
-  /* May be null. A loop of the model looks before each step, and ends the call if it is not 0.
-   * Another thread or a signal handler may set it. */
-  const volatile int32_t *stop;
 } frit_call;
 
 /* The weights are in the safetensors format. Give `path`, or `data` and `bytes`. Neither is needed
@@ -161,6 +158,11 @@ typedef struct frit_api {
    * `seed` alone, until `reset_state`. Without it they never repeat. An older artifact lacks it. */
   int (*seed_state)(const frit_model *model, void *state, uint64_t seed, void *stream,
                     frit_error *error);
+
+  /* As `run`, but a loop of the model looks at `stop` before each step, and ends the call if it is
+   * not 0. Another thread or a signal handler may set it. An older artifact lacks this. */
+  int (*run_until)(frit_context *context, const frit_call *call, const volatile int32_t *stop,
+                   frit_error *error);
 } frit_api;
 
 #ifdef __cplusplus

@@ -94,7 +94,7 @@ def compile(
 
             entries = capture.capture_modules(model, example_inputs, ranges, dynamic_axes or {})
             model = Path(workspace, script.FILE_NAME)
-            weights = program.write_program(entries, ranges, model)
+            weights = program.write_program(entries, model, ranges)
             if no_weights or any(tensor.is_meta for tensor in weights.values()):
                 weights = None
             elif dump:

@@ -101,8 +101,7 @@ frit_call Session::complete(const Call &call) const {
           .inputs = call.inputs.data(),
           .outputs = call.outputs.data(),
           .state = state_.get(),
-          .stream = call.stream,
-          .stop = call.stop};
+          .stream = call.stream};
 }
 
 void Session::infer_shapes(const Call &call) const {
@@ -136,7 +135,9 @@ void Session::run(const Call &call) {
   const std::scoped_lock lock(mutex_);
   use_threads(call.threads);
   const frit_call completed = complete(call);
-  if (call.arena.empty()) {
+  if (call.stop != nullptr) {
+    checked(model_->api().run_until, context_.get(), &completed, call.stop);
+  } else if (call.arena.empty()) {
     checked(model_->api().run, context_.get(), &completed);
   } else {
     checked(backend_of(*model_).run_in, context_.get(), &completed, call.arena.data(),

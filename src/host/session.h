@@ -56,8 +56,8 @@ struct Call {
   std::span<frit_tensor> outputs;
   void *stream = nullptr;
   Threads threads;
-  std::span<std::byte> arena;  // if the caller lends one
-  const volatile int32_t *stop = nullptr;
+  std::span<std::byte> arena;              // if the caller lends one
+  const volatile int32_t *stop = nullptr;  // only for an entry with control flow
 };
 
 // What the type and shape of a tensor come to.

@@ -142,8 +142,13 @@ int seed_state(const frit_model *model, void *state, uint64_t seed, void *stream
   return guarded(error, [&] { write_seed(*required(model, "model").shared, state, seed, stream); });
 }
 
+int run_until(frit_context *context, const frit_call *call, const volatile int32_t *stop,
+              frit_error *error) {
+  return guarded(error, [&] { required(context, "context").run(call, {}, stop); });
+}
+
 int run(frit_context *context, const frit_call *call, frit_error *error) {
-  return guarded(error, [&] { required(context, "context").run(call); });
+  return run_until(context, call, nullptr, error);
 }
 
 int wait(frit_context *context, frit_error *error) {
@@ -162,7 +167,8 @@ constexpr frit_api table = {.size = sizeof(frit_api),
                             .run = run,
                             .wait = wait,
                             .load_tensors = load_tensors,
-                            .seed_state = seed_state};
+                            .seed_state = seed_state,
+                            .run_until = run_until};
 
 constexpr ProbeTable probe_table = {
     .bind = [](frit_context *context, const frit_call *call,

@@ -43,20 +43,20 @@ Context::Context(std::shared_ptr<const Model> model, const frit_options &options
 
 template <typename Body>
 void Context::lead_up(const Entry &entry, const Body &body, const frit_call &call, Values &values,
-                      bool shares_variables) {
+                      const volatile int32_t *stop, bool shares_variables) {
   if (!body.flow.sequences.empty()) {
     const std::span slots(body.flow.slots);
     workspace_.assign_variables(slots.size(), shares_variables ? slots : slots.first(0));
     FlowRun flow(entry, body.flow, call, model_->device().memory(), workspace_, flow_values_);
     workspace_.executor().stand_by(
-        [&] { evaluate_bound(entry, body.sequence, call, flow.run(), values); });
+        [&] { evaluate_bound(entry, body.sequence, call, flow.run(stop), values); });
   }
   describe_outputs(body.outputs, call, values);
   check_outputs(body.outputs, entry, call, values_[call.entry], values,
                 model_->program().state_bytes);
 }
 
-void Context::run(const frit_call *call, std::span<std::byte> lent) {
+void Context::run(const frit_call *call, std::span<std::byte> lent, const volatile int32_t *stop) {
   const Turn turn(busy_);
   const Entry &entry = check(call);
   const Sequence *sequence = &entry.sequence;
@@ -68,9 +68,9 @@ void Context::run(const frit_call *call, std::span<std::byte> lent) {
     if (values->empty() || special->sizes.size() < entry.symbols.size()) {
       evaluate(*sequence, {call->inputs, call->input_count}, *values);
     }
-    lead_up(entry, *special, *call, *values);
+    lead_up(entry, *special, *call, *values, stop);
   } else {
-    lead_up(entry, entry, *call, *values);
+    lead_up(entry, entry, *call, *values, stop);
   }
   workspace_.executor().run(
       {sequence->commands, *values, workspace_.place(*sequence, *values, *call, lent)},
@@ -126,7 +126,7 @@ const Entry &Context::check(const frit_call *call) {
 void Context::bind(const frit_call *call) {
   const Entry &entry = check(call);
   Values &last = values_[call->entry];
-  lead_up(entry, entry, *call, last, /*shares_variables=*/false);
+  lead_up(entry, entry, *call, last, nullptr, /*shares_variables=*/false);
   // After this, all memory is large enough to stay where it is.
   workspace_.place(entry.sequence, last, *call);
   bound_.clear();

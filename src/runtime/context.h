@@ -20,7 +20,8 @@ class Context {
   Context(std::shared_ptr<const Model> model, const frit_options &options);
 
   // The context takes an arena of its own unless the one that is `lent` will do.
-  void run(const frit_call *call, std::span<std::byte> lent = {});
+  void run(const frit_call *call, std::span<std::byte> lent = {},
+           const volatile int32_t *stop = nullptr);
   void run(const MultiTensorCall &list);
   void wait();
   const volatile int32_t *fault_word() const { return workspace_.executor().fault_word(); }
@@ -42,7 +43,7 @@ class Context {
   // Of an entry or a specialisation: all that comes before its last sequence.
   template <typename Body>
   void lead_up(const Entry &entry, const Body &body, const frit_call &call, Values &values,
-               bool shares_variables = true);
+               const volatile int32_t *stop, bool shares_variables = true);
   // The bound sequence that has this launch, which becomes a position in that. Null past the last.
   Bound *sequence_with(uint32_t &launch);
 

@@ -20,7 +20,8 @@ FlowRun::FlowRun(const Entry &entry, const ControlFlow<Sequence> &flow, const fr
   std::ranges::for_each(values_, &Values::clear);
 }
 
-std::span<const int64_t> FlowRun::run() {
+std::span<const int64_t> FlowRun::run(const volatile int32_t *stop) {
+  stop_ = stop;
   run(flow_.start, std::nullopt);
   return bound_;
 }
@@ -68,9 +69,8 @@ void FlowRun::bind(const BindDim<Expression> &command, const Values &values) {
 }
 
 void FlowRun::repeat(const While &loop) {
-  const volatile int32_t *stop = call_.size > offsetof(frit_call, stop) ? call_.stop : nullptr;
   for (int64_t step = 0; bound_[loop.symbol] != 0; ++step) {
-    if (stop != nullptr && *stop != 0) {
+    if (stop_ != nullptr && *stop_ != 0) {
       refuse(FRIT_STOPPED, "the call was stopped in a loop of the model");
     }
     run(loop.body, step);

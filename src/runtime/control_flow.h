@@ -16,8 +16,8 @@ class FlowRun {
   FlowRun(const Entry &entry, const ControlFlow<Sequence> &flow, const frit_call &call,
           const Memory &memory, Workspace &workspace, std::vector<Values> &values);
 
-  // Gives the value of each symbol that was bound.
-  std::span<const int64_t> run();
+  // Gives the value of each symbol that was bound. `stop` may be null.
+  std::span<const int64_t> run(const volatile int32_t *stop);
 
  private:
   void run(const Region &region, std::optional<int64_t> step);
@@ -30,6 +30,7 @@ class FlowRun {
   const Memory &memory_;
   Workspace &workspace_;
   std::vector<Values> &values_;
+  const volatile int32_t *stop_ = nullptr;
   std::vector<int64_t> bound_;
   bool is_settled_ = false;  // whether the host can read all that has run
 };

@@ -191,7 +191,7 @@ void evaluate_bound(const Entry &entry, const Sequence &sequence, const frit_cal
 }
 
 const Entry &checked_entry(const Program &program, const frit_call *call) {
-  if (call == nullptr || call->size < offsetof(frit_call, stop)) {
+  if (call == nullptr || call->size < sizeof(frit_call)) {
     invalid("the call must be a frit_call whose `size` is sizeof(frit_call)");
   }
   if (call->entry >= program.entries.size()) {

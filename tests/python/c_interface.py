@@ -49,7 +49,6 @@ Call = struct(
     outputs=POINTER(Tensor),
     state=c_void_p,
     stream=c_void_p,
-    stop=POINTER(c_int32),
 )
 Weights = struct(
     "Weights",
@@ -87,6 +86,7 @@ Api = struct(
     wait=fallible(c_void_p),
     load_tensors=fallible(c_void_p, c_void_p),
     seed_state=fallible(c_void_p, c_void_p, c_uint64, c_void_p),
+    run_until=fallible(c_void_p, c_void_p, c_void_p),
 )
 
 

@@ -9,6 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+import onnx_cases
 from test_kernels import error_of, normal, text
 
 pytestmark = pytest.mark.parametrize("target", ["cpu"])
@@ -370,3 +371,14 @@ def test_winograd_gathers_no_filters_at_sizes_that_vary(compile_model, image, tm
     products = loops.read_text().partition("produce peaks")[0].partition("produce product")[2]
     assert products
     assert "min(ramp(" not in products
+
+
+def test_a_shuffled_load_starts_within_its_buffer(compile_model):
+    """Halide covers the lanes of `lengths[row / 3]` with a ramp that starts at a bound."""
+    name = "test_attention_4d_causal_nonpad_attn_mask_composition_expanded"
+    (case,) = (case for case in onnx_cases.all_cases() if case.name == name)
+    inputs, (expected,) = case.data_sets[0]
+    ports = zip(case.model.graph.input, inputs, strict=True)
+    guarded = {port.name: before_a_guard_page(x, is_after=True) for port, x in ports}
+    (actual,) = compile_model(case.model).run(guarded).values()
+    np.testing.assert_allclose(actual, expected, rtol=1e-5)

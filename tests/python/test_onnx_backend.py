@@ -19,17 +19,17 @@ def compiles(monkeypatch):
     return runs
 
 
-def test_an_input_that_decides_a_shape_compiles_once_for_each_value(compiles):
-    model = parse("(float[6] x, int64[2] shape) => (y) { a = Abs(shape)  y = Reshape(x, a) }")
+def test_an_input_that_decides_a_rank_compiles_once_for_each_value(compiles):
+    model = parse("(float[6] x, int64[2] axes) => (y) { a = Abs(axes)  y = Unsqueeze(x, a) }")
     name = model.graph.input[1].name = model.graph.node[0].input[0] = 'the "形", \\ 1'
     prepared = frit.onnx_backend.prepare(model)
     compiles.clear()
-    for seed, shape in enumerate([(2, 3), (3, 2), (2, 3)]):
+    for seed, axes in enumerate([(0, 1), (0, 2), (0, 1)]):
         x = random_floats(6, seed=seed)
-        outputs = prepared.run({"x": x, name: np.array(shape)})
-        np.testing.assert_array_equal(outputs["y"], x.reshape(shape))
+        outputs = prepared.run({"x": x, name: np.array(axes)})
+        np.testing.assert_array_equal(outputs["y"], np.expand_dims(x, axes))
     assert len(compiles) == 2
-    with pytest.raises(frit.Error, match="cannot reshape"):
+    with pytest.raises(frit.Error, match="the axes"):
         prepared.run([x, np.array([4, 4])])
 
 

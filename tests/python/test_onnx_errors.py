@@ -72,7 +72,7 @@ def test_dimensions_need_ranges(tmp_path, dims, words):
         ("ReduceSum<axes = [0]>(x)", "no attribute 'axes' at opset 18"),
         ("Concat(x, x)", "attribute 'axis' is missing"),
         ("Transpose<perm = [0, 0]>(x)", "each axis once"),
-        ("Reshape(x, ids)", "('ids') must be known when the model is compiled"),
+        ("Unsqueeze(x, ids)", "('ids') must be known when the model is compiled"),
         ("Reshape(x, five)", "cannot reshape f32[2, 3] to [5]"),
         ("Squeeze(x, zero)", "axis 0 of f32[2, 3], whose extent is not always 1"),
         ("Unsqueeze(x, five)", "the axes [5]"),

@@ -64,23 +64,13 @@ def test_a_flag_stops_a_loop(halving):
     x, y = np.full(4, np.inf, np.float32), np.zeros(4, np.float32)
     call = c.call_of([x], [y])
     stop = ctypes.c_int32(0)
-    call.stop = ctypes.pointer(stop)
     threading.Timer(0.1, setattr, (stop, "value", 1)).start()
     with pytest.raises(c.Refusal, match="stopped in a loop") as caught:
-        c.check(api.run, context, byref(call))
+        c.check(api.run_until, context, byref(call), byref(stop))
     assert (caught.value.status, y.any()) == (c.STOPPED, False)
 
     x[:], stop.value = 3, 0
-    c.check(api.run, context, byref(call))
-    assert y.tolist() == [0.75] * 4
-
-
-def test_a_call_as_first_released_has_no_flag(halving):
-    api, _, context = opened(halving)
-    y = np.zeros(4, np.float32)
-    call = c.call_of([np.full(4, 3, np.float32)], [y])
-    call.size, call.stop = c.Call.stop.offset, ctypes.pointer(ctypes.c_int32(1))
-    c.check(api.run, context, byref(call))
+    c.check(api.run_until, context, byref(call), byref(stop))
     assert y.tolist() == [0.75] * 4
 
 

@@ -1,7 +1,5 @@
 """The Core ATen set, and those of its ops that an artifact can serve only in part."""
 
-import re
-
 import pytest
 import torch
 import torch.nn.functional as F
@@ -21,7 +19,6 @@ OTHERWISE = {
     "aten.resize_.default": "functionalisation makes it resize or as_strided",
     "aten.sym_numel.default": "tracing works it out",
     "aten.sym_storage_offset.default": "tracing works it out",
-    "aten.nonzero.default": "refused, since its shape depends on data",
 }
 
 
@@ -85,19 +82,6 @@ def test_a_number_that_is_only_computed_with_stays_a_tensor(way):
         compiled = frit.compile(Function(with_items), inputs)
     for x, counts in (inputs, (inputs[0] * 3, inputs[1] + 2**41)):
         torch.testing.assert_close(compiled(x, counts), with_items(x, counts))
-
-
-def test_a_size_that_depends_on_data_is_refused_with_the_line_and_the_way_out():
-    class Picker(torch.nn.Module):
-        def forward(self, x):
-            places = x.nonzero()
-            picked = x[x > 0]
-            return places, picked, torch.ones(x.argmax().item())
-
-    with pytest.raises(frit.Error, match="torch.where or nonzero_static") as refusal:
-        frit.compile(Picker(), torch.randn(4))
-    for line, op in enumerate(["nonzero", "index", "full"], Picker.forward.__code__.co_firstlineno):
-        assert re.search(f"aten.{op}.*test_torch_core.py:{line + 1}", str(refusal.value))
 
 
 def test_nonzero_static():

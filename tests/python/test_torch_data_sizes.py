@@ -44,6 +44,7 @@ def case(name, function, full=True):
         case("where", lambda x: torch.where(x > 1)),
         case("select", lambda x: x.masked_select(x[:1] < 0)),
         case("item", first_rows, full=False),
+        case("from-item", lambda x: x[x[:, 0].argmax().item() :] * 2),
         case("put", doubled_where_positive),
         case("repeat", repeated, full=False),
         case("arange", counted_up_to),

@@ -67,8 +67,8 @@ def test_entries_share_weights_and_state(device, tmp_path):
 
 
 def test_the_missing_ops_of_every_entry_are_listed():
-    modules = {"first": Function(torch.lgamma), "second": Function(torch.nonzero)}
-    with pytest.raises(frit.Error, match="(?s)aten.lgamma.*aten.nonzero"):
+    modules = {"first": Function(torch.lgamma), "second": Function(torch.erfinv)}
+    with pytest.raises(frit.Error, match="(?s)aten.erfinv.*aten.lgamma"):
         frit.compile(modules, dict.fromkeys(modules, torch.ones(2)))
 
 

@@ -115,10 +115,10 @@ def test_mutated_buffers_are_state_for_prompts_and_single_tokens():
 
 
 def test_every_missing_op_is_listed_with_its_line():
-    module = Function(lambda x: (x.erfinv().lgamma() + 1, x.nonzero()))
+    module = Function(lambda x: (x.erfinv().lgamma() + 1, x.signbit()))
     with pytest.raises(frit.Error) as refusal:
         frit.compile(module, (torch.randn(4),))
-    for op in ("aten.erfinv", "aten.lgamma", "aten.nonzero"):
+    for op in ("aten.erfinv", "aten.lgamma", "aten.signbit"):
         assert f"  {op}, at " in str(refusal.value)
 
 

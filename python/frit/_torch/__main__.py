@@ -15,7 +15,7 @@ def main(file: str, script: str, refusal: str, with_weights: str, *dims: str) ->
     ranges = {dims[k]: (int(dims[k + 1]), int(dims[k + 2])) for k in range(0, len(dims), 3)}
     try:
         entries = {ONLY_ENTRY: capture_file(Path(file), ranges)}
-        weights = write_program(entries, ranges, Path(script))
+        weights = write_program(entries, Path(script), ranges)
         if with_weights == "1" and not any(tensor.is_meta for tensor in weights.values()):
             _weights.save(weights, Path(script).with_suffix(".safetensors"))
     except Error as error:

@@ -432,8 +432,11 @@ def _explained(sizes: Sizes = ()) -> Iterator[None]:
         cause = str(error).strip()
         way_out = 'Or use torch.compile(module, backend="frit"), which runs such code in eager.'
         if isinstance(error, GuardOnDataDependentSymNode):
-            cause = "its Python code branches on a tensor's data"
-            way_out = f"Use torch.cond, torch.while_loop or torch.where. {way_out}"
+            cause = f"it asks for {error.cond}, which a tensor's data decide"
+            way_out = (
+                "Use torch.cond, torch.while_loop or torch.where, or say what always holds of a "
+                f"size with torch._check. {way_out}"
+            )
         elif "compiled_fn to be GraphModule" in cause:
             cause = "it mutates a tensor that shares memory with another that it holds"
         elif sizes or "Constraints violated" in cause:

@@ -21,7 +21,7 @@ from frit._torch.translate import Translator, depends_on_data, is_scalar, traced
 
 
 def write_program(
-    entries: Mapping[str, Captured], ranges: Ranges, path: Path
+    entries: Mapping[str, Captured], path: Path, ranges: Ranges | None = None
 ) -> dict[str, torch.Tensor]:
     """Writes the script, and returns the weights."""
     stored = Stored(

@@ -209,7 +209,7 @@ class Translator:
 
     def _assert(self, condition: Any, message: str) -> None:
         is_node = isinstance(condition, torch.fx.Node)
-        if is_node and _is_false_promise(condition):
+        if is_node and (_is_false_promise(condition) or _is_of_storage(condition)):
             return
         truth = self.scalars.condition(traced_value(condition) if is_node else condition)
         if isinstance(truth, Array):
@@ -263,6 +263,12 @@ def _is_false_promise(condition: torch.fx.Node) -> bool:
         return False
     sources = condition.args[0].all_input_nodes
     return len(sources) == 1 and op_name(sources[0]) == "torchvision.nms"
+
+
+def _is_of_storage(condition: torch.fx.Node) -> bool:
+    """Where a view starts in its storage means nothing to an artifact."""
+    offset = torch.ops.aten.sym_storage_offset.default
+    return any(operand.target is offset for operand in condition.all_input_nodes)
 
 
 def _arguments_of(node: torch.fx.Node) -> list[tuple[Any, bool]]:
