@@ -1,7 +1,5 @@
 #include "host/session.h"
 
-#include <functional>
-#include <numeric>
 #include <utility>
 
 #include "host/checked.h"
@@ -69,9 +67,11 @@ void LoadedModel::save(std::byte *snapshot) const {
 
 uint64_t bytes_in(const frit_tensor &tensor) {
   const auto type = type_with(&TypeInfo::code, tensor.type);
-  return std::reduce(tensor.shape, tensor.shape + tensor.rank,
-                     static_cast<uint64_t>(type ? bytes_of(*type) : 0),
-                     std::multiplies<uint64_t>());
+  uint64_t bytes = type ? bytes_of(*type) : 0;
+  for (const int64_t extent : std::span(tensor.shape, tensor.rank)) {
+    bytes *= extent;
+  }
+  return bytes;
 }
 
 Session::Session(std::shared_ptr<const LoadedModel> model)

@@ -93,7 +93,8 @@ class Scalars:
 
     def _spell(self, key: Any) -> Dim:
         self._largest[key] = LARGEST_SIZE
-        return self._spellings.setdefault(key, dims.symbol(str(key)))
+        self._spellings[key] = symbol = dims.symbol(str(key))
+        return symbol
 
     def _dim_of(self, expression: Any) -> Dim:
         return dims.from_sympy(expression, self._spellings, self._largest)

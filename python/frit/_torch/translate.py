@@ -136,7 +136,8 @@ class Translator:
         with self.scalars.scope():
             for node, array in zip(nodes, arguments, strict=True):
                 if is_scalar(node) and array is not None:
-                    self._values[node] = self.scalars.read(traced_value(node), array)
+                    self.scalars.read(traced_value(node), array)
+                    self._values[node] = None
                 elif array is not None:
                     self._values[node] = self._as_traced(array, traced_value(node))
             calls = [node for node in module.graph.nodes if node.op == "call_function"]
@@ -221,12 +222,13 @@ class Translator:
         if not self._is_whole and depends_on_data(node):
             raise Unsupported(DEPENDS_ON_DATA)
         arrays = CONTROL_FLOW[node.target](self, node)
-        return [
-            self._as_traced(array, example)
-            if isinstance(example, torch.Tensor)
-            else self.scalars.read(example, array)
-            for array, example in zip(arrays, traced_value(node), strict=True)
-        ]
+        results = []
+        for array, example in zip(arrays, traced_value(node), strict=True):
+            is_tensor = isinstance(example, torch.Tensor)
+            if not is_tensor:
+                self.scalars.read(example, array)
+            results.append(self._as_traced(array, example) if is_tensor else None)
+        return results
 
     def _operand(self, node: torch.fx.Node) -> Any:
         if is_scalar(node) and self._is_computable(node):

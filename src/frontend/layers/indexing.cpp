@@ -172,36 +172,36 @@ Array take(const Array &x, const Dim &index, int64_t axis) {
   return reindex(x, shape, indices);
 }
 
-Array gather(const Array &x, const Array &given, int64_t axis) {
+Array gather(const Array &x, const Array &indices, int64_t axis) {
   const int position = x.axis(axis);
-  const Array indices = within_but_for_axis(x, given, position);
-  Shape corner = indices.shape();
+  const Array inside = within_but_for_axis(x, indices, position);
+  Shape corner = inside.shape();
   corner[position] = x.extent(position);
   const Array gathered =
-      x.builder().add(Op::gather, {reindex(x, corner, axes_of(corner)), as_indices(indices)},
+      x.builder().add(Op::gather, {reindex(x, corner, axes_of(corner)), as_indices(inside)},
                       {{"axis", Dim(position)}});
-  return fitted(gathered, given.shape());
+  return fitted(gathered, indices.shape());
 }
 
-Array scatter(const Array &x, const Array &given, const Array &updates, int64_t axis,
+Array scatter(const Array &x, const Array &indices, const Array &updates, int64_t axis,
               std::optional<Op> combine) {
   const int position = x.axis(axis);
-  const Array indices = within_but_for_axis(x, given, position);
+  const Array inside = within_but_for_axis(x, indices, position);
   for (int other = 0; other < x.rank(); ++other) {
-    const Dim reached = indices.extent(other);
+    const Dim reached = inside.extent(other);
     if (other != position && reached != x.extent(other)) {
-      const Array written = scatter(slice(x, other, 0, reached), indices, updates, axis, combine);
+      const Array written = scatter(slice(x, other, 0, reached), inside, updates, axis, combine);
       return concat({written, slice(x, other, reached, x.extent(other) - reached)}, other);
     }
   }
   if (combine && x.type() == ElementType::boolean) {
     const bool is_any = combine == Op::add || combine == Op::maximum;
-    return cast(scatter(cast(x, ElementType::u8), indices, updates, axis,
+    return cast(scatter(cast(x, ElementType::u8), inside, updates, axis,
                         is_any ? Op::maximum : Op::minimum),
                 ElementType::boolean);
   }
   return x.builder().add(
-      Op::scatter, {x, as_indices(indices), cast(fitted(updates, indices.shape()), x.type())},
+      Op::scatter, {x, as_indices(inside), cast(fitted(updates, inside.shape()), x.type())},
       {{"axis", Dim(position)}, {"combine", std::string(combine ? name_of(*combine) : "replace")}});
 }
 
@@ -216,15 +216,15 @@ Array gather_points(const Array &x, const Array &points, int64_t batch_rank) {
   return reshape(gather(flat.x, flat.indices, 1), flat.picked);
 }
 
-Array scatter_points(const Array &x, const Array &points, const Array &given,
+Array scatter_points(const Array &x, const Array &points, const Array &updates,
                      std::optional<Op> combine) {
   const FlatPoints flat = flatten_points(x, points, 0);
-  const Array updates = fitted(given, flat.picked);
-  if (updates.shape() != flat.picked) {
+  const Array values = fitted(updates, flat.picked);
+  if (values.shape() != flat.picked) {
     fail("points {} in {} need updates of shape {}, not {}", points.text(), x.text(),
-         text_of(flat.picked), updates.text());
+         text_of(flat.picked), values.text());
   }
-  const Array rows = reshape(updates, flat.indices.shape());
+  const Array rows = reshape(values, flat.indices.shape());
   return reshape(scatter(flat.x, flat.indices, rows, 1, combine), x.shape());
 }
 

@@ -67,15 +67,15 @@ Array move_axis(const Array &x, int64_t from, int64_t to) {
   return transpose(x, permutation);
 }
 
-Array broadcast(const Array &given, const Shape &shape) {
-  const Array x = fitted(given, shape, /*stretches=*/true);
-  const Shape own = x.shape();
+Array broadcast(const Array &x, const Shape &shape) {
+  const Array source = fitted(x, shape, /*stretches=*/true);
+  const Shape own = source.shape();
   const auto stretches = [](const Dim &from, const Dim &to) { return from == 1 || from == to; };
   if (own.size() > shape.size() ||
       !std::equal(own.rbegin(), own.rend(), shape.rbegin(), stretches)) {
-    fail("cannot broadcast {} to {}", x.text(), text_of(shape));
+    fail("cannot broadcast {} to {}", source.text(), text_of(shape));
   }
-  return x.builder().array(broadcast(x.builder().graph(), x.value(), shape));
+  return source.builder().array(broadcast(source.builder().graph(), source.value(), shape));
 }
 
 Array slice(const Array &x, int64_t axis, const Dim &start, const Dim &extent, int64_t step) {

@@ -100,5 +100,6 @@ def whole_layers(cell: str) -> Callable[..., Any]:
 
 @contextlib.contextmanager
 def keeping_layers_whole() -> Iterator[None]:
-    with mock.patch.multiple(torch._VF, **{cell: whole_layers(cell) for cell in CELLS}):
+    functions: dict[str, Any] = {cell: whole_layers(cell) for cell in CELLS}
+    with mock.patch.multiple(torch._VF, **functions):
         yield
