@@ -135,3 +135,19 @@ def test_a_broken_promise_about_a_size_fails_the_call():
     assert compiled(torch.arange(5.0) - 2).tolist() == [1, 2]
     with pytest.raises(frit.Error, match="<= 3"):
         compiled(torch.ones(5))
+
+
+def test_sizes_that_do_not_depend_on_each_other_are_read_in_one_wait():
+    compiled = frit.compile(Function(lambda x: (x[x > 0], x[x < 0])), (torch.ones(5),))
+    (sequence,) = compiled.plan["program"]["entries"][0]["flow"]["sequences"]
+    assert [list(control) for control in sequence["controls"]] == [["bind_dim"]] * 2
+
+
+def test_suppression_of_no_boxes():
+    def confident(boxes, scores):
+        return torchvision.ops.nms(boxes[scores > 0.5], scores[scores > 0.5], 0.3)
+
+    boxes = boxes_within(9, 10)
+    compiled = frit.compile(Function(confident), (boxes, torch.ones(9)))
+    for scores in torch.zeros(9), torch.linspace(0, 1, 9):
+        torch.testing.assert_close(compiled(boxes, scores), confident(boxes, scores))

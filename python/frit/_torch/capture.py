@@ -425,6 +425,8 @@ def _explained(sizes: Sizes = ()) -> Iterator[None]:
         with warnings.catch_warnings():
             # PyTorch warns of its own use of this class, each time that it copies a program.
             warnings.filterwarnings("ignore", ".*LeafSpec", FutureWarning)
+            # And of what its own recurrent layers do.
+            warnings.filterwarnings("ignore", r"The tensor attributes \S+\._flat_weights")
             yield
     except Error:
         raise
