@@ -188,3 +188,11 @@ def test_an_image_of_any_size(make):
         assert_matches(
             compiled, module, torch.randn(1, 3, height, 70 - 2 * height + height % 2 + 2)
         )
+
+
+def test_a_transposed_result_may_be_square():
+    module = Function(lambda x: x.exp().t())
+    both = {**BOTH, "dims": {"rows": (1, 99), "columns": (1, 99)}}
+    compiled = frit.compile(module, (torch.ones(3, 4),), **both)
+    for shape in (5, 5), (2, 7):
+        assert_matches(compiled, module, torch.randn(shape))

@@ -7,7 +7,9 @@ from unittest import mock
 
 import torch
 from torch import Tensor, _meta_registrations
+from torch._functorch._aot_autograd import functional_utils
 from torch._subclasses import fake_impls
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 _unique = fake_impls._unique
 
@@ -33,5 +35,7 @@ def mended_shape_functions() -> Iterator[None]:
     with (
         mock.patch.object(_meta_registrations, "pooling_output_shape_pad_lr", _pooled_size),
         mock.patch.object(fake_impls, "_unique", _unique_with_integer_counts),
+        # Asking if a result that is a view is like its base would leave a guard on two dimensions.
+        mock.patch.object(functional_utils, "guard_or_false", statically_known_true),
     ):
         yield
