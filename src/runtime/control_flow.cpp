@@ -31,10 +31,8 @@ void FlowRun::run(const Region &region, std::optional<int64_t> step) {
     const Sequence &sequence = flow_.sequences[position];
     Values &values = values_[position];
     evaluate_bound(entry_, sequence, call_, bound_, values);
-    // No two steps of a loop have the same values, so none is worth keeping.
-    workspace_.executor().run({sequence.commands, values, workspace_.place(sequence, values, call_),
-                               step.has_value(), step.value_or(0) % 2 == 1},
-                              call_.stream);
+    workspace_.executor().run(
+        {sequence.commands, values, workspace_.place(sequence, values, call_), step}, call_.stream);
     is_settled_ = false;
     for (const Control<Expression> &control : sequence.controls) {
       if (const auto *command = std::get_if<BindDim<Expression>>(&control)) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "runtime/program.h"
@@ -18,12 +19,9 @@ namespace frit::runtime {
 struct Job {
   std::span<const Command> commands;
   const Values &values;
-  std::span<void *> pointers;  // one for each argument of the sequence
-  // If so, nothing is gained by keeping anything for the next such job.
-  bool runs_once = false;
-  // For every other step of a loop: a kernel starts with the weights that it read last, since those
-  // are still in the cache.
-  bool is_backward = false;
+  std::span<void *> pointers;        // one for each argument of the sequence
+  std::optional<int64_t> step = {};  // its number, if it is a step of a loop
+  bool prepares_weights = false;
 
   bool skips(const Command &command) const { return values[command.elements] == 0; }
   std::span<void *> pointers_of(const Command &command) const {
@@ -49,8 +47,11 @@ class Executor {
   virtual const volatile int32_t *fault_word() const { return nullptr; }
   // Frees memory once no job can still use it.
   virtual void retire(Block block, size_t bytes) = 0;
-  // Calls `work`, which runs many jobs.
+  // Calls `work`, which runs many jobs on one stream. They may be held back until it returns, and
+  // dropped if it throws.
   virtual void stand_by(const std::function<void()> &work) { work(); }
+  // Queues the jobs that are held back, so that other work can follow them on their stream.
+  virtual void flush() {}
   // As `wait`, in the middle of a call on this stream, so that the host can read what jobs wrote.
   virtual void settle(void * /*stream*/) {}
   // Says that jobs are about to write all of a new block.

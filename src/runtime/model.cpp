@@ -105,7 +105,10 @@ void Model::prepare(const GivenWeights &given, int threads) {
     for (const size_t index : passing[position]) {
       given.copy(index, weights_[index]);
     }
-    const Job job{{&command, 1}, values, pointers, /*runs_once=*/true};
+    const Job job{.commands = {&command, 1},
+                  .values = values,
+                  .pointers = pointers,
+                  .prepares_weights = true};
     std::ranges::transform(
         sequence.arguments_of(command), job.pointers_of(command).begin(),
         [&](const Argument &argument) { return address_of(argument, values, {}, {arena.get()}); });

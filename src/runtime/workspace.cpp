@@ -48,6 +48,7 @@ void Workspace::reserve(const Reservation<Expression> &reservation, size_t bytes
   if (reservation.grows && room.block && bytes > room.bytes) {
     const Memory &memory = model_.device().memory();
     Room larger = {memory.allocate(2 * bytes), 2 * bytes};
+    executor_->flush();
     memory.copy(larger.block.get(), room.block.get(), room.bytes, stream);
     outgrown_.push_back(std::exchange(room, std::move(larger)));
   }

@@ -114,6 +114,12 @@ class Artifact:
         """The outputs by name, in the model's order. On the shim, state lasts for one call."""
         return self.loaded.run(inputs) if self.where == "here" else self.run_apart(inputs)
 
+    def run_script(self, source):
+        """Runs Python that loads the folder in `sys.argv[1]`, to make several calls anywhere."""
+        environment = shim_run_environment(self.architecture) if self.where == "shim" else {}
+        command = [sys.executable, "-c", source, self.folder]
+        subprocess.run(command, env=os.environ | environment, check=True)
+
     def run_apart(self, inputs):
         """As `run`, but in a process of its own, which poisons the outputs first."""
         with tempfile.TemporaryDirectory() as folder:

@@ -1,12 +1,6 @@
 """Launches that do not need each other, side by side in a call's CUDA graph."""
 
-import os
-import subprocess
-import sys
-
 import pytest
-
-import harness
 
 pytestmark = pytest.mark.parametrize("target", ["cuda"])
 
@@ -45,6 +39,4 @@ def test_branches_wait_only_for_what_they_need_and_give_the_same_bits(compile_mo
     artifact = compile_model(MODEL, no_fuse=True)
     after = [c["after"] for c in artifact.plan["program"]["entries"][0]["sequence"]["commands"]]
     assert after[:10] == [[], [0], [], [2], [3, 1], [4], [5], [4], [7], [8, 6]]
-    environment = harness.shim_run_environment() if artifact.where == "shim" else {}
-    command = [sys.executable, "-c", CALLS, artifact.folder]
-    subprocess.run(command, env=os.environ | environment, check=True)
+    artifact.run_script(CALLS)

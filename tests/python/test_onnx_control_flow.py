@@ -213,3 +213,28 @@ def test_a_function_op_of_an_earlier_opset_has_its_own_definition(tmp_path):
         opset=9,
     )
     assert_like_oracle(frit.compile(save(model, tmp_path)), model, {"x": random_floats(2, 3, 4)})
+
+
+# The first call of a length launches each kernel, and later ones are graphs of many steps.
+CALLS_OF_A_LOOP = """
+import sys, numpy, frit
+model = frit.load(sys.argv[1])
+for length in 3, 150:
+    x, other = numpy.random.default_rng(0).normal(size=(2, length, 1, 4)).astype("float32")
+    (first,) = model.run({"x": x}).values()
+    for _ in range(2):
+        assert (model.run({"x": other})["y"] != first).all()
+        assert (model.run({"x": x})["y"] == first).all()
+"""
+
+
+@pytest.mark.parametrize("target", ["cuda"])
+def test_the_steps_of_a_loop_give_the_same_bits_in_a_graph(compile_model):
+    model = parse(
+        "(float[n, 1, 4] x) => (y) { y = LSTM<hidden_size = 4>(x, w, r) }",
+        w=random_floats(1, 16, 4, seed=1),
+        r=random_floats(1, 16, 4, seed=2),
+    )
+    artifact = compile_model(model, dims={"n": (1, 200)})
+    assert_like_oracle(artifact, model, {"x": random_floats(150, 1, 4)})
+    artifact.run_script(CALLS_OF_A_LOOP)

@@ -26,13 +26,14 @@ class CpuExecutor final : public Executor {
   }
 
   void run(const Job &job, void * /*stream*/) override {
-    if (!job.runs_once) {
+    if (!job.step) {
       call_all(job, {});
       return;
     }
     cpu::StepPace &pace = paces_[job.commands.data()];
     const auto start = cpu::StepPace::Clock::now();
-    call_all(job, {.is_backward = job.is_backward, .is_alone = pace.is_alone()});
+    // A kernel starts with the weights that it read last, since those are still in the cache.
+    call_all(job, {.is_backward = *job.step % 2 == 1, .is_alone = pace.is_alone()});
     pace.note(cpu::StepPace::Clock::now() - start);
   }
 

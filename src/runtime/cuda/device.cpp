@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "runtime/cuda/graph_cache.h"
+#include "runtime/cuda/job_list.h"
 #include "runtime/cuda/kernels.h"
 #include "runtime/cuda/profiler.h"
 #include "runtime/faults.h"
@@ -107,15 +108,14 @@ class Queue {
     driver().synchronize_event(finished_.get());
   }
 
-  void run(const Job &job, Handle stream) {
-    const auto skips = [&](const Command &command) { return job.skips(command); };
-    if (std::ranges::all_of(job.commands, skips)) {
-      return;
-    }
+  // Each job must launch something.
+  void run(std::span<const Job> jobs, Handle stream) {
     if (is_captured(stream)) {
-      captured_.insert(job.pointers.begin(), job.pointers.end());
-      writer_.share_out_memory(job);
-      launch_each(job, stream);
+      for (const Job &job : jobs) {
+        captured_.insert(job.pointers.begin(), job.pointers.end());
+        writer_.share_out_memory(job);
+        launch_each(job, stream);
+      }
       return;
     }
     if (*fault_word() != 0) {
@@ -128,17 +128,19 @@ class Queue {
       check(driver().wait_for_event(stream, finished_.get(), 0), "order two streams");
     }
     // A profiler can name only the kernels that are launched apart.
-    const bool is_apart = job.runs_once || is_profiled();
-    if (Handle graph = is_apart ? nullptr : graphs_.executable_for(job)) {
+    const bool is_apart = jobs[0].prepares_weights || is_profiled();
+    if (Handle graph = is_apart ? nullptr : graphs_.executable_for(jobs)) {
       check(driver().launch_graph(graph, stream), "launch a graph");
     } else {
-      launch_each(job, stream);
+      for (const Job &job : jobs) {
+        launch_each(job, stream);
+      }
     }
     has_run_ = true;
     last_stream_ = identity;
     is_end_unmarked_ = true;
     // Marking it takes one launch's time again, and the default stream will still exist later.
-    if (stream != nullptr || job.commands.size() > 1) {
+    if (stream != nullptr || jobs.size() > 1 || jobs[0].commands.size() > 1 || jobs[0].step) {
       mark_end(stream);
     }
   }
@@ -184,7 +186,7 @@ class Queue {
     check(driver().synchronize_event(finished_.get()), "finish a call on the GPU");
   }
 
-  // What runs once writes the weights, which a kernel that starts early takes to be there already.
+  // A kernel that starts early takes the weights to be there already.
   void launch_each(const Job &job, Handle stream) {
     for (const Command &command : job.commands) {
       if (job.skips(command)) {
@@ -194,7 +196,8 @@ class Queue {
       if (library_.takes(job, command)) {
         library_.run(job, command, stream);
       } else {
-        launch_kernel(writer_.write(job, command), stream, writer_.uses_pdl() && !job.runs_once);
+        launch_kernel(writer_.write(job, command), stream,
+                      writer_.uses_pdl() && !job.prepares_weights);
       }
     }
   }
@@ -219,8 +222,41 @@ class CudaExecutor final : public Executor {
       : memory_(memory), queue_(memory, kernels) {}
 
   void run(const Job &job, void *stream) override {
-    const Scope scope(memory_);
-    queue_->run(job, stream);
+    if (std::ranges::all_of(job.commands, [&](const Command &each) { return job.skips(each); })) {
+      return;
+    }
+    if (!holds_back_) {
+      const Scope scope(memory_);
+      queue_->run({&job, 1}, stream);
+      return;
+    }
+    held_.add(job);
+    stream_ = stream;
+    if (held_.launches() >= most_launches_held) {
+      flush();
+    }
+  }
+
+  // The steps of a loop then start as one graph, and not kernel by kernel.
+  void stand_by(const std::function<void()> &work) override {
+    holds_back_ = true;
+    try {
+      work();
+      flush();
+    } catch (...) {
+      held_.clear();
+      holds_back_ = false;
+      throw;
+    }
+    holds_back_ = false;
+  }
+
+  void flush() override {
+    if (!held_.jobs().empty()) {
+      const Scope scope(memory_);
+      queue_->run(held_.jobs(), stream_);
+      held_.clear();
+    }
   }
 
   void run_together(std::span<const Job> jobs, void *stream) override {
@@ -236,6 +272,7 @@ class CudaExecutor final : public Executor {
   const volatile int32_t *fault_word() const override { return queue_->fault_word(); }
 
   void retire(Block block, size_t bytes) override {
+    flush();
     const Scope scope(memory_);
     queue_->retire(std::move(block), bytes);
   }
@@ -246,12 +283,19 @@ class CudaExecutor final : public Executor {
       refuse(FRIT_INVALID_ARGUMENT, "the data decide a size or a branch of this model, so a call ",
              "waits for the GPU, and cannot be captured in a CUDA graph");
     }
+    flush();
     queue_->wait();
   }
 
  private:
+  // The GPU idles while the first of these are gathered.
+  static constexpr size_t most_launches_held = 256;
+
   const DeviceMemory &memory_;
   InContext<Queue> queue_;
+  bool holds_back_ = false;
+  JobList held_;
+  Handle stream_ = nullptr;  // of those that are held
 };
 
 class CudaDevice final : public Device {

@@ -1,7 +1,9 @@
 #include "runtime/cuda/graph_cache.h"
 
 #include <algorithm>
+#include <iterator>
 #include <limits>
+#include <set>
 
 namespace frit::runtime::cuda {
 namespace {
@@ -19,46 +21,40 @@ size_t GraphCache::variant_for(const Job &job, const Command &command) {
                                                              : variant_of(job, command);
 }
 
-Handle GraphCache::add_node(const Graph &graph, const Job &job, size_t index,
-                            std::span<const size_t> predecessors) {
-  const Command &command = job.commands[index];
-  const bool is_library = graph.variants[index] == library_variant;
+GraphCache::Graph::Graph(std::span<const Job> jobs) {
+  for (const Job &job : jobs) {
+    parts.push_back({job.commands.data(), job.values, {job.pointers.begin(), job.pointers.end()}});
+  }
+}
+
+Handle GraphCache::add_node(Handle source, const Job &job, const Command &command, bool is_kernel,
+                            std::span<const Node> predecessors) {
   // Only a kernel can start before another ends, and the library's work is a graph.
   std::vector<Handle> awaited;
   std::vector<Handle> overlapped;
-  for (const size_t earlier : predecessors) {
-    const bool overlaps =
-        writer_.uses_pdl() && !is_library && graph.variants[earlier] != library_variant;
-    (overlaps ? overlapped : awaited).push_back(graph.nodes[earlier]);
+  for (const Node &earlier : predecessors) {
+    const bool overlaps = writer_.uses_pdl() && is_kernel && earlier.is_kernel;
+    (overlaps ? overlapped : awaited).push_back(earlier.handle);
   }
   Handle node = nullptr;
-  if (is_library) {
-    check(driver().add_graph_node(&node, graph.source.get(), awaited.data(), awaited.size(),
+  if (!is_kernel) {
+    check(driver().add_graph_node(&node, source, awaited.data(), awaited.size(),
                                   library_.capture(job, command).get()),
           "add a call of cuBLASLt to a CUDA graph");
     return node;
   }
   const KernelNode kernel = writer_.write(job, command);
-  check(
-      driver().add_kernel_node(&node, graph.source.get(), awaited.data(), awaited.size(), &kernel),
-      "add a kernel to a CUDA graph");
+  check(driver().add_kernel_node(&node, source, awaited.data(), awaited.size(), &kernel),
+        "add a kernel to a CUDA graph");
   for (const Handle &earlier : overlapped) {
     const Edge early;
-    check(hopper_driver().add_edges(graph.source.get(), &earlier, &node, &early, 1),
-          "order two kernels");
+    check(hopper_driver().add_edges(source, &earlier, &node, &early, 1), "order two kernels");
   }
   return node;
 }
 
-GraphCache::Graph GraphCache::build(const Job &job) {
-  Handle source = nullptr;
-  check(driver().create_graph(&source, 0), "create a CUDA graph");
-  Graph graph{.sequence = job.commands.data(),
-              .values = job.values,
-              .pointers = {job.pointers.begin(), job.pointers.end()},
-              .source = {source, driver().destroy_graph},
-              .executable = {nullptr, driver().destroy_executable}};
-
+std::vector<GraphCache::Node> GraphCache::add_part(Handle source, Part &part, const Job &job,
+                                                   const std::vector<Node> &before) {
   if (job.commands.size() > 1) {
     writer_.share_out_memory(job);
   }
@@ -66,36 +62,64 @@ GraphCache::Graph GraphCache::build(const Job &job) {
   // share a workspace. With either, the launches form a chain.
   bool has_branches = true;
   for (const Command &command : job.commands) {
-    graph.variants.push_back(variant_for(job, command));
-    has_branches = has_branches && !job.skips(command) && graph.variants.back() != library_variant;
+    part.variants.push_back(variant_for(job, command));
+    has_branches = has_branches && !job.skips(command) && part.variants.back() != library_variant;
   }
+  const auto node_at = [&](size_t index) {
+    return Node{part.nodes[index], part.variants[index] != library_variant};
+  };
+  part.nodes.resize(job.commands.size());
   std::vector<size_t> previous;
+  std::set<size_t> last;
   for (size_t index = 0; index < job.commands.size(); ++index) {
     const Command &command = job.commands[index];
-    const std::vector<size_t> after = has_branches ? command.after.value_or(previous) : previous;
-    graph.nodes.push_back(job.skips(command) ? nullptr : add_node(graph, job, index, after));
-    previous = job.skips(command) ? previous : std::vector{index};
+    if (job.skips(command)) {
+      continue;
+    }
+    std::vector<Node> after;
+    for (const size_t earlier : has_branches ? command.after.value_or(previous) : previous) {
+      after.push_back(node_at(earlier));
+      last.erase(earlier);
+    }
+    part.nodes[index] =
+        add_node(source, job, command, node_at(index).is_kernel, after.empty() ? before : after);
+    previous = {index};
+    last.insert(index);
+  }
+  std::vector<Node> ends;
+  std::ranges::transform(last, std::back_inserter(ends), node_at);
+  return ends;
+}
+
+GraphCache::Graph GraphCache::build(std::span<const Job> jobs) {
+  Handle source = nullptr;
+  check(driver().create_graph(&source, 0), "create a CUDA graph");
+  Graph graph(jobs);
+  graph.source = {source, driver().destroy_graph};
+  std::vector<Node> ends;
+  for (size_t index = 0; index < jobs.size(); ++index) {
+    ends = add_part(source, graph.parts[index], jobs[index], ends);
   }
   Handle executable = nullptr;
   check(driver().instantiate_graph(&executable, source, 0), "instantiate a CUDA graph");
-  graph.executable.reset(executable);
+  graph.executable = {executable, driver().destroy_executable};
   return graph;
 }
 
-bool GraphCache::update(Graph &graph, const Job &job) {
+bool GraphCache::update(Handle executable, Part &part, const Job &job) {
   for (size_t index = 0; index < job.commands.size(); ++index) {
     const Command &command = job.commands[index];
     const auto wanted = job.pointers_of(command);
-    void **held = graph.pointers.data() + command.first_argument;
+    void **held = part.pointers.data() + command.first_argument;
     if (!job.skips(command) && !std::equal(wanted.begin(), wanted.end(), held)) {
-      if (variant_for(job, command) != graph.variants[index]) {
+      if (variant_for(job, command) != part.variants[index]) {
         return false;
       }
-      if (graph.variants[index] != library_variant) {
+      if (part.variants[index] != library_variant) {
         const KernelNode kernel = writer_.write(job, command);
-        check(driver().update_kernel_node(graph.executable.get(), graph.nodes[index], &kernel),
+        check(driver().update_kernel_node(executable, part.nodes[index], &kernel),
               "update a CUDA graph");
-      } else if (driver().update_graph_node(graph.executable.get(), graph.nodes[index],
+      } else if (driver().update_graph_node(executable, part.nodes[index],
                                             library_.capture(job, command).get()) != 0) {
         return false;  // The library has launched other kernels for these pointers.
       }
@@ -114,41 +138,47 @@ Handle GraphCache::executable_for_one_launch(const Job &job) {
     return nullptr;
   }
   auto *habit = std::ranges::find_if(habits_, [&](const Habit &each) {
-    return std::ranges::equal(each.graph.pointers, job.pointers) &&
-           each.graph.sequence == job.commands.data() && each.graph.values == job.values;
+    return !each.graph.parts.empty() && each.graph.parts[0].is_of(job) &&
+           std::ranges::equal(each.graph.parts[0].pointers, job.pointers);
   });
   if (habit == habits_.end()) {
     habit = std::ranges::min_element(habits_, {}, &Habit::last_call);
     habit->calls = 0;
     habit->graph.executable.reset();
-    habit->graph.sequence = job.commands.data();
-    habit->graph.values = job.values;
-    habit->graph.pointers.assign(job.pointers.begin(), job.pointers.end());
+    habit->graph.parts.resize(1);
+    // Its vectors keep their memory, since an allocation would show in so short a call.
+    Part &part = habit->graph.parts[0];
+    part.sequence = job.commands.data();
+    part.values = job.values;
+    part.pointers.assign(job.pointers.begin(), job.pointers.end());
   }
   habit->last_call = ++short_calls_;
   if (++habit->calls == calls_of_a_habit) {
-    habit->graph = build(job);
+    habit->graph = build({&job, 1});
   }
   return habit->graph.executable.get();
 }
 
-Handle GraphCache::executable_for(const Job &job) {
-  if (job.commands.size() == 1) {
-    return executable_for_one_launch(job);
+Handle GraphCache::executable_for(std::span<const Job> jobs) {
+  if (jobs.size() == 1 && jobs[0].commands.size() == 1) {
+    return executable_for_one_launch(jobs[0]);
   }
   const auto found = std::ranges::find_if(graphs_, [&](const Graph &graph) {
-    return graph.sequence == job.commands.data() && graph.values == job.values;
+    return std::ranges::equal(graph.parts, jobs, &Part::is_of);
   });
   if (found == graphs_.end()) {
     if (graphs_.size() == max_graphs) {
       graphs_.pop_back();  // The driver lets a graph that is in flight finish first.
     }
-    graphs_.push_front({.sequence = job.commands.data(), .values = job.values});
+    graphs_.emplace_front(jobs);
     return nullptr;
   }
   graphs_.splice(graphs_.begin(), graphs_, found);
-  if (!found->executable || !update(*found, job)) {
-    *found = build(job);
+  const auto is_updated = [&](Part &part, const Job &job) {
+    return update(found->executable.get(), part, job);
+  };
+  if (!found->executable || !std::ranges::equal(found->parts, jobs, is_updated)) {
+    *found = build(jobs);
   }
   return found->executable.get();
 }

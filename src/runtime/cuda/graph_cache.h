@@ -9,26 +9,44 @@
 
 namespace frit::runtime::cuda {
 
-// A CUDA graph for each of the entries and shapes that were called most recently.
+// A CUDA graph for each of the runs of jobs, at their shapes, that came most recently.
 class GraphCache {
  public:
   GraphCache(NodeWriter &writer, CublasGemms &library) : writer_(writer), library_(library) {}
 
-  // The graph that does `job`. Only the nodes whose pointers have changed are updated. The
-  // first job of some shapes gets null: building takes longer than launching each kernel once.
+  // The graph that does the jobs in order. Only the nodes whose pointers have changed are updated.
+  // The first jobs of some shapes get null: building takes longer than launching each kernel once.
   // A job of one launch gets null until its pointers too have come many times, since an update
   // would take longer than the launch. A long one always gets null.
-  Handle executable_for(const Job &job);
+  Handle executable_for(std::span<const Job> jobs);
 
  private:
-  struct Graph {
+  // What a graph holds of one job.
+  struct Part {
     const Command *sequence = nullptr;
     Values values;
-    std::vector<void *> pointers;       // that the nodes hold now
-    std::vector<Handle> nodes;          // for each command, or null if it is skipped
-    std::vector<size_t> variants;       // for each command
+    std::vector<void *> pointers;  // that the nodes hold now
+    std::vector<Handle> nodes;     // for each command, or null if it is skipped
+    std::vector<size_t> variants;  // for each command
+
+    bool is_of(const Job &job) const {
+      return sequence == job.commands.data() && values == job.values;
+    }
+  };
+
+  struct Graph {
+    std::vector<Part> parts;
     Owned source = {nullptr, nullptr};  // owns the nodes, which updates name
     Owned executable = {nullptr, nullptr};
+
+    Graph() = default;
+    // With no nodes yet.
+    explicit Graph(std::span<const Job> jobs);
+  };
+
+  struct Node {
+    Handle handle;
+    bool is_kernel;
   };
 
   // A job of one launch, with the count of its calls. It has no nodes until that is high enough.
@@ -41,11 +59,14 @@ class GraphCache {
   Handle executable_for_one_launch(const Job &job);
   // A kernel's variant, or else `library_variant`.
   size_t variant_for(const Job &job, const Command &command);
-  Handle add_node(const Graph &graph, const Job &job, size_t index,
-                  std::span<const size_t> predecessors);
-  Graph build(const Job &job);
+  Handle add_node(Handle source, const Job &job, const Command &command, bool is_kernel,
+                  std::span<const Node> predecessors);
+  // Gives the nodes that none of the part's others waits for.
+  std::vector<Node> add_part(Handle source, Part &part, const Job &job,
+                             const std::vector<Node> &before);
+  Graph build(std::span<const Job> jobs);
   // False if a node would need another function, which takes a new graph.
-  bool update(Graph &graph, const Job &job);
+  bool update(Handle executable, Part &part, const Job &job);
 
   NodeWriter &writer_;
   CublasGemms &library_;
