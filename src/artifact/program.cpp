@@ -90,6 +90,9 @@ runtime::Control<Expression> control_of(const runtime::Control<Dim> &control, St
     return runtime::If<Expression>{steps.value_of(branch->condition), branch->then,
                                    branch->otherwise};
   }
+  if (const auto *swap = std::get_if<runtime::Swap>(&control)) {
+    return *swap;
+  }
   return std::get<runtime::While>(control);
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <stdexcept>
+#include <string_view>
 #include <utility>
 
 namespace frit {
@@ -16,6 +17,12 @@ class Error : public std::runtime_error {
 template <typename... Arguments>
 [[noreturn]] void fail(fmt::format_string<Arguments...> message, Arguments &&...arguments) {
   throw Error(fmt::format(message, std::forward<Arguments>(arguments)...));
+}
+
+inline void require(bool condition, std::string_view message) {
+  if (!condition) {
+    fail("{}", message);
+  }
 }
 
 }  // namespace frit

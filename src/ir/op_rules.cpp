@@ -18,12 +18,6 @@ namespace {
 
 using Operands = std::vector<const Node *>;
 
-void require(bool condition, std::string_view message) {
-  if (!condition) {
-    fail("{}", message);
-  }
-}
-
 void require_choice(const Node &node, const std::string &key,
                     std::initializer_list<std::string_view> choices) {
   if (std::ranges::find(choices, node.text(key)) == choices.end()) {

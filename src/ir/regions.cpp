@@ -7,12 +7,6 @@
 namespace frit {
 namespace {
 
-void require(bool condition, std::string_view message) {
-  if (!condition) {
-    fail("{}", message);
-  }
-}
-
 void require_alike(const Node &one, const Node &other, int added_axes = 0) {
   if (one.type != other.type || one.rank() != other.rank() + added_axes) {
     fail("{} cannot stand for {}", signature_of(other), signature_of(one));

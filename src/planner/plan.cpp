@@ -1,6 +1,7 @@
 #include "planner/plan.h"
 
 #include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "ir/compose.h"
@@ -167,10 +168,11 @@ class Planner {
     for (const auto &[state, value] : graph.updates) {
       homes[view_of(graph, value).source] = updatable.at(state);
     }
-    Sequence sequence = plan_sequence(graph, std::move(homes), options_.fuse, directives,
-                                      stored_type(machine_.target.precision), options_.judge);
-    sequence.reservations = block.reservations;
-    sequence.controls = block.controls;
+    Sequence sequence =
+        plan_sequence(graph, std::move(homes), options_.fuse, directives,
+                      stored_type(machine_.target.precision), options_.judge, block.spares);
+    std::ranges::copy(block.reservations, std::back_inserter(sequence.reservations));
+    std::ranges::copy(block.controls, std::back_inserter(sequence.controls));
     return sequence;
   }
 
@@ -235,7 +237,8 @@ class Planner {
   }
 
   Sequence plan_sequence(Graph graph, Homes homes, bool fuse, const Directives &directives,
-                         ElementType narrow, const CloseCallJudge &judge = nullptr) {
+                         ElementType narrow, const CloseCallJudge &judge = nullptr,
+                         const std::map<size_t, size_t> &spares = {}) {
     // What has no inputs runs once, at load, and in order.
     const bool is_call = !graph.nodes_of(Op::input).empty();
     const FusionRules rules = fusion_rules(graph, directives);
@@ -256,8 +259,8 @@ class Planner {
       kernels.push_back(extract_kernel(graph, group, storage));
     }
     const bool has_branches = machine_.overlaps_launches && is_call;
-    const Placement placement =
-        place_values(graph, grouping.groups, kernels, storage, std::move(homes), has_branches);
+    const Placement placement = place_values(graph, grouping.groups, kernels, storage,
+                                             std::move(homes), spares, has_branches);
 
     Sequence sequence{.arena_bytes = placement.arena_bytes};
     std::vector<Launch> launches = describe_groups(graph, grouping);
@@ -274,6 +277,11 @@ class Planner {
       }
     }
     for (const auto &[from, to] : placement.late_updates) {
+      if (to.space == Space::variable) {
+        sequence.reservations.push_back({from.index, bytes_in(from.type, from.shape)});
+        sequence.controls.emplace_back(runtime::Swap{from.index, to.index});
+        continue;
+      }
       append(sequence, {.arguments = {from, to}, .kind = "pointwise", .ops = {"copy"}},
              copy_kernel(to.type, to.shape));
     }

@@ -43,6 +43,8 @@ void FlowRun::run(const Region &region, std::optional<int64_t> step) {
         }
       } else if (const auto *branch = std::get_if<If<Expression>>(&control)) {
         run(values[branch->condition] != 0 ? branch->then : branch->otherwise, step);
+      } else if (const auto *swap = std::get_if<Swap>(&control)) {
+        workspace_.swap(*swap);
       } else {
         repeat(std::get<While>(control));
       }

@@ -1,6 +1,7 @@
 #include "runtime/workspace.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace frit::runtime {
@@ -12,12 +13,22 @@ void Workspace::assign_variables(size_t count, std::span<const size_t> slots) {
   slots_ = slots;
   variables_.assign(count, nullptr);
   rooms_.resize(std::max(rooms_.size(), count));
+  room_numbers_.resize(count);
+  std::iota(room_numbers_.begin(), room_numbers_.end(), 0);
+}
+
+size_t &Workspace::room_of(size_t variable) {
+  return room_numbers_[slots_.empty() ? variable : slots_[variable]];
+}
+
+void Workspace::swap(const Swap &variables) {
+  std::swap(room_of(variables.first), room_of(variables.second));
 }
 
 std::span<void *> Workspace::place(const Sequence &sequence, const Values &values,
                                    const frit_call &call, std::span<std::byte> lent) {
-  for (Room &room : std::exchange(outgrown_, {})) {
-    executor_->retire(std::move(room.block), room.bytes);
+  for (; !outgrown_.empty(); outgrown_.pop_back()) {
+    executor_->retire(std::move(outgrown_.back().block), outgrown_.back().bytes);
   }
   for (const Reservation<Expression> &reservation : sequence.reservations) {
     reserve(reservation, values[reservation.bytes], call.stream);
@@ -44,7 +55,7 @@ void Workspace::grow(Room &room, size_t bytes) {
 }
 
 void Workspace::reserve(const Reservation<Expression> &reservation, size_t bytes, void *stream) {
-  Room &room = rooms_[slots_.empty() ? reservation.variable : slots_[reservation.variable]];
+  Room &room = rooms_[room_of(reservation.variable)];
   if (reservation.grows && room.block && bytes > room.bytes) {
     const Memory &memory = model_.device().memory();
     Room larger = {memory.allocate(2 * bytes), 2 * bytes};

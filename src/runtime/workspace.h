@@ -21,6 +21,7 @@ class Workspace {
   // For the sequences from now on. With no `slots`, each of `count` variables has its own memory.
   void assign_variables(size_t count, std::span<const size_t> slots);
   const std::byte *variable(size_t index) const { return variables_[index]; }
+  void swap(const Swap &variables);
 
   // Makes room for a sequence, and gives a pointer for each of its arguments. They are valid until
   // the next time. The workspace takes an arena of its own unless the one that is `lent` will do.
@@ -33,6 +34,7 @@ class Workspace {
     size_t bytes = 0;
   };
 
+  size_t &room_of(size_t variable);
   void grow(Room &room, size_t bytes);
   void reserve(const Reservation<Expression> &reservation, size_t bytes, void *stream);
 
@@ -44,6 +46,8 @@ class Workspace {
   Entropy entropy_;
   std::unique_ptr<Executor> executor_;
   std::span<const size_t> slots_;
+  // For each slot. Every call starts from the same, so that it comes to the same pointers.
+  std::vector<size_t> room_numbers_;
   std::vector<std::byte *> variables_;
   std::vector<void *> pointers_;
 };

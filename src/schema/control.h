@@ -55,8 +55,16 @@ struct While {
   Region body;
 };
 
+// Two variables of one size change places, which spares a loop the copy of a carried value.
+struct Swap {
+  static constexpr std::string_view kind = "swap";
+
+  size_t first = 0;
+  size_t second = 0;
+};
+
 template <typename Size>
-using Control = std::variant<BindDim<Size>, Assert<Size>, If<Size>, While>;
+using Control = std::variant<BindDim<Size>, Assert<Size>, If<Size>, While, Swap>;
 
 // The room that a sequence needs in a variable. One that `grows` keeps what it held.
 template <typename Size>

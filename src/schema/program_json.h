@@ -79,6 +79,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BindDim<Expression>, symbol, name, min, max, 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Assert<Expression>, condition, message)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(If<Expression>, condition, then, otherwise)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(While, symbol, body)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Swap, first, second)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reservation<Expression>, variable, bytes, grows)
 
 template <typename... Kinds>

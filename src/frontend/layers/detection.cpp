@@ -9,9 +9,6 @@
 namespace frit {
 namespace {
 
-// Of the boxes that a step of suppression settles.
-constexpr int64_t block = 128;
-
 // Whether each of the `later` boxes overlaps each of the `earlier`: [batch, classes, later,
 // earlier]. Boxes are [batch, classes, 5, count]: their sides, and then their areas.
 Array overlaps(const Array &later, const Array &earlier, const Array &threshold) {
@@ -40,6 +37,12 @@ Dim any_of_all(const Array &flags) {
   return size_from(any_of_row(reshape(flags, {element_count(flags.shape())})));
 }
 
+// The greatest of some counts, of which none is over `most`.
+Dim longest_of(const Array &counts, const Dim &most) {
+  const Array flat = reshape(counts, {element_count(counts.shape())});
+  return min(size_from(maximum(reduce(Op::maximum, flat, {0}), 0), most), most);
+}
+
 // A box is kept unless a kept one before it overlaps it. Each round settles at least one more box,
 // and a few rounds settle nearly any block.
 Array settle(const Array &alive, const Array &overlapping) {
@@ -47,7 +50,7 @@ Array settle(const Array &alive, const Array &overlapping) {
     const Array kept = alive & ~any_of_row(overlapping & as_row(carried[0]));
     return {.carried = {kept}, .goes_on = any_of_all(~equal(kept, carried[0]))};
   };
-  return loop(alive.builder(), {alive}, block, round)[0];
+  return loop(alive.builder(), {alive}, alive.extent(2), round)[0];
 }
 
 // Of boxes in the order of their scores, the first `counts` of each class. A block of them at a
@@ -56,6 +59,9 @@ Array kept_boxes(const Array &boxes, const Array &counts, const Array &threshold
                  const std::optional<Array> &most) {
   Builder &builder = counts.builder();
   const Dim count = boxes.extent(3);
+  // The host waits at each step, so steps are few, unless the first few may find all that is
+  // wanted.
+  const Dim block = most ? 128 : 128 * max(min(count / 4096, 16), 1);
   const Array is_before =
       less(builder.iota({block, block}, Dim::axis(1, block) - Dim::axis(0, block)), 0);
   const auto settle_block = [&](const Dim &step, const Arrays &carried) -> StepResults {
@@ -63,9 +69,7 @@ Array kept_boxes(const Array &boxes, const Array &counts, const Array &threshold
     const Array &totals = carried[1];
     const Array places = builder.iota({block}, step * block + Dim::axis(0, block));
     const Array own = take(boxes, minimum(places, builder.iota({}, max(count - 1, 0))), 3);
-    const Array longest =
-        reduce(Op::maximum, reshape(totals, {element_count(totals.shape())}), {0});
-    const Array rivals = slice(winners, 3, 0, min(size_from(maximum(longest, 0), count), count));
+    const Array rivals = slice(winners, 3, 0, longest_of(totals, count));
     const Array is_beaten = any_of_row(overlaps(own, rivals, threshold));
     const Array kept =
         settle(less(places, counts) & ~is_beaten, overlaps(own, own, threshold) & is_before);
@@ -151,8 +155,7 @@ Array suppress_overlaps(const Array &boxes, const Array &scores, const Array &th
   Array keys = scores;
   if (candidates) {
     counts = reduce(Op::add, *candidates, {2}, true);
-    const Array longest = reduce(Op::maximum, reshape(counts, {element_count(classes)}), {0});
-    count = min(size_from(maximum(longest, 0), total), total);
+    count = longest_of(counts, total);
     keys = select(*candidates, scores, -std::numeric_limits<double>::infinity());
   }
   const Array order = arg_top(keys, 2, count, Order::descending);

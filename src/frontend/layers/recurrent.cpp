@@ -83,24 +83,28 @@ Arrays recur(const Array &x, const Recurrence &layer) {
     return step + is_back * (length - 1 - 2 * step);
   };
 
-  const Array matrix = reshape(layer.input_weights, {directions * gates, x.extent(2)});
-  Array inputs = matmul(x, transpose(matrix, {1, 0}));
+  // Each direction has them in the order of its steps, which a processor's prefetcher can follow.
+  const Shape ordered = {directions, length, batch, x.extent(2)};
+  const Indices places = axes_of(ordered);
+  const Array rows_in = reindex(x, ordered, {time_of(places[1], places[0]), places[2], places[3]});
+  Array inputs = matmul(reshape(rows_in, {directions, length * batch, x.extent(2)}),
+                        transpose(layer.input_weights, {0, 2, 1}));
   if (layer.input_bias) {
-    inputs = inputs + reshape(*layer.input_bias, {directions * gates});
+    inputs = inputs + reshape(*layer.input_bias, {directions, 1, gates});
   }
 
   const Steps steps(layer);
   const auto take_step = [&](const Dim &unclamped, const Arrays &states) -> StepResults {
     const Shape shape = {directions, batch, gates};
     const Indices axes = axes_of(shape);
-    const Dim time = time_of(max(min(unclamped, length - 1), 0), axes[0]);
-    const Array input = reindex(inputs, shape, {max(time, 0), axes[1], axes[0] * gates + axes[2]});
+    const Dim step = max(min(unclamped, length - 1), 0);
+    const Array input = reindex(inputs, shape, {axes[0], step * batch + axes[1], axes[2]});
     Arrays next = steps.next(input, states);
     if (!layer.lengths) {
       return {next, {next[0]}};
     }
-    const Array is_live =
-        less(builder.iota({directions, 1, 1}, time), reshape(*layer.lengths, {batch, 1}));
+    const Array is_live = less(builder.iota({directions, 1, 1}, time_of(step, axes[0])),
+                               reshape(*layer.lengths, {batch, 1}));
     const Array output = select(is_live, next[0], 0);
     for (size_t index = 0; index < next.size(); ++index) {
       next[index] = select(is_live, next[index], states[index]);

@@ -249,6 +249,7 @@ class Splitter {
       const size_t variable = variables_.at(loop.carries[index]);
       if (carry.shape == graph_[loop.next[index]].shape) {
         in_block(end, loop.carries[index]);
+        blocks_[end].spares[variable] = add_variable(end, loop.carries[index]);
         const Value next = in_block(end, loop.next[index]);
         blocks_[end].graph.updates.push_back({name_of_variable(variable), next});
         continue;

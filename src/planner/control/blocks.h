@@ -13,6 +13,8 @@ namespace frit {
 struct BasicBlock {
   Graph graph;
   std::vector<Buffer> stores;  // where each output goes, unless they are the entry's
+  // For each variable that it updates, another that can take the new value in its stead.
+  std::map<size_t, size_t> spares;
   std::vector<runtime::Reservation<Dim>> reservations;
   std::vector<runtime::Control<Dim>> controls;
 };

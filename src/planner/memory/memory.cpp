@@ -21,8 +21,9 @@ Dim readable_bytes(const Buffer &buffer) {
 class Placer {
  public:
   Placer(const Graph &graph, const std::vector<FusedGroup> &groups,
-         const std::vector<Kernel> &kernels, const Storage &storage, std::map<Value, Buffer> homes)
-      : graph_(graph), groups_(groups), kernels_(kernels), storage_(storage) {
+         const std::vector<Kernel> &kernels, const Storage &storage, std::map<Value, Buffer> homes,
+         const std::map<size_t, size_t> &spares)
+      : graph_(graph), groups_(groups), kernels_(kernels), storage_(storage), spares_(spares) {
     placement_.buffers = std::move(homes);
     placement_.in_place.resize(groups.size());
     for (size_t step = 0; step < groups.size(); ++step) {
@@ -90,7 +91,12 @@ class Placer {
     const Value value = successors_.contains(output) ? successors_.at(output) : output;
     auto &buffers = placement_.buffers;
     if (buffers.contains(value) && !can_write_home(step, buffers.at(value))) {
-      late_.emplace(value, buffers.extract(value).mapped());
+      late_.emplace(value, buffers.at(value));
+      if (Buffer &home = buffers.at(value); home.space == Space::variable) {
+        home.index = spares_.at(home.index);
+      } else {
+        buffers.erase(value);
+      }
       last_reads_[value] = groups_.size();
     }
     if (!buffers.contains(value)) {
@@ -146,6 +152,7 @@ class Placer {
   const std::vector<FusedGroup> &groups_;
   const std::vector<Kernel> &kernels_;
   const Storage &storage_;
+  const std::map<size_t, size_t> &spares_;
   std::map<Value, size_t> last_reads_;
   std::map<Value, Value> successors_;
   std::map<std::pair<Space, size_t>, Value> old_values_;  // of what updates write over
@@ -159,8 +166,9 @@ class Placer {
 
 Placement place_values(const Graph &graph, const std::vector<FusedGroup> &groups,
                        const std::vector<Kernel> &kernels, const Storage &storage,
-                       std::map<Value, Buffer> homes, bool has_branches) {
-  return Placer(graph, groups, kernels, storage, std::move(homes)).place(has_branches);
+                       std::map<Value, Buffer> homes, const std::map<size_t, size_t> &spares,
+                       bool has_branches) {
+  return Placer(graph, groups, kernels, storage, std::move(homes), spares).place(has_branches);
 }
 
 }  // namespace frit

@@ -9,7 +9,8 @@
 
 namespace frit {
 
-// A state's new value that could not be written in place, as the old one was still needed.
+// A new value that could not be written in place, as the old one was still needed. A state's is in
+// the arena, and a variable's in its spare.
 struct LateUpdate {
   Buffer from;
   Buffer to;
@@ -28,6 +29,7 @@ struct Placement {
 // value keeps its memory for as long as launches may run beside those that use it.
 Placement place_values(const Graph &graph, const std::vector<FusedGroup> &groups,
                        const std::vector<Kernel> &kernels, const Storage &storage,
-                       std::map<Value, Buffer> homes, bool has_branches);
+                       std::map<Value, Buffer> homes, const std::map<size_t, size_t> &spares,
+                       bool has_branches);
 
 }  // namespace frit

@@ -31,10 +31,10 @@ class CpuExecutor final : public Executor {
       return;
     }
     cpu::StepPace &pace = paces_[job.commands.data()];
-    const auto start = cpu::StepPace::Clock::now();
-    // A kernel starts with the weights that it read last, since those are still in the cache.
-    call_all(job, {.is_backward = *job.step % 2 == 1, .is_alone = pace.is_alone()});
-    pace.note(cpu::StepPace::Clock::now() - start);
+    pace.take_step([&](bool is_alone) {
+      // A kernel starts with the weights that it read last, since those are still in the cache.
+      call_all(job, {.is_backward = *job.step % 2 == 1, .is_alone = is_alone});
+    });
   }
 
   void wait() override {}

@@ -76,23 +76,6 @@ class Bias {
   std::optional<Array> values_;
 };
 
-// The steps of attention, spelled out: the scores, capped, biased, and as probabilities.
-Results steps_of(const Array &queries, const Array &keys, const AttentionOptions &options,
-                 double cap) {
-  const Array product =
-      matmul(widened(queries), move_axis(repeat_heads(widened(keys), queries.extent(1)), -1, -2));
-  const Array depth = cast(queries.builder().iota({}, queries.extent(3)), product.type());
-  const Array scores = options.scale ? product * *options.scale : product / unary(Op::sqrt, depth);
-  const Array capped = cap > 0 ? unary(Op::tanh, scores / cap) * cap : scores;
-  if (!options.mask) {
-    return {scores, capped, capped, softmax(capped)};
-  }
-  const Array bias = broadcast(*options.mask, scores.shape());
-  const Array biased = capped + bias;
-  const Array sees_nothing = equal(reduce(Op::maximum, bias, {-1}, true), unseen);
-  return {scores, capped, biased, select(sees_nothing, 0, softmax(biased))};
-}
-
 Results import_attention(Call &call) {
   // The softmax is never narrower than f32.
   call.ignore("softmax_precision");
@@ -113,7 +96,7 @@ Results import_attention(Call &call) {
 
   // The steps are dead code unless they are shown, or the attention primitive cannot serve.
   const Results steps =
-      steps_of(queries, keys, {scale, Bias(call, queries, keys, is_causal).values()}, cap);
+      attention_steps(queries, keys, {scale, Bias(call, queries, keys, is_causal).values()}, cap);
   const bool is_primitive = cap <= 0 && (scale || queries.extent(3).constant());
   // The primitive's own causal rule starts at the first key.
   const bool has_offset = call.has_input(past_keys_input) || call.has_input(lengths_input);
@@ -130,7 +113,7 @@ Results import_flex_attention(Call &call) {
   const Array queries = input_of_rank(call, 0, 4);
   const Array keys = input_of_rank(call, 1, 4);
   const Array values = input_of_rank(call, 2, 4);
-  const Array scores = steps_of(queries, keys, {call.find<double>("scale")}, 0).front();
+  const Array scores = attention_steps(queries, keys, {call.find<double>("scale")}, 0).front();
   const std::optional<int64_t> precision = call.find<int64_t>("softmax_precision");
   const auto modified = [&](const std::string &name, const Array &x) {
     const std::optional<Subgraph> graph = call.find<Subgraph>(name);

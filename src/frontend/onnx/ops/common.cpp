@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 namespace frit::onnx {
 
@@ -136,6 +137,23 @@ Array rotated(const Array &x, const Array &cosines, const Array &sines, bool is_
                               is_interleaved ? 4 : 3);
   const Array turned = reshape(pairs, {x.extent(0), x.extent(1), x.extent(2), half * 2});
   return concat({cast(turned, x.type()), slice(x, 3, half * 2, x.extent(3) - half * 2)}, 3);
+}
+
+Results attention_steps(const Array &queries, const Array &keys, const AttentionOptions &options,
+                        double cap) {
+  const Array product =
+      matmul(widened(queries), move_axis(repeat_heads(widened(keys), queries.extent(1)), -1, -2));
+  const Array depth = cast(queries.builder().iota({}, queries.extent(3)), product.type());
+  const Array scores = options.scale ? product * *options.scale : product / unary(Op::sqrt, depth);
+  const Array capped = cap > 0 ? unary(Op::tanh, scores / cap) * cap : scores;
+  if (!options.mask) {
+    return {scores, capped, capped, softmax(capped)};
+  }
+  const Array bias = broadcast(*options.mask, scores.shape());
+  const Array biased = capped + bias;
+  const Array sees_nothing =
+      equal(reduce(Op::maximum, bias, {-1}, true), -std::numeric_limits<double>::infinity());
+  return {scores, capped, biased, select(sees_nothing, 0, softmax(biased))};
 }
 
 }  // namespace frit::onnx

@@ -32,6 +32,9 @@ Array saturated(const Array &x, ElementType type);
 // [batch, positions, heads * depth] as [batch, heads, positions, depth], and back.
 Array split_heads(const Array &x, int64_t heads);
 Array merged_heads(const Array &x);
+// The steps of attention, spelled out: the scores, capped, biased, and as probabilities.
+Results attention_steps(const Array &queries, const Array &keys, const AttentionOptions &options,
+                        double cap);
 
 // The attributes of a convolution or a pool.
 Window window_of(Call &call);

@@ -77,23 +77,15 @@ Array present_of(const Call &call, size_t past, const Array &added, const Array 
 
 // With a cap on the scores, or one more term in each softmax.
 Array spelled_attention(Call &call, const Results &operands, const AttentionOptions &options) {
-  const Array queries = widened(operands[0]);
-  const auto by_query = [&](const Array &x) { return repeat_heads(widened(x), queries.extent(1)); };
-  const Array depth = cast(whole(call.builder(), queries.extent(3)), queries.type());
-  Array scores = matmul(queries, move_axis(by_query(operands[1]), -1, -2));
-  scores = options.scale ? scores * *options.scale : scores / unary(Op::sqrt, depth);
-  if (const double cap = call.real("softcap", 0); cap > 0) {
-    scores = unary(Op::tanh, scores / cap) * cap;
-  }
-  scores = scores + options.mask.value();
+  Array scores = attention_steps(operands[0], operands[1], options, call.real("softcap", 0))[2];
   const Dim keys = scores.extent(3);
   if (call.has_input(head_sinks) || call.integer("smooth_softmax", -1) == 1) {
     const Array sink = call.has_input(head_sinks) ? along(call.input(head_sinks), 1, 4)
                                                   : call.builder().filled(scores.type(), {}, 0);
     scores = concat({scores, broadcast(sink, slice(scores, 3, 0, 1).shape())}, 3);
   }
-  return cast(matmul(slice(softmax(scores), 3, 0, keys), by_query(operands[2])),
-              operands[0].type());
+  const Array values = repeat_heads(widened(operands[2]), scores.extent(1));
+  return cast(matmul(slice(softmax(scores), 3, 0, keys), values), operands[0].type());
 }
 
 Results import_group_query_attention(Call &call) {
