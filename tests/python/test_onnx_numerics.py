@@ -277,3 +277,17 @@ def test_the_guard_that_pytorch_exports_in_a_self_attention(compile_model):
     assert_array_equal(y[::2, 3], np.zeros((2, 16)))
     assert np.isfinite(y[::2]).all()
     assert y[::2, :3].all()
+
+
+def test_only_a_silent_frame_has_terms_with_no_phase(compile_model):
+    model = parse(
+        """(float[1, 4, 1] x) => (y) {
+          terms = STFT(x, two, "", two)
+          real, imaginary = Split<axis = 3, num_outputs = 2>(terms)
+          y = Equal(real, zero)
+        }""",
+        two=np.int64(2),
+        zero=np.float32(0),
+    )
+    (is_zero,) = compile_model(model).run({"x": np.float32([[[3], [3], [0], [0]]])}).values()
+    assert is_zero.ravel().tolist() == [False, False, True, True]

@@ -9,11 +9,13 @@ import torch
 from onnx import helper
 
 import frit
+import harness
 import published
 from onnx_models import assert_like_oracle, oracle, relative_error
 
 pytestmark = pytest.mark.full
-ON_A_CPU = pytest.mark.parametrize("target", ["cpu"])
+# These would take the shim hours.
+ON_HARDWARE = pytest.mark.parametrize("target", ["cpu", "cuda"] if harness.has_gpu() else ["cpu"])
 
 HELLO = [1, 0, 20, 0, 59, 0, 24, 0, 120, 0, 27, 0, 100, 0, 2]
 
@@ -55,7 +57,7 @@ def with_given_spectrum(model, name):
     return model
 
 
-@ON_A_CPU
+@ON_HARDWARE
 def test_kokoro(compile_model, tmp_path):
     model = published.kokoro(tmp_path)
     name = "/decoder/decoder/generator/Concat_3_output_0"
@@ -80,7 +82,7 @@ def share_found(actual, expected):
     return ((np.abs(scores) < 1e-3) & (labels == 0) & (boxes < 0.5)).any(1).mean()
 
 
-@ON_A_CPU
+@ON_HARDWARE
 @pytest.mark.parametrize("make", [published.faster_rcnn, published.ssdlite])
 def test_a_detector_with_its_post_processing(compile_model, make, tmp_path):
     model = make(tmp_path)
@@ -91,7 +93,7 @@ def test_a_detector_with_its_post_processing(compile_model, make, tmp_path):
         assert share_found(actual, expected) > 0.95
 
 
-@ON_A_CPU
+@ON_HARDWARE
 @pytest.mark.parametrize("name", ["detr", "lstm_64"])
 def test_an_export_at_three_sizes(compile_model, name, tmp_path):
     model = published.MODELS[name](tmp_path)

@@ -35,6 +35,23 @@ def scatter_of(compile_model, combine, shape, axis, count, shares_indices, dims=
     return model
 
 
+def test_two_updates_need_no_loop(compile_model):
+    model = compile_model(
+        text(
+            '%x = input f16[3, 700000] name="x"',
+            '%given = input i64[2] name="indices"',
+            '%updates = input f16[2, 700000] name="updates"',
+            "%indices = reindex(%given) i64[2, 700000] indices=[$0]",
+            '%y = scatter(%x, %indices, %updates) axis=0 combine="add"',
+            "output y = %y",
+        )
+    )
+    assert any("run of equal" in kernel["variant"] for kernel in model.plan["kernels"])
+    x, updates = np.zeros((3, 700000), np.float16), np.ones((2, 700000), np.float16)
+    found = model.run({"x": x, "indices": np.array([1, 1]), "updates": updates})["y"]
+    assert (found == [[0], [2], [0]]).all()
+
+
 def check(model, combine, shape, axis, count, shares_indices):
     random = np.random.default_rng(0)
     whole = [*shape[:axis], count, *shape[axis + 1 :]]

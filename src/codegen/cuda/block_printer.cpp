@@ -11,7 +11,8 @@ namespace ir = Halide::Internal;
 
 // Halide has already merged a block's thread loops into one nest, with guards and barriers.
 void BlockPrinter::visit(const ir::For *op) {
-  if (op->for_type != ir::ForType::GPUThread) {
+  const ir::ScopedValue is_in_loop(is_in_own_loop_, op->for_type != ir::ForType::GPUThread);
+  if (is_in_own_loop_) {
     StatementPrinter::visit(op);
     return;
   }
@@ -26,7 +27,8 @@ void BlockPrinter::visit(const ir::For *op) {
 }
 
 void BlockPrinter::visit(const ir::IfThenElse *op) {
-  if (!has_call(op->condition, intrinsic::goes_on) || op->else_case.defined()) {
+  // Halide drops a loop of one step.
+  if (!is_in_own_loop_ || !has_call(op->condition, intrinsic::goes_on) || op->else_case.defined()) {
     StatementPrinter::visit(op);
     return;
   }

@@ -23,6 +23,7 @@ class BlockPrinter : public StatementPrinter {
 
   std::array<int, 3> threads_ = {1, 1, 1};
   int64_t shared_bytes_ = 0;
+  bool is_in_own_loop_ = false;  // one that a thread runs by itself
 };
 
 }  // namespace frit

@@ -51,6 +51,15 @@ Results import_dft(Call &call) {
                call.input(0).type())};
 }
 
+// ONNX has no atan2, so models take a phase by dividing one part by the other. Where both cancel,
+// the order of their sums would decide whether that is NaN. So a real part of 0 gets far less than
+// its rounding error, and only silence is left with no phase.
+Complex with_phases(Complex terms, int axis) {
+  const Array least = unary(Op::abs, slice(terms.real, axis, 0, 1)) * 0x1p-60;
+  terms.real = select(equal(terms.real, 0), least, terms.real);
+  return terms;
+}
+
 Results import_stft(Call &call) {
   const Array given = float_input(call, 0);
   const Array signal = given.rank() == 2 ? stacked({given}, -1) : input_of_rank(call, 0, 3);
@@ -69,7 +78,8 @@ Results import_stft(Call &call) {
     frames = frames * along(call.input(2), 2, 4);
   }
   const Dim count = call.flag("onesided", true) ? length / 2 + 1 : length;
-  return {joined_parts(fourier(parts_of(frames), 2, length, count, -1), signal.type())};
+  return {
+      joined_parts(with_phases(fourier(parts_of(frames), 2, length, count, -1), 2), signal.type())};
 }
 
 // Triangles between neighbouring frequencies that are evenly spaced in mels, each moved to a bin.
