@@ -65,26 +65,35 @@ Value with_taps_from(Graph &graph, Node node, size_t first, int run) {
   return graph.add(std::move(node));
 }
 
-std::optional<Value> align_convolution(Graph &graph, Node node, int run) {
-  const Shape filters = graph[node.operands[1]].shape;
-  const int64_t channels = filters.rbegin()[1].evaluate({});
-  const int64_t groups = node.integer("groups");
-  const bool is_narrow = groups == 1 && channels < 16;
-  if (node.rank() < 3 || (!is_narrow && channels % run == 0) ||
-      (groups > 1 && !has_wide_groups(graph, node))) {
+Node with_whole_runs(Graph &graph, Node node, int run) {
+  const size_t last = node.rank() - 1;
+  Shape shape = graph[node.operands[0]].shape;
+  shape.back() = node.dim("groups");
+  shape.push_back(graph[node.operands[1]].shape[last - 1]);
+  const Value image = rounded_up(graph, reshape(graph, node.operands[0], shape), last + 1, run);
+  shape.pop_back();
+  shape.back() = node.dim("groups") * graph[image].shape.back();
+  node.operands = {graph.add(Op::copy, {reshape(graph, image, shape)}, {}, node.layer),
+                   rounded_up(graph, node.operands[1], last - 1, run)};
+  return node;
+}
+
+std::optional<Value> align_convolution(Graph &graph, Node node,
+                                       const MatrixInstruction &instruction) {
+  if (node.rank() < 3 || (!is_gemm(node) && !has_wide_groups(graph, node))) {
     return std::nullopt;
   }
-  if (!is_narrow) {
-    const size_t last = filters.size() - 1;
-    Shape shape = graph[node.operands[0]].shape;
-    shape.back() = groups;
-    shape.emplace_back(channels);
-    const Value image = rounded_up(graph, reshape(graph, node.operands[0], shape), last + 1, run);
-    shape.pop_back();
-    shape.back() = groups * graph[image].shape.back();
-    node.operands = {graph.add(Op::copy, {reshape(graph, image, shape)}, {}, node.layer),
-                     rounded_up(graph, node.operands[1], last - 1, run)};
-    return graph.add(std::move(node));
+  const int run = piece_of(instruction.operands);
+  const Shape filters = graph[node.operands[1]].shape;
+  const int64_t channels = filters.rbegin()[1].evaluate({});
+  const int64_t line = filters.rbegin()[2].evaluate({});
+  const Node whole = channels % run == 0 ? node : with_whole_runs(graph, node, run);
+  // TMA takes as long for a short pixel as for a full one, and longer for one that ends mid-sector.
+  const bool has_taps = line > 1 && !suits_halo(graph, whole, instruction);
+  const bool is_short = has_taps && line <= 8 && channels < 4 * run + (line >= 5 ? 1 : 0);
+  if (!is_gemm(node) || (channels >= 16 && !is_short)) {
+    const bool is_ragged = has_taps && channels % (2 * run) == run && channels < 32 * run;
+    return graph.add(is_ragged ? with_whole_runs(graph, node, run) : whole);
   }
   size_t first = filters.size() - 3;
   while (first > 0 && always_at_most(filters[first - 1], node.dims("strides")[first - 1])) {
@@ -174,7 +183,7 @@ Graph align_operands(const Graph &graph, const Target &target) {
     }
     const int run = piece_of(instruction->operands);
     if (node.op == Op::convolution) {
-      return align_convolution(result, node, run);
+      return align_convolution(result, node, *instruction);
     }
     // Weights are packed anyway, and a depth of whole runs suits every template.
     const bool has_weights = node.rank() == 2 && known[graph[original].operands[1]];

@@ -201,10 +201,16 @@ int64_t most_streamed_rows(int64_t depth) {
 }
 
 bool has_wide_groups(const Graph &graph, const Node &convolution) {
-  constexpr int narrowest = 8;
   const Shape &filters = graph[convolution.operands[1]].shape;
-  return always_at_most(narrowest, filters.rbegin()[1]) &&
-         always_at_most(narrowest * convolution.dim("groups"), filters.back());
+  const Shape window = {filters.begin(), filters.end() - 2};
+  const Dim &channels = filters.rbegin()[1];
+  const Dim width = filters.back() / convolution.dim("groups");
+  // Tiles take as long for a narrow group as for one of 8 by 8. A stencil takes longer with each
+  // tap, and much longer with a line of them that it cannot unroll.
+  const int fewest_pairs = !window.empty() && always_at_most(16, window.back()) ? 16
+                           : always_at_most(25, element_count(window))          ? 32
+                                                                                : 64;
+  return always_at_most(3, min(channels, width)) && always_at_most(fewest_pairs, channels * width);
 }
 
 const KernelFamily gemm_family = {.name = "gemm",

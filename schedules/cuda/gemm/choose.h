@@ -30,6 +30,8 @@ int64_t most_streamed_rows(int64_t depth);
 
 // Whether a convolution's groups are wide enough to be matrix products, one a batch.
 bool has_wide_groups(const Graph &graph, const Node &convolution);
+// Whether `halo_convolution` would take it. Otherwise TMA brings each pixel once for each tap.
+bool suits_halo(const Graph &graph, const Node &convolution, const MatrixInstruction &instruction);
 
 // Whether it suits a GEMV, whose threads stage its few rows whatever they take to compute.
 bool stages_rows(const Graph &graph, const Node &contraction);

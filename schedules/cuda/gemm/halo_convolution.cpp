@@ -76,12 +76,17 @@ std::optional<Strided> as_planes(const Dim &address, const Shape &shape) {
 
 }  // namespace
 
+bool suits_halo(const Graph &graph, const Node &convolution, const MatrixInstruction &instruction) {
+  const GroupSize size(graph, convolution, instruction);
+  return size.fits && size.pays;
+}
+
 bool reads_planes(const Graph &graph, const Node &convolution,
                   const MatrixInstruction &instruction) {
   const auto [source, indices] = view_of(graph, convolution.operands[0]);
   const Node &input = graph[source];
-  const GroupSize size(graph, convolution, instruction);
-  return size.fits && size.pays && input.op == Op::input && input.type == instruction.operands &&
+  return suits_halo(graph, convolution, instruction) && input.op == Op::input &&
+         input.type == instruction.operands &&
          as_planes(flatten(indices, input.shape), graph[convolution.operands[0]].shape);
 }
 

@@ -84,6 +84,10 @@ StencilTiling tiling_for(const Fusion &fusion) {
     // Each pixel more saves loads, until too few threads are left to fill the card.
     const double threads = nominal(element_count(fusion.extents)) / tiling.vector;
     int pixels = std::min(32 / tiling.vector / stride, 16);
+    // Where a warp reads whole lines of the cache anyway, short threads keep more of them coming.
+    if (tiling.is_planar && stride > 1 && always_at_most(warp_threads, fusion.extents[1])) {
+      pixels = std::min(pixels, 4);
+    }
     while (pixels > 1 && threads < pixels * 256.0 * fusion.machine->cores) {
       pixels /= 2;
     }
