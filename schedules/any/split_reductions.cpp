@@ -232,6 +232,9 @@ Value split_depth(Graph &graph, const Node &matmul, int64_t parts) {
       operands[side] = reindex(graph, operands[side], shape, {indices.begin() + 1, indices.end()});
     }
     const Value shares = graph.add(Op::matmul, operands, {{"partial", Dim(1)}}, matmul.layer);
+    if (count == 1) {
+      return reshape(graph, shares, matmul.shape);
+    }
     std::vector<int> order(rank + 1);
     std::iota(order.begin(), order.end() - 1, 1);
     return graph.add(Op::reduce, {transpose(graph, shares, order)}, {{"combine", "add"}},

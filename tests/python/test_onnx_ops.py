@@ -93,6 +93,20 @@ WINDOWS = [
         **weights(w=(4, 3, 4, 4), b=(3,)),
     ),
     case(
+        "transposed-thin",
+        "y = ConvTranspose<strides = [2, 2], pads = [1, 1, 1, 1]>(x, w, b)",
+        {"x": (2, 9, 5, 6)},
+        open_axes=(0, 2, 3),
+        **weights(w=(9, 2, 4, 3), b=(2,)),
+    ),
+    case(
+        "transposed-depthwise",
+        "y = ConvTranspose<group = 4, strides = [2, 4], pads = [1, 2, 1, 2]>(x, w, b)",
+        IMAGE,
+        open_axes=(0, 2, 3),
+        **weights(w=(4, 1, 3, 8), b=(4,)),
+    ),
+    case(
         "transposed-phases",
         "y = ConvTranspose<strides = [2, 2], pads = [1, 1, 1, 0]>(x, w, b)",
         IMAGE,

@@ -18,7 +18,14 @@ class Chooser {
         loops_(fusion.loops),
         large_(large_addresses(kernel_)),
         elements_(nominal(element_count(fusion.extents))),
-        widest_(vector_bytes / std::max(bytes_of(kernel_[kernel_.outputs[0].value].type), 2)) {}
+        widest_(vector_bytes / std::max(bytes_of(kernel_[kernel_.outputs[0].value].type), 2)) {
+    // A thread's part of a large input, such as a gather's indices, should be one sector at most.
+    for (const Value input : kernel_.nodes_of(Op::input)) {
+      if (nominal(element_count(kernel_[input].shape)) >= elements_) {
+        widest_ = std::min(widest_, 2 * vector_bytes / bytes_of(kernel_[input].type));
+      }
+    }
+  }
 
   Choice choose() {
     if (loops_.extents.empty() || elements_ == 0) {

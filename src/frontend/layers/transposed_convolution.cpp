@@ -209,7 +209,8 @@ Array by_col2im(const Layer &layer) {
 }
 
 // Phases save storing a product for each tap. Windows that do not overlap have only one anyway, few
-// filters would leave a GEMM's tiles empty, and a stride and a dilation together scatter the taps.
+// filters of many channels would leave a GEMM's tiles empty, and a stride and a dilation together
+// scatter the taps.
 bool suits_phases(const Layer &layer) {
   constexpr int narrowest = 8;
   const auto all = [&](const auto &holds) { return std::ranges::all_of(layer.axes, holds); };
@@ -217,11 +218,16 @@ bool suits_phases(const Layer &layer) {
     return axis.before.constant() &&
            (axis.stride == 1 || (axis.dilation == 1 && axis.taps >= axis.stride));
   };
-  const bool is_wide = always_at_most(narrowest, layer.width()) &&
-                       (layer.groups == 1 || always_at_most(narrowest, layer.depth()));
+  Dim columns = layer.width();
+  for (const Axis &axis : layer.axes) {
+    columns = columns * (axis.taps % axis.stride == 0 ? axis.stride : 1);
+  }
+  const bool is_thin = always_at_most(narrowest, layer.depth()) &&
+                       always_at_most(layer.width(), narrowest - 1) &&
+                       always_at_most(columns, narrowest);
   const bool overlaps = !all([](const Axis &axis) { return axis.taps <= axis.stride; });
   return all(has_whole_phases) &&
-         ((is_wide && overlaps) || all([](const Axis &axis) { return axis.stride == 1; }));
+         ((!is_thin && overlaps) || all([](const Axis &axis) { return axis.stride == 1; }));
 }
 
 }  // namespace

@@ -353,9 +353,12 @@ def adaptive_max_pool(call: Call, x: Traced, sizes: list[Dim]) -> list[Array]:
 
 @translates("_adaptive_avg_pool3d")
 def adaptive_average_pool(call: Call, x: Traced, sizes: list[Dim]) -> Array:
-    """Along the depth and then over each slice, so that no window is large."""
+    """An axis at a time, which keeps the indices simple, unless windows are tiny or few."""
     result, extents = call.wide(x), list(x.shape)
-    for step in [call.shape[-3], *x.shape[-2:]], list(call.shape[-3:]):
+    area = math.prod(_longest_window(x.shape[k], call.shape[k] or 1) for k in (-2, -1))
+    is_whole = any(isinstance(n, int) and n <= 4 for n in (area, math.prod(call.shape[-2:])))
+    for done in (1, 3) if is_whole else (1, 2, 3):
+        step = [*call.shape[-3:][:done], *x.shape[-3:][done:]]
         shape, indices, excess, size = _adaptive_windows(extents, step)
         if shape[:-1] != extents:
             extents = shape[:-1]
