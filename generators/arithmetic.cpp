@@ -30,10 +30,11 @@ Expr truncated(const Expr &real, Type type) {
   const bool is_wide = type.bits() == 64 || type == Halide::UInt(32);
   const Type range = type == Halide::UInt(64) ? type : Halide::Int(is_wide ? 64 : 32);
   const double limit = std::ldexp(1, range.is_int() ? range.bits() - 1 : range.bits());
-  const Expr too_high = strict::at_most(like(real, limit), real);
-  const Expr too_low = strict::less(real, like(real, range.is_int() ? -limit : 0));
-  const Expr safe = select(too_high || too_low || strict::is_nan(real), like(real, 0), real);
-  return select(too_high, range.max(), too_low, range.min(), Halide::cast(range, safe));
+  const double below = limit - std::ldexp(limit, real.type().bits() == 64 ? -53 : -24);
+  const Expr safe = strict::lesser(strict::greater(real, like(real, range.is_int() ? -limit : 0)),
+                                   like(real, below));
+  return select(strict::less(real, like(real, limit)), Halide::cast(range, safe),
+                select(strict::is_nan(real), make_const(range, 0), range.max()));
 }
 
 Expr convert(Expr value, ElementType to) {
@@ -98,7 +99,6 @@ Expr real_op(Op op, const Expr &x, const Expr &y) {
       return library("fmod", {x, y});
     case Op::power:
       return library("pow", {x, y});
-    // With a constant on the right, as in ReLU, each is one instruction.
     case Op::minimum:
       return select(strict::is_nan(y), y, strict::lesser(y, x));
     case Op::maximum:

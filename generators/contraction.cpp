@@ -11,14 +11,18 @@ Expr call(Halide::Type type, const std::string &name, const std::vector<Expr> &a
   return Halide::Internal::Call::make(type, name, arguments, Halide::Internal::Call::PureExtern);
 }
 
-// What an operand gives to step `k` of a sum.
-Expr factor(const std::function<Expr(Expr)> &element, const Expr &k, bool in_pairs) {
-  if (!in_pairs) {
-    return element(k);
+// What an operand gives to step `k` of a sum. An integer of a pair takes `bits`.
+Expr factor(const std::function<Expr(Expr)> &element, const Expr &k, const Summation &summation,
+            int bits) {
+  if (!summation.in_pairs) {
+    return summation.is_wide ? Halide::cast<int32_t>(element(k)) : element(k);
   }
-  return call(Halide::UInt(32), intrinsic::pair,
-              {to_memory(element(2 * k), ElementType::bf16),
-               to_memory(element(2 * k + 1), ElementType::bf16)});
+  const auto word = [&](const Expr &index) {
+    return summation.is_wide ? Halide::cast(Halide::UInt(bits), element(index))
+                             : to_memory(element(index), ElementType::bf16);
+  };
+  const Expr low = word(2 * k);
+  return call(low.type().widen(), intrinsic::pair, {low, word(2 * k + 1)});
 }
 
 }  // namespace
@@ -32,10 +36,11 @@ Func contract(const Func &a, const Func &b, const Expr &rows, const Expr &column
   const Expr read_row = summation.clamps_rows ? within(row, rows) : row;
   Func left("left");
   left(k, row, _) =
-      factor([&](const Expr &index) -> Expr { return a(index, read_row, _); }, k, in_pairs);
+      factor([&](const Expr &index) -> Expr { return a(index, read_row, _); }, k, summation, 16);
   Func right("right");
-  right(column, k, _) = factor(
-      [&](const Expr &index) -> Expr { return b(within(column, columns), index, _); }, k, in_pairs);
+  right(column, k, _) =
+      factor([&](const Expr &index) -> Expr { return b(within(column, columns), index, _); }, k,
+             summation, 8);
   const Expr steps = in_pairs ? depth / 2 : depth;
 
   const int length = summation.depth_block;
@@ -44,11 +49,12 @@ Func contract(const Func &a, const Func &b, const Expr &rows, const Expr &column
   const Expr index = length == 0 ? Expr(step) : block * length + step;
   const std::vector<Var> axes = over(
       length == 0 ? std::vector{column, row} : std::vector{column, row, block}, a.dimensions() - 2);
-  const Expr zero = identity_of(Op::add, a.type());
+  const Halide::Type type = summation.is_wide ? Halide::Int(32) : a.type();
+  const Expr zero = identity_of(Op::add, type);
   Func sum("sum");
   sum(axes) = zero;
   const std::vector<Expr> terms = {sum(axes), left(index, row, _), right(column, index, _)};
-  Expr next = in_pairs ? call(a.type(), intrinsic::dot_pairs, terms)
+  Expr next = in_pairs ? call(type, intrinsic::dot_pairs, terms)
                        : multiply_add(terms[0], terms[1], terms[2]);
   if (summation.marks_rows) {
     next = call(next.type(), intrinsic::if_needed, {row < rows, next, sum(axes)});

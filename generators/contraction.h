@@ -15,11 +15,13 @@ struct Summation {
   int depth_block = 0;
   // Whether each step of a sum goes through `intrinsic::if_needed`.
   bool marks_rows = false;
-  // Whether a step takes two elements of the depth, which must be even, rounded to bf16. The
-  // operands' roles and `depth_block` then count in such pairs.
+  // Whether a step takes two elements of the depth, which must be even. Floats are rounded to bf16.
+  // The operands' roles and `depth_block` then count in such pairs.
   bool in_pairs = false;
   // If not, "left" may be read past `rows`, so the marks must keep those steps from running.
   bool clamps_rows = true;
+  // Whether operands of 8 bits are summed in 32. The op says so, and no schedule.
+  bool is_wide = false;
 };
 
 // product(column, row, _), the sum over `depth` of a(k, row, _) * b(column, k, _).
@@ -34,9 +36,10 @@ namespace intrinsic {
 inline const std::string if_needed = "frit_if_needed";
 // Of (value, other): `value`. What the other would load is asked for, and not waited for.
 inline const std::string fetching = "frit_fetching";
-// Of two 16-bit words: the 32-bit one that they are in memory.
+// Of two words: the one of twice the width that they are in memory.
 inline const std::string pair = "frit_pair";
-// Of (sum, left, right), the last two being pairs of bf16: the sum with both their products.
+// Of (sum, left, right): the sum with both products of the last two, which are pairs of bf16, or
+// for a sum of integers one of i16 and one of i8.
 inline const std::string dot_pairs = "frit_dot_pairs";
 }  // namespace intrinsic
 

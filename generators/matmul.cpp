@@ -10,6 +10,7 @@ class Matmul : public Halide::Generator<Matmul> {
   GeneratorParam<bool> marks_rows{"marks_rows", false};
   GeneratorParam<bool> in_pairs{"in_pairs", false};
   GeneratorParam<bool> clamps_rows{"clamps_rows", true};
+  GeneratorParam<bool> wide{"wide", false};
   GeneratorParam<double> epsilon{"epsilon", -1};  // unless negative, of an RMS norm of the rows
   Input<Func> a{"a"};
   Input<Func> b{"b"};
@@ -19,8 +20,8 @@ class Matmul : public Halide::Generator<Matmul> {
   Output<Func> result{"result"};
 
   void generate() {
-    const Func product =
-        contract(a, b, rows, columns, depth, {depth_block, marks_rows, in_pairs, clamps_rows});
+    const Func product = contract(a, b, rows, columns, depth,
+                                  {depth_block, marks_rows, in_pairs, clamps_rows, wide});
     result(_) = (epsilon < 0 ? product : normed(product))(_);
   }
 

@@ -1,4 +1,5 @@
 #include "generators/arithmetic.h"
+#include "generators/strict.h"
 
 namespace frit {
 
@@ -7,6 +8,9 @@ class Pointwise : public Halide::Generator<Pointwise> {
  public:
   GeneratorParam<std::string> op{"op", "copy"};
   GeneratorParam<std::string> result_type{"result_type", "f32"};
+  // Whether it is a minimum or maximum of floats whose `y` is never NaN, as in ReLU. That is one
+  // instruction, but Halide does not fold the test for NaN of a constant.
+  GeneratorParam<bool> is_clamp{"is_clamp", false};
   // Not an array, whose members would have to be of one type.
   Input<Func> x{"x"};
   Input<Func> y{"y"};
@@ -15,6 +19,10 @@ class Pointwise : public Halide::Generator<Pointwise> {
 
   void generate() {
     const Op which = op_named(op.value()).value();
+    if (is_clamp) {
+      result(_) = (which == Op::minimum ? strict::lesser : strict::greater)(y(_), x(_));
+      return;
+    }
     std::vector<Expr> operands = {x(_), y(_), z(_)};
     operands.resize(info_of(which).max_operands);
     result(_) = frit::apply(which, element_type_named(result_type.value()).value(), operands);

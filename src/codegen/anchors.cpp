@@ -42,8 +42,10 @@ class AnchorComposer {
         call_.set(key, fmt::format("{}", anchor_.real(key)));
       }
     }
-    if (anchor_.attributes.contains("log")) {
-      call_.set("log", "true");
+    for (const char *flag : {"log", "wide"}) {
+      if (anchor_.attributes.contains(flag)) {
+        call_.set(flag, "true");
+      }
     }
     bind_inputs();
     return call_.result();

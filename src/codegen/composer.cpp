@@ -1,5 +1,6 @@
 #include "codegen/composer.h"
 
+#include <cmath>
 #include <ranges>
 
 #include "codegen/generator_call.h"
@@ -28,6 +29,14 @@ Expr constant_of(const Tensor &value) {
     return Halide::Internal::make_const(type, value.real(0));
   }
   return Halide::Internal::make_const(type, value.integer(0));
+}
+
+bool is_clamp(const Graph &kernel, const Node &node) {
+  if ((node.op != Op::minimum && node.op != Op::maximum) || !is_float(node.type)) {
+    return false;
+  }
+  const auto bound = uniform_value(kernel, node.operands[1]);
+  return bound && !std::isnan(*bound);
 }
 
 }  // namespace
@@ -112,6 +121,7 @@ Func Composer::build(Value value, const Loops &loops) {
     }
     operands.resize(3, Func(operands[0]));
     return GeneratorCall("pointwise")
+        .set("is_clamp", is_clamp(kernel_, node) ? "true" : "false")
         .set("op", std::string(name_of(node.op)))
         .set("result_type", std::string(name_of(node.type)))
         .bind("x", operands[0])

@@ -258,6 +258,13 @@ Complex fourier(const Complex &x, int64_t axis, const Dim &length, const Dim &co
 
 // NumPy's rules: a vector is a matrix for the while, and batch axes broadcast.
 Array matmul(const Array &left, const Array &right);
+// Integers of 8 bits, which stand for their distance from a zero point.
+struct Quantized {
+  Array values;
+  Array zero;  // which broadcasts to them, and is the same along a product's depth
+};
+// The exact sums, in i32.
+Array quantized_matmul(const Quantized &left, const Quantized &right);
 
 struct AttentionOptions {
   std::optional<double> scale;  // 1 / sqrt(depth) if not given

@@ -132,6 +132,11 @@ ElementType result_type(const Node &node, Operands operands) {
   if (node.op == Op::matmul && is_half(type) && node.attributes.contains("partial")) {
     return ElementType::f32;
   }
+  if (node.op == Op::matmul && node.attributes.contains("wide")) {
+    require(type == ElementType::i8 && node.attributes.size() == 1,
+            "only a plain one of i8 is wide");
+    return ElementType::i32;
+  }
   return is_conversion(node.op) ? node.type : type;
 }
 

@@ -46,7 +46,7 @@ bool straddles_groups(const Fusion &fusion, int columns) {
 // Whether the weights lie in whole panels, as `pack_weights` lays them out for that instruction.
 bool is_packed_for(const Fusion &fusion, const MatrixInstruction &instruction) {
   const Operand &right = fusion.operands[1];
-  if (right.shape.size() != 2 || right.type != ElementType::bf16) {
+  if (right.shape.size() != 2 || right.type != instruction.operands) {
     return false;
   }
   const int width = tile_of(instruction, fusion.target, fusion.extents[0]).columns;
@@ -58,7 +58,7 @@ bool is_packed_for(const Fusion &fusion, const MatrixInstruction &instruction) {
 }
 
 std::optional<MatrixInstruction> instruction_of(const Fusion &fusion) {
-  const auto instruction = instruction_for(fusion.anchor.value().type, fusion.target);
+  const auto instruction = instruction_for(fusion.anchor.value(), fusion.target);
   if (!instruction || fusion.is_users || !always_divides(2, depth_run(fusion)) ||
       depth_run(fusion).range().min == 0) {
     return std::nullopt;
@@ -325,7 +325,9 @@ Answer choose(const Fusion &whole) {
   };
   if (!is_winograd) {
     const GemmTiling tiling = gemm_tiling(fusion);
-    return choice_of(tiling, describe(tiling), 0.85, 1);
+    return choice_of(tiling, describe(tiling),
+                     tiling.instruction && fusion.anchor->attributes.contains("wide") ? 1.5 : 0.85,
+                     1);
   }
   const WinogradTiling tiling = winograd_tiling(fusion);
   const Winograd winograd(*fusion.anchor);

@@ -11,20 +11,24 @@ namespace {
 constexpr RegisterTile runtime_tile = {runtime::matrix_tile_rows, runtime::matrix_tile_columns};
 
 constexpr std::array instructions = {
-    MatrixInstruction{"avx512_bf16", "dot products", std::nullopt},
-    MatrixInstruction{"avx512_amx", "AMX", runtime_tile},
-    MatrixInstruction{"aarch64", "BFMMLA", runtime_tile},
+    MatrixInstruction{"avx512_bf16", ElementType::bf16, "dot products", std::nullopt},
+    MatrixInstruction{"avx512_amx", ElementType::bf16, "AMX", runtime_tile},
+    MatrixInstruction{"aarch64", ElementType::bf16, "BFMMLA", runtime_tile},
+    MatrixInstruction{"avx", ElementType::i8, "dot products of words", std::nullopt},
 };
 
 }  // namespace
 
-std::optional<MatrixInstruction> instruction_for(ElementType type, const Target &target) {
-  const ElementType stored = type == ElementType::f32 ? stored_type(target.precision) : type;
-  const auto *found =
-      std::ranges::find(instructions, target.architectures.at(0), &MatrixInstruction::architecture);
-  return found == instructions.end() || target.as_cpp || stored != ElementType::bf16
-             ? std::nullopt
-             : std::optional(*found);
+std::optional<MatrixInstruction> instruction_for(const Node &contraction, const Target &target) {
+  const ElementType type = contraction.type;
+  const ElementType operands = contraction.attributes.contains("wide") ? ElementType::i8
+                               : type == ElementType::f32 ? stored_type(target.precision)
+                               : is_float(type)           ? type
+                                                          : ElementType::i32;
+  const auto *found = std::ranges::find_if(instructions, [&](const MatrixInstruction &each) {
+    return each.operands == operands && target.architectures.at(0).starts_with(each.architecture);
+  });
+  return found == instructions.end() || target.as_cpp ? std::nullopt : std::optional(*found);
 }
 
 RegisterTile tile_of(const std::optional<MatrixInstruction> &instruction, const Target &target,

@@ -15,7 +15,7 @@ std::optional<MatrixInstruction> instruction_of(const Graph &graph, const Node &
   const bool fits = !is_batched(contraction) && !contraction.attributes.contains("schedule") &&
                     !contraction.attributes.contains("winograd") &&
                     always_divides(2, graph[contraction.operands[1]].shape.rbegin()[1]);
-  return fits ? instruction_for(contraction.type, target) : std::nullopt;
+  return fits ? instruction_for(contraction, target) : std::nullopt;
 }
 
 // With one more step of zeros, an odd depth takes pairs too.
@@ -35,7 +35,7 @@ Value add_product(Graph &graph, Node contraction, bool has_weights, const Target
   const bool is_settled =
       contraction.attributes.contains("winograd") || contraction.attributes.contains("schedule");
   if (has_weights && groups == 1 && !is_settled && !is_batched(contraction) &&
-      instruction_for(contraction.type, target) &&
+      instruction_for(contraction, target) &&
       graph[contraction.operands[0]].shape.back().constant().value_or(0) % 2 == 1) {
     make_depth_even(graph, contraction);
   }

@@ -39,6 +39,10 @@ void schedule_sum(const Group &group, const Tile &tile, const Halide::LoopLevel 
       sum.update().unroll(tap);
     }
   }
+  // LLVM would regroup the unrolled steps of a sum of integers, and spill it for that.
+  if (!sum.type().is_float()) {
+    return;
+  }
   if (is_short) {
     sum.update().unroll(k);
   } else if (always_divides(4, run)) {

@@ -77,16 +77,22 @@ Expr check(const Expr &is_valid, const Expr &fault) {
 
 // Where the words are neighbours in memory, LLVM makes one load of them.
 Expr pair(const Expr &low, const Expr &high) {
-  const Halide::Type type = Halide::UInt(32, low.type().lanes());
+  const Halide::Type type = low.type().widen();
   if (type.is_vector()) {
     return reinterpret(type, ir::Shuffle::make_interleave({low, high}));
   }
-  return Halide::cast(type, low) | Halide::cast(type, high) << 16;
+  return Halide::cast(type, low) | Halide::cast(type, high) << low.type().bits();
 }
 
 // In the form that Halide selects the instruction for.
 Expr dot_pairs(const Expr &sum, const Expr &left, const Expr &right) {
   const int lanes = sum.type().lanes();
+  if (sum.type().is_int()) {
+    const Halide::Type words = Halide::Int(16, 2 * lanes);
+    const Expr products = Halide::widening_mul(
+        reinterpret(words, left), Halide::cast(words, reinterpret(words.narrow(), right)));
+    return sum + ir::VectorReduce::make(ir::VectorReduce::Add, products, lanes);
+  }
   const auto widened = [&](const Expr &pairs) {
     return ir::Cast::make(Halide::Float(32, 2 * lanes),
                           reinterpret(Halide::BFloat(16, 2 * lanes), pairs));
@@ -151,7 +157,8 @@ class Expander : public ir::IRMutator {
   // so that the rest is one instruction.
   Expr visit(const ir::Select *op) override {
     const auto *either = op->condition.as<ir::Or>();
-    if (either != nullptr && op->true_value.as<ir::Variable>() != nullptr) {
+    if (either != nullptr &&
+        (op->true_value.as<ir::Variable>() != nullptr || ir::is_const(op->true_value))) {
       const bool swaps = either->b.as<ir::Not>() != nullptr;
       const Expr rest =
           ir::Select::make(swaps ? either->a : either->b, op->true_value, op->false_value);

@@ -128,6 +128,10 @@ class PanelPrefetcher : public LoopMutator {
       return loop;
     }
     const auto step = static_cast<int>(run.offsets.size()) * run.first->type.lanes();
+    // So short a step has no instructions to spare.
+    if (step * run.first->type.bytes() < cache_line_bytes) {
+      return loop;
+    }
     Expr span = step;
     Expr position = 0;
     for (const ir::For *outer : loops() | std::views::reverse) {

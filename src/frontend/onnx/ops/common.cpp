@@ -156,4 +156,11 @@ Results attention_steps(const Array &queries, const Array &keys, const Attention
   return {scores, capped, biased, select(sees_nothing, 0, softmax(biased))};
 }
 
+Window pool_window_of(Call &call) {
+  Window window = window_of(call);
+  window.extents = call.required<std::vector<int64_t>>("kernel_shape");
+  window.round_up = call.flag("ceil_mode");
+  return window;
+}
+
 }  // namespace frit::onnx

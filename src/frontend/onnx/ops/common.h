@@ -38,6 +38,7 @@ Results attention_steps(const Array &queries, const Array &keys, const Attention
 
 // The attributes of a convolution or a pool.
 Window window_of(Call &call);
+Window pool_window_of(Call &call);
 
 // Each throws unless the input is of that kind.
 Array float_input(const Call &call, size_t index);

@@ -6,13 +6,6 @@
 namespace frit::onnx {
 namespace {
 
-Window pool_window_of(Call &call) {
-  Window window = window_of(call);
-  window.extents = call.required<std::vector<int64_t>>("kernel_shape");
-  window.round_up = call.flag("ceil_mode");
-  return window;
-}
-
 Results import_conv(Call &call) {
   call.inputs_of_one_type();
   return {convolution(call.input(0), call.input(1), call.optional_input(2), window_of(call),
