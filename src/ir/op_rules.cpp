@@ -133,7 +133,7 @@ ElementType result_type(const Node &node, Operands operands) {
     return ElementType::f32;
   }
   if (node.op == Op::matmul && node.attributes.contains("wide")) {
-    require(type == ElementType::i8 && node.attributes.size() == 1,
+    require(type == ElementType::i8 && !node.attributes.contains("epsilon"),
             "only a plain one of i8 is wide");
     return ElementType::i32;
   }

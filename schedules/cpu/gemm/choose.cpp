@@ -325,9 +325,8 @@ Answer choose(const Fusion &whole) {
   };
   if (!is_winograd) {
     const GemmTiling tiling = gemm_tiling(fusion);
-    return choice_of(tiling, describe(tiling),
-                     tiling.instruction && fusion.anchor->attributes.contains("wide") ? 1.5 : 0.85,
-                     1);
+    const bool is_of_bytes = tiling.instruction && tiling.instruction->operands == ElementType::i8;
+    return choice_of(tiling, describe(tiling), is_of_bytes ? 1.4 : 0.85, 1);
   }
   const WinogradTiling tiling = winograd_tiling(fusion);
   const Winograd winograd(*fusion.anchor);

@@ -157,8 +157,7 @@ class Expander : public ir::IRMutator {
   // so that the rest is one instruction.
   Expr visit(const ir::Select *op) override {
     const auto *either = op->condition.as<ir::Or>();
-    if (either != nullptr &&
-        (op->true_value.as<ir::Variable>() != nullptr || ir::is_const(op->true_value))) {
+    if (either != nullptr && op->true_value.as<ir::Variable>() != nullptr) {
       const bool swaps = either->b.as<ir::Not>() != nullptr;
       const Expr rest =
           ir::Select::make(swaps ? either->a : either->b, op->true_value, op->false_value);
