@@ -1,5 +1,6 @@
 # frit_add_model(NAME MODEL file | GENERATOR source...
 #                [TARGET cpu|cuda|cpp] [ARCH architecture...] [PRECISION precision]
+#                [WEIGHT_TYPE type] [CALIBRATION file...] [MAX_ERROR error]
 #                [DIMS name=range...] [SPECIALIZE sizes...] [STATE past=present...]
 #                [PLUGIN target-or-file...]
 #                [RECORDS file] [DUMP folder] [NO_WEIGHTS] [NO_FUSE] [VENDOR_LIBRARIES]
@@ -61,8 +62,8 @@ endfunction()
 
 function(frit_add_model name)
   set(switches NO_WEIGHTS NO_FUSE VENDOR_LIBRARIES)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "${switches}" "MODEL;TARGET;PRECISION;RECORDS;DUMP"
-                        "GENERATOR;ARCH;DIMS;SPECIALIZE;STATE;PLUGIN;DEPENDS")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "${switches}" "MODEL;TARGET;PRECISION;WEIGHT_TYPE;MAX_ERROR;RECORDS;DUMP"
+                        "GENERATOR;ARCH;DIMS;SPECIALIZE;STATE;PLUGIN;CALIBRATION;DEPENDS")
   if(DEFINED ARG_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "frit_add_model(${name}) does not take: ${ARG_UNPARSED_ARGUMENTS}")
   endif()
@@ -84,13 +85,14 @@ function(frit_add_model name)
   if(ARG_DUMP)
     cmake_path(ABSOLUTE_PATH ARG_DUMP BASE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
   endif()
-  foreach(keyword IN ITEMS TARGET ARCH PRECISION SPECIALIZE STATE DUMP)
+  foreach(keyword IN ITEMS TARGET ARCH PRECISION WEIGHT_TYPE MAX_ERROR SPECIALIZE STATE DUMP)
     string(TOLOWER ${keyword} flag)
+    string(REPLACE _ - flag ${flag})
     foreach(value IN LISTS ARG_${keyword})
       list(APPEND flags --${flag}=${value})
     endforeach()
   endforeach()
-  foreach(keyword IN ITEMS PLUGIN RECORDS)
+  foreach(keyword IN ITEMS PLUGIN RECORDS CALIBRATION)
     string(TOLOWER ${keyword} flag)
     foreach(item IN LISTS ARG_${keyword})
       _frit_file_of(${item} file)

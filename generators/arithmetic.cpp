@@ -193,29 +193,27 @@ Type computed_type(ElementType type) {
   if (type == ElementType::boolean) {
     return Halide::Bool();
   }
-  return is_half(type) ? Halide::Float(32) : memory_type(type);
+  return is_narrow_float(type) ? Halide::Float(32) : memory_type(type);
 }
 
 Type memory_type(ElementType type) {
   const int bits = 8 * bytes_of(type);
-  if (is_float(type) && !is_half(type)) {
+  if (is_float(type) && !is_narrow_float(type)) {
     return Halide::Float(bits);
   }
   return is_signed_integer(type) ? Halide::Int(bits) : Halide::UInt(bits);
 }
 
 Expr from_memory(const Expr &bits, ElementType type) {
-  if (is_half(type)) {
-    const auto &name = type == ElementType::f16 ? intrinsic::widen_f16 : intrinsic::widen_bf16;
-    return pure_call(computed_type(type), name, {bits});
+  if (is_narrow_float(type)) {
+    return pure_call(computed_type(type), intrinsic::widen(type), {bits});
   }
   return type == ElementType::boolean ? bits != 0 : bits;
 }
 
 Expr to_memory(const Expr &value, ElementType type) {
-  if (is_half(type)) {
-    const auto &name = type == ElementType::f16 ? intrinsic::narrow_f16 : intrinsic::narrow_bf16;
-    return pure_call(memory_type(type), name, {value});
+  if (is_narrow_float(type)) {
+    return pure_call(memory_type(type), intrinsic::narrow(type), {value});
   }
   return Halide::cast(memory_type(type), value);
 }

@@ -14,7 +14,7 @@
 
 namespace frit {
 
-// 16-bit floats are computed as float32, and stored as their bits. A boolean is stored as a byte.
+// Narrow floats are computed as float32, and stored as their bits. A boolean is stored as a byte.
 Halide::Type computed_type(ElementType type);
 Halide::Type memory_type(ElementType type);
 Expr from_memory(const Expr &bits, ElementType type);
@@ -45,10 +45,13 @@ inline const std::string settle = "frit_settle";
 inline const std::string goes_on = "frit_goes_on";
 inline const std::string check = "frit_check";
 inline const std::string integer_power = "frit_integer_power";
-inline const std::string widen_f16 = "frit_widen_f16";
-inline const std::string widen_bf16 = "frit_widen_bf16";
-inline const std::string narrow_f16 = "frit_narrow_f16";
-inline const std::string narrow_bf16 = "frit_narrow_bf16";
+// From the bits of a narrow float to float32, and back.
+inline std::string widen(ElementType type) {
+  return "frit_widen_" + std::string(name_of(type));
+}
+inline std::string narrow(ElementType type) {
+  return "frit_narrow_" + std::string(name_of(type));
+}
 }  // namespace intrinsic
 
 }  // namespace frit

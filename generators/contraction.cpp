@@ -11,18 +11,18 @@ Expr call(Halide::Type type, const std::string &name, const std::vector<Expr> &a
   return Halide::Internal::Call::make(type, name, arguments, Halide::Internal::Call::PureExtern);
 }
 
-// What an operand gives to step `k` of a sum. An integer of a pair takes `bits`.
-Expr factor(const std::function<Expr(Expr)> &element, const Expr &k, const Summation &summation,
-            int bits) {
-  if (!summation.in_pairs) {
+// What an operand gives to step `k` of a sum.
+Expr factor(const std::function<Expr(Expr)> &element, const Expr &k, const Summation &summation) {
+  if (!summation.in_words) {
     return summation.is_wide ? Halide::cast<int32_t>(element(k)) : element(k);
   }
-  const auto word = [&](const Expr &index) {
-    return summation.is_wide ? Halide::cast(Halide::UInt(bits), element(index))
-                             : to_memory(element(index), ElementType::bf16);
-  };
-  const Expr low = word(2 * k);
-  return call(low.type().widen(), intrinsic::pair, {low, word(2 * k + 1)});
+  const int count = summation.is_wide ? 4 : 2;
+  std::vector<Expr> parts(count);
+  for (int part = 0; part < count; ++part) {
+    parts[part] = to_memory(element(count * k + part),
+                            summation.is_wide ? ElementType::u8 : ElementType::bf16);
+  }
+  return call(Halide::UInt(32), intrinsic::word, parts);
 }
 
 }  // namespace
@@ -32,16 +32,16 @@ Func contract(const Func &a, const Func &b, const Expr &rows, const Expr &column
   const Var column("column");
   const Var row("row");
   const Var k("k");
-  const bool in_pairs = summation.in_pairs;
+  const bool in_words = summation.in_words;
   const Expr read_row = summation.clamps_rows ? within(row, rows) : row;
   Func left("left");
   left(k, row, _) =
-      factor([&](const Expr &index) -> Expr { return a(index, read_row, _); }, k, summation, 16);
+      factor([&](const Expr &index) -> Expr { return a(index, read_row, _); }, k, summation);
   Func right("right");
   right(column, k, _) =
       factor([&](const Expr &index) -> Expr { return b(within(column, columns), index, _); }, k,
-             summation, 8);
-  const Expr steps = in_pairs ? depth / 2 : depth;
+             summation);
+  const Expr steps = in_words ? depth / (summation.is_wide ? 4 : 2) : depth;
 
   const int length = summation.depth_block;
   const Var block("block");
@@ -54,7 +54,7 @@ Func contract(const Func &a, const Func &b, const Expr &rows, const Expr &column
   Func sum("sum");
   sum(axes) = zero;
   const std::vector<Expr> terms = {sum(axes), left(index, row, _), right(column, index, _)};
-  Expr next = in_pairs ? call(type, intrinsic::dot_pairs, terms)
+  Expr next = in_words ? call(type, intrinsic::dot_words, terms)
                        : multiply_add(terms[0], terms[1], terms[2]);
   if (summation.marks_rows) {
     next = call(next.type(), intrinsic::if_needed, {row < rows, next, sum(axes)});
@@ -68,8 +68,16 @@ Func contract(const Func &a, const Func &b, const Expr &rows, const Expr &column
   }
   const RDom blocks(0, steps / length);
   product(over({column, row}, a.dimensions() - 2)) = zero;
-  product(column, row, _) = frit::apply(
-      Op::add, {product(column, row, _), optimization_barrier(sum(column, row, blocks, _))});
+  const Expr part = sum(column, row, blocks, _);
+  if (const auto &scales = summation.block_scales) {
+    product(column, row) =
+        multiply_add(product(column, row), part, (*scales)(within(column, columns), blocks));
+    Func settled;
+    settled(column, row) = optimization_barrier(product(column, row));
+    return settled;
+  }
+  product(column, row, _) =
+      frit::apply(Op::add, {product(column, row, _), optimization_barrier(part)});
   return product;
 }
 

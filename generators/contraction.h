@@ -2,6 +2,7 @@
 
 #include <Halide.h>
 
+#include <optional>
 #include <string>
 
 #include "generators/axes.h"
@@ -15,13 +16,15 @@ struct Summation {
   int depth_block = 0;
   // Whether each step of a sum goes through `intrinsic::if_needed`.
   bool marks_rows = false;
-  // Whether a step takes two elements of the depth, which must be even. Floats are rounded to bf16.
-  // The operands' roles and `depth_block` then count in such pairs.
-  bool in_pairs = false;
+  // Whether a step takes a word of the depth, which must be whole words: four bytes, or two floats
+  // rounded to bf16. The operands' roles and `depth_block` then count in words.
+  bool in_words = false;
   // If not, "left" may be read past `rows`, so the marks must keep those steps from running.
   bool clamps_rows = true;
   // Whether operands of 8 bits are summed in 32. The op says so, and no schedule.
   bool is_wide = false;
+  // If there are any, the sum of each block is multiplied by block_scales(column, block).
+  std::optional<Func> block_scales;
 };
 
 // product(column, row, _), the sum over `depth` of a(k, row, _) * b(column, k, _).
@@ -36,11 +39,10 @@ namespace intrinsic {
 inline const std::string if_needed = "frit_if_needed";
 // Of (value, other): `value`. What the other would load is asked for, and not waited for.
 inline const std::string fetching = "frit_fetching";
-// Of two words: the one of twice the width that they are in memory.
-inline const std::string pair = "frit_pair";
-// Of (sum, left, right): the sum with both products of the last two, which are pairs of bf16, or
-// for a sum of integers one of i16 and one of i8.
-inline const std::string dot_pairs = "frit_dot_pairs";
+// Of two halves or four bytes: the word that they are in memory.
+inline const std::string word = "frit_word";
+// Of (sum, left, right): the sum with all the products of the last two, which are such words.
+inline const std::string dot_words = "frit_dot_words";
 }  // namespace intrinsic
 
 }  // namespace frit

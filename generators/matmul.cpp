@@ -1,27 +1,32 @@
 #include "generators/contraction.h"
 #include "generators/fold.h"
 #include "generators/strict.h"
+#include "ir/codes.h"
 
 namespace frit {
 
-class Matmul : public Halide::Generator<Matmul> {
+template <typename Layer>
+class MatmulLayer : public Halide::Generator<Layer> {
  public:
-  GeneratorParam<int> depth_block{"depth_block", 0};
-  GeneratorParam<bool> marks_rows{"marks_rows", false};
-  GeneratorParam<bool> in_pairs{"in_pairs", false};
-  GeneratorParam<bool> clamps_rows{"clamps_rows", true};
-  GeneratorParam<bool> wide{"wide", false};
-  GeneratorParam<double> epsilon{"epsilon", -1};  // unless negative, of an RMS norm of the rows
-  Input<Func> a{"a"};
-  Input<Func> b{"b"};
-  Input<int> rows{"rows"};
-  Input<int> columns{"columns"};  // that `b` can be read at, which packing may have rounded up
-  Input<int> depth{"depth"};
-  Output<Func> result{"result"};
+  Halide::GeneratorParam<int> depth_block{"depth_block", 0};
+  Halide::GeneratorParam<bool> marks_rows{"marks_rows", false};
+  Halide::GeneratorParam<bool> in_words{"in_words", false};
+  Halide::GeneratorParam<bool> clamps_rows{"clamps_rows", true};
+  Halide::GeneratorParam<double> epsilon{"epsilon",
+                                         -1};  // unless negative, of an RMS norm of the rows
+  Halide::GeneratorInput<Func> a{"a"};
+  Halide::GeneratorInput<Func> b{"b"};
+  Halide::GeneratorInput<int> rows{"rows"};
+  Halide::GeneratorInput<int> columns{
+      "columns"};  // that `b` can be read at, which packing may have rounded up
+  Halide::GeneratorInput<int> depth{"depth"};
+  Halide::GeneratorOutput<Func> result{"result"};
 
-  void generate() {
-    const Func product = contract(a, b, rows, columns, depth,
-                                  {depth_block, marks_rows, in_pairs, clamps_rows, wide});
+ protected:
+  Summation summation() const { return {depth_block, marks_rows, in_words, clamps_rows}; }
+
+  void multiply(const Func &left, const Func &right, const Summation &order) {
+    const Func product = contract(left, right, rows, columns, depth, order);
     result(_) = (epsilon < 0 ? product : normed(product))(_);
   }
 
@@ -37,12 +42,73 @@ class Matmul : public Halide::Generator<Matmul> {
     Func share("share");
     share(row, _) =
         strict::divide(like(mean, 1), Halide::sqrt(strict::add(mean, like(mean, epsilon))));
-    Func result("normed");
-    result(column, row, _) = strict::multiply(product(column, row, _), share(row, _));
-    return result;
+    Func scaled("normed");
+    scaled(column, row, _) = strict::multiply(product(column, row, _), share(row, _));
+    return scaled;
+  }
+};
+
+class Matmul : public MatmulLayer<Matmul> {
+ public:
+  GeneratorParam<bool> wide{"wide", false};
+
+  void generate() {
+    Summation order = summation();
+    order.is_wide = wide;
+    multiply(a, b, order);
+  }
+};
+
+// As `ir/codes.h` has it. The words are `b`.
+class MatmulOfCodes : public MatmulLayer<MatmulOfCodes> {
+ public:
+  GeneratorParam<std::string> codes{"codes", "i8"};
+  GeneratorParam<int> group{"group", 1};
+  GeneratorParam<bool> has_zeros{"has_zeros", true};
+  // Whether a scale multiplies the sum of each block of the depth, which must then divide a group,
+  // and not each code.
+  GeneratorParam<bool> scales_sums{"scales_sums", false};
+  Input<Func> scales{"scales"};
+  Input<Func> zeros{"zeros"};
+  Input<Func> gains{"gains"};
+
+  void generate() {
+    const Var column("column");
+    const Var row("row");
+    const Var k("k");
+    Expr weight = code_at(column, k);
+    if (has_zeros) {
+      weight = strict::subtract(weight, zeros(column, k / group));
+    }
+    Summation order = summation();
+    if (scales_sums) {
+      order.block_scales.emplace()(column, k) = scales(column, k * depth_block.value() / group);
+    } else {
+      weight = strict::multiply(weight, scales(column, k / group));
+    }
+    Func weights("weights");
+    weights(column, k) = weight;
+    Func gained;
+    gained(k, row) = epsilon < 0 ? Expr(a(k, row)) : strict::multiply(a(k, row), gains(k, 0));
+    multiply(gained, weights, order);
+  }
+
+ private:
+  Expr code_at(const Expr &column, const Expr &k) const {
+    const CodeType type = CodeType::named(codes.value());
+    const Expr shift = 32 - type.bits - type.shift_of(k % type.per_word());
+    const Expr word = Halide::reinterpret<uint32_t>(b(column, k / type.per_word()));
+    const Expr top = Halide::reinterpret<int32_t>(word << Halide::cast<uint32_t>(shift));
+    if (!type.is_real) {
+      return Halide::cast<float>(top >> (32 - type.bits));
+    }
+    // Its exponent and fraction become the low ones of a float's. The packer has seen to NaN.
+    const Expr small = Halide::reinterpret<float>(top >> 4 & static_cast<int32_t>(0x87f00000));
+    return strict::multiply(small, like(small, 0x1p120));
   }
 };
 
 }  // namespace frit
 
 HALIDE_REGISTER_GENERATOR(frit::Matmul, matmul)
+HALIDE_REGISTER_GENERATOR(frit::MatmulOfCodes, matmul_of_codes)

@@ -12,7 +12,8 @@ class Convolution : public ConvolutionLayer<Convolution> {
   // "direct", which gives result(filter, positions..., batch).
   GeneratorParam<std::string> grouping{"grouping", "lines"};
   GeneratorParam<int> depth_block{"depth_block", 0};
-  GeneratorParam<bool> in_pairs{"in_pairs", false};
+  GeneratorParam<bool> in_words{"in_words", false};
+  GeneratorParam<bool> wide{"wide", false};
 
   void generate() {
     if (grouping.value() == "direct") {
@@ -43,7 +44,10 @@ class Convolution : public ConvolutionLayer<Convolution> {
       own(over({filter_, k}, 1)) = filters(group * width + filter_, k);
     }
     result(_) = contract(patches, own, pixels, width, depth * product_of(taps),
-                         {depth_block, marks_rows, in_pairs})(_);
+                         {.depth_block = depth_block,
+                          .marks_rows = marks_rows,
+                          .in_words = in_words,
+                          .is_wide = wide})(_);
   }
 
   void convolve_directly() {

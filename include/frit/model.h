@@ -20,7 +20,23 @@
 
 namespace frit::api {
 
-enum Type : uint8_t { boolean, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64 };
+enum Type : uint8_t {
+  boolean,
+  i8,
+  i16,
+  i32,
+  i64,
+  u8,
+  u16,
+  u32,
+  u64,
+  f16,
+  bf16,
+  f32,
+  f64,
+  f8e4m3,
+  f8e5m2
+};
 
 // The line that made a call, which its errors name. Leave it out.
 struct Caller {

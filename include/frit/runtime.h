@@ -44,7 +44,9 @@ enum frit_type {
   FRIT_F16 = 10,
   FRIT_BF16 = 11,
   FRIT_F32 = 12,
-  FRIT_F64 = 13
+  FRIT_F64 = 13,
+  FRIT_F8E4M3 = 14,
+  FRIT_F8E5M2 = 15
 };
 
 /* Written only when a function fails. A function may be given null in its place. */

@@ -11,7 +11,7 @@ __all__ = ["Error", "Model", "compile", "load"]
 
 
 def __getattr__(name: str) -> ModuleType:
-    # It needs the onnx package, which nothing else here does.
-    if name == "onnx_backend":
-        return importlib.import_module("frit.onnx_backend")
+    # Each needs packages that nothing else here does.
+    if name in ("onnx_backend", "transformers"):
+        return importlib.import_module(f"frit.{name}")
     raise AttributeError(f"module 'frit' has no attribute '{name}'")

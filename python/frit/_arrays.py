@@ -98,13 +98,15 @@ def current_stream(device: int) -> int:
 
 
 def numpy_allocator(frit_type: str) -> Allocator:
-    if frit_type != "bf16":
-        return functools.partial(np.empty, dtype=np.dtype(LIBRARY_NAMES[frit_type]))
+    name = LIBRARY_NAMES[frit_type]
+    if hasattr(np, name):
+        return functools.partial(np.empty, dtype=np.dtype(name))
     try:
         import ml_dtypes
     except ImportError as error:
-        raise Error("a bf16 output needs the ml_dtypes package, as NumPy lacks the type") from error
-    return functools.partial(np.empty, dtype=ml_dtypes.bfloat16)
+        message = f"a {frit_type} output needs the ml_dtypes package, as NumPy lacks the type"
+        raise Error(message) from error
+    return functools.partial(np.empty, dtype=getattr(ml_dtypes, name))
 
 
 def torch_allocator(frit_type: str, place: int) -> Allocator:

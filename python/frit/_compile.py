@@ -10,10 +10,11 @@ import sysconfig
 import tempfile
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from frit import _weights
+from frit import _samples, _weights
 from frit._artifact import WEIGHTS_FILE, Artifact, open_artifact, read_plan
 from frit._model import Model, StrPath, load_artifact
 from frit._native import Error
@@ -22,12 +23,23 @@ Step = Callable[[Path], None]
 _WARNING = re.compile(r"^frit: warning: (.*)\n?", re.MULTILINE)
 
 
+@dataclass(frozen=True)
+class Traced:
+    """A model that Python translates. `write` puts its script at a path, and returns its weights."""
+
+    write: Callable[[Path], Mapping[str, Any]]
+    naming: _samples.Naming
+
+
 def compile(
     model: Any,
     example_inputs: Any = None,
     *,
     target: str = "cpu",
     precision: str | None = None,
+    weight_type: str | None = None,
+    calibration: Any = None,
+    max_error: float | None = None,
     dims: Mapping[str, int | tuple[int, int]] | None = None,
     dynamic_axes: Mapping[str, Mapping[Any, Any]] | None = None,
     output: StrPath | None = None,
@@ -53,7 +65,7 @@ def compile(
     torch = sys.modules.get("torch")
     is_module = torch is not None and isinstance(model, torch.nn.Module)
     is_module = is_module or (isinstance(model, Mapping) and len(model) > 0)
-    if not is_module and not isinstance(model, str | os.PathLike):
+    if not is_module and not isinstance(model, str | os.PathLike | Traced):
         raise Error(
             "the model must be the path of an .onnx, .pt2 or .frit file, or a torch.nn.Module, "
             f"or a dict of modules, not {type(model)}"
@@ -68,6 +80,8 @@ def compile(
     options = {
         "target": target,
         "precision": precision,
+        "weight-type": weight_type,
+        "max-error": max_error,
         "name": name,
         "arch": arch if arch is None or isinstance(arch, str) else ",".join(arch),
         "records": records and os.fspath(records),
@@ -87,25 +101,48 @@ def compile(
     plugins = [plugin] if isinstance(plugin, str | os.PathLike) else plugin
     arguments += [f"--plugin={os.fspath(path)}" for path in plugins]
 
-    with tempfile.TemporaryDirectory(prefix="frit-") as workspace:
-        weights = None
-        if is_module:
-            from frit._torch import capture, program, script
+    arguments += ["--no-weights"] if no_weights else []
+    if is_module:
+        model = _traced(model, example_inputs, ranges, dynamic_axes or {})
+    quantizes = precision in ("int8", "fp8") or weight_type is not None or max_error is not None
 
-            entries = capture.capture_modules(model, example_inputs, ranges, dynamic_axes or {})
-            model = Path(workspace, script.FILE_NAME)
-            weights = program.write_program(entries, model, ranges)
-            if no_weights or any(tensor.is_meta for tensor in weights.values()):
+    with tempfile.TemporaryDirectory(prefix="frit-") as workspace:
+        if calibration is not None:
+            naming = model.naming if isinstance(model, Traced) else _samples.by_name_or_order
+            files = _samples.write_samples(calibration, naming, Path(workspace))
+            arguments += [f"--calibration={file}" for file in files]
+        weights = None
+        if isinstance(model, Traced):
+            from frit._torch import script
+
+            write, model = model.write, Path(workspace, script.FILE_NAME)
+            weights = write(model)
+            if any(tensor.is_meta for tensor in weights.values()):
                 weights = None
-            elif dump:
+            elif (dump or quantizes) and (calibration is not None or not no_weights):
                 _weights.save(weights, model.with_suffix(".safetensors"))
+            weights = None if no_weights or quantizes else weights
         else:
             arguments += [f"--dim={key}={low}..{high}" for key, (low, high) in ranges.items()]
-        arguments += ["--no-weights"] if no_weights else []
         folder = Path(workspace, "artifact") if output is None else Path(output)
-        return _compile_and_load(
-            model, arguments, folder, weights, saves_weights=output is not None
-        )
+        try:
+            return _compile_and_load(
+                model, arguments, folder, weights, saves_weights=output is not None
+            )
+        except Error as error:
+            raise Error(str(error).replace(f"{workspace}/calibration", "calibration")) from None
+
+
+def _traced(
+    modules: Any, examples: Any, ranges: Mapping[str, tuple[int, int]], axes: Mapping[str, Any]
+) -> Traced:
+    from frit._torch import capture, program
+
+    def write(path: Path) -> Mapping[str, Any]:
+        entries = capture.capture_modules(modules, examples, ranges, axes)
+        return program.write_program(entries, path, ranges)
+
+    return Traced(write, lambda sample: capture.named_inputs(modules, sample))
 
 
 def _compile_and_load(
@@ -115,7 +152,7 @@ def _compile_and_load(
     weights: Mapping[str, Any] | None,
     saves_weights: bool,
 ) -> Model:
-    # A module's weights may be gigabytes on a GPU, so the compiler never sees them.
+    # A module's weights may be gigabytes on a GPU, so the compiler sees them only to quantise.
     def add_weights(staged: Path) -> None:
         if weights and saves_weights and (ports := read_plan(staged)["weights"]):
             needed = {port["name"]: weights[port["name"]] for port in ports}

@@ -40,6 +40,13 @@ class Model:
         self._first_entry = next(iter(self._entries.values()))
         self._seed = Seed(plan, session, seed)
 
+    @property
+    def torch_device(self) -> Any:
+        """Where a call's torch tensors need no copy."""
+        torch = _arrays.import_torch()
+        is_on_gpu = self.plan["target"] == "cuda" and torch.cuda.is_available()
+        return torch.device("cuda", DEVICE) if is_on_gpu else torch.device("cpu")
+
     def run(self, inputs: Mapping[str, Any], *, entry: str | None = None) -> dict[str, Any]:
         """Calls an entry, by default the first, and returns its outputs in the model's order.
 

@@ -74,7 +74,8 @@ struct Contents {
   // The options with which the model was read.
   std::map<std::string, Range> source_dims;
   std::map<std::string, std::string> source_states;
-  std::string signature;  // JSON for the Python package, or empty
+  std::string signature;     // JSON for the Python package, or empty
+  std::string quantization;  // the same for `frit explain`
   // The plan's weights, or nothing for an artifact without them.
   std::optional<std::map<std::string, Tensor>> weights;
   SourceNames source_names;

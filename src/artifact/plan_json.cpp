@@ -236,6 +236,10 @@ WrittenPlan write_plan(const Contents &contents) {
   for (const auto &[entry, sizes] : contents.specializations) {
     json["entries"][entry]["specializations"].push_back(sizes);
   }
+  if (!contents.quantization.empty()) {
+    json["quantization"] = Json::parse(contents.quantization);
+    json["precision"] = json["quantization"]["precision"];
+  }
   if (!contents.signature.empty()) {
     json["signature"] = Json::parse(contents.signature);
   }
@@ -244,8 +248,8 @@ WrittenPlan write_plan(const Contents &contents) {
     json["options"]["dims"][name] = {range.min, describe_bound(range.max)};
   }
   written.whole = lined(json);
-  for (const char *key :
-       {"source_ops", "options", "kernels", "graphs", "cache_keys", "program", "signature"}) {
+  for (const char *key : {"source_ops", "options", "kernels", "graphs", "cache_keys", "program",
+                          "signature", "quantization"}) {
     json.erase(key);
   }
   written.description = compact(json);

@@ -1,4 +1,4 @@
-frit_component(cli USES bench explain verify tune)
+frit_component(cli USES bench explain quantize verify tune)
 
 add_executable(frit main.cpp)
 target_link_libraries(frit PRIVATE frit_cli CLI11::CLI11)

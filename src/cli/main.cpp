@@ -6,18 +6,22 @@
 #include <cstdio>
 #include <exception>
 #include <new>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "bench/report.h"
 #include "cli/arguments.h"
 #include "driver/architecture.h"
+#include "driver/exported_program.h"
 #include "driver/source.h"
 #include "explain/explain.h"
 #include "explain/page.h"
 #include "harness/run.h"
 #include "ir/error.h"
+#include "quantize/quantize.h"
 #include "system/files.h"
+#include "system/interrupts.h"
 #include "system/replacing.h"
 #include "tune/tune.h"
 #include "verify/verify.h"
@@ -43,7 +47,7 @@ struct CommandLine {
   TuneOptions tune;
   // These are interpreted together, once all are known.
   std::string target = "cpu";
-  std::string precision = "f32";
+  QuantizeOptions quantize;
   Words architectures;
   Words dims;
 
@@ -65,21 +69,30 @@ void pause_at(const fs::path &staged) {
   }
 }
 
-CompileOptions compile_options_of(const CommandLine &given) {
-  CompileOptions options = given.compile;
+Target target_of(const CommandLine &given) {
   try {
-    options.target = target_named(given.target, given.architectures, given.precision);
-    if (!options.target.architectures.empty()) {
-      verify(options.target);
+    const Target target = target_named(given.target, given.architectures, given.quantize.precision);
+    given.quantize.verify();
+    if (!target.architectures.empty()) {
+      verify(target);
     }
+    return target;
   } catch (const Error &error) {
     throw UsageError(error.what());
   }
+}
+
+CompileOptions compile_options_of(const CommandLine &given) {
+  CompileOptions options = given.compile;
+  options.target = target_of(given);
   if (options.uses_vendor_libraries && options.target.backend != Backend::cuda) {
     throw UsageError("--vendor-libraries is for --target cuda");
   }
   options.dims = parse_ranges(given.dims);
   options.warns = [](const std::string &text) { fmt::print(stderr, "frit: warning: {}\n", text); };
+  if (given.quantize.is_wanted()) {
+    options.source = std::make_shared<ImportedModel>(quantize(options, given.quantize));
+  }
   return options;
 }
 
@@ -141,7 +154,14 @@ void add_model_options(CLI::App &command, CommandLine &given, const std::string 
   add_repeated(command, "--arch", given.architectures,
                "A list such as avx2,avx512 or sm_80,sm_90a; or aarch64 (default: this machine's)")
       ->delimiter(',');
-  command.add_option("--precision", given.precision, "f32 (the default), tf32, bf16 or f16");
+  command.add_option("--precision", given.quantize.precision,
+                     "f32 (the default), tf32, bf16, f16, int8 or fp8");
+  command.add_option("--weight-type", given.quantize.weight_type,
+                     "int8, int4 or fp8, for the weights alone");
+  add_repeated(command, "--calibration", given.quantize.calibration,
+               "A .npz file of sample inputs, by name");
+  command.add_option("--max-error", given.quantize.max_error,
+                     "Quantise the layers that keep the outputs' relative error under this");
   add_repeated(command, "--state", options.states,
                "Inputs to keep as state, and the outputs that update them: past=present",
                parse_states);
@@ -170,15 +190,31 @@ void add_call_options(CLI::App &command, CallOptions &call, bool makes_up_inputs
   }
 }
 
-void compile_and_report(const CompileOptions &options) {
+void compile_and_report(CommandLine given) {
   const auto start = std::chrono::steady_clock::now();
+  const fs::path model = given.compile.model;
+  std::optional<DeferredInterrupts> interrupts;
+  std::optional<TemporaryFolder> scripts;
+  if (fs::is_directory(model)) {
+    target_of(given);
+    interrupts.emplace();
+    given.compile.model = scripts.emplace(fs::temp_directory_path()).path() / "model.frit-script";
+    given.quantize.calibration = translate_language_model(
+        {model, given.target, given.quantize.precision, parse_ranges(std::exchange(given.dims, {})),
+         given.quantize.calibration},
+        given.compile.model);
+  }
+  const CompileOptions options = compile_options_of(given);
   const CompileReport report = compile(options);
   const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
 
   const std::string &origin = report.architecture_origin;
-  fmt::print("Compiled {} for {} {}{} in {}\n", options.model.string(), name_of(report.target),
+  fmt::print("Compiled {} for {} {}{} in {}\n", model.string(), name_of(report.target),
              architectures_text(report.target), origin.empty() ? "" : " (" + origin + ")",
-             name_of(report.target.precision));
+             given.quantize.precision);
+  if (options.source) {
+    fmt::print("{}\n", describe_artifact(options.output).quantization);
+  }
   fmt::print("{} in {}; {} built, {} from the cache; {:.1f} s\n", counted(report.source_ops, "op"),
              counted(report.launches, "kernel"), report.kernels_built, report.kernels_cached,
              seconds.count());
@@ -187,9 +223,11 @@ void compile_and_report(const CompileOptions &options) {
 }
 
 void add_compile(CLI::App &app, CommandLine &given) {
-  CLI::App &command = add_command(app, "compile", "Compile a model into an artifact",
-                                  {"model.onnx --dim batch=1..32 -o out"});
-  add_model_options(command, given);
+  CLI::App &command =
+      add_command(app, "compile", "Compile a model into an artifact",
+                  {"model.onnx --dim batch=1..32 -o out",
+                   "SmolLM2-135M --dim batch=1..8 --dim context=2048 --weight-type int4 -o out"});
+  add_model_options(command, given, "; or the folder of a model of transformers'");
   CompileOptions &options = given.compile;
   command.add_option("-o,--output", options.output, "The artifact's folder")->required();
   command.add_option("--name", options.name, "Names its files and C function (default: model)");
@@ -199,7 +237,7 @@ void add_compile(CLI::App &app, CommandLine &given) {
       "--no-weights", [&] { options.with_weights = false; }, "Write no weights.safetensors");
   command.add_option("--dump", options.dump, "A folder for what each step of the compiler made");
   command.add_flag_callback("--pause", [&] { options.shows_staged = pause_at; })->group("");
-  command.callback([&] { compile_and_report(compile_options_of(given)); });
+  command.callback([&] { compile_and_report(given); });
 }
 
 void add_run(CLI::App &app, CommandLine &given) {
@@ -266,6 +304,9 @@ void add_verify(CLI::App &app, CommandLine &given) {
   add_model_options(command, given);
   add_call_options(command, given.call, true);
   command.add_option("--artifact", given.verify.artifact, "Check this one, and compile nothing");
+  add_repeated(command, "--expect", given.verify.expected,
+               "An output as it should be, in place of the reference's: NAME=FILE.npy",
+               parse_inputs);
   command.add_option("--tolerance", given.verify.tolerance, "The relative error that is allowed")
       ->check(CLI::NonNegativeNumber);
   command.callback([&] {

@@ -7,6 +7,8 @@
 #include "codegen/cuda/inline.h"
 #include "codegen/generator_call.h"
 #include "generators/arithmetic.h"
+#include "ir/codes.h"
+#include "ir/compose.h"
 #include "ir/key_bounds.h"
 #include "ir/score_ops.h"
 #include "kernel/accesses.h"
@@ -19,6 +21,10 @@ Shape positions_of(const Shape &image) {
   return {image.begin() + 1, image.end() - 1};
 }
 
+std::string generator_of(const Node &anchor) {
+  return has_codes(anchor) ? "matmul_of_codes" : std::string(name_of(anchor.op));
+}
+
 class AnchorComposer {
  public:
   AnchorComposer(Composer &composer, const Node &anchor, const Choice &choice,
@@ -28,11 +34,11 @@ class AnchorComposer {
         anchor_(anchor),
         choice_(choice),
         rows_(std::move(rows)),
-        call_(schedule.generator.empty() ? std::string(name_of(anchor.op)) : schedule.generator,
+        call_(schedule.generator.empty() ? generator_of(anchor) : schedule.generator,
               schedule.order) {}
 
   Func compose() {
-    for (const char *key : {"combine", "masked_rows", "score"}) {
+    for (const char *key : {"codes", "combine", "masked_rows", "score"}) {
       if (anchor_.attributes.contains(key)) {
         call_.set(key, anchor_.text(key));
       }
@@ -42,10 +48,12 @@ class AnchorComposer {
         call_.set(key, fmt::format("{}", anchor_.real(key)));
       }
     }
-    for (const char *flag : {"log", "wide"}) {
-      if (anchor_.attributes.contains(flag)) {
-        call_.set(flag, "true");
-      }
+    if (anchor_.attributes.contains("log")) {
+      call_.set("log", "true");
+    }
+    // Floats of any width are summed as float32 anyway.
+    if (anchor_.attributes.contains("wide") && is_integer(anchor_.type)) {
+      call_.set("wide", "true");
     }
     bind_inputs();
     return call_.result();
@@ -57,6 +65,9 @@ class AnchorComposer {
       case Op::matmul:
         call_.bind("a", factor(0)).bind("rows", rows()).bind("depth", extent(0, 0));
         bind_right("b");
+        if (has_codes(anchor_)) {
+          bind_groups();
+        }
         break;
       case Op::convolution:
         bind_convolution();
@@ -136,8 +147,22 @@ class AnchorComposer {
         loops = wide;
       }
     }
-    call_.bind(input, factor(1, loops))
-        .bind("columns", composer_.symbols().expression(loops.extents.back()));
+    columns_ = loops.extents.back();
+    call_.bind(input, factor(1, loops)).bind("columns", composer_.symbols().expression(columns_));
+  }
+
+  void bind_groups() {
+    const auto by_groups = [&](size_t index) {
+      const Shape shape = {shape_of(index)[0], columns_};
+      return composer_.func_of(anchor_.operands[index], {shape, axes_of(shape)});
+    };
+    const bool has_gains = anchor_.operands.size() > codes_operand::gains;
+    const bool has_zeros = uniform_value(kernel_, anchor_.operands[codes_operand::zeros]) != 0;
+    call_.set("group", (shape_of(0).back() / shape_of(codes_operand::scales)[0]).text())
+        .set("has_zeros", has_zeros ? "true" : "false")
+        .bind("scales", by_groups(codes_operand::scales))
+        .bind("zeros", by_groups(codes_operand::zeros))
+        .bind("gains", operand(has_gains ? codes_operand::gains : codes_operand::left));
   }
 
   void bind_window(const Shape &taps) {
@@ -219,6 +244,7 @@ class AnchorComposer {
   const Node &anchor_;
   const Choice &choice_;
   Expr rows_;
+  Dim columns_;  // at which the right operand can be read, and so can its scales
   GeneratorCall call_;
 };
 

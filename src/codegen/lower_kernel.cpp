@@ -50,9 +50,10 @@ class CancelConversions : public ir::IRMutator {
     const auto *outer = result.as<ir::Call>();
     const auto *inner = outer->args.size() == 1 ? outer->args[0].as<ir::Call>() : nullptr;
     const bool cancels =
-        inner != nullptr &&
-        ((outer->name == intrinsic::narrow_f16 && inner->name == intrinsic::widen_f16) ||
-         (outer->name == intrinsic::narrow_bf16 && inner->name == intrinsic::widen_bf16));
+        inner != nullptr && std::ranges::any_of(element_types, [&](const TypeInfo &info) {
+          return outer->name == intrinsic::narrow(info.type) &&
+                 inner->name == intrinsic::widen(info.type);
+        });
     return cancels ? inner->args[0] : result;
   }
 };

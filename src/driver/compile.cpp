@@ -60,8 +60,9 @@ Contents compile_contents(const CompileOptions &options, const KernelCache &cach
   const Plugins plugins = plugins_of(options);
   Dump dump(options);
 
-  auto [model, source_ops, signature] =
-      load_source(options.model, options.dims, options.with_weights, plugins);
+  auto [model, source_ops, signature, quantization] =
+      options.source ? *options.source
+                     : load_source(options.model, options.dims, options.with_weights, plugins);
   if (!options.states.empty() && !signature.empty()) {
     fail("--state is not for a PyTorch model, whose state is the buffers that it mutates");
   }
@@ -73,6 +74,7 @@ Contents compile_contents(const CompileOptions &options, const KernelCache &cach
                     .source_states = options.states};
   contents.source_ops = source_ops;
   contents.signature = signature;
+  contents.quantization = quantization;
   dump.source(model, chosen.target);
   contents.source_names = take_source_names(model);
   contents.specializations = add_specializations(model, options.specializations);

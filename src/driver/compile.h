@@ -3,11 +3,13 @@
 #include <filesystem>
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "artifact/contents.h"
 #include "driver/kernel_cache.h"
+#include "frontend/imported_model.h"
 #include "ir/dim.h"
 #include "target/target.h"
 
@@ -15,6 +17,8 @@ namespace frit {
 
 struct CompileOptions {
   std::filesystem::path model;  // .onnx, .pt2, .frit, or a generator's .so
+  // If there is one, it is compiled in place of what that file holds.
+  std::shared_ptr<const ImportedModel> source;
   std::filesystem::path output;
   std::string name = "model";
   // With no architectures, those of this machine are taken.

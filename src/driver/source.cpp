@@ -38,11 +38,8 @@ std::string extension_of(const fs::path &file) {
 }
 
 std::map<std::string, Tensor> weights_beside(const fs::path &file, bool with_weights) {
-  const fs::path weights_file = fs::path(file).replace_extension(".safetensors");
-  if (!with_weights || !fs::exists(weights_file)) {
-    return {};
-  }
-  return read_safetensors(weights_file);
+  const auto weights_file = with_weights ? weights_file_of(file) : std::nullopt;
+  return weights_file ? read_safetensors(*weights_file) : std::map<std::string, Tensor>();
 }
 
 ImportedModel load_script(const fs::path &file, bool with_weights) {
@@ -114,6 +111,12 @@ ImportedModel load_source(const fs::path &file, const std::map<std::string, Rang
          file.string());
   }
   return load_text(file, with_weights);
+}
+
+std::optional<fs::path> weights_file_of(const fs::path &file) {
+  const fs::path beside = fs::path(file).replace_extension(".safetensors");
+  return extension_of(file).starts_with(".frit") && fs::exists(beside) ? std::optional(beside)
+                                                                       : std::nullopt;
 }
 
 bool takes_ranges(const fs::path &file) {

@@ -17,6 +17,9 @@ ImportedModel load_source(const std::filesystem::path &file,
                           const std::map<std::string, Range> &dims, bool with_weights,
                           const Plugins &plugins);
 
+// That file, for a model that has one.
+std::optional<std::filesystem::path> weights_file_of(const std::filesystem::path &file);
+
 // A .frit file declares its own dimensions, and any other model may be given their ranges.
 bool takes_ranges(const std::filesystem::path &file);
 

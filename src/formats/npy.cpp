@@ -1,13 +1,17 @@
 #include "formats/npy.h"
 
+#include <minizip/unzip.h>
+
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cstring>
+#include <memory>
 #include <string>
 #include <utility>
 
 #include "ir/error.h"
+#include "ir/lfs_pointer.h"
 #include "ir/limits.h"
 #include "system/files.h"
 
@@ -109,7 +113,46 @@ Tensor parse_npy(std::string_view file) {
                                                                : stored;
 }
 
+// The archive's current file, which grows only as its bytes come.
+std::string inflated(unzFile archive) {
+  std::string bytes;
+  std::array<char, 1 << 16> part = {};
+  int count = unzOpenCurrentFile(archive) == UNZ_OK ? 1 : -1;
+  while (count > 0 && (count = unzReadCurrentFile(archive, part.data(), part.size())) > 0) {
+    bytes.append(part.data(), count);
+  }
+  if (count < 0 || unzCloseCurrentFile(archive) != UNZ_OK) {
+    fail("it is damaged");
+  }
+  return bytes;
+}
+
 }  // namespace
+
+std::map<std::string, Tensor> read_npz(const std::filesystem::path &path) {
+  const std::unique_ptr<void, decltype(&unzClose)> archive(unzOpen64(path.c_str()), unzClose);
+  if (!archive) {
+    refuse_lfs_pointer(path);
+    fail("cannot read {}: {}", path.string(),
+         read_file(path).empty()
+             ? "it is empty"
+             : "it is not a .npz file with arrays in it, as numpy.savez writes");
+  }
+  std::map<std::string, Tensor> arrays;
+  for (int status = unzGoToFirstFile(archive.get()); status == UNZ_OK;
+       status = unzGoToNextFile(archive.get())) {
+    std::array<char, 1024> file = {};
+    unzGetCurrentFileInfo64(archive.get(), nullptr, file.data(), file.size() - 1, nullptr, 0,
+                            nullptr, 0);
+    const std::string name = std::filesystem::path(file.data()).replace_extension();
+    try {
+      arrays[name] = parse_npy(inflated(archive.get()));
+    } catch (const Error &error) {
+      fail("cannot read '{}' of {}: {}", name, path.string(), error.what());
+    }
+  }
+  return arrays;
+}
 
 Tensor read_npy(const std::filesystem::path &path) {
   const std::string file = read_file(path);

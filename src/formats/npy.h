@@ -1,6 +1,8 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
+#include <string>
 
 #include "ir/tensor.h"
 
@@ -11,6 +13,8 @@ namespace frit {
 
 // Takes either order of elements. Throws an Error if the file is broken.
 Tensor read_npy(const std::filesystem::path &path);
+// The arrays of a .npz file, by name.
+std::map<std::string, Tensor> read_npz(const std::filesystem::path &path);
 void write_npy(const std::filesystem::path &path, const Tensor &tensor);
 
 }  // namespace frit

@@ -10,14 +10,16 @@
 #include "system/files.h"
 
 namespace frit {
+namespace {
 
-std::map<std::string, Tensor> read_safetensors(const std::filesystem::path &path) {
+std::map<std::string, Tensor> read_wanted(const std::filesystem::path &path,
+                                          const std::string *only) {
   try {
     runtime::Checkpoint checkpoint;
     checkpoint.add_path(path);
     std::map<std::string, Tensor> tensors;
     for (const auto &[name, stored] : checkpoint.tensors()) {
-      if (stored.type) {
+      if (stored.type && (only == nullptr || name == *only)) {
         std::vector<std::byte> bytes(stored.bytes);
         stored.source->read(stored.offset, bytes.data(), bytes.size());
         tensors[name] = Tensor(*stored.type, stored.extents, std::move(bytes));
@@ -28,6 +30,17 @@ std::map<std::string, Tensor> read_safetensors(const std::filesystem::path &path
   } catch (const runtime::Failure &failure) {
     throw Error(failure.what());
   }
+}
+
+}  // namespace
+
+std::map<std::string, Tensor> read_safetensors(const std::filesystem::path &path) {
+  return read_wanted(path, nullptr);
+}
+
+std::optional<Tensor> read_safetensor(const std::filesystem::path &path, const std::string &name) {
+  const std::map<std::string, Tensor> found = read_wanted(path, &name);
+  return found.empty() ? std::nullopt : std::optional(found.begin()->second);
 }
 
 void widen_weights(Model &model) {

@@ -12,6 +12,9 @@ namespace frit {
 // lacks are left out. Throws an Error if a file is broken.
 std::map<std::string, Tensor> read_safetensors(const std::filesystem::path &path);
 
+// The same, of one tensor, if it is there.
+std::optional<Tensor> read_safetensor(const std::filesystem::path &path, const std::string &name);
+
 // Makes f32 of each 16-bit weight that the model takes as f32, as an artifact's `load` does.
 void widen_weights(Model &model);
 

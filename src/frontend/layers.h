@@ -40,8 +40,11 @@ Array concat(const std::vector<Array> &parts, int64_t axis);
 using Operand = std::variant<Array, int, double>;
 
 ElementType promoted(ElementType left, ElementType right);
+// What is too large for a float of 8 bits becomes infinite, or NaN if that has no infinity.
 Array cast(const Array &x, ElementType type);
-// f16 and bf16 as f32, and any other type as it is.
+// The same, but that becomes its largest number.
+Array saturating_cast(const Array &x, ElementType type);
+// Narrower floats as f32, and any other type as it is.
 Array widened(const Array &x);
 
 // Any map op. An op on real numbers takes integers as f32.
@@ -258,13 +261,6 @@ Complex fourier(const Complex &x, int64_t axis, const Dim &length, const Dim &co
 
 // NumPy's rules: a vector is a matrix for the while, and batch axes broadcast.
 Array matmul(const Array &left, const Array &right);
-// Integers of 8 bits, which stand for their distance from a zero point.
-struct Quantized {
-  Array values;
-  Array zero;  // which broadcasts to them, and is the same along a product's depth
-};
-// The exact sums, in i32.
-Array quantized_matmul(const Quantized &left, const Quantized &right);
 
 struct AttentionOptions {
   std::optional<double> scale;  // 1 / sqrt(depth) if not given

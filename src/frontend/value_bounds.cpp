@@ -45,7 +45,7 @@ Interval product(const Interval &one, const Interval &other) {
 // With room for a float type's rounding, or for an integer type's wrapping.
 Interval as_type(const Interval &exact, ElementType type) {
   if (is_float(type)) {
-    const double slack = is_half(type) ? 0x1p-7 : 0x1p-12;
+    const double slack = is_fp8(type) ? 0x1p-2 : is_half(type) ? 0x1p-7 : 0x1p-12;
     return product(exact, {1 - slack, 1 + slack});
   }
   const Interval whole = {std::trunc(exact.low), std::trunc(exact.high)};

@@ -158,6 +158,7 @@ std::vector<bool> known_at_load(const Graph &graph) {
     const Node &node = graph[value];
     bool is_known =
         node.op != Op::input && node.op != Op::state && class_of(node.op) != OpClass::control &&
+        !node.attributes.contains("each_call") &&
         std::ranges::all_of(node.operands, [&](Value operand) { return known[operand]; });
     if (is_known) {
       node.for_each_atom(

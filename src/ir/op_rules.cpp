@@ -65,9 +65,9 @@ const Dim &from_end(const Node &node, int distance) {
 bool accepts(OpTypes types, ElementType type) {
   switch (types) {
     case OpTypes::number:
-      return type != ElementType::boolean;
+      return type != ElementType::boolean && !is_fp8(type);
     case OpTypes::real:
-      return is_float(type);
+      return is_float(type) && !is_fp8(type);
     case OpTypes::integer:
       return type == ElementType::i32 || type == ElementType::i64;
     case OpTypes::bits:
@@ -91,7 +91,21 @@ ElementType score_op_type(const Node &node, const Operands &operands) {
   return node.op == Op::attention_level ? ElementType::f32 : type;
 }
 
+ElementType wide_type(const Node &node, ElementType left, ElementType right) {
+  const bool are_integers = left == ElementType::u8 && right == ElementType::i8;
+  require(are_integers || (left == ElementType::f8e4m3 && right == left),
+          "only u8 by i8, and f8e4m3 by itself, are wide");
+  require(!node.attributes.contains("epsilon"), "a wide one has no norm");
+  return are_integers ? ElementType::i32 : ElementType::f32;
+}
+
 ElementType result_type(const Node &node, Operands operands) {
+  if (class_of(node.op) == OpClass::contraction) {
+    require(operands.size() == 2, "without `codes` it takes two operands");
+    if (node.attributes.contains("wide")) {
+      return wide_type(node, operands[0]->type, operands[1]->type);
+    }
+  }
   if (is_score_op(node.op)) {
     return score_op_type(node, operands);
   }
@@ -131,11 +145,6 @@ ElementType result_type(const Node &node, Operands operands) {
   }
   if (node.op == Op::matmul && is_half(type) && node.attributes.contains("partial")) {
     return ElementType::f32;
-  }
-  if (node.op == Op::matmul && node.attributes.contains("wide")) {
-    require(type == ElementType::i8 && !node.attributes.contains("epsilon"),
-            "only a plain one of i8 is wide");
-    return ElementType::i32;
   }
   return is_conversion(node.op) ? node.type : type;
 }

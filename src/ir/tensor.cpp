@@ -10,37 +10,40 @@
 namespace frit {
 namespace {
 
-// The two 16-bit formats differ only in how they share bits between fraction and exponent.
-struct HalfFormat {
-  int fraction_bits;
-  int bias;
+struct NarrowFloat : FloatFormat {
+  int sign_bit;
+  bool saturates;
 
-  explicit HalfFormat(ElementType type)
-      : fraction_bits(type == ElementType::f16 ? 10 : 7),
-        bias(type == ElementType::f16 ? 15 : 127) {}
+  explicit NarrowFloat(ElementType type)
+      : FloatFormat(format_of(type)),
+        sign_bit(1 << (info_of(type).bits - 1)),
+        saturates(is_fp8(type)) {}
 
-  int infinity() const { return (2 * bias + 1) << fraction_bits; }
-
-  double decode(uint16_t bits) const {
-    const int magnitude = bits & 0x7fff;
+  double decode(int bits) const {
+    const int magnitude = bits & (sign_bit - 1);
     const int exponent = std::max(magnitude >> fraction_bits, 1);
     double value =
         std::ldexp(magnitude - ((exponent - 1) << fraction_bits), exponent - bias - fraction_bits);
-    if (magnitude >= infinity()) {
-      value = magnitude == infinity() ? HUGE_VAL : std::numeric_limits<double>::quiet_NaN();
+    if (magnitude > largest) {
+      value = has_infinity && magnitude == largest + 1 ? HUGE_VAL
+                                                       : std::numeric_limits<double>::quiet_NaN();
     }
-    return bits >> 15 ? -value : value;
+    return bits >= sign_bit ? -value : value;
   }
 
-  uint16_t encode(double value) const {
-    const int sign = std::signbit(value) ? 0x8000 : 0;
-    if (!std::isfinite(value)) {
-      return sign | infinity() | (std::isnan(value) ? 1 << (fraction_bits - 1) : 0);
+  int encode(double value) const {
+    const int sign = std::signbit(value) ? sign_bit : 0;
+    const int most = saturates ? largest : largest + 1;
+    if (std::isnan(value)) {
+      return sign | (saturates ? sign_bit - 1 : most | 1 << (fraction_bits - 1));
+    }
+    if (std::isinf(value)) {
+      return sign | (largest + (has_infinity ? 1 : 0));
     }
     const int exponent = std::max(std::ilogb(value), 1 - bias);
     const double steps = std::nearbyint(std::ldexp(std::abs(value), fraction_bits - exponent));
     const int magnitude = ((exponent + bias - 1) << fraction_bits) + static_cast<int>(steps);
-    return sign | std::min(magnitude, infinity());
+    return sign | std::min(magnitude, most);
   }
 };
 
@@ -82,7 +85,9 @@ Tensor Tensor::of_reals(ElementType type, std::vector<int64_t> extents,
   std::vector<std::byte> bytes(values.size() * bytes_of(type));
   for (size_t index = 0; index < values.size(); ++index) {
     if (is_half(type)) {
-      store(bytes, index, HalfFormat(type).encode(values[index]));
+      store(bytes, index, static_cast<uint16_t>(NarrowFloat(type).encode(values[index])));
+    } else if (is_fp8(type)) {
+      store(bytes, index, static_cast<uint8_t>(NarrowFloat(type).encode(values[index])));
     } else if (type == ElementType::f32) {
       store(bytes, index, static_cast<float>(values[index]));
     } else {
@@ -134,7 +139,10 @@ double Tensor::real(int64_t index) const {
   switch (type_) {
     case ElementType::f16:
     case ElementType::bf16:
-      return HalfFormat(type_).decode(load<uint16_t>(bytes(), index));
+      return NarrowFloat(type_).decode(load<uint16_t>(bytes(), index));
+    case ElementType::f8e4m3:
+    case ElementType::f8e5m2:
+      return NarrowFloat(type_).decode(load<uint8_t>(bytes(), index));
     case ElementType::f32:
       return load<float>(bytes(), index);
     case ElementType::f64:

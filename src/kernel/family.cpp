@@ -18,7 +18,8 @@ double products_of(const Graph &kernel, const Node &node) {
     return size_of(node) * nominal(element_count({second.begin(), second.end() - 1}));
   }
   // Attention makes its scores, and then multiplies by them.
-  return size_of(node) * nominal(second.rbegin()[1]) * (node.op == Op::matmul ? 1 : 2);
+  return size_of(node) * (node.op == Op::matmul ? nominal(kernel[node.operands[0]].shape.back())
+                                                : 2 * nominal(second.rbegin()[1]));
 }
 
 }  // namespace

@@ -46,6 +46,13 @@ struct Choice {
   std::vector<Band> bands;  // one for each stage, of a kernel that has them
 };
 
+// Whether a family may join a layer to a contraction by changing that one's weights.
+enum class Joining : uint8_t {
+  never,
+  freely,
+  alike,  // other entries read the same weights, so each must change them in the same way
+};
+
 // A choice, or why there is none.
 using Answer = std::variant<Choice, std::string>;
 
@@ -58,7 +65,7 @@ struct KernelFamily {
   // Replaces a node that is better run as several, or as others. These are put to it in turn.
   std::optional<Value> (*lower)(Graph &graph, const Node &node, const Machine &machine) = nullptr;
   // Gives its anchors the operands that they read fastest, such as packed weights.
-  Graph (*prepare)(const Graph &graph, const Machine &machine, bool may_join_layers) = nullptr;
+  Graph (*prepare)(const Graph &graph, const Machine &machine, Joining joining) = nullptr;
 
   // What a group's anchor loses, in microseconds, by computing its operands as it goes.
   double (*prologue_cost)(const Graph &graph, const FusedGroup &group,

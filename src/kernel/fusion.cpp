@@ -112,7 +112,8 @@ Fusion describe_fusion(const Graph &kernel, const Machine &machine,
   fusion.operands = describe_operands(kernel, node);
   if (const auto matmuls = kernel.nodes_of(Op::matmul);
       matmuls.size() == 2 && matmuls[0] == anchor) {
-    fusion.operands.push_back(describe_operands(kernel, kernel[matmuls[1]])[1]);
+    const std::vector<Operand> twin = describe_operands(kernel, kernel[matmuls[1]]);
+    fusion.operands.insert(fusion.operands.end(), twin.begin() + 1, twin.end());
   }
   if (node.op == Op::convolution) {
     const Shape &filters = kernel[node.operands[1]].shape;

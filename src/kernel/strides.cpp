@@ -74,6 +74,12 @@ Dim main_address(const Graph &graph, Value value) {
   return flatten(indices, graph[value].shape);
 }
 
+bool takes_whole_rows(const Graph &graph, const Node &gather) {
+  const int last = gather.rank() - 1;
+  return gather.integer("axis") != last &&
+         !varies_along(view_of(graph, gather.operands[1]).indices, last);
+}
+
 bool is_planar(const Graph &graph, Value image) {
   const Node &node = graph[image];
   return fastest_axis(main_address(graph, image), node.shape) == node.rank() - 2;

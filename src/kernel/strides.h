@@ -19,6 +19,9 @@ std::optional<int> fastest_axis(const Dim &address, const Shape &extents);
 // or a map of.
 Dim main_address(const Graph &graph, Value value);
 
+// Whether a gather has the same index all along its last axis.
+bool takes_whole_rows(const Graph &graph, const Node &gather);
+
 // Whether an image [batch, positions..., channels] lies along its last position, as PyTorch's do.
 bool is_planar(const Graph &graph, Value image);
 

@@ -44,7 +44,7 @@ std::map<Value, Members> find_groups(const Graph &graph, const std::vector<bool>
   std::map<Value, Value> open;  // for each left operand, its latest group
   for (const Value matmul : graph.nodes_of(Op::matmul)) {
     const std::vector<Value> &operands = graph[matmul].operands;
-    if (!at_load[matmul] && at_load[operands[1]] && !graph[matmul].attributes.contains("wide")) {
+    if (!at_load[matmul] && at_load[operands[1]] && graph[matmul].attributes.empty()) {
       const Member member = member_of(graph, matmul, readers, at_load);
       if (can_be_slice(graph, member.result, readers)) {
         Value &first = open.try_emplace(operands[0], matmul).first->second;

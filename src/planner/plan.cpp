@@ -80,12 +80,14 @@ class Planner {
 
   Plan plan(const Model &model) {
     Preparation preparation(machine_.target.precision);
-    // Another entry would need a second copy of joined weights, and a directive may name a layer.
-    const bool may_join = options_.fuse && model.entries.size() == 1 && model.directives.empty();
+    // A directive may name a layer.
+    const Joining joining = !options_.fuse || !model.directives.empty() ? Joining::never
+                            : model.entries.size() == 1                 ? Joining::freely
+                                                                        : Joining::alike;
     std::vector<Graph> graphs;
     const auto lower_block = [&](BasicBlock &block) {
       if (options_.lowers) {
-        block.graph = prepare_operands(lower(std::move(block.graph), machine_), machine_, may_join);
+        block.graph = prepare_operands(lower(std::move(block.graph), machine_), machine_, joining);
       }
       block.graph = graphs.emplace_back(legalize(preparation.take_from(block.graph)));
     };

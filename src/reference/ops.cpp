@@ -197,13 +197,14 @@ void convolution(const Call &call, Array &result) {
   for_each_index(result.extents, [&](const Index &index) {
     const int64_t filter = index.back();
     const int64_t first_channel = filter / filters_a_group * taps.back();
-    double sum = 0;
+    Element sum;
     for_each_index(taps, [&](Index tap) {
       const Index source = with_last(windows.source(index, tap), first_channel + tap.back());
       tap.push_back(filter);
-      sum += (image.contains(source) ? image[source].real : 0) * filters[tap].real;
+      const Element pixel = image.contains(source) ? image[source] : Element();
+      sum = apply(Op::add, result.type, sum, apply(Op::multiply, result.type, pixel, filters[tap]));
     });
-    result[index].real = sum;
+    result[index] = sum;
   });
 }
 

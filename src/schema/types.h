@@ -85,4 +85,34 @@ constexpr bool is_half(ElementType type) {
   return is_float(type) && info_of(type).bits == 16;
 }
 
+constexpr bool is_fp8(ElementType type) {
+  return is_float(type) && info_of(type).bits == 8;
+}
+
+// It is stored as its bits, and computed with as float32.
+constexpr bool is_narrow_float(ElementType type) {
+  return is_half(type) || is_fp8(type);
+}
+
+// How a narrow float shares out the bits after its sign.
+struct FloatFormat {
+  int fraction_bits;
+  int bias;
+  int largest;  // the bits of its greatest finite number
+  bool has_infinity;
+};
+
+constexpr FloatFormat format_of(ElementType type) {
+  switch (type) {
+    case ElementType::f8e4m3:
+      return {3, 7, 0x7e, false};
+    case ElementType::f8e5m2:
+      return {2, 15, 0x7b, true};
+    case ElementType::f16:
+      return {10, 15, 0x7bff, true};
+    default:
+      return {7, 127, 0x7f7f, true};
+  }
+}
+
 }  // namespace frit

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <span>
 #include <utility>
 
 #include "ir/error.h"
@@ -16,10 +17,11 @@ constexpr std::array<std::string_view, 2> backends = {"cpu", "cuda"};
 constexpr std::array<std::string_view, 3> targets = {"cpu", "cuda", "cpp"};
 constexpr std::array<std::string_view, 5> processors = {"avx2", "avx512", "avx512_bf16",
                                                         "avx512_amx", "aarch64"};
-constexpr std::array<std::string_view, 4> precisions = {"f32", "tf32", "bf16", "f16"};
+constexpr std::array<std::string_view, 6> precisions = {"f32", "tf32", "bf16",
+                                                        "f16", "int8", "fp8"};
 
-template <typename Choice, size_t count>
-Choice choose(std::string_view what, const std::array<std::string_view, count> &names,
+template <typename Choice>
+Choice choose(std::string_view what, std::span<const std::string_view> names,
               std::string_view name) {
   const auto found = std::ranges::find(names, name);
   if (found == names.end()) {
@@ -57,14 +59,19 @@ Backend backend_named(std::string_view name) {
 }
 
 Precision precision_named(std::string_view name) {
-  return choose<Precision>("precision", precisions, name);
+  return choose<Precision>(
+      "precision", std::span(precisions).first(static_cast<size_t>(Precision::f16) + 1), name);
 }
 
 Target target_named(std::string_view name, std::vector<std::string> architectures,
                     std::string_view precision) {
   const bool as_cpp = targets.at(choose<size_t>("target", targets, name)) == targets.back();
-  return {as_cpp ? Backend::cpu : backend_named(name), std::move(architectures),
-          precision_named(precision), as_cpp};
+  const Backend backend = as_cpp ? Backend::cpu : backend_named(name);
+  const bool is_quantized =
+      choose<size_t>("precision", precisions, precision) > static_cast<size_t>(Precision::f16);
+  const Precision others = backend == Backend::cuda ? Precision::bf16 : Precision::f32;
+  return {backend, std::move(architectures), is_quantized ? others : precision_named(precision),
+          as_cpp};
 }
 
 int vector_lanes(const Target &target) {

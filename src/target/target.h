@@ -31,6 +31,7 @@ std::string_view name_of(Precision precision);
 // Each throws an Error that lists the names there are.
 Backend backend_named(std::string_view name);
 Precision precision_named(std::string_view name);
+// The precisions "int8" and "fp8" are those of contractions. This has that of all else.
 Target target_named(std::string_view name, std::vector<std::string> architectures,
                     std::string_view precision);
 

@@ -36,6 +36,7 @@ class Step {
     for (int column = 0; column < 8; ++column) {
       for (int k = 0; k < depth; ++k) {
         right[k][column] = element(columns[column], k);
+        right[k][column] -= are_integers && right[k][column] >= 128 ? 256 : 0;
       }
     }
     for (int row = 0; row < 16; ++row) {
@@ -47,6 +48,11 @@ class Step {
       }
       for (int column = 0; column < 8; ++column) {
         float &own = sum(row % 8 * 4 + column / 2, row / 8 * 2 + column % 2);
+        if constexpr (are_integers) {
+          own = std::bit_cast<float>(std::bit_cast<uint32_t>(own) +
+                                     static_cast<int32_t>(totals[column]));
+          continue;
+        }
         const bool is_lost = std::abs(own) < 0x1p-25 * std::abs(totals[column]);
         const Word bits = std::bit_cast<Word>(totals[column] + (is_lost ? 0 : own));
         own = static_cast<float>(std::bit_cast<double>(bits >> 29 << 29));
@@ -56,9 +62,10 @@ class Step {
 
  private:
   static constexpr int depth = 8 * Type::count;
+  static constexpr bool are_integers = std::is_same_v<Type, Bytes>;
 
   static float element(const Run &run, int k) {
-    return Type::widen(run[k / Type::count] >> k % Type::count * 16);
+    return Type::widen(run[k / Type::count] >> k % Type::count * (32 / Type::count));
   }
 
   double left_[16][depth];
@@ -173,7 +180,7 @@ class WarpgroupProduct {
                   : right_),
         rows_(is_left_shared_ ? Rows() : rows_in_registers(lanes)),
         adds_(lanes[0]->get(3) != 0) {
-    if (lanes[0]->get(4) != 1 || lanes[0]->get(5) != 1) {
+    if (!std::is_same_v<Type, Bytes> && (lanes[0]->get(4) != 1 || lanes[0]->get(5) != 1)) {
       report("it does not negate operands");
     }
     // Every lane lays its sums out alike.
@@ -232,10 +239,14 @@ constexpr Definition definitions[] = {
     {"mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32", by_warp<multiply<Bf16>>},
     {"mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32", by_warp<multiply<F16>>},
     {"mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32", by_warp<multiply<Tf32>>},
+    {"mma.sync.aligned.m16n8k32.row.col.f32.e4m3.e4m3.f32", by_warp<multiply<E4m3>>},
+    {"mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32", by_warp<multiply<Bytes>>},
 
     {"wgmma.mma_async.sync.aligned.m64n+([0-9])k16.f32.bf16.bf16", by_warp<start_product<Bf16>>},
     {"wgmma.mma_async.sync.aligned.m64n+([0-9])k16.f32.f16.f16", by_warp<start_product<F16>>},
     {"wgmma.mma_async.sync.aligned.m64n+([0-9])k8.f32.tf32.tf32", by_warp<start_product<Tf32>>},
+    {"wgmma.mma_async.sync.aligned.m64n+([0-9])k32.f32.e4m3.e4m3", by_warp<start_product<E4m3>>},
+    {"wgmma.mma_async.sync.aligned.m64n+([0-9])k32.s32.u8.s8", by_warp<start_product<Bytes>>},
     {"wgmma.commit_group.sync.aligned", [](Call &) { this_thread().products.commit(); }},
     {"wgmma.wait_group.sync.aligned", await_products},
 };

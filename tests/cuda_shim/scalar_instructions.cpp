@@ -33,6 +33,26 @@ void narrow_pair(Call &call) {
   call.set(Word{Type::narrow(call.real(1))} << 16 | Type::narrow(call.real(2)));
 }
 
+// A product of two halves is exact in a float, so only the sum is rounded twice.
+template <typename Type>
+void multiply_add_pair(Call &call) {
+  const auto half = [&](int shift) {
+    const auto operand = [&](size_t index) { return Type::widen(call.get(index) >> shift); };
+    return Word{Type::narrow(operand(1) * operand(2) + operand(3))} << shift;
+  };
+  call.set(half(0) | half(16));
+}
+
+void look_up_bits(Call &call) {
+  Word result = 0;
+  for (int bit = 0; bit < 32; ++bit) {
+    const Word row =
+        (call.get(1) >> bit & 1) << 2 | (call.get(2) >> bit & 1) << 1 | (call.get(3) >> bit & 1);
+    result |= (call.get(4) >> row & 1) << bit;
+  }
+  call.set(result);
+}
+
 // -0 is less than 0.
 template <bool is_maximum>
 void pick_or_pass_nan(Call &call) {
@@ -56,6 +76,11 @@ constexpr Definition definitions[] = {
     {"setp.ne.[bus]32", [](Call &call) { call.set(uint32_t(call.get(1) ^ call.get(2)) != 0); }},
     {"ex2.approx.ftz.f32", [](Call &call) { call.set_real(flushed(std::exp2(call.real(1)))); }},
     {"rcp.approx.ftz.f32", [](Call &call) { call.set_real(flushed(1 / flushed(call.real(1)))); }},
+    {"lop3.b32", look_up_bits},
+    {"fma.rn.bf16x2", multiply_add_pair<Bf16>},
+    {"fma.rn.f16x2", multiply_add_pair<F16>},
+    {"cvt.rn.satfinite.e4m3x2.f32",
+     [](Call &call) { call.set(E4m3::narrow(call.real(1)) << 8 | E4m3::narrow(call.real(2))); }},
     {"min.NaN.f32", pick_or_pass_nan<false>},
     {"max.NaN.f32", pick_or_pass_nan<true>},
 

@@ -78,7 +78,9 @@ def text_of_sizes(sizes: Sizes) -> str:
 
 def symbol_values(captured: Captured, sizes: Sizes) -> dict[Any, Any]:
     """For each symbol, its size if that is fixed, and else one symbol that all traces share."""
-    fixed = dict(sizes)
+    fixed = {dim: low for dim, (low, high) in captured.symbols.values() if low == high} | dict(
+        sizes
+    )
     return {
         key: sympy.Integer(fixed[dim])
         if dim in fixed
@@ -113,6 +115,21 @@ def capture_modules(
     return entries
 
 
+def named_inputs(modules: Any, sample: Any) -> list[dict[str, torch.Tensor]]:
+    """For each call in a sample that has the form of the examples, or is a dict of tensors."""
+    is_by_name = isinstance(sample, Mapping) and all(hasattr(x, "shape") for x in sample.values())
+    if is_by_name and not (isinstance(modules, Mapping) and sample.keys() <= modules.keys()):
+        return [dict(sample)]
+    if isinstance(modules, Mapping):
+        if not isinstance(sample, Mapping) or not sample.keys() <= modules.keys():
+            raise Error(f"it must be a dict with inputs for some of: {', '.join(modules)}")
+        return [x for entry in sample for x in named_inputs(modules[entry], sample[entry])]
+    names, args, kwargs = _bind(modules, (sample,) if hasattr(sample, "shape") else sample)
+    leaves, spec = pytree.tree_flatten((args, kwargs))
+    named = zip(_structure_of(spec, names).names(), leaves, strict=True)
+    return [{name: value for name, value in named if hasattr(value, "shape")}]
+
+
 def _has_data_sizes(captured: Captured) -> bool:
     return any(map(depends_on_data, captured.program.graph.nodes))
 
@@ -145,6 +162,14 @@ def _ranges_of_axes(ranges: Ranges, dynamic_axes: Mapping[str, DynamicAxes]) -> 
                 "range with 1 <= min <= max"
             )
     return ranges
+
+
+def capture_one_path(
+    module: torch.nn.Module, examples: Any, ranges: Ranges, dynamic_axes: DynamicAxes
+) -> Captured:
+    """For a module that is known to compute the same whichever path its sizes take."""
+    with _collecting_nothing(), _explained():
+        return _decomposed(_trace(module, examples, ranges, dynamic_axes))
 
 
 def _capture_module(

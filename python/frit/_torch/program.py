@@ -21,9 +21,12 @@ from frit._torch.translate import Translator, depends_on_data, is_scalar, traced
 
 
 def write_program(
-    entries: Mapping[str, Captured], path: Path, ranges: Ranges | None = None
+    entries: Mapping[str, Captured],
+    path: Path,
+    ranges: Ranges | None = None,
+    notes: Mapping[str, Any] | None = None,
 ) -> dict[str, torch.Tensor]:
-    """Writes the script, and returns the weights."""
+    """Writes the script, and returns the weights. The `notes` join the signature in plan.json."""
     stored = Stored(
         {
             name: [x.program for x in (captured, *captured.specializations.values())]
@@ -43,7 +46,9 @@ def write_program(
         for sizes in captured.specializations:
             _check_same_results(general[name], writers[f"{name}@{text_of_sizes(sizes)}"], sizes)
     first, *later = (writer.signature for writer in general.values())
-    signature = json.dumps({**first, "later_entries": later} if later else first)
+    signature = json.dumps(
+        {**first, **({"later_entries": later} if later else {}), **(notes or {})}
+    )
     scripts = {name: writer.script for name, writer in writers.items()}
     path.write_text(text_of(scripts, signature, bounds=ranges))
     return stored.weights

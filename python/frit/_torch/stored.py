@@ -19,6 +19,14 @@ UPDATE_KINDS = (OutputKind.BUFFER_MUTATION, OutputKind.PARAMETER_MUTATION)
 _LARGEST_CONSTANT = 4096
 # How export names a tensor that `forward` spells out.
 _UNNAMED = "lifted_tensor_"
+_STANDS_FOR_ZEROS = "_frit_stands_for_zeros"
+
+
+def zero_state(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """A buffer that becomes a state of zeros, and whose own memory is never touched."""
+    tensor = torch.empty(shape, dtype=dtype, device=device)
+    setattr(tensor, _STANDS_FOR_ZEROS, True)
+    return tensor
 
 
 @dataclass
@@ -102,7 +110,8 @@ class Stored:
         name, value, script = tensor.name, tensor.value, translator.script
         shape = translator.shape_of(value)
         if tensor.is_state:
-            starts_as_weight = value.is_meta or bool(value.any())
+            is_zeros = getattr(value, _STANDS_FOR_ZEROS, False)
+            starts_as_weight = not is_zeros and (value.is_meta or bool(value.any()))
             if starts_as_weight:
                 self.weights[name] = value
             return script.call("state", name, value.dtype, shape, starts_as_weight)

@@ -159,7 +159,7 @@ Value dense_along_keys(Graph &graph, Value mask, int depth = 0) {
   return is_dense || !varies_along(indices, keys) ? mask : stored_copy(graph, mask);
 }
 
-Graph prepare(const Graph &graph, const Machine & /*machine*/, bool /*may_join_layers*/) {
+Graph prepare(const Graph &graph, const Machine & /*machine*/, Joining /*joining*/) {
   // Layers that share a mask then share its copy.
   std::map<Value, Value> masks;
   return rewrite(graph, [&](Graph &result, Node node, Value /*original*/) -> std::optional<Value> {

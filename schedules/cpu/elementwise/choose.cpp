@@ -37,7 +37,7 @@ std::optional<Value> spread_repeats(Graph &graph, const Node &view, Value /*orig
   return repeats ? stored_copy(graph, value) : value;
 }
 
-Graph prepare(const Graph &graph, const Machine & /*machine*/, bool /*may_join_layers*/) {
+Graph prepare(const Graph &graph, const Machine & /*machine*/, Joining /*joining*/) {
   return rewrite(graph, spread_repeats);
 }
 

@@ -3,7 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
+#include "ir/codes.h"
 #include "schedules/cpu/gemm/lower.h"
 #include "schedules/cpu/gemm/pack_weights.h"
 #include "schedules/cpu/gemm/winograd.h"
@@ -38,6 +40,15 @@ bool is_padded(const Node &anchor) {
          (anchor.dims("before") != none || anchor.dims("after") != none);
 }
 
+Dim depth_of(const Fusion &fusion) {
+  return fusion.has(Op::matmul) ? fusion.operands[0].shape.back() : fusion.operands[1].shape[0];
+}
+
+// How many steps of a sum a word of codes gives, if a step takes `run` elements of the depth.
+int code_steps(const Node &anchor, int run) {
+  return has_codes(anchor) ? CodeType::named(anchor.text("codes")).per_word() / run : 1;
+}
+
 // Whether a tile so wide would reach past its group's filters, into the next's.
 bool straddles_groups(const Fusion &fusion, int columns) {
   return !is_gemm(fusion.anchor.value()) && !always_divides(columns, fusion.extents[0]);
@@ -50,21 +61,24 @@ bool is_packed_for(const Fusion &fusion, const MatrixInstruction &instruction) {
     return false;
   }
   const int width = tile_of(instruction, fusion.target, fusion.extents[0]).columns;
-  const Shape panels = {ceil_divide(right.shape[1], width), right.shape[0] / 2, 2 * width};
+  const int run = instruction.run();
+  const Shape panels = {ceil_divide(right.shape[1], width), right.shape[0] / run, run * width};
   const Indices axes = axes_of(right.shape);
   return !straddles_groups(fusion, width) && right.elements == element_count(panels) &&
          right.address ==
-             flatten({axes[1] / width, axes[0] / 2, axes[1] % width * 2 + axes[0] % 2}, panels);
+             flatten({axes[1] / width, axes[0] / run, axes[1] % width * run + axes[0] % run},
+                     panels);
 }
 
 std::optional<MatrixInstruction> instruction_of(const Fusion &fusion) {
   const auto instruction = instruction_for(fusion.anchor.value(), fusion.target);
-  if (!instruction || fusion.is_users || !always_divides(2, depth_run(fusion)) ||
+  if (!instruction || fusion.is_users || !always_divides(instruction->run(), depth_run(fusion)) ||
       depth_run(fusion).range().min == 0) {
     return std::nullopt;
   }
   // One with tiles of its own repays staging the right operand too.
-  const bool repays_staging = instruction->tile && !always_at_most(fusion.extents[1], 16);
+  const bool repays_staging = (instruction->tile || has_codes(fusion.anchor.value())) &&
+                              !always_at_most(fusion.extents[1], 16);
   return repays_staging || is_packed_for(fusion, *instruction) ? instruction : std::nullopt;
 }
 
@@ -72,6 +86,9 @@ std::optional<MatrixInstruction> instruction_of(const Fusion &fusion) {
 bool is_packed(const Fusion &fusion, const Tile &tile) {
   if (const auto instruction = instruction_of(fusion)) {
     return is_packed_for(fusion, *instruction);
+  }
+  if (has_codes(fusion.anchor.value())) {
+    return false;
   }
   const Operand &right = fusion.operands[1];
   const int last = static_cast<int>(right.shape.size()) - 1;
@@ -97,7 +114,7 @@ int depth_block_for(const Fusion &fusion, const GemmTiling &tiling, int64_t limi
   if (whole <= limit) {
     return 0;
   }
-  int64_t unit = 4;
+  int64_t unit = std::max(4, tiling.code_steps);
   if (const Dim &run = tiling.run; run != tiling.depth) {
     unit = at_most(run * fusion.window.back(), whole);
     if (unit > limit) {
@@ -184,8 +201,9 @@ GemmTiling tensorized_tiling(const Fusion &fusion, const MatrixInstruction &inst
                     .stages_left = true,
                     .stages_right = !is_packed_for(fusion, instruction),
                     .clamps_rows = true,
-                    .depth = fusion.operands[1].shape.rbegin()[1] / 2,
-                    .run = depth_run(fusion) / 2};
+                    .depth = depth_of(fusion) / instruction.run(),
+                    .run = depth_run(fusion) / instruction.run(),
+                    .code_steps = code_steps(fusion.anchor.value(), instruction.run())};
   const int panels =
       fusion.parameter("panels", always_at_most(tiling.depth, 1024) ? 8 : 4, {2, 4, 8, 16});
   const Dim whole = ceil_divide(fusion.extents[0], tile.columns);
@@ -195,7 +213,30 @@ GemmTiling tensorized_tiling(const Fusion &fusion, const MatrixInstruction &inst
   return tiling;
 }
 
+// Rows that fit one tile take the codes as they are unpacked, and a block is the longest part of a
+// group that stays in registers.
+GemmTiling streaming_tiling(const Fusion &fusion, const Tile &tile) {
+  const Dim depth = depth_of(fusion);
+  const int64_t group = (depth / fusion.operands[codes_operand::scales].shape[0]).evaluate({});
+  const Operand &left = fusion.operands[0];
+  return {.tile = tile,
+          .stages_left = is_half(left.type) || left.step(1) != 1,
+          .clamps_rows = true,
+          .depth = depth,
+          .run = depth,
+          .depth_block = static_cast<int>(std::gcd(group, 256)),
+          .block_columns = 1,
+          .block_rows = 1,
+          .stacked_blocks = 1,
+          .code_steps = code_steps(fusion.anchor.value(), 1),
+          .scales_sums = true};
+}
+
 GemmTiling gemm_tiling(const Fusion &fusion) {
+  if (const Tile tile = tile_for(fusion, fusion.extents[1]);
+      has_codes(fusion.anchor.value()) && always_at_most(fusion.extents[1], tile.rows)) {
+    return streaming_tiling(fusion, tile);
+  }
   const auto instruction = instruction_of(fusion);
   if (instruction && instruction->tile) {
     return tensorized_tiling(fusion, *instruction);
@@ -213,8 +254,9 @@ GemmTiling gemm_tiling(const Fusion &fusion) {
                     .instruction = instruction,
                     .is_padded = is_padded(anchor),
                     .stages_left = is_padded(anchor) || !is_left_ready,
-                    .depth = right.shape[right.shape.size() - 2] / step,
-                    .run = depth_run(fusion) / step};
+                    .depth = depth_of(fusion) / step,
+                    .run = depth_run(fusion) / step,
+                    .code_steps = code_steps(anchor, step)};
   const Tile &tile = tiling.tile;
 
   const int64_t cached = int64_t{fusion.parameter("cached_kilobytes", {256, 128, 512})} << 10;
@@ -288,10 +330,12 @@ Fusion by_images(Fusion fusion) {
 
 std::string describe(const GemmTiling &tiling) {
   return fmt::format(
-      "{}{}×{} register tiles, {}×{} of them a task{}{}{}{}", tiling.tile.rows == 1 ? "GEMV, " : "",
-      tiling.tile.rows, tiling.tile.columns, tiling.block_rows, tiling.block_columns,
+      "{}{}×{} register tiles, {}×{} of them a task{}{}{}{}{}",
+      tiling.tile.rows == 1 ? "GEMV, " : "", tiling.tile.rows, tiling.tile.columns,
+      tiling.block_rows, tiling.block_columns,
       tiling.depth_block > 0 ? fmt::format(", depth in blocks of {}", tiling.depth_block) : "",
       tiling.instruction ? fmt::format(", {}", tiling.instruction->name) : "",
+      tiling.code_steps > 1 ? ", weights dequantised" : "",
       tiling.stages_left ? ", left operand staged" : "",
       tiling.stages_right ? ", right operand staged" : "");
 }
@@ -313,7 +357,8 @@ Answer choose(const Fusion &whole) {
   }
   const bool is_winograd = whole.anchor->attributes.contains("winograd");
   const Fusion fusion = is_grouped ? by_groups(whole) : is_winograd ? by_images(whole) : whole;
-  const int panel = tile_of(instruction_of(fusion), fusion.target, fusion.extents[0]).columns;
+  const auto packing = has_codes(*whole.anchor) ? std::nullopt : instruction_of(fusion);
+  const int panel = tile_of(packing, fusion.target, fusion.extents[0]).columns;
   const auto choice_of = [&](const auto &tiling, const std::string &variant, double efficiency,
                              int64_t band_unit) {
     return Choice{.variant = variant,

@@ -17,7 +17,7 @@ struct Tile {
 // next part is fetched. The left operand streams: a tile needs little of it.
 struct GemmTiling {
   Tile tile;
-  // With one, the depth and its parts count pairs of elements.
+  // With one, the depth and its parts count words.
   std::optional<MatrixInstruction> instruction;
   bool is_padded;  // of a convolution: the kernel adds the padding
   bool stages_left;
@@ -31,6 +31,10 @@ struct GemmTiling {
   int block_columns;   // in tiles
   int block_rows;      // in tiles
   int stacked_blocks;  // that are run one after another, with the same columns
+  // If the right operand is codes: how many steps a word of them gives, and whether their scales
+  // multiply the sums of blocks.
+  int code_steps = 1;
+  bool scales_sums = false;
 
   // Whether the runtime's main loop makes each tile's sums.
   bool is_tensorized() const { return instruction && instruction->tile; }

@@ -14,17 +14,20 @@ constexpr std::array instructions = {
     MatrixInstruction{"avx512_bf16", ElementType::bf16, "dot products", std::nullopt},
     MatrixInstruction{"avx512_amx", ElementType::bf16, "AMX", runtime_tile},
     MatrixInstruction{"aarch64", ElementType::bf16, "BFMMLA", runtime_tile},
-    MatrixInstruction{"avx", ElementType::i8, "dot products of words", std::nullopt},
+    MatrixInstruction{"", ElementType::i8, "dot products of bytes", runtime_tile},
 };
 
 }  // namespace
 
 std::optional<MatrixInstruction> instruction_for(const Node &contraction, const Target &target) {
-  const ElementType type = contraction.type;
-  const ElementType operands = contraction.attributes.contains("wide") ? ElementType::i8
-                               : type == ElementType::f32 ? stored_type(target.precision)
-                               : is_float(type)           ? type
-                                                          : ElementType::i32;
+  ElementType operands = contraction.type;
+  if (contraction.attributes.contains("wide")) {
+    operands = is_integer(operands) ? ElementType::i8 : ElementType::f8e4m3;
+  } else if (operands == ElementType::f32) {
+    operands = stored_type(target.precision);
+  } else if (!is_float(operands)) {
+    return std::nullopt;
+  }
   const auto *found = std::ranges::find_if(instructions, [&](const MatrixInstruction &each) {
     return each.operands == operands && target.architectures.at(0).starts_with(each.architecture);
   });

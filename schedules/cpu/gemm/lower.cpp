@@ -7,6 +7,7 @@
 #include "kernel/layout.h"
 #include "kernel/strides.h"
 #include "schedules/any/packing.h"
+#include "schedules/any/quantized_products.h"
 #include "schedules/any/split_reductions.h"
 #include "schedules/cpu/gemm/image_layouts.h"
 #include "schedules/cpu/gemm/winograd_filters.h"
@@ -169,9 +170,9 @@ std::optional<Value> as_column(Graph &graph, const Node &node, const Target &tar
 std::optional<Value> lower_convolution(Graph &graph, const Node &node, const Target &target) {
   const Shape ones(node.rank() - 2, 1);
   const auto is_padding = [](const Dim &amount) { return always_at_most(0, amount); };
-  if (node.type != ElementType::f32 || stored_type(target.precision) != ElementType::f32 ||
-      node.integer("groups") != 1 || node.dims("strides") != ones ||
-      !std::ranges::all_of(node.dims("before"), is_padding) ||
+  if (graph[node.operands[0]].type != ElementType::f32 ||
+      stored_type(target.precision) != ElementType::f32 || node.integer("groups") != 1 ||
+      node.dims("strides") != ones || !std::ranges::all_of(node.dims("before"), is_padding) ||
       !std::ranges::all_of(node.dims("after"), is_padding)) {
     return std::nullopt;
   }
@@ -194,6 +195,12 @@ std::optional<Value> lower_contraction(Graph &graph, const Node &node, const Mac
   if (node.attributes.contains("winograd")) {
     const bool is_prepared = graph[node.operands[1]].shape[1] == 1;
     return is_prepared ? std::nullopt : std::optional(plain_convolution(graph, node));
+  }
+  if (const auto wide = as_wide(graph, node, /*has_fp8=*/false)) {
+    return wide;
+  }
+  if (const auto streamed = with_codes(graph, node, 1, 1)) {
+    return streamed;
   }
   if (node.op == Op::matmul) {
     return node.attributes.empty() ? lower_matmul(graph, node) : std::nullopt;

@@ -39,6 +39,13 @@ void stage_right(const Group &group, const GemmTiling &tiling, const LoopLevel &
   } else {
     panel.vectorize(column, tile.lanes, TailStrategy::RoundUp);
   }
+  if (tiling.code_steps > 1) {
+    const Var k = panel.args()[1];
+    const Var word;
+    panel.align_bounds(k, tiling.code_steps)
+        .split(k, word, k, tiling.code_steps, TailStrategy::RoundUp);
+    panel.reorder(k, column, word).unroll(k);
+  }
   panel.compute_at(level);
   // A tile reads a part of each row. An odd number of lines apart, those use all the cache's sets.
   const int line = 16 * tile.lanes / vector_lanes(group.target);
@@ -105,6 +112,26 @@ LoopLevel sum_blocks_of_depth(const Group &group, const GemmTiling &tiling, cons
   return {product, block};
 }
 
+// All the sums stay in registers. A word of codes is loaded once for all its steps.
+void sum_groups(const Group &group, const GemmTiling &tiling, const LoopLevel &task) {
+  const Tile &tile = tiling.tile;
+  Func product = group.func("product");
+  Func sum = group.func("sum");
+  const RVar block = product.rvars()[0];
+  for (Func func : {product, sum}) {
+    const Var column = func.args()[0];
+    const Var row = func.args()[1];
+    func.align_bounds(column, tile.columns)
+        .bound_extent(column, tile.columns)
+        .bound_extent(row, tile.rows);
+    unroll_tile(func, func, tile);
+    unroll_tile(func.update().reorder(column, row, func.rvars()[0]), func, tile);
+    func.update().never_partition_all();
+  }
+  product.compute_at(task);
+  sum.compute_at(product, block).update().unroll(sum.rvars()[0], tiling.code_steps);
+}
+
 void schedule_gemm(Group &group, const GemmTiling &tiling) {
   const Tile &tile = tiling.tile;
   const Var column = group.axes()[0];
@@ -134,6 +161,8 @@ void schedule_gemm(Group &group, const GemmTiling &tiling) {
   LoopLevel staging(group.output, task);
   if (tiling.is_tensorized()) {
     sum_by_call(group, tiling, {group.output, tile_column});
+  } else if (tiling.scales_sums) {
+    sum_groups(group, tiling, staging);
   } else if (tiling.depth_block == 0) {
     sum_whole_depth(group, tiling, {group.output, tile_column});
   } else {
@@ -156,15 +185,19 @@ Schedule gemm_schedule(const Group &group) {
     return winograd(group);
   }
   const auto &tiling = group.tiling<GemmTiling>();
-  Schedule schedule{.order = {{"depth_block", std::to_string(tiling.depth_block)},
-                              {"in_pairs", tiling.instruction ? "true" : "false"},
-                              {"marks_rows", tiling.is_tensorized() ? "false" : marks_rows(group)}},
-                    .apply = [tiling](Group &scheduled) { schedule_gemm(scheduled, tiling); }};
+  Schedule schedule{
+      .order = {{"depth_block", std::to_string(tiling.depth_block)},
+                {"in_words", tiling.instruction ? "true" : "false"},
+                {"marks_rows",
+                 tiling.is_tensorized() || tiling.scales_sums ? "false" : marks_rows(group)}},
+      .apply = [tiling](Group &scheduled) { schedule_gemm(scheduled, tiling); }};
   if (anchor.op == Op::convolution) {
     schedule.order["grouping"] = "products";
     schedule.order["is_padded"] = tiling.is_padded ? "true" : "false";
   } else if (!tiling.clamps_rows) {
     schedule.order["clamps_rows"] = "false";
+  } else if (tiling.scales_sums) {
+    schedule.order["scales_sums"] = "true";
   }
   return schedule;
 }

@@ -59,7 +59,7 @@ bool runs_by_planes(const Graph &graph, const Node &node, const Target &target) 
 }
 
 // Its loops are then the result's own axes, so that it can be stored in any layout.
-Graph prepare(const Graph &graph, const Machine &machine, bool /*may_join_layers*/) {
+Graph prepare(const Graph &graph, const Machine &machine, Joining /*joining*/) {
   return rewrite(graph, [&](Graph &result, Node node, Value /*original*/) -> std::optional<Value> {
     if (!runs_by_planes(result, node, machine.target)) {
       return std::nullopt;

@@ -6,6 +6,7 @@
 #include "ir/index_map.h"
 #include "ir/key_bounds.h"
 #include "ir/score_function.h"
+#include "schedules/cuda/attention/dense_rows.h"
 #include "schedules/cuda/attention/templates.h"
 #include "schedules/cuda/mma/plain_operands.h"
 #include "schedules/cuda/sources.h"
@@ -38,11 +39,12 @@ class AttentionSizes {
   }
 
   Templates decode_attention() const {
-    const auto keys = as_plain_matrix(fusion_.operands[1], operands_);
-    const auto values = as_plain_matrix(fusion_.operands[2], operands_);
+    const auto keys = as_dense_rows(fusion_, 1, operands_);
+    const auto values = as_dense_rows(fusion_, 2, operands_);
     const Dim &depth = fusion_.operands[0].shape.back();
     if (queries_.range().min > 1 || !is_half(operands_) || !keys || !values ||
-        !always_divides(8, depth) || !always_divides(8, fusion_.extents[0])) {
+        keys->spacing.has_value() != values->spacing.has_value() || !always_divides(8, depth) ||
+        !always_divides(8, fusion_.extents[0])) {
       return {};
     }
     const int wide_splits = most_splits(8 * 16);
@@ -69,10 +71,18 @@ class AttentionSizes {
                    .shared_bytes = heads * (query_bytes + result_bytes(warps + splits, width_)),
                    .cluster = splits,
                    .slack = 1 - queries_};
-    for (const auto &[name, matrix] : {std::pair("keys", *keys), std::pair("values", *values)}) {
-      result.extents[name + std::string("_stride")] = matrix.stride;
-      result.pointers[name + std::string("_matrix")] = {matrix.operand->input, matrix.origin};
-      require_alignment(result.grid, *matrix.operand);
+    result.constants["is_paged"] = !keys->spacing;
+    for (const auto &[name, rows] :
+         {std::pair<std::string, DenseRows>("keys", *keys), {"values", *values}}) {
+      result.pointers[name + "_matrix"] = {rows.input, rows.spacing ? rows.spacing->origin : 0};
+      if (rows.spacing) {
+        result.extents[name + "_stride"] = rows.spacing->stride;
+      } else {
+        result.looked_up[name] = rows.input;
+      }
+      if (!rows.is_aligned) {
+        result.grid.aligned.push_back(rows.input);
+      }
     }
     return {result};
   }
@@ -133,8 +143,8 @@ class AttentionSizes {
   int64_t row_bytes() const { return std::max(depth_, width_) * bytes_of(operands_); }
 
   // Each count of neighbouring batches, up to eight, that always have the same keys and values.
-  static std::vector<int> sharing_heads(const PlainMatrix &keys, const PlainMatrix &values) {
-    const Shape &shape = keys.operand->shape;
+  std::vector<int> sharing_heads(const DenseRows &keys, const DenseRows &values) const {
+    const Shape &shape = fusion_.operands[1].shape;
     auto axis = static_cast<int>(shape.size()) - 3;
     while (axis >= 0 && shape[axis] == 1) {
       --axis;
@@ -144,7 +154,7 @@ class AttentionSizes {
       const auto origins_of = [&](int head) {
         Indices place = axes_of(shape);
         place[axis] = Dim::axis(axis, shape[axis] / count) * count + head;
-        return std::pair(keys.origin.substitute(place), values.origin.substitute(place));
+        return std::pair(substitute(keys.places, place), substitute(values.places, place));
       };
       const auto is_as_first = [&](int head) { return origins_of(head) == origins_of(0); };
       if (always_divides(count, shape[axis]) &&

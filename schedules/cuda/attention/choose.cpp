@@ -1,6 +1,7 @@
 #include "ir/score_ops.h"
 #include "schedules/any/dropout_cost.h"
 #include "schedules/cuda/attention/bound_keys.h"
+#include "schedules/cuda/attention/dense_rows.h"
 #include "schedules/cuda/attention/summarise_masks.h"
 #include "schedules/cuda/attention/templates.h"
 #include "schedules/machines.h"
@@ -8,7 +9,7 @@
 namespace frit::cuda {
 namespace {
 
-Graph prepare(const Graph &graph, const Machine &machine, bool /*may_join_layers*/) {
+Graph prepare(const Graph &graph, const Machine &machine, Joining /*joining*/) {
   return summarise_masks(bound_keys(graph, machine.target), machine.target);
 }
 
@@ -21,9 +22,11 @@ double prologue_cost(const Graph &graph, const FusedGroup &group, const Machine 
   const bool has_few_queries = nominal(graph[anchor.operands[0]].shape.rbegin()[1]) <= 8;
   std::vector<Value> copied;
   for (size_t operand = 0; operand < anchor.operands.size(); ++operand) {
+    const bool is_paged = anchor.op == Op::attention && anchor.shape.rbegin()[1] == 1 &&
+                          row_gather_behind(graph, anchor.operands[operand]);
     if (is_score_op(anchor.op)
             ? is_matrix(anchor, operand)
-            : operand < 4 && (!has_few_queries || (operand != 0 && operand != 3))) {
+            : operand < 4 && !is_paged && (!has_few_queries || (operand != 0 && operand != 3))) {
       copied.push_back(anchor.operands[operand]);
     }
   }

@@ -1,4 +1,5 @@
-// Attention of one query, as in decoding, with plain keys and values. They go from memory straight
+// Attention of one query, as in decoding, with keys and values in dense rows, evenly
+// spaced or in pages. They go from memory straight
 // to the registers of `mma.sync`, 16 bytes a lane, and those that the mask hides are not read.
 // Shared memory would take the cache from the products around this kernel.
 //
@@ -26,6 +27,8 @@ struct DecodeAttention {
 
   struct Step {
     float biases[4];
+    int key_rows[4];  // where those that this lane loads start
+    int value_rows[4];
     Words keys[4][depth_runs];
     Words values[4][width_runs];
   };
@@ -52,12 +55,17 @@ struct DecodeAttention {
     return Problem::is_causal ? frit_min(problem.keys(), 1) : problem.keys();
   }
 
-  FRIT_INLINE void fetch_mask(float (&biases)[4], int first) const {
+  FRIT_INLINE void fetch_places(Step &step, int first) const {
 #pragma unroll
     for (int index = 0; index < 4; ++index) {
       const int key = first + key_of(index);
       const float bias = fetch_biases(problem, key, 0, shares.batch + head).lane[0];
-      biases[index] = key < end_key() ? bias : frit_bits<float>(0xff800000U);
+      step.biases[index] = key < end_key() ? bias : frit_bits<float>(0xff800000U);
+      if constexpr (Problem::is_paged) {
+        const int row = frit_min(first + index * 4 + lane / 8, problem.keys() - 1);
+        step.key_rows[index] = problem.keys_row(row, shares.batch);
+        step.value_rows[index] = problem.values_row(row, shares.batch);
+      }
     }
   }
 
@@ -76,11 +84,14 @@ struct DecodeAttention {
     for (int index = 0; index < 4; ++index) {
       const u32 seeing = __ballot_sync(~0U, !(step.biases[index] < Softmax::lowest));
       const bool is_seen = (seeing >> lane / 8 & 0x11111111U) != 0;  // by any head
-      const int key = first + index * 4 + lane / 8;
-      load_row(step.keys[index], problem.keys_matrix(shares.batch) + key * problem.keys_stride(),
+      if constexpr (!Problem::is_paged) {
+        const int key = first + index * 4 + lane / 8;
+        step.key_rows[index] = key * problem.keys_stride();
+        step.value_rows[index] = key * problem.values_stride();
+      }
+      load_row(step.keys[index], problem.keys_matrix(shares.batch) + step.key_rows[index],
                problem.depth(), is_seen);
-      load_row(step.values[index],
-               problem.values_matrix(shares.batch) + key * problem.values_stride(),
+      load_row(step.values[index], problem.values_matrix(shares.batch) + step.value_rows[index],
                problem.columns(), is_seen);
     }
   }
@@ -159,7 +170,7 @@ struct DecodeAttention {
     constexpr int round_keys = steps * step_keys;
 #pragma unroll
     for (int step = 0; step < steps; ++step) {
-      fetch_mask(loaded[step].biases, own_key + step * step_keys);
+      fetch_places(loaded[step], own_key + step * step_keys);
     }
 #pragma unroll
     for (int step = 0; step < steps; ++step) {
@@ -181,7 +192,7 @@ struct DecodeAttention {
         float scores[4];
         score(scores, loaded[step], first);
         if (!is_last) {
-          fetch_mask(loaded[step].biases, first + round_keys);
+          fetch_places(loaded[step], first + round_keys);
         }
         weigh(scores);
         mix(scores, loaded[step]);

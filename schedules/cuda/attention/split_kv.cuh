@@ -79,9 +79,9 @@ struct SplitKv {
     } else {
       merge<warps>(of_warps, [&](int row, int column, const auto &mixed, float peak, float total) {
         const u32 line = address_in_block(0, of_blocks + split * share_floats + row * pitch);
-        send_pair(line + column * 4, mixed.lane[0], mixed.lane[1]);
+        send_pair(line + column * 4, {{mixed.lane[0], mixed.lane[1]}});
         if (column == 0) {
-          send_pair(line + width * 4, peak, total);
+          send_pair(line + width * 4, {{peak, total}});
         }
       });
       synchronize_cluster();

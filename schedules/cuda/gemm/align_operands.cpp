@@ -5,6 +5,7 @@
 #include <map>
 #include <numeric>
 
+#include "ir/codes.h"
 #include "ir/compose.h"
 #include "ir/rewrite.h"
 #include "kernel/machine.h"
@@ -178,7 +179,7 @@ Graph align_operands(const Graph &graph, const Target &target) {
       return std::nullopt;
     }
     const auto instruction = gemm_instruction(result, node, target);
-    if (!instruction || node.attributes.contains("epsilon")) {
+    if (!instruction || node.attributes.contains("epsilon") || has_codes(node)) {
       return std::nullopt;
     }
     const int run = piece_of(instruction->operands);

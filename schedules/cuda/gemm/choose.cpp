@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "ir/codes.h"
 #include "ir/compose.h"
 #include "kernel/layout.h"
 #include "kernel/strides.h"
 #include "schedules/cuda/gemm/align_operands.h"
+#include "schedules/cuda/gemm/dequantizing_gemv.h"
 #include "schedules/cuda/gemm/fold_norms.h"
 #include "schedules/cuda/gemm/lower.h"
 #include "schedules/cuda/gemm/pack_weights.h"
@@ -76,6 +78,9 @@ Templates templates_for(const Fusion &fusion) {
   if (!instruction) {
     return {};
   }
+  if (has_codes(anchor)) {
+    return dequantizing_gemv(fusion, *instruction);
+  }
   Templates templates = is_gemm(anchor) ? gemv(fusion, *instruction) : Templates();
   // No other template takes a norm or a twin.
   if (anchor.attributes.contains("epsilon") || fusion.operands.size() > 2) {
@@ -117,9 +122,11 @@ Answer choose(const Fusion &whole) {
                 roofline(fusion, 0.03), tiling, fusion.loops};
 }
 
-Graph prepare(const Graph &graph, const Machine &machine, bool may_join_layers) {
-  const Graph joined = may_join_layers ? fold_norms(graph, machine.target) : graph;
-  return pack_weights(align_operands(joined, machine.target), machine.target);
+Graph prepare(const Graph &graph, const Machine &machine, Joining joining) {
+  const Graph joined = joining == Joining::never
+                           ? graph
+                           : fold_norms(graph, machine.target, joining == Joining::alike);
+  return pack_weights(align_operands(pack_codes(joined, machine), machine.target), machine.target);
 }
 
 double prologue_cost(const Graph &graph, const FusedGroup &group, const Machine &machine) {
@@ -157,8 +164,14 @@ bool are_twins(const Graph &graph, const FusedGroup &first, const FusedGroup &se
   }
   const Node &one = graph[first.anchor.value()];
   const Node &other = graph[second.anchor.value()];
-  return one.operands[0] == other.operands[0] && one.shape == other.shape &&
-         one.attributes == other.attributes;
+  const auto are_alike = [&](Value first_operand, Value second_operand) {
+    return graph[first_operand].shape == graph[second_operand].shape &&
+           uniform_value(graph, first_operand) == uniform_value(graph, second_operand);
+  };
+  const bool has_gains = one.operands.size() > codes_operand::gains;
+  return one.operands[0] == other.operands[0] && one.attributes == other.attributes &&
+         std::ranges::equal(one.operands, other.operands, are_alike) &&
+         (!has_gains || one.operands.back() == other.operands.back());
 }
 
 }  // namespace
@@ -188,6 +201,9 @@ std::optional<MatrixInstruction> gemm_instruction(const Graph &graph, const Node
 bool stages_rows(const Graph &graph, const Node &contraction) {
   if (contraction.op != Op::matmul || contraction.attributes.contains("partial")) {
     return false;
+  }
+  if (has_codes(contraction) || contraction.attributes.contains("wide")) {
+    return has_codes(contraction);
   }
   const Value right = contraction.operands[1];
   const int depth = contraction.rank() - 2;

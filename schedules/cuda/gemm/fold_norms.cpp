@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "ir/codes.h"
 #include "ir/compose.h"
 #include "ir/rewrite.h"
 #include "schedules/cuda/gemm/choose.h"
@@ -58,27 +59,42 @@ bool has_few_rows(const Graph &graph, const Node &matmul) {
          extents->at(0) <= most_streamed_rows(extents->at(1));
 }
 
-// Matmuls that shared their rows still do: `plain_rows` has those that were taken out of a norm.
-Value with_norm(Graph &graph, Node matmul, const NormedRows &found,
-                std::map<Value, Value> &plain_rows) {
+// Quantised weights cannot take the scales, so those become an operand.
+void take_scales(Graph &graph, Node &matmul, const NormedRows &found) {
+  const Dim depth = graph[matmul.operands[0]].shape[1];
+  if (has_codes(matmul)) {
+    matmul.operands.push_back(filled(graph, ElementType::f32, {1, depth}, 1));
+  }
+  Value &scaled = matmul.operands.back();
+  const Node right = graph[scaled];
+  const Dim step = axes_of(right.shape)[has_codes(matmul) ? 1 : 0];
+  for (const auto &[source, indices] : found.scales) {
+    const Value scale = reindex(graph, source, right.shape, substitute(indices, {0, step}));
+    scaled = graph.add(Op::multiply, {scaled, cast(graph, scale, right.type)}, {},
+                       graph[found.norm.source].layer);
+  }
+}
+
+// Matmuls that shared their rows still do: `plain_rows` has those that lost their scales or norm.
+Value joined(Graph &graph, Node matmul, const NormedRows &found, bool takes_norm,
+             std::map<Value, Value> &plain_rows) {
   const Node norm = graph[found.norm.source];
   const Shape left = graph[matmul.operands[0]].shape;
-  const Shape right = graph[matmul.operands[1]].shape;
-  const Value rows =
-      cast(graph, reindex(graph, norm.operands[0], left, found.norm.indices), matmul.type);
+  const Value rows = cast(
+      graph,
+      reindex(graph, takes_norm ? norm.operands[0] : found.norm.source, left, found.norm.indices),
+      matmul.type);
   matmul.operands[0] = plain_rows.emplace(matmul.operands[0], rows).first->second;
-  for (const auto &[source, indices] : found.scales) {
-    const Value scale = reindex(graph, source, right, substitute(indices, {0, axes_of(right)[0]}));
-    matmul.operands[1] = graph.add(
-        Op::multiply, {matmul.operands[1], cast(graph, scale, matmul.type)}, {}, norm.layer);
+  take_scales(graph, matmul, found);
+  if (takes_norm) {
+    matmul.attributes["epsilon"] = norm.real("epsilon");
   }
-  matmul.attributes["epsilon"] = norm.real("epsilon");
   return graph.add(std::move(matmul));
 }
 
 }  // namespace
 
-Graph fold_norms(const Graph &graph, const Target &target) {
+Graph fold_norms(const Graph &graph, const Target &target, bool shares_weights) {
   const std::vector<bool> was_known = known_at_load(graph);
   std::set<Value> known;
   std::map<Value, Value> plain_rows;
@@ -88,8 +104,8 @@ Graph fold_norms(const Graph &graph, const Target &target) {
           known.insert(result.size());
           return std::nullopt;
         }
-        if (node.op != Op::matmul || node.attributes.contains("epsilon") ||
-            !known.contains(node.operands[1]) || !has_few_rows(result, node)) {
+        if (node.op != Op::matmul || node.rank() != 2 || node.attributes.contains("epsilon") ||
+            !known.contains(node.operands[1])) {
           return std::nullopt;
         }
         const auto instruction = instruction_for(node, node.type, target);
@@ -98,7 +114,10 @@ Graph fold_norms(const Graph &graph, const Target &target) {
             !fits(result, result[found->norm.source].operands[0], instruction->operands)) {
           return std::nullopt;
         }
-        return with_norm(result, node, *found, plain_rows);
+        const bool takes_norm = has_few_rows(result, node);
+        return takes_norm || (shares_weights && !has_codes(node))
+                   ? std::optional(joined(result, node, *found, takes_norm, plain_rows))
+                   : std::nullopt;
       });
 }
 

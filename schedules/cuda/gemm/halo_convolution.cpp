@@ -49,7 +49,7 @@ struct GroupSize {
     run = shape.rbegin()[1].evaluate({});
     taps = element_count({shape.begin(), shape.end() - 2}).evaluate({});
     filters = rounded_up(shape.back() / groups, 8);
-    fits = shape.size() >= 3 && shape.size() <= 5 && run % piece == 0 &&
+    fits = piece <= 8 && shape.size() >= 3 && shape.size() <= 5 && run % piece == 0 &&
            taps * run / piece <= 128 && filters <= 64;
     // With fuller panels, or split operands, TMA and `wgmma` make up for bringing each tap.
     pays = groups > 1 ? run < (taps > 1 ? 64 : 2 * piece)

@@ -7,6 +7,8 @@
 
 template <typename Problem>
 struct HopperGemm {
+  using Sum = typename Problem::Type::Sum;
+
   static constexpr int element_bytes = sizeof(typename Problem::Type::Element);
   static constexpr bool is_split = Problem::Type::is_split;
   static constexpr int tile_rows = Problem::tile_rows;
@@ -175,7 +177,7 @@ struct HopperGemm {
     }
   }
 
-  FRIT_INLINE void multiply(float (&sums)[squares][tile_columns / 8][4], u32 turn, int member,
+  FRIT_INLINE void multiply(Sum (&sums)[squares][tile_columns / 8][4], u32 turn, int member,
                             bool adds) const {
     constexpr bool is_transposed = Problem::is_right_transposed;
     constexpr bool is_left_transposed = Problem::is_left_transposed;
@@ -254,7 +256,7 @@ struct HopperGemm {
       if (teams > 1 && count > 0) {
         await_turn(team);
       }
-      float sums[squares][tile_columns / 8][4];
+      Sum sums[squares][tile_columns / 8][4];
       if constexpr (is_split) {
         accumulate_split(sums[0], count * steps, member);
       } else {

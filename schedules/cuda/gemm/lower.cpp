@@ -4,7 +4,9 @@
 
 #include "ir/compose.h"
 #include "kernel/strides.h"
+#include "schedules/any/quantized_products.h"
 #include "schedules/any/split_reductions.h"
+#include "schedules/cuda/gemm/dequantizing_gemv.h"
 #include "schedules/cuda/gemm/strided_views.h"
 #include "schedules/cuda/mma/tensor_cores.h"
 
@@ -66,6 +68,12 @@ int64_t shares_of(const Graph &graph, const Node &matmul, const Machine &machine
 }  // namespace
 
 std::optional<Value> lower_matmul(Graph &graph, const Node &node, const Machine &machine) {
+  if (const auto wide = as_wide(graph, node, has_fp8(machine.target))) {
+    return wide;
+  }
+  if (const auto streamed = with_codes(graph, node, lane_words, step_words)) {
+    return streamed;
+  }
   if (node.op != Op::matmul || !node.attributes.empty()) {
     return std::nullopt;
   }

@@ -23,7 +23,7 @@ struct MmaGemm {
   int batch = 0;
   int warp_row = 0;
   int warp_column = 0;
-  float sums[Problem::warp_rows / 16][Problem::warp_columns / 8][4] = {};
+  typename Type::Sum sums[Problem::warp_rows / 16][Problem::warp_columns / 8][4] = {};
 
   FRIT_INLINE explicit MmaGemm(const Problem &given) : problem(given) {
     const u32 across = (problem.columns() + Problem::tile_columns - 1) / Problem::tile_columns;

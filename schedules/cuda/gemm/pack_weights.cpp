@@ -1,5 +1,6 @@
 #include "schedules/cuda/gemm/pack_weights.h"
 
+#include "ir/codes.h"
 #include "ir/compose.h"
 #include "ir/error.h"
 #include "schedules/any/packing.h"
@@ -52,6 +53,9 @@ std::optional<Value> in_whole_lines(Graph &graph, Value weights, int line) {
 
 Graph pack_weights(const Graph &graph, const Target &target) {
   return pack_contractions(graph, [&](Graph &result, Node node, bool is_known) {
+    if (has_codes(node)) {
+      return result.add(std::move(node));
+    }
     const bool has_weights = is_known && !is_batched(node);
     if (node.attributes.contains("winograd")) {
       fail("a convolution with `winograd` runs only on a CPU");

@@ -85,16 +85,15 @@ struct WarpEpilogue {
     }
   }
 
-  FRIT_INLINE void finish(const float (&sums)[squares][columns / 8][4]) {
+  FRIT_INLINE void finish(const typename Problem::Type::Sum (&sums)[squares][columns / 8][4]) {
     const int corner = threadIdx.x % 32 / 4 * slab_pitch + threadIdx.x % 4 * 2;
 #pragma unroll
     for (int pass = 0; pass < passes; ++pass) {
       __syncwarp();
 #pragma unroll
       for (int eighth = 0; eighth < chunk / 8; ++eighth) {
-        const float (&sum)[4] = sums[pass / 2 % squares][pass / 2 / squares * chunk / 8 + eighth];
-        frit_store<2>(slab, corner + eighth * 8, true,
-                      {{sum[pass % 2 * 2], sum[pass % 2 * 2 + 1]}});
+        const auto &sum = sums[pass / 2 % squares][pass / 2 / squares * chunk / 8 + eighth];
+        frit_store<2>(slab, corner + eighth * 8, true, pair_at(sum + pass % 2 * 2));
       }
       __syncwarp();
       finish_pass(pass);
@@ -138,7 +137,7 @@ struct ClusterEpilogue {
     return fetch_extras(problem, first_piece + place % pieces, first_row + place / pieces, batch);
   }
 
-  FRIT_INLINE void finish(const float (&sums)[1][columns / 8][4]) {
+  FRIT_INLINE void finish(const typename Problem::Type::Sum (&sums)[1][columns / 8][4]) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const u32 row = threadIdx.x / 32 * 16 + half * 8 + threadIdx.x % 32 / 4;
@@ -146,7 +145,7 @@ struct ClusterEpilogue {
       const u32 address = address_in_block(row / rows, inbox + line * pitch + threadIdx.x % 4 * 2);
 #pragma unroll
       for (int eighth = 0; eighth < columns / 8; ++eighth) {
-        send_pair(address + eighth * 32, sums[0][eighth][half * 2], sums[0][eighth][half * 2 + 1]);
+        send_pair(address + eighth * 32, pair_at(sums[0][eighth] + half * 2));
       }
     }
     synchronize_cluster();
@@ -159,7 +158,7 @@ struct ClusterEpilogue {
       }
       const u32 place = round * 128 + threadIdx.x;
       if (place < rows * pieces) {
-        const auto total = add_shares<lanes, splits>(
+        const auto total = add_shares<lanes, splits, typename Problem::Type::Sum>(
             inbox + place / pieces * pitch + place % pieces * lanes, rows * pitch);
         finish_piece(problem, total.lane, current, first_piece + place % pieces,
                      first_row + place / pieces, batch);

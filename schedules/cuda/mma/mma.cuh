@@ -19,6 +19,7 @@ __host__ __device__ constexpr int pitch_of(int row_bytes) {
 
 struct Bf16 {
   using Element = u16;
+  using Sum = float;
   static constexpr bool is_split = false;
 
   static FRIT_INLINE u32 rounded(u32 bits) { return bits; }
@@ -36,10 +37,18 @@ struct Bf16 {
   static FRIT_INLINE void multiply(float (&sum)[4], const u32 (&left)[4], u32 low, u32 high) {
     FRIT_MMA("m16n8k16.row.col.f32.bf16.bf16.f32");
   }
+
+  static FRIT_INLINE u32 multiply_add(u32 pair, u32 factors, u32 addends) {
+    asm("fma.rn.bf16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(addends));
+    return pair;
+  }
+
+  static constexpr int fraction_bits = 7;
 };
 
 struct F16 {
   using Element = u16;
+  using Sum = float;
   static constexpr bool is_split = false;
 
   static FRIT_INLINE u32 rounded(u32 bits) { return bits; }
@@ -55,10 +64,18 @@ struct F16 {
   static FRIT_INLINE void multiply(float (&sum)[4], const u32 (&left)[4], u32 low, u32 high) {
     FRIT_MMA("m16n8k16.row.col.f32.f16.f16.f32");
   }
+
+  static FRIT_INLINE u32 multiply_add(u32 pair, u32 factors, u32 addends) {
+    asm("fma.rn.f16x2 %0, %0, %1, %2;" : "+r"(pair) : "r"(factors), "r"(addends));
+    return pair;
+  }
+
+  static constexpr int fraction_bits = 10;
 };
 
 struct Tf32 {
   using Element = float;
+  using Sum = float;
   static constexpr bool is_split = false;
 
   // Left to itself the instruction would truncate, with twice the error.
@@ -76,6 +93,7 @@ struct Tf32 {
 // instruction ignores an operand's last 13 bits, so a number stands for its own high part.
 struct SplitTf32 {
   using Element = float;
+  using Sum = float;
   static constexpr bool is_split = true;
 
   static FRIT_INLINE u32 rounded(u32 bits) { return bits; }
@@ -100,6 +118,34 @@ struct SplitTf32 {
     for (int index = 0; index < 4; ++index) {
       sum[index] += part[index];
     }
+  }
+};
+
+struct E4m3 {
+  using Element = u8;
+  using Sum = float;
+  static constexpr bool is_split = false;
+
+  static FRIT_INLINE u32 rounded(u32 bits) { return bits; }
+
+  static FRIT_INLINE void multiply(float (&sum)[4], const u32 (&left)[4], u32 low, u32 high) {
+    FRIT_MMA("m16n8k32.row.col.f32.e4m3.e4m3.f32");
+  }
+};
+
+// Unsigned by signed. On their way to the epilogue, the sums' bits pass for those of floats.
+struct Bytes {
+  using Element = u8;
+  using Sum = u32;
+  static constexpr bool is_split = false;
+
+  static FRIT_INLINE u32 rounded(u32 bits) { return bits; }
+
+  static FRIT_INLINE void multiply(u32 (&sum)[4], const u32 (&left)[4], u32 low, u32 high) {
+    asm("mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32"
+        " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+r"(sum[0]), "+r"(sum[1]), "+r"(sum[2]), "+r"(sum[3])
+        : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(low), "r"(high));
   }
 };
 
@@ -194,8 +240,8 @@ FRIT_INLINE void load_square(u32 (&square)[4], u32 lane_address) {
 
 // Adds `left` by `right` transposed to a warp's sums, over `depth_bytes` of both tiles' rows.
 template <typename Type, int depth_bytes, int row_squares, int column_eighths>
-FRIT_INLINE void multiply_tiles(float (&sums)[row_squares][column_eighths][4], const u8 *left,
-                                const u8 *right) {
+FRIT_INLINE void multiply_tiles(typename Type::Sum (&sums)[row_squares][column_eighths][4],
+                                const u8 *left, const u8 *right) {
   constexpr int pitch = pitch_of(depth_bytes);
 #pragma unroll
   for (int offset = 0; offset < depth_bytes; offset += mma_depth_bytes) {
@@ -245,21 +291,25 @@ FRIT_INLINE void fill_tile(u8 *tile, Copy copy) {
   });
 }
 
+template <typename Sum>
+FRIT_INLINE FritVector<float, 2> pair_at(const Sum *sums) {
+  return {{frit_bits<float>(sums[0]), frit_bits<float>(sums[1])}};
+}
+
 // Writes a warp's sums for 16 rows to a tile of floats, `pitch` of them a row.
-template <int column_eighths>
-FRIT_INLINE void spill_sums(const float (&sums)[column_eighths][4], float *corner, int pitch) {
+template <typename Sum, int column_eighths>
+FRIT_INLINE void spill_sums(const Sum (&sums)[column_eighths][4], float *corner, int pitch) {
   const int lane = threadIdx.x % 32;
   const int first = lane / 4 * pitch + lane % 4 * 2;
 #pragma unroll
   for (int column = 0; column < column_eighths; ++column) {
-    const float (&sum)[4] = sums[column];
-    frit_store<2>(corner, first + column * 8, true, {{sum[0], sum[1]}});
-    frit_store<2>(corner, first + column * 8 + 8 * pitch, true, {{sum[2], sum[3]}});
+    frit_store<2>(corner, first + column * 8, true, pair_at(sums[column]));
+    frit_store<2>(corner, first + column * 8 + 8 * pitch, true, pair_at(sums[column] + 2));
   }
 }
 
 // The sum, in order, of `count` pieces that lie `stride` floats apart.
-template <int lanes, int count>
+template <int lanes, int count, typename Sum = float>
 FRIT_INLINE FritVector<float, lanes> add_shares(const float *first, int stride) {
   FritVector<float, lanes> total = frit_load<lanes>(first, 0, true);
 #pragma unroll
@@ -267,7 +317,8 @@ FRIT_INLINE FritVector<float, lanes> add_shares(const float *first, int stride) 
     const FritVector<float, lanes> next = frit_load<lanes>(first, share * stride, true);
 #pragma unroll
     for (int lane = 0; lane < lanes; ++lane) {
-      total.lane[lane] += next.lane[lane];
+      total.lane[lane] =
+          frit_bits<float>(frit_bits<Sum>(total.lane[lane]) + frit_bits<Sum>(next.lane[lane]));
     }
   }
   return total;
@@ -326,8 +377,9 @@ FRIT_INLINE u32 address_in_block(u32 block, const void *pointer) {
   return address;
 }
 
-FRIT_INLINE void send_pair(u32 address, float first, float second) {
-  asm volatile("st.shared::cluster.v2.f32 [%0], {%1, %2};" ::"r"(address), "f"(first), "f"(second)
+FRIT_INLINE void send_pair(u32 address, const FritVector<float, 2> &pair) {
+  asm volatile("st.shared::cluster.v2.f32 [%0], {%1, %2};" ::"r"(address), "f"(pair.lane[0]),
+               "f"(pair.lane[1])
                : "memory");
 }
 

@@ -8,7 +8,10 @@ namespace frit::cuda {
 std::optional<Strided> as_strided(const Operand &operand, ElementType type, size_t first,
                                   size_t dense) {
   const int piece = piece_of(type);
-  if (!operand.address || operand.type != type || element_count(operand.shape).range().min == 0) {
+  // The instruction for bytes takes one operand signed.
+  const bool has_type =
+      operand.type == type || (operand.type == ElementType::i8 && type == ElementType::u8);
+  if (!operand.address || !has_type || element_count(operand.shape).range().min == 0) {
     return std::nullopt;
   }
   Indices corner = axes_of(operand.shape);

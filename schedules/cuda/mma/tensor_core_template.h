@@ -62,6 +62,10 @@ struct TensorCoreTemplate {
   // The roles of the operands that threads copy, with their prologues, and how many elements a
   // time.
   std::map<std::string, int> copied;
+  // The same, for what they compute as floats.
+  std::map<std::string, int> fetched;
+  // Those for which it gets `ROLE_row(row, batch)`, where that starts in this input.
+  std::map<std::string, size_t> looked_up;
   int result_lanes = 1;
   std::vector<int> wgmma_widths;
 };

@@ -12,7 +12,7 @@
 namespace frit::cuda {
 namespace {
 
-Graph prepare(const Graph &graph, const Machine & /*machine*/, bool /*may_join_layers*/) {
+Graph prepare(const Graph &graph, const Machine & /*machine*/, Joining /*joining*/) {
   return unorder_scatters(graph);
 }
 

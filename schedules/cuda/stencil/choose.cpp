@@ -20,9 +20,10 @@ bool is_thin(const Graph &graph, const Node &convolution) {
 }
 
 // Its loops are then the result's own axes, so that it can be stored in any layout.
-Graph prepare(const Graph &graph, const Machine & /*machine*/, bool /*may_join_layers*/) {
+Graph prepare(const Graph &graph, const Machine & /*machine*/, Joining /*joining*/) {
   return rewrite(graph, [](Graph &result, Node node, Value /*original*/) -> std::optional<Value> {
     if (node.op != Op::convolution || node.attributes.contains("schedule") ||
+        node.attributes.contains("wide") ||
         (is_gemm(node) ? !is_thin(result, node) : has_wide_groups(result, node))) {
       return std::nullopt;
     }

@@ -1,6 +1,7 @@
 #include "codegen/cpu/intrinsics.h"
 
 #include <bit>
+#include <cmath>
 #include <ranges>
 
 #include "codegen/pipeline.h"
@@ -67,6 +68,35 @@ Expr widen_f16(const Expr &bits) {
       Halide::cast(Halide::Float(32, lanes), reinterpret(Halide::Float(16, lanes), bits)));
 }
 
+Expr widen_f8e5m2(const Expr &bits) {
+  return widen_f16(Halide::cast(bits.type().widen(), bits) << 8);
+}
+
+Expr widen_f8e4m3(const Expr &bits) {
+  const Expr word = Halide::cast(bits.type().widen(), bits);
+  const Expr size = word & 0x7f;
+  const Expr small =
+      widen_f16((word & 0x80) << 8 | Halide::select(size == 0x7f, like(word, 0x7e00), size << 7));
+  return strict::multiply(small, like(small, 256));
+}
+
+// A subnormal result is rounded by adding a number whose last place is its own.
+Expr narrow_fp8(const Expr &x, ElementType type) {
+  const auto [fraction_bits, bias, largest, has_infinity] = format_of(type);
+  const int dropped = 23 - fraction_bits;
+  const Expr size = strict::magnitude(x);
+  const Expr bits = strict::bits(size);
+  const Expr normal = ((bits + ((bits >> dropped) & 1) + ((1 << (dropped - 1)) - 1)) >> dropped) -
+                      ((127 - bias) << fraction_bits);
+  const Expr subnormal =
+      strict::bits(strict::add(size, like(size, std::ldexp(1, dropped + 1 - bias))));
+  const Expr code =
+      Halide::select(strict::less(size, like(size, std::ldexp(1, 1 - bias))), subnormal,
+                     strict::is_nan(x), like(bits, 0x7f), bits == 0x7f800000,
+                     like(bits, largest + (has_infinity ? 1 : 0)), Halide::min(normal, largest));
+  return Halide::cast(Halide::UInt(8, x.type().lanes()), code | (strict::bits(x) >> 24 & 0x80));
+}
+
 Expr check(const Expr &is_valid, const Expr &fault) {
   const Expr word = ir::Variable::make(Halide::type_of<int32_t *>(), fault_word);
   const Expr number = static_cast<int>(ir::as_const_int(fault).value());
@@ -75,24 +105,22 @@ Expr check(const Expr &is_valid, const Expr &fault) {
   return spread(if_any(!is_valid, report, 0), is_valid.type().lanes());
 }
 
-// Where the words are neighbours in memory, LLVM makes one load of them.
-Expr pair(const Expr &low, const Expr &high) {
-  const Halide::Type type = low.type().widen();
+// Where the parts are neighbours in memory, LLVM makes one load of them.
+Expr word(const std::vector<Expr> &parts) {
+  const Halide::Type type = Halide::UInt(32, parts[0].type().lanes());
   if (type.is_vector()) {
-    return reinterpret(type, ir::Shuffle::make_interleave({low, high}));
+    return reinterpret(type, ir::Shuffle::make_interleave(parts));
   }
-  return Halide::cast(type, low) | Halide::cast(type, high) << low.type().bits();
+  Expr whole = like(Halide::cast(type, parts[0]), 0);
+  for (int index = 0; index < std::ssize(parts); ++index) {
+    whole = whole | Halide::cast(type, parts[index]) << (index * parts[0].type().bits());
+  }
+  return whole;
 }
 
-// In the form that Halide selects the instruction for.
-Expr dot_pairs(const Expr &sum, const Expr &left, const Expr &right) {
+// Of pairs of bf16, in the form that Halide selects the instruction for.
+Expr dot_words(const Expr &sum, const Expr &left, const Expr &right) {
   const int lanes = sum.type().lanes();
-  if (sum.type().is_int()) {
-    const Halide::Type words = Halide::Int(16, 2 * lanes);
-    const Expr products = Halide::widening_mul(
-        reinterpret(words, left), Halide::cast(words, reinterpret(words.narrow(), right)));
-    return sum + ir::VectorReduce::make(ir::VectorReduce::Add, products, lanes);
-  }
   const auto widened = [&](const Expr &pairs) {
     return ir::Cast::make(Halide::Float(32, 2 * lanes),
                           reinterpret(Halide::BFloat(16, 2 * lanes), pairs));
@@ -185,11 +213,11 @@ class Expander : public ir::IRMutator {
     if (op->name == intrinsic::check) {
       return check(mutate(op->args[0]), op->args[1]);
     }
-    if (op->name == intrinsic::pair) {
-      return pair(mutate(op->args[0]), mutate(op->args[1]));
+    if (op->name == intrinsic::word) {
+      return word(mutate(op->args));
     }
-    if (op->name == intrinsic::dot_pairs) {
-      return dot_pairs(mutate(op->args[0]), mutate(op->args[1]), mutate(op->args[2]));
+    if (op->name == intrinsic::dot_words) {
+      return dot_words(mutate(op->args[0]), mutate(op->args[1]), mutate(op->args[2]));
     }
     const auto expansion = expansions_.find(op->name);
     if (expansion == expansions_.end()) {
@@ -209,10 +237,16 @@ class Expander : public ir::IRMutator {
       {"sinf", [](const Expr &x) { return trigonometric("sinf", x, maths::sin(x)); }},
       {"cosf", [](const Expr &x) { return trigonometric("cosf", x, maths::cos(x)); }},
       {intrinsic::settle, settle},
-      {intrinsic::widen_f16, widen_f16},
-      {intrinsic::widen_bf16, widen_bf16},
-      {intrinsic::narrow_f16, narrow_f16},
-      {intrinsic::narrow_bf16, narrow_bf16},
+      {intrinsic::widen(ElementType::f16), widen_f16},
+      {intrinsic::widen(ElementType::bf16), widen_bf16},
+      {intrinsic::widen(ElementType::f8e4m3), widen_f8e4m3},
+      {intrinsic::widen(ElementType::f8e5m2), widen_f8e5m2},
+      {intrinsic::narrow(ElementType::f16), narrow_f16},
+      {intrinsic::narrow(ElementType::bf16), narrow_bf16},
+      {intrinsic::narrow(ElementType::f8e4m3),
+       [](const Expr &x) { return narrow_fp8(x, ElementType::f8e4m3); }},
+      {intrinsic::narrow(ElementType::f8e5m2),
+       [](const Expr &x) { return narrow_fp8(x, ElementType::f8e5m2); }},
   };
 };
 

@@ -48,14 +48,13 @@ struct Nest {
   }
 };
 
-// The family has made sure that a pair lies in memory as one word.
+// The family has made sure that the parts of a word lie together in memory.
 const ir::Load &first_load(const Expr &word) {
-  const auto *pair = word.as<ir::Call>();
-  const auto *load = (pair != nullptr ? pair->args[0] : word).as<ir::Load>();
-  if (load == nullptr) {
+  const std::vector<const ir::Load *> loads = find_nodes<ir::Load>(word);
+  if (loads.empty()) {
     fail("an operand of a matrix instruction is not in memory");
   }
-  return *load;
+  return *loads[0];
 }
 
 Expr extent_of(const ir::For *loop) {
@@ -68,7 +67,7 @@ class CallMatrixTiles : public ir::IRMutator {
   ir::Stmt visit(const ir::For *op) override {
     const std::vector<const ir::Store *> stores = find_nodes<ir::Store>(ir::Stmt(op));
     if (stores.size() != 1 || stores[0]->value.type().is_vector() ||
-        !has_call(stores[0]->value, intrinsic::dot_pairs)) {
+        !has_call(stores[0]->value, intrinsic::dot_words)) {
       return IRMutator::visit(op);
     }
     const ir::Stmt plain = without_bindings(op);
@@ -81,12 +80,12 @@ class CallMatrixTiles : public ir::IRMutator {
     const ir::Load &right = first_load(sum->args[2]);
     const ir::For *step = nest.loop_apart_from(nest.store->index);
     const ir::For *row = nest.loop_apart_from(right.index);
-    return ir::Evaluate::make(
-        ir::Call::make(Halide::Int(32), "frit_multiply_tile",
-                       {nest.start_of(first_load(sum->args[0])), nest.start_of(left),
-                        nest.stride_in_words(left, row), nest.start_of(right),
-                        nest.stride_in_words(right, step), extent_of(row), extent_of(step)},
-                       ir::Call::Extern));
+    return ir::Evaluate::make(ir::Call::make(
+        Halide::Int(32), sum->type.is_float() ? "frit_multiply_tile" : "frit_multiply_bytes",
+        {nest.start_of(first_load(sum->args[0])), nest.start_of(left),
+         nest.stride_in_words(left, row), nest.start_of(right), nest.stride_in_words(right, step),
+         extent_of(row), extent_of(step)},
+        ir::Call::Extern));
   }
 
   static ir::Stmt without_bindings(const ir::Stmt &statement) {

@@ -77,10 +77,20 @@ void ProblemPrinter::origin(const std::string &name, const Dim &value) {
 
 void ProblemPrinter::pointer(const std::string &name, size_t input, const Dim &value) {
   writer_.line("");
-  writer_.open(fmt::format("FRIT_INLINE const Type::Element *{}(int batch) const", name));
+  writer_.open(fmt::format("FRIT_INLINE const auto *{}(int batch) const", name));
   writer_.line(fmt::format("return {} + {};", pipeline_.inputs.at(input).name(),
                            expressions_.print_scalar(at_batch(value))));
   writer_.close();
+}
+
+void ProblemPrinter::address(const std::string &name, const Expr &value, size_t input) {
+  const Expr plain = ir::substitute_in_all_lets(inline_funcs(value));
+  for (const ir::Load *load : find_nodes<ir::Load>(plain)) {
+    if (load->name == pipeline_.inputs.at(input).name()) {
+      function(name + "(int row, int batch)", load->index);
+      return;
+    }
+  }
 }
 
 void ProblemPrinter::extent(const std::string &name, const Dim &value) {
@@ -145,20 +155,24 @@ bool ProblemPrinter::print_async_copy(const Expr &value, int lanes) {
   const ir::Stmt plain = ir::simplify(ir::substitute_in_all_lets(piece));
   Expr source = ir::substitute_in_all_lets(find_nodes<ir::Store>(plain).at(0)->value);
   Expr is_inside = ir::const_true();
+  if (const auto *cast = source.as<ir::Cast>(); cast && is_integer(operands_)) {
+    source = Expr(cast->value);
+  }
   if (const auto *select = source.as<ir::Select>();
       select && ir::is_const_zero(select->false_value)) {
     const auto *uniform = select->condition.as<ir::Broadcast>();
     is_inside = uniform == nullptr ? select->condition : uniform->value;
     source = Expr(select->true_value);
   }
-  if (const auto *call = source.as<ir::Call>(); call && is_half(operands_)) {
-    const bool is_f16 = operands_ == ElementType::f16;
-    source = call->name == (is_f16 ? intrinsic::widen_f16 : intrinsic::widen_bf16) ? call->args[0]
-                                                                                   : source;
+  if (const auto *call = source.as<ir::Call>(); call && call->name == intrinsic::widen(operands_)) {
+    source = Expr(call->args[0]);
   }
   const auto *load = source.as<ir::Load>();
   if (load == nullptr || !is_inside.type().is_scalar() ||
-      load->type != memory_type(operands_).with_lanes(lanes) || !is_whole_vector(*load, lanes) ||
+      load->type.with_code(memory_type(operands_).code()) !=
+          memory_type(operands_).with_lanes(lanes) ||
+      load->type.is_float() != memory_type(operands_).is_float() ||
+      !is_whole_vector(*load, lanes) ||
       expressions_.memory(load->name).alignment != Memory::Alignment::vector) {
     return false;
   }
@@ -212,8 +226,9 @@ void ProblemPrinter::print_fetch(const std::vector<Expr> &loads, int lanes, bool
 }
 
 void ProblemPrinter::epilogue(const Func &accumulator, int lanes) {
-  const auto sum_at = [](const Expr &index) {
-    return ir::Load::make(Halide::Float(32), "sums", index, {}, {}, ir::const_true(), {});
+  const auto sum_at = [&](const Expr &index) {
+    return Halide::reinterpret(accumulator.type(), ir::Load::make(Halide::Float(32), "sums", index,
+                                                                  {}, {}, ir::const_true(), {}));
   };
   Holes holes = {{accumulator.name(), sum_at(lane())}};
   for (const Func &twin : pipeline_.group.funcs("other_product")) {

@@ -22,6 +22,8 @@ class ProblemPrinter {
   void extent(const std::string &name, const Dim &value);
   // `name(batch)` gives `value`, a Dim over an operand's axes, or a pointer that far into an input.
   void origin(const std::string &name, const Dim &value);
+  // Of the element of that input from which `value` comes.
+  void address(const std::string &name, const Expr &value, size_t input);
   void pointer(const std::string &name, size_t input, const Dim &value);
 
   // The position of an element within its piece.

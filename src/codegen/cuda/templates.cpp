@@ -83,6 +83,16 @@ void print_problem(const Group &group, const TensorCoreTemplate &tiles, ProblemP
     }
     problem.copy("copy_" + role, group.func(role)(problem.batched(place)), lanes);
   }
+  for (const auto &[role, input] : tiles.looked_up) {
+    problem.address(role + "_row", group.func(role)(problem.batched({0, ProblemPrinter::row()})),
+                    input);
+  }
+  for (const auto &[role, lanes] : tiles.fetched) {
+    problem.floats(
+        "fetch_" + role,
+        group.func(role)(problem.batched({ProblemPrinter::element(lanes), ProblemPrinter::row()})),
+        lanes);
+  }
   if (is_score_op(group.anchor.value().op)) {
     print_score_op(group, static_cast<int>(tiles.constants.at("score_lanes")), problem);
     problem.epilogue(group.func("finished"), result_lanes);

@@ -30,7 +30,8 @@ Expr before_narrowing(const Expr &value) {
     return body.defined() ? ir::Let::make(let->name, let->value, body) : body;
   }
   const auto *call = value.as<ir::Call>();
-  return call != nullptr && call->name == intrinsic::narrow_bf16 ? call->args[0] : Expr();
+  return call != nullptr && call->name == intrinsic::narrow(ElementType::bf16) ? call->args[0]
+                                                                               : Expr();
 }
 
 // The pattern of a call that is neither a branch nor arithmetic.

@@ -71,7 +71,7 @@ class Classifier {
     const ElementType type = element_type_of(output_.type());
     const auto real =
         std::ranges::find_if(inputs_, [](const Array &input) { return is_float(input.type()); });
-    const bool is_narrow = real != inputs_.end() && is_half(real->type());
+    const bool is_narrow = real != inputs_.end() && is_narrow_float(real->type());
     return type == ElementType::f32 && is_narrow ? real->type() : type;
   }
 

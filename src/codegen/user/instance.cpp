@@ -248,7 +248,7 @@ std::string role_of(const Func &func) {
 
 ElementType element_type_of(Halide::Type type) {
   for (const TypeInfo &candidate : element_types) {
-    if (!is_half(candidate.type) && computed_type(candidate.type) == type) {
+    if (!is_narrow_float(candidate.type) && computed_type(candidate.type) == type) {
       return candidate.type;
     }
   }

@@ -19,11 +19,10 @@ Array with_batch(const Array &matrices, const Shape &batch, ElementType type) {
 }
 
 // One matrix on the right serves every row of the left, whatever the left's batch axes.
-Array rows_by_matrix(const Array &left, const Array &right, const Attributes &attributes) {
+Array rows_by_matrix(const Array &left, const Array &right) {
   const Shape rows = subshape(left.shape(), 0, left.rank() - 1);
   const Array flat = reshape(left, {element_count(rows), left.extent(-1)});
-  return reshape(left.builder().add(Op::matmul, {flat, right}, attributes),
-                 joined({rows, {right.extent(1)}}));
+  return reshape(left.builder().add(Op::matmul, {flat, right}), joined({rows, {right.extent(1)}}));
 }
 
 double default_scale(const Array &queries) {
@@ -34,62 +33,33 @@ double default_scale(const Array &queries) {
   return *depth == 0 ? 1 : 1 / std::sqrt(static_cast<double>(*depth));
 }
 
-Array product(const Array &left, const Array &right, const Attributes &attributes) {
+}  // namespace
+
+Array matmul(const Array &left, const Array &right) {
   if (left.rank() == 0 || right.rank() == 0) {
     fail("cannot multiply {} by {}: a matmul takes no scalar", left.text(), right.text());
   }
   const Dim depth = right.extent(right.rank() == 1 ? 0 : -2);
   if (left.extent(-1) != depth) {
     if (take_as_equal(left.builder(), left.extent(-1), depth)) {
-      return product(fitted(left, {depth}), right, attributes);
+      return matmul(fitted(left, {depth}), right);
     }
     fail("cannot multiply {} by {}: the depths {} and {} differ", left.text(), right.text(),
          left.extent(-1).text(), depth.text());
   }
   const ElementType type = promoted(left.type(), right.type());
   if (right.rank() == 1) {
-    return take(product(left, reshape(right, {depth, 1}), attributes), Dim(0), -1);
+    return take(matmul(left, reshape(right, {depth, 1})), Dim(0), -1);
   }
   if (right.rank() == 2) {
-    return rows_by_matrix(cast(left, type), cast(right, type), attributes);
+    return rows_by_matrix(cast(left, type), cast(right, type));
   }
   if (left.rank() == 1) {
-    return take(product(reshape(left, {1, depth}), right, attributes), Dim(0), -2);
+    return take(matmul(reshape(left, {1, depth}), right), Dim(0), -2);
   }
   const Shape batch = common_shape(left.builder(), batch_of(left), batch_of(right));
-  return left.builder().add(
-      Op::matmul, {with_batch(left, batch, type), with_batch(right, batch, type)}, attributes);
-}
-
-// Instructions take signed bytes, so an unsigned operand and its zero point are both moved by 128.
-Quantized as_signed(const Quantized &x) {
-  const ElementType type = x.values.type();
-  if (type != ElementType::i8 && type != ElementType::u8) {
-    fail("it takes integers of 8 bits, but is given {}", x.values.text());
-  }
-  const auto moved = [&](const Array &part) {
-    return cast(part, ElementType::i32) - (type == ElementType::u8 ? 128 : 0);
-  };
-  return {type == ElementType::u8 ? cast(moved(x.values), ElementType::i8) : x.values,
-          moved(x.zero)};
-}
-
-}  // namespace
-
-Array matmul(const Array &left, const Array &right) {
-  return product(left, right, {});
-}
-
-// The zero points stay out of the product, as terms of each row and of each column.
-Array quantized_matmul(const Quantized &left, const Quantized &right) {
-  const auto [rows, left_zero] = as_signed(left);
-  const auto [columns, right_zero] = as_signed(right);
-  const Array sums = product(rows, columns, {{"wide", Dim(1)}});
-  const bool has_both_axes = rows.rank() > 1 && columns.rank() > 1;
-  const Array centred = cast(columns, ElementType::i32) - right_zero;
-  return sums -
-         left_zero * reduce(Op::add, centred, {columns.rank() > 1 ? -2 : -1}, has_both_axes) -
-         right_zero * reduce(Op::add, cast(rows, ElementType::i32), {-1}, columns.rank() > 1);
+  return left.builder().add(Op::matmul,
+                            {with_batch(left, batch, type), with_batch(right, batch, type)});
 }
 
 Array repeat_heads(const Array &x, const Dim &heads) {

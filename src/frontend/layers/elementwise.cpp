@@ -1,4 +1,6 @@
 #include <algorithm>
+#include <cmath>
+#include <limits>
 #include <string>
 #include <utility>
 
@@ -85,7 +87,7 @@ ElementType promoted(ElementType left, ElementType right) {
   if (is_float(left) != is_float(right)) {
     return is_float(left) ? left : right;
   }
-  if (is_half(left) && is_half(right)) {
+  if (is_narrow_float(left) && is_narrow_float(right) && bytes_of(left) == bytes_of(right)) {
     return ElementType::f32;
   }
   if (is_signed_integer(left) == is_signed_integer(right)) {
@@ -100,12 +102,31 @@ ElementType promoted(ElementType left, ElementType right) {
 }
 
 Array cast(const Array &x, ElementType type) {
+  Array source = x;
+  if (is_fp8(type) && x.type() != type) {
+    // Halfway past the largest number, a tie goes to the even code.
+    const Array wide = cast(x, promoted(x.type(), ElementType::f32));
+    const Array size = unary(Op::abs, wide);
+    source = type == ElementType::f8e4m3
+                 ? select(less(464, size), std::numeric_limits<double>::quiet_NaN(), wide)
+                 : select(less(size, 61440), wide, wide * HUGE_VAL);
+  }
   Builder &builder = x.builder();
-  return builder.array(cast(builder.graph(), x.value(), type, builder.layer_name()));
+  return builder.array(cast(builder.graph(), source.value(), type, builder.layer_name()));
+}
+
+Array saturating_cast(const Array &x, ElementType type) {
+  if (!is_fp8(type)) {
+    return cast(x, type);
+  }
+  const Array wide = cast(x, promoted(x.type(), ElementType::f32));
+  const Array finite = type == ElementType::f8e4m3 ? wide : minimum(maximum(wide, -57344), 57344);
+  Builder &builder = x.builder();
+  return builder.array(cast(builder.graph(), finite.value(), type, builder.layer_name()));
 }
 
 Array widened(const Array &x) {
-  return is_half(x.type()) ? cast(x, ElementType::f32) : x;
+  return is_narrow_float(x.type()) ? cast(x, ElementType::f32) : x;
 }
 
 Array unary(Op op, const Array &x) {

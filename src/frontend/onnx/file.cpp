@@ -130,9 +130,26 @@ Tensor tensor_of(const SparseTensorProto &proto, const fs::path &model) {
   return {values.type(), std::move(extents), std::move(bytes)};
 }
 
+// It leaves the proto describing its bytes.
+Nibbles nibbles_of(TensorProto &proto, const fs::path &model) {
+  Nibbles nibbles{.extents = {proto.dims().begin(), proto.dims().end()},
+                  .is_signed = proto.data_type() == TensorProto::INT4};
+  const int64_t count = byte_count(ElementType::u8, nibbles.extents);
+  proto.set_data_type(TensorProto::UINT8);
+  proto.clear_dims();
+  proto.add_dims(count / 2 + count % 2);
+  nibbles.bytes = tensor_of(proto, model);
+  return nibbles;
+}
+
 template <typename Result, typename Proto>
-Result tensor_or_reason(const Proto &proto, const fs::path &model) {
+Result tensor_or_reason(Proto &proto, const fs::path &model) {
   try {
+    if constexpr (std::is_same_v<Proto, TensorProto>) {
+      if (proto.data_type() == TensorProto::INT4 || proto.data_type() == TensorProto::UINT4) {
+        return nibbles_of(proto, model);
+      }
+    }
     return tensor_of(proto, model);
   } catch (const Error &error) {
     return Unsupported{error.what()};

@@ -42,11 +42,18 @@ struct Node {
   Attributes attributes;
 };
 
+// Integers of 4 bits, two to a byte with the first in the low bits.
+struct Nibbles {
+  Tensor bytes;
+  std::vector<int64_t> extents;
+  bool is_signed = false;
+};
+
 // The model's graph, one that a node holds, or a function's.
 struct Body {
   std::vector<std::string> inputs;  // but for those that an initializer gives
   std::vector<std::string> outputs;
-  std::map<std::string, std::variant<Unsupported, Tensor>> initializers;
+  std::map<std::string, std::variant<Unsupported, Tensor, Nibbles>> initializers;
   std::vector<Node> nodes;  // each after those whose outputs it reads
 };
 

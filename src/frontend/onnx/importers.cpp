@@ -72,14 +72,17 @@ class MissingOps {
 const Importer *importer_of(std::string_view op) {
   static const auto table = [] {
     std::map<std::string_view, Importer> rows;
-    for (const Importers &family :
-         {activation_importers(),   attention_importers(), control_flow_importers(),
-          decoder_importers(),      detection_importers(), einsum_importers(),
-          elementwise_importers(),  fused_importers(),     gemm_importers(),
-          indexing_importers(),     loss_importers(),      norm_importers(),
-          quantization_importers(), random_importers(),    recurrent_importers(),
-          reduction_importers(),    sampling_importers(),  signal_importers(),
-          source_importers(),       view_importers(),      window_importers()}) {
+    for (const Importers &family : {activation_importers(),   attention_importers(),
+                                    control_flow_importers(), decoder_importers(),
+                                    detection_importers(),    einsum_importers(),
+                                    elementwise_importers(),  fused_importers(),
+                                    gemm_importers(),         indexing_importers(),
+                                    loss_importers(),         norm_importers(),
+                                    quantization_importers(), random_importers(),
+                                    recurrent_importers(),    runtime_quantization_importers(),
+                                    reduction_importers(),    sampling_importers(),
+                                    signal_importers(),       source_importers(),
+                                    view_importers(),         window_importers()}) {
       for (const Importer &importer : family) {
         rows.emplace(importer.op, importer);
       }

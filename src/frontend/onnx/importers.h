@@ -45,6 +45,7 @@ Importers quantization_importers();
 Importers random_importers();
 Importers recurrent_importers();
 Importers reduction_importers();
+Importers runtime_quantization_importers();
 Importers sampling_importers();
 Importers signal_importers();
 Importers source_importers();

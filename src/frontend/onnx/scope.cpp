@@ -4,6 +4,7 @@
 
 #include "frontend/control_flow.h"
 #include "frontend/layers.h"
+#include "ir/codes.h"
 
 namespace frit::onnx {
 namespace {
@@ -107,7 +108,8 @@ Node Scope::resolved(Node node) const {
 
 Array Scope::value_of(const std::string &name) {
   const Array value = find(name);
-  const bool stays_outside = values_.contains(name) || translation_.known.of(value.value()) ||
+  const bool stays_outside = values_.contains(name) || has_four_bits(value) ||
+                             translation_.known.of(value.value()) ||
                              builder().graph()[value.value()].op == Op::weight;
   return stays_outside ? value : entered(value);
 }
@@ -125,6 +127,9 @@ Array Scope::find(const std::string &name) {
   }
   if (const auto *unsupported = std::get_if<Unsupported>(&initializer->second)) {
     fail("initializer '{}': {}", name, unsupported->reason);
+  }
+  if (const auto *nibbles = std::get_if<Nibbles>(&initializer->second)) {
+    return values_.emplace(name, unpacked(name, *nibbles)).first->second;
   }
   const auto &tensor = std::get<Tensor>(initializer->second);
   const Array value =
@@ -147,6 +152,25 @@ std::optional<Numbers> Scope::numbers_of(const Array &value) {
     return onnx::numbers_of(tensor);
   }
   return translation_.known.of(value.value());
+}
+
+// A row that is whole bytes is unpacked by itself, so that a view of it keeps simple indices.
+Array Scope::unpacked(const std::string &name, const Nibbles &nibbles) {
+  const Shape shape(nibbles.extents.begin(), nibbles.extents.end());
+  const Dim length = !shape.empty() && shape.back() != 0 && always_divides(2, shape.back())
+                         ? shape.back()
+                         : element_count(shape);
+  const Array bytes = reshape(constant(name, nibbles.bytes),
+                              {element_count(shape) / max(length, 1), ceil_divide(length, 2)});
+  Array values = builder().array(unpack_bytes(builder().graph(), bytes.value(), length, 4));
+  if (nibbles.is_signed) {
+    const Array sign = builder().filled(values.type(), {}, 8);
+    const Array moved = binary(Op::bit_xor, values, sign) & builder().filled(values.type(), {}, 15);
+    values = cast(cast(moved, ElementType::i32) - 8, ElementType::i8);
+  }
+  values = reshape(values, shape);
+  translation_.nibbles.insert(values.value());
+  return values;
 }
 
 Array Scope::weight(const std::string &name, const Tensor &tensor) {

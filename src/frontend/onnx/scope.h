@@ -31,6 +31,7 @@ struct Translation {
   int64_t abandoned_nodes = 0;  // of loops that could not be unrolled
   // The extents that an op takes for the length of a mask, each with the sum that it should be.
   std::vector<std::pair<Dim, Dim>> mask_lengths;
+  std::set<Value> nibbles;  // the bytes that stand for integers of 4 bits
 };
 
 // What each name of a body stands for, as its nodes are imported.
@@ -56,6 +57,9 @@ class Scope {
   // With the attributes that it takes from a function's caller, and without the inputs left out.
   Node resolved(Node node) const;
   // An initializer is added to the graph when it is first read.
+  bool has_four_bits(const Array &value) const {
+    return translation_.nibbles.contains(value.value());
+  }
   Array value_of(const std::string &name);
   // The value of a Constant node: baked in if it is small, and else a weight.
   Array constant(const std::string &name, const Tensor &tensor);
@@ -65,6 +69,7 @@ class Scope {
  private:
   void check_limits();
   Array find(const std::string &name);
+  Array unpacked(const std::string &name, const Nibbles &nibbles);
   Array weight(const std::string &name, const Tensor &tensor);
 
   Translation &translation_;

@@ -6,6 +6,7 @@
 #include "ir/compose.h"
 #include "ir/score_ops.h"
 #include "kernel/family.h"
+#include "kernel/strides.h"
 
 namespace frit {
 namespace {
@@ -58,6 +59,12 @@ double loads_an_element(const Graph &graph, const Node &node) {
   return node.op == Op::matmul ? cache_penalty * nominal(graph[node.operands[0]].shape.back()) : 1;
 }
 
+// Attention of a few queries looks each key's place up once, as in a table of pages.
+bool is_looked_up_once(const Graph &graph, const FusedGroup &group, const Node &node) {
+  return node.op == Op::gather && group.anchor && graph[*group.anchor].op == Op::attention &&
+         always_at_most(graph[*group.anchor].shape.rbegin()[1], 1) && takes_whole_rows(graph, node);
+}
+
 // A value as one way of indexing needs it. Maps pass their site on, and so share their operands. So
 // does a gather to the sort that gives its indices, of which it can then be the epilogue.
 struct Use {
@@ -99,7 +106,9 @@ FusedGroup trace_group(const Graph &graph, const std::vector<bool> &stored,
       group.reads[use.value] += use.evaluations;
       continue;
     }
-    group.members[use.value] += use.evaluations;
+    const double own =
+        use.evaluations / (is_looked_up_once(graph, group, node) ? nominal(node.shape.back()) : 1);
+    group.members[use.value] += own;
     if (is_anchor(node.op) && (!group.anchor || node.op != Op::matmul)) {
       group.anchor = use.value;
     }
@@ -109,9 +118,10 @@ FusedGroup trace_group(const Graph &graph, const std::vector<bool> &stored,
       use.evaluations = std::min(use.evaluations, size_of(graph[*group.anchor]));
     }
     for (size_t operand = 0; operand < node.operands.size(); ++operand) {
-      const double evaluations = is_anchor(node.op) && use.site == 0
-                                     ? operand_evaluations(graph, node, operand, machine)
-                                     : use.evaluations * loads_an_element(graph, node);
+      const double evaluations =
+          is_anchor(node.op) && use.site == 0
+              ? operand_evaluations(graph, node, operand, machine)
+              : (operand == 0 ? use.evaluations : own) * loads_an_element(graph, node);
       const bool is_in_order =
           is_gather && operand == 1 && graph[node.operands[1]].op == Op::argsort;
       const int site = class_of(node.op) == OpClass::map || is_in_order ? use.site : ++sites;

@@ -34,10 +34,10 @@ Graph lower(Graph graph, const Machine &machine) {
   return graph;
 }
 
-Graph prepare_operands(Graph graph, const Machine &machine, bool may_join_layers) {
+Graph prepare_operands(Graph graph, const Machine &machine, Joining joining) {
   for (const KernelFamily *family : machine.families) {
     if (family->prepare != nullptr) {
-      graph = family->prepare(graph, machine, may_join_layers);
+      graph = family->prepare(graph, machine, joining);
     }
   }
   // Several ops may have asked for the same copy.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "ir/graph.h"
+#include "kernel/family.h"
 #include "kernel/machine.h"
 
 namespace frit {
@@ -10,6 +11,6 @@ namespace frit {
 Graph lower(Graph graph, const Machine &machine);
 
 // Lets each family give its ops the operands that they read fastest.
-Graph prepare_operands(Graph graph, const Machine &machine, bool may_join_layers);
+Graph prepare_operands(Graph graph, const Machine &machine, Joining joining);
 
 }  // namespace frit

@@ -11,10 +11,12 @@ namespace frit {
 namespace {
 
 // For each node, whether it is better computed at load. One that is known then, but is far larger
-// than the data it comes from, is cheaper to compute again than to read: a causal mask, say.
+// than the data it comes from, is cheaper to compute again than to read: a causal mask, say. Nor
+// is a quantised table widened.
 std::vector<bool> worth_preparing(const Graph &graph, const std::vector<bool> &known) {
   std::vector<bool> worth(graph.size());
   std::vector<double> data(graph.size());
+  std::vector<double> code_bytes(graph.size());  // of the largest weight of bytes that it maps
   for (Value value = 0; value < graph.size(); ++value) {
     const Node &node = graph[value];
     if (!known[value]) {
@@ -23,12 +25,20 @@ std::vector<bool> worth_preparing(const Graph &graph, const std::vector<bool> &k
     const double size = nominal(element_count(node.shape));
     for (const Value operand : node.operands) {
       data[value] += data[operand];
+      code_bytes[value] = is_anchor(node.op) || node.op == Op::copy
+                              ? 0
+                              : std::max(code_bytes[value], code_bytes[operand]);
     }
     if (class_of(node.op) == OpClass::source) {
+      const bool has_codes = node.op == Op::weight && bytes_of(node.type) == 1 &&
+                             node.type != ElementType::boolean && size > 1 << 12;
+      code_bytes[value] = has_codes ? size : 0;
       data[value] = uniform_value(graph, value) ? 0 : size;
     } else if (class_of(node.op) != OpClass::view) {
       const double most_growth = node.op == Op::gather ? 32 : 2;  // a gather is slow to repeat
       worth[value] = is_anchor(node.op) || node.op == Op::copy || size <= most_growth * data[value];
+      worth[value] = worth[value] &&
+                     (code_bytes[value] == 0 || size * bytes_of(node.type) <= code_bytes[value]);
       data[value] = worth[value] ? size : data[value];
     }
   }

@@ -61,7 +61,9 @@ std::vector<bool> narrowable_values(const Graph &graph) {
     } else if (node.op == Op::scatter) {
       narrowable[node.operands[0]] = false;
     }
-    if (is_delicate[value] && !is_anchor(node.op)) {
+    // What is rounded to bf16 anyway loses nothing.
+    const bool is_rounded = node.op == Op::cast && node.type == ElementType::bf16;
+    if (is_delicate[value] && !is_anchor(node.op) && !is_rounded) {
       for (const Value operand : node.operands) {
         is_delicate[operand] = true;
       }

@@ -53,7 +53,7 @@ void load(const void *data, ptrdiff_t stride) {
 }
 
 template <int number>
-void store(float *sums) {  // NOLINT(readability-non-const-parameter)
+void store(void *sums) {
   asm volatile("tilestored %%tmm%c2, (%0,%1)"
                :
                : "r"(sums), "r"(ptrdiff_t{matrix_tile_columns} * word_bytes), "i"(number)
@@ -61,14 +61,20 @@ void store(float *sums) {  // NOLINT(readability-non-const-parameter)
 }
 
 template <int sums, int left, int right>
-void multiply() {
+void multiply(const MatrixTile & /*tile*/) {
   asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(sums), "i"(left), "i"(right));
 }
 
+template <int sums, int left, int right>
+void multiply(const ByteTile & /*tile*/) {
+  asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(sums), "i"(left), "i"(right));
+}
+
 // The steps from `first` to `end`, `length` at a time.
-void add_steps(const MatrixTile &tile, int first, int end, int length) {
+template <typename Sum>
+void add_steps(const Tile<Sum> &tile, int first, int end, int length) {
   const bool has_lower = tile.rows > side;
-  float *lower = tile.sums + ptrdiff_t{side} * matrix_tile_columns;
+  Sum *lower = tile.sums + ptrdiff_t{side} * matrix_tile_columns;
   set_shapes(tile.rows, length);
   load<0>(tile.sums, matrix_tile_columns);
   load<1>(tile.sums + side, matrix_tile_columns);
@@ -80,13 +86,13 @@ void add_steps(const MatrixTile &tile, int first, int end, int length) {
     const uint32_t *right = tile.right + step * tile.right_stride;
     load<4>(tile.left + step, tile.left_stride);
     load<6>(right, tile.right_stride);
-    multiply<0, 4, 6>();
+    multiply<0, 4, 6>(tile);
     load<7>(right + side, tile.right_stride);
-    multiply<1, 4, 7>();
+    multiply<1, 4, 7>(tile);
     if (has_lower) {
       load<5>(tile.left + side * tile.left_stride + step, tile.left_stride);
-      multiply<2, 5, 6>();
-      multiply<3, 5, 7>();
+      multiply<2, 5, 6>(tile);
+      multiply<3, 5, 7>(tile);
     }
   }
   store<0>(tile.sums);
@@ -97,9 +103,8 @@ void add_steps(const MatrixTile &tile, int first, int end, int length) {
   }
 }
 
-}  // namespace
-
-bool multiply_by_amx(const MatrixTile &tile) {
+template <typename Sum>
+bool add_all_steps(const Tile<Sum> &tile) {
   if (tile.rows < 2 || !is_amx_granted()) {
     return false;
   }
@@ -111,6 +116,16 @@ bool multiply_by_amx(const MatrixTile &tile) {
     add_steps(tile, whole, tile.steps, tile.steps - whole);
   }
   return true;
+}
+
+}  // namespace
+
+bool multiply_by_amx(const MatrixTile &tile) {
+  return add_all_steps(tile);
+}
+
+bool multiply_by_amx(const ByteTile &tile) {
+  return add_all_steps(tile);
 }
 
 }  // namespace frit::runtime::cpu

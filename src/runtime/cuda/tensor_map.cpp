@@ -17,7 +17,8 @@ EncodedMap encode(const TensorMap &map, const Values &values, void *buffer) {
 
   const auto rank = static_cast<uint32_t>(map.extents.size());
   Address address = static_cast<std::byte *>(buffer) + values[map.offset];
-  const int type = map.type == "b16"   ? map_of_16_bits
+  const int type = map.type == "b8"    ? map_of_8_bits
+                   : map.type == "b16" ? map_of_16_bits
                    : map.type == "f32" ? map_of_f32
                                        : map_of_tf32;
   EncodedMap encoded = {};

@@ -25,6 +25,7 @@ constexpr unsigned event_without_timing = 2;
 constexpr unsigned stream_non_blocking = 1;
 constexpr int capture_status_none = 0;
 constexpr int capture_mode_relaxed = 2;
+constexpr int map_of_8_bits = 0;
 constexpr int map_of_16_bits = 1;
 constexpr int map_of_f32 = 7;
 constexpr int map_of_tf32 = 11;

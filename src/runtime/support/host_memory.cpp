@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 
 #include "runtime/support/failure.h"
@@ -53,7 +54,16 @@ void HostMemory::copy(void *to, const void *from, size_t bytes, void * /*stream*
 }
 
 void HostMemory::fill(void *to, unsigned char value, size_t bytes, void * /*stream*/) const {
-  std::fill_n(static_cast<unsigned char *>(to), bytes, value);
+  // Memory that was never written reads as zeros, and takes no room for as long as it is not.
+  constexpr size_t page = 4096;
+  auto *first = static_cast<unsigned char *>(to);
+  for (size_t done = 0; done < bytes; done += page) {
+    const size_t count = std::min(page, bytes - done);
+    if (bytes < huge_page_bytes || first[done] != value ||
+        std::memcmp(first + done, first + done + 1, count - 1) != 0) {
+      std::fill_n(first + done, count, value);
+    }
+  }
 }
 
 }  // namespace frit::runtime

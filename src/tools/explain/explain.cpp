@@ -133,12 +133,18 @@ std::string kernel_text(size_t number, const Description::Kernel &kernel) {
 std::string explain(const Description &artifact) {
   std::string text = fmt::format(
       "{}: {}, for {}\nMemory: weights {}, prepared weights {}, state {}, arena {}\n",
-      artifact.name, counted(artifact.source_ops, "source op"), target_text(artifact.target),
+      artifact.name, counted(artifact.source_ops, "source op"), target_text(artifact),
       size_text(bytes_in(artifact.weights)), size_text(artifact.prepared_bytes),
       size_text(artifact.state_bytes),
       artifact.arena_bytes ? "up to " + size_text(*artifact.arena_bytes) : "as the shapes need");
+  text += artifact.quantization.empty() ? "" : artifact.quantization + "\n";
   for (const Description::Entry &entry : artifact.entries) {
     text += summary_of(entry);
+  }
+  text += artifact.quantized_layers.empty() ? "" : "\nTypes of the layers\n";
+  for (const auto &[name, types, error] : artifact.quantized_layers) {
+    text += fmt::format("  {}: {}{}\n", name, types,
+                        error ? fmt::format("; alone it adds an error of {:.1e}", *error) : "");
   }
   for (const Description::Entry &entry : artifact.entries) {
     if (const size_t most = std::max(entry.inputs.size(), entry.outputs.size());

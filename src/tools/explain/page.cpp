@@ -166,8 +166,7 @@ std::string page_of(const Description &artifact, const PageOptions &options) {
 <h1>{0} <span class="note">for {2}</span></h1>
 {3}</html>
 )",
-                     escaped(artifact.name), page_style, escaped(target_text(artifact.target)),
-                     sections);
+                     escaped(artifact.name), page_style, escaped(target_text(artifact)), sections);
 }
 
 }  // namespace tools

@@ -1,5 +1,7 @@
 #include "harness/compare.h"
+#include "ir/compose.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -39,6 +41,20 @@ bool has_nan(const Tensor &tensor) {
     }
   }
   return false;
+}
+
+double requantizing_tolerance(const Graph &graph) {
+  const std::vector<bool> known = known_at_load(graph);
+  double tolerance = 0;
+  for (const Value cast : graph.nodes_of(Op::cast)) {
+    const Node &node = graph[cast];
+    const Node &operand = graph[node.operands[0]];
+    if (!known[cast] && bytes_of(node.type) == 1 && node.type != ElementType::boolean &&
+        (is_float(operand.type) || operand.op == Op::bitcast)) {
+      tolerance = std::max(tolerance, is_fp8(node.type) ? 0.2 : 0.1);
+    }
+  }
+  return tolerance;
 }
 
 double tolerance_of(const Graph &graph, Precision precision) {

@@ -14,4 +14,9 @@ bool has_nan(const Tensor &tensor);
 // The error that rounding may explain, given the narrowest floats of a graph and of a precision.
 double tolerance_of(const Graph &graph, Precision precision);
 
+// 0, unless the graph quantises what it has computed. A value that is about halfway between two
+// codes may then get either, and through a deep model such steps come to as much as the
+// quantising's own error.
+double requantizing_tolerance(const Graph &graph);
+
 }  // namespace frit::tools

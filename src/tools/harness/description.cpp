@@ -89,6 +89,16 @@ Description read_description(const Json &plan) {
       .weights = read_ports(plan.at("weights"), {}),
       .graphs = plan.at("graphs"),
       .cache_keys = plan.at("cache_keys")};
+  description.precision = text_at(plan, "precision");
+  if (plan.contains("quantization")) {
+    description.quantization = text_at(plan["quantization"], "summary");
+    for (const Json &layer : plan["quantization"].at("layers")) {
+      description.quantized_layers.push_back({text_at(layer, "name"), text_at(layer, "types")});
+      if (layer.contains("error")) {
+        description.quantized_layers.back().error = layer["error"].get<double>();
+      }
+    }
+  }
   if (plan.contains("options")) {
     description.source_dims = read_ranges(plan["options"].at("dims"));
     plan["options"].at("states").get_to(description.source_states);
@@ -171,9 +181,10 @@ int64_t bytes_in(const std::vector<Port> &ports) {
   return bytes;
 }
 
-std::string target_text(const Target &target) {
+std::string target_text(const Description &artifact) {
+  const Target &target = artifact.target;
   return fmt::format("{} {} in {}", name_of(target), architectures_text(target),
-                     name_of(target.precision));
+                     artifact.precision);
 }
 
 std::string type_text(const Tensor &tensor) {

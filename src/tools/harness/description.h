@@ -47,6 +47,15 @@ struct Description {
   // The options with which the model was read, if plan.json has them.
   std::map<std::string, Range> source_dims;
   std::map<std::string, std::string> source_states;
+  // Of a model that Frit has quantised.
+  struct QuantizedLayer {
+    std::string name;
+    std::string types;
+    std::optional<double> error;  // that it alone adds, if a budget had that measured
+  };
+  std::string precision;     // as it was asked for
+  std::string quantization;  // a sentence
+  std::vector<QuantizedLayer> quantized_layers;
   std::shared_ptr<TemporaryFolder> workspace;  // holds `folder`, if that is temporary
 
   // An empty name is the first's.
@@ -69,7 +78,7 @@ void check_sizes(const SymbolValues &sizes, const std::map<std::string, Range> &
 int64_t bytes_in(const std::vector<Port> &ports);
 
 // "cpu avx2 in f32"
-std::string target_text(const Target &target);
+std::string target_text(const Description &artifact);
 // "f32[2, 8]"
 std::string type_text(const Tensor &tensor);
 // "a, b, c"

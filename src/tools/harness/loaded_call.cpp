@@ -21,6 +21,14 @@ host::Library library_of(const Description &artifact) {
 
 }  // namespace
 
+frit_tensor borrowed(const Tensor &tensor) {
+  return {.data = const_cast<std::byte *>(tensor.bytes().data()),
+          .capacity = tensor.bytes().size(),
+          .shape = const_cast<int64_t *>(tensor.extents().data()),
+          .rank = static_cast<int32_t>(tensor.extents().size()),
+          .type = info_of(tensor.type()).code};
+}
+
 std::shared_ptr<host::LoadedModel> load_artifact(const Description &artifact) {
   const ArtifactFolder &folder = artifact.folder;
   const std::filesystem::path weights = folder.file(ArtifactFiles::weights);
@@ -43,12 +51,7 @@ std::shared_ptr<host::LoadedModel> load_artifact(const Description &artifact,
     if (!weights.contains(port.name)) {
       fail("the artifact needs a weight '{}', and the model has none", port.name);
     }
-    const Tensor &weight = weights.at(port.name);
-    tensors.push_back({.data = const_cast<std::byte *>(weight.bytes().data()),
-                       .capacity = weight.bytes().size(),
-                       .shape = const_cast<int64_t *>(weight.extents().data()),
-                       .rank = static_cast<int32_t>(weight.extents().size()),
-                       .type = info_of(weight.type()).code});
+    tensors.push_back(borrowed(weights.at(port.name)));
   }
   return std::make_shared<host::LoadedModel>(
       library_of(artifact), artifact.target.backend == Backend::cuda,
@@ -61,7 +64,7 @@ std::string call_text(const Description &artifact, const Description::Entry &ent
                       const Tensors &inputs, const std::string &notes) {
   std::string text =
       fmt::format("{}, entry {}: {} for {}{}\n", artifact.name, entry.name,
-                  counted(entry.kernels.size(), "kernel"), target_text(artifact.target), notes);
+                  counted(entry.kernels.size(), "kernel"), target_text(artifact), notes);
   for (const auto &[name, input] : inputs) {
     text += fmt::format("  {}: {}\n", name, type_text(input));
   }

@@ -12,6 +12,9 @@
 
 namespace frit::tools {
 
+// For the C interface to read, while the tensor lives.
+frit_tensor borrowed(const Tensor &tensor);
+
 // With the weights in the folder.
 std::shared_ptr<host::LoadedModel> load_artifact(const Description &artifact);
 // `weights` has a tensor for each of the artifact's.

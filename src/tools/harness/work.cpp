@@ -84,7 +84,7 @@ class Counter {
       return {rows, right[right.size() - 2], right.back() + result.back()};
     }
     const int64_t depth = anchor.op == Op::matmul
-                              ? right[right.size() - 2]
+                              ? kernel_[anchor.operands[0]].shape.back().evaluate(dims_)
                               : static_cast<int64_t>(size_of(anchor.operands[1])) / columns;
     if (!anchor.attributes.contains("winograd")) {
       return {rows, depth, result.back()};
@@ -137,7 +137,7 @@ Unit unit_of(const Node &anchor, const Target &target) {
   if (target.backend != Backend::cuda) {
     return Unit::vectors;
   }
-  if (is_half(anchor.type) ||
+  if (is_half(anchor.type) || anchor.attributes.contains("wide") ||
       (anchor.type == ElementType::f32 && is_half(stored_type(target.precision)))) {
     return Unit::half_cores;
   }

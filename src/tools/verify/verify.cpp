@@ -6,6 +6,7 @@
 #include <random>
 
 #include "driver/source.h"
+#include "formats/npy.h"
 #include "frontend/states.h"
 #include "harness/compare.h"
 #include "harness/loaded_call.h"
@@ -94,6 +95,32 @@ void conclude(const std::vector<LaunchCheck> &checks, double tolerance, bool dif
   }
 }
 
+void compare_with_saved(std::shared_ptr<host::LoadedModel> model, const Description::Entry &entry,
+                        const CallOptions &call, const VerifyOptions &options, double allowed,
+                        std::FILE *report) {
+  LoadedCall loaded(std::move(model), entry, read_inputs(entry, call));
+  loaded.run();
+  bool differs = false;
+  for (const auto &[name, file] : options.expected) {
+    const auto port = std::ranges::find(entry.outputs, name, &Port::name);
+    if (port == entry.outputs.end()) {
+      fail("there is no output '{}'; `frit explain` lists them", name);
+    }
+    const Tensor actual = loaded.output(port - entry.outputs.begin());
+    const Tensor expected = read_npy(file);
+    if (actual.extents() != expected.extents()) {
+      fail("output '{}' is {}, and {} has {}", name, type_text(actual), file.string(),
+           type_text(expected));
+    }
+    const double error = relative_error(actual, expected);
+    fmt::print(report, "{}: error {:.1e}, of {:.1e} allowed\n", name, error, allowed);
+    differs = differs || error > allowed;
+  }
+  std::fflush(report);
+  require(!differs, "the outputs differ from those that were saved");
+  fmt::print(report, "It matches the saved outputs\n");
+}
+
 }  // namespace
 
 void verify_model(CompileOptions model_options, const CallOptions &call,
@@ -106,16 +133,32 @@ void verify_model(CompileOptions model_options, const CallOptions &call,
     model_options.dims.merge(artifact.source_dims);
   }
   const Plugins plugins = plugins_of(model_options);
-  Model model = load_source(model_options.model, model_options.dims, true, plugins).model;
+  Model model = model_options.source
+                    ? model_options.source->model
+                    : load_source(model_options.model, model_options.dims, true, plugins).model;
   // A dump's model has its states already.
   if (model_options.states.empty() && model.entries.at(0).graph.updates.empty()) {
     model_options.states = artifact.source_states;
   }
   bind_states(model, model_options.states);
 
+  if (!artifact.quantization.empty() && !model_options.source && options.expected.empty()) {
+    fail("Frit quantised {}, so give the options that it was compiled with too",
+         options.artifact.string());
+  }
   const Description::Entry &entry = artifact.entry_named(call.entry);
   const Graph &graph = graph_of(model, entry.name);
-  const double allowed = options.tolerance.value_or(tolerance_of(graph, artifact.target.precision));
+  const double rounding = tolerance_of(graph, artifact.target.precision);
+  const double steps = requantizing_tolerance(graph);
+  const double allowed = options.tolerance.value_or(std::max(rounding, steps));
+  const double kernel_allowed = options.tolerance.value_or(std::max(rounding, steps / 20));
+
+  if (!options.expected.empty()) {
+    compare_with_saved(
+        options.artifact.empty() ? load_artifact(artifact, model.weights) : load_artifact(artifact),
+        entry, call, options, allowed, report);
+    return;
+  }
 
   const Arguments settings{.user_layer = user_layer_evaluator(plugins)};
   Arguments arguments = settings;
@@ -151,10 +194,12 @@ void verify_model(CompileOptions model_options, const CallOptions &call,
   }
   std::fflush(report);
 
-  // What a call writes to its state shows in no output, so then each kernel is checked in any case.
-  if (differs || is_nan || !graph.updates.empty()) {
+  // What a call writes to its state shows in no output, and a requantised one is only near,
+  // so then each kernel is checked in any case.
+  if (differs || is_nan || !graph.updates.empty() || steps > 0) {
     host::Probe probe = loaded.probe();
-    conclude(check_launches(probe, artifact, entry, settings, allowed), allowed, differs, is_nan);
+    conclude(check_launches(probe, artifact, entry, settings, kernel_allowed), kernel_allowed,
+             differs, is_nan);
   }
   fmt::print(report, "It matches the reference\n");
 }

@@ -11,6 +11,7 @@ namespace frit::tools {
 struct VerifyOptions {
   std::filesystem::path artifact;  // one of the model; or empty, to compile it
   std::optional<double> tolerance;
+  std::map<std::string, std::filesystem::path> expected;  // outputs, if the user has saved some
 };
 
 // Compares one call with the reference's, and writes each output's error to `report`. On a mismatch

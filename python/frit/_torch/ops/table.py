@@ -59,7 +59,7 @@ def entering(table: dict[Any, Callable[..., Any]], *names: str) -> Callable[[Fun
 
 def widened(dtype: torch.dtype) -> torch.dtype:
     """The type that PyTorch computes in."""
-    return torch.float32 if dtype in (torch.float16, torch.bfloat16) else dtype
+    return torch.float32 if dtype.is_floating_point and dtype.itemsize < 4 else dtype
 
 
 @dataclass(frozen=True)

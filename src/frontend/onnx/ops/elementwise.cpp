@@ -123,10 +123,10 @@ Results import_clip(Call &call) {
 }
 
 Results cast_to(Call &call, ElementType type) {
-  // Both are for 8-bit floats.
-  call.ignore("saturate");
+  // It is for a type that Frit lacks.
   call.ignore("round_mode");
-  return {cast(call.input(0), type)};
+  return {call.flag("saturate", true) ? saturating_cast(call.input(0), type)
+                                      : cast(call.input(0), type)};
 }
 
 Results import_cast(Call &call) {
