@@ -1,4 +1,4 @@
-"""Compiles a chat model with its key-value cache, for generate.cpp.
+"""Compiles a chat model for generate.cpp.
 
 Usage: export.py FOLDER [QUESTION]. The folder gets the artifact, `vocabulary.bin` and `prompt.txt`.
 """
@@ -7,59 +7,13 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor, nn
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoTokenizer
 from transformers.convert_slow_tokenizer import bytes_to_unicode
 
-import frit
+import frit.transformers
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTION = "Explain step by step how a compiler works."
-CONTEXT = 1024
-
-
-class Cache(nn.Module):  # type: ignore[misc]
-    """The model writes to these buffers, so they become the artifact's state."""
-
-    def __init__(self, config: Any) -> None:
-        super().__init__()
-        shape = (1, config.num_key_value_heads, CONTEXT, config.head_dim)
-        for layer in range(config.num_hidden_layers):
-            self.register_buffer(f"keys_{layer}", torch.zeros(shape))
-            self.register_buffer(f"values_{layer}", torch.zeros(shape))
-
-
-class CacheAt:
-    """The cache as `transformers` wants it: something to write new rows to."""
-
-    def __init__(self, cache: Cache, positions: Tensor) -> None:
-        self.cache, self.positions = cache, positions
-
-    def update(self, keys: Tensor, values: Tensor, layer: int, *unused: Any) -> list[Tensor]:
-        buffers = [getattr(self.cache, f"{name}_{layer}") for name in ("keys", "values")]
-        for buffer, rows in zip(buffers, (keys, values), strict=True):
-            buffer[:, :, self.positions] = rows
-        return buffers
-
-
-class Step(nn.Module):  # type: ignore[misc]
-    """Reads tokens, a whole prompt or one, and gives the scores of the token after them."""
-
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        self.model, self.cache = model, Cache(model.config)
-
-    def forward(self, tokens: Tensor, positions: Tensor) -> dict[str, Tensor]:
-        seen = torch.arange(CONTEXT) <= positions[:, None]
-        outputs = self.model(
-            input_ids=tokens[None],
-            position_ids=positions[None],
-            attention_mask=seen[None, None],
-            past_key_values=CacheAt(self.cache, positions),
-            logits_to_keep=1,
-        )
-        return {"scores": outputs.logits[0, 0]}
 
 
 def vocabulary_of(tokenizer: Any) -> bytes:
@@ -70,15 +24,7 @@ def vocabulary_of(tokenizer: Any) -> bytes:
 
 
 def main(folder: Path, question: str = QUESTION) -> None:
-    model = AutoModelForCausalLM.from_pretrained(REPOSITORY, dtype=torch.float32)
-    frit.compile(
-        Step(model).eval(),
-        (torch.arange(8), torch.arange(8)),
-        dims={"count": (1, CONTEXT)},
-        dynamic_axes={"tokens": {0: "count"}, "positions": {0: "count"}},
-        name="chat",
-        output=folder,
-    )
+    frit.transformers.compile(REPOSITORY, batch=1, context=1024, name="chat", output=folder)
     tokenizer = AutoTokenizer.from_pretrained(REPOSITORY)
     (folder / "vocabulary.bin").write_bytes(vocabulary_of(tokenizer))
     chat = [{"role": "user", "content": question}]

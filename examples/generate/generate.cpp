@@ -4,12 +4,12 @@
 //
 // PROMPT is token numbers. The text goes to stdout, and its tokens' numbers to stderr.
 
-#include <algorithm>
 #include <fstream>
 #include <iostream>
 #include <iterator>
 #include <memory>
 #include <numeric>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -19,6 +19,7 @@
 namespace {
 
 constexpr std::string_view end_of_answer = "<|im_end|>";
+constexpr size_t page_tokens = 16;
 
 const frit_api &api() {
   return *chat_api(FRIT_API_VERSION);
@@ -32,7 +33,12 @@ void checked(Function function, Arguments... arguments) {
   }
 }
 
-// The key-value cache is this object's, so that each of several could share one model.
+template <typename Element, size_t rank>
+frit_tensor tensor_of(std::span<Element> values, int64_t (&shape)[rank], frit_type type) {
+  return {values.data(), values.size_bytes(), shape, rank, type};
+}
+
+// It has the cache to itself, so its pages are simply the first ones.
 class Conversation {
  public:
   Conversation(const frit_model *model, size_t vocabulary)
@@ -46,26 +52,34 @@ class Conversation {
   }
 
   // Reads any number of tokens, and returns the likeliest to follow them.
-  int64_t next_after(std::vector<int64_t> tokens) {
-    std::vector<int64_t> positions(tokens.size());
-    std::iota(positions.begin(), positions.end(), length_);
-    int64_t count = std::ssize(tokens);
-    const uint64_t bytes = count * sizeof(int64_t);
+  int64_t next_after(std::span<int64_t> tokens) {
+    int64_t start = length_;
+    std::vector<int32_t> pages((start + tokens.size() + page_tokens - 1) / page_tokens);
+    std::iota(pages.begin(), pages.end(), 0);
+    int64_t tokens_shape[] = {1, std::ssize(tokens)};
+    int64_t starts_shape[] = {1};
+    int64_t table_shape[] = {1, std::ssize(pages)};
 
-    frit_tensor inputs[CHAT_MAIN_INPUTS];
-    inputs[CHAT_MAIN_INPUT_TOKENS] = {tokens.data(), bytes, &count, 1, FRIT_I64};
-    inputs[CHAT_MAIN_INPUT_POSITIONS] = {positions.data(), bytes, &count, 1, FRIT_I64};
-    frit_tensor output = {.data = scores_.data(), .capacity = scores_.size() * sizeof(float)};
+    // The two entries have the same inputs and outputs.
+    frit_tensor inputs[CHAT_PROMPT_INPUTS];
+    inputs[CHAT_PROMPT_INPUT_TOKENS] = tensor_of(tokens, tokens_shape, FRIT_I64);
+    inputs[CHAT_PROMPT_INPUT_STARTS] = tensor_of(std::span(&start, 1), starts_shape, FRIT_I64);
+    inputs[CHAT_PROMPT_INPUT_TABLE] = tensor_of(std::span(pages), table_shape, FRIT_I32);
+    int64_t best = 0;
+    frit_tensor outputs[CHAT_PROMPT_OUTPUTS];
+    outputs[CHAT_PROMPT_OUTPUT_SCORES] = {scores_.data(), scores_.size() * sizeof(float)};
+    outputs[CHAT_PROMPT_OUTPUT_BEST] = {&best, sizeof best};
+    outputs[CHAT_PROMPT_OUTPUT_ENDS] = {&length_, sizeof length_};
+    const uint32_t entry = tokens.size() == 1 ? CHAT_ENTRY_TOKEN : CHAT_ENTRY_PROMPT;
     const frit_call call = {.size = sizeof call,
-                            .entry = CHAT_ENTRY_MAIN,
-                            .input_count = CHAT_MAIN_INPUTS,
-                            .output_count = CHAT_MAIN_OUTPUTS,
+                            .entry = entry,
+                            .input_count = CHAT_PROMPT_INPUTS,
+                            .output_count = CHAT_PROMPT_OUTPUTS,
                             .inputs = inputs,
-                            .outputs = &output,
+                            .outputs = outputs,
                             .state = cache_.data()};
     checked(api().run, context_.get(), &call);
-    length_ += count;
-    return std::ranges::max_element(scores_) - scores_.begin();
+    return best;
   }
 
  private:

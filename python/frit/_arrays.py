@@ -4,6 +4,7 @@ PyTorch is imported only for a caller who passes a tensor on a GPU, or calls a m
 """
 
 import functools
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -17,11 +18,25 @@ from frit._types import FRIT_NAMES, LIBRARY_NAMES, TYPE_CODES
 Allocator = Callable[[tuple[int, ...]], Any]
 
 HOST = -1  # A place is this, or the ordinal of a GPU.
-DEVICE = 0  # The GPU that models are loaded on.
 _DLPACK_CUDA = 2
 
 # Filled as types are met, since naming a dtype is slow.
 _codes: dict[Any, int] = {}
+
+
+def place_of(device: Any, target: str) -> int:
+    """Where a model for `target` goes. With no ordinal, that is PyTorch's current GPU."""
+    kind = "cuda" if target == "cuda" else "cpu"
+    name = kind if device is None else f"cuda:{device}" if type(device) is int else str(device)
+    found = re.fullmatch(rf"{kind}(?::([0-9]{{1,4}}))?", name)
+    if found is None:
+        wanted = "a GPU, such as 'cuda:0'" if kind == "cuda" else "'cpu'"
+        raise Error(f"the target is {target}, so the device must be {wanted}, not {device!r}")
+    if kind == "cpu":
+        return HOST
+    torch = sys.modules.get("torch")
+    current = torch.cuda.current_device() if torch and torch.cuda.is_initialized() else 0
+    return int(found[1] or current)
 
 
 def type_name(dtype: Any, subject: str) -> str:

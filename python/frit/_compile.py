@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from frit import _samples, _weights
+from frit import _arrays, _samples, _weights
 from frit._artifact import WEIGHTS_FILE, Artifact, open_artifact, read_plan
 from frit._model import Model, StrPath, load_artifact
 from frit._native import Error
@@ -36,6 +36,7 @@ def compile(
     example_inputs: Any = None,
     *,
     target: str = "cpu",
+    device: Any = None,
     precision: str | None = None,
     weight_type: str | None = None,
     calibration: Any = None,
@@ -75,6 +76,7 @@ def compile(
             "a file declares its own inputs, so it takes no example_inputs or dynamic_axes; "
             "give dims"
         )
+    place = _arrays.place_of(device, target)
     ranges = {key: _range_of(key, size) for key, size in (dims or {}).items()}
 
     options = {
@@ -127,7 +129,7 @@ def compile(
         folder = Path(workspace, "artifact") if output is None else Path(output)
         try:
             return _compile_and_load(
-                model, arguments, folder, weights, saves_weights=output is not None
+                model, arguments, folder, place, weights, saves_weights=output is not None
             )
         except Error as error:
             raise Error(str(error).replace(f"{workspace}/calibration", "calibration")) from None
@@ -149,6 +151,7 @@ def _compile_and_load(
     source: StrPath,
     arguments: list[str],
     folder: Path,
+    place: int,
     weights: Mapping[str, Any] | None,
     saves_weights: bool,
 ) -> Model:
@@ -164,20 +167,29 @@ def _compile_and_load(
 
     artifacts: list[Artifact] = []
     with contextlib.ExitStack() as held:
-        run_compiler(source, arguments, folder, (add_weights, hold))
+        run_compiler(source, arguments, folder, place, (add_weights, hold))
         (artifact,) = artifacts
         try:
-            return load_artifact(artifact, weights)
+            return load_artifact(artifact, weights, place)
         except Error as error:
-            return Model(artifact.plan, artifact.library, error)
+            return Model(artifact.plan, artifact.library, error, place)
 
 
 def run_compiler(
-    model: StrPath, arguments: list[str], folder: Path, steps: Sequence[Step] = ()
+    model: StrPath, arguments: list[str], folder: Path, place: int, steps: Sequence[Step] = ()
 ) -> None:
     """`steps` are for the two times that the compiler shows the folder where it stages files."""
     options = [*arguments, *(["--pause"] if steps else []), f"--output={folder}"]
-    _run([find_compiler(), "compile", *options, "--", os.fspath(model)], steps)
+    _run([find_compiler(), "compile", *options, "--", os.fspath(model)], _seeing(place), steps)
+
+
+def _seeing(place: int) -> dict[str, str] | None:
+    """An environment whose first GPU is that one, since the compiler builds for the first."""
+    if place <= 0:
+        return None
+    listed = os.environ.get("CUDA_VISIBLE_DEVICES")
+    own = str(place) if listed is None else "".join(listed.split(",")[place : place + 1])
+    return {**os.environ, "CUDA_VISIBLE_DEVICES": own}
 
 
 def _range_of(name: str, size: int | tuple[int, int]) -> tuple[int, int]:
@@ -196,12 +208,14 @@ def find_compiler() -> str:
     return program
 
 
-def _run(command: list[str], steps: Sequence[Step]) -> None:
+def _run(command: list[str], environment: dict[str, str] | None, steps: Sequence[Step]) -> None:
     pipe = subprocess.PIPE
     # A file takes messages of any length while this waits for the next pause.
     with (
         tempfile.TemporaryFile() as messages,
-        subprocess.Popen(command, bufsize=0, stdin=pipe, stdout=pipe, stderr=messages) as process,
+        subprocess.Popen(
+            command, bufsize=0, stdin=pipe, stdout=pipe, stderr=messages, env=environment
+        ) as process,
     ):
         assert process.stdin is not None and process.stdout is not None
         try:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from frit import _arrays, _native
-from frit._arrays import DEVICE, HOST, Allocator
+from frit._arrays import HOST, Allocator
 from frit._native import Error
 from frit._signature import Signature
 from frit._types import LIBRARY_NAMES
@@ -20,12 +20,13 @@ class Entry:
     """What calls of one entry need, worked out once."""
 
     def __init__(
-        self, plan: dict[str, Any], index: int, session: "_native.Session | Error"
+        self, plan: dict[str, Any], index: int, session: "_native.Session | Error", place: int
     ) -> None:
         description = plan["entries"][index]
         self._index = index
         self._session = session
-        self._is_cuda = plan["target"] == "cuda"
+        self._place = place
+        self._is_cuda = place != HOST
         self._input_names = [port["name"] for port in description["inputs"]]
         self._output_names = [port["name"] for port in description["outputs"]]
         self._ports = description["outputs"]
@@ -127,5 +128,5 @@ class Entry:
             raise Error(f"input '{name}' is on {where}, but the model was compiled for the CPU")
         if not is_first:
             raise Error(f"input '{name}' is on {where}, unlike the inputs before it")
-        if place != DEVICE:
-            raise Error(f"input '{name}' is on {where}, but the model is on cuda:{DEVICE}")
+        if place != self._place:
+            raise Error(f"input '{name}' is on {where}, but the model is on cuda:{self._place}")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from frit import _arrays, _native, _weights
-from frit._arrays import DEVICE, HOST
+from frit._arrays import HOST
 from frit._artifact import WEIGHTS_FILE, Artifact, Library, open_artifact, read_library
 from frit._entry import Entry, checked_session
 from frit._native import Error
@@ -28,13 +28,15 @@ class Model:
         plan: dict[str, Any],
         library: Library,
         session: "_native.Session | Error",
+        place: int,
         seed: int | None = None,
     ) -> None:
         self.plan = plan
         self._library = library
         self._session = session
+        self._place = place
         self._entries = {
-            entry["name"]: Entry(plan, index, session)
+            entry["name"]: Entry(plan, index, session, place)
             for index, entry in enumerate(plan["entries"])
         }
         self._first_entry = next(iter(self._entries.values()))
@@ -44,8 +46,8 @@ class Model:
     def torch_device(self) -> Any:
         """Where a call's torch tensors need no copy."""
         torch = _arrays.import_torch()
-        is_on_gpu = self.plan["target"] == "cuda" and torch.cuda.is_available()
-        return torch.device("cuda", DEVICE) if is_on_gpu else torch.device("cpu")
+        is_on_gpu = self._place != HOST and torch.cuda.is_available()
+        return torch.device("cuda", self._place) if is_on_gpu else torch.device("cpu")
 
     def run(self, inputs: Mapping[str, Any], *, entry: str | None = None) -> dict[str, Any]:
         """Calls an entry, by default the first, and returns its outputs in the model's order.
@@ -86,7 +88,7 @@ class Model:
     def fork(self) -> "Model":
         """The same weights, with a context and a copy of the state of its own."""
         session = _native.fork(checked_session(self._session))
-        return Model(self.plan, self._library, session, self._seed.given)
+        return Model(self.plan, self._library, session, self._place, self._seed.given)
 
     def __copy__(self) -> "Model":
         return self if isinstance(self._session, Error) else self.fork()
@@ -100,7 +102,7 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         session = self._session
         saved = session if isinstance(session, Error) else _native.save(session)
-        return _restore, (self.plan, self._library, saved, self._seed.given)
+        return _restore, (self.plan, self._library, saved, self._seed.given, self._place)
 
     def _entry_named(self, name: str) -> Entry:
         if name not in self._entries:
@@ -108,21 +110,26 @@ class Model:
         return self._entries[name]
 
 
-def load(folder: StrPath, weights: StrPath | Mapping[str, Any] | None = None) -> Model:
+def load(
+    folder: StrPath, weights: StrPath | Mapping[str, Any] | None = None, *, device: Any = None
+) -> Model:
     """Loads an artifact, by default with the weights in its folder.
 
     `weights` is a dict, a safetensors file, the index of several, or a folder with one of those.
+    `device` is a GPU, such as "cuda:1", and by default the current one.
     """
     with open_artifact(Path(folder)) as artifact:
-        return load_artifact(artifact, weights)
+        return load_artifact(artifact, weights, _arrays.place_of(device, artifact.plan["target"]))
 
 
-def load_artifact(artifact: Artifact, weights: StrPath | Mapping[str, Any] | None) -> Model:
+def load_artifact(
+    artifact: Artifact, weights: StrPath | Mapping[str, Any] | None, place: int
+) -> Model:
     plan, library = artifact.plan, artifact.library
     if isinstance(weights, Mapping):
-        return _load_dict(plan, library, weights, borrowed=False)
+        return _load_dict(plan, library, place, weights, borrowed=False)
     if isinstance(weights, str | os.PathLike):
-        return _load_file(plan, library, os.fsencode(weights))
+        return _load_file(plan, library, place, os.fsencode(weights))
     if weights is not None:
         raise Error(f"the weights must be a safetensors file or a dict, not {type(weights)}")
     if artifact.weights is None and plan["weights"]:
@@ -130,19 +137,19 @@ def load_artifact(artifact: Artifact, weights: StrPath | Mapping[str, Any] | Non
             f"{artifact.folder} has no weights; give frit.load a safetensors file or a dict"
         )
     if artifact.weights is None:
-        return _load_file(plan, library, None)
+        return _load_file(plan, library, place, None)
     held = f"/proc/self/fd/{artifact.weights}"
     try:
-        return _load_file(plan, library, held.encode())
+        return _load_file(plan, library, place, held.encode())
     except Error as error:
         raise Error(str(error).replace(held, str(artifact.folder / WEIGHTS_FILE))) from None
 
 
 def load_tensors(
-    folder: Path, plan: dict[str, Any], weights: Mapping[str, Any], borrowed: bool
+    folder: Path, plan: dict[str, Any], place: int, weights: Mapping[str, Any], borrowed: bool
 ) -> Model:
     """Weights that are `borrowed` must be contiguous, on the model's device, and outlive it."""
-    return _load_dict(plan, read_library(folder, plan, folder), weights, borrowed)
+    return _load_dict(plan, read_library(folder, plan, folder), place, weights, borrowed)
 
 
 def watched(model: Model) -> Model:
@@ -158,29 +165,32 @@ def borrow_arenas(model: Model) -> None:
         entry.borrow_arenas()
 
 
-def _load_file(plan: dict[str, Any], library: Library, path: bytes | None) -> Model:
-    return Model(plan, library, _native.load(library, plan["target"] == "cuda", path, None))
+def _load_file(plan: dict[str, Any], library: Library, place: int, path: bytes | None) -> Model:
+    return Model(plan, library, _native.load(library, place, path, None), place)
 
 
 def _load_dict(
-    plan: dict[str, Any], library: Library, weights: Mapping[str, Any], borrowed: bool
+    plan: dict[str, Any], library: Library, place: int, weights: Mapping[str, Any], borrowed: bool
 ) -> Model:
-    is_cuda = plan["target"] == "cuda"
-    arrays, on_device = _weights.gather(weights, plan["weights"], DEVICE if is_cuda else HOST)
+    arrays, on_device = _weights.gather(weights, plan["weights"], place)
     # A list of tensors has no place for these, and the safetensors format has.
     others = _weights.others_that_matter(weights, plan)
     if others:
-        session = _native.load(library, is_cuda, None, _weights.serialise(arrays | others))
+        session = _native.load(library, place, None, _weights.serialise(arrays | others))
     else:
         typed = [(x, _arrays.type_code(x.dtype, "weight", name)) for name, x in arrays.items()]
-        session = _native.load_tensors(library, is_cuda, typed, on_device, borrowed)
-    return Model(plan, library, session)
+        session = _native.load_tensors(library, place, typed, on_device, borrowed)
+    return Model(plan, library, session, place)
 
 
 def _restore(
-    plan: dict[str, Any], library: Library, saved: tuple[bytes, bytes] | Error, seed: int | None
+    plan: dict[str, Any],
+    library: Library,
+    saved: tuple[bytes, bytes] | Error,
+    seed: int | None,
+    place: int = 0,
 ) -> Model:
     """Pickles name this function."""
-    if isinstance(saved, Error):
-        return Model(plan, library, saved)
-    return Model(plan, library, _native.restore(library, plan["target"] == "cuda", *saved), seed)
+    place = place if plan["target"] == "cuda" else HOST
+    session = saved if isinstance(saved, Error) else _native.restore(library, place, *saved)
+    return Model(plan, library, session, place, seed)

@@ -15,14 +15,15 @@ class BadIndexError(Error, IndexError): ...
 def load(
     # Its bytes, its path for messages, and the artifact's name.
     library: tuple[bytes, bytes, bytes],
-    is_cuda: bool,
+    # The ordinal of a GPU, or -1 for the host.
+    place: int,
     weights_path: bytes | None,
     weights_data: bytes | None,
     /,
 ) -> Session: ...
 def load_tensors(
     library: tuple[bytes, bytes, bytes],
-    is_cuda: bool,
+    place: int,
     # Contiguous arrays or tensors, each with its type's code.
     weights: list[tuple[Any, int]],
     on_device: bool,
@@ -33,7 +34,7 @@ def load_tensors(
 # The prepared weights and the state, which `restore` takes.
 def save(session: Session, /) -> tuple[bytes, bytes]: ...
 def restore(
-    library: tuple[bytes, bytes, bytes], is_cuda: bool, snapshot: bytes, state: bytes, /
+    library: tuple[bytes, bytes, bytes], place: int, snapshot: bytes, state: bytes, /
 ) -> Session: ...
 
 # Of tensors' names, types' codes, shapes and sizes in bytes. It says where each one's bytes go.

@@ -25,7 +25,7 @@ __all__ = [
     "supports_device",
 ]
 
-_TARGETS = {"CPU": "cpu", "CUDA": "cuda", "CUDA:0": "cuda"}
+_DEVICE = re.compile(r"CPU|CUDA(?::([0-9]{1,4}))?")
 # How the compiler's refusal ends when the values of some inputs decide a shape.
 _DECIDING = re.compile(r'depends on the values of the inputs ((?:"[^"]*"(?:, )?)+)\Z')
 _KEPT_ARTIFACTS = 16
@@ -169,11 +169,12 @@ class Backend(onnx.backend.base.Backend):
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
         if not isinstance(model, onnx.ModelProto):
             raise Error(f"the model must be an onnx.ModelProto, not {type(model)}")
-        if device not in _TARGETS:
-            raise Error(f"the device must be one of {', '.join(_TARGETS)}, not {device!r}")
+        if not _DEVICE.fullmatch(str(device)):
+            raise Error(f"the device must be one of CPU, CUDA, CUDA:0 and so on, not {device!r}")
         # ONNX's test runner passes each case's tolerances on.
         options = {key: value for key, value in kwargs.items() if key not in ("rtol", "atol")}
-        return BackendRep(model, **{"target": _TARGETS[device], **options})
+        on_gpu = {} if device == "CPU" else {"target": "cuda", "device": device.lower()}
+        return BackendRep(model, **on_gpu | options)
 
     @classmethod
     def run_node(
@@ -206,12 +207,15 @@ class Backend(onnx.backend.base.Backend):
     @classmethod
     def supports_device(cls, device: str) -> bool:
         """A GPU counts only if this machine has one."""
-        if _TARGETS.get(device) != "cuda":
-            return device in _TARGETS
+        found = _DEVICE.fullmatch(str(device))
+        if found is None or device == "CPU":
+            return found is not None
         try:
-            return bool(ctypes.CDLL("libcuda.so.1").cuInit(0) == 0)
+            driver = ctypes.CDLL("libcuda.so.1")
         except OSError:
             return False
+        gpu = ctypes.byref(ctypes.c_int())
+        return bool(driver.cuInit(0) == 0 and driver.cuDeviceGet(gpu, int(found[1] or 0)) == 0)
 
 
 is_compatible = Backend.is_compatible

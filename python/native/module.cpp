@@ -246,12 +246,14 @@ host::Library library_of(PyObject *parts) {
           bytes_of(item_of(parts, 2)).data()};
 }
 
+// A place is the ordinal of a GPU, or -1 for the host.
 template <typename Weights>
-std::unique_ptr<Session> open_session(host::Library library, PyObject *is_cuda,
-                                      const Weights &weights) {
+std::unique_ptr<Session> open_session(host::Library library, PyObject *place, Weights weights) {
+  const auto ordinal = static_cast<int>(integer_of(place));
+  weights.device = std::max(ordinal, 0);
   return without_gil([&] {
     return std::make_unique<Session>(
-        std::make_shared<host::LoadedModel>(std::move(library), is_cuda == Py_True, weights));
+        std::make_shared<host::LoadedModel>(std::move(library), ordinal >= 0, weights));
   });
 }
 
@@ -296,8 +298,8 @@ PyObject *save(Arguments arguments) {
 }
 
 PyObject *restore(Arguments arguments) {
-  auto session =
-      open_session(library_of(arguments[0]), arguments[1], std::as_bytes(bytes_of(arguments[2])));
+  auto session = open_session(library_of(arguments[0]), arguments[1],
+                              host::Snapshot{std::as_bytes(bytes_of(arguments[2]))});
   session->restore_state(std::as_bytes(bytes_of(arguments[3])));
   return capsule_of(std::move(session));
 }

@@ -29,7 +29,8 @@ TorchCaller::TorchCaller(const TorchTensors &torch, host::Session &session, PyOb
       outputs_(Py_NewRef(outputs)),
       allocate_(Py_NewRef(allocate)),
       arena_type_(Py_NewRef(arena_type)),
-      place_(session.memory().is_host() ? dlpack::Place::cpu : dlpack::Place::cuda) {}
+      device_{session.memory().is_host() ? dlpack::Place::cpu : dlpack::Place::cuda,
+              session.model().device()} {}
 
 bool TorchCaller::Shapes::fit(std::span<const frit_tensor> inputs) const {
   auto next = key.begin();
@@ -82,7 +83,7 @@ Reference TorchCaller::call(PyObject *inputs) {
   }
   std::vector<frit_tensor> tensors(input_count + output_count);
   for (Py_ssize_t index = 0; index < input_count; ++index) {
-    const std::optional<frit_tensor> tensor = torch_.dense(item_of(inputs, index), place_);
+    const std::optional<frit_tensor> tensor = torch_.dense(item_of(inputs, index), device_);
     if (!tensor) {
       return nullptr;
     }
@@ -101,7 +102,7 @@ Reference TorchCaller::call(PyObject *inputs) {
         checked(PyObject_Call(allocate_.get(), shapes->allocations[index].get(), nullptr));
     PyTuple_SetItem(results.get(), index, output);
     // It is on PyTorch's current GPU, which may be another.
-    const std::optional<void *> data = torch_.data_of(output, place_);
+    const std::optional<void *> data = torch_.data_of(output, device_);
     if (!data) {
       return nullptr;
     }
@@ -111,12 +112,12 @@ Reference TorchCaller::call(PyObject *inputs) {
   Reference arena;
   if (shapes->arena_bytes > 0) {
     arena = owned(PyObject_Call(allocate_.get(), shapes->allocations.back().get(), nullptr));
-    if (const std::optional<void *> data = torch_.data_of(arena.get(), place_)) {
+    if (const std::optional<void *> data = torch_.data_of(arena.get(), device_)) {
       call.arena = {static_cast<std::byte *>(*data), shapes->arena_bytes};
     }
   }
-  if (place_ == dlpack::Place::cuda) {
-    call.stream = torch_.current_stream();
+  if (device_.place == dlpack::Place::cuda) {
+    call.stream = torch_.current_stream(device_);
   } else {
     call.threads = {torch_.threads(), shares_openmp_with_torch()};
   }

@@ -41,7 +41,7 @@ class TorchCaller {
   Reference outputs_;
   Reference allocate_;
   Reference arena_type_;
-  dlpack::Place place_;
+  Device device_;
   // Another thread may replace it whenever Python code runs, so a call holds its own share.
   std::shared_ptr<const Shapes> last_shapes_;
 };

@@ -30,8 +30,8 @@ std::byte *start_of(const View &view) {
   return static_cast<std::byte *>(view.data) + view.byte_offset;
 }
 
-bool is_at(const View &view, Place place) {
-  return view.place == place && (place == Place::cpu || view.ordinal == 0);
+bool is_at(const View &view, Device device) {
+  return view.place == device.place && (view.place == Place::cpu || view.ordinal == device.ordinal);
 }
 
 uint64_t mixed(uint64_t hash, uint64_t word) {
@@ -69,7 +69,7 @@ std::optional<View> TorchTensors::view_of(PyObject *tensor) const {
   return view;
 }
 
-std::optional<frit_tensor> TorchTensors::dense(PyObject *tensor, Place place) const {
+std::optional<frit_tensor> TorchTensors::dense(PyObject *tensor, Device device) const {
   // A subclass may keep its values anywhere.
   const auto *own_class = reinterpret_cast<PyObject *>(Py_TYPE(tensor));
   if (own_class != tensor_class_ && own_class != parameter_class_) {
@@ -77,7 +77,7 @@ std::optional<frit_tensor> TorchTensors::dense(PyObject *tensor, Place place) co
   }
   const std::optional<View> view = view_of(tensor);
   const int32_t type = view ? type_of(*view) : 0;
-  if (type == 0 || !is_at(*view, place)) {
+  if (type == 0 || !is_at(*view, device)) {
     return std::nullopt;
   }
   int64_t elements = 1;
@@ -98,9 +98,9 @@ std::optional<frit_tensor> TorchTensors::dense(PyObject *tensor, Place place) co
                      .type = type};
 }
 
-std::optional<void *> TorchTensors::data_of(PyObject *tensor, Place place) const {
+std::optional<void *> TorchTensors::data_of(PyObject *tensor, Device device) const {
   const std::optional<View> view = view_of(tensor);
-  return view && is_at(*view, place) ? std::optional<void *>(start_of(*view)) : std::nullopt;
+  return view && is_at(*view, device) ? std::optional<void *>(start_of(*view)) : std::nullopt;
 }
 
 uint64_t TorchTensors::stamp(PyObject *tuple) const {
@@ -121,9 +121,9 @@ uint64_t TorchTensors::stamp(PyObject *tuple) const {
   return hash;
 }
 
-void *TorchTensors::current_stream() const {
+void *TorchTensors::current_stream(Device device) const {
   void *stream = nullptr;
-  if (exchange_->current_stream(Place::cuda, 0, &stream) != 0) {
+  if (exchange_->current_stream(device.place, device.ordinal, &stream) != 0) {
     throw PythonError();
   }
   return stream;

@@ -9,22 +9,27 @@
 
 namespace frit::python {
 
+struct Device {
+  dlpack::Place place;
+  int ordinal;
+};
+
 // Reads PyTorch's tensors and settings, in tens of nanoseconds. The caller holds the GIL.
 class TorchTensors {
  public:
   // Throws if this PyTorch has no DLPack exchange table.
   explicit TorchTensors(PyObject *torch);
 
-  // Nothing, unless it is a plain contiguous tensor of a type that Frit has, on device 0 of
-  // `place`. The result points into the tensor.
-  std::optional<frit_tensor> dense(PyObject *tensor, dlpack::Place place) const;
+  // Nothing, unless it is a plain contiguous tensor of a type that Frit has, on `device`.
+  // The result points into the tensor.
+  std::optional<frit_tensor> dense(PyObject *tensor, Device device) const;
   // Of a tensor that is known to be dense, or nothing if it is on another device.
-  std::optional<void *> data_of(PyObject *tensor, dlpack::Place place) const;
+  std::optional<void *> data_of(PyObject *tensor, Device device) const;
 
   // A hash of each tensor's address and version.
   uint64_t stamp(PyObject *tuple) const;
 
-  void *current_stream() const;
+  void *current_stream(Device device) const;
   int threads() const;
 
  private:

@@ -36,6 +36,7 @@ void LoadedModel::load(Load function, bool is_cuda, const Weights &weights) {
   checked(function, &weights, &model);
   model_.reset(model);
   memory_ = memory_of(is_cuda, weights.device);
+  device_ = weights.device;
 }
 
 LoadedModel::LoadedModel(Library library, bool is_cuda, const frit_weights &weights)
@@ -48,10 +49,12 @@ LoadedModel::LoadedModel(Library library, bool is_cuda, const frit_weight_tensor
   load(api().load_tensors, is_cuda, weights);
 }
 
-LoadedModel::LoadedModel(Library library, bool is_cuda, std::span<const std::byte> snapshot)
+LoadedModel::LoadedModel(Library library, bool is_cuda, const Snapshot &snapshot)
     : library_(std::move(library)) {
-  const frit_weights source{
-      .size = sizeof source, .data = snapshot.data(), .bytes = snapshot.size()};
+  const frit_weights source{.size = sizeof source,
+                            .device = snapshot.device,
+                            .data = snapshot.bytes.data(),
+                            .bytes = snapshot.bytes.size()};
   load(snapshots_of(library_).load, is_cuda, source);
 }
 

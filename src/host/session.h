@@ -19,12 +19,18 @@ constexpr unsigned char poison = 0xFF;
 
 std::unique_ptr<runtime::Memory> memory_of(bool is_cuda, int device = 0);
 
+// What `LoadedModel::save` wrote, and the GPU that it is to go to.
+struct Snapshot {
+  std::span<const std::byte> bytes;
+  int device = 0;
+};
+
 class LoadedModel {
  public:
   LoadedModel(Library library, bool is_cuda, const frit_weights &weights);
   LoadedModel(Library library, bool is_cuda, const frit_weight_tensors &weights);
-  // Of what `save` wrote, with the same library.
-  LoadedModel(Library library, bool is_cuda, std::span<const std::byte> snapshot);
+  // With the library that it was saved with.
+  LoadedModel(Library library, bool is_cuda, const Snapshot &snapshot);
 
   size_t snapshot_bytes() const;
   void save(std::byte *snapshot) const;
@@ -34,6 +40,7 @@ class LoadedModel {
   const frit_model *get() const { return model_.get(); }
   // Where the artifact's tensors and state must be.
   const runtime::Memory &memory() const { return *memory_; }
+  int device() const { return device_; }
 
  private:
   template <typename Load, typename Weights>
@@ -42,6 +49,7 @@ class LoadedModel {
   Library library_;
   std::unique_ptr<frit_model, void (*)(frit_model *)> model_{nullptr, api().unload};
   std::unique_ptr<runtime::Memory> memory_;
+  int device_ = 0;
 };
 
 // On a CPU, as in frit_options.

@@ -1,5 +1,6 @@
-// A stand-in for libcuda.so.1: one device whose memory is the host's heap, where the sanitizer
-// guards each allocation. Every call finishes before it returns.
+// A stand-in for libcuda.so.1: two devices whose memory is the host's heap, where the sanitizer
+// guards each allocation. Neither may use what is the other's. Every call finishes before it
+// returns.
 
 #include "driver.h"
 
@@ -9,6 +10,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <cstdio>
@@ -22,6 +24,7 @@
 #include <vector>
 
 #include "cluster.h"
+#include "devices.h"
 
 namespace frit::runtime::cuda {
 namespace {
@@ -49,12 +52,23 @@ int most_shared_bytes() {
 // When it was last recorded.
 using Event = std::chrono::steady_clock::time_point;
 
-// What a context points to.
-int token = 0;
-thread_local int contexts_pushed = 0;
+// What the devices' contexts point to.
+std::array<int, shim::device_count> ordinals = {0, 1};
+
+template <typename... Pointers>
+bool are_usable(Pointers... pointers) {
+  return !shim::pushed_devices.empty() && (shim::Owners::all().is_usable(pointers) && ...);
+}
+
+template <typename Object>
+Object *on_current_device(Object *object, size_t bytes = 1) {
+  shim::Owners::all().give(object, bytes);
+  return object;
+}
 
 struct Function {
   const shim::Kernel *kernel = nullptr;
+  Handle module = nullptr;
   unsigned allowed_shared_bytes = 48 * 1024;
 };
 
@@ -80,6 +94,17 @@ struct Launch {
 
   const Function &function() const { return *static_cast<const Function *>(node.function); }
 
+  bool has_usable_pointers() const {
+    for (size_t index = 0; index < parameters.size(); ++index) {
+      void *pointer = nullptr;
+      std::memcpy(static_cast<void *>(&pointer), parameters[index].data(), sizeof pointer);
+      if (function().kernel->parameter_bytes[index] == sizeof pointer && !are_usable(pointer)) {
+        return false;
+      }
+    }
+    return true;
+  }
+
   Result run() {
     const auto [blocks_x, blocks_y, blocks_z] = node.blocks;
     const auto [threads_x, threads_y, threads_z] = node.threads;
@@ -95,6 +120,9 @@ struct Launch {
     std::vector<void *> addresses;
     for (std::vector<EncodedMap> &parameter : parameters) {
       addresses.push_back(parameter.data());
+    }
+    if (!are_usable(function().module) || !has_usable_pointers()) {
+      return invalid_context;
     }
     static std::mutex device;
     const std::lock_guard lock(device);
@@ -169,13 +197,14 @@ Result set_work(Handle executable, Handle node, Work work) {
 
 template <typename Object>
 Result destroy(Handle handle) {
+  shim::Owners::all().forget(handle);
   delete static_cast<Object *>(handle);
   return success;
 }
 
-template <typename Action>
-Result in_context(Action action) {
-  if (contexts_pushed == 0) {
+template <typename Action, typename... Pointers>
+Result in_context(Action action, Pointers... used) {
+  if (!are_usable(used...)) {
     return invalid_context;
   }
   action();
@@ -194,8 +223,8 @@ Result cuGetErrorString(Result /*result*/, const char **text) {
 }
 
 Result cuDeviceGet(int *device, int ordinal) {
-  *device = 0;
-  return ordinal == 0 ? success : invalid_device;
+  *device = ordinal;
+  return ordinal >= 0 && ordinal < shim::device_count ? success : invalid_device;
 }
 
 Result cuDeviceGetAttribute(int *value, int attribute, int /*device*/) {
@@ -214,8 +243,8 @@ Result cuDeviceGetAttribute(int *value, int attribute, int /*device*/) {
   }
 }
 
-Result cuDevicePrimaryCtxRetain(Handle *context, int /*device*/) {
-  *context = &token;
+Result cuDevicePrimaryCtxRetain(Handle *context, int device) {
+  *context = &ordinals.at(device);
   return success;
 }
 
@@ -224,29 +253,38 @@ Result cuDevicePrimaryCtxRelease_v2(int /*device*/) {
 }
 
 Result cuCtxPushCurrent_v2(Handle context) {
-  ++contexts_pushed;
-  return context == &token ? success : invalid_context;
+  if (context == nullptr) {
+    return invalid_context;
+  }
+  shim::pushed_devices.push_back(*static_cast<int *>(context));
+  return success;
 }
 
 Result cuCtxPopCurrent_v2(Handle *context) {
-  *context = &token;
-  return in_context([] { --contexts_pushed; });
+  return in_context([&] {
+    *context = &ordinals.at(shim::pushed_devices.back());
+    shim::pushed_devices.pop_back();
+  });
 }
 
 // New memory holds all ones, which is a NaN in every float type.
 Result cuMemAlloc_v2(Address *address, size_t bytes) {
-  if (contexts_pushed == 0 || bytes == 0) {
+  if (!are_usable() || bytes == 0) {
     return bytes == 0 ? invalid_value : invalid_context;
   }
   if (posix_memalign(address, alignment, bytes) != 0) {
     return out_of_memory;
   }
-  std::memset(*address, 0xff, bytes);
+  std::memset(on_current_device(*address, bytes), 0xff, bytes);
   return success;
 }
 
 Result cuMemFree_v2(Address address) {
-  return in_context([&] { std::free(address); });
+  const auto release = [&] {
+    shim::Owners::all().forget(address);
+    std::free(address);
+  };
+  return in_context(release, address);
 }
 
 Result cuMemHostAlloc(void **host, size_t bytes, unsigned /*flags*/) {
@@ -262,7 +300,7 @@ Result cuMemHostGetDevicePointer_v2(Address *address, void *host, unsigned /*fla
 }
 
 Result cuMemcpyHtoD_v2(Address to, const void *from, size_t bytes) {
-  return in_context([&] { std::memcpy(to, from, bytes); });
+  return in_context([&] { std::memcpy(to, from, bytes); }, to, from);
 }
 
 Result cuMemcpyDtoH_v2(void *to, Address from, size_t bytes) {
@@ -274,7 +312,7 @@ Result cuMemcpyDtoDAsync_v2(Address to, Address from, size_t bytes, Handle /*str
 }
 
 Result cuMemsetD8Async(Address to, unsigned char value, size_t bytes, Handle /*stream*/) {
-  return in_context([&] { std::memset(to, value, bytes); });
+  return in_context([&] { std::memset(to, value, bytes); }, to);
 }
 
 // The image is a shared object, which ends with its section headers.
@@ -296,8 +334,7 @@ Result cuModuleLoadData(Handle *module, const void *image) {
     close(file);
     return invalid_image;
   }
-  *module = new Module{file, library, {}};
-  return success;
+  return in_context([&] { *module = on_current_device(new Module{file, library, {}}); });
 }
 
 Result cuModuleUnload(Handle module) {
@@ -315,7 +352,7 @@ Result cuModuleGetFunction(Handle *function, Handle module, const char *name) {
   if (static_cast<const shim::Kernel *>(kernel)->capability > capability()) {
     return invalid_image;
   }
-  owner.functions.push_back({static_cast<const shim::Kernel *>(kernel)});
+  owner.functions.push_back({static_cast<const shim::Kernel *>(kernel), module});
   *function = &owner.functions.back();
   return success;
 }
@@ -340,7 +377,7 @@ Result cuLaunchKernel(Handle function, unsigned blocks_x, unsigned blocks_y, uns
                  .threads = {threads_x, threads_y, threads_z},
                  .shared_bytes = shared_bytes,
                  .parameters = parameters});
-  return contexts_pushed == 0 ? invalid_context : launch.run();
+  return launch.run();
 }
 
 // No kernel starts early, whatever the attributes allow.
@@ -384,7 +421,8 @@ Result cuGraphAddDependencies_v2(Handle /*graph*/, const Handle *from, const Han
 }
 
 Result cuGraphInstantiateWithFlags(Handle *executable, Handle graph, unsigned long long /*flags*/) {
-  return in_context([&] { *executable = new Graph(*static_cast<Graph *>(graph)); });
+  return in_context(
+      [&] { *executable = on_current_device(new Graph(*static_cast<Graph *>(graph))); });
 }
 
 Result cuGraphExecDestroy(Handle executable) {
@@ -399,12 +437,12 @@ Result cuGraphExecChildGraphNodeSetParams(Handle executable, Handle node, Handle
   return set_work(executable, node, work_of(*static_cast<Graph *>(child)));
 }
 
-Result cuGraphLaunch(Handle executable, Handle /*stream*/) {
-  return static_cast<Graph *>(executable)->run();
+Result cuGraphLaunch(Handle executable, Handle stream) {
+  return are_usable(executable, stream) ? static_cast<Graph *>(executable)->run() : invalid_context;
 }
 
 Result cuStreamCreate(Handle *stream, unsigned /*flags*/) {
-  return in_context([&] { *stream = new Stream; });
+  return in_context([&] { *stream = on_current_device(new Stream); });
 }
 
 Result cuStreamDestroy_v2(Handle stream) {
@@ -431,7 +469,7 @@ Result cuStreamEndCapture(Handle stream, Handle *graph) {
 
 Result enqueue(Handle stream, Work work) {
   if (stream_of(stream).captured == nullptr) {
-    return contexts_pushed == 0 ? invalid_context : work();
+    return are_usable(stream) ? work() : invalid_context;
   }
   static_cast<Stream *>(stream)->captured->add(std::move(work), {});
   return success;
@@ -446,8 +484,8 @@ Result cuThreadExchangeStreamCaptureMode(int * /*mode*/) {
   return success;
 }
 
-Result cuStreamSynchronize(Handle /*stream*/) {
-  return in_context([] {});
+Result cuStreamSynchronize(Handle stream) {
+  return in_context([] {}, stream);
 }
 
 Result cuStreamWaitEvent(Handle stream, Handle /*event*/, unsigned /*flags*/) {
@@ -461,17 +499,16 @@ extern "C" int shim_wait_count() {
 }
 
 Result cuEventCreate(Handle *event, unsigned /*flags*/) {
-  return in_context([&] { *event = new Event; });
+  return in_context([&] { *event = on_current_device(new Event); });
 }
 
 Result cuEventDestroy_v2(Handle event) {
-  delete static_cast<Event *>(event);
-  return success;
+  return destroy<Event>(event);
 }
 
 Result cuEventRecord(Handle event, Handle stream) {
   *static_cast<Event *>(event) = std::chrono::steady_clock::now();
-  return cuStreamSynchronize(stream);
+  return in_context([] {}, event, stream);
 }
 
 extern "C" Result cuEventElapsedTime(float *milliseconds, Handle start, Handle end) {

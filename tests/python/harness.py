@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 
 import frit
+from frit._types import LIBRARY_NAMES
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
@@ -140,12 +141,12 @@ class Artifact:
 
 
 def load_array(file, element_type):
-    """A .npy file cannot name bfloat16, and holds it as raw pairs of bytes."""
-    if element_type != "bf16":
+    """A .npy file cannot name the narrow floats, and holds them as raw bytes."""
+    if element_type not in ("bf16", "f8e4m3", "f8e5m2"):
         return np.load(file)
     import ml_dtypes
 
-    return np.load(file).view(ml_dtypes.bfloat16)
+    return np.load(file).view(getattr(ml_dtypes, LIBRARY_NAMES[element_type]))
 
 
 class Compiler:

@@ -1,6 +1,5 @@
-"""examples/generate, built and run as docs/pytorch.md says."""
+"""examples/generate, built and run as docs/generation.md says."""
 
-import json
 import runpy
 import subprocess
 
@@ -33,10 +32,3 @@ def test_64_greedy_tokens_are_those_of_hugging_face(tmp_path):
     assert [int(token) for token in result.stderr.split()] == expected
     tokenizer = AutoTokenizer.from_pretrained(export["REPOSITORY"])
     assert result.stdout == tokenizer.decode(expected) + "\n"
-
-    ops = [
-        op
-        for kernel in json.loads((tmp_path / "plan.json").read_text())["kernels"]
-        for op in kernel["ops"]
-    ]
-    assert (ops.count("attention"), ops.count("scatter")) == (30, 60)

@@ -1,6 +1,5 @@
 """`frit.transformers`, beside transformers' own `generate`."""
 
-
 import numpy as np
 import pytest
 import torch

@@ -169,6 +169,102 @@ def test_a_network_in_the_form_of_operators(compile_model, tmp_path):
 
 
 @SLOW
+@pytest.mark.parametrize("kind", ["QUInt8", "QInt8"])
+def test_pairs_of_quantize_and_dequantize_run_as_bytes(compile_model, target, tmp_path, kind):
+    model = parse(
+        """(float[2, 32, 6, 6] x) => (float[2, 48] y) {
+          a = Conv<pads = [1, 1, 1, 1]>(x, filters, bias)
+          b = Relu(a)
+          c = Flatten(b)
+          y = MatMul(c, w)
+        }""",
+        filters=random_floats(32, 32, 3, 3) / 16,
+        bias=random_floats(32),
+        w=random_floats(32 * 36, 48) / 32,
+    )
+    inputs, path = {"x": random_floats(2, 32, 6, 6)}, tmp_path / "quantized.onnx"
+    quantization.quantize_static(
+        save(model, tmp_path),
+        path,
+        Samples(inputs),
+        per_channel=True,
+        reduce_range=True,
+        activation_type=quantization.QuantType[kind],
+    )
+    compiled = compile_model(path)
+    assert compiled.plan["program"]["prepared_bytes"] < 1.5 * (32 * 32 * 9 + 32 * 36 * 48)
+    expected = oracle(onnx.load(path))(inputs)["y"]
+    step = np.ptp(expected) / 254
+    assert np.abs(compiled.run(inputs)["y"] - expected).max() <= 1.05 * step
+
+
+@SLOW
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_a_quantised_lstm_is_as_near_to_floats_as_in_onnx_runtime(
+    compile_model, tmp_path, per_channel
+):
+    model = parse(
+        """(float[7, 3, 32] x) => (float[7, 2, 3, 16] y) {
+          y = LSTM<direction = "bidirectional", hidden_size = 16>(x, w, r, b)
+        }""",
+        w=random_floats(2, 64, 32) / 4,
+        r=random_floats(2, 64, 16) / 4,
+        b=random_floats(2, 128),
+    )
+    inputs, path = {"x": random_floats(7, 3, 32)}, tmp_path / "quantized.onnx"
+    quantization.quantize_dynamic(
+        save(model, tmp_path), path, per_channel=per_channel, reduce_range=True
+    )
+    assert onnx.load(path).graph.node[0].op_type == "DynamicQuantizeLSTM"
+    ours, theirs, truth = (
+        run(inputs)["y"] for run in (compile_model(path).run, oracle(str(path)), oracle(model))
+    )
+    assert relative_error(ours, truth) < 1.1 * relative_error(theirs, truth) < 0.05
+
+
+def narrow_tensor(name, kind, values):
+    return onnx.helper.make_tensor(name, kind, values.shape, values.flatten().tolist())
+
+
+@SLOW
+@pytest.mark.parametrize(
+    ("kind", "low"), [("INT4", -8), ("UINT4", 0), ("FLOAT8E4M3FN", -8), ("FLOAT8E5M2", -8)]
+)
+def test_weights_of_narrow_types_in_blocks(compile_model, kind, low):
+    codes, scales = np.random.default_rng(0).integers(low, low + 16, (64, 33)), random_floats(2, 33)
+    model = parse(
+        """(float[3, 64] x) => (y) {
+          w = DequantizeLinear<axis = 0, block_size = 32>(codes, scales)
+          y = MatMul(x, w)
+        }""",
+        opset=21,
+        scales=scales,
+    )
+    model.graph.initializer.append(narrow_tensor("codes", getattr(onnx.TensorProto, kind), codes))
+    x = random_floats(3, 64)
+    expected = x @ (codes * scales.repeat(32, 0))
+    assert relative_error(compile_model(model).run({"x": x})["y"], expected) < 1e-5
+
+
+@SLOW
+@pytest.mark.parametrize("has_zeros", [False, True])
+def test_a_table_of_four_bits(compile_model, has_zeros):
+    model = parse(
+        f"""(int64[2, 3] x) => (float[2, 3, 48] y) {{
+          y = com.microsoft.GatherBlockQuantized<block_size = 16>
+              (codes, x, scales{", zeros" * has_zeros})
+        }}""",
+        opset=21,
+        scales=random_floats(9, 3),
+    )
+    generator = np.random.default_rng(0)
+    for name, shape in [("codes", (9, 48)), *[("zeros", (9, 3))] * has_zeros]:
+        values = generator.integers(-8, 8, shape)
+        model.graph.initializer.append(narrow_tensor(name, onnx.TensorProto.INT4, values))
+    assert_like_oracle(compile_model(model), model, {"x": np.array([[0, 8, 3], [-1, 3, 5]])})
+
+
+@SLOW
 def test_minilm_as_it_downloads():
     """A value near a tie may round either way, and each layer's scale follows the last one's."""
     revision = "751bff37182d3f1213fa05d7196b954e230abad9"

@@ -35,8 +35,8 @@ def compiles(monkeypatch, tmp_path):
     plans = []
     run_compiler = graph_cache.run_compiler
 
-    def run_and_record(source, arguments, folder):
-        run_compiler(source, arguments, folder)
+    def run_and_record(source, arguments, folder, place):
+        run_compiler(source, arguments, folder, place)
         plans.append(json.loads((folder / "plan.json").read_text()))
 
     monkeypatch.setattr(graph_cache, "_cache_folder", lambda: tmp_path)

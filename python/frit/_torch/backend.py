@@ -249,14 +249,13 @@ class _Graph:
             calls[name] = self._result.call_function(operator.call, tuple(arguments))
             self._take_outputs(part, calls[name])
 
-        target = self._device.type
         if orders := {x.name: memory_order(x) for x in parts[0].inputs if x in self._weights}:
-            prepared = PreparingPart(scripts[ONLY_ENTRY], target, orders)
+            prepared = PreparingPart(scripts[ONLY_ENTRY], self._device, orders)
             calls[ONLY_ENTRY].target = _caller_of(prepared)
         else:
-            model = watched(load(artifact_of(scripts, target)))
+            model = watched(load(artifact_of(scripts, self._device), device=self._device))
             # A CPU's allocator would hand out fresh pages each time.
-            if self._is_training and target == "cuda":
+            if self._is_training and self._device.type == "cuda":
                 borrow_arenas(model)
             for name, call in calls.items():
                 call.target = _caller_of(model.entry(name))

@@ -1,5 +1,7 @@
 """Where a graph runs, and which of its ops cannot run there."""
 
+from collections import Counter
+
 import torch
 from torch.fx import Graph, Node
 
@@ -8,8 +10,9 @@ from frit._torch.translate import depends_on_data, is_item, is_scalar, tensors_o
 
 
 def device_of(graph: Graph) -> torch.device:
-    on_gpu = any(tensor.is_cuda for node in graph.nodes for tensor in tensors_of(node))
-    return torch.device("cuda", 0) if on_gpu else torch.device("cpu")
+    """The GPU that has the most of its tensors, if any has one."""
+    gpus = Counter(x.device for node in graph.nodes for x in tensors_of(node) if x.is_cuda)
+    return gpus.most_common(1)[0][0] if gpus else torch.device("cpu")
 
 
 def other_device(node: Node, device: torch.device) -> torch.device | None:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import torch
 
+from frit._arrays import HOST, place_of
 from frit._compile import find_compiler, run_compiler
 from frit._native import Error
 from frit._torch.script import FILE_NAME, Script, text_of
@@ -22,8 +23,9 @@ _FILES = ("plan.json", "libmodel.so")
 _CHECKSUM = "checksum.txt"
 
 
-def artifact_of(entries: Mapping[str, Script], target: str) -> Path:
+def artifact_of(entries: Mapping[str, Script], device: torch.device) -> Path:
     """The folder of an artifact without weights, compiled now unless the cache has it."""
+    target, place = device.type, place_of(device, device.type)
     # PyTorch has a setting for each, and by default takes tf32 for convolutions alone.
     convolutions, matmuls = (
         target == "cuda" and setting.fp32_precision == "tf32"
@@ -31,26 +33,26 @@ def artifact_of(entries: Mapping[str, Script], target: str) -> Path:
     )
     text = text_of(entries, tf32_convolutions=convolutions)
     flags = [f"--target={target}", *["--precision=tf32"] * (convolutions and matmuls)]
-    key = "\n".join([text, *flags, _compiler_identity(), _machine_identity(target)])
+    key = "\n".join([text, *flags, _compiler_identity(), _machine_identity(place)])
     name = hashlib.sha256(key.encode()).hexdigest()
     try:
-        return _entry_in(_cache_folder(), name, text, flags)
+        return _entry_in(_cache_folder(), name, text, flags, place)
     except OSError:
         try:
-            return _entry_in(_spare_folder(), name, text, flags)
+            return _entry_in(_spare_folder(), name, text, flags, place)
         except OSError as error:
             raise Error(
                 f"cannot write a graph to the cache: {error}; set FRIT_CACHE_DIR"
             ) from error
 
 
-def _entry_in(cache: Path, name: str, text: str, flags: list[str]) -> Path:
+def _entry_in(cache: Path, name: str, text: str, flags: list[str], place: int) -> Path:
     folder = cache / _FOLDER / name
     _mark_used(folder)
     if not _is_whole(folder):
         # Graphs show a model's layers, and hold its constants.
         cache.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _add(text, flags, folder)
+        _add(text, flags, folder, place)
     return folder
 
 
@@ -78,12 +80,12 @@ def _mark_used(folder: Path) -> None:
             os.close(parent)
 
 
-def _add(text: str, flags: list[str], folder: Path) -> None:
+def _add(text: str, flags: list[str], folder: Path, place: int) -> None:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent) as workspace:
         source, artifact, entry = (Path(workspace, name) for name in (FILE_NAME, "out", "entry"))
         source.write_text(text)
-        run_compiler(source, flags, artifact)
+        run_compiler(source, flags, artifact, place)
         entry.mkdir()
         for name in _FILES:
             (artifact / name).rename(entry / name)
@@ -123,9 +125,9 @@ def _compiler_identity() -> str:
 
 
 @functools.cache
-def _machine_identity(target: str) -> str:
+def _machine_identity(place: int) -> str:
     """What the default architecture follows from, as machines may share a home folder."""
-    if target == "cuda":
-        return str(torch.cuda.get_device_capability(0))
+    if place != HOST:
+        return str(torch.cuda.get_device_capability(place))
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     return next((line for line in lines if line.startswith(("flags", "Features"))), "")

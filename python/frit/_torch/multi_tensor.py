@@ -121,7 +121,7 @@ class MultiTensorStep:
         entries = {ONLY_ENTRY: _script_of(inputs, nodes, item.outputs)}
         text = text_of(entries)
         if text not in self._kernels:
-            model = load(artifact_of(entries, self._device.type))
+            model = load(artifact_of(entries, self._device), device=self._device)
             if len(model.plan["kernels"]) != 1:
                 raise Unsupported
             self._kernels[text] = _Kernel(checked_session(model._session))

@@ -38,9 +38,11 @@ class PreparingPart:
     there is a model for each set of weights, for as long as that set lives.
     """
 
-    def __init__(self, script: Script, target: str, orders: Mapping[str, list[int]]) -> None:
+    def __init__(
+        self, script: Script, device: torch.device, orders: Mapping[str, list[int]]
+    ) -> None:
         self._script = script
-        self._target = target
+        self._device = device
         self._orders = orders
         self._tensors = _native.torch_tensors(torch)
         self._prepared: dict[tuple[int, ...], _Prepared] = {}
@@ -64,7 +66,7 @@ class PreparingPart:
                 self._prepared.pop(key, None)
 
     def _artifact(self) -> Path:
-        return artifact_of({ONLY_ENTRY: self._script}, self._target)
+        return artifact_of({ONLY_ENTRY: self._script}, self._device)
 
     def _prepare(self, weights: Weights, stamp: int, on_death: Callable[[Any], None]) -> _Prepared:
         # `data` keeps a weight's memory, so that no other can take its address, but not the weight.
@@ -72,7 +74,8 @@ class PreparingPart:
         memory = [_arrays.dense(x, "weight", name)[0] for name, x in given]
         folder = self._artifact()
         named = dict(zip(self._orders, memory, strict=True))
-        model = watched(load_tensors(folder, read_plan(folder), named, borrowed=True))
+        place = _arrays.place_of(self._device, self._device.type)
+        model = watched(load_tensors(folder, read_plan(folder), place, named, borrowed=True))
         return _Prepared(model, stamp, memory, [weakref.ref(x, on_death) for x in weights])
 
     def _dropper_of(self, key: tuple[int, ...]) -> Callable[[Any], None]:

@@ -47,7 +47,7 @@ class Pool(nn.Module):  # type: ignore[misc]
 
     def __init__(self, geometry: Geometry, pages: int, dtype: torch.dtype, device: Any) -> None:
         super().__init__()
-        self.geometry = geometry
+        self.geometry, self.pages = geometry, pages
         for layer, width in widths_of(geometry).items():
             self.register_buffer(str(layer), zero_state((pages * PAGE, width), dtype, device))
 
@@ -56,8 +56,13 @@ def widths_of(geometry: Geometry) -> dict[int, int]:
     return {layer: sizes[0] * sizes[1] + sizes[2] * sizes[3] for layer, sizes in geometry.items()}
 
 
-def _slots_at(table: Tensor, positions: Tensor) -> Tensor:
-    return table.gather(1, positions // PAGE) * PAGE + (positions % PAGE).to(table.dtype)
+def _slots_at(table: Tensor, positions: Tensor, pool: Pool) -> Tensor:
+    """`_Paged` has checked them once, and the clamps spare each layer a check of its own."""
+    rows, width = table.shape
+    pages = positions.div(PAGE, rounding_mode="trunc")
+    places = torch.arange(rows, device=table.device)[:, None] * width + pages
+    found = table.flatten()[places.clamp(0, rows * width - 1)]
+    return (found * PAGE + (positions - pages * PAGE).int()).clamp(0, pool.pages * PAGE - 1)
 
 
 @dataclass
@@ -75,8 +80,11 @@ class _Paged(_OwnCache):
         super().__init__(0 if written is None else written[0, 0])
         self._pool = pool
         self.places = torch.arange(count, device=table.device)
-        self._read = _slots_at(table, torch.minimum(self.places, lasts[:, None]))
-        self._written = None if written is None else _slots_at(table, written).flatten()
+        firsts = lasts if written is None else written[:, 0]
+        is_inside = (firsts >= 0) & (lasts < table.shape[1] * PAGE)
+        torch._assert_async(((table >= 0) & (table < pool.pages) & is_inside[:, None]).all())
+        self._read = _slots_at(table, torch.minimum(self.places, lasts[:, None]), pool)
+        self._written = None if written is None else _slots_at(table, written, pool).flatten()
 
     def update(self, keys: Tensor, values: Tensor, layer: int, *_: Any, **__: Any) -> Any:
         rows = torch.cat([part.transpose(1, 2).flatten(2) for part in (keys, values)], 2)

@@ -38,7 +38,23 @@ class AttentionSizes {
     return result;
   }
 
+  // A few sequences need their keys split among blocks, and many must not have that.
   Templates decode_attention() const {
+    constexpr int64_t growth = 4;
+    constexpr size_t most_variants = 3;
+    const Dim batches = count_batches(fusion_);
+    int64_t fewest = fewest_batches();
+    Templates variants = decode_attention_from(fewest);
+    while (!variants.empty() && variants.size() < most_variants && queries_ == 1 &&
+           !always_at_most(batches, fewest * growth)) {
+      fewest *= growth;
+      variants.back().grid.slack = fewest - 1 - batches;
+      variants.push_back(decode_attention_from(fewest).front());
+    }
+    return variants;
+  }
+
+  Templates decode_attention_from(int64_t batches) const {
     const auto keys = as_dense_rows(fusion_, 1, operands_);
     const auto values = as_dense_rows(fusion_, 2, operands_);
     const Dim &depth = fusion_.operands[0].shape.back();
@@ -48,13 +64,14 @@ class AttentionSizes {
       return {};
     }
     const int wide_splits = most_splits(8 * 16);
-    const int heads = heads_of_a_block(sharing_heads(*keys, *values), wide_splits);
+    const int heads = heads_of_a_block(sharing_heads(*keys, *values), batches * wide_splits);
     // A few wide blocks leave half the multiprocessors for the next product to load its weights
     // on. With more keys than those can read quickly, narrow blocks spread evenly over them all.
-    const bool fills_card = fewest_batches() / heads * wide_splits > multiprocessors;
+    const bool fills_card = batches / heads * wide_splits > multiprocessors;
     const int warps = fusion_.parameter("warps", fills_card ? 4 : 8, {4, 8, 16});
     const int block_keys = warps * 16;
-    const int splits = key_splits(block_keys, heads * (fills_card ? 5 : 1) * multiprocessors / 2);
+    const int splits =
+        key_splits(block_keys, heads * (fills_card ? 5 : 1) * multiprocessors / 2 / batches);
     const int steps = at_most(ceil_divide(keys_, splits * block_keys), row_bytes() <= 128 ? 2 : 1);
     const int64_t query_bytes = rounded_up(depth_, 64) * 2 + 64;
 
@@ -94,7 +111,8 @@ class AttentionSizes {
       return {};
     }
     int warp_keys = fusion_.parameter("warp_keys", row_bytes() <= 256 ? 32 : 16, {16, 32});
-    int splits = key_splits(warps * warp_keys, (row_bytes() <= 128 ? 3 : 1) * multiprocessors);
+    int splits = key_splits(warps * warp_keys,
+                            (row_bytes() <= 128 ? 3 : 1) * multiprocessors / fewest_batches());
     const auto shared_bytes = [&] {
       return mma_bytes(16, warps * warp_keys) + result_bytes((warps + splits) * rows, width_);
     };
@@ -166,11 +184,11 @@ class AttentionSizes {
   }
 
   // Shared keys are read once for all of a block's heads, but too few blocks would read slowly.
-  int heads_of_a_block(const std::vector<int> &counts, int splits) const {
+  int heads_of_a_block(const std::vector<int> &counts, int64_t shares) const {
     constexpr int fewest_blocks = multiprocessors / 6;
     int heads = 1;
     for (const int count : counts) {
-      heads = fewest_batches() * splits >= int64_t{fewest_blocks} * count ? count : heads;
+      heads = shares >= int64_t{fewest_blocks} * count ? count : heads;
     }
     return fusion_.parameter("heads", heads, counts);
   }
@@ -185,11 +203,11 @@ class AttentionSizes {
   }
 
   // How many do, if all are to fit at once.
-  int key_splits(int fewest_keys, int most_blocks) const {
+  int key_splits(int fewest_keys, int64_t fitting) const {
     if (!is_from_hopper_on(fusion_.target)) {
       return 1;
     }
-    const int wanted = at_most(most_blocks / fewest_batches(), most_splits(fewest_keys));
+    const int wanted = at_most(fitting, most_splits(fewest_keys));
     return fusion_.parameter("key_splits", std::bit_floor<unsigned>(wanted), {1, 2, 4, 8});
   }
 

@@ -21,13 +21,16 @@ struct NormedRows {
 std::optional<NormedRows> find_norm(const Graph &graph, Value left, const std::set<Value> &known) {
   NormedRows found = {{left, axes_of(graph[left].shape)}};
   auto &[value, indices] = found.norm;
+  const auto is_known = [&](Value operand) {
+    return known.contains(view_of(graph, operand).source);
+  };
   while (graph[value].op != Op::rms_norm) {
     const Node &node = graph[value];
     if (node.op == Op::reindex) {
       indices = substitute(node.dims("indices"), indices);
     } else if (node.op == Op::multiply &&
-               known.contains(node.operands[0]) != known.contains(node.operands[1])) {
-      const size_t scale = known.contains(node.operands[0]) ? 0 : 1;
+               is_known(node.operands[0]) != is_known(node.operands[1])) {
+      const size_t scale = is_known(node.operands[0]) ? 0 : 1;
       const View view = view_of(graph, node.operands[scale]);
       found.scales.push_back({view.source, substitute(view.indices, indices)});
       value = node.operands[1 - scale];
@@ -80,10 +83,8 @@ Value joined(Graph &graph, Node matmul, const NormedRows &found, bool takes_norm
              std::map<Value, Value> &plain_rows) {
   const Node norm = graph[found.norm.source];
   const Shape left = graph[matmul.operands[0]].shape;
-  const Value rows = cast(
-      graph,
-      reindex(graph, takes_norm ? norm.operands[0] : found.norm.source, left, found.norm.indices),
-      matmul.type);
+  const Value source = takes_norm ? norm.operands[0] : found.norm.source;
+  const Value rows = reindex(graph, cast(graph, source, matmul.type), left, found.norm.indices);
   matmul.operands[0] = plain_rows.emplace(matmul.operands[0], rows).first->second;
   take_scales(graph, matmul, found);
   if (takes_norm) {

@@ -106,9 +106,9 @@ FusedGroup trace_group(const Graph &graph, const std::vector<bool> &stored,
       group.reads[use.value] += use.evaluations;
       continue;
     }
-    const double own =
-        use.evaluations / (is_looked_up_once(graph, group, node) ? nominal(node.shape.back()) : 1);
-    group.members[use.value] += own;
+    const bool is_paged = is_looked_up_once(graph, group, node);
+    use.evaluations = is_paged ? size_of(node) / nominal(node.shape.back()) : use.evaluations;
+    group.members[use.value] += use.evaluations;
     if (is_anchor(node.op) && (!group.anchor || node.op != Op::matmul)) {
       group.anchor = use.value;
     }
@@ -119,9 +119,9 @@ FusedGroup trace_group(const Graph &graph, const std::vector<bool> &stored,
     }
     for (size_t operand = 0; operand < node.operands.size(); ++operand) {
       const double evaluations =
-          is_anchor(node.op) && use.site == 0
-              ? operand_evaluations(graph, node, operand, machine)
-              : (operand == 0 ? use.evaluations : own) * loads_an_element(graph, node);
+          is_anchor(node.op) && use.site == 0 ? operand_evaluations(graph, node, operand, machine)
+          : is_paged && operand == 0          ? size_of(node)
+                                              : use.evaluations * loads_an_element(graph, node);
       const bool is_in_order =
           is_gather && operand == 1 && graph[node.operands[1]].op == Op::argsort;
       const int site = class_of(node.op) == OpClass::map || is_in_order ? use.site : ++sites;

@@ -8,8 +8,11 @@
 namespace frit {
 namespace {
 
+Graph fold_few_rows(const Graph &graph, const Target &target) {
+  return cuda::fold_norms(graph, target, /*shares_weights=*/false);
+}
+
 using cuda::align_operands;
-using cuda::fold_norms;
 using support::replaced;
 
 Target hopper() {
@@ -37,10 +40,10 @@ TEST_CASE("a few rows take in the norm before them, and only then") {
     %rows = reindex(%scaled) f32[2, 16] indices=[0, $0, $1]
     %y = matmul(%rows, %w)
     output y = %y)";
-  CHECK(work_after(fold_norms, body) == "matmul");
+  CHECK(work_after(fold_few_rows, body) == "matmul");
 
   const auto stays = [&](const char *from, const char *to) {
-    return work_after(fold_norms, replaced(body, from, to)) == "rms_norm multiply matmul";
+    return work_after(fold_few_rows, replaced(body, from, to)) == "rms_norm multiply matmul";
   };
   CHECK(stays("f32[2, 16] indices", "f32[9, 16] indices"));
   CHECK(stays("[0, $0, $1]", "[0, $1, $0]"));

@@ -10,6 +10,7 @@ from frit._torch.ops import (  # noqa: F401
     gradients,
     indexing,
     layers,
+    quantization,
     randomness,
     recurrent,
     reductions,

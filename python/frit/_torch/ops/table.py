@@ -28,11 +28,11 @@ def translates(*names: str) -> Callable[[Function], Function]:
     return entering(TRANSLATORS, *names)
 
 
-def translates_by_name(name: str) -> Callable[[Function], Function]:
+def translates_by_name(*names: str) -> Callable[[Function], Function]:
     """For an op of a package that may not be imported."""
 
     def register(function: Function) -> Function:
-        TRANSLATORS[name] = function
+        TRANSLATORS.update(dict.fromkeys(names, function))
         return function
 
     return register

@@ -4,7 +4,7 @@
 
 #include "frontend/control_flow.h"
 #include "frontend/data_sizes.h"
-#include "frontend/onnx/ops/common.h"
+#include "frontend/onnx/ops/quantization.h"
 
 namespace frit::onnx {
 namespace {
@@ -14,6 +14,7 @@ constexpr size_t bias_input = 3;
 constexpr size_t lengths_input = 4;
 constexpr size_t first_state_input = 5;
 constexpr size_t peephole_input = 7;
+constexpr size_t first_scale_input = 8;
 
 // Each activation that has an alpha or a beta takes the next from one list.
 class Parameters {
@@ -102,6 +103,7 @@ struct Layer {
   int64_t gates;
   size_t states;
   std::vector<std::string> activations;
+  bool is_quantized = false;
 };
 
 void check_shape(const Array &x, const Shape &shape, const char *role) {
@@ -110,20 +112,35 @@ void check_shape(const Array &x, const Shape &shape, const char *role) {
   }
 }
 
+// Quantised ones are transposed, and have a scale and a zero point for each direction or column.
+Array weights_at(const Call &call, size_t index, const Layer &layer) {
+  if (!layer.is_quantized) {
+    return call.input(index);
+  }
+  const Array codes = move_axis(input_of_rank(call, index, 3), 1, 2);
+  const auto fitting = [&](size_t offset) {
+    const Array values = call.input(first_scale_input + 2 * (index - 1) + offset);
+    return reshape(values, {codes.extent(0), values.rank() == 2 ? codes.extent(1) : 1, 1});
+  };
+  return centred(codes, fitting(1)) * fitting(0);
+}
+
 Results import_layer(Call &call, const Layer &layer) {
   const bool is_batch_first = call.flag("layout");
   const auto in_layout = [&](const Array &x) { return is_batch_first ? move_axis(x, 0, 1) : x; };
   const Array x = in_layout(input_of_rank(call, 0, 3));
   const std::string way = call.choice("direction", {"forward", "reverse", "bidirectional"});
   const int64_t directions = way == "bidirectional" ? 2 : 1;
+  const Array input_weights = weights_at(call, 1, layer);
+  const Array weights = weights_at(call, 2, layer);
   const std::optional<int64_t> hidden_size = call.find<int64_t>("hidden_size");
-  const Dim width = hidden_size ? *hidden_size : call.input(2).extent(-1);
+  const Dim width = hidden_size ? *hidden_size : weights.extent(-1);
   const Dim gates = width * layer.gates;
-  check_shape(call.input(1), {directions, gates, x.extent(2)}, "W");
-  check_shape(call.input(2), {directions, gates, width}, "R");
+  check_shape(input_weights, {directions, gates, x.extent(2)}, "W");
+  check_shape(weights, {directions, gates, width}, "R");
   Recurrence recurrence{.cell = layer.cell,
-                        .input_weights = call.input(1),
-                        .weights = call.input(2),
+                        .input_weights = input_weights,
+                        .weights = weights,
                         .activations = activations_of(call, layer.activations, directions),
                         .is_reversed = way == "reverse",
                         .couples_gates = layer.states == 2 && call.flag("input_forget"),
@@ -161,8 +178,10 @@ Results import_gru(Call &call) {
   return import_layer(call, {cell, 3, 1, {"Sigmoid", "Tanh"}});
 }
 
+template <bool is_quantized>
 Results import_lstm(Call &call) {
-  return import_layer(call, {Recurrence::Cell::lstm, 4, 2, {"Sigmoid", "Tanh", "Tanh"}});
+  return import_layer(call,
+                      {Recurrence::Cell::lstm, 4, 2, {"Sigmoid", "Tanh", "Tanh"}, is_quantized});
 }
 
 Results import_linear_attention(Call &call) {
@@ -215,8 +234,9 @@ Importers recurrent_importers() {
   return {
       {"GRU", 7, 6, import_gru},
       {"LinearAttention", 27, 6, import_linear_attention},
-      {"LSTM", 7, 8, import_lstm},
+      {"LSTM", 7, 8, import_lstm<false>},
       {"RNN", 7, 6, import_rnn},
+      {"com.microsoft.DynamicQuantizeLSTM", 0, 12, import_lstm<true>},
   };
 }
 

@@ -1,0 +1,154 @@
+"""Times int8 on a CPU beside ONNX Runtime's, and measures what int8 and a budget cost in quality."""
+
+import argparse
+import pydoc_data.topics
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+import torch
+import transformers
+from huggingface_hub import hf_hub_download
+from onnxruntime.quantization import QuantType, quantize_dynamic
+
+import frit
+import timing
+import workloads
+
+Arrays = Mapping[str, Any]
+
+MINILM = "Xenova/all-MiniLM-L6-v2"
+ROWS = ("minilm_b1", "bert_b1", "resnet50_b1")
+BUDGETED = {
+    "sentence-transformers/all-MiniLM-L6-v2": transformers.AutoModel,
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english": (
+        transformers.AutoModelForSequenceClassification
+    ),
+    "distilbert/distilgpt2": transformers.AutoModelForCausalLM,
+    "google-bert/bert-base-uncased": transformers.AutoModel,
+}
+LENGTH = 64
+
+
+def session_of(path: Path | str) -> Callable[[Arrays], Any]:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    session = onnxruntime.InferenceSession(path, options)
+    return lambda inputs: session.run(None, inputs)[0]
+
+
+def first_output(model: frit.Model) -> Callable[[Arrays], Any]:
+    return lambda inputs: next(iter(model.run(inputs).values()))
+
+
+def microseconds(inputs: Arrays, *systems: Callable[[Arrays], Any]) -> list[float]:
+    calls = {str(k): lambda run=run: run(inputs) for k, run in enumerate(systems)}
+    return list(timing.medians_in_turns(calls, lambda: None, rounds=3, seconds=0.7).values())
+
+
+def passages(name: str) -> list[Arrays]:
+    """Of Python's own manual, one from each of its topics."""
+    texts = [" ".join(text.split())[:2000] for _, text in sorted(pydoc_data.topics.topics.items())]
+    rows = transformers.AutoTokenizer.from_pretrained(name)(texts)["input_ids"]
+    return [{"input_ids": np.array([ids[:LENGTH]])} for ids in rows if len(ids) >= LENGTH]
+
+
+def speed(folder: Path) -> Iterator[str]:
+    for name in ROWS:
+        module, tensors = workloads.seeded(workloads.WORKLOADS[name])
+        inputs = {f"x{k}": x.numpy() for k, x in enumerate(tensors)}
+        plain, dynamic = folder / f"{name}.onnx", folder / f"{name}.int8.onnx"
+        torch.onnx.export(module.eval(), tensors, plain, input_names=list(inputs), dynamo=False)
+        kind = QuantType.QUInt8 if "resnet" in name else QuantType.QInt8  # as its ConvInteger needs
+        quantize_dynamic(plain, dynamic, weight_type=kind)
+        ours = [
+            first_output(frit.compile(plain, **options))
+            for options in (
+                {},
+                {"precision": "int8"},
+                {"precision": "int8", "calibration": [inputs]},
+            )
+        ]
+        *own, theirs = microseconds(inputs, *ours, session_of(dynamic))
+        cells = " | ".join(f"{each:,.0f}, **{theirs / each:.2f}**" for each in own)
+        yield f"| `{name}` | {cells} | {theirs:,.0f} |"
+
+
+def minilm(folder: Path) -> Iterator[str]:
+    plain, shipped = (
+        hf_hub_download(MINILM, f"onnx/{x}.onnx") for x in ("model", "model_quantized")
+    )
+    samples = [
+        {**x, "attention_mask": x["input_ids"] * 0 + 1, "token_type_ids": x["input_ids"] * 0}
+        for x in passages(next(iter(BUDGETED)))
+    ]
+    fitted, unseen = samples[::2], samples[1::2]
+    dims = {"batch_size": (1, 32), "sequence_length": (1, 512)}
+    systems = {
+        "The int8 file in ONNX Runtime": session_of(shipped),
+        "The int8 file in Frit": first_output(frit.compile(shipped, dims=dims)),
+        "`--precision int8`": first_output(frit.compile(plain, dims=dims, precision="int8")),
+        "The same, calibrated": first_output(
+            frit.compile(plain, dims=dims, precision="int8", calibration=fitted)
+        ),
+    }
+
+    def embeddings(run: Callable[[Arrays], Any]) -> torch.Tensor:
+        return torch.tensor(np.concatenate([run(x).mean(1) for x in unseen]))
+
+    exact = embeddings(session_of(plain))
+    times = microseconds({k: np.tile(x, 2) for k, x in unseen[0].items()}, *systems.values())
+    for (name, run), own in zip(systems.items(), times, strict=True):
+        cosine = torch.cosine_similarity(embeddings(run), exact).mean()
+        yield f"| {name} | {own:,.0f}, **{times[0] / own:.2f}** | {cosine:.4f} |"
+
+
+class _FirstOutput(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+        model.config.use_cache = False
+
+    def forward(self, input_ids: torch.Tensor) -> Any:
+        return self.model(input_ids)[0]
+
+
+def budgets(folder: Path) -> Iterator[str]:
+    for name, kind in BUDGETED.items():
+        module = _FirstOutput(kind.from_pretrained(name)).eval()
+        samples = [(torch.tensor(x["input_ids"]),) for x in passages(name)]
+        fitted, unseen = samples[::2][:16], samples[1::2][:16]
+        with torch.no_grad():
+            exact = [module(*x) for x in unseen]
+        cells = []
+        for budget in 0.01, 0.1:
+            start = time.perf_counter()
+            model = frit.compile(module, fitted[0], max_error=budget, calibration=fitted)
+            seconds = time.perf_counter() - start
+            worst = max(
+                (model(*x) - y).norm() / y.norm() for x, y in zip(unseen, exact, strict=True)
+            )
+            types = [layer["types"] for layer in model.plan["quantization"]["layers"]]
+            count = len(types) - types.count("float")
+            cells.append(f"{worst:.4f}; {count} of {len(types)}; {seconds:.0f} s")
+        yield f"| {name.partition('/')[2]} | {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (speed, minilm, budgets)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    names = parser.parse_args().parts
+    print(timing.machine_name("cpu"))
+    with tempfile.TemporaryDirectory() as folder:
+        for name in names:
+            for row in parts[name](Path(folder)):
+                print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()
