@@ -1,6 +1,7 @@
-"""Times int8 on a CPU beside ONNX Runtime's, and measures what int8 and a budget cost in quality."""
+"""Times low precision, on a CPU beside ONNX Runtime's, and measures what it costs in quality."""
 
 import argparse
+import functools
 import pydoc_data.topics
 import tempfile
 import time
@@ -9,11 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import torch
 import transformers
 from huggingface_hub import hf_hub_download
-from onnxruntime.quantization import QuantType, quantize_dynamic
 
 import frit
 import timing
@@ -32,9 +31,18 @@ BUDGETED = {
     "google-bert/bert-base-uncased": transformers.AutoModel,
 }
 LENGTH = 64
+GPU_ROWS: dict[str, list[dict[str, Any]]] = {
+    "decode_7b": [{"weight_type": name} for name in ("int4", "int8")],
+    "decode_1b": [{"weight_type": name} for name in ("int4", "int8", "fp8")],
+    "bert_b32": [
+        {"precision": x, "calibration": y} for x in ("fp8", "int8") for y in (False, True)
+    ],
+}
 
 
 def session_of(path: Path | str) -> Callable[[Arrays], Any]:
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     session = onnxruntime.InferenceSession(path, options)
@@ -58,6 +66,8 @@ def passages(name: str) -> list[Arrays]:
 
 
 def speed(folder: Path) -> Iterator[str]:
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+
     for name in ROWS:
         module, tensors = workloads.seeded(workloads.WORKLOADS[name])
         inputs = {f"x{k}": x.numpy() for k, x in enumerate(tensors)}
@@ -138,12 +148,29 @@ def budgets(folder: Path) -> Iterator[str]:
         yield f"| {name.partition('/')[2]} | {' | '.join(cells)} |"
 
 
+def cuda(folder: Path) -> Iterator[str]:
+    for name, rows in GPU_ROWS.items():
+        with torch.device("cuda"):
+            module, inputs = workloads.seeded(workloads.WORKLOADS[name])
+        module = module.eval().bfloat16()
+        for row in [{}, *rows]:
+            options = {**row, "calibration": [inputs] if row.get("calibration") else None}
+            start = time.perf_counter()
+            call = functools.partial(
+                frit.compile(module, inputs, target="cuda", **options), *inputs
+            )
+            seconds = time.perf_counter() - start
+            (own,) = timing.medians_in_turns({name: call}, torch.cuda.synchronize, 3, 0.3).values()
+            yield f"| `{name}` | {row} | {own:,.0f} | {seconds:.0f} s |"
+            del call
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (speed, minilm, budgets)}
+    parts = {part.__name__: part for part in (speed, minilm, budgets, cuda)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts)[:-1])
     names = parser.parse_args().parts
-    print(timing.machine_name("cpu"))
+    print(timing.machine_name("cuda" if "cuda" in names else "cpu"))
     with tempfile.TemporaryDirectory() as folder:
         for name in names:
             for row in parts[name](Path(folder)):

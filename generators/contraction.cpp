@@ -68,7 +68,10 @@ Func contract(const Func &a, const Func &b, const Expr &rows, const Expr &column
   }
   const RDom blocks(0, steps / length);
   product(over({column, row}, a.dimensions() - 2)) = zero;
-  const Expr part = sum(column, row, blocks, _);
+  Expr part = sum(column, row, blocks, _);
+  if (const auto &offsets = summation.block_offsets) {
+    part = frit::apply(Op::add, {part, (*offsets)(within(column, columns), row, blocks)});
+  }
   if (const auto &scales = summation.block_scales) {
     product(column, row) =
         multiply_add(product(column, row), part, (*scales)(within(column, columns), blocks));

@@ -25,6 +25,7 @@ struct Summation {
   bool is_wide = false;
   // If there are any, the sum of each block is multiplied by block_scales(column, block).
   std::optional<Func> block_scales;
+  std::optional<Func> block_offsets;  // by column, row and block; added before those
 };
 
 // product(column, row, _), the sum over `depth` of a(k, row, _) * b(column, k, _).

@@ -68,6 +68,9 @@ class MatmulOfCodes : public MatmulLayer<MatmulOfCodes> {
   // Whether a scale multiplies the sum of each block of the depth, which must then divide a group,
   // and not each code.
   GeneratorParam<bool> scales_sums{"scales_sums", false};
+  // With that, for 4 bits: whether a code is only masked, and so counts from 0 in its own place in
+  // its word. The left operand makes up for the place, and its sum for the count.
+  GeneratorParam<bool> in_place{"in_place", false};
   Input<Func> scales{"scales"};
   Input<Func> zeros{"zeros"};
   Input<Func> gains{"gains"};
@@ -76,29 +79,57 @@ class MatmulOfCodes : public MatmulLayer<MatmulOfCodes> {
     const Var column("column");
     const Var row("row");
     const Var k("k");
+    Func gained;
+    gained(k, row) = epsilon < 0 ? Expr(a(k, row)) : strict::multiply(a(k, row), gains(k, 0));
+    Summation order = summation();
+    if (scales_sums) {
+      order.block_scales.emplace()(column, k) = scales(column, k * depth_block.value() / group);
+    }
+    if (in_place) {
+      multiply_in_place(gained, order);
+      return;
+    }
     Expr weight = code_at(column, k);
     if (has_zeros) {
       weight = strict::subtract(weight, zeros(column, k / group));
     }
-    Summation order = summation();
-    if (scales_sums) {
-      order.block_scales.emplace()(column, k) = scales(column, k * depth_block.value() / group);
-    } else {
-      weight = strict::multiply(weight, scales(column, k / group));
-    }
     Func weights("weights");
-    weights(column, k) = weight;
-    Func gained;
-    gained(k, row) = epsilon < 0 ? Expr(a(k, row)) : strict::multiply(a(k, row), gains(k, 0));
+    weights(column, k) = scales_sums ? weight : strict::multiply(weight, scales(column, k / group));
     multiply(gained, weights, order);
   }
 
  private:
+  void multiply_in_place(const Func &left, Summation order) {
+    const Var column("column");
+    const Var row("row");
+    const Var k("k");
+    const CodeType type = CodeType::named(codes.value());
+    const Expr shift = Halide::cast<uint32_t>(type.shift_of(k % type.per_word()));
+    const Expr kept = Halide::min(shift, 24);  // clear of the sign
+    const Expr word = Halide::reinterpret<uint32_t>(b(column, k / type.per_word()));
+    const Expr code = word >> (shift - kept) & Expr(15U) << kept;
+    Func weights("weights");
+    weights(column, k) = Halide::cast<float>(Halide::reinterpret<int32_t>(code));
+    Func lowered;
+    lowered(k, row) =
+        strict::multiply(left(k, row), Halide::reinterpret<float>((127 - kept) << 23));
+
+    const RDom step(0, depth_block);
+    Func totals("totals");
+    totals(k, row) = 0.0F;
+    totals(k, row) = strict::add(totals(k, row), left(k * depth_block + step, within(row, rows)));
+    const Expr zero = has_zeros ? Expr(zeros(column, k * depth_block.value() / group)) : 0.0F;
+    order.block_offsets.emplace()(column, row, k) =
+        strict::multiply(strict::subtract(-8.0F, zero), totals(k, row));
+    multiply(lowered, weights, order);
+  }
+
   Expr code_at(const Expr &column, const Expr &k) const {
     const CodeType type = CodeType::named(codes.value());
     const Expr shift = 32 - type.bits - type.shift_of(k % type.per_word());
     const Expr word = Halide::reinterpret<uint32_t>(b(column, k / type.per_word()));
-    const Expr top = Halide::reinterpret<int32_t>(word << Halide::cast<uint32_t>(shift));
+    const Expr with_signs = type.bits == 4 ? word ^ Expr(0x88888888U) : word;
+    const Expr top = Halide::reinterpret<int32_t>(with_signs << Halide::cast<uint32_t>(shift));
     if (!type.is_real) {
       return Halide::cast<float>(top >> (32 - type.bits));
     }

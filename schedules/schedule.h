@@ -24,6 +24,7 @@ struct Schedule {
   std::string generator;
   // On a CPU, how many elements ahead of each dense access the kernel prefetches.
   int prefetch_distance = 0;
+  static constexpr int next_task = -1;  // as far as that access moves with each task
 };
 
 // What builds the choice that the group's family made.

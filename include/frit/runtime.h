@@ -104,6 +104,36 @@ typedef struct frit_weight_tensors {
   int32_t borrowed;
 } frit_weight_tensors;
 
+/* Parts are equal, and in the order of the ranks. */
+enum frit_operation {
+  FRIT_ALL_REDUCE = 0,     /* combines all the inputs, in place */
+  FRIT_ALL_GATHER = 1,     /* has each input as a part of the output */
+  FRIT_REDUCE_SCATTER = 2, /* gives each rank its part of the combined inputs */
+  FRIT_ALL_TO_ALL = 3,     /* gives each rank its part of every input */
+  FRIT_BROADCAST = 4       /* gives each the root's input, in place */
+};
+
+enum frit_combine { FRIT_ADD = 0, FRIT_MULTIPLY = 1, FRIT_MAXIMUM = 2, FRIT_MINIMUM = 3 };
+
+typedef struct frit_collective {
+  int32_t operation; /* a frit_operation */
+  int32_t combine;   /* a frit_combine */
+  int32_t type;      /* a frit_type */
+  int32_t root;
+  const void *input;
+  void *output;
+  uint64_t elements; /* of the input */
+} frit_collective;
+
+/* The caller's own collectives. Each function returns FRIT_OK, or else writes a message. On CUDA,
+ * `start` is to follow the work on `stream`, and `wait` need only make that stream wait. */
+typedef struct frit_transport {
+  void *user;
+  int (*start)(void *user, const frit_collective *collective, void *stream, frit_error *error);
+  /* For the oldest that has not been waited for. */
+  int (*wait)(void *user, void *stream, frit_error *error);
+} frit_transport;
+
 typedef struct frit_options {
   uint32_t size;
   /* That a call uses on a CPU, with the caller's. 0 is OMP_NUM_THREADS, or else one for each core
@@ -112,6 +142,12 @@ typedef struct frit_options {
   /* Nonzero takes them from OpenMP, for a caller that has parallel regions between its calls, whose
    * idle threads would hold the cores. Such regions must work in this process. */
   int32_t openmp;
+  /* For a model with collectives: this process among so many, and either a transport or an
+   * ncclComm_t. That must outlive the context. */
+  int32_t rank;
+  int32_t ranks;
+  const frit_transport *transport;
+  void *nccl;
 } frit_options;
 
 /* Prepared weights. It is immutable, and any number of threads may share it. */

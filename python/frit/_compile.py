@@ -16,7 +16,7 @@ from typing import IO, Any
 
 from frit import _arrays, _samples, _weights
 from frit._artifact import WEIGHTS_FILE, Artifact, open_artifact, read_plan
-from frit._model import Model, StrPath, load_artifact
+from frit._model import Model, StrPath, connected, load_artifact
 from frit._native import Error
 
 Step = Callable[[Path], None]
@@ -170,9 +170,18 @@ def _compile_and_load(
         run_compiler(source, arguments, folder, place, (add_weights, hold))
         (artifact,) = artifacts
         try:
-            return load_artifact(artifact, weights, place)
+            return connected(load_artifact(artifact, weights, place), _group_of(artifact.plan))
         except Error as error:
             return Model(artifact.plan, artifact.library, error, place)
+
+
+def _group_of(plan: Mapping[str, Any]) -> Any:
+    """The process group that a module was traced with."""
+    name = plan.get("signature", {}).get("group")
+    distributed = sys.modules.get("torch.distributed")
+    return (
+        distributed.distributed_c10d._resolve_process_group(name) if distributed and name else None
+    )
 
 
 def run_compiler(

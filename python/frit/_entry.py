@@ -26,6 +26,7 @@ class Entry:
         self._index = index
         self._session = session
         self._place = place
+        self.transport: object = None  # which must live as long as this can be called
         self._is_cuda = place != HOST
         self._input_names = [port["name"] for port in description["inputs"]]
         self._output_names = [port["name"] for port in description["outputs"]]

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import sys
 import weakref
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 from frit import _arrays, _native, _weights
 from frit._arrays import HOST
-from frit._artifact import WEIGHTS_FILE, Artifact, Library, open_artifact, read_library
+from frit._artifact import WEIGHTS_FILE, Artifact, Library, open_artifact, read_library, read_plan
 from frit._entry import Entry, checked_session
 from frit._native import Error
 from frit._seeds import Seed
@@ -41,6 +42,7 @@ class Model:
         }
         self._first_entry = next(iter(self._entries.values()))
         self._seed = Seed(plan, session, seed)
+        self._group = None
 
     @property
     def torch_device(self) -> Any:
@@ -88,7 +90,8 @@ class Model:
     def fork(self) -> "Model":
         """The same weights, with a context and a copy of the state of its own."""
         session = _native.fork(checked_session(self._session))
-        return Model(self.plan, self._library, session, self._place, self._seed.given)
+        other = Model(self.plan, self._library, session, self._place, self._seed.given)
+        return connected(other, self._group)
 
     def __copy__(self) -> "Model":
         return self if isinstance(self._session, Error) else self.fork()
@@ -100,6 +103,11 @@ class Model:
         return other
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if (
+            self._group is not None
+            and self._group is not sys.modules["torch.distributed"].group.WORLD
+        ):
+            raise Error("a model cannot be pickled with a process group other than the world")
         session = self._session
         saved = session if isinstance(session, Error) else _native.save(session)
         return _restore, (self.plan, self._library, saved, self._seed.given, self._place)
@@ -111,15 +119,40 @@ class Model:
 
 
 def load(
-    folder: StrPath, weights: StrPath | Mapping[str, Any] | None = None, *, device: Any = None
+    folder: StrPath,
+    weights: StrPath | Mapping[str, Any] | None = None,
+    *,
+    device: Any = None,
+    group: Any = None,
 ) -> Model:
     """Loads an artifact, by default with the weights in its folder.
 
     `weights` is a dict, a safetensors file, the index of several, or a folder with one of those.
-    `device` is a GPU, such as "cuda:1", and by default the current one.
+    `device` is a GPU, such as "cuda:1", and by default the current one. Collectives run on the
+    process `group`, which by default is torch.distributed's world.
     """
     with open_artifact(Path(folder)) as artifact:
-        return load_artifact(artifact, weights, _arrays.place_of(device, artifact.plan["target"]))
+        place = _arrays.place_of(device, artifact.plan["target"])
+        return connected(load_artifact(artifact, weights, place), group)
+
+
+def connected(model: Model, group: Any, compares: bool = True) -> Model:
+    """To a process group, if it has collectives. `_transport.connect` says what `compares`."""
+    if isinstance(model._session, Error) or not any(
+        "collectives" in x for x in model.plan["entries"]
+    ):
+        return model
+    distributed = sys.modules.get("torch.distributed")
+    model._group = distributed.group.WORLD if group is None and distributed else group
+    if model._group is not None:
+        from frit._transport import connect
+
+        if not isinstance(model._group, sys.modules["torch.distributed"].ProcessGroup):
+            raise Error(f"group must be a process group that this rank is in, not {group!r}")
+        table = connect(model._session, model.plan, model._place, model._group, compares)
+        for entry in model._entries.values():
+            entry.transport = table
+    return model
 
 
 def load_artifact(
@@ -145,16 +178,18 @@ def load_artifact(
         raise Error(str(error).replace(held, str(artifact.folder / WEIGHTS_FILE))) from None
 
 
-def load_tensors(
-    folder: Path, plan: dict[str, Any], place: int, weights: Mapping[str, Any], borrowed: bool
+def load_for_backend(
+    folder: Path, device: Any, group: Any, weights: Mapping[str, Any] | None = None
 ) -> Model:
-    """Weights that are `borrowed` must be contiguous, on the model's device, and outlive it."""
-    return _load_dict(plan, read_library(folder, plan, folder), place, weights, borrowed)
+    """It borrows the weights, which must be contiguous, on the device, and outlive it.
 
-
-def watched(model: Model) -> Model:
-    """Lets `_native.raise_watched_faults` report the model's, for as long as it can be called."""
-    session = checked_session(model._session)
+    `_native.raise_watched_faults` reports its faults, for as long as it can be called.
+    """
+    plan = read_plan(folder)
+    library, place = read_library(folder, plan, folder), _arrays.place_of(device, plan["target"])
+    model = _load_dict(plan, library, place, weights or {}, borrowed=True)
+    # One rank may compile a graph again while the others do not.
+    session = checked_session(connected(model, group, compares=False)._session)
     _native.watch(session)
     weakref.finalize(model._first_entry, _native.unwatch, session)
     return model
@@ -193,4 +228,4 @@ def _restore(
     """Pickles name this function."""
     place = place if plan["target"] == "cuda" else HOST
     session = saved if isinstance(saved, Error) else _native.restore(library, place, *saved)
-    return Model(plan, library, session, place, seed)
+    return connected(Model(plan, library, session, place, seed), None)

@@ -378,6 +378,14 @@ PyObject *seed(Arguments arguments) {
   return Py_NewRef(Py_None);
 }
 
+PyObject *connect(Arguments arguments) {
+  held_by<Session>(arguments[0])
+      .connect(static_cast<int>(integer_of(arguments[1])),
+               static_cast<int>(integer_of(arguments[2])),
+               static_cast<const frit_transport *>(address_of(arguments[3])));
+  return Py_NewRef(Py_None);
+}
+
 PyObject *is_forked_child(Arguments /*arguments*/) {
   return PyBool_FromLong(runtime::is_forked_child() ? 1 : 0);
 }
@@ -429,6 +437,7 @@ std::array methods = {method<load, 4>("load"),
                       method<call, 2>("call"),
                       method<fork, 1>("fork"),
                       method<seed, 2>("seed"),
+                      method<connect, 4>("connect"),
                       method<is_forked_child, 0>("is_forked_child"),
                       method<call_method<&Session::reset>, 1>("reset"),
                       method<call_method<&Session::wait>, 1>("wait"),

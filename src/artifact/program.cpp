@@ -93,6 +93,13 @@ runtime::Control<Expression> control_of(const runtime::Control<Dim> &control, St
   if (const auto *swap = std::get_if<runtime::Swap>(&control)) {
     return *swap;
   }
+  if (const auto *collective = std::get_if<runtime::Collective<Dim>>(&control)) {
+    return runtime::Collective<Expression>{collective->exchange,
+                                           steps.value_of(collective->elements)};
+  }
+  if (const auto *wait = std::get_if<runtime::Wait>(&control)) {
+    return *wait;
+  }
   return std::get<runtime::While>(control);
 }
 

@@ -9,6 +9,7 @@
 #include "frontend/extents.h"
 #include "frontend/layers.h"
 #include "frontend/unread_checks.h"
+#include "ir/collectives.h"
 
 namespace frit {
 namespace {
@@ -256,6 +257,21 @@ class LoopBuilder {
 };
 
 }  // namespace
+
+Array collective(const Array &x, const std::string &operation, const std::string &combine,
+                 int64_t rank, int64_t ranks, int64_t root) {
+  Builder &builder = x.builder();
+  const Array started = builder.add(Op::collective, {x},
+                                    {{"operation", operation},
+                                     {"combine", combine},
+                                     {"rank", Dim(rank)},
+                                     {"ranks", Dim(ranks)},
+                                     {"root", Dim(root)},
+                                     {"number", Dim(builder.graph().size())}});
+  const Shape shape =
+      collective_shape(builder.graph()[started.value()], builder.graph()[x.value()]);
+  return add_shaped(Op::result, {builder.add(Op::wait, {started})}, 0, x.type(), shape);
+}
 
 Array entered(const Array &x) {
   Builder &builder = x.builder();

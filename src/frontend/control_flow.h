@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "frontend/builder.h"
@@ -39,6 +40,10 @@ Arrays loop(Builder &builder, const Arrays &initial, const std::optional<Dim> &c
 
 // The part of `sequence` along its first axis that is for this step.
 Array at_step(const Array &sequence, const Dim &step);
+
+// As `ops.def` has them.
+Array collective(const Array &x, const std::string &operation, const std::string &combine,
+                 int64_t rank, int64_t ranks, int64_t root);
 
 // A point in the building of an entry.
 struct Mark {

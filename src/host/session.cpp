@@ -87,13 +87,20 @@ Session::Session(std::shared_ptr<const LoadedModel> model)
 }
 
 void Session::create_context(Threads threads) {
-  const frit_options options{.size = sizeof(frit_options),
-                             .threads = threads.count,
-                             .openmp = threads.from_openmp ? 1 : 0};
+  options_.threads = threads.count;
+  options_.openmp = threads.from_openmp ? 1 : 0;
   frit_context *context = nullptr;
-  checked(model_->api().create_context, model_->get(), &options, &context);
+  checked(model_->api().create_context, model_->get(), &options_, &context);
   context_.reset(context);
   threads_ = threads;
+}
+
+void Session::connect(int rank, int ranks, const frit_transport *transport) {
+  const std::scoped_lock lock(mutex_);
+  options_.rank = rank;
+  options_.ranks = ranks;
+  options_.transport = transport;
+  create_context(threads_);
 }
 
 frit_call Session::complete(const Call &call) const {

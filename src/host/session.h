@@ -91,6 +91,8 @@ class Session {
   // and for an artifact that cannot say.
   const volatile int32_t *fault_word() const;
 
+  // The transport must outlive the session.
+  void connect(int rank, int ranks, const frit_transport *transport);
   void reset();
   void seed(uint64_t seed);
   size_t state_bytes() const { return state_bytes_; }
@@ -121,6 +123,7 @@ class Session {
   std::vector<Copy> copies_;
   std::unique_ptr<frit_context, void (*)(frit_context *)> context_;
   Threads threads_;
+  frit_options options_ = {.size = sizeof(frit_options)};
   std::recursive_mutex mutex_;
 };
 

@@ -81,8 +81,9 @@ Value words_of(Graph &graph, Value codes, CodeType type) {
   const Value bits = type.is_real ? bitcast(graph, codes, ElementType::u8) : codes;
   std::optional<Value> words;
   for (int place = 0; place < type.per_word(); ++place) {
-    const Value own =
+    const Value code =
         cast(graph, slice(graph, bits, 0, place, count, type.per_word()), ElementType::u32);
+    const Value own = type.bits == 4 ? with_number(graph, Op::add, code, 8) : code;
     const Value field =
         with_number(graph, Op::multiply, with_number(graph, Op::bit_and, own, (1 << type.bits) - 1),
                     std::ldexp(1, type.shift_of(place)));
@@ -112,9 +113,8 @@ Value dequantized_operand(Graph &graph, const Node &matmul) {
     codes = bitcast(graph, cast(graph, codes, ElementType::u8), ElementType::f8e4m3);
   } else {
     const int sign = 1 << (type.bits - 1);
-    codes = with_number(graph, Op::subtract,
-                        cast(graph, with_number(graph, Op::bit_xor, codes, sign), ElementType::i32),
-                        sign);
+    const Value counted = type.bits == 4 ? codes : with_number(graph, Op::bit_xor, codes, sign);
+    codes = with_number(graph, Op::subtract, cast(graph, counted, ElementType::i32), sign);
   }
   const Indices axes = axes_of(shape);
   const auto by_groups = [&](size_t operand) {

@@ -16,7 +16,7 @@ namespace codes_operand {
 enum : uint8_t { left, words, scales, zeros, gains };
 }
 
-// What `codes` names: "i4", "i8" or "f8e4m3".
+// What `codes` names: "i4", "i8" or "f8e4m3". In a word, the first counts from -8.
 struct CodeType {
   int bits = 8;
   bool is_real = false;

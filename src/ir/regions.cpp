@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/collectives.h"
 #include "ir/error.h"
 
 namespace frit {
@@ -48,12 +49,20 @@ void check_result(const Graph &graph, const Node &node) {
     return graph[values[index]];
   };
   const int64_t index = node.integer("index");
+  if (owner.op == Op::wait) {
+    const Node &collective = graph[owner.operands[0]];
+    const Node &operand = graph[collective.operands[0]];
+    require(index == 0 && node.type == operand.type &&
+                node.shape == collective_shape(collective, operand),
+            "it is not what its collective gives");
+    return;
+  }
   if (owner.op == Op::branch) {
     require_alike(node, pick(values_of_side(owner, 0), index));
     require_alike(node, pick(values_of_side(owner, 1), index));
     return;
   }
-  require(owner.op == Op::loop, "its operand must be a loop or a branch");
+  require(owner.op == Op::loop, "its operand must be a loop, a branch or a wait");
   const LoopOperands loop(owner);
   if (index < std::ssize(loop.carries)) {
     require_alike(node, pick(loop.carries, index));
@@ -182,7 +191,11 @@ void infer_control(const Graph &graph, Node &node) {
     check_result(graph, node);
     return;
   }
-  if (node.op != Op::bind && !node.operands.empty()) {
+  if (node.op == Op::collective) {
+    collective_shape(node, operand(0));
+  } else if (node.op == Op::wait) {
+    require(operand(0).op == Op::collective, "it needs a collective");
+  } else if (node.op != Op::bind && !node.operands.empty()) {
     require(operand(node.op == Op::enter || node.op == Op::carry ? 1 : 0).op == Op::region,
             "it needs a region");
   }

@@ -78,7 +78,8 @@ Graph remove_dead_code(const Graph &graph) {
   for (Value value = graph.size(); value-- > 0;) {
     const Node &node = graph[value];
     const bool is_required =
-        node.op == Op::require && (node.operands.empty() || live[node.operands[0]]);
+        node.op == Op::wait ||
+        (node.op == Op::require && (node.operands.empty() || live[node.operands[0]]));
     if (live[value] || is_required || node.op == Op::input || node.op == Op::state) {
       live[value] = true;
       for (const Value needed : dependencies_of(graph, value, definers)) {

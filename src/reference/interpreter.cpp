@@ -217,6 +217,8 @@ class Interpreter {
       define(node, {values_[node.operands[0]].elements[0].integer});
     } else if (node.op == Op::require && node.dim("condition").evaluate(symbols_) == 0) {
       throw CallFault(node.text("message"));
+    } else if (node.op == Op::collective) {
+      fail("the reference runs one rank, so it cannot run a collective");
     } else if (node.op == Op::enter) {
       values_[value] = values_[node.operands[0]];
     } else if (node.op == Op::branch) {

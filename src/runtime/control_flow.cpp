@@ -22,7 +22,18 @@ FlowRun::FlowRun(const Entry &entry, const ControlFlow<Sequence> &flow, const fr
 
 std::span<const int64_t> FlowRun::run(const volatile int32_t *stop) {
   stop_ = stop;
-  run(flow_.start, std::nullopt);
+  try {
+    run(flow_.start, std::nullopt);
+  } catch (...) {
+    // Those that have started still use the variables.
+    while (under_way_ > 0) {
+      try {
+        wait(1);
+      } catch (const Failure &) {  // NOLINT(bugprone-empty-catch): the first is the one to report.
+      }
+    }
+    throw;
+  }
   return bound_;
 }
 
@@ -45,6 +56,11 @@ void FlowRun::run(const Region &region, std::optional<int64_t> step) {
         run(values[branch->condition] != 0 ? branch->then : branch->otherwise, step);
       } else if (const auto *swap = std::get_if<Swap>(&control)) {
         workspace_.swap(*swap);
+      } else if (const auto *collective = std::get_if<Collective<Expression>>(&control)) {
+        start(*collective, values);
+      } else if (const auto *waiting = std::get_if<Wait>(&control)) {
+        workspace_.executor().flush();
+        wait(waiting->count);
       } else {
         repeat(std::get<While>(control));
       }
@@ -66,6 +82,25 @@ void FlowRun::bind(const BindDim<Expression> &command, const Values &values) {
            ", but the model was compiled for ", command.min, "..", max);
   }
   bound_[command.symbol] = value;
+}
+
+void FlowRun::start(const Collective<Expression> &collective, const Values &values) {
+  const Exchange &exchange = collective.exchange;
+  transport_ = &workspace_.transport_for(exchange);
+  workspace_.executor().flush();
+  transport_->start(
+      {exchange.operation, exchange.combine, info_of(exchange.type).code, exchange.root,
+       workspace_.variable(exchange.input), workspace_.variable(exchange.output),
+       static_cast<uint64_t>(values[collective.elements])},
+      call_.stream);
+  ++under_way_;
+}
+
+void FlowRun::wait(size_t count) {
+  for (; count > 0; --count) {
+    --under_way_;
+    transport_->wait(call_.stream);
+  }
 }
 
 void FlowRun::repeat(const While &loop) {

@@ -23,6 +23,8 @@ class FlowRun {
   void run(const Region &region, std::optional<int64_t> step);
   void bind(const BindDim<Expression> &command, const Values &values);
   void repeat(const While &loop);
+  void start(const Collective<Expression> &collective, const Values &values);
+  void wait(size_t count);
 
   const Entry &entry_;
   const ControlFlow<Sequence> &flow_;
@@ -32,6 +34,8 @@ class FlowRun {
   std::vector<Values> &values_;
   const volatile int32_t *stop_ = nullptr;
   std::vector<int64_t> bound_;
+  Transport *transport_ = nullptr;
+  size_t under_way_ = 0;     // of its collectives
   bool is_settled_ = false;  // whether the host can read all that has run
 };
 

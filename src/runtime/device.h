@@ -10,6 +10,7 @@
 #include "runtime/shapes.h"
 #include "runtime/support/failure.h"
 #include "runtime/support/memory.h"
+#include "runtime/transport.h"
 
 // What a target provides. An artifact links one implementation: `cpu/` or `cuda/`.
 
@@ -66,6 +67,9 @@ class Device {
   virtual const Memory &memory() const = 0;
   virtual size_t state_alignment() const = 0;
   virtual std::unique_ptr<Executor> create_executor(const frit_options &options) const = 0;
+  virtual std::unique_ptr<Transport> open_nccl(const frit_options & /*options*/) const {
+    refuse(FRIT_INVALID_ARGUMENT, "NCCL is for a CUDA artifact; give a `transport`");
+  }
 };
 
 // The artifact's variant that suits a device best. Throws if the device can run none.

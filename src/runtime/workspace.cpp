@@ -7,7 +7,30 @@
 namespace frit::runtime {
 
 Workspace::Workspace(const Model &model, const frit_options &options)
-    : model_(model), entropy_(model), executor_(model.device().create_executor(options)) {}
+    : model_(model),
+      entropy_(model),
+      executor_(model.device().create_executor(options)),
+      rank_(options.rank),
+      ranks_(options.ranks) {
+  if (options.transport != nullptr) {
+    transport_ = callers_transport(*options.transport);
+  } else if (options.nccl != nullptr) {
+    transport_ = model.device().open_nccl(options);
+  }
+}
+
+Transport &Workspace::transport_for(const Exchange &exchange) const {
+  if (!transport_) {
+    refuse(FRIT_INVALID_ARGUMENT,
+           "the model has collectives, so it needs a process group, or in C ",
+           "a transport in its context's options");
+  }
+  if (exchange.rank != rank_ || exchange.ranks != ranks_) {
+    refuse(FRIT_INVALID_ARGUMENT, "the model was compiled for rank ", exchange.rank, " of ",
+           exchange.ranks, ", and this is rank ", rank_, " of ", ranks_);
+  }
+  return *transport_;
+}
 
 void Workspace::assign_variables(size_t count, std::span<const size_t> slots) {
   slots_ = slots;

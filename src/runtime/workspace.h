@@ -17,10 +17,12 @@ class Workspace {
   Workspace(const Model &model, const frit_options &options);
 
   Executor &executor() const { return *executor_; }
+  // Throws unless the context has one, for the rank that this is of.
+  Transport &transport_for(const Exchange &exchange) const;
 
   // For the sequences from now on. With no `slots`, each of `count` variables has its own memory.
   void assign_variables(size_t count, std::span<const size_t> slots);
-  const std::byte *variable(size_t index) const { return variables_[index]; }
+  std::byte *variable(size_t index) const { return variables_[index]; }
   void swap(const Swap &variables);
 
   // Makes room for a sequence, and gives a pointer for each of its arguments. They are valid until
@@ -45,6 +47,9 @@ class Workspace {
   std::vector<Room> outgrown_;  // which the last job may still be copying from
   Entropy entropy_;
   std::unique_ptr<Executor> executor_;
+  std::unique_ptr<Transport> transport_;
+  int rank_;
+  int ranks_;
   std::span<const size_t> slots_;
   // For each slot. Every call starts from the same, so that it comes to the same pointers.
   std::vector<size_t> room_numbers_;

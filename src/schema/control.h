@@ -8,6 +8,8 @@
 #include <variant>
 #include <vector>
 
+#include "schema/types.h"
+
 // The commands that decide what runs next, and at what sizes. A `Size` is a Dim in the compiler and
 // an Expression in a program. A `symbol` is a position among the sizes that a call binds.
 
@@ -63,8 +65,37 @@ struct Swap {
   size_t second = 0;
 };
 
+// As `frit_collective` has it, between two variables.
+struct Exchange {
+  int operation = 0;
+  int combine = 0;
+  ElementType type = ElementType::f32;
+  int rank = 0;
+  int ranks = 0;
+  int root = 0;
+  size_t input = 0;
+  size_t output = 0;
+};
+
+// Starts one, and the sequences that follow run beside it.
 template <typename Size>
-using Control = std::variant<BindDim<Size>, Assert<Size>, If<Size>, While, Swap>;
+struct Collective {
+  static constexpr std::string_view kind = "collective";
+
+  Exchange exchange;
+  Size elements = 0;
+};
+
+// For the oldest collectives that are under way.
+struct Wait {
+  static constexpr std::string_view kind = "wait";
+
+  size_t count = 1;
+};
+
+template <typename Size>
+using Control =
+    std::variant<BindDim<Size>, Assert<Size>, If<Size>, While, Swap, Collective<Size>, Wait>;
 
 // The room that a sequence needs in a variable. One that `grows` keeps what it held.
 template <typename Size>
@@ -74,7 +105,7 @@ struct Reservation {
   bool grows = false;
 };
 
-// What an entry runs before its last sequence, which alone writes its outputs and its state.
+// What an entry runs before its last sequence, which alone writes its outputs.
 template <typename Sequence>
 struct ControlFlow {
   std::vector<Sequence> sequences;

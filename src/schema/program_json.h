@@ -80,6 +80,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Assert<Expression>, condition, message)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(If<Expression>, condition, then, otherwise)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(While, symbol, body)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Swap, first, second)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Exchange, operation, combine, type, rank, ranks, root, input,
+                                   output)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Collective<Expression>, exchange, elements)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Wait, count)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reservation<Expression>, variable, bytes, grows)
 
 template <typename... Kinds>

@@ -254,3 +254,19 @@ def test_whisper():
     for options in {}, {"language": "french", "task": "translate"}:
         expected = model.generate(features, max_new_tokens=24, **options)
         assert llm.generate(features, max_new_tokens=24, **options).tolist() == expected.tolist()
+
+
+@pytest.mark.skipif(not harness.has_gpu(), reason="it needs PyTorch's tensors on a GPU")
+@pytest.mark.parametrize("weight_type", [None, "int8"])
+def test_each_variant_of_paged_decoding_on_a_gpu(weight_type):
+    model = seeded("llama", hidden_size=256, intermediate_size=256, max_position_embeddings=512)
+    llm = frit.transformers.compile(
+        model, target="cuda", precision="bf16", weight_type=weight_type, batch=24, context=512
+    )
+    for batch in 1, 3, 7, 24:
+        rows = [torch.randint(3, VOCABULARY, (300 - 12 * row,)) for row in range(batch)]
+        held = {llm.conversation(): row for row in rows}
+        llm.step({conversation: row[:-1] for conversation, row in held.items()})
+        scores = llm.step({conversation: row[-1] for conversation, row in held.items()}).cpu()
+        expected = torch.stack([model(row[None]).logits[0, -1].detach() for row in rows])
+        assert ((scores - expected).norm(dim=1) < 0.05 * expected.norm(dim=1)).all()

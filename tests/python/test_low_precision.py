@@ -176,6 +176,16 @@ def test_convolutions(compile_model, target, tmp_path, kind, calibrates):
 
 
 @SLOW
+@pytest.mark.full
+def test_the_range_after_an_activation_is_not_taken_from_samples():
+    torch.manual_seed(0)
+    layers = nn.LayerNorm(256), nn.Linear(256, 256), nn.GELU()
+    module, x = nn.Sequential(*layers, nn.Linear(256, 64)), torch.randn(64, 256)
+    model = frit.compile(module, (x,), precision="int8", calibration=[(x,)])
+    first, second = (layer["types"] for layer in model.plan["quantization"]["layers"])
+    assert first.endswith("as calibrated") and second.endswith("at run time")
+
+
 def test_inputs_beyond_the_calibrated_range_saturate(tmp_path):
     path, _ = linear(tmp_path, (1, 256), 32, 32, np.eye(32, dtype=np.float32))
     sample = np.random.default_rng(0).uniform(-1, 1, (256, 32))

@@ -48,14 +48,14 @@ def compiles(monkeypatch, tmp_path):
 def preparations(monkeypatch):
     """A list that gains a weak reference to each model whose weights are prepared."""
     models = []
-    load_tensors = preparing.load_tensors
+    load_for_backend = preparing.load_for_backend
 
     def load_and_record(*arguments, **named):
-        model = load_tensors(*arguments, **named)
+        model = load_for_backend(*arguments, **named)
         models.append(weakref.ref(model))
         return model
 
-    monkeypatch.setattr(preparing, "load_tensors", load_and_record)
+    monkeypatch.setattr(preparing, "load_for_backend", load_and_record)
     return models
 
 
@@ -408,3 +408,9 @@ def test_weights_may_be_tied_strided_or_returned(options):
         assert_matches(compiled, module, torch.randn(3, 4))
         module.columns += 1
         module.repeated[0] += 1
+
+
+def test_a_long_compile_says_that_it_is_one(monkeypatch, caplog):
+    monkeypatch.setattr("frit._torch.backend._LONG_SECONDS", 0)
+    torch.compile(lambda x: x + 1, backend="frit")(torch.ones(3))
+    assert "Frit is compiling a graph" in caplog.text

@@ -23,14 +23,15 @@ def strictly(function, **options):
 def loaded_plans(monkeypatch, module=backend):
     """A list that gains the plan of each artifact that the backend loads."""
     found = []
-    load = module.load
+    name = "load_for_backend" if module is backend else "load"
+    load = getattr(module, name)
 
-    def load_and_note(folder):
-        model = load(folder)
+    def load_and_note(*arguments, **named):
+        model = load(*arguments, **named)
         found.append(model.plan)
         return model
 
-    monkeypatch.setattr(module, "load", load_and_note)
+    monkeypatch.setattr(module, name, load_and_note)
     return found
 
 

@@ -1,9 +1,12 @@
 """The backend that torch.compile finds by the entry point "frit"."""
 
+import contextlib
 import functools
+import logging
 import operator
+import threading
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +18,7 @@ from torch._subclasses.fake_tensor import unset_fake_temporarily
 from torch.fx import Node
 from torch.fx.experimental.symbolic_shapes import free_symbols
 
-from frit._model import borrow_arenas, load, watched
+from frit._model import borrow_arenas, load_for_backend
 from frit._native import Error, raise_watched_faults
 from frit._overlap import find_overlap
 from frit._torch.composites import keep_composites
@@ -46,6 +49,8 @@ from frit._torch.translate import (
 
 # Inductor's. None of them has anything to change here.
 _MODES = ("default", "lite", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+
+_LONG_SECONDS = 2
 
 _OPTIONS = {"fallback": True, "prepare": None}
 
@@ -92,7 +97,7 @@ class Backend:
         if for_training:
             make_masks_additive(module)
         keep_composites(module)
-        with resampling_as_in_eager():
+        with resampling_as_in_eager(), self._saying_if_long():
             compiled = aot_autograd(
                 fw_compiler=functools.partial(compile_forward, False),
                 bw_compiler=lambda graph, inputs: compile_graph(graph, _Role(is_training=True)),
@@ -103,6 +108,16 @@ class Backend:
         return (
             self._for_any_aliases(module, len(examples), facts[0], compiled) if facts else compiled
         )
+
+    @contextlib.contextmanager
+    def _saying_if_long(self) -> Iterator[None]:
+        message = "Frit is compiling a graph. Later calls at such shapes will not wait"
+        timer = threading.Timer(_LONG_SECONDS, logging.getLogger("frit").warning, [message])
+        timer.start()
+        try:
+            yield
+        finally:
+            timer.cancel()
 
     def reset(self) -> None:
         """Called by torch.compiler.reset."""
@@ -253,7 +268,8 @@ class _Graph:
             prepared = PreparingPart(scripts[ONLY_ENTRY], self._device, orders)
             calls[ONLY_ENTRY].target = _caller_of(prepared)
         else:
-            model = watched(load(artifact_of(scripts, self._device), device=self._device))
+            group = next(filter(None, (script.group for script in scripts.values())), None)
+            model = load_for_backend(artifact_of(scripts, self._device), self._device, group)
             # A CPU's allocator would hand out fresh pages each time.
             if self._is_training and self._device.type == "cuda":
                 borrow_arenas(model)

@@ -34,6 +34,7 @@ from frit._torch.ops.recurrent import keeping_layers_whole
 from frit._torch.resampling import resampling_as_in_eager
 from frit._torch.script import ONLY_ENTRY
 from frit._torch.shape_functions import mended_shape_functions
+from frit._torch.shardings import sharded_decompositions, with_shardings
 from frit._torch.structure import Structure
 from frit._torch.translate import depends_on_data, traced_value
 
@@ -301,7 +302,8 @@ def _trace(
 def _decomposed(captured: Captured) -> Captured:
     """Functional, and in the ops that have translators."""
     with _tracing(is_oblivious=captured.refusal is not None) as guards:
-        program = captured.program.run_decompositions(decompositions())
+        table = decompositions() | sharded_decompositions(captured.program)
+        program = captured.program.run_decompositions(table)
     # That mode turns a size that it cannot decide into one that seems to depend on data.
     if captured.refusal and free_unbacked_symbols(list(program.range_constraints)):
         raise captured.refusal
@@ -316,6 +318,7 @@ def _tracing(is_oblivious: bool) -> Iterator[list[Guard]]:
         resampling_as_in_eager(),
         keeping_layers_whole(),
         mended_shape_functions(),
+        with_shardings(),
         recorded_guards() as guards,
     ):
         yield guards

@@ -15,8 +15,7 @@ import torch
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from frit import _arrays, _native
-from frit._artifact import read_plan
-from frit._model import Model, load_tensors, watched
+from frit._model import Model, load_for_backend
 from frit._torch.graph_cache import artifact_of
 from frit._torch.script import ONLY_ENTRY, Script
 
@@ -74,8 +73,7 @@ class PreparingPart:
         memory = [_arrays.dense(x, "weight", name)[0] for name, x in given]
         folder = self._artifact()
         named = dict(zip(self._orders, memory, strict=True))
-        place = _arrays.place_of(self._device, self._device.type)
-        model = watched(load_tensors(folder, read_plan(folder), place, named, borrowed=True))
+        model = load_for_backend(folder, self._device, self._script.group, named)
         return _Prepared(model, stamp, memory, [weakref.ref(x, on_death) for x in weights])
 
     def _dropper_of(self, key: tuple[int, ...]) -> Callable[[Any], None]:

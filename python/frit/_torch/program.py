@@ -45,10 +45,12 @@ def write_program(
     for name, captured in entries.items():
         for sizes in captured.specializations:
             _check_same_results(general[name], writers[f"{name}@{text_of_sizes(sizes)}"], sizes)
+    groups = {writer.script.group.group_name for writer in writers.values() if writer.script.group}
+    if len(groups) > 1:
+        raise Error("the modules use several process groups, and an artifact has one")
+    notes = {**(notes or {}), **({"group": groups.pop()} if groups else {})}
     first, *later = (writer.signature for writer in general.values())
-    signature = json.dumps(
-        {**first, **({"later_entries": later} if later else {}), **(notes or {})}
-    )
+    signature = json.dumps({**first, **({"later_entries": later} if later else {}), **notes})
     scripts = {name: writer.script for name, writer in writers.items()}
     path.write_text(text_of(scripts, signature, bounds=ranges))
     return stored.weights

@@ -32,6 +32,7 @@ class Script:
         self.layer = ""
         self.source_ops = 0
         self.dims = dict(dims)
+        self.group: Any = None  # the process group of its collectives
         self.calls: list[dict[str, Any]] = []
         self._arrays = 0
 

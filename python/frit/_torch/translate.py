@@ -11,6 +11,7 @@ from torch.utils import _pytree as pytree
 from frit._torch.control_flow import CONTROL_FLOW
 from frit._torch.dims import DEPENDS_ON_DATA, LARGEST_SIZE, Dim, Range, Unsupported, symbol
 from frit._torch.ops import TRANSLATORS
+from frit._torch.ops.collectives import WAIT
 from frit._torch.ops.complex_numbers import COMPLEX_TRANSLATORS, Complex
 from frit._torch.ops.randomness import is_seed
 from frit._torch.ops.table import Call
@@ -178,6 +179,8 @@ class Translator:
             return self._assert(*node.args)
         if node.target in CONTROL_FLOW:
             return self._results_of_control_flow(node)
+        if op_name(node) == WAIT and not self._is_own_collective(node.args[0]):
+            raise Unsupported("of a collective that is not Frit's")
         has_complex = any(map(is_complex, (node, *node.all_input_nodes)))
         table = COMPLEX_TRANSLATORS if has_complex else TRANSLATORS
         translator = table.get(node.target) or table.get(op_name(node))
@@ -207,6 +210,9 @@ class Translator:
             index: self._result_at(index, result, example[index])
             for index in (user.args[1] for user in node.users if is_item(user) and user.users)
         }
+
+    def _is_own_collective(self, node: torch.fx.Node) -> bool:
+        return node in self._values and op_name(node).startswith("_c10d_functional.")
 
     def _assert(self, condition: Any, message: str) -> None:
         is_node = isinstance(condition, torch.fx.Node)

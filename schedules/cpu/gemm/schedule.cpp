@@ -1,5 +1,6 @@
 #include <bit>
 
+#include "ir/codes.h"
 #include "schedules/cpu/gemm/schedule_tiles.h"
 #include "schedules/loops/cpu.h"
 
@@ -113,6 +114,10 @@ LoopLevel sum_blocks_of_depth(const Group &group, const GemmTiling &tiling, cons
 }
 
 // All the sums stay in registers. A word of codes is loaded once for all its steps.
+bool masks_codes(const GemmTiling &tiling) {
+  return tiling.scales_sums && tiling.code_steps == CodeType{4}.per_word();
+}
+
 void sum_groups(const Group &group, const GemmTiling &tiling, const LoopLevel &task) {
   const Tile &tile = tiling.tile;
   Func product = group.func("product");
@@ -130,6 +135,10 @@ void sum_groups(const Group &group, const GemmTiling &tiling, const LoopLevel &t
   }
   product.compute_at(task);
   sum.compute_at(product, block).update().unroll(sum.rvars()[0], tiling.code_steps);
+  if (masks_codes(tiling)) {
+    Func totals = group.func("totals");
+    totals.compute_root().update().unroll(totals.rvars()[0], tiling.code_steps);
+  }
 }
 
 void schedule_gemm(Group &group, const GemmTiling &tiling) {
@@ -168,7 +177,9 @@ void schedule_gemm(Group &group, const GemmTiling &tiling) {
   } else {
     staging = sum_blocks_of_depth(group, tiling, staging);
   }
-  if (tiling.stages_left) {
+  if (masks_codes(tiling)) {
+    stage_left(group, tiling, LoopLevel::root());
+  } else if (tiling.stages_left) {
     stage_left(group, tiling,
                tiling.depth_block == 0 ? LoopLevel(group.output, tile_row) : staging);
   }
@@ -198,6 +209,9 @@ Schedule gemm_schedule(const Group &group) {
     schedule.order["clamps_rows"] = "false";
   } else if (tiling.scales_sums) {
     schedule.order["scales_sums"] = "true";
+    schedule.order["in_place"] = masks_codes(tiling) ? "true" : "false";
+    // A task's words are too few for the processor to see a stream in.
+    schedule.prefetch_distance = Schedule::next_task;
   }
   return schedule;
 }

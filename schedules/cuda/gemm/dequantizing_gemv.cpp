@@ -77,8 +77,9 @@ TensorCoreTemplate for_rows(const Fusion &fusion, const MatrixInstruction &instr
                                                                 : 8,
                                      {4, 8, 16});
   const int64_t warp_steps = parts_of(steps, warps);
-  const int64_t rounds =
-      parts_of(warp_steps, fusion.parameter("lines" + suffix, 8 / squares, {2, 4, 6, 8}));
+  const int64_t rounds = parts_of(
+      warp_steps, fusion.parameter("lines" + suffix, warps > 8 && type.bits == 8 ? 4 : 8 / squares,
+                                   {2, 4, 6, 8}));
 
   const int64_t pitch = pitch_of(depth, type);
   const int64_t row_bytes = pitch + int64_t{warps} * (4 + 8 * (square_columns * squares + 4));

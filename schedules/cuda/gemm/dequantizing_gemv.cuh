@@ -43,8 +43,9 @@ FRIT_INLINE u32 widened_codes(u32 word, int pair) {
                               masked(low, 0x007f007f, twice<Type>(whole)));
   } else {
     constexpr int origin = whole + (1 << (bits - 1));
-    return Type::multiply_add(masked(low, ((1 << bits) - 1) * 0x10001, twice<Type>(origin)),
-                              twice<Type>(1), twice<Type>(-origin));
+    return Type::multiply_add(
+        masked(low, ((1 << bits) - 1) * 0x10001, twice<Type>(bits == 4 ? whole : origin)),
+        twice<Type>(1), twice<Type>(-origin));
   }
 }
 

@@ -1,11 +1,13 @@
 #include "codegen/cpu/prefetches.h"
 
+#include <set>
 #include <utility>
 
 #include "codegen/cpu/intrinsics.h"
 #include "codegen/cpu/loop_mutator.h"
 #include "codegen/cpu/result_stores.h"
 #include "codegen/find_nodes.h"
+#include "schedules/schedule.h"
 
 namespace frit {
 namespace {
@@ -17,6 +19,12 @@ Expr asking(Expr value, const std::string &buffer, Halide::Type type, const Expr
                            {prefetch(buffer, type, index + lane), value}, ir::Call::Intrinsic);
   }
   return value;
+}
+
+// How far an index moves from one step to the next, or 0 if that is not known.
+int64_t step_in(const ir::For &loop, const Expr &index) {
+  const Expr next = ir::Variable::make(Halide::Int(32), loop.name) + 1;
+  return ir::as_const_int(ir::simplify(ir::substitute(loop.name, next, index) - index)).value_or(0);
 }
 
 // A loop whose steps each take some rows through several passes. One of those passes asks for the
@@ -85,10 +93,7 @@ class PrefetchRows : public LoopMutator {
     if (ramp == nullptr || !find_nodes<ir::Load>(expanded(ramp->base)).empty()) {
       return 0;
     }
-    const Expr base = expanded(ramp->base);
-    const Expr next = ir::Variable::make(Halide::Int(32), rows_->name) + 1;
-    return ir::as_const_int(ir::simplify(ir::substitute(rows_->name, next, base) - base))
-        .value_or(0);
+    return step_in(*rows_, expanded(ramp->base));
   }
 
   const ir::For *rows_ = nullptr;
@@ -119,28 +124,50 @@ class PrefetchInstead : public ir::IRMutator {
   ir::Stmt visit(const ir::Free * /*op*/) override { return ir::Evaluate::make(0); }
 };
 
-class PrefetchAhead : public ir::IRMutator {
+class PrefetchAhead : public LoopMutator {
  public:
   explicit PrefetchAhead(int distance) : distance_(distance) {}
 
  private:
-  using IRMutator::visit;
+  using LoopMutator::visit;
 
+  ir::Stmt visit(const ir::For *op) override {
+    asked_.clear();
+    ir::Stmt loop = LoopMutator::visit(op);
+    asked_.clear();
+    return loop;
+  }
+
+  // An unrolled body may load a vector many times.
   Expr visit(const ir::Load *op) override {
     const ir::Ramp *ramp = dense_index(op);
-    return ramp == nullptr ? IRMutator::visit(op)
-                           : asking(op, op->name, op->type, ramp->base + distance_);
+    return ramp == nullptr || !asked_.insert(op).second ? IRMutator::visit(op)
+                                                        : ahead(op, op->name, ramp->base);
   }
 
   ir::Stmt visit(const ir::Store *op) override {
     Expr value = mutate(op->value);
     if (const ir::Ramp *ramp = dense_index(op)) {
-      value = asking(value, op->name, value.type(), ramp->base + distance_);
+      value = ahead(value, op->name, ramp->base);
     }
     return ir::Store::make(op->name, value, op->index, op->param, op->predicate, op->alignment);
   }
 
+  Expr ahead(const Expr &value, const std::string &buffer, const Expr &index) const {
+    int64_t distance = distance_;
+    if (distance_ == Schedule::next_task) {
+      const auto tasks = std::ranges::find_if(loops(), &ir::For::is_parallel);
+      distance = tasks == loops().end() ? 0 : step_in(**tasks, expanded(index));
+    }
+    // From further, it would leave the cache before its use.
+    constexpr int64_t furthest = 1 << 15;
+    return distance <= 0 ? value
+                         : asking(value, buffer, value.type(),
+                                  index + static_cast<int>(std::min(distance, furthest)));
+  }
+
   int distance_;
+  std::set<Expr, ir::IRDeepCompare> asked_;
 };
 
 class PrefetchTiles : public ir::IRMutator {

@@ -12,7 +12,7 @@ namespace frit {
 Halide::Internal::Stmt prefetch_passes(const Halide::Internal::Stmt &statement);
 
 // Each dense access to an input or an output asks for what lies so many elements further, unless
-// that is 0.
+// that is 0, or for what it will be in the `Schedule::next_task`.
 Halide::Internal::Stmt prefetch_ahead(const Halide::Internal::Stmt &statement, int distance);
 
 }  // namespace frit

@@ -319,6 +319,7 @@ const std::map<std::string, Call> &calls() {
       {"max_pool_positions", calling(max_pool_positions)},
       {"sum_pool", calling(sum_pool)},
       {"average_pool", calling(average_pool)},
+      {"collective", calling(collective)},
       {"name_extent", calling(name_extent)},
       {"name_count", calling(name_count)},
       {"name_number", calling(name_number)},

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "ir/collectives.h"
 #include "ir/compose.h"
 #include "ir/rewrite.h"
+#include "kernel/layout.h"
 #include "planner/control/timing.h"
 #include "planner/memory/arena.h"
 
@@ -28,6 +30,7 @@ class Splitter {
     result.flow.start = split(outermost);
     const size_t last = result.flow.start.back();
     result.flow.start.pop_back();
+    const std::vector<size_t> writers = writers_of_updates(last);
     for (const Value state : graph_.nodes_of(Op::state)) {
       in_block(last, state);
     }
@@ -37,8 +40,9 @@ class Splitter {
     for (const auto &[name, value] : graph_.outputs) {
       blocks_[last].graph.outputs.push_back({name, in_block(last, value)});
     }
-    for (const auto &[name, value] : graph_.updates) {
-      blocks_[last].graph.updates.push_back({name, in_block(last, value)});
+    for (size_t index = 0; index < writers.size(); ++index) {
+      const auto &[name, value] = graph_.updates[index];
+      blocks_[writers[index]].graph.updates.push_back({name, in_block(writers[index], value)});
     }
     for (BasicBlock &block : blocks_) {
       block.graph = remove_dead_code(block.graph);
@@ -53,6 +57,34 @@ class Splitter {
   }
 
  private:
+  // The last block, since a call may be refused before it. But with collectives nothing is bound,
+  // and there a cache is written in place, by the block that reads its old value last.
+  std::vector<size_t> writers_of_updates(size_t last) const {
+    std::map<std::string, size_t> readers;
+    const auto note = [&](Value value, size_t block) {
+      if (is_updatable(graph_[value])) {
+        readers[graph_[value].text("name")] = block;
+      }
+    };
+    for (size_t block = 0; block <= last; ++block) {
+      for (const auto &[value, copied] : copies_[block]) {
+        note(value, block);
+      }
+    }
+    for (const Value result : graph_.results()) {
+      note(view_of(graph_, result).source, last);
+    }
+    const bool writes_early = !graph_.nodes_of(Op::wait).empty();
+    std::vector<size_t> writers;
+    for (const auto &[name, value] : graph_.updates) {
+      const auto home = homes_.find(view_of(graph_, value).source);
+      const bool is_early = writes_early && home != homes_.end() && readers.contains(name) &&
+                            readers.at(name) == home->second;
+      writers.push_back(is_early ? home->second : last);
+    }
+    return writers;
+  }
+
   Region split(Value region) {
     Region blocks;
     members_[region].try_emplace(Timing::last_block);
@@ -78,6 +110,10 @@ class Splitter {
           add_loop(block, value);
         } else if (graph_[value].op == Op::branch) {
           add_branch(block, value);
+        } else if (graph_[value].op == Op::collective) {
+          add_collective(block, value);
+        } else if (graph_[value].op == Op::wait) {
+          add_wait(block, value);
         }
       }
     }
@@ -189,6 +225,35 @@ class Splitter {
     blocks_[block].controls.emplace_back(command);
   }
 
+  // One whose result is like its operand works in place, unless it must read all of that first.
+  void add_collective(size_t block, Value value) {
+    const Node &node = graph_[value];
+    const Node &operand = graph_[node.operands[0]];
+    std::vector<size_t> &variables = results_[value] = {stored(block, node.operands[0])};
+    if (node.text("operation") == "all_reduce" || node.text("operation") == "broadcast") {
+      variables.push_back(variables.front());
+    } else {
+      const Dim bytes = bytes_in(operand.type, collective_shape(node, operand));
+      variables.push_back(lifetimes_.size());
+      lifetimes_.push_back({bytes, block, block});
+      use(block, {variables.back(), bytes});
+    }
+    const auto number = [&](const char *name) { return static_cast<int>(node.integer(name)); };
+    blocks_[block].controls.emplace_back(runtime::Collective<Dim>{
+        {operation_of(node), combine_of(node), operand.type, number("rank"), number("ranks"),
+         number("root"), variables.front(), variables.back()},
+        element_count(operand.shape)});
+  }
+
+  void add_wait(size_t block, Value value) {
+    const std::vector<size_t> &variables = results_.at(graph_[value].operands[0]);
+    for (const size_t variable : variables) {
+      lifetimes_[variable].last = std::max(lifetimes_[variable].last, block);
+    }
+    results_[value] = {variables.back()};
+    blocks_[block].controls.emplace_back(runtime::Wait());
+  }
+
   void add_branch(size_t block, Value value) {
     const Node &branch = graph_[value];
     std::vector<size_t> &results = results_[value];
@@ -268,7 +333,7 @@ class Splitter {
   std::vector<std::map<Value, Value>> copies_;  // what stands for the graph's values in each block
   std::map<Value, size_t> homes_;               // the block that computes a value
   std::map<Value, size_t> variables_;
-  std::map<Value, std::vector<size_t>> results_;  // the variables of each loop and branch
+  std::map<Value, std::vector<size_t>> results_;  // the variables of each control op
   std::vector<Lifetime> lifetimes_;               // of each variable, in blocks
   std::map<std::string, BoundSymbol> symbols_;
 };

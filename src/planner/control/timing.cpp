@@ -1,4 +1,5 @@
 #include "planner/control/timing.h"
+#include "planner/control/overlap.h"
 
 #include <algorithm>
 
@@ -47,12 +48,15 @@ Timing::Timing(const Graph &graph)
           std::max(earliest[user], earliest[needed] + (ends_block(graph[needed].op) ? 1 : 0));
     });
   }
+  for (Value value = 0; value < graph.size(); ++value) {
+    blocks[value] = ends_block(graph[value].op) ? earliest[value] : last_block;
+  }
+  overlap_collectives(graph, blocks);
   for (Value value = graph.size(); value-- > 0;) {
-    if (ends_block(graph[value].op)) {
-      blocks[value] = earliest[value];
-    }
     for_each_dependency(value, [&](Value needed, Value user) {
-      blocks[needed] = std::min(blocks[needed], blocks[user]);
+      if (!ends_block(graph[needed].op)) {
+        blocks[needed] = std::min(blocks[needed], blocks[user]);
+      }
     });
   }
 }

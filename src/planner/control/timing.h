@@ -22,7 +22,8 @@ struct Timing {
 };
 
 inline bool ends_block(Op op) {
-  return op == Op::bind || op == Op::require || op == Op::loop || op == Op::branch;
+  return op == Op::bind || op == Op::require || op == Op::loop || op == Op::branch ||
+         op == Op::collective || op == Op::wait;
 }
 
 }  // namespace frit

@@ -11,6 +11,7 @@
 #include "runtime/cuda/graph_cache.h"
 #include "runtime/cuda/job_list.h"
 #include "runtime/cuda/kernels.h"
+#include "runtime/cuda/nccl.h"
 #include "runtime/cuda/profiler.h"
 #include "runtime/faults.h"
 #include "runtime/support/cuda_memory.h"
@@ -308,6 +309,10 @@ class CudaDevice final : public Device {
 
   std::unique_ptr<Executor> create_executor(const frit_options & /*options*/) const override {
     return std::make_unique<CudaExecutor>(memory_, *kernels_);
+  }
+
+  std::unique_ptr<Transport> open_nccl(const frit_options &options) const override {
+    return nccl_transport(memory_, options);
   }
 
  private:

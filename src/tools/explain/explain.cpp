@@ -152,6 +152,11 @@ std::string explain(const Description &artifact) {
       text += fmt::format("\nInputs and outputs of {}\n", entry.name) +
               ports_text("input", entry.inputs, most) + ports_text("output", entry.outputs, most);
     }
+    text += entry.collectives.empty() ? "" : fmt::format("\nCollectives of {}\n", entry.name);
+    for (const auto &[what, start, wait] : entry.collectives) {
+      text += fmt::format("  {}, after kernel {}, beside {}\n", what, start,
+                          wait > start ? "the next " + counted(wait - start, "kernel") : "none");
+    }
     text += fmt::format("\nKernels of {}\n", entry.name);
     for (size_t index = 0; index < entry.kernels.size(); ++index) {
       text += kernel_text(index + 1, entry.kernels[index]);

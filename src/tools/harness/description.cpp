@@ -75,6 +75,11 @@ Description::Entry read_entry(const Json &json, uint32_t index, const Json &kern
       entry.kernels.push_back(read_kernel(kernel));
     }
   }
+  for (const Json &each : json.value("collectives", Json::array())) {
+    entry.collectives.push_back({text_at(each, "operation") + " of " + text_at(each, "type") + "[" +
+                                     text_at(each, "elements") + "]",
+                                 each.at("start").get<size_t>(), each.at("wait").get<size_t>()});
+  }
   return entry;
 }
 

@@ -23,6 +23,13 @@ struct Description {
     int64_t tasks = 0;  // on a CPU, if the plan says
   };
 
+  // It runs beside the kernels from `start` up to `wait`.
+  struct Collective {
+    std::string what;
+    size_t start = 0;
+    size_t wait = 0;
+  };
+
   struct Entry {
     uint32_t index = 0;
     std::string name;
@@ -31,6 +38,7 @@ struct Description {
     std::vector<Port> outputs;
     std::vector<Kernel> kernels;
     std::map<std::string, Range> data_dims;  // which a call binds
+    std::vector<Collective> collectives;
   };
 
   ArtifactFolder folder;

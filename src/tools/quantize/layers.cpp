@@ -31,6 +31,19 @@ std::optional<std::pair<Value, Dim>> weight_behind(const Graph &graph, Value val
   return std::nullopt;
 }
 
+// Whether it is an input or a norm, but for a scale and a shift.
+bool is_steady(const Graph &graph, Value value) {
+  const Node &node = graph[view_of(graph, value).source];
+  if (node.op != Op::cast && node.op != Op::add && node.op != Op::multiply) {
+    return node.op == Op::input || node.op == Op::layer_norm || node.op == Op::rms_norm;
+  }
+  std::vector<Value> varying = node.operands;
+  std::erase_if(varying, [&](Value x) {
+    return weight_behind(graph, x, axes_of(graph[x].shape)).has_value();
+  });
+  return varying.size() == 1 && is_steady(graph, varying.front());
+}
+
 std::optional<Layer> layer_of_contraction(const Graph &graph, const Node &node) {
   const Shape &right = graph[node.operands[1]].shape;
   const bool is_plain = node.op == Op::matmul
@@ -104,6 +117,7 @@ std::vector<Layer> layers_of(const Model &model) {
       layer.is_grouped |= found->is_grouped;
       if (!found->is_table) {
         layer.uses.push_back({entry, value});
+        layer.has_steady_rows &= is_steady(graph, node.operands[0]);
       }
     }
   }
@@ -149,7 +163,8 @@ RowCoding coding_of(const Layer &layer, CodeType type) {
   }
   // One scale for all spares a pass over the rows, and is taken where it loses under a bit.
   const double range = std::ranges::max(seen.highs) - std::ranges::min(seen.lows);
-  if (layer.is_convolution() || range * range <= 4 * seen.squared_ranges / seen.rows) {
+  if (layer.is_convolution() ||
+      (layer.has_steady_rows && range * range <= 4 * seen.squared_ranges / seen.rows)) {
     const float scale = (high - low) / 255;
     coding.fixed = {scale, static_cast<int>(std::lround(-low / scale))};
   }

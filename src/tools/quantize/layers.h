@@ -34,6 +34,8 @@ struct Layer {
   std::vector<Use> uses;
   bool is_table = false;  // if so it is the whole weight, and a gather takes rows of it
   bool is_grouped = false;
+  // If not, as after an activation, a rare row may lie far beyond any sample's.
+  bool has_steady_rows = true;
   std::optional<Statistics> statistics;
 
   int64_t columns() const { return shape.front().evaluate({}); }

@@ -4,6 +4,7 @@ from frit._torch.ops import (  # noqa: F401
     arithmetic,
     attention_gradients,
     checks,
+    collectives,
     complex_numbers,
     fourier,
     functions,

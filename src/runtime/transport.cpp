@@ -1,0 +1,39 @@
+#include "runtime/transport.h"
+
+#include "runtime/support/failure.h"
+
+namespace frit::runtime {
+namespace {
+
+class CallersTransport final : public Transport {
+ public:
+  explicit CallersTransport(const frit_transport &table) : table_(table) {}
+
+  void start(const frit_collective &collective, void *stream) override {
+    call(table_.start, &collective, stream);
+  }
+  void wait(void *stream) override { call(table_.wait, stream); }
+
+ private:
+  template <typename Function, typename... Arguments>
+  void call(Function function, Arguments... arguments) const {
+    frit_error error = {};
+    if (function(table_.user, arguments..., &error) != FRIT_OK) {
+      error.message[sizeof error.message - 1] = 0;
+      refuse(FRIT_DEVICE_ERROR, "a collective failed: ", static_cast<const char *>(error.message));
+    }
+  }
+
+  frit_transport table_;
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> callers_transport(const frit_transport &table) {
+  if (table.start == nullptr || table.wait == nullptr) {
+    refuse(FRIT_INVALID_ARGUMENT, "a transport needs both `start` and `wait`");
+  }
+  return std::make_unique<CallersTransport>(table);
+}
+
+}  // namespace frit::runtime

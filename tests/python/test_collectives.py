@@ -1,0 +1,99 @@
+"""Collectives in a plan: their order beside the kernels, a caller's transport, and Gloo."""
+
+import ctypes
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import c_interface as c
+import frit
+import harness
+
+# A gather of each layer's weights, and a sum of what the first makes.
+TWO_LAYERS = """frit 1
+entry main {
+  %x = input f32[4, 16] name="x"
+  %a = input f32[8, 16] name="a"
+  %b = input f32[8, 16] name="b"
+  %first = collective(%a) operation="all_gather" OF_TWO number=0
+  %first_end = wait(%first)
+  %up = result(%first_end) f32[16, 16] index=0
+  %hidden = matmul(%x, %up)
+  %second = collective(%b) operation="all_gather" OF_TWO number=1
+  %second_end = wait(%second)
+  %down = result(%second_end) f32[16, 16] index=0
+  %y = matmul(%hidden, %down)
+  output y = %y
+}""".replace("OF_TWO", 'combine="add" rank=0 ranks=2 root=0')
+
+
+def test_a_layer_runs_while_the_next_one_gathers_its_weights(tmp_path):
+    (tmp_path / "model.frit").write_text(TWO_LAYERS)
+    model = frit.compile(tmp_path / "model.frit", output=tmp_path / "out")
+    _, second = model.plan["entries"][0]["collectives"]
+    beside = model.plan["kernels"][second["start"] : second["wait"]]
+    assert [kernel["kind"] for kernel in beside] == ["matmul"]
+    assert "beside the next 1 kernel" in harness.run_frit("explain", tmp_path / "out")
+    shapes = {"x": (4, 16), "a": (8, 16), "b": (8, 16)}
+    with pytest.raises(frit.Error, match="needs a process group"):
+        model.run({name: np.ones(shape, np.float32) for name, shape in shapes.items()})
+
+
+@pytest.mark.skipif(not harness.has_gpu(), reason="NCCL needs a GPU")
+@pytest.mark.parametrize(
+    "operation", ["all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast"]
+)
+def test_nccl_with_one_rank_runs_inside_a_captured_graph(operation, tmp_path):
+    text = TWO_LAYERS.replace("ranks=2", "ranks=1").replace("[8,", "[16,")
+    (tmp_path / "model.frit").write_text(text.replace("all_gather", operation))
+    frit.compile(tmp_path / "model.frit", target="cuda", output=tmp_path / "out")
+    tensors = [torch.randn(rows, 16, device="cuda") for rows in (4, 16, 16, 4)]
+    nccl, communicator, context = ctypes.CDLL("libnccl.so.2"), ctypes.c_void_p(), ctypes.c_void_p()
+    assert nccl.ncclCommInitAll(ctypes.byref(communicator), 1, None) == 0
+    numbers = dict.fromkeys(["size", "threads", "openmp", "rank", "ranks"], ctypes.c_int32)
+    kind = c.struct("Options", **numbers, transport=ctypes.c_void_p, nccl=ctypes.c_void_p)
+    options = kind(size=ctypes.sizeof(kind), ranks=1, nccl=communicator)
+    api = c.open_api(tmp_path / "out")
+    c.check(api.create_context, c.load(api), ctypes.byref(options), ctypes.byref(context))
+    arrays = [tensor.cpu().numpy() for tensor in tensors]
+    call = c.call_of(arrays[:3], arrays[3:])
+    for port, tensor in zip([*call.inputs[:3], call.outputs[0]], tensors, strict=True):
+        port.data = tensor.data_ptr()
+
+    def run():
+        call.stream = torch.cuda.current_stream().cuda_stream
+        c.check(api.run, context, ctypes.byref(call))
+
+    run()
+    x, a, b, y = tensors
+    torch.testing.assert_close(y, x @ a @ b, atol=1e-4, rtol=1e-4)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        run()
+    b.normal_()
+    graph.replay()
+    torch.testing.assert_close(y, x @ a @ b, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("case", "ranks"),
+    [
+        *((case, ranks) for case in ("every_operation", "tensor_parallel") for ranks in (2, 4)),
+        *((case, 2) for case in ("generation", "training", "mistakes")),
+    ],
+)
+def test_on_gloo(case, ranks, tmp_path):
+    launch = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}"]
+    script = harness.ROOT / "tests" / "python" / "programs" / "ranks.py"
+    result = subprocess.run(
+        [sys.executable, *launch, script, case, tmp_path],
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert result.returncode == 0, result.stderr
