@@ -24,7 +24,7 @@ ROUNDS = 5
 # After a call, each system's threads spin for a while, and would slow the other.
 PAUSE_SECONDS = 0.3
 # Frit's options, whether it is given samples, and llama.cpp's type of as many bits.
-ROWS: dict[str, tuple[dict[str, str], bool, str]] = {
+ROWS: dict[str, tuple[dict[str, Any], bool, str]] = {
     "bf16": ({"precision": "bf16"}, False, "F16"),
     "int8 weights": ({"weight_type": "int8"}, False, "Q8_0"),
     "int8": ({"precision": "int8"}, False, "Q8_0"),
@@ -112,10 +112,8 @@ def main() -> None:
             divergence(exact, scores)
             for scores in (frit_scores(llm, unseen), llama_scores(peer, unseen))
         )
-        print(
-            f"| {name} | {kind} | {speeds(llm, peer, unseen[:1])} | {' | '.join(f'{x:.4f}' for x in errors)} |",
-            flush=True,
-        )
+        cells = [name, kind, speeds(llm, peer, unseen[:1]), *(f"{x:.4f}" for x in errors)]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -57,6 +57,7 @@ def main() -> None:
     with torch.device("cuda"):
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16).eval()
     print(timing.machine_name("cuda"))
+    generate: Callable[..., Any]
     for name in names:
         if name == "torch.compile":  # With a static cache it compiles itself, into CUDA graphs.
             generate = functools.partial(model.generate, cache_implementation="static")

@@ -63,7 +63,7 @@ def bindings() -> Any:
     _run("cmake", "--build", FOLDER / "build", "--target", "llama", "--parallel", os.cpu_count())
     os.environ["LLAMA_CPP_LIB_PATH"] = str(FOLDER / "build" / "bin")
     sys.path += [str(SITE), str(PACKAGE)]
-    import llama_cpp
+    import llama_cpp  # type: ignore[import-not-found]
 
     return llama_cpp
 

@@ -55,7 +55,7 @@ def first_output(model: frit.Model) -> Callable[[Arrays], Any]:
 
 def microseconds(inputs: Arrays, *systems: Callable[[Arrays], Any]) -> list[float]:
     calls = {str(k): lambda run=run: run(inputs) for k, run in enumerate(systems)}
-    return list(timing.medians_in_turns(calls, lambda: None, rounds=3, seconds=0.7).values())
+    return list(timing.medians_in_turns(calls, lambda: None, rounds=9, seconds=0.5).values())
 
 
 def passages(name: str) -> list[Arrays]:
@@ -139,12 +139,14 @@ def budgets(folder: Path) -> Iterator[str]:
             start = time.perf_counter()
             model = frit.compile(module, fitted[0], max_error=budget, calibration=fitted)
             seconds = time.perf_counter() - start
-            worst = max(
-                (model(*x) - y).norm() / y.norm() for x, y in zip(unseen, exact, strict=True)
+            errors = torch.stack(
+                [(model(*x) - y).norm() for x, y in zip(unseen, exact, strict=True)]
             )
+            sizes = torch.stack([y.norm() for y in exact])
+            whole, worst = errors.norm() / sizes.norm(), (errors / sizes).max()
             types = [layer["types"] for layer in model.plan["quantization"]["layers"]]
             count = len(types) - types.count("float")
-            cells.append(f"{worst:.4f}; {count} of {len(types)}; {seconds:.0f} s")
+            cells.append(f"{whole:.4f}, {worst:.4f}; {count} of {len(types)}; {seconds:.0f} s")
         yield f"| {name.partition('/')[2]} | {' | '.join(cells)} |"
 
 

@@ -25,7 +25,7 @@ _WARNING = re.compile(r"^frit: warning: (.*)\n?", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Traced:
-    """A model that Python translates. `write` puts its script at a path, and returns its weights."""
+    """A model that Python translates. `write` saves its script, and returns its weights."""
 
     write: Callable[[Path], Mapping[str, Any]]
     naming: _samples.Naming

@@ -185,10 +185,12 @@ def test_conversations_join_fork_and_survive_refusals(llama):
 def test_architectures(name):
     model = seeded(name)
     llm = frit.transformers.compile(model, batch=3, context=48)
+    seen = set()
     for inputs in padded(19, 2, 7, side="right" if name == "t5" else "left"), padded(1):
         expected = model.generate(**inputs, max_new_tokens=20)
-        assert len(expected.unique()) > 3
         assert llm.generate(**inputs, max_new_tokens=20).tolist() == expected.tolist()
+        seen |= set(expected[:, -20:].flatten().tolist())
+    assert len(seen) > 3
 
 
 @SLOW
@@ -260,13 +262,16 @@ def test_whisper():
 @pytest.mark.parametrize("weight_type", [None, "int8"])
 def test_each_variant_of_paged_decoding_on_a_gpu(weight_type):
     model = seeded("llama", hidden_size=256, intermediate_size=256, max_position_embeddings=512)
-    llm = frit.transformers.compile(
-        model, target="cuda", precision="bf16", weight_type=weight_type, batch=24, context=512
-    )
-    for batch in 1, 3, 7, 24:
-        rows = [torch.randint(3, VOCABULARY, (300 - 12 * row,)) for row in range(batch)]
+    options = {"weight_type": weight_type, "batch": 24, "context": 512}
+    on_gpu = frit.transformers.compile(model, target="cuda", precision="bf16", **options)
+    on_cpu = frit.transformers.compile(model, **options)
+
+    def last_scores(llm, rows):
         held = {llm.conversation(): row for row in rows}
         llm.step({conversation: row[:-1] for conversation, row in held.items()})
-        scores = llm.step({conversation: row[-1] for conversation, row in held.items()}).cpu()
-        expected = torch.stack([model(row[None]).logits[0, -1].detach() for row in rows])
+        return llm.step({conversation: row[-1] for conversation, row in held.items()}).cpu()
+
+    for batch in 1, 3, 7, 24:
+        rows = [torch.randint(3, VOCABULARY, (300 - 12 * row,)) for row in range(batch)]
+        scores, expected = (last_scores(llm, rows) for llm in (on_gpu, on_cpu))
         assert ((scores - expected).norm(dim=1) < 0.05 * expected.norm(dim=1)).all()

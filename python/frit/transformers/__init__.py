@@ -23,7 +23,7 @@ def compile(
 ) -> LanguageModel:
     """Of a model, a repository's name or a folder. The `options` are those of `frit.compile`.
 
-    A step takes up to `batch` sequences, each holds up to `context` tokens, and all of them together
+    A step takes up to `batch` sequences, each holds up to `context` tokens, and all together
     up to `cache`.
     """
     from frit.transformers._program import traced

@@ -1,4 +1,4 @@
-"""What `frit compile` runs for a model's folder. `src/driver/exported_program.cpp` is the caller."""
+"""What `frit compile` runs for a model's folder. `src/driver/exported_program.cpp` calls it."""
 
 import argparse
 import sys

@@ -192,7 +192,7 @@ class Cache:
     def _calls(
         self, held: Mapping[Conversation, int], whole: Mapping[Conversation, list[int]]
     ) -> Iterator[tuple[list[Conversation], int]]:
-        """Unequal lengths are read by powers of two, so that nothing is padded and calls are few."""
+        """Unequal lengths are read by powers of two, so nothing is padded and calls are few."""
         while left := {x: len(whole[x]) - held[x] for x in whole if len(whole[x]) > held[x]}:
             longest = max(left, key=left.__getitem__)
             if self.limits.shares_positions:

@@ -24,7 +24,7 @@ class _Chooser:
         shaping = (settings.temperature, top_k, settings.top_p) if settings.do_sample else (1, 1, 1)
         self._numbers = cache.tensor([settings.repetition_penalty, *shaping], torch.float32)
         self._has_penalty = settings.repetition_penalty != 1
-        # Padding may be longer than any sequence, and a token is penalised once however often it came.
+        # Padding may be longer than any sequence, and a token is penalised only once.
         self._history = cache.tensor(
             prompts[:, -cache.limits.context :] if self._has_penalty else prompts[:, :1]
         )
@@ -85,7 +85,7 @@ def new_tokens(
     generator: Any,
     streamer: Any,
 ) -> list[list[int]]:
-    """For each step, the token of every sequence, from the `scores` that their `prompts` have led to."""
+    """For each step, the token of every sequence, from the `scores` after their `prompts`."""
     most = settings.most_new(prompts.shape[1], cache.limits.context)
     ends, padding = set(settings.ends), padding_of(settings)
     choose = _Chooser(cache, settings, prompts, generator)

@@ -39,7 +39,7 @@ class LanguageModel:
             return self._cache.start([source])[0]
 
     def step(self, tokens: Mapping[Conversation, Any]) -> Tensor:
-        """Has each conversation read a token or several. Row by row, the scores of those to follow."""
+        """Has each conversation read some tokens. Row by row, the scores of those to follow."""
         cache = self._cache
         if not isinstance(tokens, Mapping) or not tokens:
             raise Error("step takes a dict from conversations to the tokens that each is to read")
@@ -141,10 +141,11 @@ class LanguageModel:
         self, conversations: list[Conversation], rows: list[Any], copies: int, scores: Tensor
     ) -> tuple[list[Conversation], Tensor]:
         forks = [[x, *(x.fork() for _ in range(copies - 1))] for x in conversations]
-        if behind := {
-            x: [] for own, row in zip(forks, rows, strict=True) if len(row) % PAGE for x in own[1:]
-        }:
-            self._cache.read(behind)
+        behind = [
+            x for own, row in zip(forks, rows, strict=True) if len(row) % PAGE for x in own[1:]
+        ]
+        if behind:
+            self._cache.read(dict.fromkeys(behind, ()))
         return [x for own in forks for x in own], scores.repeat_interleave(copies, 0)
 
     def _decoder_prompts(

@@ -44,8 +44,9 @@ class Pages:
     def require(self, count: int) -> None:
         if count > self.free:
             raise Error(
-                f"the cache has {self.free} free pages of its {self.count}, and this needs {count}; "
-                f"close a conversation, or compile with a `cache` of over {self.count * PAGE} tokens"
+                f"the cache has {self.free} free pages of its {self.count}, and this needs "
+                f"{count}; close a conversation, or compile with a `cache` of over "
+                f"{self.count * PAGE} tokens"
             )
 
     def take(self, count: int) -> list[int]:

@@ -66,7 +66,8 @@ def _loaded(name: Any) -> Any:
         ) from error
     if missing := sorted(report["missing_keys"]):
         raise Error(
-            f"{name} lacks {len(missing)} of the weights that generating needs, such as '{missing[0]}'"
+            f"{name} lacks {len(missing)} of the weights that generating needs, "
+            f"such as '{missing[0]}'"
         )
     return model
 
@@ -183,7 +184,8 @@ class _Program:
             return torch.zeros(1, 2, dtype=torch.long, device=model.device)
         if not hasattr(model.config, "num_mel_bins"):
             raise Error(
-                f"its encoder takes {model.main_input_name}, and Frit knows tokens and mel spectrograms"
+                f"its encoder takes {model.main_input_name}, and Frit knows tokens and mel "
+                "spectrograms"
             )
         shape = (1, model.config.num_mel_bins, 2 * model.config.max_source_positions)
         return torch.zeros(shape, dtype=model.dtype, device=model.device)
@@ -271,7 +273,7 @@ class _Program:
         """A sample is a tensor of token ids, or what a tokenizer gives. Each row is a prompt."""
         if self._source is not None:
             raise Error("Frit calibrates a decoder that has no encoder")
-        ids = sample.get("input_ids") if isinstance(sample, Mapping) else sample
+        ids: Any = sample.get("input_ids") if isinstance(sample, Mapping) else sample
         if not hasattr(ids, "shape") or len(ids.shape) not in (1, 2) or math.prod(ids.shape) == 0:
             raise Error("it must be a tensor of token ids, or have one as 'input_ids'")
         rows = torch.as_tensor(ids).reshape(-1, ids.shape[-1])

@@ -69,7 +69,8 @@ class Settings:
             return max(min(20, context - prompt_length), 1)
         if self.max_length <= prompt_length:
             raise Error(
-                f"max_length is {self.max_length}, and the prompt has {prompt_length} tokens; give max_new_tokens"
+                f"max_length is {self.max_length}, and the prompt has {prompt_length} tokens; "
+                "give max_new_tokens"
             )
         return max(min(self.max_length, context) - prompt_length, 1)
 

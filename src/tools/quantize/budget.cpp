@@ -262,7 +262,7 @@ Mix choose_mix(const CompileOptions &options, const ImportedModel &source,
   }
   std::erase_if(candidates,
                 [&](const Candidate &candidate) { return candidate.error > budget.error; });
-  const std::vector<Candidate> steps = in_order_of_worth(candidates, layers.size());
+  std::vector<Candidate> steps = in_order_of_worth(candidates, layers.size());
 
   // The fewer samples there are to check, the likelier it is that another input does worse.
   const double allowed =
@@ -281,13 +281,23 @@ Mix choose_mix(const CompileOptions &options, const ImportedModel &source,
     mix = tried.error <= allowed || count == 0 ? tried : mix;
     return tried.error <= allowed;
   };
-  size_t most = holds(0) ? steps.size() : 0;
-  for (size_t least = 0, count = most; least < most; count = (least + most + 1) / 2) {
-    if (holds(count)) {
-      least = count;
-    } else {
-      most = count - 1;
+  // One layer may do far worse on a sample that it was not measured on. So the first step that
+  // fails is left out, for as long as that lets others follow.
+  constexpr int most_searches = 6;
+  size_t least = 0;
+  for (int search = holds(0) ? 0 : most_searches; search < most_searches; ++search) {
+    const size_t before = least;
+    for (size_t most = steps.size(), count = most; least < most; count = (least + most + 1) / 2) {
+      if (holds(count)) {
+        least = count;
+      } else {
+        most = count - 1;
+      }
     }
+    if (least == steps.size() || (search > 1 && least == before)) {
+      break;
+    }
+    steps.erase(steps.begin() + static_cast<ptrdiff_t>(least));
   }
   return mix;
 }

@@ -1,6 +1,7 @@
 #include "quantize/rounding.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <cmath>
@@ -90,8 +91,14 @@ float largest_of(Floats values) {
 
 // The largest weight goes near -8, the one code that has no opposite. Of some such roundings this
 // takes that which leaves the least error, once its scale is fitted by least squares.
-float four_bit_scale(Floats values, const float *importance) {
+// With no `given` importance, a large weight counts for more, since a model leans on those.
+float four_bit_scale(Floats values, const float *given) {
   const float largest = largest_of(values);
+  std::array<float, group_length> importance = {};
+  for (size_t step = 0; step < values.size(); ++step) {
+    const float share = values[step] / largest;
+    importance.at(step) = given != nullptr ? given[step] : 0.1F + share * share;
+  }
   float best = 0;
   float most_explained = 0;
   for (int trial = -4; trial <= 6 && std::isnormal(largest / 16); ++trial) {
@@ -127,7 +134,7 @@ class Feedback {
     }
   }
 
-  const float *importance(int64_t first) const { return &importance_[first]; }
+  const float *importance(int64_t first) const { return side_ > 0 ? &importance_[first] : nullptr; }
 
   void pass_on(Floats values, int64_t step, float error) const {
     if (side_ > 0) {

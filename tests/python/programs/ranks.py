@@ -167,6 +167,8 @@ def mistakes():
     os._exit(0)
 
 
+if DEVICE == "cuda":
+    torch.cuda.set_device(0)  # The ranks share one card.
 dist.init_process_group("gloo", timeout=timedelta(seconds=200))
 globals()[sys.argv[1]]()
 dist.destroy_process_group()
