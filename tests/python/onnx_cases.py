@@ -18,6 +18,7 @@ TYPES = {
     getattr(onnx.TensorProto, name)
     for name in [
         *("BOOL", "FLOAT16", "BFLOAT16", "FLOAT", "DOUBLE"),
+        *("FLOAT8E4M3FN", "FLOAT8E5M2"),
         *(f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)),
     ]
 }

@@ -16,7 +16,7 @@ import torch.nn.functional as F
 import frit
 import small_models
 from projects import run
-from test_architectures import AARCH64, HAS_AVX512, link_caller, output_of
+from test_architectures import AARCH64, CALLER, HAS_AVX512, call, link_caller, output_of
 from test_kernels import text
 from test_tensor_cores import slow, small
 
@@ -109,6 +109,36 @@ def test_a_convolution(build, channels, filters, groups, stride):
         "output y = %rows",
     )
     build(source, {"w": w}).check(expected.permute(0, 2, 3, 1).numpy(), x=x)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("architecture", ["avx2", "aarch64"])
+def test_products_of_bytes(architecture, tmp_path):
+    generator = np.random.default_rng(0)
+    w = generator.integers(-128, 128, (200, 70)).astype(np.int8)
+    source = text(
+        '%x = input f32[rows, 200] name="x"',
+        '%w = weight i8[200, 70] name="w"',
+        "%bytes = cast(%x) u8[rows, 200]",
+        "%left = cast(%bytes) i32[rows, 200]",
+        "%right = cast(%w) i32[200, 70]",
+        "%sums = matmul(%left, %right)",
+        "%y = cast(%sums) f32[rows, 70]",
+        "output y = %y",
+        dims="dim rows 1..",
+    )
+    built = small_models.build(tmp_path, source, {"w": w}, "--arch", architecture)
+    assert "dot products of bytes" in (built / "plan.json").read_text()
+    is_arm, emulator = architecture == "aarch64", tmp_path / "emulated_amx.so"
+    program = link_caller(built, "aarch64-linux-gnu-gcc" if is_arm else "cc")
+    run("cc", "-O2", "-shared", "-fPIC", CALLER.with_name("emulated_amx.c"), "-o", emulator)
+    ways = [["env", f"LD_PRELOAD={emulator}"], ["qemu-x86_64", "-cpu", "Haswell"]]
+    for way in [[*AARCH64, "-cpu", x] for x in ("max", "cortex-a72")] if is_arm else ways:
+        for rows in 1, 3, 17, 45:
+            x = generator.integers(0, 256, (rows, 200)).astype(np.float32)
+            np.testing.assert_array_equal(output_of(way, program, {"x": x}), (x @ w).ravel())
+    if not is_arm and not HAS_AMX:
+        assert call(ways[0], program, {"x": x}) != "emulated 0\n"
 
 
 @pytest.mark.skipif(HAS_AMX, reason="only the emulator counts instructions")

@@ -48,20 +48,33 @@ static void load_shapes(const void *address) {
   }
 }
 
-static void multiply(int sums, int left, int right) {
+static uint32_t plus_halves(uint32_t bits, uint32_t a, uint32_t b) {
+  float sum = as_float(bits);
+  sum += as_float(a << 16) * as_float(b << 16);
+  sum += as_float(a & 0xFFFF0000) * as_float(b & 0xFFFF0000);
+  memcpy(&bits, &sum, sizeof sum);
+  return bits;
+}
+
+static uint32_t plus_bytes(uint32_t sum, uint32_t a, uint32_t b) {
+  for (int shift = 0; shift < 32; shift += 8) {
+    sum += (uint32_t)((uint8_t)(a >> shift) * (int8_t)(b >> shift));
+  }
+  return sum;
+}
+
+static void multiply(int sums, int left, int right, int has_bytes) {
   require(sums != left && sums != right && left != right && shapes.rows[sums] > 0);
   require(shapes.rows[sums] == shapes.rows[left]);
   require(shapes.row_bytes[sums] == shapes.row_bytes[right]);
   require(shapes.row_bytes[left] == 4 * shapes.rows[right]);
   for (int row = 0; row < shapes.rows[sums]; ++row) {
     for (int column = 0; column < shapes.row_bytes[sums] / 4; ++column) {
-      float sum = as_float(tiles[sums][row][column]);
+      uint32_t *sum = &tiles[sums][row][column];
       for (int step = 0; step < shapes.rows[right]; ++step) {
-        const uint32_t a = tiles[left][row][step], b = tiles[right][step][column];
-        sum += as_float(a << 16) * as_float(b << 16);
-        sum += as_float(a & 0xFFFF0000) * as_float(b & 0xFFFF0000);
+        *sum = (has_bytes ? plus_bytes : plus_halves)(*sum, tiles[left][row][step],
+                                                      tiles[right][step][column]);
       }
-      memcpy(&tiles[sums][row][column], &sum, sizeof sum);
     }
   }
   ++products;
@@ -106,8 +119,9 @@ static void emulate(int signal_number, siginfo_t *information, void *context) {
                           : memcpy(address, tiles[tile][row], shapes.row_bytes[tile]);
     }
   } else {
-    require(opcode == 0x5C && mode == 3 && prefix == PREFIX_F3);
-    multiply(tile, base, third);
+    require(mode == 3 &&
+            (opcode == 0x5C ? prefix == PREFIX_F3 : opcode == 0x5E && prefix == PREFIX_66));
+    multiply(tile, base, third, opcode == 0x5E);
   }
   registers[REG_RIP] = (greg_t)code;
 }
