@@ -7,7 +7,6 @@ All labels are equal: mixed ones would cancel in the gradient, and leave dropout
 import contextlib
 import itertools
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -135,13 +134,13 @@ def noting_arenas() -> Iterator[list[int]]:
 
     sizes = []
 
-    def load(folder: Path) -> frit.Model:
-        model = frit.load(folder)
+    def load(*arguments: Any) -> frit.Model:
+        model = frit._model.load_for_backend(*arguments)
         if model.plan["target"] != "cuda":  # where each call borrows its own
             sizes.append(model.plan["arena_bytes"])
         return model
 
-    with mock.patch.object(backend, "load", load):
+    with mock.patch.object(backend, "load_for_backend", load):
         yield sizes
 
 

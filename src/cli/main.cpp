@@ -223,10 +223,8 @@ void compile_and_report(CommandLine given) {
 }
 
 void add_compile(CLI::App &app, CommandLine &given) {
-  CLI::App &command =
-      add_command(app, "compile", "Compile a model into an artifact",
-                  {"model.onnx --dim batch=1..32 -o out",
-                   "SmolLM2-135M --dim batch=1..8 --dim context=2048 --weight-type int4 -o out"});
+  CLI::App &command = add_command(app, "compile", "Compile a model into an artifact",
+                                  {"model.onnx --dim batch=1..32 -o out"});
   add_model_options(command, given, "; or the folder of a model of transformers'");
   CompileOptions &options = given.compile;
   command.add_option("-o,--output", options.output, "The artifact's folder")->required();

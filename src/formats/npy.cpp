@@ -168,8 +168,10 @@ void write_npy(const std::filesystem::path &path, const Tensor &tensor) {
   for (const int64_t extent : tensor.extents()) {
     shape += fmt::format("{},", extent);
   }
-  std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}",
-                                   info_of(tensor.type()).npy_name, shape);
+  // NumPy cannot read what ml_dtypes calls f8e5m2.
+  const std::string_view name = is_fp8(tensor.type()) ? "V1" : info_of(tensor.type()).npy_name;
+  std::string header =
+      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({})}}", name, shape);
   const size_t used = magic.size() + 4 + header.size() + 1;
   header += std::string(data_alignment - used % data_alignment, ' ') + '\n';
   const std::array<char, 4> version_and_length = {1, 0, static_cast<char>(header.size() & 0xFF),

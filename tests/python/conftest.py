@@ -1,5 +1,6 @@
 """Options and fixtures for every Python test. docs/testing.md describes them."""
 
+import collections
 import os
 import re
 from pathlib import Path
@@ -45,9 +46,22 @@ def is_wanted(item, config):
     return target == "cpu" or not config.getoption("--cpp")
 
 
+def repeats_on_the_shim(items, config):
+    """The shim compiles slowly, so a quick run takes only the first two cases of a test there."""
+    if config.getoption("--full") or config.getoption("--record-cuda") or harness.has_gpu():
+        return set()
+    cases = collections.defaultdict(list)
+    for item in items:
+        if hasattr(item, "callspec") and item.callspec.params.get("target") == "cuda":
+            cases[item.function].append(item)
+    return {item for own in cases.values() for item in own[2:]}
+
+
 def pytest_collection_modifyitems(config, items):
-    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item, config)])
-    items[:] = [item for item in items if is_wanted(item, config)]
+    wanted = [item for item in items if is_wanted(item, config)]
+    kept = set(wanted) - repeats_on_the_shim(wanted, config)
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -58,7 +58,8 @@ def shim_run_environment(architecture="sm_80"):
     return {
         "CUDA_SHIM_CAPABILITY": architecture.removeprefix("sm_").removesuffix("a"),
         "LD_LIBRARY_PATH": shim_library_path(),
-        "LD_PRELOAD": str(SHIM / "libasan.so"),
+        # The sanitizer must find the library that throws as it starts, which Python has not.
+        "LD_PRELOAD": f"{SHIM / 'libasan.so'}:libstdc++.so.6",
         # The sanitizer knows nothing of the fibers' stacks, which both of these would search.
         "ASAN_OPTIONS": "detect_leaks=0:detect_stack_use_after_return=0",
     }

@@ -41,6 +41,7 @@ def test_gpt2_matches_hugging_face(cmake_project):
     assert [*prompt, *map(int, printed.split())] == greedy[0].tolist()
 
 
+@pytest.mark.full
 def test_users_layers_fuse_on_both_targets(cmake_project):
     project = cmake_project("layers")
     project.configure()

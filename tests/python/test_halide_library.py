@@ -21,6 +21,7 @@ def build_example(cmake_project, edit=lambda source: None):
     return project
 
 
+@pytest.mark.full
 def test_layers_match_plain_loops(cmake_project):
     lines = [line.split() for line in build_example(cmake_project).run("check").splitlines()]
     assert [name for name, _ in lines[::2]] == ["matmul", "convolution", "layer_norm"]

@@ -11,7 +11,7 @@ import onnx
 import pytest
 from huggingface_hub import hf_hub_download
 
-from onnx_models import oracle, random_floats, relative_error
+from onnx_models import cuda_if_full, oracle, random_floats, relative_error
 
 WHOLE_MODEL_ERROR = 1e-4
 MINILM = "Xenova/all-MiniLM-L6-v2"
@@ -62,6 +62,7 @@ def needed_libraries(library):
     return set(re.findall(r"\(NEEDED\).*\[(.+?)\.so", section.stdout))
 
 
+@cuda_if_full
 def test_minilm(minilm, minilm_path, target):
     assert len(minilm.plan["kernels"]) <= 50
     if target == "cpu":

@@ -97,6 +97,7 @@ def test_the_sides_of_a_branch_may_differ_in_shape():
         torch.testing.assert_close(compiled(x), some_rows(x))
 
 
+@pytest.mark.full
 def test_a_saved_program_keeps_its_control_flow(compile_model, tmp_path):
     path = tmp_path / "model.pt2"
     both = Function(lambda x: until_large(by_sign(x))[1])

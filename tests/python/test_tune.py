@@ -40,6 +40,7 @@ def built(source):
     return folder
 
 
+@pytest.mark.full
 def test_an_interrupted_search_resumes_and_its_records_apply(source, tmp_path):
     records = tmp_path / "my.records"
     records.write_text("frit-records 1\n# mine\nlayer absent cuda rows=4\n")
