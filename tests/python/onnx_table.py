@@ -13,7 +13,7 @@ INTRODUCTION = """\
 
 Each node case of ONNX {version} ran on CPU through `frit.onnx_backend`, and was judged by ONNX's
 comparison, at the case's own tolerance. Of the {total:,} cases whose inputs and outputs are all
-tensors of bool, of integers of 8 bits or more, or of a float that Frit has, {passed:,} pass, which is {share:.1%}.
+tensors of the types that Frit has, {passed:,} pass, which is {share:.1%}.
 The rest are refused with `frit.Error`, and so are the {others} cases of other types. A case that
 spells a function op out counts for that op. Those of `Bernoulli` hold one draw of NumPy's, so they
 are judged by type, shape and range alone. Two of the inverse `DFT` hold rounding errors beyond

@@ -166,3 +166,11 @@ def _all() -> dict[Any, Callable[..., Any]]:
 def decompositions(for_training: bool = False) -> dict[Any, Callable[..., Any]]:
     """A new table each time, since export changes the one that it is given."""
     return _all() | (_FOR_TRAINING | ATTENTION_PASSES if for_training else {})
+
+
+def library_decompositions(program: torch.export.ExportedProgram) -> dict[Any, Callable[..., Any]]:
+    """Of the composite ops of other libraries, which may be newer than the table above."""
+    ops = {node.target for node in program.graph.nodes}
+    foreign = {x for x in ops if isinstance(x, torch._ops.OpOverload) and x.namespace != "aten"}
+    table = torch.export.default_decompositions() if foreign else {}
+    return {op: table[op] for op in foreign if op in table and op not in TRANSLATORS}
