@@ -263,9 +263,10 @@ class Sample(nn.Module):  # type: ignore[misc]
         )
         scores, tokens = (scores + biases).topk(min(self.most, scores.shape[1]))
         ranks = torch.arange(scores.shape[1], device=scores.device)
-        shares = torch.where(ranks < top_k, scores / temperature, -torch.inf).softmax(1)
+        # The first is the greatest, and the last sum is the whole, so no softmax need find them.
+        shares = torch.where(ranks < top_k, ((scores - scores[:, :1]) / temperature).exp(), 0)
         sums = shares.cumsum(1)
-        is_kept = ((sums - shares < top_p) | (top_p >= 1)) & (shares > 0)
+        is_kept = ((sums - shares < top_p * sums[:, -1:]) | (top_p >= 1)) & (shares > 0)
         total = torch.where(is_kept, sums, 0).amax(1, keepdim=True)
         passed = (is_kept & (sums <= chance[:, None] * total)).sum(1, keepdim=True)
         last = (is_kept.sum(1, keepdim=True) - 1).clamp(min=0)
