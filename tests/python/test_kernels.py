@@ -187,6 +187,30 @@ def test_rows(compile_model, op, longest):
         check(model, ROWS[op], normal(x=(3, length)), "f32")
 
 
+@pytest.mark.parametrize("target", ["cpu"])
+def test_long_ragged_rows_with_a_prologue_for_any_batch(compile_model):
+    source = text(
+        '%x = input f32[batch, 50257] name="x"',
+        '%seen = input bool[50257] name="seen"',
+        '%t = input f32[1] name="t"',
+        "%each = reindex(%seen) bool[batch, 50257] indices=[$1]",
+        "%divisor = reindex(%t) f32[batch, 50257] indices=[0]",
+        "%least = constant f32[] value={-inf}",
+        "%hidden = reindex(%least) f32[batch, 50257] indices=[]",
+        "%scaled = divide(%x, %divisor)",
+        "%scores = select(%each, %scaled, %hidden)",
+        "%y = softmax(%scores)",
+        "output y = %y",
+        dims="dim batch 1..8",
+    )
+    model = compile_model(source)
+    for batch in (1, 3, 8):
+        x, seen = normal(x=(batch, 50257))["x"], np.arange(50257) % 3 > 0
+        expected = torch.from_numpy(np.where(seen, x / 2, -np.inf)).double().softmax(-1).numpy()
+        actual = model.run({"x": x, "seen": seen, "t": np.float32([2])})["y"]
+        np.testing.assert_allclose(actual, expected, rtol=1e-5)
+
+
 @pytest.mark.parametrize("target", ["cuda"])
 @pytest.mark.parametrize(
     ("rows", "parameters", "bounds"),

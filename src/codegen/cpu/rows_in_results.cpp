@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "codegen/cpu/result_stores.h"
 #include "codegen/find_nodes.h"
@@ -46,11 +45,8 @@ class KeepRows : public ir::IRMutator {
       long_rows_.emplace(op->name, op->type);
     }
     const ir::Stmt result = IRMutator::visit(op);
-    return moved_.contains(op->name) ? result.as<ir::Allocate>()->body : result;
-  }
-
-  ir::Stmt visit(const ir::Free *op) override {
-    return moved_.contains(op->name) ? ir::Evaluate::make(0) : ir::Stmt(op);
+    long_rows_.erase(op->name);  // Each copy of a loop's body has a row of this name.
+    return result;
   }
 
   ir::Stmt visit(const ir::Block *op) override {
@@ -66,19 +62,17 @@ class KeepRows : public ir::IRMutator {
         std::ranges::any_of(find_nodes<ir::Load>(op->rest), is_needed_later)) {
       return IRMutator::visit(op);
     }
-    moved_.insert(row->name);
     IntoResult into(row->name, result);
     return ir::Block::make(into.mutate(op->first), mutate(into.mutate(op->rest)));
   }
 
   std::map<std::string, Halide::Type> long_rows_;
-  std::set<std::string> moved_;
 };
 
 }  // namespace
 
 ir::Stmt keep_rows_in_results(const ir::Stmt &statement) {
-  return KeepRows().mutate(statement);
+  return ir::remove_dead_allocations(KeepRows().mutate(statement));
 }
 
 }  // namespace frit
