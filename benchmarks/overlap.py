@@ -61,7 +61,7 @@ def main() -> None:
         model = frit.compile(Path(folder, "model.frit"))
     link = Link()
     table = _transport.table_of(link.start, link.wait)
-    _native.connect(checked_session(model._session), 0, 2, ctypes.addressof(table))
+    _native.connect(checked_session(model._session), 0, 2, ctypes.addressof(table), True)
     ports = model.plan["entries"][0]["inputs"]
     inputs = {port["name"]: np.ones(port["shape"], np.float32) for port in ports}
 

@@ -148,6 +148,9 @@ typedef struct frit_options {
   int32_t ranks;
   const frit_transport *transport;
   void *nccl;
+  /* Unless this is nonzero, the first call starts with an all-gather of 8 bytes, by which the
+   * ranks check that their artifacts have the same collectives. That waits for a GPU. */
+  int32_t ranks_agree;
 } frit_options;
 
 /* Prepared weights. It is immutable, and any number of threads may share it. */

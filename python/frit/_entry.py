@@ -27,7 +27,6 @@ class Entry:
         self._session = session
         self._place = place
         self.transport: object = None  # which must live as long as this can be called
-        self._is_cuda = place != HOST
         self._input_names = [port["name"] for port in description["inputs"]]
         self._output_names = [port["name"] for port in description["outputs"]]
         self._ports = description["outputs"]
@@ -83,7 +82,7 @@ class Entry:
     def _create_caller(self, lends_arena: bool = False) -> "_native.TorchCaller | None":
         torch = _arrays.import_torch()
         tensors = _arrays.torch_tensors()
-        allocate = _arrays.strided_allocator(self._is_cuda)
+        allocate = _arrays.strided_allocator(self._place != HOST)
         if tensors is None or allocate is None or self._bounded is not None:
             return None
         outputs = tuple(
@@ -105,7 +104,9 @@ class Entry:
             inputs.append((array, _arrays.type_code(array.dtype, "input", name)))
         outputs = self._allocators_for(place if as_torch or place != HOST else None)
         stream = None if place == HOST else _arrays.current_stream(place)
-        threads = _arrays.import_torch().get_num_threads() if as_torch and not self._is_cuda else 0
+        threads = (
+            _arrays.import_torch().get_num_threads() if as_torch and self._place == HOST else 0
+        )
         session = checked_session(self._session)
         return _native.run(session, self._index, inputs, outputs, stream, threads, self._bounded)
 
@@ -125,7 +126,7 @@ class Entry:
 
     def _check_place(self, name: str, place: int, is_first: bool) -> None:
         where = "the host" if place == HOST else f"cuda:{place}"
-        if not self._is_cuda:
+        if self._place == HOST:
             raise Error(f"input '{name}' is on {where}, but the model was compiled for the CPU")
         if not is_first:
             raise Error(f"input '{name}' is on {where}, unlike the inputs before it")

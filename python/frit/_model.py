@@ -149,7 +149,7 @@ def connected(model: Model, group: Any, compares: bool = True) -> Model:
 
         if not isinstance(model._group, sys.modules["torch.distributed"].ProcessGroup):
             raise Error(f"group must be a process group that this rank is in, not {group!r}")
-        table = connect(model._session, model.plan, model._place, model._group, compares)
+        table = connect(model._session, model._place, model._group, compares)
         for entry in model._entries.values():
             entry.transport = table
     return model

@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import ctypes
-import hashlib
+import functools
 import types
 from collections.abc import Callable
 from ctypes import CFUNCTYPE, POINTER, c_int, c_int32, c_uint64, c_void_p
@@ -14,10 +14,10 @@ import torch.distributed as dist
 
 from frit import _native
 from frit._arrays import HOST
-from frit._native import Error
 from frit._types import LIBRARY_NAMES, TYPE_CODES
 
 _ALL_REDUCE, _ALL_GATHER, _REDUCE_SCATTER, _ALL_TO_ALL = range(4)
+_MOST_BUFFERS = 256
 _COMBINES = ("SUM", "PRODUCT", "MAX", "MIN")
 _DTYPES = {code: getattr(torch, LIBRARY_NAMES[name]) for name, code in TYPE_CODES.items()}
 
@@ -47,32 +47,24 @@ def table_of(start: Callable[..., int], wait: Callable[..., int]) -> ctypes.Stru
     return _Table(None, _Start(start), _Wait(wait))
 
 
-def connect(
-    session: "_native.Session", plan: dict[str, Any], place: int, group: Any, compares: bool
-) -> object:
+def connect(session: "_native.Session", place: int, group: Any, compares: bool) -> object:
     """The result must outlive the session's calls.
 
-    If it `compares`, the ranks check before their first collective that they all have the same.
+    If it `compares`, the ranks check at their first call that they all have the same collectives.
     """
-    transport = _Transport(place, group, _digest_of(plan) if compares else None)
+    transport = _Transport(place, group)
     table = table_of(transport.guarded(transport.start), transport.guarded(transport.wait))
-    _native.connect(session, group.rank(), group.size(), ctypes.addressof(table))
+    _native.connect(session, group.rank(), group.size(), ctypes.addressof(table), not compares)
     return table
 
 
-def _digest_of(plan: dict[str, Any]) -> bytes:
-    keys = ("operation", "combine", "type", "elements", "root")
-    listed = [
-        (entry["name"], [[each[key] for key in keys] for each in entry.get("collectives", ())])
-        for entry in plan["entries"]
-    ]
-    return hashlib.sha256(repr(listed).encode()).digest()
-
-
 class _Transport:
-    def __init__(self, place: int, group: Any, digest: bytes | None) -> None:
+    def __init__(self, place: int, group: Any) -> None:
         self._device = torch.device("cpu") if place == HOST else torch.device("cuda", place)
-        self._group, self._digest = group, digest
+        self._group = group
+        self._bytes_at = functools.lru_cache(_MOST_BUFFERS)(
+            functools.partial(_bytes_at, self._device)
+        )
         self._under_way: collections.deque[Any] = collections.deque()
 
     def guarded(self, function: Callable[..., None]) -> Callable[..., int]:
@@ -99,8 +91,6 @@ class _Transport:
         )
 
     def start(self, pointer: Any) -> None:
-        if self._digest is not None:
-            self._compare(self._digest)
         own, ranks = pointer.contents, self._group.size()
         size = own.elements * _DTYPES[own.type].itemsize
         given = self._bytes_at(own.input, size)
@@ -124,20 +114,13 @@ class _Transport:
     def wait(self) -> None:
         self._under_way.popleft().wait()
 
-    def _compare(self, digest: bytes) -> None:
-        own = torch.tensor(list(digest), dtype=torch.uint8, device=self._device)
-        every = own.repeat(self._group.size())
-        dist.all_gather_into_tensor(every, own, group=self._group)
-        if (every.view(-1, len(own)) != own).any():
-            raise Error("the ranks' artifacts have different collectives; compile them together")
-        self._digest = None
 
-    def _bytes_at(self, address: int, size: int) -> torch.Tensor:
-        if size == 0:
-            return torch.empty(0, dtype=torch.uint8, device=self._device)
-        if self._device.type == "cpu":
-            return torch.frombuffer((ctypes.c_char * size).from_address(address), dtype=torch.uint8)
-        described = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 2}
-        return torch.as_tensor(
-            types.SimpleNamespace(__cuda_array_interface__=described), device=self._device
-        )
+# Later calls may be outside the inference mode of this one.
+@torch.inference_mode(False)  # type: ignore[untyped-decorator]
+def _bytes_at(device: torch.device, address: int, size: int) -> torch.Tensor:
+    if size == 0:
+        return torch.empty(0, dtype=torch.uint8, device=device)
+    if device.type == "cpu":
+        return torch.frombuffer((ctypes.c_char * size).from_address(address), dtype=torch.uint8)
+    described = {"shape": (size,), "typestr": "|u1", "data": (address, False), "version": 2}
+    return torch.as_tensor(types.SimpleNamespace(__cuda_array_interface__=described), device=device)

@@ -382,7 +382,8 @@ PyObject *connect(Arguments arguments) {
   held_by<Session>(arguments[0])
       .connect(static_cast<int>(integer_of(arguments[1])),
                static_cast<int>(integer_of(arguments[2])),
-               static_cast<const frit_transport *>(address_of(arguments[3])));
+               static_cast<const frit_transport *>(address_of(arguments[3])),
+               integer_of(arguments[4]) != 0);
   return Py_NewRef(Py_None);
 }
 
@@ -437,7 +438,7 @@ std::array methods = {method<load, 4>("load"),
                       method<call, 2>("call"),
                       method<fork, 1>("fork"),
                       method<seed, 2>("seed"),
-                      method<connect, 4>("connect"),
+                      method<connect, 5>("connect"),
                       method<is_forked_child, 0>("is_forked_child"),
                       method<call_method<&Session::reset>, 1>("reset"),
                       method<call_method<&Session::wait>, 1>("wait"),

@@ -164,11 +164,8 @@ std::optional<Value> as_wide(Graph &graph, const Node &contraction, bool has_fp8
   const Value rows =
       left->has_zero() && !is_matmul ? padded_with(graph, product, codes, zero) : codes;
   Value result = graph.add(product.op, {rows, right.codes}, product.attributes, product.layer);
-  const auto with = [&](Op op, Value first, Value second) {
-    return graph.add(
-        op,
-        {broadcast(graph, first, contraction.shape), broadcast(graph, second, contraction.shape)},
-        {}, contraction.layer);
+  const auto spread = [&](Op op, Value first, Value second) {
+    return with(graph, op, broadcast(graph, first, contraction.shape), second, contraction.layer);
   };
   if (left->has_zero()) {
     Value sums = sums_along(graph, right.codes, right_depth, rank - 1);
@@ -176,15 +173,15 @@ std::optional<Value> as_wide(Graph &graph, const Node &contraction, bool has_fp8
       const Value count = cast(graph, iota(graph, by_columns, depth), ElementType::i32);
       sums = graph.add(Op::subtract, {sums, graph.add(Op::multiply, {*right.zeros, count})});
     }
-    result = with(Op::subtract, result, with(Op::multiply, zero, sums));
+    result = spread(Op::subtract, result, spread(Op::multiply, zero, sums));
   }
   if (right.zeros) {
-    result = with(Op::subtract, result,
-                  with(Op::multiply, sums_along(graph, codes, left_depth, rank), *right.zeros));
+    result = spread(Op::subtract, result,
+                    spread(Op::multiply, sums_along(graph, codes, left_depth, rank), *right.zeros));
   }
   if (is_float(contraction.type)) {
-    const Value scale = with(Op::multiply, left->scale(graph, by_rows, real), right.scales);
-    result = with(Op::multiply, cast(graph, result, real, contraction.layer), scale);
+    const Value scale = spread(Op::multiply, left->scale(graph, by_rows, real), right.scales);
+    result = spread(Op::multiply, cast(graph, result, real, contraction.layer), scale);
   }
   return cast(graph, result, contraction.type, contraction.layer);
 }

@@ -53,30 +53,18 @@ Json describe_bound(int64_t bound) {
   return bound == Range::unbounded ? Json() : Json(bound);
 }
 
-// Each with how many of the entry's kernels come before its start, and before its wait.
-Json describe_collectives(const EntryPlan &entry) {
-  Json list = Json::array();
-  size_t kernels = 0;
-  size_t waited = 0;
-  for (const Sequence &sequence : entry.flow.sequences) {
-    kernels += sequence.launches.size();
-    for (const runtime::Control<Dim> &control : sequence.controls) {
-      if (const auto *collective = std::get_if<runtime::Collective<Dim>>(&control)) {
-        const runtime::Exchange &exchange = collective->exchange;
-        list.push_back({{"operation", collective_names.at(exchange.operation)},
-                        {"combine", combine_names.at(exchange.combine)},
-                        {"type", name_of(exchange.type)},
-                        {"elements", collective->elements.text()},
-                        {"root", exchange.root},
-                        {"rank", exchange.rank},
-                        {"ranks", exchange.ranks},
-                        {"start", kernels}});
-      } else if (std::holds_alternative<runtime::Wait>(control)) {
-        list[waited++]["wait"] = kernels;
-      }
-    }
-  }
-  return list;
+Json describe_transfer(const Transfer &transfer) {
+  const auto &[exchange, elements] = transfer.collective;
+  return {{"operation", collective_names.at(exchange.operation)},
+          {"combine", combine_names.at(exchange.combine)},
+          {"type", name_of(exchange.type)},
+          {"elements", elements.text()},
+          {"root", exchange.root},
+          {"rank", exchange.rank},
+          {"ranks", exchange.ranks},
+          {"start", transfer.start},
+          {"wait", transfer.wait},
+          {"microseconds", transfer.microseconds}};
 }
 
 Json describe_entry(const EntryPlan &entry) {
@@ -92,8 +80,8 @@ Json describe_entry(const EntryPlan &entry) {
   if (!entry.flow.sequences.empty()) {
     json["bounded_outputs"] = list_of(entry.largest_outputs, [](const auto &x) { return x.first; });
   }
-  if (const Json collectives = describe_collectives(entry); !collectives.empty()) {
-    json["collectives"] = collectives;
+  if (!entry.transfers.empty()) {
+    json["collectives"] = list_of(entry.transfers, describe_transfer);
   }
   for (const auto &[name, symbol] : entry.bound_symbols) {
     json["data_dims"][name] = {symbol.range.min, describe_bound(symbol.range.max)};

@@ -103,6 +103,18 @@ runtime::Control<Expression> control_of(const runtime::Control<Dim> &control, St
   return std::get<runtime::While>(control);
 }
 
+uint64_t digest_of_collectives(const Plan &plan) {
+  std::string text;
+  for (const EntryPlan &entry : plan.entries) {
+    for (const Transfer &transfer : entry.transfers) {
+      const auto &[exchange, elements] = transfer.collective;
+      text += fmt::format("{} {} {} {} {} {};", entry.name, exchange.operation, exchange.combine,
+                          name_of(exchange.type), exchange.root, elements.text());
+    }
+  }
+  return std::hash<std::string>()(text);
+}
+
 class ProgramWriter {
  public:
   ProgramWriter(const Contents &contents, const Variant &variant)
@@ -117,6 +129,7 @@ class ProgramWriter {
     const std::string constants = lay_out_constants();
     std::ranges::for_each(plan_.states, [&](const StatePlan &state) { add_state(state); });
     std::ranges::for_each(variant_.kernels, [&](const auto &kernel) { add_kernel(kernel); });
+    program_.collectives_digest = digest_of_collectives(plan_);
     program_.prepared_bytes = plan_.prepared_bytes;
     program_.prepare = sequence_of(plan_.prepare, Steps(EntryPlan()));
     for (const EntryPlan &entry : contents_.entries_of(plan_)) {

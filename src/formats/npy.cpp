@@ -154,10 +154,13 @@ std::map<std::string, Tensor> read_npz(const std::filesystem::path &path) {
   return arrays;
 }
 
-Tensor read_npy(const std::filesystem::path &path) {
+Tensor read_npy(const std::filesystem::path &path, ElementType wanted) {
   const std::string file = read_file(path);
   try {
-    return parse_npy(file);
+    const Tensor read = parse_npy(file);
+    return read.type() == ElementType::f8e4m3 && is_fp8(wanted)
+               ? Tensor(wanted, read.extents(), {read.bytes().begin(), read.bytes().end()})
+               : read;
   } catch (const Error &error) {
     fail("cannot read {}: {}", path.string(), error.what());
   }

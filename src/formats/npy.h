@@ -12,7 +12,8 @@
 namespace frit {
 
 // Takes either order of elements. Throws an Error if the file is broken.
-Tensor read_npy(const std::filesystem::path &path);
+// Opaque bytes may be either float of 8 bits, and are the `wanted` one.
+Tensor read_npy(const std::filesystem::path &path, ElementType wanted = ElementType::f8e4m3);
 // The arrays of a .npz file, by name.
 std::map<std::string, Tensor> read_npz(const std::filesystem::path &path);
 void write_npy(const std::filesystem::path &path, const Tensor &tensor);

@@ -259,15 +259,15 @@ class LoopBuilder {
 }  // namespace
 
 Array collective(const Array &x, const std::string &operation, const std::string &combine,
-                 int64_t rank, int64_t ranks, int64_t root) {
+                 int64_t rank, int64_t ranks, int64_t root, bool regroups) {
   Builder &builder = x.builder();
-  const Array started = builder.add(Op::collective, {x},
-                                    {{"operation", operation},
-                                     {"combine", combine},
-                                     {"rank", Dim(rank)},
-                                     {"ranks", Dim(ranks)},
-                                     {"root", Dim(root)},
-                                     {"number", Dim(builder.graph().size())}});
+  Attributes attributes = {{"operation", operation}, {"combine", combine},
+                           {"rank", Dim(rank)},      {"ranks", Dim(ranks)},
+                           {"root", Dim(root)},      {"number", Dim(builder.graph().size())}};
+  if (regroups) {
+    attributes["regroups"] = Dim(1);
+  }
+  const Array started = builder.add(Op::collective, {x}, attributes);
   const Shape shape =
       collective_shape(builder.graph()[started.value()], builder.graph()[x.value()]);
   return add_shaped(Op::result, {builder.add(Op::wait, {started})}, 0, x.type(), shape);

@@ -41,9 +41,9 @@ Arrays loop(Builder &builder, const Arrays &initial, const std::optional<Dim> &c
 // The part of `sequence` along its first axis that is for this step.
 Array at_step(const Array &sequence, const Dim &step);
 
-// As `ops.def` has them.
+// As `ops.def` has them. `regroups` is as in planner/control/regroup_collectives.h.
 Array collective(const Array &x, const std::string &operation, const std::string &combine,
-                 int64_t rank, int64_t ranks, int64_t root);
+                 int64_t rank, int64_t ranks, int64_t root, bool regroups);
 
 // A point in the building of an entry.
 struct Mark {

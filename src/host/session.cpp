@@ -87,20 +87,22 @@ Session::Session(std::shared_ptr<const LoadedModel> model)
 }
 
 void Session::create_context(Threads threads) {
-  options_.threads = threads.count;
-  options_.openmp = threads.from_openmp ? 1 : 0;
+  frit_options options = options_;
+  options.threads = threads.count;
+  options.openmp = threads.from_openmp ? 1 : 0;
   frit_context *context = nullptr;
-  checked(model_->api().create_context, model_->get(), &options_, &context);
+  checked(model_->api().create_context, model_->get(), &options, &context);
   context_.reset(context);
-  threads_ = threads;
+  options_ = options;
 }
 
-void Session::connect(int rank, int ranks, const frit_transport *transport) {
+void Session::connect(int rank, int ranks, const frit_transport *transport, bool ranks_agree) {
   const std::scoped_lock lock(mutex_);
   options_.rank = rank;
   options_.ranks = ranks;
   options_.transport = transport;
-  create_context(threads_);
+  options_.ranks_agree = ranks_agree ? 1 : 0;
+  create_context({options_.threads, options_.openmp != 0});
 }
 
 frit_call Session::complete(const Call &call) const {
@@ -127,9 +129,9 @@ uint64_t Session::arena_bytes(const Call &call) const {
 }
 
 void Session::use_threads(Threads threads) {
-  threads.count = threads.count == 0 ? threads_.count : threads.count;
+  threads.count = threads.count == 0 ? options_.threads : threads.count;
   const bool differ =
-      threads.count != threads_.count || threads.from_openmp != threads_.from_openmp;
+      threads.count != options_.threads || threads.from_openmp != (options_.openmp != 0);
   if (differ && memory().is_host()) {
     create_context(threads);
   }
@@ -153,6 +155,8 @@ void Session::run(const Call &call) {
     checked(backend_of(*model_).run_in, context_.get(), &completed, call.arena.data(),
             call.arena.size());
   }
+  // A new context of one rank's must not compare again, for the others will not.
+  options_.ranks_agree = 1;
 }
 
 std::vector<frit_tensor> Session::stage(std::span<const frit_tensor> tensors, size_t first) {

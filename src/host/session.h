@@ -92,7 +92,7 @@ class Session {
   const volatile int32_t *fault_word() const;
 
   // The transport must outlive the session.
-  void connect(int rank, int ranks, const frit_transport *transport);
+  void connect(int rank, int ranks, const frit_transport *transport, bool ranks_agree);
   void reset();
   void seed(uint64_t seed);
   size_t state_bytes() const { return state_bytes_; }
@@ -122,7 +122,6 @@ class Session {
   runtime::Block state_;
   std::vector<Copy> copies_;
   std::unique_ptr<frit_context, void (*)(frit_context *)> context_;
-  Threads threads_;
   frit_options options_ = {.size = sizeof(frit_options)};
   std::recursive_mutex mutex_;
 };

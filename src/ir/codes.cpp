@@ -9,11 +9,6 @@
 namespace frit {
 namespace {
 
-Value with_number(Graph &graph, Op op, Value value, double number) {
-  const Node node = graph[value];
-  return graph.add(op, {value, filled(graph, node.type, node.shape, number)});
-}
-
 // Element i along `axis` is the field at `shifts[i % size]` of element i / size of `packed`.
 Value fields_of(Graph &graph, Value packed, int axis, const Dim &count,
                 const std::vector<int> &shifts, int bits) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "ir/error.h"
 #include "schema/collectives.h"
@@ -27,6 +28,29 @@ int combine_of(const Node &collective) {
   return position_in(combine_names, collective.text("combine"));
 }
 
+bool works_in_place(const Node &collective) {
+  const std::string &operation = collective.text("operation");
+  return operation == "all_reduce" || operation == "broadcast";
+}
+
+std::vector<size_t> waits_before(const Graph &graph) {
+  std::vector<size_t> counts(graph.size());
+  size_t waits = 0;
+  int64_t number = -1;
+  for (Value value = 0; value < graph.size(); ++value) {
+    if (graph[value].op == Op::wait) {
+      const int64_t next = graph[graph[value].operands[0]].integer("number");
+      require(std::exchange(number, next) < next,
+              "each collective needs one wait, in the order of their numbers");
+    }
+    counts[value] = graph[value].op == Op::wait ? ++waits : 0;
+    for (const Value operand : graph[value].operands) {
+      counts[value] = std::max(counts[value], counts[operand]);
+    }
+  }
+  return counts;
+}
+
 Shape collective_shape(const Node &collective, const Node &operand) {
   const std::string_view operation = collective_names.at(operation_of(collective));
   const int64_t ranks = collective.integer("ranks");
@@ -39,7 +63,7 @@ Shape collective_shape(const Node &collective, const Node &operand) {
               (operand.type != ElementType::boolean && !is_fp8(operand.type)),
           "it cannot combine values of that type");
   Shape shape = operand.shape;
-  if (operation == "all_reduce" || operation == "broadcast") {
+  if (works_in_place(collective)) {
     return shape;
   }
   require(!shape.empty() && (operation == "all_gather" || always_divides(ranks, shape[0])),

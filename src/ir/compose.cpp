@@ -125,6 +125,23 @@ Value cast(Graph &graph, Value source, ElementType type, std::string layer) {
                     .layer = std::move(layer)});
 }
 
+Value with(Graph &graph, Op op, Value first, Value second, std::string layer) {
+  return graph.add(op, {first, broadcast(graph, second, Shape(graph[first].shape))}, {},
+                   std::move(layer));
+}
+
+Value with_number(Graph &graph, Op op, Value first, double number) {
+  return with(graph, op, first, filled(graph, graph[first].type, {}, number));
+}
+
+Value reduced(Graph &graph, Value value, const std::string &combine, std::string layer) {
+  return graph.add(Op::reduce, {value}, {{"combine", combine}}, std::move(layer));
+}
+
+Value concat(Graph &graph, std::vector<Value> parts, int axis, std::string layer) {
+  return graph.add(Op::concat, std::move(parts), {{"axis", Dim(axis)}}, std::move(layer));
+}
+
 std::optional<double> uniform_value(const Graph &graph, Value value) {
   while (graph[value].op == Op::reindex) {
     value = graph[value].operands[0];

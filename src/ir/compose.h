@@ -34,6 +34,12 @@ Value filled(Graph &graph, ElementType type, const Shape &shape, double value);
 Value iota(Graph &graph, Shape shape, Dim value);
 // A cast to the type that a value has already is that value.
 Value cast(Graph &graph, Value source, ElementType type, std::string layer = {});
+// A map of two values, of which the second is broadcast.
+Value with(Graph &graph, Op op, Value first, Value second, std::string layer = {});
+Value with_number(Graph &graph, Op op, Value first, double number);
+// Along the last axis.
+Value reduced(Graph &graph, Value value, const std::string &combine, std::string layer = {});
+Value concat(Graph &graph, std::vector<Value> parts, int axis, std::string layer = {});
 
 // The one value of a one-element constant, or of a view of one.
 std::optional<double> uniform_value(const Graph &graph, Value value);

@@ -10,6 +10,7 @@
 #include "passes/fix_symbols.h"
 #include "planner/control/blocks.h"
 #include "planner/control/largest_shapes.h"
+#include "planner/control/regroup_collectives.h"
 #include "planner/directives.h"
 #include "planner/fusion/choose_layouts.h"
 #include "planner/fusion/close_calls.h"
@@ -73,6 +74,27 @@ Graph with_numbered_sizes(const Graph &kernel, const std::map<std::string, Bound
   return numbered.empty() ? kernel : with_symbols(kernel, numbered);
 }
 
+std::vector<Transfer> transfers_of(const EntryPlan &entry, const Machine &machine) {
+  std::vector<Transfer> transfers;
+  size_t launches = 0;
+  size_t waited = 0;
+  for (const Sequence &sequence : entry.flow.sequences) {
+    launches += sequence.launches.size();
+    for (const runtime::Control<Dim> &control : sequence.controls) {
+      if (const auto *collective = std::get_if<runtime::Collective<Dim>>(&control)) {
+        const auto &[exchange, elements] = *collective;
+        const double bytes = nominal(elements) * bytes_of(exchange.type);
+        transfers.push_back({*collective,
+                             machine.link.microseconds(exchange.operation, bytes, exchange.ranks),
+                             launches});
+      } else if (std::holds_alternative<runtime::Wait>(control)) {
+        transfers[waited++].wait = launches;
+      }
+    }
+  }
+  return transfers;
+}
+
 class Planner {
  public:
   Planner(const Machine &machine, PlanOptions options)
@@ -93,8 +115,11 @@ class Planner {
     };
     std::vector<BasicBlocks> entries;
     for (const Entry &entry : model.entries) {
-      entries.push_back(
-          split_into_blocks(mark_schedules(entry.graph, model.directives, machine_.target)));
+      Graph graph = mark_schedules(entry.graph, model.directives, machine_.target);
+      if (joining != Joining::never) {
+        graph = regroup_collectives(std::move(graph), machine_);
+      }
+      entries.push_back(split_into_blocks(graph));
       std::ranges::for_each(entries.back().flow.sequences, lower_block);
       lower_block(entries.back().last);
     }
@@ -142,6 +167,7 @@ class Planner {
       entry.outputs.push_back(port_of(name, graph[value]));
     }
     entry.sequence = plan_block(blocks.last, inputs, outputs, directives);
+    entry.transfers = transfers_of(entry, machine_);
     check_kernel_count(entry, directives);
     return entry;
   }

@@ -79,6 +79,14 @@ struct BoundSymbol {
   Range range;
 };
 
+// A collective, with how many of its entry's launches come before its start, and before its wait.
+struct Transfer {
+  runtime::Collective<Dim> collective;
+  double microseconds = 0;
+  size_t start = 0;
+  size_t wait = 0;
+};
+
 struct EntryPlan {
   std::string name;
   std::vector<Port> inputs;
@@ -88,6 +96,7 @@ struct EntryPlan {
   std::map<std::string, BoundSymbol> bound_symbols;
   // For each output whose shape has such symbols, its greatest in terms of the others.
   std::map<size_t, Shape> largest_outputs;
+  std::vector<Transfer> transfers;
 };
 
 // In the order of the plan, which is that of a call in which every branch and loop runs once.

@@ -59,6 +59,7 @@ void Context::lead_up(const Entry &entry, const Body &body, const frit_call &cal
 void Context::run(const frit_call *call, std::span<std::byte> lent, const volatile int32_t *stop) {
   const Turn turn(busy_);
   const Entry &entry = check(call);
+  workspace_.compare_ranks(call->stream);
   const Sequence *sequence = &entry.sequence;
   Values *values = &values_[call->entry];
   if (const Specialization *special = specialization_for(entry, *values)) {

@@ -28,7 +28,7 @@ std::span<const int64_t> FlowRun::run(const volatile int32_t *stop) {
     // Those that have started still use the variables.
     while (under_way_ > 0) {
       try {
-        wait(1);
+        wait();
       } catch (const Failure &) {  // NOLINT(bugprone-empty-catch): the first is the one to report.
       }
     }
@@ -58,9 +58,9 @@ void FlowRun::run(const Region &region, std::optional<int64_t> step) {
         workspace_.swap(*swap);
       } else if (const auto *collective = std::get_if<Collective<Expression>>(&control)) {
         start(*collective, values);
-      } else if (const auto *waiting = std::get_if<Wait>(&control)) {
+      } else if (std::holds_alternative<Wait>(control)) {
         workspace_.executor().flush();
-        wait(waiting->count);
+        wait();
       } else {
         repeat(std::get<While>(control));
       }
@@ -96,11 +96,9 @@ void FlowRun::start(const Collective<Expression> &collective, const Values &valu
   ++under_way_;
 }
 
-void FlowRun::wait(size_t count) {
-  for (; count > 0; --count) {
-    --under_way_;
-    transport_->wait(call_.stream);
-  }
+void FlowRun::wait() {
+  --under_way_;
+  transport_->wait(call_.stream);
 }
 
 void FlowRun::repeat(const While &loop) {

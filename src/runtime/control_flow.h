@@ -24,7 +24,7 @@ class FlowRun {
   void bind(const BindDim<Expression> &command, const Values &values);
   void repeat(const While &loop);
   void start(const Collective<Expression> &collective, const Values &values);
-  void wait(size_t count);
+  void wait();
 
   const Entry &entry_;
   const ControlFlow<Sequence> &flow_;

@@ -11,7 +11,8 @@ Workspace::Workspace(const Model &model, const frit_options &options)
       entropy_(model),
       executor_(model.device().create_executor(options)),
       rank_(options.rank),
-      ranks_(options.ranks) {
+      ranks_(options.ranks),
+      ranks_agree_(options.ranks_agree != 0) {
   if (options.transport != nullptr) {
     transport_ = callers_transport(*options.transport);
   } else if (options.nccl != nullptr) {
@@ -30,6 +31,28 @@ Transport &Workspace::transport_for(const Exchange &exchange) const {
            exchange.ranks, ", and this is rank ", rank_, " of ", ranks_);
   }
   return *transport_;
+}
+
+void Workspace::compare_ranks(void *stream) {
+  if (ranks_agree_ || !transport_ || ranks_ < 2) {
+    return;
+  }
+  const Memory &memory = model_.device().memory();
+  const uint64_t own = model_.program().collectives_digest;
+  std::vector<uint64_t> digests(ranks_);
+  executor_->settle(stream);
+  const Block block = memory.allocate((ranks_ + 1) * sizeof own);
+  std::byte *gathered = block.get() + sizeof own;
+  memory.upload(block.get(), &own, sizeof own);
+  transport_->start({FRIT_ALL_GATHER, 0, FRIT_U8, 0, block.get(), gathered, sizeof own}, stream);
+  transport_->wait(stream);
+  memory.synchronize(stream);
+  memory.download(digests.data(), gathered, ranks_ * sizeof own);
+  if (std::ranges::count(digests, own) != ranks_) {
+    refuse(FRIT_INVALID_ARGUMENT, "the ranks' artifacts have different collectives; compile them ",
+           "together, and with --no-fuse if their code differs");
+  }
+  ranks_agree_ = true;
 }
 
 void Workspace::assign_variables(size_t count, std::span<const size_t> slots) {

@@ -19,6 +19,8 @@ class Workspace {
   Executor &executor() const { return *executor_; }
   // Throws unless the context has one, for the rank that this is of.
   Transport &transport_for(const Exchange &exchange) const;
+  // Throws unless all have the same collectives. Once they do, it does nothing.
+  void compare_ranks(void *stream);
 
   // For the sequences from now on. With no `slots`, each of `count` variables has its own memory.
   void assign_variables(size_t count, std::span<const size_t> slots);
@@ -50,6 +52,7 @@ class Workspace {
   std::unique_ptr<Transport> transport_;
   int rank_;
   int ranks_;
+  bool ranks_agree_;
   std::span<const size_t> slots_;
   // For each slot. Every call starts from the same, so that it comes to the same pointers.
   std::vector<size_t> room_numbers_;

@@ -86,11 +86,9 @@ struct Collective {
   Size elements = 0;
 };
 
-// For the oldest collectives that are under way.
+// For the oldest collective that is under way.
 struct Wait {
   static constexpr std::string_view kind = "wait";
-
-  size_t count = 1;
 };
 
 template <typename Size>

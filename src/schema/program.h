@@ -248,6 +248,7 @@ struct Program {
   std::optional<size_t> seeds_offset;
   std::optional<size_t> entropy_offset;
   bool has_extern_calls = false;
+  uint64_t collectives_digest = 0;  // of all that the ranks must have in common
   Sequence prepare;
   std::vector<Entry> entries;
 };

@@ -83,7 +83,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Swap, first, second)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Exchange, operation, combine, type, rank, ranks, root, input,
                                    output)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Collective<Expression>, exchange, elements)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Wait, count)
+inline void to_json(nlohmann::json & /*json*/, const Wait & /*wait*/) {}
+inline void from_json(const nlohmann::json & /*json*/, Wait & /*wait*/) {}
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reservation<Expression>, variable, bytes, grows)
 
 template <typename... Kinds>
@@ -122,7 +123,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Function, symbol, threads, shared_bytes, resi
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Kernel, symbol, functions)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Program, kernels, weights, initial_states, optional_states,
                                    named_constants, constant_bytes, prepared_bytes, state_bytes,
-                                   seeds_offset, entropy_offset, has_extern_calls, prepare, entries)
+                                   seeds_offset, entropy_offset, has_extern_calls,
+                                   collectives_digest, prepare, entries)
 
 }  // namespace runtime
 }  // namespace frit

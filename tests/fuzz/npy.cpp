@@ -9,8 +9,7 @@ void frit::fuzz::check(std::string_view input) {
   if (const auto tensor = accepted([&] { return read_npy(file); })) {
     std::filesystem::remove(file);
     write_npy(file, *tensor);
-    // The two floats of 8 bits are written alike.
-    require(read_npy(file) == *tensor || tensor->type() == ElementType::f8e5m2,
+    require(read_npy(file, tensor->type()) == *tensor,
             "an array changed when it was written and read");
   }
 }

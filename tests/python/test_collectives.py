@@ -1,6 +1,7 @@
 """Collectives in a plan: their order beside the kernels, a caller's transport, and Gloo."""
 
 import ctypes
+import json
 import os
 import subprocess
 import sys
@@ -43,6 +44,46 @@ def test_a_layer_runs_while_the_next_one_gathers_its_weights(tmp_path):
         model.run({name: np.ones(shape, np.float32) for name, shape in shapes.items()})
 
 
+def test_one_rank_is_timed_alone_and_its_trace_has_the_collectives(tmp_path):
+    (tmp_path / "model.frit").write_text(TWO_LAYERS)
+    trace, out = tmp_path / "trace.json", tmp_path / "out"
+    frit.compile(tmp_path / "model.frit", output=out)
+    assert "with no other rank" in harness.run_frit("bench", out, "--trace", trace)
+    events = json.loads(trace.read_text())["traceEvents"]
+    first, second = (event for event in events if event.get("cat") == "collective")
+    up, down = (event for event in events if "matmul" in event.get("args", {}).get("kernel", ""))
+    assert first["ts"] + first["dur"] <= up["ts"] < second["ts"] + second["dur"] <= down["ts"]
+    assert "with 2 collectives" in harness.run_frit("explain", out)
+    harness.run_frit("explain", out, "--html", tmp_path / "page.html", "--trace", trace)
+
+
+@pytest.mark.parametrize(("options", "count"), [({}, 1), ({"no_fuse": True}, 2)])
+def test_small_collectives_share_a_bucket(tmp_path, options, count):
+    (tmp_path / "model.frit").write_text(TWO_LAYERS.replace("root=0", "root=0 regroups=1"))
+    model = frit.compile(tmp_path / "model.frit", **options)
+    assert len(model.plan["entries"][0]["collectives"]) == count
+
+
+@pytest.mark.skipif(not harness.has_gpu(), reason="NCCL needs a GPU")
+def test_a_group_on_nccl_runs_inside_a_captured_graph(tmp_path):
+    text = TWO_LAYERS.replace("ranks=2", "ranks=1").replace("[8,", "[16,")
+    (tmp_path / "model.frit").write_text(text)
+    store = torch.distributed.HashStore()
+    torch.distributed.init_process_group("nccl", store=store, rank=0, world_size=1)
+    try:
+        model = frit.compile(tmp_path / "model.frit", target="cuda")
+        x, a, b = (torch.randn(rows, 16, device="cuda") for rows in (4, 16, 16))
+        model(x, a, b)
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            y = model(x, a, b)
+        b.normal_()
+        graph.replay()
+        torch.testing.assert_close(y, x @ a @ b, atol=1e-4, rtol=1e-4)
+        del graph
+    finally:
+        torch.distributed.destroy_process_group()
+
+
 @pytest.mark.skipif(not harness.has_gpu(), reason="NCCL needs a GPU")
 @pytest.mark.parametrize(
     "operation", ["all_reduce", "all_gather", "reduce_scatter", "all_to_all", "broadcast"]
@@ -83,7 +124,7 @@ def test_nccl_with_one_rank_runs_inside_a_captured_graph(operation, tmp_path):
     ("case", "ranks"),
     [
         *((case, ranks) for case in ("every_operation", "tensor_parallel") for ranks in (2, 4)),
-        *((case, 2) for case in ("generation", "training", "mistakes")),
+        *((case, 2) for case in ("generation", "training", "mistakes", "buckets", "chunks")),
     ],
 )
 def test_on_gloo(case, ranks, tmp_path):

@@ -185,12 +185,13 @@ def test_conversations_join_fork_and_survive_refusals(llama):
 def test_architectures(name):
     model = seeded(name)
     llm = frit.transformers.compile(model, batch=3, context=48)
-    seen = set()
     for inputs in padded(19, 2, 7, side="right" if name == "t5" else "left"), padded(1):
-        expected = model.generate(**inputs, max_new_tokens=20)
-        assert llm.generate(**inputs, max_new_tokens=20).tolist() == expected.tolist()
-        seen |= set(expected[:, -20:].flatten().tolist())
-    assert len(seen) > 3
+        # Left alone, some of these repeat a token whatever they have read.
+        for penalty in (1.0, 100.0):
+            options = {"max_new_tokens": 20, "repetition_penalty": penalty}
+            expected = model.generate(**inputs, **options)
+            assert llm.generate(**inputs, **options).tolist() == expected.tolist()
+        assert len(expected[:, -20:].unique()) > 10
 
 
 @SLOW

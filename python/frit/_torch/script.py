@@ -28,7 +28,8 @@ class Body:
 
 
 class Script:
-    def __init__(self, dims: Mapping[str, Range]) -> None:
+    def __init__(self, dims: Mapping[str, Range], is_whole: bool = False) -> None:
+        self.is_whole = is_whole  # and not one of the backend's graphs
         self.layer = ""
         self.source_ops = 0
         self.dims = dict(dims)

@@ -94,7 +94,7 @@ class Translator:
         is_whole: bool = False,
     ) -> None:
         self._is_whole = is_whole
-        self.script = Script(dict(symbols.values()))
+        self.script = Script(dict(symbols.values()), is_whole)
         spellings, largest = {}, {}
         for key, (name, (_, high)) in symbols.items():
             step, offset = (steps or {}).get(key, (1, 0))

@@ -113,11 +113,11 @@ LoopLevel sum_blocks_of_depth(const Group &group, const GemmTiling &tiling, cons
   return {product, block};
 }
 
-// All the sums stay in registers. A word of codes is loaded once for all its steps.
 bool masks_codes(const GemmTiling &tiling) {
   return tiling.scales_sums && tiling.code_steps == CodeType{4}.per_word();
 }
 
+// All the sums stay in registers. A word of codes is loaded once for all its steps.
 void sum_groups(const Group &group, const GemmTiling &tiling, const LoopLevel &task) {
   const Tile &tile = tiling.tile;
   Func product = group.func("product");

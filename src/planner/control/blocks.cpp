@@ -225,12 +225,11 @@ class Splitter {
     blocks_[block].controls.emplace_back(command);
   }
 
-  // One whose result is like its operand works in place, unless it must read all of that first.
   void add_collective(size_t block, Value value) {
     const Node &node = graph_[value];
     const Node &operand = graph_[node.operands[0]];
     std::vector<size_t> &variables = results_[value] = {stored(block, node.operands[0])};
-    if (node.text("operation") == "all_reduce" || node.text("operation") == "broadcast") {
+    if (works_in_place(node)) {
       variables.push_back(variables.front());
     } else {
       const Dim bytes = bytes_in(operand.type, collective_shape(node, operand));

@@ -13,20 +13,17 @@ namespace {
 // Of the collectives that are under way, unless those are only two.
 constexpr double most_bytes = 256 << 20;
 
-struct Transfer {
+struct InFlight {
   Value start = 0;
   Value wait = 0;
   double bytes = 0;
 };
 
-std::vector<Transfer> transfers_of(const Graph &graph) {
-  std::vector<Transfer> transfers;
+std::vector<InFlight> collectives_of(const Graph &graph) {
+  std::vector<InFlight> transfers;
   for (const Value wait : graph.nodes_of(Op::wait)) {
     const Node &start = graph[graph[wait].operands[0]];
     const Node &operand = graph[start.operands[0]];
-    require(transfers.empty() ||
-                graph[transfers.back().start].integer("number") < start.integer("number"),
-            "each collective needs one wait, in the order of their numbers");
     const double elements = std::max(nominal(element_count(operand.shape)),
                                      nominal(element_count(collective_shape(start, operand))));
     transfers.push_back({graph[wait].operands[0], wait, elements * bytes_of(operand.type)});
@@ -34,23 +31,10 @@ std::vector<Transfer> transfers_of(const Graph &graph) {
   return transfers;
 }
 
-// For each node, how many of the waits it comes after. They end in the order that they start.
-std::vector<size_t> waits_before(const Graph &graph) {
-  std::vector<size_t> counts(graph.size());
-  size_t waits = 0;
-  for (Value value = 0; value < graph.size(); ++value) {
-    counts[value] = graph[value].op == Op::wait ? ++waits : 0;
-    for (const Value operand : graph[value].operands) {
-      counts[value] = std::max(counts[value], counts[operand]);
-    }
-  }
-  return counts;
-}
-
 }  // namespace
 
 void overlap_collectives(const Graph &graph, std::vector<int> &blocks) {
-  const std::vector<Transfer> transfers = transfers_of(graph);
+  const std::vector<InFlight> transfers = collectives_of(graph);
   if (transfers.empty()) {
     return;
   }

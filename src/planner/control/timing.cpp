@@ -1,7 +1,8 @@
 #include "planner/control/timing.h"
-#include "planner/control/overlap.h"
 
 #include <algorithm>
+
+#include "planner/control/overlap.h"
 
 namespace frit {
 namespace {

@@ -64,8 +64,7 @@ CublasGemms::CublasGemms(bool is_needed) {
   }
   check(driver().allocate(&made, workspace_bytes), "allocate the workspace of cuBLASLt");
   workspace_ = {made, driver().free};
-  check(driver().create_stream(&made, stream_non_blocking), "create a stream");
-  capturing_stream_ = {made, driver().destroy_stream};
+  capturing_stream_ = create_stream();
 }
 
 CublasGemms::Described CublasGemms::describe(const Job &job, const Command &command) const {

@@ -59,12 +59,6 @@ Address address_on_device(void *host) {
   return address;
 }
 
-Owned create_event() {
-  Handle event = nullptr;
-  check(driver().create_event(&event, event_without_timing), "create an event");
-  return {event, driver().destroy_event};
-}
-
 void launch_kernel(const KernelNode &node, Handle stream, bool may_start_early) {
   const LaunchAttribute early;
   const LaunchConfiguration configuration = {node.blocks, node.threads, node.shared_bytes,
@@ -281,8 +275,9 @@ class CudaExecutor final : public Executor {
   void settle(void *stream) override {
     const Scope scope(memory_);
     if (is_captured(stream)) {
-      refuse(FRIT_INVALID_ARGUMENT, "the data decide a size or a branch of this model, so a call ",
-             "waits for the GPU, and cannot be captured in a CUDA graph");
+      refuse(
+          FRIT_INVALID_ARGUMENT, "a call waits for the GPU, and cannot be captured in a CUDA ",
+          "graph, if the data decide a size or a branch, or if it is the first with collectives");
     }
     flush();
     queue_->wait();

@@ -31,6 +31,18 @@ KernelNode find_function(Handle module, const Function &function, int ordinal) {
 
 }  // namespace
 
+Owned create_event() {
+  Handle event = nullptr;
+  check(driver().create_event(&event, event_without_timing), "create an event");
+  return {event, driver().destroy_event};
+}
+
+Owned create_stream() {
+  Handle stream = nullptr;
+  check(driver().create_stream(&stream, stream_non_blocking), "create a stream");
+  return {stream, driver().destroy_stream};
+}
+
 Kernels::Kernels(const Program &program, int ordinal) : use_library_(program.has_extern_calls) {
   if (use_library_) {
     cublas::functions();  // A model that could not be called is refused when it loads.

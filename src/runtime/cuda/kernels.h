@@ -12,6 +12,10 @@ namespace frit::runtime::cuda {
 // An object of the driver's, with the function that destroys it. That needs its context current.
 using Owned = std::unique_ptr<void, Result (*)(Handle)>;
 
+Owned create_event();
+// It does not wait for the default stream.
+Owned create_stream();
+
 // A program's kernels, loaded in the current context.
 class Kernels {
  public:

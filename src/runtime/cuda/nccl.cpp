@@ -32,17 +32,13 @@ class Nccl final : public Transport {
              ", and the communicator is of rank ", rank, " of ", ranks);
     }
     const Scope scope(memory_);
-    Handle stream = nullptr;
-    check(driver().create_stream(&stream, stream_non_blocking), "create a stream");
-    stream_ = {stream, driver().destroy_stream};
+    stream_ = create_stream();
   }
 
   void start(const frit_collective &collective, void *stream) override {
     const Scope scope(memory_);
     if (started_ == events_.size()) {
-      Handle created = nullptr;
-      check(driver().create_event(&created, event_without_timing), "create an event");
-      events_.emplace_back(created, driver().destroy_event);
+      events_.push_back(create_event());
     }
     Handle event = events_[started_].get();
     check(driver().record_event(event, stream), "record an event");

@@ -80,6 +80,9 @@ Measurement bench(Description artifact, const CallOptions &call, const BenchOpti
   artifact.workspace.reset();  // so that an interrupt leaves no copy of the weights behind
 
   LoadedCall loaded(std::move(model), entry, result.inputs, result.threads);
+  if (!entry.collectives.empty()) {
+    loaded.do_without_other_ranks(entry.collectives.front());
+  }
   time_calls(loaded, warm_up_time, 1);
   result.microseconds = time_calls(loaded, measured_time, min_calls);
 
@@ -89,7 +92,7 @@ Measurement bench(Description artifact, const CallOptions &call, const BenchOpti
     for (const host::Probe::Launch &launch : probe.launches()) {
       const auto [graph, dims, layers] = describe_launch(artifact, entry, launch);
       result.launches.push_back({launch.symbol, layers, work_of(graph, dims, artifact.target),
-                                 times[result.launches.size()], dims});
+                                 times[result.launches.size()], dims, launch.position});
     }
     if (options.lists_kernels) {
       const auto *gpu = dynamic_cast<const runtime::cuda::DeviceMemory *>(&probe.memory());
@@ -97,7 +100,7 @@ Measurement bench(Description artifact, const CallOptions &call, const BenchOpti
     }
   }
   if (!options.trace.empty()) {
-    write_trace(options.trace, result.launches);
+    write_trace(options.trace, entry, result.launches);
   }
   result.artifact = std::move(artifact);
   return result;

@@ -22,6 +22,7 @@ struct TimedLaunch {
   Work work;
   double microseconds = 0;
   SymbolValues dims;
+  size_t position = 0;  // among its entry's, of which a call may skip some
 };
 
 struct Measurement {

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "harness/loaded_call.h"
+#include "harness/timeline.h"
 #include "system/replacing.h"
 
 namespace frit::tools {
@@ -107,6 +108,7 @@ std::string report_as_text(const Measurement &measured) {
   const Description &artifact = measured.artifact;
   std::string notes = measured.threads > 0 ? ", on " + counted(measured.threads, "thread") : "";
   notes += measured.has_made_up_weights ? ", with made-up weights" : "";
+  notes += artifact.entries[measured.entry].collectives.empty() ? "" : ", with no other rank";
   const double median = percentile(measured, 50);
   return call_text(artifact, artifact.entries[measured.entry], measured.inputs, notes) +
          fmt::format(
@@ -158,15 +160,21 @@ std::string report_as_json(const Measurement &measured) {
   return dumped(json);
 }
 
-void write_trace(const std::filesystem::path &file, const std::vector<TimedLaunch> &launches) {
+void write_trace(const std::filesystem::path &file, const Description::Entry &entry,
+                 const std::vector<TimedLaunch> &launches) {
+  std::vector<double> times(entry.kernels.size());
+  for (const TimedLaunch &launch : launches) {
+    times.resize(std::max(times.size(), launch.position + 1));
+    times[launch.position] = launch.microseconds;
+  }
+  const Timeline timeline(entry, times);
   Json events = Json::array();
-  double now = 0;
-  for (const auto &[symbol, layers, work, microseconds, dims] : launches) {
+  for (const auto &[symbol, layers, work, microseconds, dims, position] : launches) {
     events.push_back({{"name", layers.empty() ? symbol : layers.front()},
                       {"ph", "X"},
                       {"pid", 1},
                       {"tid", 1},
-                      {"ts", now},
+                      {"ts", timeline.kernels[position]},
                       {"dur", microseconds},
                       {"args",
                        {{"kernel", symbol},
@@ -175,7 +183,15 @@ void write_trace(const std::filesystem::path &file, const std::vector<TimedLaunc
                         {"shape", work.shape},
                         {"bytes", work.bytes},
                         {"flops", work.operations}}}});
-    now += microseconds;
+  }
+  for (size_t index = 0; index < timeline.collectives.size(); ++index) {
+    events.push_back({{"name", entry.collectives[index].what + ", as predicted"},
+                      {"cat", "collective"},
+                      {"ph", "X"},
+                      {"pid", 1},
+                      {"tid", 2},
+                      {"ts", timeline.collectives[index]},
+                      {"dur", entry.collectives[index].microseconds}});
   }
   replace_file(file, dumped({{"traceEvents", events}, {"displayTimeUnit", "ns"}}));
 }

@@ -1,4 +1,5 @@
 #include "explain/explain.h"
+#include "harness/timeline.h"
 
 #include <fmt/core.h>
 
@@ -57,6 +58,25 @@ std::string times_text(const Description::Entry &entry) {
   return text;
 }
 
+std::string overlap_text(const Description::Entry &entry) {
+  if (entry.collectives.empty()) {
+    return "";
+  }
+  std::vector<double> times;
+  double apart = 0;
+  for (const Description::Kernel &kernel : entry.kernels) {
+    apart += times.emplace_back(kernel.launch.verdict.microseconds);
+  }
+  double link = 0;
+  for (const Description::Collective &collective : entry.collectives) {
+    link += collective.microseconds;
+  }
+  const double together = Timeline(entry, times).end;
+  return fmt::format("  with {}: {:.1f} µs, and kernels hide {:.1f} of their {:.1f}\n",
+                     counted(entry.collectives.size(), "collective"), together,
+                     std::max(apart + link - together, 0.0), link);
+}
+
 // How much faster than one core so many would be, if a kernel's tasks were equal and nothing else
 // held them up.
 double speed_up(const Description::Entry &entry, int64_t cores) {
@@ -93,7 +113,7 @@ std::string summary_of(const Description::Entry &entry) {
   }
   return text + ports_text("input", entry.inputs, ports_in_summary) +
          ports_text("output", entry.outputs, ports_in_summary) + times_text(entry) +
-         cores_text(entry);
+         overlap_text(entry) + cores_text(entry);
 }
 
 std::string verdict_text(const Verdict &verdict) {
@@ -153,9 +173,11 @@ std::string explain(const Description &artifact) {
               ports_text("input", entry.inputs, most) + ports_text("output", entry.outputs, most);
     }
     text += entry.collectives.empty() ? "" : fmt::format("\nCollectives of {}\n", entry.name);
-    for (const auto &[what, start, wait] : entry.collectives) {
-      text += fmt::format("  {}, after kernel {}, beside {}\n", what, start,
-                          wait > start ? "the next " + counted(wait - start, "kernel") : "none");
+    for (const Description::Collective &each : entry.collectives) {
+      const size_t beside = each.wait - each.start;
+      text += fmt::format("  {}, about {:.1f} µs, after kernel {}, beside {}\n", each.what,
+                          each.microseconds, each.start,
+                          beside > 0 ? "the next " + counted(beside, "kernel") : "none");
     }
     text += fmt::format("\nKernels of {}\n", entry.name);
     for (size_t index = 0; index < entry.kernels.size(); ++index) {

@@ -31,6 +31,9 @@ std::vector<TracedLaunch> read_trace(const fs::path &file) {
   try {
     const nlohmann::json trace = nlohmann::json::parse(read_file(file));
     for (const nlohmann::json &event : trace.at("traceEvents")) {
+      if (event.value("cat", "") == "collective") {
+        continue;
+      }
       const nlohmann::json &details = event.at("args");
       launches.push_back(
           {details.at("kernel"), event.at("dur"), details.value("dims", SymbolValues())});

@@ -78,7 +78,9 @@ Description::Entry read_entry(const Json &json, uint32_t index, const Json &kern
   for (const Json &each : json.value("collectives", Json::array())) {
     entry.collectives.push_back({text_at(each, "operation") + " of " + text_at(each, "type") + "[" +
                                      text_at(each, "elements") + "]",
-                                 each.at("start").get<size_t>(), each.at("wait").get<size_t>()});
+                                 each.at("start").get<size_t>(), each.at("wait").get<size_t>(),
+                                 each.value("microseconds", 0.0), each.at("rank").get<int>(),
+                                 each.at("ranks").get<int>()});
   }
   return entry;
 }

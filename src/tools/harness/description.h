@@ -28,6 +28,9 @@ struct Description {
     std::string what;
     size_t start = 0;
     size_t wait = 0;
+    double microseconds = 0;  // as predicted
+    int rank = 0;
+    int ranks = 0;
   };
 
   struct Entry {

@@ -102,7 +102,7 @@ Tensors read_inputs(const Description::Entry &entry, const CallOptions &options)
   Tensors inputs;
   for (const auto &[name, file] : options.inputs) {
     check_input_name(entry, name);
-    inputs[name] = read_npy(file);
+    inputs[name] = read_npy(file, std::ranges::find(entry.inputs, name, &Port::name)->type);
   }
   return inputs;
 }

@@ -137,6 +137,23 @@ void LoadedCall::allocate(frit_tensor &tensor) {
   tensor.data = blocks_.emplace_back(session_.memory().allocate(tensor.capacity)).get();
 }
 
+void LoadedCall::do_without_other_ranks(const Description::Collective &any) {
+  const auto start = [](void *user, const frit_collective *own, void *stream, frit_error *) -> int {
+    const auto &call = *static_cast<const LoadedCall *>(user);
+    const size_t whole = own->elements * bytes_of(type_with(&TypeInfo::code, own->type).value());
+    const size_t bytes = own->operation == FRIT_REDUCE_SCATTER ? whole / call.ranks_ : whole;
+    const int copies = own->operation == FRIT_ALL_GATHER ? call.ranks_ : 1;
+    for (int copy = 0; copy < copies && own->input != own->output; ++copy) {
+      call.session_.memory().copy(static_cast<std::byte *>(own->output) + copy * bytes, own->input,
+                                  bytes, stream);
+    }
+    return FRIT_OK;
+  };
+  transport_ = {this, start, [](void *, void *, frit_error *) -> int { return FRIT_OK; }};
+  ranks_ = any.ranks;
+  session_.connect(any.rank, any.ranks, &transport_, /*ranks_agree=*/true);
+}
+
 void LoadedCall::run() {
   session_.run({entry_, inputs_, outputs_, nullptr, threads_});
   session_.wait();

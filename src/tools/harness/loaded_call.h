@@ -43,6 +43,8 @@ class LoadedCall {
   LoadedCall(std::shared_ptr<host::LoadedModel> model, const Description::Entry &entry,
              const Tensors &inputs, int threads = 0);
 
+  // For timing alone: each collective then gives back what this rank put in.
+  void do_without_other_ranks(const Description::Collective &any);
   // Returns once the outputs are ready.
   void run();
   Tensor output(size_t index) const;
@@ -53,6 +55,8 @@ class LoadedCall {
   frit_tensor describe(std::vector<int64_t> extents, int32_t type);
   void allocate(frit_tensor &tensor);
 
+  frit_transport transport_ = {};
+  int ranks_ = 0;
   host::Session session_;
   uint32_t entry_;
   host::Threads threads_;

@@ -20,10 +20,6 @@ std::string output_name(const char *figure, Value value) {
   return fmt::format("frit.{}.{}", figure, value);
 }
 
-Value reduced(Graph &graph, Value value, const char *combine) {
-  return graph.add(Op::reduce, {value}, {{"combine", combine}});
-}
-
 // The model works the figures out itself, so only those leave it.
 void add_figures(Graph &graph, Value input, int64_t side) {
   const auto add = [&](const char *figure, Value value) {

@@ -13,15 +13,6 @@ namespace {
 
 constexpr ElementType f32 = ElementType::f32;
 
-// The second operand is broadcast.
-Value with(Graph &graph, Op op, Value first, Value second) {
-  return graph.add(op, {first, broadcast(graph, second, Shape(graph[first].shape))});
-}
-
-Value with(Graph &graph, Op op, Value first, double number) {
-  return with(graph, op, first, filled(graph, graph[first].type, {}, number));
-}
-
 // Over all but the first axis, which the result alone has of any length.
 Value of_each_row(Graph &graph, Value rows, const char *combine) {
   const Shape shape = graph[rows].shape;
@@ -29,7 +20,7 @@ Value of_each_row(Graph &graph, Value rows, const char *combine) {
   kept[0] = shape[0];
   const Value flat =
       reshape(graph, rows, {shape[0], element_count({shape.begin() + 1, shape.end()})});
-  return reshape(graph, graph.add(Op::reduce, {flat}, {{"combine", combine}}), kept);
+  return reshape(graph, reduced(graph, flat, combine), kept);
 }
 
 // As after a ReLU. Its zero point is then 0, which a convolution can pad with.
@@ -51,16 +42,16 @@ struct Scaling {
 
 Scaling scaling_of_rows(Graph &graph, Value rows, CodeType type, bool is_unsigned) {
   const auto scale_for = [&](Value range, double codes) {
-    return with(graph, Op::maximum, with(graph, Op::multiply, range, 1 / codes),
-                double{std::numeric_limits<float>::min()});
+    return with_number(graph, Op::maximum, with_number(graph, Op::multiply, range, 1 / codes),
+                       std::numeric_limits<float>::min());
   };
   if (type.is_real || is_unsigned) {
     return {scale_for(of_each_row(graph, graph.add(Op::abs, {rows}), "maximum"),
                       type.is_real ? 448 : 255),
             filled(graph, f32, {}, 0)};
   }
-  const Value low = with(graph, Op::minimum, of_each_row(graph, rows, "minimum"), 0.0);
-  const Value high = with(graph, Op::maximum, of_each_row(graph, rows, "maximum"), 0.0);
+  const Value low = with_number(graph, Op::minimum, of_each_row(graph, rows, "minimum"), 0.0);
+  const Value high = with_number(graph, Op::maximum, of_each_row(graph, rows, "maximum"), 0.0);
   const Value scale = scale_for(with(graph, Op::subtract, high, low), 255);
   return {scale,
           graph.add(Op::round, {with(graph, Op::divide, graph.add(Op::negate, {low}), scale)})};
@@ -69,9 +60,9 @@ Scaling scaling_of_rows(Graph &graph, Value rows, CodeType type, bool is_unsigne
 // Adding 2^23 leaves a whole number in a float's lowest bits.
 Value to_bytes(Graph &graph, Value scaled, Value zero) {
   constexpr double whole = 0x1p23;
-  const Value moved = with(graph, Op::add, scaled, with(graph, Op::add, zero, whole));
+  const Value moved = with(graph, Op::add, scaled, with_number(graph, Op::add, zero, whole));
   const Value clamped =
-      with(graph, Op::minimum, with(graph, Op::maximum, moved, whole), whole + 255);
+      with_number(graph, Op::minimum, with_number(graph, Op::maximum, moved, whole), whole + 255);
   return cast(graph, graph.add({Op::bitcast, ElementType::i32, graph[clamped].shape, {clamped}}),
               ElementType::u8);
 }
@@ -118,8 +109,9 @@ Value dequantized_matrix(Graph &graph, const Layer &layer, Format format) {
                            {},
                            {{"name", layer.name + ".codes"}}});
   if (format.type.bits == 4) {
-    codes = with(graph, Op::subtract,
-                 cast(graph, unpack_bytes(graph, codes, layer.depth(), 4), ElementType::i32), 8.0);
+    codes = with_number(graph, Op::subtract,
+                        cast(graph, unpack_bytes(graph, codes, layer.depth(), 4), ElementType::i32),
+                        8.0);
   }
   const Value scales = graph.add({Op::weight,
                                   scales_type(format),

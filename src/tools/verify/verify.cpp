@@ -107,7 +107,7 @@ void compare_with_saved(std::shared_ptr<host::LoadedModel> model, const Descript
       fail("there is no output '{}'; `frit explain` lists them", name);
     }
     const Tensor actual = loaded.output(port - entry.outputs.begin());
-    const Tensor expected = read_npy(file);
+    const Tensor expected = read_npy(file, port->type);
     if (actual.extents() != expected.extents()) {
       fail("output '{}' is {}, and {} has {}", name, type_text(actual), file.string(),
            type_text(expected));

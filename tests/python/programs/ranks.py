@@ -68,6 +68,50 @@ def every_operation():
             torch.testing.assert_close(each(x), expected)
 
 
+def buckets():
+    world = dist.group.WORLD
+
+    def exchange(x):
+        parts = x + 1, x[:4, :2] * 2, x.T[:2].T.exp()
+        first = [collectives.all_reduce(part, "sum", world) for part in parts]
+        return (
+            *first,
+            collectives.all_reduce(first[0] + first[2].sum(), "sum", world),
+            *[collectives.all_gather_tensor(part, 0, world) for part in parts],
+            *[collectives.reduce_scatter_tensor(part, "max", 0, world) for part in parts],
+            *[
+                collectives.all_to_all_single(part.contiguous(), None, None, world)
+                for part in parts
+            ],
+            *[collectives.broadcast(part, 1, world) for part in parts],
+        )
+
+    torch.manual_seed(dist.get_rank())
+    x = torch.randn(8, 3, device=DEVICE)
+    model = frit.compile(Function(exchange), (x,), target=DEVICE)
+    assert len(model.plan["entries"][0]["collectives"]) == 6
+    torch.testing.assert_close(model(x), tuple(each + 0 for each in exchange(x)))
+
+
+@torch.no_grad()
+def chunks():
+    world, size = dist.group.WORLD, 4096 if DEVICE == "cuda" else 512
+    torch.manual_seed(dist.get_rank())
+    module = Function(lambda x: collectives.all_reduce(module.last(between(x)), "sum", world) + 1)
+    module.up, module.down, module.last = (nn.Linear(size, size, device=DEVICE) for _ in range(3))
+
+    def between(x):
+        hidden = module.up(collectives.all_gather_tensor(x, 0, world)).relu()
+        return collectives.reduce_scatter_tensor(module.down(hidden), "sum", 0, world).tanh()
+
+    x = torch.randn(2, size, size, device=DEVICE)
+    model = frit.compile(module, (x,), target=DEVICE)
+    for operation in ("all_gather", "reduce_scatter", "all_reduce"):
+        own = [x for x in model.plan["entries"][0]["collectives"] if x["operation"] == operation]
+        assert len(own) > 1 and any(each["wait"] > each["start"] for each in own), own
+    torch.testing.assert_close(model(x), module(x), atol=1e-4, rtol=1e-4)
+
+
 def sharded_llama():
     config = transformers.LlamaConfig(
         hidden_size=64,
@@ -157,6 +201,8 @@ def mistakes():
         frit.load(FOLDER, group=alone)(x)
 
     model = frit.compile(summed, (x[:4],))
+    assert model(x[:4]).tolist() == [3] * 4
+    torch.set_num_threads(1 + rank)  # which gives one rank a new context
     assert model(x[:4]).tolist() == [3] * 4
     if rank == 1:
         os._exit(0)

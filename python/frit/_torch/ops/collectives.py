@@ -23,7 +23,11 @@ def _collective(
     if combine not in _COMBINES or (x.dtype == torch.bool and "reduce" in operation):
         raise Unsupported(f"with '{combine}' of {x.dtype}")
     call.script.group = group
-    result = x.apply("collective", operation, _COMBINES[combine], group.rank(), group.size(), root)
+    # Under the backend another rank may have other graphs, or run in eager.
+    regroups = call.script.is_whole
+    result = x.apply(
+        "collective", operation, _COMBINES[combine], group.rank(), group.size(), root, regroups
+    )
     return result / group.size() if combine == "avg" else result
 
 
