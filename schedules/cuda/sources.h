@@ -8,6 +8,7 @@ extern const char *const prelude_source;
 extern const char *const mma_source;
 extern const char *const mma_gemm_source;
 extern const char *const gemv_source;
+extern const char *const fixed_point_row_source;
 extern const char *const dequantizing_gemv_source;
 extern const char *const halo_convolution_source;
 extern const char *const softmax_source;

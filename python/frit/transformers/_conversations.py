@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -88,6 +89,10 @@ class Cache:
     def tensor(self, values: Any, dtype: torch.dtype = torch.long) -> Tensor:
         return torch.as_tensor(values, dtype=dtype).to(self.device, non_blocking=True)
 
+    def integers(self, values: Any, dtype: Any = np.int64) -> Tensor:
+        """NumPy reads lists several times as fast as PyTorch."""
+        return torch.from_numpy(np.array(values, dtype)).to(self.device, non_blocking=True)
+
     def ids_of(self, tokens: Any) -> list[int]:
         try:
             ids = torch.as_tensor(tokens)
@@ -121,7 +126,7 @@ class Cache:
                 source = (
                     self.tensor(given, torch.float32)
                     if limits.frames
-                    else self.tensor(self.ids_of(given))
+                    else self.integers(self.ids_of(given))
                 )
                 conversation._source_length = self._within_context(
                     limits.frames or len(source), limits.frames
@@ -163,31 +168,35 @@ class Cache:
         for conversation, count in wanted.items():
             conversation._pages += self.pages.take(count)
 
-    def read(self, tokens: Mapping[Conversation, Sequence[int]]) -> Tensor:
-        """The scores of each one's next token. If this fails, all are as they were."""
+    def read(self, tokens: Mapping[Conversation, Sequence[int]]) -> tuple[Tensor, Tensor | None]:
+        """The scores of each one's next token, and the best of those if one call made them all.
+
+        If this fails, all are as they were.
+        """
         whole = {x: [*x._tokens, *more] for x, more in tokens.items()}
         self.reserve({x: len(ids) for x, ids in whole.items()})
         held = {x: x._held for x in whole}
-        scores = {}
+        lasts = {}
         try:
             for group, count in self._calls(held, whole):
-                ids = self.tensor([whole[x][held[x] : held[x] + count] for x in group])
-                entry = self.entries["token" if count == 1 else "prompt"]
-                results = entry(
-                    ids,
-                    self.tensor([held[x] for x in group]),
+                ids = [whole[x][held[x] : held[x] + count] for x in group]
+                results = self.entries["token" if count == 1 else "prompt"](
+                    self.integers(ids),
+                    self.integers([held[x] for x in group]),
                     *self.tables(group, max(held[x] for x in group) + count),
                 )
-                for conversation, row in zip(group, results["scores"], strict=True):
+                for row, conversation in enumerate(group):
                     held[conversation] += count
-                    scores[conversation] = row
+                    lasts[conversation] = results, row
         except BaseException:
             for conversation in whole:
                 self.pages.release(conversation._pages, pages_for(conversation._held))
             raise
         for conversation, ids in whole.items():
             conversation._tokens, conversation._held = ids, len(ids)
-        return torch.stack([scores[x] for x in whole])
+        if group == list(whole):
+            return results["scores"], results["best"]
+        return torch.stack([own["scores"][row] for own, row in map(lasts.__getitem__, whole)]), None
 
     def _calls(
         self, held: Mapping[Conversation, int], whole: Mapping[Conversation, list[int]]
@@ -210,14 +219,14 @@ class Cache:
         """The inputs that say where the sequences lie, of which the longest has `length` tokens."""
         step = self._table_step
         width = min(-(-pages_for(length) // step) * step, pages_for(self.limits.context))
-        table = self.tensor([(x._pages + [0] * width)[:width] for x in group], torch.int32)
+        table = self.integers([(x._pages + [0] * width)[:width] for x in group], np.int32)
         if not self.limits.source_pages:
             return [table]
-        return [table, self._source_table(group), self.tensor([x._source_length for x in group])]
+        return [table, self._source_table(group), self.integers([x._source_length for x in group])]
 
     def _source_table(self, group: Sequence[Conversation]) -> Tensor:
         width = max(len(x._source_pages) for x in group)
-        return self.tensor([(x._source_pages + [0] * width)[:width] for x in group], torch.int32)
+        return self.integers([(x._source_pages + [0] * width)[:width] for x in group], np.int32)
 
 
 class Steps:
@@ -228,7 +237,7 @@ class Steps:
 
     def __init__(self, cache: Cache, group: Sequence[Conversation]) -> None:
         self._cache, self._group = cache, group
-        self._starts = cache.tensor([x._held for x in group])
+        self._starts: Tensor | None = None
         self._tables: list[Tensor] = []
 
     def read(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
@@ -239,6 +248,8 @@ class Steps:
         ):
             cache.reserve({x: x._held + 1 for x in group})
             self._tables = cache.tables(group, max(x._held for x in group) + 1)
+        if self._starts is None:
+            self._starts = cache.integers([x._held for x in group])
         results = cache.entries["token"](tokens, self._starts, *self._tables)
         self._starts = results["ends"]
         for conversation in group:

@@ -80,18 +80,18 @@ def new_tokens(
     cache: Cache,
     settings: Settings,
     conversations: Sequence[Conversation],
-    scores: Tensor,
+    first: tuple[Tensor, Tensor | None],
     prompts: Tensor,
     generator: Any,
     streamer: Any,
 ) -> list[list[int]]:
-    """For each step, the token of every sequence, from the `scores` after their `prompts`."""
+    """For each step, the token of every sequence, from the `first` scores after their `prompts`."""
     most = settings.most_new(prompts.shape[1], cache.limits.context)
     ends, padding = set(settings.ends), padding_of(settings)
     choose = _Chooser(cache, settings, prompts, generator)
     going = list(range(len(conversations)))
     steps = Steps(cache, conversations)
-    tokens = choose(scores, None, 0)
+    tokens = choose(*first, 0)
     columns: list[list[int]] = []
     while True:
         fetched = _fetch(tokens)

@@ -48,7 +48,7 @@ class LanguageModel:
                 cache.check(conversation)
             return cache.read(
                 {conversation: cache.ids_of(ids) for conversation, ids in tokens.items()}
-            )
+            )[0]
 
     def generate(
         self,
@@ -71,6 +71,8 @@ class LanguageModel:
         if decoder_input_ids is not None and not cache.limits.source_pages:
             raise Error("the model has no encoder, so it takes no decoder_input_ids")
         whole = _batch_of(given[0], 3 if cache.limits.frames else 2)
+        # Read later, tokens on a GPU would wait for all that was launched by then.
+        device, whole = whole.device, whole if cache.limits.frames else whole.cpu()
         rows = list(whole) if cache.limits.frames else _unpadded(whole, attention_mask, settings)
         starts = (
             [None] * len(rows)
@@ -99,7 +101,7 @@ class LanguageModel:
         finally:
             if streamer is not None:
                 streamer.end()
-        return torch.nn.utils.rnn.pad_sequence(parts, True, padding_of(settings)).to(whole.device)
+        return torch.nn.utils.rnn.pad_sequence(parts, True, padding_of(settings)).to(device)
 
     def _generate(
         self,
@@ -117,16 +119,17 @@ class LanguageModel:
             if has_encoder:
                 rows = self._decoder_prompts(settings, conversations, starts)
                 padded = torch.tensor(rows)
-            scores = cache.read(
+            scores, best = cache.read(
                 {x: cache.ids_of(row) for x, row in zip(conversations, rows, strict=True)}
             )
             if copies > 1:
-                conversations, scores = self._forked(conversations, rows, copies, scores)
-            prompts = padded.cpu().long().repeat_interleave(copies, 0)
+                conversations = self._forked(conversations, rows, copies)
+                scores, best = scores.repeat_interleave(copies, 0), None
+            prompts = padded.long().repeat_interleave(copies, 0)
             if streamer is not None:
                 streamer.put(prompts)
             columns = new_tokens(
-                cache, settings, conversations, scores, prompts, generator, streamer
+                cache, settings, conversations, (scores, best), prompts, generator, streamer
             )
         finally:
             for conversation in conversations:
@@ -138,15 +141,15 @@ class LanguageModel:
         return [row[~torch.isin(row, torch.tensor(settings.ends)).cummax(0).values] for row in new]
 
     def _forked(
-        self, conversations: list[Conversation], rows: list[Any], copies: int, scores: Tensor
-    ) -> tuple[list[Conversation], Tensor]:
+        self, conversations: list[Conversation], rows: list[Any], copies: int
+    ) -> list[Conversation]:
         forks = [[x, *(x.fork() for _ in range(copies - 1))] for x in conversations]
         behind = [
             x for own, row in zip(forks, rows, strict=True) if len(row) % PAGE for x in own[1:]
         ]
         if behind:
             self._cache.read(dict.fromkeys(behind, ()))
-        return [x for own in forks for x in own], scores.repeat_interleave(copies, 0)
+        return [x for own in forks for x in own]
 
     def _decoder_prompts(
         self, settings: Settings, conversations: list[Conversation], given: list[Any]
@@ -179,11 +182,12 @@ def _batch_of(values: Any, rank: int) -> Tensor:
 
 
 def _unpadded(ids: Tensor, mask: Any, settings: Settings) -> list[Tensor]:
-    ids = ids.cpu()
     if mask is None:
         is_known = settings.pad_token_id is not None and settings.pad_token_id not in settings.ends
         mask = ids != settings.pad_token_id if is_known else torch.ones_like(ids)
     mask = _batch_of(mask, 2).cpu()
     if mask.shape != ids.shape:
         raise Error(f"attention_mask is {list(mask.shape)}, and the tokens are {list(ids.shape)}")
-    return [row[seen != 0] for row, seen in zip(ids, mask, strict=True)]
+    return (
+        list(ids) if mask.all() else [row[seen] for row, seen in zip(ids, mask != 0, strict=True)]
+    )

@@ -29,7 +29,7 @@ def prompts_for(
         found = [forced[1]] * len(conversations)
     else:
         ids = list(languages.values())
-        scores = cache.read({conversation.fork(): [start] for conversation in conversations})
+        scores, _ = cache.read({conversation.fork(): [start] for conversation in conversations})
         found = [ids[best] for best in scores[:, ids].argmax(1).tolist()]
     task_token = forced.get(2) or tasks[task or "transcribe"]
     return [[start, token, task_token, settings["no_timestamps_token_id"]] for token in found]

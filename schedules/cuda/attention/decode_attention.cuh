@@ -27,8 +27,8 @@ struct DecodeAttention {
 
   struct Step {
     float biases[4];
-    int key_rows[4];  // where those that this lane loads start
-    int value_rows[4];
+    int key_row;  // in pages, where that of the key `lane % 16` starts
+    int value_row;
     Words keys[4][depth_runs];
     Words values[4][width_runs];
   };
@@ -55,17 +55,20 @@ struct DecodeAttention {
     return Problem::is_causal ? frit_min(problem.keys(), 1) : problem.keys();
   }
 
-  FRIT_INLINE void fetch_places(Step &step, int first) const {
+  FRIT_INLINE void fetch_mask(Step &step, int first) const {
 #pragma unroll
     for (int index = 0; index < 4; ++index) {
       const int key = first + key_of(index);
       const float bias = fetch_biases(problem, key, 0, shares.batch + head).lane[0];
       step.biases[index] = key < end_key() ? bias : frit_bits<float>(0xff800000U);
-      if constexpr (Problem::is_paged) {
-        const int row = frit_min(first + index * 4 + lane / 8, problem.keys() - 1);
-        step.key_rows[index] = problem.keys_row(row, shares.batch);
-        step.value_rows[index] = problem.values_row(row, shares.batch);
-      }
+    }
+  }
+
+  FRIT_INLINE void look_up(Step &step, int first) const {
+    if constexpr (Problem::is_paged) {
+      const int row = frit_min(first + lane % 16, problem.keys() - 1);
+      step.key_row = problem.keys_row(row, shares.batch);
+      step.value_row = problem.values_row(row, shares.batch);
     }
   }
 
@@ -84,14 +87,19 @@ struct DecodeAttention {
     for (int index = 0; index < 4; ++index) {
       const u32 seeing = __ballot_sync(~0U, !(step.biases[index] < Softmax::lowest));
       const bool is_seen = (seeing >> lane / 8 & 0x11111111U) != 0;  // by any head
-      if constexpr (!Problem::is_paged) {
-        const int key = first + index * 4 + lane / 8;
-        step.key_rows[index] = key * problem.keys_stride();
-        step.value_rows[index] = key * problem.values_stride();
+      const int key = index * 4 + lane / 8;
+      int key_row;
+      int value_row;
+      if constexpr (Problem::is_paged) {
+        key_row = __shfl_sync(~0U, step.key_row, key);
+        value_row = __shfl_sync(~0U, step.value_row, key);
+      } else {
+        key_row = (first + key) * problem.keys_stride();
+        value_row = (first + key) * problem.values_stride();
       }
-      load_row(step.keys[index], problem.keys_matrix(shares.batch) + step.key_rows[index],
-               problem.depth(), is_seen);
-      load_row(step.values[index], problem.values_matrix(shares.batch) + step.value_rows[index],
+      load_row(step.keys[index], problem.keys_matrix(shares.batch) + key_row, problem.depth(),
+               is_seen);
+      load_row(step.values[index], problem.values_matrix(shares.batch) + value_row,
                problem.columns(), is_seen);
     }
   }
@@ -170,7 +178,8 @@ struct DecodeAttention {
     constexpr int round_keys = steps * step_keys;
 #pragma unroll
     for (int step = 0; step < steps; ++step) {
-      fetch_places(loaded[step], own_key + step * step_keys);
+      fetch_mask(loaded[step], own_key + step * step_keys);
+      look_up(loaded[step], own_key + step * step_keys);
     }
 #pragma unroll
     for (int step = 0; step < steps; ++step) {
@@ -187,12 +196,16 @@ struct DecodeAttention {
     for (int round = 0; round < end; round += round_keys) {
       const bool is_last = round + round_keys >= end;
 #pragma unroll
+      for (int step = 0; step < steps && !is_last; ++step) {
+        look_up(loaded[step], round + round_keys + own_key + step * step_keys);
+      }
+#pragma unroll
       for (int step = 0; step < steps; ++step) {
         const int first = round + own_key + step * step_keys;
         float scores[4];
         score(scores, loaded[step], first);
         if (!is_last) {
-          fetch_places(loaded[step], first + round_keys);
+          fetch_mask(loaded[step], first + round_keys);
         }
         weigh(scores);
         mix(scores, loaded[step]);

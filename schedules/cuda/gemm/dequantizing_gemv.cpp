@@ -25,13 +25,13 @@ Indices packed_place(const Indices &axes, bool are_words) {
   const Dim quad = axes[1] % 8;
   const Dim half = axes[1] / 8 % 2;
   return are_words
-             ? Indices{square, row / step_words, quad, row / lane_words % 4, half, row % lane_words}
+             ? Indices{square, row / step_words, quad, row / lane_words % 4, row % lane_words, half}
              : Indices{square, row, quad, half};
 }
 
 Shape packed_shape(const Shape &shape, bool are_words) {
   const Dim squares = ceil_divide(shape[1], square_columns);
-  return are_words ? Shape{squares, shape[0] / step_words, 8, 4, 2, lane_words}
+  return are_words ? Shape{squares, shape[0] / step_words, 8, 4, lane_words, 2}
                    : Shape{squares, shape[0], 8, 2};
 }
 
@@ -40,8 +40,8 @@ Value packed(Graph &graph, Value matrix, bool are_words, bool is_read_by_calls) 
   const Shape blocks = packed_shape(shape, are_words);
   const Indices axes = axes_of(blocks);
   const Value whole = padded(graph, matrix, {0, 0}, {0, blocks[0] * square_columns - shape[1]});
-  const Dim row = are_words ? axes[1] * step_words + axes[3] * lane_words + axes[5] : axes[1];
-  const Dim column = axes[0] * square_columns + axes[are_words ? 4 : 3] * 8 + axes[2];
+  const Dim row = are_words ? axes[1] * step_words + axes[3] * lane_words + axes[4] : axes[1];
+  const Dim column = axes[0] * square_columns + axes.back() * 8 + axes[2];
   Value copy = graph.add(Op::copy, {reindex(graph, whole, blocks, {row, column})});
   if (is_read_by_calls) {
     copy = graph.add(Op::copy, {copy}, {{"each_call", Dim(1)}});
@@ -79,9 +79,12 @@ TensorCoreTemplate for_rows(const Fusion &fusion, const MatrixInstruction &instr
   const int64_t warp_steps = parts_of(steps, warps);
   const int64_t rounds = parts_of(
       warp_steps, fusion.parameter("lines" + suffix, warps > 8 && type.bits == 8 ? 4 : 8 / squares,
-                                   {2, 4, 6, 8}));
+                                   {2, 4, 6, 8, 16}));
 
-  const int64_t pitch = pitch_of(depth, type);
+  const int64_t fixed_point_bytes = steps * (type.bits == 4 ? 176 : 112);
+  const bool is_fixed_point =
+      rows == 1 && !type.is_real && fixed_point_bytes + share_room <= fusion.machine->shared_bytes;
+  const int64_t pitch = is_fixed_point ? fixed_point_bytes : pitch_of(depth, type);
   const int64_t row_bytes = pitch + int64_t{warps} * (4 + 8 * (square_columns * squares + 4));
   const int64_t fitting = std::min<int64_t>(fusion.machine->shared_bytes / row_bytes, 32);
   const int64_t tile_rows = rows <= fitting ? rows : fitting > 8 ? fitting / 8 * 8 : fitting;
@@ -92,7 +95,7 @@ TensorCoreTemplate for_rows(const Fusion &fusion, const MatrixInstruction &instr
       fusion.parameter("resident_warps" + suffix, {16, 8, 24, 32}) / warps + (warps > 8 ? 1 : 0)));
 
   TensorCoreTemplate result = template_for(fusion, "DequantizingGemv", instruction);
-  result.sources = {mma_source, dequantizing_gemv_source};
+  result.sources = {mma_source, fixed_point_row_source, dequantizing_gemv_source};
   const Operand &zeros = fusion.operands[codes_operand::zeros];
   result.constants = {
       {"tile_rows", tile_rows},
@@ -103,6 +106,7 @@ TensorCoreTemplate for_rows(const Fusion &fusion, const MatrixInstruction &instr
       {"pitch", pitch},
       {"bits", type.bits},
       {"is_real", type.is_real},
+      {"is_fixed_point", is_fixed_point},
       {"group", depth / zeros.shape[0].evaluate({})},
       {"has_zeros", zeros.address.has_value()},
       {"leaves_room",
@@ -118,9 +122,9 @@ TensorCoreTemplate for_rows(const Fusion &fusion, const MatrixInstruction &instr
     result.pointers[std::string("first_") + name] = {fusion.operands[index].input, 0};
     result.pointers[std::string("last_") + name] = {fusion.operands[twin + index].input, 0};
   }
-  result.copied = {{"left", 8}};
+  (is_fixed_point ? result.fetched : result.copied)["left"] = 8;
   if (anchor.attributes.contains("epsilon")) {
-    result.fetched = {{"squares", 8}};
+    result.fetched["squares"] = 8;
   }
   result.result_lanes = 1;
   result.grid = {.blocks = tiles,
@@ -175,7 +179,7 @@ Templates dequantizing_gemv(const Fusion &fusion, const MatrixInstruction &instr
   }
   const Range rows = fusion.extents[1].range();
   Templates templates;
-  for (const int64_t most : {8, 16}) {
+  for (const int64_t most : {1, 8, 16}) {
     if (rows.min <= most && most < rows.max) {
       templates.push_back(for_rows(fusion, instruction, most, fmt::format("_{}", most)));
       templates.back().grid.slack = most - fusion.extents[1];

@@ -3,7 +3,8 @@
 // As in `Gemv`, a block makes tiles of columns, its warps share the depth, and the weights go from
 // memory to registers as the instruction's left operand. There they are widened and scaled. They
 // are packed so that a step of a warp, over a square of 16 columns, is 512 bytes in a row: lane 4 *
-// quad + place has two words of column `quad`, and then two of the column eight further.
+// quad + place has two words of column `quad`, each followed by one of the column eight further.
+// A single row by integers is a `FixedPointRow`, and nothing is widened.
 //
 // Rows that do not fit in shared memory together are taken in strips, each by blocks of its own.
 
@@ -66,6 +67,7 @@ struct DequantizingGemv {
   static constexpr int steps = Problem::steps;
   static constexpr int rounds = (steps + lines * warps - 1) / (lines * warps);
   static constexpr int pieces = steps * step_depth / 8;
+  static constexpr bool has_one_group = Problem::group == steps * step_depth;
   static constexpr int pitch = Problem::pitch;
   static constexpr int share_pitch = 16 * squares + 4;
   static constexpr int share_floats = tile_rows * share_pitch;
@@ -88,7 +90,7 @@ struct DequantizingGemv {
   const u32 end = frit_min((blockIdx.x + 1) * own_tiles, tiles);
   float *const row_squares = reinterpret_cast<float *>(frit_shared + tile_rows * pitch);
   u32 aimed = 0;  // the first square of the tile that is being loaded
-  Loaded loaded[lines][squares];
+  Loaded loaded[lines][squares] = {};
   const Streaming streaming;
 
   FRIT_INLINE explicit DequantizingGemv(const Problem &given) : problem(given) {}
@@ -122,6 +124,9 @@ struct DequantizingGemv {
       own.words = streaming.load((is_twin ? problem.last_words(0) : problem.first_words(0)) +
                                      ((panel * steps + step) * 32 + lane) * 4,
                                  true);
+      if (has_one_group && line > 0) {
+        continue;
+      }
       own.scales = pair_in(is_twin ? problem.last_scales(0) : problem.first_scales(0));
       if constexpr (Problem::has_zeros) {
         own.zeros = pair_in(is_twin ? problem.last_zeros(0) : problem.first_zeros(0));
@@ -133,16 +138,24 @@ struct DequantizingGemv {
   FRIT_INLINE void stage_left(int first_row) const {
     for (int row = 0; row < frit_min(tile_rows, problem.rows() - first_row); ++row) {
       float total = 0;
-      for_each_piece<Problem::threads, 1, pieces>([&](int, int piece) {
-        problem.copy_left(reinterpret_cast<u16 *>(frit_shared + row * pitch + piece * 16), piece,
-                          first_row + row, 0);
+      constexpr int together = Problem::is_fixed_point ? word_pairs / 2 : 1;
+      for_each_piece<Problem::threads, 1, pieces / together>([&](int, int run) {
         if constexpr (Problem::is_normed) {
-          float parts[8];
-          problem.fetch_squares(parts, piece, first_row + row, 0);
 #pragma unroll
-          for (const float part : parts) {
-            total += part;
+          for (int piece = 0; piece < together; ++piece) {
+            float parts[8];
+            problem.fetch_squares(parts, run * together + piece, first_row + row, 0);
+#pragma unroll
+            for (const float part : parts) {
+              total += part;
+            }
           }
+        }
+        if constexpr (Problem::is_fixed_point) {
+          FixedPointRow<Problem>().stage(problem, run);
+        } else {
+          problem.copy_left(reinterpret_cast<u16 *>(frit_shared + row * pitch + run * 16), run,
+                            first_row + row, 0);
         }
       });
 #pragma unroll
@@ -164,7 +177,7 @@ struct DequantizingGemv {
       return halves;
     };
     u32 codes =
-        widened_codes<Type, Problem::bits, Problem::is_real>(own.words.lane[2 * half + word], pair);
+        widened_codes<Type, Problem::bits, Problem::is_real>(own.words.lane[2 * word + half], pair);
     if constexpr (Problem::has_zeros) {
       codes = Type::multiply_add(both(own.zeros), twice<Type>(-1), codes);
     }
@@ -208,13 +221,35 @@ struct DequantizingGemv {
         aimed = column_of(tile + 1) / 16;
       }
 #pragma unroll
+      for (int index = squares; index < lines * squares && has_one_group; ++index) {
+        loaded[index / squares][index % squares].scales = loaded[0][index % squares].scales;
+        loaded[index / squares][index % squares].zeros = loaded[0][index % squares].zeros;
+      }
+#pragma unroll
       for (int line = 0; line < lines; ++line) {
-        if (is_inside(step_of(round, line))) {
-          multiply_step(sums, loaded[line], step_of(round, line), rows);
+        const int step = step_of(round, line);
+        if constexpr (Problem::is_fixed_point) {
+#pragma unroll
+          for (int square = 0; square < squares && is_inside(step); ++square) {
+            const Loaded &own = loaded[line][square];
+            FixedPointRow<Problem>().multiply(sums[square][0], step, own.words, own.scales,
+                                              own.zeros);
+          }
+        } else if (is_inside(step)) {
+          multiply_step(sums, loaded[line], step, rows);
         }
         if (!is_last || tile + 1 < end) {
           load(is_last ? 0 : round + 1, line);
         }
+      }
+    }
+#pragma unroll
+    for (int square = 0; square < squares && Problem::is_fixed_point; ++square) {
+      float (&own)[4] = sums[square][0];
+#pragma unroll
+      for (int half = 1; half >= 0; --half) {
+        const float pair = own[half] + frit_shuffle(own[half], 1);
+        own[2 * half] = pair + frit_shuffle(pair, 2);
       }
     }
 #pragma unroll

@@ -13,12 +13,17 @@ namespace frit::cuda {
 namespace {
 
 // A number of rows that is not known gets a tiling for each of these ranges that it may lie in.
+// Tiles that come to whole waves at one size would leave the card half empty at another.
 struct RowClass {
   int64_t most;
-  int64_t typical;
+  std::array<int64_t, 2> likely;
+  const char *suffix;  // of its parameters
 };
-constexpr std::array row_classes = {RowClass{256, 128}, RowClass{1280, 768},
-                                    RowClass{Range::unbounded, 4096}};
+constexpr int64_t few_rows = 16;
+constexpr std::array row_classes = {
+    RowClass{few_rows, {few_rows, few_rows}, "_128"}, RowClass{256, {128, 128}, "_128"},
+    RowClass{512, {384, 512}, "_768"}, RowClass{1280, {768, 1024}, "_768"},
+    RowClass{Range::unbounded, {4096, 4096}, "_4096"}};
 
 // The image of a convolution whose windows are its pixels, as a matrix of them.
 std::optional<Operand> as_pixels(const Node &convolution, const Operand &image) {
@@ -101,24 +106,20 @@ class HopperGemm {
     Templates templates;
     std::optional<Tiling> previous;
     int64_t least = std::max<int64_t>(rows.min, 1);
-    for (const auto &[most, typical_rows] : row_classes) {
-      if (least > std::min(most, rows.max)) {
+    for (const auto &[most, likely, suffix] : row_classes) {
+      // Only a batch of tokens often has so few, and needs the room in its ring for weights.
+      if (least > std::min(most, rows.max) || (most == few_rows && rows.max > 256)) {
         continue;
       }
-      const bool is_only = templates.empty() && most >= rows.max;
-      GemmSize size = size_at(std::clamp(typical_rows, least, std::min(most, rows.max)));
-      // About one wave of tiles, which those that just fit one size would leave half empty at
-      // others.
-      size.spread =
-          most == row_classes[1].most && least <= size.rows / 2 && size.rows * 3 / 2 <= rows.max
-              ? 1
-              : 0;
-      const Tiling tiling = tuned(size, is_only ? "" : fmt::format("_{}", typical_rows));
+      const bool is_only = rows.max <= 256 || (templates.empty() && most >= rows.max);
+      GemmSize size = size_at(std::clamp(likely[0], least, std::min(most, rows.max)));
+      size.other_rows = std::clamp(likely[1], least, std::min(most, rows.max));
+      const Tiling tiling = tuned(size, is_only ? "" : suffix);
       if (tiling != previous) {
-        templates.push_back(template_of(tiling));
+        templates.push_back(template_of(tiling, most == few_rows ? few_rows : tiling.rows));
       }
       templates.back().grid.slack = most >= rows.max ? 0 : most - fusion_.extents[1];
-      previous = tiling;
+      previous = most == few_rows ? std::nullopt : std::optional(tiling);
       least = std::min(most, Range::unbounded - 1) + 1;
     }
     return templates;
@@ -166,10 +167,10 @@ class HopperGemm {
     return is_legal(tiling, size) ? tiling : choose_tiling(size, misses);
   }
 
-  TensorCoreTemplate template_of(const Tiling &tiling) const {
+  TensorCoreTemplate template_of(const Tiling &tiling, int64_t most_rows) const {
     const int left_rows = is_left_transposed_
                               ? tiling.rows
-                              : at_most(ceil_divide(fusion_.extents[1], 8) * 8, tiling.rows);
+                              : at_most(ceil_divide(fusion_.extents[1], 8) * 8, most_rows);
     const bool is_split = instruction_.passes > 1;
     const int64_t stage_bytes = (left_rows + tiling.columns * (is_split ? 2 : 1)) * panel_row_bytes;
     const int most_stages = is_split ? 8 : 16;  // that there are barriers for
@@ -192,6 +193,10 @@ class HopperGemm {
                              count_batches(fusion_) == 1 && depth > 0 && depth <= stages;
     stages = keeps_right ? stages / depth * depth : stages;
 
+    // TMA takes as long to prefetch as to copy, and more would not stay in the cache.
+    const bool has_few_weights =
+        typical(fusion_.extents[0]) * typical(steps()) * panel_row_bytes <= 16 << 20;
+
     TensorCoreTemplate result = template_for(fusion_, "HopperGemm", instruction_);
     result.sources = {mma_source, hopper_source, epilogue_source, split_operands_source,
                       hopper_gemm_source};
@@ -206,7 +211,7 @@ class HopperGemm {
         {"is_paired", tiling.pair > 1},
         {"stages", stages},
         {"keeps_right", keeps_right},
-        {"prefetched", tiling.consumers == 1 ? 64 : 0},
+        {"prefetched", tiling.consumers == 1 && has_few_weights ? 64 : 0},
         {"taps", element_count(taps_).evaluate({})},
         {"window_axes", image_ ? std::ssize(image_->lower) : 0},
         {"step_depth",

@@ -105,10 +105,10 @@ Tiling choose_tiling(const GemmSize &size, const std::function<int(const Tiling 
   std::erase_if(tilings, [&](const Tiling &tiling) { return !is_legal(tiling, size); });
   return std::ranges::min(tilings, {}, [&](const Tiling &each) {
     double time = 0;
-    for (int part = -size.spread; part <= size.spread; ++part) {
+    for (const int64_t rows : {size.rows, size.other_rows}) {
       GemmSize one = size;
-      one.rows += size.rows * part / 2;
-      time += estimate(each, one) / static_cast<double>(one.rows);
+      one.rows = rows;
+      time += estimate(each, one) / static_cast<double>(rows);
     }
     return std::pair(misses ? misses(each) : 0, time);
   });

@@ -9,7 +9,7 @@ namespace frit::cuda {
 // A product at one size, as the choice of its tiles sees it.
 struct GemmSize {
   int64_t rows = 0;
-  int spread = 0;  // if 1, half as many rows, and half as many again, are as likely
+  int64_t other_rows = 0;  // a count that is as likely, or the same
   int64_t columns = 0;
   int64_t steps = 0;  // of 128 bytes along the depth
   int64_t batches = 0;

@@ -143,10 +143,16 @@ double cost_of(const Graph &graph, const FusedGroup &group, const Machine &machi
   for (const Value value : group.outputs) {
     bytes += size_of(graph[value]) * bytes_of(graph[value].type);
   }
+  // So what every layer of a model needs is made once, even if it is a few numbers.
+  constexpr int ops_of_a_load = 30;
+  double ops = 0;
   for (const auto &[value, evaluations] : group.members) {
-    additions += evaluations * info_of(graph[value].op).cost;
+    const Op op = graph[value].op;
+    additions += evaluations * info_of(op).cost;
+    ops += op == Op::gather ? ops_of_a_load : info_of(op).cost;
   }
-  double time = machine.launch_microseconds + bytes / machine.bytes_per_microsecond +
+  double time = machine.launch_microseconds + ops * machine.op_microseconds +
+                bytes / machine.bytes_per_microsecond +
                 additions / machine.additions_per_microsecond;
   for (const KernelFamily *family : machine.families) {
     if (group.anchor && family->prologue_cost != nullptr) {
