@@ -1,4 +1,4 @@
-"""Prints what the cost model predicts for one rank of a 70B decoder on eight GPUs. It needs none."""
+"""Prints what the cost model predicts for a rank of a 70B decoder on eight GPUs. It needs none."""
 
 import re
 import subprocess

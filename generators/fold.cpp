@@ -8,7 +8,46 @@
 namespace frit {
 namespace {
 
+namespace ir = Halide::Internal;
 using Combine = std::function<Expr(const Expr &so_far, const Expr &term)>;
+
+bool is_at_most(const Expr &count, int limit) {
+  const Expr most = ir::find_constant_bound(count, ir::Direction::Upper);
+  return most.defined() && ir::can_prove(most <= limit);
+}
+
+// The steps of a long fold are whole but for the last, and then need no masks. If it is made in a
+// wider type, a few terms are first combined in their own, since each conversion is a step too.
+Func partial_folds(const Func &terms, const Combine &combine, const Expr &identity,
+                   const Expr &length, int lanes, int together) {
+  const Var lane("lane");
+  const int step = lanes * together;
+  const auto term = [&](const Expr &index) -> Expr {
+    return terms(ir::promise_clamped(index, 0, length - 1), _);
+  };
+  Func partial("partial");
+  partial(over({lane}, terms.dimensions() - 1)) = identity;
+  const auto take = [&](const Expr &next) {
+    partial(lane, _) = combine(partial(lane, _), Halide::cast(identity.type(), next));
+  };
+  const bool is_short = is_at_most(length, 8 * step);
+  const Expr done = is_short ? 0 : length / step * step;
+  if (!is_short) {
+    const RDom whole(0, length / step);
+    Expr joined = term(whole * step + lane);
+    for (int index = 1; index < together; ++index) {
+      joined = combine(joined, term(whole * step + index * lanes + lane));
+    }
+    take(joined);
+  }
+  if (is_short || !ir::can_prove(done == length)) {
+    RDom rest(0, is_short ? (length + lanes - 1) / lanes : together);
+    const Expr index = done + rest * lanes + lane;
+    rest.where(index < length);
+    take(term(index));
+  }
+  return partial;
+}
 
 Func fold(const Func &terms, const Combine &combine, const Expr &identity, const Expr &length,
           int lanes) {
@@ -17,20 +56,14 @@ Func fold(const Func &terms, const Combine &combine, const Expr &identity, const
   total(over({}, outer)) = identity;
   if (lanes == 1) {
     const RDom index(0, length);
-    total(_) = combine(total(_), terms(index, _));
+    total(_) = combine(total(_), Halide::cast(identity.type(), terms(index, _)));
     return total;
   }
 
   const Var lane("lane");
-  RDom step(0, (length + lanes - 1) / lanes);
-  const Expr index = step * lanes + lane;
-  step.where(index < length);
-  Func partial("partial");
-  partial(over({lane}, outer)) = identity;
-  partial(lane, _) =
-      combine(partial(lane, _), terms(Halide::Internal::promise_clamped(index, 0, length - 1), _));
-
-  const RDom share(0, lanes / gathered_lanes);
+  const int together = identity.type() != terms.type() && lanes >= 4 * gathered_lanes ? 4 : 1;
+  const Func partial = partial_folds(terms, combine, identity, length, lanes / together, together);
+  const RDom share(0, lanes / together / gathered_lanes);
   Func gathered("gathered");
   gathered(over({lane}, outer)) = identity;
   gathered(lane, _) = combine(gathered(lane, _), partial(share * gathered_lanes + lane, _));
@@ -48,15 +81,13 @@ Func fold(const Func &terms, Op combine, const Expr &length, int lanes) {
   };
   // The errors of several lanes partly cancel.
   const Func wide = accumulated(terms, combine, length / (lanes == 1 ? 1 : 2 * lanes));
-  return narrowed(fold(wide, applied, identity_of(combine, wide.type()), length, lanes), terms);
+  return narrowed(fold(terms, applied, identity_of(combine, wide.type()), length, lanes), terms);
 }
 
 Func accumulated(const Func &terms, Op combine, const Expr &steps) {
-  namespace ir = Halide::Internal;
   constexpr int most_float_steps = 64;
-  const Expr most = ir::find_constant_bound(steps, ir::Direction::Upper);
   if (combine != Op::add || terms.type() != Halide::Float(32) ||
-      (most.defined() && ir::can_prove(most <= most_float_steps))) {
+      is_at_most(steps, most_float_steps)) {
     return terms;
   }
   Func wide;

@@ -55,13 +55,13 @@ struct Rounded {
 // An odd function that reaches 1 at `limit`, as x P(x^2) / Q(x^2).
 Expr saturating(const Expr &x, float limit, std::initializer_list<float> numerator,
                 std::initializer_list<float> denominator) {
-  const Expr size = strict::lesser(strict::magnitude(x), like(x, limit));
+  const Expr size = strict::magnitude(x);
   const Expr square = size * size;
   const Expr ratio =
       strict::divide(size * polynomial(square, numerator), polynomial(square, denominator));
-  const Expr one = like(x, 1);
-  const Expr value = select(strict::less(size, like(x, limit)), strict::lesser(ratio, one), one);
-  return select(strict::is_nan(x), x, strict::signed_by(value, x));
+  // A NaN comes through as `size`, since `lesser` then gives its second operand.
+  const Expr value = select(strict::less(size, like(x, limit)), ratio, size);
+  return strict::signed_by(strict::lesser(like(x, 1), value), x);
 }
 
 // sin(size - multiple * pi), negated for an odd number of `halves`.
@@ -91,7 +91,8 @@ Expr exp(const Expr &x) {
   const Expr twice = polynomial(
       rest, {2.0F, 2.0F, 0.99999994F, 0.333330094F, 0.0833342746F, 0.0167383123F, 0.00277777458F});
   const Expr half_power = twos.bits << fraction_bits;
-  return select(strict::is_nan(x), x, strict::multiply(twice, reinterpret(x.type(), half_power)));
+  // It is greater than `x` unless that is NaN, which then comes through in one instruction.
+  return strict::greater(strict::multiply(twice, reinterpret(x.type(), half_power)), x);
 }
 
 Expr log(const Expr &x) {

@@ -72,6 +72,7 @@ class Convolution : public ConvolutionLayer<Convolution> {
   void convolve_groups() {
     const Var x("x");
     const Var line("line");
+    runs_along_lines = true;
     const Expr length = places[0];
     std::vector<Expr> place = unflatten(line * length, places);
     place[0] = x;

@@ -92,12 +92,18 @@ class WindowLayer : public Halide::Generator<Layer> {
     Expr is_inside = Halide::Internal::const_true();
     for (size_t axis = 0; axis < taps.size(); ++axis) {
       const Expr position = place[axis] - before[axis];
-      is_inside = is_inside && position >= 0 && position < extents[axis];
+      is_inside = is_inside &&
+                  (axis > 0 && runs_along_lines
+                       ? Halide::cast<uint32_t>(position) < Halide::cast<uint32_t>(extents[axis])
+                       : position >= 0 && position < extents[axis]);
       indices.push_back(is_padded ? Halide::clamp(position, 0, extents[axis] - 1) : position);
     }
     indices.push_back(place.back());
     return is_padded ? Halide::select(is_inside, image(indices), padding) : image(indices);
   }
+
+  // Halide joins like tests of two axes, and then cannot drop those that a line's pixels all pass.
+  bool runs_along_lines = false;
 };
 
 // The inputs of every algorithm for a convolution by filters(filter, k), which gives

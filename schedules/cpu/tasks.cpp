@@ -42,6 +42,23 @@ int lanes_along(const Fusion &fusion, const Dim &extent) {
              : vector_lanes(fusion.target);
 }
 
+int epilogue_lanes(const Fusion &fusion, int lanes, const Dim &piece) {
+  const Graph &kernel = *fusion.kernel;
+  bool has_chains = false;
+  for (Value value = 0; value < kernel.size(); ++value) {
+    const Op op = kernel[value].op;
+    has_chains |= class_of(op) == OpClass::map && info_of(op).cost >= info_of(Op::exp).cost;
+  }
+  for (const int vectors : {4, 3, 2}) {
+    const int wide = vectors * lanes;
+    if (has_chains && !fusion.target.as_cpp && always_divides(wide, piece) &&
+        always_divides(wide, fusion.extents[0])) {
+      return wide;
+    }
+  }
+  return lanes;
+}
+
 int element_lanes(const Fusion &fusion) {
   return fusion.extents.empty() ? 1 : element_lanes(fusion, fusion.extents[0]);
 }

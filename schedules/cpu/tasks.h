@@ -32,7 +32,10 @@ int burst_prefetch_distance(const Fusion &fusion);
 // The lanes to vectorize a loop by. Several vectors at a time interleave the long chains of maths
 // functions, where the loop has room for them.
 int lanes_along(const Fusion &fusion, const Dim &extent);
-// The same for a kernel's innermost loop, which may be shorter than a vector.
+// For an epilogue that runs over pieces of `piece` elements: as many vectors as interleave those
+// chains and leave no ragged end, or else just `lanes`.
+int epilogue_lanes(const Fusion &fusion, int lanes, const Dim &piece);
+// As `lanes_along`, for a kernel's innermost loop, which may be shorter than a vector.
 int element_lanes(const Fusion &fusion);
 int element_lanes(const Fusion &fusion, const Dim &extent);
 // Of the longest vector that always fits in `extent`.

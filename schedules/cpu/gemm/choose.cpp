@@ -308,7 +308,9 @@ WinogradTiling winograd_tiling(const Fusion &fusion) {
   tiling.tile = tile_for(fusion, tiling.tiles);
   const Dim &filters = fusion.extents[0];
   const int panels = fusion.parameter("block_filters", {64, 128, 256}) / tiling.tile.columns;
-  tiling.columns = tiling.tile.columns * at_most(ceil_divide(filters, tiling.tile.columns), panels);
+  const Dim all = ceil_divide(filters, tiling.tile.columns);
+  tiling.columns = tiling.tile.columns *
+                   at_most(ceil_divide(all, ceil_divide(all, std::max(panels, 1))), panels);
   const Dim blocks = ceil_divide(down, bands) * ceil_divide(anchor.shape[0], tiling.images);
   tiling.in_phases =
       fusion.extents[1].constant() &&

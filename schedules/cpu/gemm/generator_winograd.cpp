@@ -236,6 +236,8 @@ class WinogradConvolution : public ConvolutionLayer<WinogradConvolution> {
   // A block is the fewest rows of one image's tiles that have so many, or all those of some images.
   GeneratorParam<int> block_tiles{"block_tiles", 1};
   GeneratorParam<int> block_images{"block_images", 1};
+  GeneratorParam<int> block_filters{"block_filters", 1};
+  GeneratorParam<int> panel{"panel", 1};  // of packed filters
 
   // Gives result(filter, pixel, image).
   void generate() {
@@ -263,8 +265,13 @@ class WinogradConvolution : public ConvolutionLayer<WinogradConvolution> {
     const Var own = Var::implicit(2);
     const Expr count = width * down.tiles(Halide::min(down.sets() - own % blocks * bands, bands)) *
                        Halide::min(images - own / blocks * block_images, block_images);
-    const Func tiles = TileConvolver(algorithm, {patches, count, channels}, filters)
-                           .convolve(columns, {.marks_rows = marks_rows});
+    // A ragged block repeats the last panel. Were it to repeat a filter, all would be gathered.
+    const Expr whole = (columns + block_filters.value() - 1) / block_filters * block_filters;
+    const Expr kept = Halide::min(filter_ / panel, (columns - 1) / panel) * panel + filter_ % panel;
+    Func blocked;
+    blocked(filter_, x) = filters(within(kept, columns), x);
+    const Func tiles = TileConvolver(algorithm, {patches, count, channels}, blocked)
+                           .convolve(whole, {.marks_rows = marks_rows});
     const Var image("image");
     const Expr column = pixel_ % places[0];
     const Expr row = pixel_ / places[0];

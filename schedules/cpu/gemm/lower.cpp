@@ -48,10 +48,11 @@ std::optional<Value> lower_matmul(Graph &graph, const Node &node) {
     return matrix_transpose(graph, by_dot_products(graph, transposed_product(graph, node)));
   }
   // A very deep GEMM with few results would run on one thread, and sum in one long chain.
-  constexpr int64_t share = 4096;
+  // Each tile of a share reads both operands again, so those must stay in the cache.
+  constexpr int64_t share = 512;
   const int64_t depth = graph[node.operands[0]].shape.back().constant().value_or(0);
-  const bool has_few_results = nominal(element_count(node.shape)) <= 2 * share;
-  return depth >= 8 * share && has_few_results
+  const bool has_few_results = nominal(element_count(node.shape)) <= 8192;
+  return depth >= 64 * share && has_few_results
              ? std::optional(split_depth(graph, node, depth / share))
              : std::nullopt;
 }

@@ -157,7 +157,7 @@ void schedule_gemm(Group &group, const GemmTiling &tiling) {
             tiling.block_columns, tiling.block_rows, TailStrategy::GuardWithIf)
       .split(block_row, stack, block_row, tiling.stacked_blocks, TailStrategy::GuardWithIf)
       .reorder(column, row, tile_column, tile_row, block_row, block_column, stack)
-      .vectorize(column, tile.lanes)
+      .vectorize(column, epilogue_lanes(group, tile.lanes, tile.columns))
       .never_partition_all();
   std::vector<Var> blocks = group.axes(2);
   // A convolution's groups share their pixels' lines of memory, so they follow one another.

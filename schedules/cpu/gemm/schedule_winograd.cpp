@@ -86,7 +86,7 @@ void schedule_winograd(Group &group, const WinogradTiling &tiling) {
             TailStrategy::GuardWithIf)
       .split(image, images, image, tiling.images, TailStrategy::GuardWithIf)
       .reorder(filter, pixel, image, tasks[0], tasks[1], tasks[2])
-      .vectorize(filter, lanes)
+      .vectorize(filter, epilogue_lanes(group, lanes, tiling.columns))
       .never_partition_all();
   const Var task = fuse_loops(group.output, tasks);
   group.output.parallel(task).never_partition(task);
@@ -125,6 +125,8 @@ Schedule winograd(const Group &group) {
                     {"window_width", std::to_string(across.taps)},
                     {"block_tiles", std::to_string(tiling.wanted)},
                     {"block_images", std::to_string(tiling.images)},
+                    {"panel", std::to_string(tiling.tile.columns)},
+                    {"block_filters", std::to_string(tiling.columns)},
                     {"marks_rows", marks_rows(group)}},
           .apply = [tiling](Group &scheduled) { schedule_winograd(scheduled, tiling); },
           .generator = "winograd_convolution"};

@@ -135,8 +135,15 @@ std::optional<int> axis_across(const Fusion &fusion) {
 
 Choice choose_columns(const Fusion &fusion) {
   Choice choice{"a result a lane", roofline(fusion), RowTiling{.is_across = true}};
-  if (fusion.operands[0].main_address && !fusion.is_users) {
+  const Operand &operand = fusion.operands[0];
+  if (operand.main_address && !fusion.is_users) {
     Loops loops = merged_rows(fusion, fusion.loops);
+    const int64_t columns = loops.extents.empty() ? 0 : loops.extents.back().constant().value_or(0);
+    // The processor's prefetcher follows as many streams as a short sum has.
+    if (columns > 2 * fewest_lanes && nominal(operand.shape.back()) > 16 &&
+        outgrows_cache(fusion, operand.shape) && !fusion.target.as_cpp) {
+      choice.tiling = RowTiling{.is_across = true, .block = at_most(columns, 1024)};
+    }
     choice.loops = loops;
     loops.extents.push_back(fusion.operands[0].shape.back());
     loops.indices.push_back(axes_of(loops.extents).back());
@@ -153,7 +160,8 @@ Choice choose_across(const Fusion &fusion, int axis) {
   const int vectors = at_most(ceil_divide(rows, lanes), Range::unbounded);
   const int most =
       at_most(task_elements / 2 / lanes / at_most(fusion.extents[0], longest_across), 64);
-  const int block = lanes * at_most(ceil_divide(vectors, ceil_divide(vectors, most)), most);
+  const int count = at_most(ceil_divide(vectors, ceil_divide(vectors, most)), most);
+  const int block = lanes * (count > 2 ? count + count % 2 : count);
   return {fmt::format("a row a lane, {} at a time", block), roofline(fusion),
           RowTiling{.is_across = true, .lanes = lanes, .block = block}, loops,
           in_whole_blocks(loops, block)};

@@ -6,7 +6,7 @@ struct RowTiling {
   // If so, each of `lanes` takes a row of its own. Else they share one.
   bool is_across = false;
   int lanes = 1;
-  int block = 0;  // of a row op's rows, if it is across
+  int block = 0;  // of the rows that go through L1 together, if it is across
 };
 
 }  // namespace frit::cpu

@@ -14,10 +14,13 @@ void schedule_folds(const Group &group, const Halide::LoopLevel &row, int togeth
   for (Func partial : group.funcs("partial")) {
     const Var lane = partial.args()[0];
     partial.compute_at(row).vectorize(lane, lanes).unroll(lane);
-    partial.update().reorder(lane, partial.rvars()[0]).vectorize(lane, lanes).unroll(lane);
-    // Only the last of a short row's steps then has a mask.
-    if (length.constant() && always_at_most(length, most_steps * lanes)) {
-      partial.update().unroll(partial.rvars()[0]);
+    for (int update = 0; update < partial.num_update_definitions(); ++update) {
+      const RVar step = partial.rvars(update)[0];
+      partial.update(update).reorder(lane, step).vectorize(lane, lanes).unroll(lane);
+      // Only the last of a short row's steps then has a mask.
+      if (length.constant() && always_at_most(length, most_steps * lanes)) {
+        partial.update(update).unroll(step);
+      }
     }
   }
   for (Func gathered : group.funcs("gathered")) {
@@ -86,7 +89,8 @@ void schedule_rows(Group &group) {
       parallelize(group.output, rows,
                   steps_a_task(ceil_divide(count, together), task_elements / length / together));
   if (keeps_row) {
-    group.output.vectorize(group.axes()[0], lanes, TailStrategy::GuardWithIf);
+    group.output.vectorize(group.axes()[0], epilogue_lanes(group, lanes, group.extents[0]),
+                           TailStrategy::GuardWithIf);
   }
 
   std::vector<Func> kept = group.funcs("row");
@@ -112,7 +116,8 @@ void schedule_across(Group &group) {
       group.output, rows, task_elements / tiling.block / at_most(group.extents[0], task_elements));
   const auto place = [&](Func func, const Var &across) {
     func.compute_at(group.output, block).bound_extent(across, tiling.block);
-    func.vectorize(across, tiling.lanes).never_partition_all();
+    const int vectors = tiling.block % (2 * tiling.lanes) == 0 ? 2 : 1;
+    func.vectorize(across, vectors * tiling.lanes).never_partition_all();
   };
   for (Func row : group.funcs("row")) {
     const std::vector<Var> axes = row.args();
@@ -129,17 +134,40 @@ void schedule_across(Group &group) {
   }
 }
 
+// Of what outgrows the cache, a row at a time is added to sums in L1, so that memory is read in
+// order. Otherwise a vector of sums stays in registers.
 void schedule_columns(Group &group) {
-  vectorize_elements(group, element_lanes(group),
-                     at_most(group.operands[0].shape.back(), task_elements));
+  const int lanes = element_lanes(group);
+  const int length = at_most(group.operands[0].shape.back(), task_elements);
+  const int block = group.tiling<RowTiling>().block;
+  if (block == 0) {
+    vectorize_elements(group, lanes, length);
+    return;
+  }
+  std::vector<Var> loops = group.axes();
+  const Var column;
+  group.output.split(loops[0], loops[0], column, block, TailStrategy::GuardWithIf);
+  group.output.vectorize(column, lanes, TailStrategy::GuardWithIf).never_partition_all();
+  const Var step = parallelize(group.output, loops, task_elements / block / length);
+  for (Func total : group.funcs("total")) {
+    const Var across = total.args()[0];
+    total.compute_at(group.output, step).align_storage(across, lanes);
+    total.vectorize(across, lanes, TailStrategy::GuardWithIf);
+    total.update().reorder(across, total.rvars()[0]);
+    total.update().vectorize(across, lanes, TailStrategy::GuardWithIf);
+  }
 }
 
 }  // namespace
 
 Schedule reduction_schedule(const Group &group) {
   const auto &tiling = group.tiling<RowTiling>();
+  if (tiling.is_across && group.has(Op::reduce)) {
+    return {.apply = schedule_columns};
+  }
   if (tiling.is_across) {
-    return {.apply = group.has(Op::reduce) ? schedule_columns : schedule_across};
+    return {.apply = schedule_across,
+            .prefetch_distance = outgrows_cache(group, group.operands[0].shape) ? tiling.block : 0};
   }
   const bool has_bursts =
       group.has(Op::reduce) && always_at_most(group.operands[0].shape.back(), 1024);

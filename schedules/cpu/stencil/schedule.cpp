@@ -18,7 +18,8 @@ void schedule_groups(Group &group) {
   const std::vector<Var> axes = group.axes();
   group.output.tile(axes[0], axes[1], block, line, axes[0], axes[1], block_width, width,
                     TailStrategy::GuardWithIf);
-  group.output.reorder(line, block).vectorize(axes[0], lanes, TailStrategy::GuardWithIf);
+  group.output.reorder(line, block)
+      .vectorize(axes[0], epilogue_lanes(group, lanes, block_width), TailStrategy::GuardWithIf);
   const Var step =
       parallelize(group.output, {line, block}, task_elements / 2 / block_width / width);
 
