@@ -70,6 +70,8 @@ struct KernelFamily {
   // What a group's anchor loses, in microseconds, by computing its operands as it goes.
   double (*prologue_cost)(const Graph &graph, const FusedGroup &group,
                           const Machine &machine) = nullptr;
+  // Whether its anchor reads a gather's index once a row, and then the row where it lies.
+  bool (*looks_up)(const Graph &graph, const Node &anchor, Value gather) = nullptr;
   // Whether the anchor of `second` can make that of `first` wherever it reads it, or else run in
   // the loops of `first`, beside it.
   using Pairing = bool (*)(const Graph &graph, const FusedGroup &first, const FusedGroup &second,

@@ -151,6 +151,18 @@ def test_winograd_on_one_small_image(compile_model, options, image):
     np.testing.assert_allclose(model.run({"x": x})["y"], expected(x), atol=1e-3)
 
 
+def test_winograd_reads_a_ragged_block_of_filters_in_vectors(compile_model, tmp_path):
+    filters, x = normal(w=(3, 3, 32, 176), x=(20, 14, 14, 32)).values()
+    model, expected = convolution(
+        compile_model, x.shape[1:], filters, batch=20, dump=tmp_path / "d"
+    )
+    assert error_of(model.run({"x": x})["y"], expected(x)) < 3e-6
+    (nest,) = tmp_path.glob("d/kernels/*convolution*.loops.txt")
+    steps = [line for line in nest.read_text().splitlines() if "frit_if_needed" in line]
+    assert steps
+    assert all("input_1[ramp(" in step for step in steps)
+
+
 @pytest.mark.parametrize("image", [(28, 20, 32), (14, 14, 48)], ids=["four", "two"])
 def test_winograd_keeps_an_outlier_to_the_outputs_that_see_it(compile_model, image):
     filters = normal(w=(3, 3, image[2], 80))["w"] / 16

@@ -188,6 +188,18 @@ def test_rows(compile_model, op, longest):
 
 
 @pytest.mark.parametrize("target", ["cpu"])
+@pytest.mark.parametrize(("rows", "columns"), [(9001, 100), (300, 2051)])
+def test_sums_of_columns_that_outgrow_the_cache(compile_model, rows, columns):
+    source = text(
+        f'%x = input f32[{rows}, {columns}] name="x"',
+        f"%columns = reindex(%x) f32[{columns}, {rows}] indices=[$1, $0]",
+        '%y = reduce(%columns) combine="add"',
+        "output y = %y",
+    )
+    check(compile_model(source), lambda x: x.sum(0), normal(x=(rows, columns)), "f32")
+
+
+@pytest.mark.parametrize("target", ["cpu"])
 def test_long_ragged_rows_with_a_prologue_for_any_batch(compile_model):
     source = text(
         '%x = input f32[batch, 50257] name="x"',

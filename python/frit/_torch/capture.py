@@ -18,7 +18,7 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode, f
 from torch.utils import _pytree as pytree
 
 from frit._native import Error
-from frit._torch.decompositions import decompositions, library_decompositions
+from frit._torch.decompositions import decompositions
 from frit._torch.dims import LARGEST_SIZE, Range
 from frit._torch.equivalence import ValueNumbers
 from frit._torch.guards import (
@@ -302,8 +302,7 @@ def _trace(
 def _decomposed(captured: Captured) -> Captured:
     """Functional, and in the ops that have translators."""
     with _tracing(is_oblivious=captured.refusal is not None) as guards:
-        table = decompositions() | library_decompositions(captured.program)
-        table |= sharded_decompositions(captured.program)
+        table = decompositions() | sharded_decompositions(captured.program)
         program = captured.program.run_decompositions(table)
     # That mode turns a size that it cannot decide into one that seems to depend on data.
     if captured.refusal and free_unbacked_symbols(list(program.range_constraints)):

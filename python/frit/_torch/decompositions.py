@@ -149,8 +149,9 @@ def _of_lists() -> dict[Any, Callable[..., Any]]:
     return table
 
 
-@functools.cache
-def _all() -> dict[Any, Callable[..., Any]]:
+@functools.lru_cache(1)
+def _all(op_count: int) -> dict[Any, Callable[..., Any]]:
+    """A library that is imported later brings composite ops of its own."""
     beyond = get_decompositions([getattr(torch.ops.aten, name) for name in _BEYOND_CORE.split()])
     # Frit spells the common random ops itself, and the others draw in eager.
     core = {
@@ -165,12 +166,5 @@ def _all() -> dict[Any, Callable[..., Any]]:
 
 def decompositions(for_training: bool = False) -> dict[Any, Callable[..., Any]]:
     """A new table each time, since export changes the one that it is given."""
-    return _all() | (_FOR_TRAINING | ATTENTION_PASSES if for_training else {})
-
-
-def library_decompositions(program: torch.export.ExportedProgram) -> dict[Any, Callable[..., Any]]:
-    """Of the composite ops of other libraries, which may be newer than the table above."""
-    ops = {node.target for node in program.graph.nodes}
-    foreign = {x for x in ops if isinstance(x, torch._ops.OpOverload) and x.namespace != "aten"}
-    table = torch.export.default_decompositions() if foreign else {}
-    return {op: table[op] for op in foreign if op in table and op not in TRANSLATORS}
+    table = _all(len(torch._C._dispatch_get_all_op_names()))
+    return table | (_FOR_TRAINING | ATTENTION_PASSES if for_training else {})

@@ -12,6 +12,7 @@
 #include "kernel/layout.h"
 #include "kernel/strides.h"
 #include "schedules/any/dropout_cost.h"
+#include "schedules/any/gathered_operands.h"
 #include "schedules/cpu/tasks.h"
 #include "schedules/machines.h"
 
@@ -177,7 +178,10 @@ Graph prepare(const Graph &graph, const Machine & /*machine*/, Joining /*joining
 
 }  // namespace
 
-const KernelFamily attention_family = {
-    .name = "attention", .choose = choose, .prepare = prepare, .prologue_cost = dropout_cost};
+const KernelFamily attention_family = {.name = "attention",
+                                       .choose = choose,
+                                       .prepare = prepare,
+                                       .prologue_cost = dropout_cost,
+                                       .looks_up = looks_up_keys};
 
 }  // namespace frit::cpu

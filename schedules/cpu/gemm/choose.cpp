@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "ir/codes.h"
+#include "schedules/any/gathered_operands.h"
 #include "schedules/cpu/gemm/lower.h"
 #include "schedules/cpu/gemm/pack_weights.h"
 #include "schedules/cpu/gemm/winograd.h"
@@ -90,7 +91,7 @@ bool is_packed(const Fusion &fusion, const Tile &tile) {
   if (has_codes(fusion.anchor.value())) {
     return false;
   }
-  const Operand &right = fusion.operands[1];
+  const Operand right = matrices_to_pick(fusion).value_or(fusion.operands[1]);
   const int last = static_cast<int>(right.shape.size()) - 1;
   const int64_t stride = right.step(last - 1).value_or(Range::unbounded);
   return !straddles_groups(fusion, tile.columns) && right.is_dense(last, tile.lanes) &&
@@ -386,7 +387,10 @@ Answer choose(const Fusion &whole) {
 
 }  // namespace
 
-const KernelFamily gemm_family = {
-    .name = "gemm", .choose = choose, .lower = lower_contraction, .prepare = pack_weights};
+const KernelFamily gemm_family = {.name = "gemm",
+                                  .choose = choose,
+                                  .lower = lower_contraction,
+                                  .prepare = pack_weights,
+                                  .looks_up = looks_up_matrices};
 
 }  // namespace frit::cpu

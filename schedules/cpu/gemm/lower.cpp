@@ -6,10 +6,12 @@
 #include "ir/compose.h"
 #include "kernel/layout.h"
 #include "kernel/strides.h"
+#include "schedules/any/gathered_operands.h"
 #include "schedules/any/packing.h"
 #include "schedules/any/quantized_products.h"
 #include "schedules/any/split_reductions.h"
 #include "schedules/cpu/gemm/image_layouts.h"
+#include "schedules/cpu/gemm/register_tile.h"
 #include "schedules/cpu/gemm/winograd_filters.h"
 
 namespace frit::cpu {
@@ -43,7 +45,26 @@ Node transposed_product(Graph &graph, Node matmul) {
   return matmul;
 }
 
-std::optional<Value> lower_matmul(Graph &graph, const Node &node) {
+// Side by side, the matrices are one, whose panels are theirs if those are whole.
+Value in_panels(Graph &graph, Value table, const Target &target) {
+  if (!known_at_load(graph)[table]) {
+    return table;
+  }
+  const Shape shape = graph[table].shape;
+  const Value beside =
+      reshape(graph, transpose(graph, table, {1, 0, 2}), {shape[1], shape[0] * shape[2]});
+  const Value packed = through_panels(graph, beside, register_tile(target, shape[2]).columns);
+  const View view = view_of(graph, packed);
+  const Indices axes = axes_of(shape);
+  return reindex(graph, stored_copy(graph, graph[view.source].operands[0]), shape,
+                 substitute(view.indices, {axes[1], axes[0] * shape[2] + axes[2]}));
+}
+
+std::optional<Value> lower_matmul(Graph &graph, const Node &node, const Target &target) {
+  const auto pack = [&](Value table) { return in_panels(graph, table, target); };
+  if (const auto grouped = as_grouped_gemm(graph, node, /*tile_rows=*/6, pack)) {
+    return grouped;
+  }
   if (is_unpacked_gemv(graph, node)) {
     return matrix_transpose(graph, by_dot_products(graph, transposed_product(graph, node)));
   }
@@ -204,7 +225,7 @@ std::optional<Value> lower_contraction(Graph &graph, const Node &node, const Mac
     return streamed;
   }
   if (node.op == Op::matmul) {
-    return node.attributes.empty() ? lower_matmul(graph, node) : std::nullopt;
+    return node.attributes.empty() ? lower_matmul(graph, node, machine.target) : std::nullopt;
   }
   return node.op == Op::convolution ? lower_convolution(graph, node, machine.target) : std::nullopt;
 }

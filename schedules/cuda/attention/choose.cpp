@@ -1,5 +1,6 @@
 #include "ir/score_ops.h"
 #include "schedules/any/dropout_cost.h"
+#include "schedules/any/gathered_operands.h"
 #include "schedules/cuda/attention/bound_keys.h"
 #include "schedules/cuda/attention/dense_rows.h"
 #include "schedules/cuda/attention/summarise_masks.h"
@@ -64,7 +65,10 @@ Answer choose(const Fusion &fusion) {
 
 }  // namespace
 
-const KernelFamily attention_family = {
-    .name = "attention", .choose = choose, .prepare = prepare, .prologue_cost = prologue_cost};
+const KernelFamily attention_family = {.name = "attention",
+                                       .choose = choose,
+                                       .prepare = prepare,
+                                       .prologue_cost = prologue_cost,
+                                       .looks_up = looks_up_keys};
 
 }  // namespace frit::cuda

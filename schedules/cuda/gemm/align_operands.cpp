@@ -10,6 +10,7 @@
 #include "ir/rewrite.h"
 #include "kernel/machine.h"
 #include "kernel/strides.h"
+#include "schedules/any/gathered_operands.h"
 #include "schedules/cuda/gemm/choose.h"
 #include "schedules/cuda/gemm/strided_views.h"
 #include "schedules/cuda/mma/plain_operands.h"
@@ -195,7 +196,9 @@ Graph align_operands(const Graph &graph, const Target &target) {
                        rounded_up(result, node.operands[1], 0, run)};
     } else if (is_large) {
       node.operands = {copies.of(result, node, 0, *instruction),
-                       has_weights ? node.operands[1] : copies.of(result, node, 1, *instruction)};
+                       has_weights || picks_matrices(result, node)
+                           ? node.operands[1]
+                           : copies.of(result, node, 1, *instruction)};
     }
     return result.add(std::move(node));
   });

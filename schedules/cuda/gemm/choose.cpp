@@ -6,6 +6,7 @@
 #include "ir/compose.h"
 #include "kernel/layout.h"
 #include "kernel/strides.h"
+#include "schedules/any/gathered_operands.h"
 #include "schedules/cuda/gemm/align_operands.h"
 #include "schedules/cuda/gemm/dequantizing_gemv.h"
 #include "schedules/cuda/gemm/fold_norms.h"
@@ -134,8 +135,9 @@ double prologue_cost(const Graph &graph, const FusedGroup &group, const Machine 
   if (class_of(anchor.op) != OpClass::contraction || anchor.attributes.contains("direct")) {
     return 0;
   }
-  const std::vector<Value> copied =
-      stages_rows(graph, anchor) ? std::vector{anchor.operands[1]} : anchor.operands;
+  const std::vector<Value> copied = picks_matrices(graph, anchor) ? std::vector{anchor.operands[0]}
+                                    : stages_rows(graph, anchor)  ? std::vector{anchor.operands[1]}
+                                                                  : anchor.operands;
   const auto instruction = gemm_instruction(graph, anchor, machine.target);
   return scattered_reads_cost(graph, group, anchor.shape) +
          (instruction ? copying_cost(graph, group, machine, *instruction, copied) : 0);
@@ -234,6 +236,7 @@ const KernelFamily gemm_family = {.name = "gemm",
                                   .lower = lower_matmul,
                                   .prepare = prepare,
                                   .prologue_cost = prologue_cost,
+                                  .looks_up = looks_up_matrices,
                                   .shares_loops = are_twins};
 
 }  // namespace frit::cuda

@@ -79,7 +79,7 @@ TensorCoreTemplate for_rows(const Fusion &fusion, const MatrixInstruction &instr
   const int64_t warp_steps = parts_of(steps, warps);
   const int64_t rounds = parts_of(
       warp_steps, fusion.parameter("lines" + suffix, warps > 8 && type.bits == 8 ? 4 : 8 / squares,
-                                   {2, 4, 6, 8, 16}));
+                                   {2, 4, 6, 8}));
 
   const int64_t fixed_point_bytes = steps * (type.bits == 4 ? 176 : 112);
   const bool is_fixed_point =

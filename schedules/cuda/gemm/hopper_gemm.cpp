@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/index_map.h"
+#include "schedules/any/gathered_operands.h"
 #include "schedules/cuda/gemm/choose.h"
 #include "schedules/cuda/gemm/hopper_tiling.h"
 #include "schedules/cuda/mma/plain_operands.h"
@@ -58,7 +59,7 @@ class HopperGemm {
   // Whether TMA can bring both operands.
   bool describe_operands() {
     const Operand &left = fusion_.operands[0];
-    const Operand &right = fusion_.operands[1];
+    const Operand &right = to_pick_ ? *to_pick_ : fusion_.operands[1];
     run_ = depth_run(fusion_);
     if (anchor_.op == Op::matmul) {
       right_ = as_plain_matrix(right, operands_, /*is_transposed=*/true);
@@ -219,6 +220,7 @@ class HopperGemm {
         {"group_step", group_step_},
         {"is_left_transposed", is_left_transposed_},
         {"is_right_transposed", is_right_transposed_},
+        {"is_right_picked", to_pick_.has_value()},
         {"is_right_fixed", fusion_.operands[1].is_fixed}};
     result.extents["steps"] = steps();
     result.extents["tap_origin"] = tap_stride_ / piece_of(operands_);
@@ -239,6 +241,10 @@ class HopperGemm {
     }
     map_matrix(result, "right", right_.value(),
                is_right_transposed_ ? panel_depth_ : tiling.columns / tiling.pair);
+    if (to_pick_) {
+      result.origins.erase("right_origin");
+      result.looked_up["right"] = to_pick_->input;
+    }
     return result;
   }
 
@@ -274,6 +280,7 @@ class HopperGemm {
   Shape taps_;
   Dim tap_stride_;  // in the filters
   std::optional<Operand> pixels_;
+  std::optional<Operand> to_pick_ = matrices_to_pick(fusion_);
   std::optional<PlainMatrix> left_;
   std::optional<TensorMap> image_;  // in place of `left_`
   std::optional<PlainMatrix> right_;

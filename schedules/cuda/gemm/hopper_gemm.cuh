@@ -114,10 +114,18 @@ struct HopperGemm {
     }
   }
 
+  FRIT_INLINE int right_origin(int batch) const {
+    if constexpr (Problem::is_right_picked) {
+      return problem.right_row(0, batch) / (16 / element_bytes);
+    } else {
+      return problem.right_origin(batch);
+    }
+  }
+
   // Calls `visit(offset, element, row, origin)` for each panel of a step's right operand.
   template <typename Visit>
   FRIT_INLINE void for_right_panels(const Tile &tile, int step, Visit visit) const {
-    const int origin = problem.right_origin(tile.batch) + tap_of(step) * problem.tap_origin();
+    const int origin = right_origin(tile.batch) + tap_of(step) * problem.tap_origin();
     const int first = blockIdx.x % pair * (tile_columns / pair);
     if constexpr (Problem::is_right_transposed) {
 #pragma unroll

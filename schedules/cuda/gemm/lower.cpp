@@ -4,6 +4,7 @@
 
 #include "ir/compose.h"
 #include "kernel/strides.h"
+#include "schedules/any/gathered_operands.h"
 #include "schedules/any/quantized_products.h"
 #include "schedules/any/split_reductions.h"
 #include "schedules/cuda/gemm/dequantizing_gemv.h"
@@ -76,6 +77,9 @@ std::optional<Value> lower_matmul(Graph &graph, const Node &node, const Machine 
   }
   if (node.op != Op::matmul || !node.attributes.empty()) {
     return std::nullopt;
+  }
+  if (const auto grouped = as_grouped_gemm(graph, node, /*tile_rows=*/64)) {
+    return grouped;
   }
   if (is_thin(graph, node)) {
     return as_sum_of_products(graph, node);

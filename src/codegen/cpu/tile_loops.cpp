@@ -8,6 +8,7 @@
 #include "codegen/cpu/loop_mutator.h"
 #include "codegen/find_nodes.h"
 #include "codegen/index_sum.h"
+#include "generators/arithmetic.h"
 #include "generators/contraction.h"
 
 namespace frit {
@@ -175,6 +176,51 @@ class PanelPrefetcher : public LoopMutator {
   }
 };
 
+class CheckOnce : public LoopMutator {
+  using LoopMutator::visit;
+
+  ir::Stmt visit(const ir::Allocate *op) override {
+    if (!is_tile(op) || !has_call(op, intrinsic::check) ||
+        !find_nodes<ir::IfThenElse>(op).empty()) {
+      return LoopMutator::visit(op);
+    }
+    outer_loops_ = loops().size();
+    ir::Stmt tile = LoopMutator::visit(op);
+    outer_loops_.reset();
+    for (const Expr &check : std::exchange(checks_, {})) {
+      tile = ir::Block::make(ir::Evaluate::make(check), tile);
+    }
+    return tile;
+  }
+
+  Expr visit(const ir::Call *op) override {
+    if (op->is_intrinsic(ir::Call::if_then_else)) {
+      return op;
+    }
+    if (!outer_loops_ || op->name != intrinsic::check || op->type.is_vector()) {
+      return LoopMutator::visit(op);
+    }
+    const Expr check = expanded(op);
+    const auto moves = [&](const ir::For *loop) { return ir::expr_uses_var(check, loop->name); };
+    const auto is_input = [](const ir::Load *load) { return load->param.defined(); };
+    if (std::ranges::any_of(loops() | std::views::drop(*outer_loops_), moves) ||
+        has_real_variables(check) || !std::ranges::all_of(find_nodes<ir::Load>(check), is_input)) {
+      return op;
+    }
+    checks_.insert(check);
+    return 0;
+  }
+
+  // `expanded` leaves those, which may be bound within the tile.
+  static bool has_real_variables(const Expr &value) {
+    return std::ranges::any_of(find_nodes<ir::Variable>(value),
+                               [](const ir::Variable *each) { return each->type.is_float(); });
+  }
+
+  std::optional<size_t> outer_loops_;  // within a tile, how many are around it
+  std::set<Expr, ir::IRDeepCompare> checks_;
+};
+
 class RowPointers : public LoopMutator {
   using LoopMutator::visit;
 
@@ -294,8 +340,8 @@ class OutlineTiles : public ir::IRMutator {
 }  // namespace
 
 ir::Stmt optimize_tile_loops(const ir::Stmt &statement) {
-  const ir::Stmt outlined =
-      OutlineTiles().mutate(RowPointers().mutate(PanelPrefetcher().mutate(statement)));
+  const ir::Stmt prefetched = PanelPrefetcher().mutate(CheckOnce().mutate(statement));
+  const ir::Stmt outlined = OutlineTiles().mutate(RowPointers().mutate(prefetched));
   return DropSteps().mutate(RaggedTiles().mutate(outlined));
 }
 

@@ -4,7 +4,9 @@
 
 namespace frit {
 
-// Does four things that no schedule can, for each register tile that calls `intrinsic::if_needed`.
+// Does five things that no schedule can, for each register tile that calls `intrinsic::if_needed`.
+//
+// It checks an index that picks a whole matrix before the tile, and not at each of its loads.
 //
 // Where tile after tile reads the same contiguous run of an input, it spreads over them the
 // prefetch of the run that follows, for which the first of the next tiles would otherwise wait.

@@ -6,7 +6,6 @@
 #include "ir/compose.h"
 #include "ir/score_ops.h"
 #include "kernel/family.h"
-#include "kernel/strides.h"
 
 namespace frit {
 namespace {
@@ -59,10 +58,13 @@ double loads_an_element(const Graph &graph, const Node &node) {
   return node.op == Op::matmul ? cache_penalty * nominal(graph[node.operands[0]].shape.back()) : 1;
 }
 
-// Attention of a few queries looks each key's place up once, as in a table of pages.
-bool is_looked_up_once(const Graph &graph, const FusedGroup &group, const Node &node) {
-  return node.op == Op::gather && group.anchor && graph[*group.anchor].op == Op::attention &&
-         always_at_most(graph[*group.anchor].shape.rbegin()[1], 1) && takes_whole_rows(graph, node);
+bool is_looked_up(const Graph &graph, const FusedGroup &group, Value value,
+                  const Machine &machine) {
+  return graph[value].op == Op::gather && group.anchor &&
+         std::ranges::any_of(machine.families, [&](const KernelFamily *family) {
+           return family->looks_up != nullptr &&
+                  family->looks_up(graph, graph[*group.anchor], value);
+         });
 }
 
 // A value as one way of indexing needs it. Maps pass their site on, and so share their operands. So
@@ -106,7 +108,7 @@ FusedGroup trace_group(const Graph &graph, const std::vector<bool> &stored,
       group.reads[use.value] += use.evaluations;
       continue;
     }
-    const bool is_paged = is_looked_up_once(graph, group, node);
+    const bool is_paged = is_looked_up(graph, group, use.value, machine);
     use.evaluations = is_paged ? size_of(node) / nominal(node.shape.back()) : use.evaluations;
     group.members[use.value] += use.evaluations;
     if (is_anchor(node.op) && (!group.anchor || node.op != Op::matmul)) {
