@@ -124,6 +124,21 @@ def test_weights_and_rows(compile_model, target, tmp_path, kind, rows, depth, co
         assert errors.max() < ROUNDING[kind]
 
 
+@torch.no_grad()
+def test_fp8_after_a_norm_has_a_scale_that_no_input_passes():
+    torch.manual_seed(0)
+    layers = nn.Linear(64, 64), nn.LayerNorm(64), nn.Linear(64, 96), nn.GELU(), nn.Linear(96, 32)
+    module = nn.Sequential(*layers)
+    layers[0].weight.copy_(torch.eye(64))
+    layers[1].weight.uniform_(0.5, 3)
+    # Usual rows, one whose norm is a spike, and those that the next layer makes the most of.
+    x = torch.cat([torch.randn(8, 64), 1e4 * torch.eye(64), layers[2].weight * 1e4])
+    model = frit.compile(module, (x,), precision="fp8")
+    types = [layer["types"] for layer in model.plan["quantization"]["layers"]]
+    assert ["at run time" in each for each in types] == [True, False, False]
+    assert ((model(x) - module(x)).norm(dim=1) / module(x).norm(dim=1)).max() < 0.15
+
+
 def test_a_row_that_is_not_finite_spoils_no_other(tmp_path):
     path, weight = linear(tmp_path, (1, 100), 70, 41)
     x = normal(4, 70)

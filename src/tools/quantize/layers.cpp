@@ -126,7 +126,9 @@ std::vector<Layer> layers_of(const Model &model) {
 
 RowCoding coding_of(const Layer &layer, CodeType type) {
   if (!layer.statistics) {
-    return {};
+    return type.is_real && layer.input_bound
+               ? RowCoding{.fixed = RowCoding::Fixed{*layer.input_bound / 448, 0}}
+               : RowCoding{};
   }
   const Statistics &seen = *layer.statistics;
   const size_t channels = seen.lows.size();

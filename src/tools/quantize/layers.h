@@ -37,6 +37,7 @@ struct Layer {
   // If not, as after an activation, a rare row may lie far beyond any sample's.
   bool has_steady_rows = true;
   std::optional<Statistics> statistics;
+  std::optional<float> input_bound;  // on the size of its elements, whatever the model is given
 
   int64_t columns() const { return shape.front().evaluate({}); }
   int64_t channels() const { return shape.back().evaluate({}); }

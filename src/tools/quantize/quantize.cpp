@@ -14,6 +14,7 @@
 #include "frontend/states.h"
 #include "ir/error.h"
 #include "ir/verify.h"
+#include "quantize/bounds.h"
 #include "quantize/budget.h"
 #include "quantize/calibrate.h"
 #include "quantize/rounding.h"
@@ -80,7 +81,9 @@ std::string text_of(const Layer &layer, const std::optional<Format> &format) {
   const RowCoding coding = coding_of(layer, format->type);
   return fmt::format("weights and {}inputs in {}, scaled {}",
                      coding.smoothing.empty() ? "" : "smoothed ", flag_of(format->type),
-                     coding.fixed ? "as calibrated" : "at run time");
+                     !coding.fixed      ? "at run time"
+                     : layer.statistics ? "as calibrated"
+                                        : "for the most that they can be");
 }
 
 std::string summary_of(const Mix &mix, const QuantizeOptions &options) {
@@ -125,8 +128,9 @@ std::string report_of(const std::vector<Layer> &layers, const Mix &mix,
 // A model's weights, each read when it is needed if they are in a file of their own.
 class Weights {
  public:
-  Weights(Tensors loaded, std::optional<std::filesystem::path> file)
-      : loaded_(std::move(loaded)), file_(std::move(file)) {}
+  Weights(Tensors loaded, std::optional<std::filesystem::path> file,
+          std::map<std::string, Shape> shapes)
+      : loaded_(std::move(loaded)), file_(std::move(file)), shapes_(std::move(shapes)) {}
 
   bool exist() const { return file_ || !loaded_.empty(); }
   void forget(const std::string &name) { loaded_.erase(name); }
@@ -138,12 +142,17 @@ class Weights {
     if (!found) {
       fail("the model's weights lack '{}'; add it, or compile with --no-weights", name);
     }
+    if (shape_of(*found) != shapes_.at(name)) {
+      fail("the weight '{}' is {}, and the model takes {}", name, type_text(*found),
+           frit::text_of(shapes_.at(name)));
+    }
     return *found;
   }
 
  private:
   Tensors loaded_;
   std::optional<std::filesystem::path> file_;
+  std::map<std::string, Shape> shapes_;
 };
 
 // Of the weights that a model reads, each with its shape.
@@ -179,7 +188,6 @@ Model with_formats(const Model &model, const std::vector<Layer> &layers, const M
 // A layer whose weights are not finite loses its format.
 Tensors rounded_weights(const Model &model, const std::vector<Layer> &layers, Mix &mix,
                         Weights &weights, const Budget &budget) {
-  const auto shapes = weights_in(model);
   const auto kept = weights_in(with_formats(model, layers, mix, Precision::f32));
   Tensors rounded;
   ProgressBar progress("Rounding weights", layers.size());
@@ -190,10 +198,6 @@ Tensors rounded_weights(const Model &model, const std::vector<Layer> &layers, Mi
       continue;
     }
     const Tensor weight = weights[layer.weight];
-    if (shape_of(weight) != shapes.at(layer.weight)) {
-      fail("the weight '{}' is {}, and the model takes {}", layer.weight, type_text(weight),
-           frit::text_of(shapes.at(layer.weight)));
-    }
     if (const auto result = round_weight(layer, weight, *format, budget.limits_pairs)) {
       rounded.insert(
           {{layer.name + ".codes", result->codes}, {layer.name + ".scales", result->scales}});
@@ -259,8 +263,11 @@ ImportedModel quantize(const CompileOptions &model, const QuantizeOptions &optio
     mix.errors.resize(layers.size());
   }
 
-  Weights weights(std::exchange(source.model.weights, {}), file);
+  Weights weights(std::exchange(source.model.weights, {}), file, weights_in(source.model));
   const bool has_weights = model.with_weights && weights.exist();
+  if (has_weights && !has_samples && options.precision == "fp8") {
+    bound_inputs(source.model, layers, [&](const std::string &name) { return weights[name]; });
+  }
   const Tensors rounded =
       has_weights ? rounded_weights(source.model, layers, mix, weights, budget) : Tensors();
   source.model = with_formats(source.model, layers, mix, target.precision);
