@@ -145,13 +145,17 @@ std::optional<Value> as_grouped_gemm(Graph &graph, const Node &matmul, int tile_
   const Dim &matrices = picked->table[0];
   const Dim &depth = picked->table[1];
   const Dim &columns = picked->table[2];
-  // More rows waste more of each matrix's last group, and fewer read it more often.
-  const Dim rows = max(max(min(2 * count / matrices, tile_rows), count / (2 * matrices)), 1);
-  if (rows == 1 && !pack) {
+  // Routing compares each vector's choice with every matrix.
+  if (!always_at_most(matrices, min(depth * columns / 256, 1024))) {
     return std::nullopt;
   }
+  // More rows waste more of each matrix's last group, and fewer read it more often.
+  const Dim rows = max(max(min(2 * count / matrices, tile_rows), count / (2 * matrices)), 1);
   const Value given = reindex(graph, gather.operands[0], picked->table, picked->in_table);
   const Value table = pack ? pack(given) : given;
+  if (rows == 1 && table == given) {
+    return std::nullopt;
+  }
   const auto multiply = [&](Value left, Value owners) {
     return graph.add(Op::matmul, {left, take(graph, table, owners, gather.layer)},
                      {{"grouped", Dim(1)}}, matmul.layer);

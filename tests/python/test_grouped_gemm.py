@@ -39,6 +39,7 @@ class WithIds:
     ("are_rows", "precision", "gpu"),
     [
         (False, "bf16", "sm_90a"),
+        pytest.param(True, "bf16", "sm_90a", marks=pytest.mark.full),
         pytest.param(True, "f32", "sm_90a", marks=pytest.mark.full),
         pytest.param(True, "f16", "sm_80", marks=pytest.mark.full),
     ],

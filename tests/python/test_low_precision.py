@@ -336,3 +336,18 @@ def test_verify_knows_quantised_models_and_saved_outputs(tmp_path):
     assert "It matches the saved" in harness.run_frit("verify", path, *saved)
     with pytest.raises(frit.Error, match="differ from those that were saved"):
         harness.run_frit("verify", path, "--weight-type", "int4", *saved)
+
+
+@pytest.mark.parametrize("kind", ["f8e4m3", "f8e5m2"])
+def test_an_output_of_eight_bits_can_be_the_next_input(tmp_path, kind):
+    (tmp_path / "m.frit").write_text(
+        f'frit 1\nentry main {{\n%x = input {kind}[4] name="x"\n%y = cast(%x) f32[4]\n'
+        f"%z = negate(%y)\n%w = cast(%z) {kind}[4]\noutput y = %w\n}}"
+    )
+    harness.run_frit("compile", tmp_path / "m.frit", "-o", tmp_path / "out")
+    file = tmp_path / "y.npy"
+    np.save(file, np.uint8([0x30, 0x41, 0xB8, 0x12]).view("V1"))
+    for step in ("first", "second"):
+        harness.run_frit("run", tmp_path / "out", "--input", f"x={file}", "-o", tmp_path / step)
+        file = tmp_path / step / "y.npy"
+    assert np.load(file).view(np.uint8).tolist() == [0x30, 0x41, 0xB8, 0x12]

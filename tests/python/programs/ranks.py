@@ -90,7 +90,9 @@ def buckets():
     x = torch.randn(8, 3, device=DEVICE)
     model = frit.compile(Function(exchange), (x,), target=DEVICE)
     assert len(model.plan["entries"][0]["collectives"]) == 6
-    torch.testing.assert_close(model(x), tuple(each + 0 for each in exchange(x)))
+    # In eager, PyTorch's functional all-gather crashes on Gloo with a GPU's tensors.
+    expected = tuple(each + 0 for each in exchange(x.cpu()))
+    torch.testing.assert_close(model(x), expected, check_device=False)
 
 
 @torch.no_grad()
@@ -109,7 +111,7 @@ def chunks():
     for operation in ("all_gather", "reduce_scatter", "all_reduce"):
         own = [x for x in model.plan["entries"][0]["collectives"] if x["operation"] == operation]
         assert len(own) > 1 and any(each["wait"] > each["start"] for each in own), own
-    torch.testing.assert_close(model(x), module(x), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(model(x).cpu(), module.cpu()(x.cpu()), atol=1e-4, rtol=1e-4)
 
 
 def sharded_llama():
