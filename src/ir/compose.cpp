@@ -160,6 +160,15 @@ View view_of(const Graph &graph, Value value) {
   return {value, axes_of(node.shape)};
 }
 
+bool keeps_rows(const Graph &graph, const Node &node) {
+  if (node.op != Op::reindex) {
+    return false;
+  }
+  const Shape &source = graph[node.operands[0]].shape;
+  return !source.empty() && node.rank() > 0 && source.back() == node.shape.back() &&
+         keeps_layout(node.dims("indices"), node.shape, source);
+}
+
 Shape unrepeated_shape(const Graph &graph, Value value) {
   Shape shape = graph[value].shape;
   const Indices indices = view_of(graph, value).indices;

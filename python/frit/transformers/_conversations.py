@@ -179,9 +179,9 @@ class Cache:
         lasts = {}
         try:
             for group, count in self._calls(held, whole):
-                ids = [whole[x][held[x] : held[x] + count] for x in group]
+                unread = [whole[x][held[x] : held[x] + count] for x in group]
                 results = self.entries["token" if count == 1 else "prompt"](
-                    self.integers(ids),
+                    self.integers(unread),
                     self.integers([held[x] for x in group]),
                     *self.tables(group, max(held[x] for x in group) + count),
                 )

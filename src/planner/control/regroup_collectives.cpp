@@ -23,15 +23,6 @@ int64_t parts_sent(const Node &collective) {
                                                                     : 1;
 }
 
-bool is_reshape(const Graph &graph, const Node &node) {
-  if (node.op != Op::reindex) {
-    return false;
-  }
-  const Shape &source = graph[node.operands[0]].shape;
-  return !source.empty() && node.rank() > 0 && source.back() == node.shape.back() &&
-         keeps_layout(node.dims("indices"), node.shape, source);
-}
-
 bool is_plain_matmul(const Node &node) {
   return node.op == Op::matmul && node.rank() == 2 && node.attributes.empty() &&
          static_extents(node.shape);
@@ -179,7 +170,7 @@ class Regrouper {
     if (users_[value].size() != 1 || std::ranges::count(old_.results(), value) > 0) {
       return std::nullopt;
     }
-    if (class_of(node.op) == OpClass::map || is_reshape(old_, node)) {
+    if (class_of(node.op) == OpClass::map || keeps_rows(old_, node)) {
       return matmul_before(node.operands[0]);
     }
     return is_plain_matmul(node) ? std::optional(value) : std::nullopt;
@@ -191,7 +182,7 @@ class Regrouper {
       return std::nullopt;
     }
     const Value user = users_[value][0];
-    if (old_[user].op == Op::result || is_reshape(old_, old_[user])) {
+    if (old_[user].op == Op::result || keeps_rows(old_, old_[user])) {
       return matmul_after(user);
     }
     const bool is_left = is_plain_matmul(old_[user]) && old_[user].operands[0] == value;

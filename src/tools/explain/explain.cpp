@@ -1,9 +1,10 @@
 #include "explain/explain.h"
-#include "harness/timeline.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
+
+#include "harness/timeline.h"
 
 namespace frit::tools {
 namespace {

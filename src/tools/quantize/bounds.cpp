@@ -64,13 +64,8 @@ Size size_after(const Graph &graph, const Node &node, const Sizes &sizes) {
     case Op::gelu:
     case Op::gelu_tanh:
       return {first.element, first.row, first.usual / 2};
-    case Op::reindex: {
-      const Shape &source = graph[node.operands[0]].shape;
-      const bool keeps_rows = !source.empty() && node.rank() > 0 &&
-                              source.back() == node.shape.back() &&
-                              keeps_layout(node.dims("indices"), node.shape, source);
-      return keeps_rows ? first : of_elements(node, first.element, first.usual);
-    }
+    case Op::reindex:
+      return keeps_rows(graph, node) ? first : of_elements(node, first.element, first.usual);
     case Op::attention:
       return of_elements(node, sizes[node.operands[2]].element, sizes[node.operands[2]].usual / 4);
     case Op::add:
