@@ -1,6 +1,7 @@
 """Collectives in a plan: their order beside the kernels, a caller's transport, and Gloo."""
 
 import ctypes
+import itertools
 import json
 import os
 import subprocess
@@ -123,8 +124,10 @@ def test_nccl_with_one_rank_runs_inside_a_captured_graph(operation, tmp_path):
 @pytest.mark.parametrize(
     ("case", "ranks"),
     [
-        *((case, ranks) for case in ("every_operation", "tensor_parallel") for ranks in (2, 4)),
-        *((case, 2) for case in ("generation", "training", "mistakes", "buckets", "chunks")),
+        *itertools.product(
+            ("every_operation", "tensor_parallel", "generation", "training"), (2, 4)
+        ),
+        *((case, 2) for case in ("mistakes", "buckets", "chunks")),
     ],
 )
 def test_on_gloo(case, ranks, tmp_path):
