@@ -3,8 +3,6 @@
 #include <algorithm>
 
 #include "ir/compose.h"
-#include "kernel/accesses.h"
-#include "kernel/ports.h"
 #include "kernel/strides.h"
 
 namespace frit {
@@ -57,7 +55,7 @@ struct Routing {
       return with(graph, op, first, second, layer);
     };
     const auto number = [&](const Shape &shape, const Dim &value) {
-      return graph.add({Op::iota, i32, shape, {}, {{"value", value}}});
+      return iota(graph, i32, shape, value);
     };
     const auto counting = [&](const Shape &shape) { return number(shape, axes_of(shape)[0]); };
     const auto running_sum = [&](Value terms) {
@@ -109,22 +107,14 @@ std::optional<Operand> matrices_to_pick(const Fusion &fusion) {
   const auto picked = fusion.has(Op::matmul)
                           ? find_picked(kernel, fusion.anchor.value().operands[1])
                           : std::nullopt;
-  if (!picked || !is_plain_load(kernel, kernel[picked->gather].operands[0])) {
+  if (!picked) {
     return std::nullopt;
   }
-  const Read read = accesses_of(kernel, kernel[picked->gather].operands[0], picked->in_table).at(0);
-  const Node &buffer = kernel[read.value];
-  const std::vector<Value> inputs = kernel.nodes_of(Op::input);
-  const auto input = static_cast<size_t>(std::ranges::find(inputs, read.value) - inputs.begin());
-  if (bytes_of(kernel[picked->gather].type) < bytes_of(buffer.type)) {
-    return std::nullopt;
-  }
-  return Operand{.shape = picked->table,
-                 .type = buffer.type,
-                 .address = flatten(read.indices, buffer.shape),
-                 .input = input,
-                 .elements = element_count(buffer.shape),
-                 .is_aligned = ports_of_kernel(kernel)[input].is_aligned};
+  const Node &gather = kernel[picked->gather];
+  const Operand table =
+      describe_operand(kernel, gather.operands[0], picked->table, picked->in_table);
+  const bool is_narrowed = bytes_of(gather.type) < bytes_of(table.type);
+  return table.address && !is_narrowed ? std::optional(table) : std::nullopt;
 }
 
 std::optional<Value> as_grouped_gemm(Graph &graph, const Node &matmul, int tile_rows,

@@ -45,8 +45,7 @@ Weights joined(Graph &graph, std::vector<std::pair<Quantized, Shape>> parts, con
     has_zeros |= part.has_zero();
   }
   const auto join = [&](const std::vector<Value> &values) {
-    return values.size() == 1 ? values[0]
-                              : graph.add(Op::concat, values, {{"axis", Dim(std::ssize(outer))}});
+    return values.size() == 1 ? values[0] : concat(graph, values, static_cast<int>(outer.size()));
   };
   return {join(codes), join(scales), has_zeros ? std::optional(join(zeros)) : std::nullopt};
 }
@@ -76,8 +75,7 @@ Value sums_along(Graph &graph, Value codes, int first, int end) {
   const Value grouped =
       reshape(graph, cast(graph, codes, ElementType::i32),
               {count(0, first), count(first, end), count(end, static_cast<int>(shape.size()))});
-  const Value sums =
-      graph.add(Op::reduce, {matrix_transpose(graph, grouped)}, {{"combine", "add"}});
+  const Value sums = reduced(graph, matrix_transpose(graph, grouped), "add");
   return reshape(graph, sums, folded(shape, first, end));
 }
 
@@ -218,7 +216,7 @@ std::optional<Value> with_codes(Graph &graph, const Node &matmul, int group_word
   if (type.is_real) {
     const Value all =
         reshape(graph, cast(graph, right.codes, ElementType::f32), {groups[0], group, groups[1]});
-    const Value sums = graph.add(Op::reduce, {matrix_transpose(graph, all)}, {{"combine", "add"}});
+    const Value sums = reduced(graph, matrix_transpose(graph, all), "add");
     right.scales = graph.add(Op::select, {graph.add(Op::equal, {sums, sums}), right.scales, sums});
   }
   const ElementType stored = parts[0].first.scale_type(graph);

@@ -237,8 +237,7 @@ Value split_depth(Graph &graph, const Node &matmul, int64_t parts) {
     }
     std::vector<int> order(rank + 1);
     std::iota(order.begin(), order.end() - 1, 1);
-    return graph.add(Op::reduce, {transpose(graph, shares, order)}, {{"combine", "add"}},
-                     matmul.layer);
+    return reduced(graph, transpose(graph, shares, order), "add", matmul.layer);
   };
   Value total = multiply(0, depth / chunk, chunk);
   if (const int64_t tail = depth % chunk; tail != 0) {
@@ -260,8 +259,7 @@ Value as_sum_of_products(Graph &graph, const Node &matmul) {
   };
   const Value products = graph.add(
       Op::multiply, {factor(0, rank - 2, rank), factor(1, rank, rank - 1)}, {}, matmul.layer);
-  return cast(graph, graph.add(Op::reduce, {products}, {{"combine", "add"}}, matmul.layer),
-              matmul.type, matmul.layer);
+  return cast(graph, reduced(graph, products, "add", matmul.layer), matmul.type, matmul.layer);
 }
 
 Value split_scan(Graph &graph, const Node &node, int64_t segment, ElementType wide) {

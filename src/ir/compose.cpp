@@ -108,8 +108,12 @@ Value filled(Graph &graph, ElementType type, const Shape &shape, double value) {
 }
 
 Value iota(Graph &graph, Shape shape, Dim value) {
+  return iota(graph, ElementType::i64, std::move(shape), std::move(value));
+}
+
+Value iota(Graph &graph, ElementType type, Shape shape, Dim value) {
   return graph.add({.op = Op::iota,
-                    .type = ElementType::i64,
+                    .type = type,
                     .shape = std::move(shape),
                     .attributes = {{"value", std::move(value)}}});
 }

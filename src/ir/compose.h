@@ -32,6 +32,7 @@ Value constant(Graph &graph, Tensor value);
 Value filled(Graph &graph, ElementType type, const Shape &shape, double value);
 // An i64 tensor of `value`, an expression over symbols and `axes_of(shape)`.
 Value iota(Graph &graph, Shape shape, Dim value);
+Value iota(Graph &graph, ElementType type, Shape shape, Dim value);
 // A cast to the type that a value has already is that value.
 Value cast(Graph &graph, Value source, ElementType type, std::string layer = {});
 // A map of two values, of which the second is broadcast.

@@ -32,28 +32,33 @@ std::optional<Dim> largest_read(const Graph &kernel, Value value, const Indices 
 }
 
 std::vector<Operand> describe_operands(const Graph &kernel, const Node &anchor) {
-  const std::vector<Value> inputs = kernel.nodes_of(Op::input);
-  const std::vector<KernelPort> ports = ports_of_kernel(kernel);
   std::vector<Operand> operands;
   for (const Value value : anchor.operands) {
     const Loops loops = operand_loops(kernel, anchor, operands.size());
-    Operand operand{.shape = loops.extents, .type = kernel[value].type};
-    if (is_plain_load(kernel, value)) {
-      const Read read = accesses_of(kernel, value, loops.indices).at(0);
-      operand.type = kernel[read.value].type;
-      operand.address = flatten(read.indices, kernel[read.value].shape);
-      operand.input = std::ranges::find(inputs, read.value) - inputs.begin();
-      operand.elements = element_count(kernel[read.value].shape);
-      operand.is_aligned = ports[operand.input].is_aligned;
-      operand.is_fixed = ports[operand.input].is_fixed;
-    }
-    operand.main_address = largest_read(kernel, value, loops.indices);
-    operands.push_back(std::move(operand));
+    operands.push_back(describe_operand(kernel, value, loops.extents, loops.indices));
   }
   return operands;
 }
 
 }  // namespace
+
+Operand describe_operand(const Graph &kernel, Value value, const Shape &shape,
+                         const Indices &indices) {
+  Operand operand{.shape = shape, .type = kernel[value].type};
+  if (is_plain_load(kernel, value)) {
+    const std::vector<Value> inputs = kernel.nodes_of(Op::input);
+    const Read read = accesses_of(kernel, value, indices).at(0);
+    operand.type = kernel[read.value].type;
+    operand.address = flatten(read.indices, kernel[read.value].shape);
+    operand.input = std::ranges::find(inputs, read.value) - inputs.begin();
+    operand.elements = element_count(kernel[read.value].shape);
+    const KernelPort port = ports_of_kernel(kernel)[operand.input];
+    operand.is_aligned = port.is_aligned;
+    operand.is_fixed = port.is_fixed;
+  }
+  operand.main_address = largest_read(kernel, value, indices);
+  return operand;
+}
 
 std::optional<int64_t> Operand::step(int axis) const {
   if (!address) {

@@ -32,6 +32,10 @@ struct Operand {
   bool is_dense(int axis, int64_t length) const;
 };
 
+// Of a value that is read at `indices`, which are over the axes of `shape`.
+Operand describe_operand(const Graph &kernel, Value value, const Shape &shape,
+                         const Indices &indices);
+
 // One kernel, as its family sees it. What it points to must outlive it. One that has stages has
 // no loops or anchor of its own.
 struct Fusion {

@@ -79,7 +79,7 @@ class Speller {
   Value with(Op op, Value left, double right) { return map(op, {left, like(left, right)}); }
 
   Value fold(const std::string &combine, Value x) {
-    return graph_.add(Op::reduce, {x}, {{"combine", combine}}, node_.layer);
+    return reduced(graph_, x, combine, node_.layer);
   }
 
   // Repeats one value a row along the last axis of `shape`.

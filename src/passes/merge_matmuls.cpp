@@ -74,11 +74,11 @@ void merge(Rebuilder &rebuilder, const Graph &old, const Members &members) {
     layer += (layer.empty() ? "" : " + ") + node.layer;
   }
 
-  const Value joined = graph.add(Op::concat, weights, {{"axis", Dim(axis)}}, layer);
+  const Value joined = concat(graph, weights, axis, layer);
   Value whole = graph.add(Op::matmul, {rebuilder[first.operands[0]], joined}, {}, layer);
   if (std::ranges::any_of(members, [](const Member &member) { return member.bias.has_value(); })) {
     const Shape shape = graph[whole].shape;
-    const Value bias = graph.add(Op::concat, biases, {{"axis", Dim(0)}}, layer);
+    const Value bias = concat(graph, biases, 0, layer);
     whole = graph.add(Op::add, {whole, broadcast(graph, bias, shape)}, {}, layer);
   }
 

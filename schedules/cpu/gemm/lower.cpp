@@ -135,7 +135,7 @@ Value by_kn2row(Graph &graph, const Node &node) {
   }
   indices.back() = axes.back() * width + axes[0];
   const Value terms = reindex(graph, products, shape, indices);
-  return transpose(graph, graph.add(Op::reduce, {terms}, {{"combine", "add"}}, node.layer), order);
+  return transpose(graph, reduced(graph, terms, "add", node.layer), order);
 }
 
 // The slices that a window sees of a volume are more channels of an image.

@@ -18,8 +18,7 @@ Value input_limit(Graph &graph, Value taps) {
     return graph.add(op, {left, filled(graph, graph[left].type, graph[left].shape, right)});
   };
   const auto fold = [&](const std::string &combine, Value matrix) {
-    const Attributes how = {{"combine", combine}};
-    return graph.add(Op::reduce, {graph.add(Op::reduce, {matrix}, how)}, how);
+    return reduced(graph, reduced(graph, matrix, combine), combine);
   };
   const Value sizes = graph.add(Op::abs, {taps});
   const Value greatest = fold("maximum", sizes);
@@ -70,8 +69,7 @@ Value transformed(Graph &graph, Value filters, const Winograd &winograd) {
       constant(graph, Tensor::of_reals(ElementType::f32, {winograd.products(), taps}, both_axes));
   const Value dense = graph.add(Op::copy, {reshape(graph, filters, {taps, shape[2] * shape[3]})});
   const Value limit = broadcast(graph, input_limit(graph, dense), {1, shape[2] * shape[3]});
-  const Value rows = graph.add(Op::concat, {graph.add(Op::matmul, {matrix, dense}), dense, limit},
-                               {{"axis", Dim(0)}});
+  const Value rows = concat(graph, {graph.add(Op::matmul, {matrix, dense}), dense, limit}, 0);
   return reshape(graph, rows, {winograd.rows(), 1, shape[2], shape[3]});
 }
 

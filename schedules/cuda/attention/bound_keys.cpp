@@ -90,12 +90,10 @@ class Search {
     return graph_.add(op, std::move(operands), {}, layer_);
   }
 
-  Value greatest(Value rows) {
-    return graph_.add(Op::reduce, {rows}, {{"combine", "maximum"}}, layer_);
-  }
+  Value greatest(Value rows) { return reduced(graph_, rows, "maximum", layer_); }
 
   Value number(Shape shape, const Dim &value) {
-    return graph_.add({Op::iota, ElementType::i32, std::move(shape), {}, {{"value", value}}});
+    return iota(graph_, ElementType::i32, std::move(shape), value);
   }
 
   // Both bounds of each row. A huge finite mask hides a key only if its query sees another. A query

@@ -55,8 +55,7 @@ Value summary_of(Graph &graph, Value mask, const std::string &layer) {
   };
   const Value rows = squares_as_rows(graph, mask);
   const auto count = static_cast<int>(graph[rows].shape.back().evaluate({}));
-  const Value sums =
-      graph.add(Op::reduce, {classify(rows, -HUGE_VAL, 0, count + 1)}, {{"combine", "add"}}, layer);
+  const Value sums = reduced(graph, classify(rows, -HUGE_VAL, 0, count + 1), "add", layer);
 
   Shape shape = graph[mask].shape;
   for (Dim &extent : std::span(shape).last(2)) {

@@ -52,7 +52,7 @@ Value order_of(Graph &graph, Value numbers, const Dim &most, const std::string &
     return add(Op::argsort, {numbers}, {{"descending", Dim(0)}});
   }
   const auto integers = [&](const Dim &value) {
-    return graph.add({Op::iota, ElementType::i32, lines, {}, {{"value", value}}});
+    return iota(graph, ElementType::i32, lines, value);
   };
   const Value positions = integers(axes_of(lines).back());
   const Value keys =
@@ -115,7 +115,7 @@ Value as_masked_reductions(Graph &graph, const Node &node) {
   };
   // A gather checks the indices, and counts the negative ones from the end.
   const auto positions = [&](const Shape &shape) {
-    return graph.add({Op::iota, ElementType::i32, shape, {}, {{"value", axes_of(shape)[axis]}}});
+    return iota(graph, ElementType::i32, shape, axes_of(shape)[axis]);
   };
   const Value places =
       add(Op::gather, {positions(node.shape), node.operands[1]}, {{"axis", Dim(axis)}});

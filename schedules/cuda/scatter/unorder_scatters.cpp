@@ -63,7 +63,7 @@ Value last_of_equals(Graph &graph, Value indices, const Dim &extent, const std::
                                          reindex(graph, places, pairs, {axes[1]})});
   const Value positions =
       add(Op::select, {is_equal, iota(graph, pairs, axes[1]), iota(graph, pairs, axes[0])});
-  return graph.add(Op::reduce, {positions}, {{"combine", "maximum"}}, layer);
+  return reduced(graph, positions, "maximum", layer);
 }
 
 // With no more updates than places, an index from the end cannot meet one from the start.

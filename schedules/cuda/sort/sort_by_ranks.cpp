@@ -41,13 +41,9 @@ class Ranker {
     return filled(graph_, graph_[other].type, Shape(graph_[other].shape), number);
   }
 
-  Value sum(Value terms) {
-    return graph_.add(Op::reduce, {terms}, {{"combine", "add"}}, node_.layer);
-  }
+  Value sum(Value terms) { return reduced(graph_, terms, "add", node_.layer); }
 
-  Value position(int axis) {
-    return graph_.add({Op::iota, ElementType::i32, pairs_, {}, {{"value", axes_of(pairs_)[axis]}}});
-  }
+  Value position(int axis) { return iota(graph_, ElementType::i32, pairs_, axes_of(pairs_)[axis]); }
 
   // The rows, along one of the two axes of the pairs.
   Value along(Value rows, int axis) {
