@@ -48,8 +48,7 @@ void Context::lead_up(const Entry &entry, const Body &body, const frit_call &cal
     const std::span slots(body.flow.slots);
     workspace_.assign_variables(slots.size(), shares_variables ? slots : slots.first(0));
     FlowRun flow(entry, body.flow, call, model_->device().memory(), workspace_, flow_values_);
-    workspace_.executor().stand_by(
-        [&] { evaluate_bound(entry, body.sequence, call, flow.run(stop), values); });
+    evaluate_bound(entry, body.sequence, call, flow.run(stop), values);
   }
   describe_outputs(body.outputs, call, values);
   check_outputs(body.outputs, entry, call, values_[call.entry], values,
@@ -60,22 +59,30 @@ void Context::run(const frit_call *call, std::span<std::byte> lent, const volati
   const Turn turn(busy_);
   const Entry &entry = check(call);
   workspace_.compare_ranks(call->stream);
+  if (entry.flow.sequences.empty()) {
+    run(entry, *call, lent, stop);
+  } else {
+    workspace_.executor().stand_by([&] { run(entry, *call, lent, stop); });
+  }
+}
+
+void Context::run(const Entry &entry, const frit_call &call, std::span<std::byte> lent,
+                  const volatile int32_t *stop) {
   const Sequence *sequence = &entry.sequence;
-  Values *values = &values_[call->entry];
+  Values *values = &values_[call.entry];
   if (const Specialization *special = specialization_for(entry, *values)) {
     sequence = &special->sequence;
     values = &specialized_values_[special];
     // With all its sizes fixed, nothing that it evaluates can change.
     if (values->empty() || special->sizes.size() < entry.symbols.size()) {
-      evaluate(*sequence, {call->inputs, call->input_count}, *values);
+      evaluate(*sequence, {call.inputs, call.input_count}, *values);
     }
-    lead_up(entry, *special, *call, *values, stop);
+    lead_up(entry, *special, call, *values, stop);
   } else {
-    lead_up(entry, entry, *call, *values, stop);
+    lead_up(entry, entry, call, *values, stop);
   }
   workspace_.executor().run(
-      {sequence->commands, *values, workspace_.place(*sequence, *values, *call, lent)},
-      call->stream);
+      {sequence->commands, *values, workspace_.place(*sequence, *values, call, lent)}, call.stream);
 }
 
 void Context::run(const MultiTensorCall &list) {

@@ -40,6 +40,8 @@ class Context {
   };
 
   const Entry &check(const frit_call *call);
+  void run(const Entry &entry, const frit_call &call, std::span<std::byte> lent,
+           const volatile int32_t *stop);
   // Of an entry or a specialisation: all that comes before its last sequence.
   template <typename Body>
   void lead_up(const Entry &entry, const Body &body, const frit_call &call, Values &values,

@@ -59,7 +59,6 @@ void FlowRun::run(const Region &region, std::optional<int64_t> step) {
       } else if (const auto *collective = std::get_if<Collective<Expression>>(&control)) {
         start(*collective, values);
       } else if (std::holds_alternative<Wait>(control)) {
-        workspace_.executor().flush();
         wait();
       } else {
         repeat(std::get<While>(control));
@@ -87,18 +86,20 @@ void FlowRun::bind(const BindDim<Expression> &command, const Values &values) {
 void FlowRun::start(const Collective<Expression> &collective, const Values &values) {
   const Exchange &exchange = collective.exchange;
   transport_ = &workspace_.transport_for(exchange);
-  workspace_.executor().flush();
-  transport_->start(
-      {exchange.operation, exchange.combine, info_of(exchange.type).code, exchange.root,
-       workspace_.variable(exchange.input), workspace_.variable(exchange.output),
-       static_cast<uint64_t>(values[collective.elements])},
-      call_.stream);
+  const frit_collective started = {exchange.operation,
+                                   exchange.combine,
+                                   info_of(exchange.type).code,
+                                   exchange.root,
+                                   workspace_.variable(exchange.input),
+                                   workspace_.variable(exchange.output),
+                                   static_cast<uint64_t>(values[collective.elements])};
+  workspace_.executor().transfer({transport_, started}, call_.stream);
   ++under_way_;
 }
 
 void FlowRun::wait() {
   --under_way_;
-  transport_->wait(call_.stream);
+  workspace_.executor().transfer({transport_, std::nullopt}, call_.stream);
 }
 
 void FlowRun::repeat(const While &loop) {

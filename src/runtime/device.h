@@ -23,6 +23,7 @@ struct Job {
   std::span<void *> pointers;        // one for each argument of the sequence
   std::optional<int64_t> step = {};  // its number, if it is a step of a loop
   bool prepares_weights = false;
+  const TransportCall *transfer = nullptr;  // in the place of commands, of a job that is held back
 
   bool skips(const Command &command) const { return values[command.elements] == 0; }
   std::span<void *> pointers_of(const Command &command) const {
@@ -36,6 +37,7 @@ class Executor {
   virtual ~Executor() = default;
 
   virtual void run(const Job &job, void *stream) = 0;
+  virtual void transfer(const TransportCall &transfer, void *stream) { transfer.run(stream); }
   // The jobs are of one and the same launch, and none waits for another.
   virtual void run_together(std::span<const Job> jobs, void *stream) {
     for (const Job &job : jobs) {

@@ -1,5 +1,7 @@
 #include "runtime/transport.h"
 
+#include <tuple>
+
 #include "runtime/support/failure.h"
 
 namespace frit::runtime {
@@ -28,6 +30,23 @@ class CallersTransport final : public Transport {
 };
 
 }  // namespace
+
+void TransportCall::run(void *stream) const {
+  if (collective) {
+    transport->start(*collective, stream);
+  } else {
+    transport->wait(stream);
+  }
+}
+
+bool TransportCall::operator==(const TransportCall &other) const {
+  const auto fields_of = [](const TransportCall &transfer) {
+    const auto [operation, combine, type, root, input, output, elements] =
+        transfer.collective.value_or(frit_collective{.operation = -1});
+    return std::tuple(transfer.transport, operation, combine, type, root, input, output, elements);
+  };
+  return fields_of(*this) == fields_of(other);
+}
 
 std::unique_ptr<Transport> callers_transport(const frit_transport &table) {
   if (table.start == nullptr || table.wait == nullptr) {

@@ -1,4 +1,4 @@
-# Stand-ins for NVRTC, the CUDA driver and cuBLASLt, which tests pick with LD_LIBRARY_PATH.
+# Stand-ins for NVRTC, the CUDA driver, cuBLASLt and NCCL, which tests pick with LD_LIBRARY_PATH.
 set(folder ${PROJECT_BINARY_DIR}/cuda_shim)
 
 add_library(cuda_shim_nvrtc SHARED nvrtc.cpp translate.cpp)
@@ -25,6 +25,12 @@ set_target_properties(cuda_shim_cublas PROPERTIES OUTPUT_NAME cublasLt SOVERSION
 target_include_directories(cuda_shim_cublas PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(cuda_shim_cublas PRIVATE cuda_shim_driver)
 
+add_library(cuda_shim_nccl SHARED nccl.cpp)
+set_target_properties(cuda_shim_nccl PROPERTIES OUTPUT_NAME nccl SOVERSION 2
+                                                LIBRARY_OUTPUT_DIRECTORY ${folder}/vendor)
+target_include_directories(cuda_shim_nccl PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(cuda_shim_nccl PRIVATE cuda_shim_driver)
+
 # A process that runs kernels must preload the sanitizer's library, which this link names.
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libasan.so
                 OUTPUT_VARIABLE sanitizer OUTPUT_STRIP_TRAILING_WHITESPACE)
@@ -37,4 +43,5 @@ target_link_libraries(cuda_shim_launch PRIVATE cuda_shim_nvrtc cuda_shim_driver)
 set_target_properties(cuda_shim_launch PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${folder})
 
 add_custom_target(cuda_shim)
-add_dependencies(cuda_shim cuda_shim_nvrtc cuda_shim_driver cuda_shim_cublas cuda_shim_launch)
+add_dependencies(cuda_shim cuda_shim_nvrtc cuda_shim_driver cuda_shim_cublas cuda_shim_nccl
+                 cuda_shim_launch)

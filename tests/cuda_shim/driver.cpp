@@ -49,9 +49,6 @@ int most_shared_bytes() {
   return (capability() == 80 ? 163 : capability() == 90 || capability() == 100 ? 227 : 99) * 1024;
 }
 
-// When it was last recorded.
-using Event = std::chrono::steady_clock::time_point;
-
 // What the devices' contexts point to.
 std::array<int, shim::device_count> ordinals = {0, 1};
 
@@ -167,9 +164,18 @@ struct Graph {
 
 std::atomic<unsigned long long> streams_made = 0;
 std::atomic<int> waits = 0;
+std::atomic<int> launches = 0;
+std::atomic<int> downloads = 0;
+
+// As it was last recorded.
+struct Event {
+  std::chrono::steady_clock::time_point time;
+  Graph *captured = nullptr;
+};
 
 struct Stream {
   Graph *captured = nullptr;
+  bool has_joined = false;  // another stream's capture, until it records an event
   unsigned long long id = ++streams_made;
 };
 
@@ -304,6 +310,7 @@ Result cuMemcpyHtoD_v2(Address to, const void *from, size_t bytes) {
 }
 
 Result cuMemcpyDtoH_v2(void *to, Address from, size_t bytes) {
+  ++downloads;
   return cuMemcpyHtoD_v2(to, from, bytes);
 }
 
@@ -377,6 +384,7 @@ Result cuLaunchKernel(Handle function, unsigned blocks_x, unsigned blocks_y, uns
                  .threads = {threads_x, threads_y, threads_z},
                  .shared_bytes = shared_bytes,
                  .parameters = parameters});
+  ++launches;
   return launch.run();
 }
 
@@ -438,6 +446,7 @@ Result cuGraphExecChildGraphNodeSetParams(Handle executable, Handle node, Handle
 }
 
 Result cuGraphLaunch(Handle executable, Handle stream) {
+  ++launches;
   return are_usable(executable, stream) ? static_cast<Graph *>(executable)->run() : invalid_context;
 }
 
@@ -488,14 +497,27 @@ Result cuStreamSynchronize(Handle stream) {
   return in_context([] {}, stream);
 }
 
-Result cuStreamWaitEvent(Handle stream, Handle /*event*/, unsigned /*flags*/) {
+Result cuStreamWaitEvent(Handle stream, Handle event, unsigned /*flags*/) {
   ++waits;
+  if (Stream &own = stream_of(stream); own.captured == nullptr) {
+    own.captured = static_cast<Event *>(event)->captured;
+    own.has_joined = own.captured != nullptr;
+  }
   return cuStreamSynchronize(stream);
 }
 
 // For tests: nothing races here, so only this shows that two streams were ordered.
 extern "C" int shim_wait_count() {
   return waits;
+}
+
+// For tests: of kernels and of graphs.
+extern "C" int shim_launch_count() {
+  return launches;
+}
+
+extern "C" int shim_download_count() {
+  return downloads;
 }
 
 Result cuEventCreate(Handle *event, unsigned /*flags*/) {
@@ -507,12 +529,16 @@ Result cuEventDestroy_v2(Handle event) {
 }
 
 Result cuEventRecord(Handle event, Handle stream) {
-  *static_cast<Event *>(event) = std::chrono::steady_clock::now();
+  Stream &own = stream_of(stream);
+  *static_cast<Event *>(event) = {std::chrono::steady_clock::now(), own.captured};
+  if (own.has_joined) {
+    own = {.id = own.id};
+  }
   return in_context([] {}, event, stream);
 }
 
 extern "C" Result cuEventElapsedTime(float *milliseconds, Handle start, Handle end) {
-  const auto elapsed = *static_cast<Event *>(end) - *static_cast<Event *>(start);
+  const auto elapsed = static_cast<Event *>(end)->time - static_cast<Event *>(start)->time;
   *milliseconds = std::chrono::duration<float, std::milli>(elapsed).count();
   return success;
 }

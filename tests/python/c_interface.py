@@ -71,6 +71,12 @@ WeightTensors = struct(
 )
 # As it was first released, which every artifact must take.
 Options = struct("Options", size=c_uint32, threads=c_int32)
+RankOptions = struct(
+    "RankOptions",
+    **dict.fromkeys(["size", "threads", "openmp", "rank", "ranks"], c_int32),
+    transport=c_void_p,
+    nccl=c_void_p,
+)
 Api = struct(
     "Api",
     size=c_uint32,
@@ -116,9 +122,9 @@ def load(api, **fields):
     return model
 
 
-def create_context(api, model, **fields):
+def create_context(api, model, kind=Options, **fields):
     context = c_void_p()
-    options = Options(**{"size": sizeof(Options)} | fields)
+    options = kind(**{"size": sizeof(kind)} | fields)
     check(api.create_context, model, byref(options), byref(context))
     return context
 
@@ -133,4 +139,13 @@ def call_of(inputs, outputs):
     tensors = [(Tensor * len(arrays))(*map(tensor, arrays)) for arrays in (inputs, outputs)]
     call = Call(sizeof(Call), 0, len(inputs), len(outputs), *tensors)
     call.arrays = (inputs, outputs)
+    return call
+
+
+def call_on_device(inputs, outputs):
+    """Of PyTorch's tensors, which must outlive the call."""
+    call = call_of(*([each.cpu().numpy() for each in side] for side in (inputs, outputs)))
+    for ports, side in (call.inputs, inputs), (call.outputs, outputs):
+        for index, each in enumerate(side):
+            ports[index].data = each.data_ptr()
     return call

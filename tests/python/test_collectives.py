@@ -94,30 +94,50 @@ def test_nccl_with_one_rank_runs_inside_a_captured_graph(operation, tmp_path):
     (tmp_path / "model.frit").write_text(text.replace("all_gather", operation))
     frit.compile(tmp_path / "model.frit", target="cuda", output=tmp_path / "out")
     tensors = [torch.randn(rows, 16, device="cuda") for rows in (4, 16, 16, 4)]
-    nccl, communicator, context = ctypes.CDLL("libnccl.so.2"), ctypes.c_void_p(), ctypes.c_void_p()
+    nccl, communicator = ctypes.CDLL("libnccl.so.2"), ctypes.c_void_p()
     assert nccl.ncclCommInitAll(ctypes.byref(communicator), 1, None) == 0
-    numbers = dict.fromkeys(["size", "threads", "openmp", "rank", "ranks"], ctypes.c_int32)
-    kind = c.struct("Options", **numbers, transport=ctypes.c_void_p, nccl=ctypes.c_void_p)
-    options = kind(size=ctypes.sizeof(kind), ranks=1, nccl=communicator)
     api = c.open_api(tmp_path / "out")
-    c.check(api.create_context, c.load(api), ctypes.byref(options), ctypes.byref(context))
-    arrays = [tensor.cpu().numpy() for tensor in tensors]
-    call = c.call_of(arrays[:3], arrays[3:])
-    for port, tensor in zip([*call.inputs[:3], call.outputs[0]], tensors, strict=True):
-        port.data = tensor.data_ptr()
+    context = c.create_context(api, c.load(api), c.RankOptions, ranks=1, nccl=communicator)
+    call = c.call_on_device(tensors[:3], tensors[3:])
 
     def run():
         call.stream = torch.cuda.current_stream().cuda_stream
         c.check(api.run, context, ctypes.byref(call))
 
-    run()
     x, a, b, y = tensors
-    torch.testing.assert_close(y, x @ a @ b, atol=1e-4, rtol=1e-4)
+    # The later calls are a graph of Frit's own.
+    for _ in range(4):
+        a.normal_()
+        run()
+        torch.testing.assert_close(y, x @ a @ b, atol=1e-4, rtol=1e-4)
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         run()
     b.normal_()
     graph.replay()
     torch.testing.assert_close(y, x @ a @ b, atol=1e-4, rtol=1e-4)
+
+
+ON_THE_SHIMS_NCCL = f"""
+import ctypes, pathlib, sys
+sys.path.insert(0, "{harness.ROOT}/tests/python")
+import numpy as np
+import c_interface as c
+shim, nccl = ctypes.CDLL("libcuda.so.1"), ctypes.CDLL("{harness.SHIM}/vendor/libnccl.so.2")
+api = c.open_api(pathlib.Path(sys.argv[1]))
+context = c.create_context(api, c.load(api), c.RankOptions, ranks=2, nccl=1)
+for seed in range(4):
+    x, a, b = np.split(np.random.default_rng(seed).random((20, 16), np.float32), [4, 12])
+    y, before = np.empty_like(x), shim.shim_launch_count()
+    c.check(api.run, context, ctypes.byref(c.call_of([x, a, b], [y])))
+    np.testing.assert_allclose(y, x @ np.vstack([a, a]) @ np.vstack([b, b]), rtol=1e-5)
+assert shim.shim_launch_count() == before + 1
+"""
+
+
+@pytest.mark.skipif(harness.has_gpu(), reason="only the shim counts launches")
+@pytest.mark.parametrize("target", ["cuda"])
+def test_a_call_on_nccl_is_one_graph(compile_model):
+    compile_model(TWO_LAYERS).run_script(ON_THE_SHIMS_NCCL)
 
 
 @pytest.mark.full
@@ -131,10 +151,20 @@ def test_nccl_with_one_rank_runs_inside_a_captured_graph(operation, tmp_path):
     ],
 )
 def test_on_gloo(case, ranks, tmp_path):
+    torchrun(ranks, "ranks.py", case, tmp_path)
+
+
+@pytest.mark.full
+@pytest.mark.skipif(not harness.has_gpu(), reason="NCCL needs a GPU")
+def test_two_ranks_on_nccl(tmp_path):
+    torchrun(2, "nccl_ranks.py", tmp_path)
+
+
+def torchrun(ranks, program, *arguments):
     launch = ["-m", "torch.distributed.run", "--standalone", f"--nproc-per-node={ranks}"]
-    script = harness.ROOT / "tests" / "python" / "programs" / "ranks.py"
+    script = harness.ROOT / "tests" / "python" / "programs" / program
     result = subprocess.run(
-        [sys.executable, *launch, script, case, tmp_path],
+        [sys.executable, *launch, script, *arguments],
         env=os.environ | {"OMP_NUM_THREADS": "1"},
         capture_output=True,
         text=True,

@@ -64,7 +64,6 @@ CublasGemms::CublasGemms(bool is_needed) {
   }
   check(driver().allocate(&made, workspace_bytes), "allocate the workspace of cuBLASLt");
   workspace_ = {made, driver().free};
-  capturing_stream_ = create_stream();
 }
 
 CublasGemms::Described CublasGemms::describe(const Job &job, const Command &command) const {
@@ -150,21 +149,6 @@ void CublasGemms::run(const Job &job, const Command &command, Handle stream) {
               address(call.result), described.result.get(), described.choice.algorithm.data(),
               workspace_.get(), workspace_bytes, stream),
           "launch a GEMM");
-}
-
-Owned CublasGemms::capture(const Job &job, const Command &command) {
-  Handle stream = capturing_stream_.get();
-  Handle graph = nullptr;
-  check(driver().begin_capture(stream, capture_mode_relaxed), "capture a call of cuBLASLt");
-  try {
-    run(job, command, stream);
-  } catch (...) {
-    driver().end_capture(stream, &graph);
-    const Owned discarded(graph, driver().destroy_graph);
-    throw;
-  }
-  check(driver().end_capture(stream, &graph), "capture a call of cuBLASLt");
-  return {graph, driver().destroy_graph};
 }
 
 }  // namespace frit::runtime::cuda

@@ -16,10 +16,8 @@ class CublasGemms {
 
   // Whether the library serves a command at the job's shapes and pointers.
   bool takes(const Job &job, const Command &command);
-  // Each of these two is for a command that it takes.
+  // For a command that it takes.
   void run(const Job &job, const Command &command, Handle stream);
-  // The same work, as a graph.
-  Owned capture(const Job &job, const Command &command);
 
  private:
   struct Described {
@@ -37,7 +35,6 @@ class CublasGemms {
   Owned library_ = {nullptr, nullptr};
   Owned preference_ = {nullptr, nullptr};
   Owned workspace_ = {nullptr, nullptr};
-  Owned capturing_stream_ = {nullptr, nullptr};
   // By kernel, then rows, depth, columns and the three strides.
   std::map<std::array<int64_t, 7>, Described> described_;
 };

@@ -104,7 +104,7 @@ class Queue {
   }
 
   // Each job must launch something.
-  void run(std::span<const Job> jobs, Handle stream) {
+  void run(std::span<const Job> jobs, Handle stream, bool is_apart = false) {
     if (is_captured(stream)) {
       for (const Job &job : jobs) {
         captured_.insert(job.pointers.begin(), job.pointers.end());
@@ -123,7 +123,7 @@ class Queue {
       check(driver().wait_for_event(stream, finished_.get(), 0), "order two streams");
     }
     // A profiler can name only the kernels that are launched apart.
-    const bool is_apart = jobs[0].prepares_weights || is_profiled();
+    is_apart = is_apart || jobs[0].prepares_weights || is_profiled();
     if (Handle graph = is_apart ? nullptr : graphs_.executable_for(jobs)) {
       check(driver().launch_graph(graph, stream), "launch a graph");
     } else {
@@ -183,6 +183,9 @@ class Queue {
 
   // A kernel that starts early takes the weights to be there already.
   void launch_each(const Job &job, Handle stream) {
+    if (job.transfer != nullptr) {
+      job.transfer->run(stream);
+    }
     for (const Command &command : job.commands) {
       if (job.skips(command)) {
         continue;
@@ -227,12 +230,27 @@ class CudaExecutor final : public Executor {
     }
     held_.add(job);
     stream_ = stream;
-    if (held_.launches() >= most_launches_held) {
+    if (held_.launches() >= most_launches_held && under_way_ == 0) {
       flush();
     }
   }
 
-  // The steps of a loop then start as one graph, and not kernel by kernel.
+  void transfer(const TransportCall &transfer, void *stream) override {
+    if (!holds_back_ || !transfer.transport->is_capturable()) {
+      flush();
+      transfer.run(stream);
+      return;
+    }
+    held_.add({.commands = {}, .values = {}, .pointers = {}, .transfer = &transfer});
+    stream_ = stream;
+    under_way_ += transfer.collective ? 1 : -1;
+    // What has started must end, even if the call fails.
+    if (was_split_ && under_way_ == 0) {
+      flush();
+    }
+  }
+
+  // The steps of a loop, or NCCL's collectives and all between them, then start as one graph.
   void stand_by(const std::function<void()> &work) override {
     holds_back_ = true;
     try {
@@ -240,6 +258,7 @@ class CudaExecutor final : public Executor {
       flush();
     } catch (...) {
       held_.clear();
+      under_way_ = 0;
       holds_back_ = false;
       throw;
     }
@@ -249,7 +268,8 @@ class CudaExecutor final : public Executor {
   void flush() override {
     if (!held_.jobs().empty()) {
       const Scope scope(memory_);
-      queue_->run(held_.jobs(), stream_);
+      const bool splits_collective = std::exchange(was_split_, under_way_ > 0) || under_way_ > 0;
+      queue_->run(held_.jobs(), stream_, splits_collective);
       held_.clear();
     }
   }
@@ -292,6 +312,9 @@ class CudaExecutor final : public Executor {
   bool holds_back_ = false;
   JobList held_;
   Handle stream_ = nullptr;  // of those that are held
+  // A graph can hold a collective only with its wait.
+  int under_way_ = 0;
+  bool was_split_ = false;  // whether the last flush left one under way
 };
 
 class CudaDevice final : public Device {

@@ -1,6 +1,7 @@
 #include "runtime/cuda/graph_cache.h"
 
 #include <algorithm>
+#include <deque>
 #include <iterator>
 #include <limits>
 #include <set>
@@ -23,8 +24,32 @@ size_t GraphCache::variant_for(const Job &job, const Command &command) {
 
 GraphCache::Graph::Graph(std::span<const Job> jobs) {
   for (const Job &job : jobs) {
-    parts.push_back({job.commands.data(), job.values, {job.pointers.begin(), job.pointers.end()}});
+    parts.push_back({.sequence = job.commands.data(),
+                     .values = job.values,
+                     .transfer = job.transfer == nullptr ? TransportCall() : *job.transfer});
   }
+}
+
+Owned GraphCache::capture(const std::function<void(Handle stream)> &work) {
+  if (!capturing_stream_) {
+    capturing_stream_ = create_stream();
+  }
+  Handle stream = capturing_stream_.get();
+  Handle graph = nullptr;
+  check(driver().begin_capture(stream, capture_mode_relaxed), "capture a library's call");
+  try {
+    work(stream);
+  } catch (...) {
+    driver().end_capture(stream, &graph);
+    const Owned discarded(graph, driver().destroy_graph);
+    throw;
+  }
+  check(driver().end_capture(stream, &graph), "capture a library's call");
+  return {graph, driver().destroy_graph};
+}
+
+Owned GraphCache::capture(const Job &job, const Command &command) {
+  return capture([&](Handle stream) { library_.run(job, command, stream); });
 }
 
 Handle GraphCache::add_node(Handle source, const Job &job, const Command &command, bool is_kernel,
@@ -39,7 +64,7 @@ Handle GraphCache::add_node(Handle source, const Job &job, const Command &comman
   Handle node = nullptr;
   if (!is_kernel) {
     check(driver().add_graph_node(&node, source, awaited.data(), awaited.size(),
-                                  library_.capture(job, command).get()),
+                                  capture(job, command).get()),
           "add a call of cuBLASLt to a CUDA graph");
     return node;
   }
@@ -58,6 +83,8 @@ std::vector<GraphCache::Node> GraphCache::add_part(Handle source, Part &part, co
   if (job.commands.size() > 1) {
     writer_.share_out_memory(job);
   }
+  part.pointers.assign(job.pointers.begin(), job.pointers.end());
+  part.variants.clear();
   // A launch that is skipped would break the order that passes through it, and the library's calls
   // share a workspace. With either, the launches form a chain.
   bool has_branches = true;
@@ -91,19 +118,48 @@ std::vector<GraphCache::Node> GraphCache::add_part(Handle source, Part &part, co
   return ends;
 }
 
-GraphCache::Graph GraphCache::build(std::span<const Job> jobs) {
+GraphCache::Node GraphCache::add_collective(Handle source, Part &part,
+                                            const std::vector<Node> &before) {
+  if (!part.collective) {
+    part.collective = capture([&](Handle stream) {
+      part.transfer.run(stream);
+      part.transfer.transport->wait(stream);
+    });
+  }
+  std::vector<Handle> awaited;
+  std::ranges::transform(before, std::back_inserter(awaited), &Node::handle);
+  Handle node = nullptr;
+  check(
+      driver().add_graph_node(&node, source, awaited.data(), awaited.size(), part.collective.get()),
+      "add a collective to a CUDA graph");
+  return {node, /*is_kernel=*/false};
+}
+
+void GraphCache::build(Graph &graph, std::span<const Job> jobs) {
+  graph.executable.reset();
   Handle source = nullptr;
   check(driver().create_graph(&source, 0), "create a CUDA graph");
-  Graph graph(jobs);
   graph.source = {source, driver().destroy_graph};
   std::vector<Node> ends;
+  std::deque<Node> under_way;  // a branch of collectives, in the order that all ranks keep
   for (size_t index = 0; index < jobs.size(); ++index) {
-    ends = add_part(source, graph.parts[index], jobs[index], ends);
+    Part &part = graph.parts[index];
+    if (jobs[index].transfer == nullptr) {
+      ends = add_part(source, part, jobs[index], ends);
+    } else if (part.transfer.collective) {
+      std::vector<Node> before = ends;
+      if (!under_way.empty()) {
+        before.push_back(under_way.back());
+      }
+      under_way.push_back(add_collective(source, part, before));
+    } else {
+      ends.push_back(under_way.front());
+      under_way.pop_front();
+    }
   }
   Handle executable = nullptr;
   check(driver().instantiate_graph(&executable, source, 0), "instantiate a CUDA graph");
   graph.executable = {executable, driver().destroy_executable};
-  return graph;
 }
 
 bool GraphCache::update(Handle executable, Part &part, const Job &job) {
@@ -120,7 +176,7 @@ bool GraphCache::update(Handle executable, Part &part, const Job &job) {
         check(driver().update_kernel_node(executable, part.nodes[index], &kernel),
               "update a CUDA graph");
       } else if (driver().update_graph_node(executable, part.nodes[index],
-                                            library_.capture(job, command).get()) != 0) {
+                                            capture(job, command).get()) != 0) {
         return false;  // The library has launched other kernels for these pointers.
       }
       std::ranges::copy(wanted, held);
@@ -154,7 +210,7 @@ Handle GraphCache::executable_for_one_launch(const Job &job) {
   }
   habit->last_call = ++short_calls_;
   if (++habit->calls == calls_of_a_habit) {
-    habit->graph = build({&job, 1});
+    build(habit->graph, {&job, 1});
   }
   return habit->graph.executable.get();
 }
@@ -178,7 +234,7 @@ Handle GraphCache::executable_for(std::span<const Job> jobs) {
     return update(found->executable.get(), part, job);
   };
   if (!found->executable || !std::ranges::equal(found->parts, jobs, is_updated)) {
-    *found = build(jobs);
+    build(*found, jobs);
   }
   return found->executable.get();
 }

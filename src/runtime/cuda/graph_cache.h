@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <list>
 #include <vector>
 
@@ -28,9 +29,13 @@ class GraphCache {
     std::vector<void *> pointers;  // that the nodes hold now
     std::vector<Handle> nodes;     // for each command, or null if it is skipped
     std::vector<size_t> variants;  // for each command
+    TransportCall transfer;
+    // All ranks must capture a collective together, so a graph that one builds again keeps this.
+    Owned collective = {nullptr, nullptr};
 
     bool is_of(const Job &job) const {
-      return sequence == job.commands.data() && values == job.values;
+      return sequence == job.commands.data() && values == job.values &&
+             (job.transfer == nullptr || transfer == *job.transfer);
     }
   };
 
@@ -59,17 +64,23 @@ class GraphCache {
   Handle executable_for_one_launch(const Job &job);
   // A kernel's variant, or else `library_variant`.
   size_t variant_for(const Job &job, const Command &command);
+  // What a library puts on the stream that `work` is given, as a graph. None of it runs.
+  Owned capture(const std::function<void(Handle stream)> &work);
+  Owned capture(const Job &job, const Command &command);
   Handle add_node(Handle source, const Job &job, const Command &command, bool is_kernel,
                   std::span<const Node> predecessors);
+  Node add_collective(Handle source, Part &part, const std::vector<Node> &before);
   // Gives the nodes that none of the part's others waits for.
   std::vector<Node> add_part(Handle source, Part &part, const Job &job,
                              const std::vector<Node> &before);
-  Graph build(std::span<const Job> jobs);
+  // With nodes for these jobs, of which it has the parts.
+  void build(Graph &graph, std::span<const Job> jobs);
   // False if a node would need another function, which takes a new graph.
   bool update(Handle executable, Part &part, const Job &job);
 
   NodeWriter &writer_;
   CublasGemms &library_;
+  Owned capturing_stream_ = {nullptr, nullptr};
   std::list<Graph> graphs_;  // the most recently used first
   std::array<Habit, 8> habits_;
   uint64_t short_calls_ = 0;

@@ -19,6 +19,10 @@ class JobList {
     copy.values = job.values;
     copy.pointers.assign(job.pointers.begin(), job.pointers.end());
     jobs_.push_back({job.commands, copy.values, copy.pointers, job.step});
+    if (job.transfer != nullptr) {
+      copy.transfer = *job.transfer;
+      jobs_.back().transfer = &copy.transfer;
+    }
     launches_ += job.commands.size();
   }
 
@@ -31,6 +35,7 @@ class JobList {
   struct Copy {
     Values values;
     std::vector<void *> pointers;
+    TransportCall transfer;
   };
 
   std::deque<Copy> copies_;  // which keep their memory for the next jobs

@@ -56,6 +56,8 @@ class Nccl final : public Transport {
     check(driver().wait_for_event(stream, events_.back().get(), 0), "order two streams");
   }
 
+  bool is_capturable() const override { return true; }
+
  private:
   void enqueue(const frit_collective &collective) const {
     const auto &[operation, combine, code, root, input, output, elements] = collective;
