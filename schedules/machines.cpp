@@ -44,6 +44,7 @@ Machine gpu_for(const Target &target) {
           .block_columns = 64,
           .aligns_vectors = true,
           .overlaps_launches = true,
+          .runs_behind_host = true,
           .link = {.latency = 15, .bytes_per_microsecond = gpu.link_gigabytes * 1e3}};
 }
 

@@ -90,6 +90,10 @@ class AnchorComposer {
       case Op::scatter:
         bind_scatter();
         break;
+      case Op::suppress:
+        call_.set("count", anchor_.shape.back().text());
+        call_.bind("candidates", operand(0)).bind("conflicts", operand(1));
+        break;
       case Op::argsort:
         call_.set("descending", anchor_.integer("descending") == 1 ? "true" : "false");
         call_.set("merges", anchor_.attributes.contains("merges") ? "true" : "false");

@@ -50,20 +50,8 @@ void require_fit(Builder &builder, const Dim &extent, const Dim &wanted, bool st
           fmt::format("the sizes {} and {} differ", extent.text(), wanted.text()));
 }
 
-}  // namespace
-
-std::string stem_of_layer(const Builder &builder) {
-  std::string stem = "size";
-  for (const char character : "_" + builder.layer_name()) {
-    const char next = is_identifier_character(character) ? character : '_';
-    if (next != '_' || stem.back() != '_') {
-      stem += next;
-    }
-  }
-  return stem.substr(0, stem.find_last_not_of('_') + 1);
-}
-
-Dim size_from(const Array &count, const std::optional<Dim> &most, std::string stem) {
+Dim bound_size(const Array &count, const std::optional<Dim> &most, const std::string &stem,
+               Attributes attributes) {
   Builder &builder = count.builder();
   EntryNotes &notes = builder.notes();
   const Array scalar = as_scalar(count);
@@ -78,7 +66,7 @@ Dim size_from(const Array &count, const std::optional<Dim> &most, std::string st
            range.max >= limits::tensor_elements ? Range::unbounded : range.max};
   const Array operand = entered(scalar);
   const Dim symbol = builder.data_dim(stem.empty() ? stem_of_layer(builder) : stem, range);
-  Attributes attributes = {{"defines", Shape{symbol}}};
+  attributes["defines"] = Shape{symbol};
   if (most) {
     attributes["most"] = *most;
   }
@@ -86,6 +74,27 @@ Dim size_from(const Array &count, const std::optional<Dim> &most, std::string st
   notes.sizes[number] = {symbol,
                          notes.open_regions.empty() ? outermost : notes.open_regions.back().region};
   return symbol;
+}
+
+}  // namespace
+
+std::string stem_of_layer(const Builder &builder) {
+  std::string stem = "size";
+  for (const char character : "_" + builder.layer_name()) {
+    const char next = is_identifier_character(character) ? character : '_';
+    if (next != '_' || stem.back() != '_') {
+      stem += next;
+    }
+  }
+  return stem.substr(0, stem.find_last_not_of('_') + 1);
+}
+
+Dim size_from(const Array &count, const std::optional<Dim> &most, const std::string &stem) {
+  return bound_size(count, most, stem, {});
+}
+
+Dim hint_from(const Array &count, const Dim &most) {
+  return bound_size(count, most, {}, {{"hint", Dim(1)}});
 }
 
 Dim number_from(const Array &number, std::string stem) {

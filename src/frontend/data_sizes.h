@@ -15,7 +15,11 @@ std::string stem_of_layer(const Builder &builder);
 
 // The value of one integer, or of one boolean as 0 or 1. The call fails if that is negative.
 // `most` is a promise. With no `stem`, the size is named for the layer.
-Dim size_from(const Array &count, const std::optional<Dim> &most = {}, std::string stem = {});
+Dim size_from(const Array &count, const std::optional<Dim> &most = {},
+              const std::string &stem = {});
+
+// The same for a size that only saves work, so that `most` may stand for it.
+Dim hint_from(const Array &count, const Dim &most);
 
 // The same for an integer that may be negative.
 Dim number_from(const Array &number, std::string stem = {});

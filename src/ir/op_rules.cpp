@@ -363,6 +363,17 @@ Shape norm_gradient_shape(const Node &node, const Operands &operands) {
   return operands[0]->shape;
 }
 
+Shape suppress_shape(const Node &candidates, const Node &conflicts) {
+  require(candidates.type == ElementType::boolean && candidates.rank() > 0,
+          "its candidates must be rows of booleans");
+  const int64_t count = candidates.shape.back().constant().value_or(0);
+  require(count >= 1 && count <= 256, "a row must have 1 to 256 candidates");
+  require(conflicts.rank() > 1 && without_last(conflicts.shape, 1) == candidates.shape &&
+              conflicts.shape.back() == count,
+          "its conflicts must be of each pair of candidates");
+  return candidates.shape;
+}
+
 Shape line_shape(const Node &node, const Node &operand) {
   require(operand.rank() > 0, "its operand needs an axis");
   require(!node.attributes.contains("segment") || node.integer("segment") > 0,
@@ -422,6 +433,8 @@ Shape result_shape(const Node &node, const Operands &operands) {
       return score_op_shape(node, operands);
     case Op::norm_gradient:
       return norm_gradient_shape(node, operands);
+    case Op::suppress:
+      return suppress_shape(*operands[0], *operands[1]);
     default:
       return line_shape(node, *operands[0]);
   }

@@ -210,6 +210,8 @@ void infer_control(const Graph &graph, Node &node) {
     require(operand(0).type == ElementType::i64 && operand(0).rank() == 0 &&
                 symbols_defined_by(node).size() == 1,
             "it defines one symbol, as an i64 of rank 0");
+    require(!node.attributes.contains("hint") || node.attributes.contains("most"),
+            "a 'hint' needs a 'most'");
   } else if (node.op == Op::require) {
     node.dim("condition");
     node.text("message");

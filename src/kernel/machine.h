@@ -42,6 +42,8 @@ struct Machine {
   // Whether a kernel may run beside others, and read its weights before those have ended, as with
   // programmatic dependent launch (PDL).
   bool overlaps_launches = false;
+  // Whether the host queues kernels ahead, and so must wait to read a size.
+  bool runs_behind_host = false;
   Link link;
 };
 

@@ -9,6 +9,7 @@
 #include "kernel/family.h"
 #include "passes/fix_symbols.h"
 #include "planner/control/blocks.h"
+#include "planner/control/hints.h"
 #include "planner/control/largest_shapes.h"
 #include "planner/control/regroup_collectives.h"
 #include "planner/directives.h"
@@ -119,7 +120,8 @@ class Planner {
       if (joining != Joining::never) {
         graph = regroup_collectives(std::move(graph), machine_);
       }
-      entries.push_back(split_into_blocks(graph));
+      entries.push_back(
+          split_into_blocks(machine_.runs_behind_host ? without_hints(graph) : graph));
       std::ranges::for_each(entries.back().flow.sequences, lower_block);
       lower_block(entries.back().last);
     }

@@ -277,6 +277,25 @@ void argsort(const Call &call, Array &result) {
   });
 }
 
+void suppress(const Call &call, Array &result) {
+  for_each_row(result, [&](const Index &row) {
+    Index kept;
+    for (int64_t later = 0; later < result.extents.back(); ++later) {
+      const Index place = with_last(row, later);
+      Index pair = place;
+      pair.emplace_back();
+      const auto conflicts = [&](int64_t earlier) {
+        return call[1][with_last(pair, earlier)].integer != 0;
+      };
+      const bool is_kept = call[0][place].integer != 0 && std::ranges::none_of(kept, conflicts);
+      result[place].integer = is_kept ? 1 : 0;
+      if (is_kept) {
+        kept.push_back(later);
+      }
+    }
+  });
+}
+
 double dot(const Row &left, const Row &right) {
   double sum = 0;
   for (size_t position = 0; position < left.size(); ++position) {
@@ -479,6 +498,8 @@ Computation computation_of(Op op) {
       return scatter;
     case Op::argsort:
       return argsort;
+    case Op::suppress:
+      return suppress;
     case Op::matmul:
       return matmul;
     case Op::convolution:

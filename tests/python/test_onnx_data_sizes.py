@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import frit
+import harness
 from onnx_models import assert_like_oracle, cuda_if_full, parse, random_floats, refusal, save
 
 COUNT = """positive = Greater(x, naught)
@@ -61,10 +62,29 @@ def suppression(most, centred):
 def test_suppression(compile_model, most, centred):
     model = suppression(most, centred)
     compiled = compile_model(model, dims={"n": (1, 1000)})
-    for count in 1, 300:
+    for count in 1, 300, 700:
         boxes = abs(random_floats(2, count, 4)) * np.float32([9, 9, 2, 2] if centred else 9)
         inputs = {"boxes": boxes, "scores": random_floats(2, 3, count, seed=1)}
         assert_like_oracle(compiled, model, inputs)
+
+
+COUNT_DOWNLOADS = """
+import ctypes, sys
+import numpy as np
+import frit
+model, shim = frit.load(sys.argv[1]), ctypes.CDLL("libcuda.so.1")
+boxes, scores = np.random.rand(2, 700, 4), np.random.rand(2, 3, 700)
+before = shim.shim_download_count()
+model.run({"boxes": np.float32(boxes), "scores": np.float32(scores)})
+# The counts of the candidates and of those that are kept, and the result.
+assert shim.shim_download_count() - before == 3
+"""
+
+
+@pytest.mark.skipif(harness.has_gpu(), reason="only the shim counts downloads")
+@pytest.mark.parametrize("target", ["cuda"])
+def test_a_gpu_suppresses_with_one_wait_for_each_size(compile_model):
+    compile_model(suppression(20, 1), dims={"n": (1, 1000)}).run_script(COUNT_DOWNLOADS)
 
 
 FRAMES = parse(

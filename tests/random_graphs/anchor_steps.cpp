@@ -85,7 +85,18 @@ Value scatter(Draft &draft) {
                          {{"axis", Dim(axis)}, {"combine", combine}});
 }
 
+Value suppression(Draft &draft) {
+  const Value candidates =
+      draft.partner(ElementType::boolean, {draft.extent(), draft.dice.between(1, 40)});
+  Shape pairs = draft.shape_of(candidates);
+  pairs.push_back(pairs.back());
+  return draft.graph.add(Op::suppress, {candidates, draft.partner(ElementType::boolean, pairs)});
+}
+
 Value sort(Draft &draft) {
+  if (draft.dice.one_in(4)) {
+    return suppression(draft);
+  }
   const Value x = rows(draft, OpTypes::any);
   const Value order = draft.graph.add(Op::argsort, {x}, {{"descending", Dim(draft.dice.below(2))}});
   const Dim axis = draft.graph[x].rank() - 1;

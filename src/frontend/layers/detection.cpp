@@ -5,6 +5,8 @@
 #include "frontend/data_sizes.h"
 #include "frontend/extents.h"
 #include "frontend/layers.h"
+#include "frontend/value_bounds.h"
+#include "ir/limits.h"
 
 namespace frit {
 namespace {
@@ -33,24 +35,8 @@ Array as_row(const Array &flags) {
   return reshape(flags, {flags.extent(0), flags.extent(1), 1, flags.extent(2)});
 }
 
-Dim any_of_all(const Array &flags) {
-  return size_from(any_of_row(reshape(flags, {element_count(flags.shape())})));
-}
-
-// The greatest of some counts, of which none is over `most`.
-Dim longest_of(const Array &counts, const Dim &most) {
-  const Array flat = reshape(counts, {element_count(counts.shape())});
-  return min(size_from(maximum(reduce(Op::maximum, flat, {0}), 0), most), most);
-}
-
-// A box is kept unless a kept one before it overlaps it. Each round settles at least one more box,
-// and a few rounds settle nearly any block.
-Array settle(const Array &alive, const Array &overlapping) {
-  const auto round = [&](const Dim & /*step*/, const Arrays &carried) -> StepResults {
-    const Array kept = alive & ~any_of_row(overlapping & as_row(carried[0]));
-    return {.carried = {kept}, .goes_on = any_of_all(~equal(kept, carried[0]))};
-  };
-  return loop(alive.builder(), {alive}, alive.extent(2), round)[0];
+Array greatest_of(const Array &counts) {
+  return maximum(reduce(Op::maximum, reshape(counts, {element_count(counts.shape())}), {0}), 0);
 }
 
 // Of boxes in the order of their scores, the first `counts` of each class. A block of them at a
@@ -59,28 +45,31 @@ Array kept_boxes(const Array &boxes, const Array &counts, const Array &threshold
                  const std::optional<Array> &most) {
   Builder &builder = counts.builder();
   const Dim count = boxes.extent(3);
-  // The host waits at each step, so steps are few, unless the first few may find all that is
-  // wanted.
-  const Dim block = most ? 128 : 128 * max(min(count / 4096, 16), 1);
-  const Array is_before =
-      less(builder.iota({block, block}, Dim::axis(1, block) - Dim::axis(0, block)), 0);
+  const Dim block = std::clamp<int64_t>(count.range().max, 1, 256);
+  // Those that come after the last that is wanted matter to none that is.
+  const Array limit = most ? maximum(*most, 0) : builder.iota({}, count);
+  const int64_t most_rivals = value_bounds(builder.graph(), limit.value()).max;
   const auto settle_block = [&](const Dim &step, const Arrays &carried) -> StepResults {
     const Array &winners = carried[0];
     const Array &totals = carried[1];
     const Array places = builder.iota({block}, step * block + Dim::axis(0, block));
     const Array own = take(boxes, minimum(places, builder.iota({}, max(count - 1, 0))), 3);
-    const Array rivals = slice(winners, 3, 0, longest_of(totals, count));
-    const Array is_beaten = any_of_row(overlaps(own, rivals, threshold));
-    const Array kept =
-        settle(less(places, counts) & ~is_beaten, overlaps(own, own, threshold) & is_before);
+    const Dim before =
+        min(min(step * block, count), std::min(most_rivals, limits::tensor_elements));
+    const Dim rivals = hint_from(minimum(greatest_of(totals), builder.iota({}, before)), before);
+    const Array is_beaten =
+        any_of_row(overlaps(own, slice(winners, 3, 0, min(rivals, before)), threshold));
+    const Array kept = builder.add(
+        Op::suppress, {less(places, counts) & ~is_beaten, overlaps(own, own, threshold)});
 
     // The others go to a spare place.
     const Array ends = totals + scan(Op::add, cast(kept, ElementType::i64), 2);
     const Array slots = as_row(select(kept, ends - 1, builder.iota({}, count)));
     const Array next = slice(ends, 2, block - 1, 1);
-    return {.carried = {scatter(winners, broadcast(slots, own.shape()), own, 3), next},
-            .rows = {kept},
-            .goes_on = most ? any_of_all(less(next, *most)) : 1};
+    return {
+        .carried = {scatter(winners, broadcast(slots, own.shape()), own, 3), next},
+        .rows = {kept},
+        .goes_on = most ? hint_from(greatest_of(cast(less(next, *most), ElementType::i32)), 1) : 1};
   };
   const Shape room = joined({subshape(boxes.shape(), 0, 3), {count + 1}});
   const Arrays initial = {
@@ -155,7 +144,7 @@ Array suppress_overlaps(const Array &boxes, const Array &scores, const Array &th
   Array keys = scores;
   if (candidates) {
     counts = reduce(Op::add, *candidates, {2}, true);
-    count = longest_of(counts, total);
+    count = min(size_from(greatest_of(counts), total), total);
     keys = select(*candidates, scores, -std::numeric_limits<double>::infinity());
   }
   const Array order = arg_top(keys, 2, count, Order::descending);
