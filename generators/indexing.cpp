@@ -23,8 +23,6 @@ class Scatter : public Halide::Generator<Scatter> {
   GeneratorParam<int> axis{"axis", 0};
   GeneratorParam<std::string> combine{"combine", "replace"};
   GeneratorParam<std::string> type{"type", "f32"};  // of the updates, which come as they are stored
-  // If not 0, the updates are gone through this many times, each for a share of the places.
-  GeneratorParam<int> owners{"owners", 0};
   // If so, each run of equal indices is gone through from its start, apart from the others.
   GeneratorParam<bool> in_runs{"in_runs", false};
   Input<Func> indices{"indices"};
@@ -43,7 +41,7 @@ class Scatter : public Halide::Generator<Scatter> {
     }
     std::vector<Expr> from(axes.begin(), axes.end());
     const RDom in_turn(0, count);
-    from[axis] = owners == 0 ? in_turn.x : owned_step(from);
+    from[axis] = in_turn;
     std::vector<Expr> to = from;
     const Expr index = indices(from);
     to[axis] = checked_index(index, extent);
@@ -91,48 +89,6 @@ class Scatter : public Halide::Generator<Scatter> {
     result(at(target)) =
         op ? to_memory(frit::apply(*op, {widened(result(at(target))), total}), element) : total;
   }
-
-  // "owned" has a bit for each update, which says whether it is the owner's. Most words have none.
-  // The indices must not vary along the innermost axis.
-  Expr owned_step(std::vector<Expr> place) {
-    constexpr int bits = 32;
-    const Expr words = Halide::min(chunk_words, (count + bits - 1) / bits);
-    RDom step(0, bits, 0, words, 0, (count + bits * chunk_words - 1) / (bits * chunk_words), 0,
-              owners.value());
-    const Var word("word");
-    const Var chunk("chunk");
-    const Var owner("owner");
-    std::vector<Var> axes = {word, chunk, owner};
-    std::vector<Expr> at = {step.y, step.z, step.w};
-    for (int other = 1; other < std::ssize(place); ++other) {
-      if (other != axis) {
-        place[other] = axes.emplace_back();
-        at.emplace_back(over({}, updates.dimensions())[other]);
-      }
-    }
-    const Var position("position");
-    const Expr update = (chunk * chunk_words + word) * bits + position;
-    place[0] = 0;
-    place[axis] = min(update, count - 1);
-    const Expr index = Halide::cast<int>(indices(place));
-    Func is_own("is_own");
-    std::vector<Expr> with_bit(axes.begin(), axes.end());
-    with_bit.insert(with_bit.begin(), position);
-    is_own(with_bit) =
-        update < count && select(index < 0, index + extent, index) % owners.value() == owner;
-    const RDom bit(0, bits);
-    with_bit[0] = bit;
-    Func owned("owned");
-    owned(axes) = Halide::cast<uint32_t>(0);
-    owned(axes) = owned(axes) | Halide::cast<uint32_t>(is_own(with_bit))
-                                    << Halide::cast<uint32_t>(bit);
-
-    step.where(owned(at) != 0);
-    step.where((owned(at) >> Halide::cast<uint32_t>(step.x) & 1) != 0);
-    return min((step.z * chunk_words + step.y) * bits + step.x, count - 1);
-  }
-
-  static constexpr int chunk_words = 256;
 };
 
 }  // namespace frit

@@ -146,7 +146,7 @@ Rows rows_of(const Graph &graph, const Node &node) {
       rows.across *= stride > 0 && stride <= rows.across ? nominal(shape[axis]) : 1;
     }
   }
-  if (rows.elements() >= few_elements) {
+  if (rows.elements() >= few_elements && !node.attributes.contains("reordered")) {
     const Pieces pieces = pieces_of(graph, node.operands[0]);
     rows.is_scattered = !pieces.is_in_order || pieces.is_interleaved;
   }
@@ -189,7 +189,10 @@ Value reduce_in_memory_order(Graph &graph, const Node &node) {
   const Value rows =
       reindex(graph, reindex(graph, node.operands[0], pieced, indices), shape, places);
   if (!pieces.is_interleaved) {
-    return graph.add(Op::reduce, {rows}, node.attributes, node.layer);
+    // Some rows, as those of a pixel shuffle, are scattered in any order.
+    Attributes attributes = node.attributes;
+    attributes["reordered"] = Dim(1);
+    return graph.add(Op::reduce, {rows}, attributes, node.layer);
   }
   const Stages stages(graph, node);
   return stages.finish(stages.reduce(stages.reduce(rows)));

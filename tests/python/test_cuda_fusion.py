@@ -138,3 +138,62 @@ def test_rising_indices_need_no_search_for_repeats(compile_model, last):
     assert [kernel["kind"] for kernel in model.plan["kernels"]] == ["pointwise", "scatter"]
     for start, count in [(0, 50), (-3, 20), (49, 1)]:
         check_rows(model, 0, range(start, start + count), start=np.array([start]))
+
+
+@pytest.mark.parametrize("channels", [3, pytest.param(64, marks=pytest.mark.full)])
+def test_a_map_keeps_the_channels_last_for_a_stencil(compile_model, channels):
+    model = compile_model(
+        text(
+            f'%x = input f32[2, 41, 40, {channels}] name="x"',
+            f"%planes = reindex(%x) f32[2, {channels}, 41, 40] indices=[$0, $2, $3, $1]",
+            "%wave = sin(%planes)",
+            f"%image = reindex(%wave) f32[2, 41, 40, {channels}] indices=[$0, $3, $1, $2]",
+            '%y = pool(%image) combine="maximum" window=[7, 7] strides=[1, 1] dilations=[1, 1]'
+            " before=[3, 3] after=[3, 3]",
+            "output y = %y",
+        )
+    )
+    assert not any("shared memory" in kernel["variant"] for kernel in model.plan["kernels"])
+
+    def pooled(x):
+        return F.max_pool2d(x.sin().movedim(3, 1), 7, 1, 3).movedim(1, 3)
+
+    check(model, pooled, normal(x=(2, 41, 40, channels)), "f32")
+
+
+def test_a_long_row_that_no_order_walks_is_still_split(compile_model):
+    place = "$1/200 - 192*($1/38400)", "$1 - 200*($1/200)", "$1/38400"
+    row, column, channel = (f"({each} + 1)" for each in place)
+    phase = f"2*({row} - 2*({row}/2)) + {column} - 2*({column}/2)"
+    model = compile_model(
+        text(
+            '%x = input f32[2, 97, 101, 32] name="x"',
+            "%rows = reindex(%x) f32[2, 307200]"
+            f" indices=[$0, {row}/2, {column}/2, 4*({channel} - 1) + {phase}]",
+            "%sizes = abs(%rows)",
+            '%y = reduce(%sizes) combine="add"',
+            "output y = %y",
+        )
+    )
+    assert len(model.plan["kernels"]) > 1
+
+    def total(x):
+        return F.pixel_shuffle(x.movedim(3, 1), 2)[..., 1:-1, 1:-1].abs().sum((1, 2, 3))
+
+    check(model, total, normal(x=(2, 97, 101, 32)), "f32")
+
+
+@pytest.mark.full
+def test_a_shallow_product_of_one_row_is_a_reduction(compile_model):
+    model = compile_model(
+        text(
+            '%a = input f32[9, 1, 64] name="a"',
+            '%b = input f32[9, 300, 64] name="b"',
+            "%right = reindex(%b) f32[9, 64, 300] indices=[$0, $2, $1]",
+            "%y = matmul(%a, %right)",
+            "output y = %y",
+        ),
+        precision="bf16",
+    )
+    assert [kernel["family"] for kernel in model.plan["kernels"]] == ["reduction"]
+    check(model, lambda a, b: a @ b.mT, normal(a=(9, 1, 64), b=(9, 300, 64)), "bf16")

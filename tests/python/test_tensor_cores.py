@@ -389,7 +389,7 @@ def test_a_few_rows_take_in_their_norm(build, rows, depth):
 
 @pytest.mark.parametrize(
     ("rows", "depth", "columns", "left"),
-    [(1, 72, 37, "%x"), slow(8, 1000, 2300, "%x"), slow(3, 4104, 1100, "%normed")],
+    [(1, 136, 37, "%x"), slow(8, 1000, 2300, "%x"), slow(3, 4104, 1100, "%normed")],
 )
 def test_a_gate_and_what_it_gates_are_one_kernel(build, rows, depth, columns, left):
     source = text(

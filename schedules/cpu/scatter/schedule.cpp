@@ -1,4 +1,5 @@
 #include "schedules/any/scatters.h"
+#include "schedules/cpu/scatter/choose.h"
 #include "schedules/loops/cpu.h"
 
 namespace frit::cpu {

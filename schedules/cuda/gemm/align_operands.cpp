@@ -166,7 +166,8 @@ bool repays_copies(const Graph &graph, const Node &matmul, bool has_weights) {
   const double empty = std::max(32 / std::max(nominal(matmul.shape.back()), 1.0), 1.0) *
                        (always_at_most(rows, 8) ? 8 : 1);
   const double depth = nominal(graph[matmul.operands[0]].shape.back());
-  return nominal(element_count(matmul.shape)) * empty * depth >= (depth >= 256 ? 4e6 : 1e8);
+  return depth >= 512 ||
+         nominal(element_count(matmul.shape)) * empty * depth >= (depth >= 256 ? 4e6 : 1e8);
 }
 
 }  // namespace

@@ -106,11 +106,13 @@ Templates halo_convolution(const Fusion &fusion, const MatrixInstruction &instru
   }
 
   const int piece = piece_of(instruction.operands);
-  int64_t tile_groups = std::max<int64_t>(8 * piece / std::max(run, filters), 1);
+  auto [x, y, z] = axes_of(fusion, strided->strides);
+  // Fewer groups leave room for more pixels, and so less halo. A small image has no more.
+  const int pixel_pieces = dense && always_at_most(x.places * y.places, 256) ? 8 : 2;
+  int64_t tile_groups = std::max<int64_t>(pixel_pieces * piece / std::max(run, filters), 1);
   while (groups % tile_groups != 0) {
     --tile_groups;
   }
-  auto [x, y, z] = axes_of(fusion, strided->strides);
   int64_t warp_rows = 0;
   int64_t warps = 0;
   int64_t shared_bytes = 0;

@@ -27,9 +27,14 @@ double estimate(const Tiling &tiling, const GemmSize &size) {
   const double waves =
       std::ceil(blocks / (tiling.splits > 2 && steps >= streamed_steps ? 120 : multiprocessors));
   const double area = tiling.rows * tiling.columns;
+  // A ring that holds the whole depth keeps the right operand from one tile to the next.
+  const double ring_rows = tiling.consumers == 1 ? 800 : 1600;
+  const bool keeps_right = waves > 2 && size.batches == 1 && tiling.pair == 1 &&
+                           size.columns <= tiling.columns &&
+                           steps * (tiling.rows + tiling.columns) <= ring_rows;
   const double copied_rows = static_cast<double>(std::min<int64_t>(tiling.rows, size.rows)) *
                                  (size.straddles_lines ? 2 : 1) +
-                             static_cast<double>(tiling.columns) / tiling.pair;
+                             (keeps_right ? 0 : static_cast<double>(tiling.columns) / tiling.pair);
   const double step = size.passes > 1 ? 200 + 0.0215 * area * size.passes
                                       : std::hypot(0.015 * area, 0.89 * copied_rows);
   // A step takes this long if no other block or team fills its gaps.

@@ -36,9 +36,11 @@ bool is_thin(Graph &graph, const Node &matmul) {
     return true;
   }
   // A GEMV has a template of its own, for a matrix whose depth is dense or will be packed so.
+  // Its warps share the depth, in lines of 64.
   const int run = 16 / bytes_of(matmul.type);
-  return rows == 1 && !is_strided(graph, matrix_transpose(graph, right), last - 1, run) &&
-         !(last == 1 && known_at_load(graph)[right]);
+  return rows == 1 && (always_at_most(depth, 128) ||
+                       (!is_strided(graph, matrix_transpose(graph, right), last - 1, run) &&
+                        !(last == 1 && known_at_load(graph)[right])));
 }
 
 // Into how many shares to cut the depth of a product whose tiles would leave the card idle.

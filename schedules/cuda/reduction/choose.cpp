@@ -131,6 +131,17 @@ class Chooser {
     return fusion_.parameter("lanes", lanes, {1, 2, 4, 8, 16, 32});
   }
 
+  // For so many rows of that length. Blocks start at a limited rate, so each needs work enough.
+  int threads_of_a_block(double rows, double length) const {
+    int threads = block_threads;
+    while (threads < most_row_threads && tiling_.lanes <= warp_threads &&
+           length * threads < 4096.0 * tiling_.lanes &&
+           rows * tiling_.lanes >= 32.0 * threads * fusion_.machine->cores) {
+      threads *= 2;
+    }
+    return threads;
+  }
+
   void share_rows() {
     const bool is_users = is_user_layer(fusion_.anchor.value().op);
     // A user's fold may be over any extent.
@@ -150,13 +161,7 @@ class Chooser {
         !is_users && length_.constant() && always_at_most(length_, most_kept * tiling_.lanes);
     if (tiling_.has_tile && (tiling_.is_unrolled || !keeps_row_) &&
         (is_busy || tiling_.lanes < warp_threads)) {
-      // Blocks start at a limited rate, so each needs work enough.
-      int threads = block_threads;
-      while (threads < most_row_threads && tiling_.lanes <= warp_threads &&
-             nominal(length_) * threads < 4096.0 * tiling_.lanes &&
-             nominal(rows_) * tiling_.lanes >= 32.0 * threads * fusion_.machine->cores) {
-        threads *= 2;
-      }
+      const int threads = threads_of_a_block(nominal(rows_), nominal(length_));
       const int rows = std::max(threads / tiling_.lanes, 1);
       // A warp that holds several rows must be whole.
       tiling_.tile[0] = std::min(rows, power_of_two_from(at_most(outer_extent(0), rows)));
@@ -213,9 +218,10 @@ class Chooser {
     const int narrowest = std::max(32 / tiling_.vector, 8);
     const int widest = std::max(2 * block_threads / tiling_.lanes, std::min(narrowest, 16));
     tiling_.tile[0] = even_tile(outer_extent(0) / tiling_.vector, widest);
-    tiling_.tile[1] =
-        at_most(outer_extent(1),
-                std::clamp(block_threads / (tiling_.tile[0] * tiling_.lanes), 1, deepest_block));
+    const int threads =
+        threads_of_a_block(nominal(rows_) / tiling_.vector, length * tiling_.vector);
+    tiling_.tile[1] = at_most(
+        outer_extent(1), std::clamp(threads / (tiling_.tile[0] * tiling_.lanes), 1, deepest_block));
   }
 
   Loops untiled_operand_loops() const {

@@ -5,7 +5,6 @@
 
 #include "ir/compose.h"
 #include "kernel/layout.h"
-#include "schedules/any/scatters.h"
 #include "schedules/cuda/scatter/unorder_scatters.h"
 
 namespace frit::cuda {
@@ -28,10 +27,9 @@ bool repays_sort(const Graph &graph, const Node &scatter) {
   const auto axis = scatter.integer("axis");
   const Shape &shape = graph[scatter.operands[1]].shape;
   const Shape distinct = unrepeated_shape(graph, scatter.operands[1]);
-  // Owners share that search among their threads. But they need all of the data in float32.
+  // A thread that went through 16-bit data would need all of it in float32.
   if (scatter.text("combine") != "replace" && distinct.back() != shape.back()) {
-    return nominal(shape[axis]) > 12288 ||
-           (is_half(scatter.type) && nominal(element_count(scatter.shape)) >= 1 << 21);
+    return is_half(scatter.type) || !always_at_most(shape[axis], 16);
   }
   const double lines = nominal(element_count(shape)) / std::max(nominal(shape[axis]), 1.0);
   return lines < 16384 && shape[axis].range().max >= (shape[axis].constant() ? 256 : 4096) &&
@@ -150,7 +148,7 @@ std::optional<Value> lower_scatter(Graph &graph, const Node &node, const Machine
                       static_cast<int>(node.integer("axis")))) {
     return as_masked_reductions(graph, node);
   }
-  return repays_sort(graph, node) ? in_order_of_places(graph, node) : slices_as_rows(graph, node);
+  return repays_sort(graph, node) ? std::optional(in_order_of_places(graph, node)) : std::nullopt;
 }
 
 }  // namespace frit::cuda

@@ -1,5 +1,4 @@
 #include "schedules/any/scatters.h"
-#include "schedules/cuda/scatter/choose.h"
 #include "schedules/loops/cuda.h"
 
 namespace frit::cuda {
@@ -59,59 +58,9 @@ void schedule_lines(Group &group) {
   spread_over_threads(group.output.update(), lines);
 }
 
-// A block is one owner, of some columns. Its threads find the owner's updates together.
-void schedule_owners(Group &group) {
-  std::vector<Var> lines = group.axes();
-  lines.erase(lines.begin() + sequential_loop(group));
-  const std::vector<RVar> steps = group.output.rvars();
-  const int length = vector_length(group.extents[0], 4);
-  constexpr int threads = 256;
-  const Var lane;
-  const Var thread;
-  // No two owners write one row.
-  Halide::Stage update = group.output.update().allow_race_conditions();
-  update.split(lines[0], lines[0], lane, length, TailStrategy::GuardWithIf);
-  update.split(lines[0], lines[0], thread, threads, TailStrategy::GuardWithIf);
-  std::vector<Halide::VarOrRVar> order = {lane, steps[0], steps[1], thread, steps[2]};
-  order.insert(order.end(), lines.begin(), lines.end());
-  order.emplace_back(steps[3]);
-  update.reorder(order).gpu_threads(thread).never_partition_all();
-  if (length > 1) {
-    update.vectorize(lane);
-  }
-  const RVar block;
-  update.fuse(fuse_loops(update, lines), steps[3], block).gpu_blocks(block);
-
-  Func owned = group.func("owned");
-  Func shared =
-      owned.in().compute_at(group.output, steps[2]).store_in(Halide::MemoryType::GPUShared);
-  const std::vector<Var> axes = shared.args();
-  for (size_t axis = 1; axis < axes.size(); ++axis) {
-    shared.bound_extent(axes[axis], 1);
-  }
-  shared.bound_extent(axes[0], threads).gpu_threads(axes[0]).never_partition_all();
-  owned.compute_at(shared, axes[0]).update().unroll(owned.rvars()[0]);
-
-  // Neighbouring threads read neighbouring indices. The pitch spreads a word's over the banks.
-  Func flags = group.func("is_own").compute_at(group.output, steps[2]);
-  const std::vector<Var> places = flags.args();
-  flags.store_in(Halide::MemoryType::GPUShared).reorder_storage(places[1], places[0]);
-  flags.bound_extent(places[1], threads).bound_storage(places[1], threads + 4);
-  for (size_t axis = 2; axis < places.size(); ++axis) {
-    flags.bound_extent(places[axis], 1);
-  }
-  const Var turn;
-  flags.split(fuse_loops(flags, {places[0], places[1]}), turn, thread, threads)
-      .reorder(turn, thread);
-  flags.unroll(turn, 8).gpu_threads(thread).never_partition_all();
-}
-
 }  // namespace
 
 Schedule scatter_schedule(const Group &group) {
-  if (const int owners = group.tiling<ScatterTiling>().owners; owners > 0) {
-    return {.order = {{"owners", std::to_string(owners)}}, .apply = schedule_owners};
-  }
   const Attributes &attributes = group.anchor.value().attributes;
   if (attributes.contains("grouped")) {
     return {.order = {{"in_runs", "true"}}, .apply = schedule_updates};

@@ -61,13 +61,15 @@ StencilTiling tiling_for(const Fusion &fusion) {
   const int last = anchor.rank() - 1;
 
   StencilTiling tiling;
-  tiling.is_planar =
+  const bool has_planes =
       image.main_address && fastest_axis(*image.main_address, image.shape).value_or(last) != last;
+  // Threads that took the channels of a short pixel would read a small part of each line.
+  tiling.is_planar = has_planes || always_at_most(max(image.shape.back(), channels), 24);
   tiling.slide_axis = tiling.is_planar && window.size() > 1 ? 1 : 0;
   // Only then does a vector of results read a vector of channels.
   const bool is_depthwise =
       image.shape.back() == channels && (anchor.op == Op::pool || anchor.dim("groups") == channels);
-  if (!tiling.is_planar) {
+  if (!has_planes) {
     // Registers are better spent on pixels than on a longer vector.
     const int vector = fusion.parameter("vector", {4, 2, 8});
     tiling.vector = vector_length(channels, std::min(vector, vector_bytes / bytes_of(image.type)));

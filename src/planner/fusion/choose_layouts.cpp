@@ -76,6 +76,23 @@ std::optional<Value> in_operand_order(Graph &graph, Value output, const Node &le
   return view != output ? std::optional(view) : std::nullopt;
 }
 
+// A stencil is quick only if its image lies as its family saw it, which is as the map's operand
+// does.
+std::optional<Value> as_stencil_saw(const Graph &graph, Value map,
+                                    const std::vector<std::vector<Value>> &users) {
+  const auto is_image = [&](Value reader) { return is_stencil(graph[reader]); };
+  if (users[map].size() != 1 || graph[users[map][0]].op != Op::reindex) {
+    return std::nullopt;
+  }
+  const Value view = users[map][0];
+  return permutation_of(graph, view) && graph[map].op != Op::copy &&
+                 std::ranges::any_of(users[view], is_image) &&
+                 fastest_axis(main_address(graph, view), graph[view].shape) ==
+                     graph[view].rank() - 1
+             ? std::optional(view)
+             : std::nullopt;
+}
+
 // Their families have lowered the anchors for the layouts that these have.
 std::set<Value> read_by_anchors(const std::vector<FusedGroup> &groups) {
   std::set<Value> values;
@@ -105,6 +122,9 @@ void choose_layouts(Graph &graph, Grouping &grouping) {
       }
       const Node leader = graph[group.anchor.value_or(output)];
       auto view = best_view(graph, output, users[output], leader);
+      if (!view && !group.anchor && group.outputs.size() == 1) {
+        view = as_stencil_saw(graph, output, users);
+      }
       if (!view && !fixed.contains(output) && !is_stored_copy(graph[output])) {
         view = in_operand_order(graph, output, leader);
       }
