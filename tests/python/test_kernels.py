@@ -391,3 +391,43 @@ def test_rows_across_memory_are_stored_as_they_lie_for_a_map_to_read(compile_mod
     powers = np.exp(x.astype(float))
     expected = np.diff(powers / powers.sum(1, keepdims=True), axis=1)
     assert error_of(model.run({"x": x})["y"], expected) < 1e-6
+
+
+@pytest.mark.parametrize("target", ["cpu"])
+def test_rows_that_wrap_reflect_and_join_within_a_vector(compile_model):
+    turn = "$1 + 121 - 124*(($1 + 121)/124)"
+    model = compile_model(
+        text(
+            '%x = input f32[3, 63] name="x"',
+            '%z = input f32[3, n] name="z"',
+            "%rolled = reindex(%x) f32[3, 63] indices=[$0, $1 + 20 - 63*(($1 + 20)/63)]",
+            f"%mirrored = reindex(%x) f32[3, 69] indices=[$0, min({turn}, 124 - ({turn}))]",
+            "%y = concat(%rolled, %z, %mirrored) axis=1",
+            "output y = %y",
+            "output rolled = %rolled",
+            "output mirrored = %mirrored",
+            dims="dim n 0..50",
+        )
+    )
+    for count in 0, 3, 41:
+        inputs = normal(x=(3, 63), z=(3, count))
+        found, x = model.run(inputs), inputs["x"]
+        rolled, mirrored = np.roll(x, -20, 1), np.pad(x, [(0, 0), (3, 3)], "reflect")
+        np.testing.assert_array_equal(found["rolled"], rolled)
+        np.testing.assert_array_equal(found["mirrored"], mirrored)
+        np.testing.assert_array_equal(found["y"], np.hstack([rolled, inputs["z"], mirrored]))
+
+
+@pytest.mark.parametrize("target", ["cpu"])
+def test_a_product_of_two_columns_is_a_reduction(compile_model):
+    model = compile_model(
+        text(
+            '%a = input f32[rows, 100] name="a"',
+            '%b = input f32[100, 2] name="b"',
+            "%y = matmul(%a, %b)",
+            "output y = %y",
+            dims="dim rows 1..300",
+        )
+    )
+    assert model.plan["kernels"][-1]["family"] == "reduction"
+    check(model, lambda a, b: a @ b, normal(a=(131, 100), b=(100, 2)), "f32")

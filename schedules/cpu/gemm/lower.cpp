@@ -29,6 +29,14 @@ bool is_unpacked_gemv(const Graph &graph, const Node &matmul) {
          !is_packable(graph, right, known_at_load(graph));
 }
 
+// Whether its columns would fill a quarter of a vector at most, and its rows lie along the depth.
+bool has_few_columns(const Graph &graph, const Node &matmul, const Target &target) {
+  const Value left = matmul.operands[0];
+  return is_float(matmul.type) && always_at_most(matmul.shape.back(), vector_lanes(target) / 4) &&
+         nominal(graph[left].shape.back()) >= 64 && element_count(matmul.shape) != 0 &&
+         stride_along(main_address(graph, left), graph[left].shape, matmul.rank() - 1) == 1;
+}
+
 // Each row of the left operand meets the few columns while it is in the cache.
 Value by_dot_products(Graph &graph, Node matmul) {
   const Value columns = matrix_transpose(graph, matmul.operands[1]);
@@ -67,6 +75,9 @@ std::optional<Value> lower_matmul(Graph &graph, const Node &node, const Target &
   }
   if (is_unpacked_gemv(graph, node)) {
     return matrix_transpose(graph, by_dot_products(graph, transposed_product(graph, node)));
+  }
+  if (has_few_columns(graph, node, target)) {
+    return by_dot_products(graph, node);
   }
   // A very deep GEMM with few results would run on one thread, and sum in one long chain.
   // Each tile of a share reads both operands again, so those must stay in the cache.

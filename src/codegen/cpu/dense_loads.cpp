@@ -31,6 +31,12 @@ class Unclamp : public ir::IRMutator {
     return value == nullptr ? Expr(op) : mutate(*value);
   }
 
+  // Halide has made an intrinsic of a product by a small number.
+  Expr visit(const ir::Call *op) override {
+    return op->is_intrinsic(ir::Call::widen_right_mul) ? mutate(ir::lower_intrinsic(op))
+                                                       : IRMutator::visit(op);
+  }
+
   Expr visit(const ir::Load *op) override { return op; }
   Expr visit(const ir::Min *op) override { return unclamp(op, /*is_upper=*/true); }
   Expr visit(const ir::Max *op) override { return unclamp(op, /*is_upper=*/false); }
@@ -47,13 +53,16 @@ class Unclamp : public ir::IRMutator {
       return op;
     }
     const Expr dividend = ir::simplify(mutate(op->a));
-    if (!is_rising(dividend)) {
+    const auto *ramp = dividend.as<ir::Ramp>();
+    const bool falls = ramp != nullptr && ir::is_const(ramp->stride, -1);
+    if (!falls && !is_rising(dividend)) {
       return op;
     }
-    const Expr &start = dividend.as<ir::Ramp>()->base;
-    condition_ = condition_ && start % divisor->value + lanes <= divisor->value;
-    return std::is_same_v<Division, ir::Div> ? ir::Broadcast::make(start / divisor->value, lanes)
-                                             : ir::Ramp::make(start % divisor->value, 1, lanes);
+    const Expr rest = ramp->base % divisor->value;
+    condition_ = condition_ && (falls ? rest >= lanes - 1 : rest + lanes <= divisor->value);
+    return std::is_same_v<Division, ir::Div>
+               ? ir::Broadcast::make(ramp->base / divisor->value, lanes)
+               : ir::Ramp::make(rest, ramp->stride, lanes);
   }
 
   template <typename Clamp>
@@ -143,6 +152,33 @@ Expr lazy_select(const Expr &scalar, const Expr &if_true, const Expr &if_false) 
 Expr where_wanted(const Expr &is_wanted, const Expr &value) {
   return lazy_select(ir::VectorReduce::make(ir::VectorReduce::Or, is_wanted, 1), value,
                      ir::make_zero(value.type()));
+}
+
+// What the first and the last lane tell of a condition that holds on one run of lanes.
+struct Coverage {
+  Expr all;
+  Expr perhaps_some;
+};
+
+std::optional<Coverage> coverage_of(const Expr &condition) {
+  if (const auto *call = condition.as<ir::Call>(); call && call->name == intrinsic::settle) {
+    return coverage_of(call->args[0]);
+  }
+  if (const auto *both = condition.as<ir::And>()) {
+    const auto one = coverage_of(both->a);
+    const auto other = coverage_of(both->b);
+    return one && other ? std::optional(Coverage{one->all && other->all,
+                                                 one->perhaps_some && other->perhaps_some})
+                        : std::nullopt;
+  }
+  const auto *order = condition.as<ir::LE>();
+  if (order == nullptr || !((is_rising(order->a) && order->b.as<ir::Broadcast>() != nullptr) ||
+                            (is_rising(order->b) && order->a.as<ir::Broadcast>() != nullptr))) {
+    return std::nullopt;
+  }
+  const Expr first = ir::extract_lane(condition, 0);
+  const Expr last = ir::extract_lane(condition, condition.type().lanes() - 1);
+  return is_rising(order->a) ? Coverage{last, first} : Coverage{first, last};
 }
 
 // A load that is masked or never reached may span negative indices. If Halide can see that it
@@ -240,6 +276,14 @@ class Densify : public ir::IRMutator {
     // A branch on data would be mispredicted.
     if (const Contents tested(condition); tested.loads || tested.has_floats) {
       return IRMutator::visit(op);
+    }
+    if (const auto coverage = coverage_of(condition)) {
+      const std::string name = ir::unique_name('o');
+      const Expr others = ir::Variable::make(op->type, name);
+      return ir::Let::make(
+          name, lazy_select(coverage->all, ir::make_zero(op->type), mutate(op->false_value)),
+          lazy_select(coverage->perhaps_some, select(condition, mutate(op->true_value), others),
+                      others));
     }
     return select(condition, where_wanted(condition, mutate(op->true_value)),
                   where_wanted(!condition, mutate(op->false_value)));
