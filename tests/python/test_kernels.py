@@ -419,6 +419,21 @@ def test_rows_that_wrap_reflect_and_join_within_a_vector(compile_model):
 
 
 @pytest.mark.parametrize("target", ["cpu"])
+def test_a_deep_product_of_two_transposes(compile_model):
+    model = compile_model(
+        text(
+            '%a = input f32[2, 99, 35] name="a"',
+            '%b = input f32[2, 21, 99] name="b"',
+            "%left = reindex(%a) f32[2, 35, 99] indices=[$0, $2, $1]",
+            "%right = reindex(%b) f32[2, 99, 21] indices=[$0, $2, $1]",
+            "%y = matmul(%left, %right)",
+            "output y = %y",
+        )
+    )
+    check(model, lambda a, b: a.mT @ b.mT, normal(a=(2, 99, 35), b=(2, 21, 99)), "f32")
+
+
+@pytest.mark.parametrize("target", ["cpu"])
 def test_a_product_of_two_columns_is_a_reduction(compile_model):
     model = compile_model(
         text(

@@ -164,6 +164,18 @@ def test_top_of_a_long_axis_is_the_start_of_a_stable_sort(compile_model, tmp_pat
             np.testing.assert_array_equal(actual, part, strict=True)
 
 
+@pytest.mark.full
+def test_top_of_many_short_rows_sorts_none_of_them_whole(compile_model, tmp_path):
+    x = torch.from_numpy(values_of(np.float32, 3600, 300))
+    entries = capture_modules(Function(lambda x: tuple(x.topk(3))), x, {}, {})
+    write_program(entries, tmp_path / FILE_NAME)
+    model = compile_model(tmp_path / FILE_NAME)
+    assert any(kernel["family"] == "reduction" for kernel in model.plan["kernels"])
+    expected = [part[:, :3] for part in x.sort(descending=True, stable=True)]
+    for actual, part in zip(model.run({"inputs_0": x.numpy()}).values(), expected, strict=True):
+        np.testing.assert_array_equal(actual, part, strict=True)
+
+
 def test_a_long_chain_of_permutations_is_cut_into_kernels(compile_model):
     steps = [f"%x{step + 1} = gather(%x{step}, %order) axis=0" for step in range(24)]
     model = compile_model(

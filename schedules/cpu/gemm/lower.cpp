@@ -53,6 +53,18 @@ Node transposed_product(Graph &graph, Node matmul) {
   return matmul;
 }
 
+// Whether both operands are transposed, and it would take less to transpose the result.
+bool is_better_transposed(const Graph &graph, const Node &matmul) {
+  const int last = matmul.rank() - 1;
+  const auto lies_down = [&](Value operand) {
+    return fastest_axis(main_address(graph, operand), graph[operand].shape) == last - 1;
+  };
+  const auto [left, right] = std::pair(matmul.operands[0], matmul.operands[1]);
+  return lies_down(left) && lies_down(right) && nominal(matmul.shape[last - 1]) >= 32 &&
+         2 * nominal(matmul.shape[last]) <= nominal(graph[left].shape[last]) &&
+         !is_packable(graph, right, known_at_load(graph));
+}
+
 // Side by side, the matrices are one, whose panels are theirs if those are whole.
 Value in_panels(Graph &graph, Value table, const Target &target) {
   if (!known_at_load(graph)[table]) {
@@ -78,6 +90,9 @@ std::optional<Value> lower_matmul(Graph &graph, const Node &node, const Target &
   }
   if (has_few_columns(graph, node, target)) {
     return by_dot_products(graph, node);
+  }
+  if (is_better_transposed(graph, node)) {
+    return matrix_transpose(graph, graph.add(transposed_product(graph, node)));
   }
   // A very deep GEMM with few results would run on one thread, and sum in one long chain.
   // Each tile of a share reads both operands again, so those must stay in the cache.

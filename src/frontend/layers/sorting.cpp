@@ -17,11 +17,13 @@ Array sorted_prefix(const Array &rows, const Dim &count, Order order) {
 }
 
 // The length of a chunk for which the chunks are about as many as the elements in `count` of them.
-// It is 1 where sorting the whole row costs little more.
-int64_t chunk_for(const Dim &length, const Dim &count) {
+// It is 1 where sorting the whole row costs little more, or less than the kernels would to start.
+int64_t chunk_for(const Shape &rows, const Dim &count) {
+  const Dim &length = rows.back();
   const int64_t expected = length.constant().value_or(std::min<int64_t>(length.range().max, 65536));
   const int64_t ratio = expected / std::max<int64_t>(count.range().max, 1);
-  return expected <= 1024 || ratio < 16
+  const int64_t longest_whole = always_at_most(1 << 20, element_count(rows)) ? 64 : 1024;
+  return expected <= longest_whole || ratio < 16
              ? 1
              : static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::sqrt(ratio))));
 }
@@ -79,7 +81,7 @@ Array arg_top(const Array &x, int64_t axis, const Dim &count, Order order) {
     fail("axis {} of {} does not have {} elements", axis, x.text(), count.text());
   }
   const Array rows = move_axis(x, axis, -1);
-  const int64_t chunk = chunk_for(length, count);
+  const int64_t chunk = chunk_for(rows.shape(), count);
   return move_axis(
       chunk == 1 ? sorted_prefix(rows, count, order) : top_by_chunks(rows, count, order, chunk), -1,
       axis);
