@@ -58,7 +58,10 @@ def suppression(most, centred):
     )
 
 
-@pytest.mark.parametrize(("most", "centred"), [(2**62, 0), (20, 1)])
+@pytest.mark.parametrize(
+    ("most", "centred"),
+    [(2**62, 0), (20, 1), *(pytest.param(few, 0, marks=pytest.mark.full) for few in (0, 1))],
+)
 def test_suppression(compile_model, most, centred):
     model = suppression(most, centred)
     compiled = compile_model(model, dims={"n": (1, 1000)})
