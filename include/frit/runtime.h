@@ -151,6 +151,9 @@ typedef struct frit_options {
   /* Unless this is nonzero, the first call starts with an all-gather of 8 bytes, by which the
    * ranks check that their artifacts have the same collectives. That waits for a GPU. */
   int32_t ranks_agree;
+  /* How long a call on `nccl` may take once the GPU has started it; 0 is ten minutes. Past that, or
+   * if NCCL has lost a rank, the communicator is aborted, and `wait` and all later calls fail. */
+  uint32_t timeout_milliseconds;
 } frit_options;
 
 /* Prepared weights. It is immutable, and any number of threads may share it. */

@@ -77,7 +77,7 @@ Json describe_entry(const EntryPlan &entry) {
                {"inputs", list_of(entry.inputs, describe_port)},
                {"outputs", list_of(entry.outputs, describe_port)},
                {"dims", dims}};
-  if (!entry.flow.sequences.empty()) {
+  if (!entry.flow.sequences.empty() && entry.transfers.empty()) {
     json["bounded_outputs"] = list_of(entry.largest_outputs, [](const auto &x) { return x.first; });
   }
   if (!entry.transfers.empty()) {

@@ -246,8 +246,10 @@ class ProgramWriter {
         sequence.arguments.push_back(argument_of(buffer, steps));
       }
     }
-    for (const auto &[variable, bytes, grows] : planned.reservations) {
-      sequence.reservations.push_back({variable, steps.value_of(bytes), grows});
+    for (const auto &[variable, bytes, grows, offset] : planned.reservations) {
+      sequence.reservations.push_back(
+          {variable, steps.value_of(bytes), grows,
+           offset ? std::optional(steps.value_of(*offset)) : std::nullopt});
     }
     for (const runtime::Control<Dim> &control : planned.controls) {
       sequence.controls.push_back(control_of(control, steps));

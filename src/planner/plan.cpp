@@ -96,6 +96,21 @@ std::vector<Transfer> transfers_of(const EntryPlan &entry, const Machine &machin
   return transfers;
 }
 
+// With collectives every size is known as a call starts, so all its sequences can have one arena,
+// with the variables at its end.
+void place_in_arena(EntryPlan &entry, const Arena &variables) {
+  Dim start;
+  for (const Sequence &sequence : sequences_of(entry)) {
+    start = max(start, aligned(sequence.arena_bytes));
+  }
+  for (Sequence &sequence : sequences_of(entry)) {
+    sequence.arena_bytes = start + variables.bytes;
+    for (runtime::Reservation<Dim> &reservation : sequence.reservations) {
+      reservation.offset = start + variables.offsets[reservation.variable];
+    }
+  }
+}
+
 class Planner {
  public:
   Planner(const Machine &machine, PlanOptions options)
@@ -170,6 +185,9 @@ class Planner {
     }
     entry.sequence = plan_block(blocks.last, inputs, outputs, directives);
     entry.transfers = transfers_of(entry, machine_);
+    if (!entry.transfers.empty()) {
+      place_in_arena(entry, blocks.variables);
+    }
     check_kernel_count(entry, directives);
     return entry;
   }

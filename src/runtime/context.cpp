@@ -43,12 +43,13 @@ Context::Context(std::shared_ptr<const Model> model, const frit_options &options
 
 template <typename Body>
 void Context::lead_up(const Entry &entry, const Body &body, const frit_call &call, Values &values,
-                      const volatile int32_t *stop, bool shares_variables) {
+                      std::span<std::byte> lent, const volatile int32_t *stop,
+                      bool shares_variables) {
   if (!body.flow.sequences.empty()) {
     const std::span slots(body.flow.slots);
     workspace_.assign_variables(slots.size(), shares_variables ? slots : slots.first(0));
     FlowRun flow(entry, body.flow, call, model_->device().memory(), workspace_, flow_values_);
-    evaluate_bound(entry, body.sequence, call, flow.run(stop), values);
+    evaluate_bound(entry, body.sequence, call, flow.run(lent, stop), values);
   }
   describe_outputs(body.outputs, call, values);
   check_outputs(body.outputs, entry, call, values_[call.entry], values,
@@ -77,9 +78,9 @@ void Context::run(const Entry &entry, const frit_call &call, std::span<std::byte
     if (values->empty() || special->sizes.size() < entry.symbols.size()) {
       evaluate(*sequence, {call.inputs, call.input_count}, *values);
     }
-    lead_up(entry, *special, call, *values, stop);
+    lead_up(entry, *special, call, *values, lent, stop);
   } else {
-    lead_up(entry, entry, call, *values, stop);
+    lead_up(entry, entry, call, *values, lent, stop);
   }
   workspace_.executor().run(
       {sequence->commands, *values, workspace_.place(*sequence, *values, call, lent)}, call.stream);
@@ -134,7 +135,7 @@ const Entry &Context::check(const frit_call *call) {
 void Context::bind(const frit_call *call) {
   const Entry &entry = check(call);
   Values &last = values_[call->entry];
-  lead_up(entry, entry, *call, last, nullptr, /*shares_variables=*/false);
+  lead_up(entry, entry, *call, last, {}, nullptr, /*shares_variables=*/false);
   // After this, all memory is large enough to stay where it is.
   workspace_.place(entry.sequence, last, *call);
   bound_.clear();
@@ -206,7 +207,7 @@ void Context::run(std::span<const uint32_t> launches) {
 
 void Context::wait() {
   const Turn turn(busy_);
-  workspace_.executor().wait();
+  workspace_.wait();
 }
 
 }  // namespace frit::runtime

@@ -45,7 +45,8 @@ class Context {
   // Of an entry or a specialisation: all that comes before its last sequence.
   template <typename Body>
   void lead_up(const Entry &entry, const Body &body, const frit_call &call, Values &values,
-               const volatile int32_t *stop, bool shares_variables = true);
+               std::span<std::byte> lent, const volatile int32_t *stop,
+               bool shares_variables = true);
   // The bound sequence that has this launch, which becomes a position in that. Null past the last.
   Bound *sequence_with(uint32_t &launch);
 

@@ -20,7 +20,8 @@ FlowRun::FlowRun(const Entry &entry, const ControlFlow<Sequence> &flow, const fr
   std::ranges::for_each(values_, &Values::clear);
 }
 
-std::span<const int64_t> FlowRun::run(const volatile int32_t *stop) {
+std::span<const int64_t> FlowRun::run(std::span<std::byte> lent, const volatile int32_t *stop) {
+  lent_ = lent;
   stop_ = stop;
   try {
     run(flow_.start, std::nullopt);
@@ -43,7 +44,8 @@ void FlowRun::run(const Region &region, std::optional<int64_t> step) {
     Values &values = values_[position];
     evaluate_bound(entry_, sequence, call_, bound_, values);
     workspace_.executor().run(
-        {sequence.commands, values, workspace_.place(sequence, values, call_), step}, call_.stream);
+        {sequence.commands, values, workspace_.place(sequence, values, call_, lent_), step},
+        call_.stream);
     is_settled_ = false;
     for (const Control<Expression> &control : sequence.controls) {
       if (const auto *command = std::get_if<BindDim<Expression>>(&control)) {

@@ -16,8 +16,9 @@ class FlowRun {
   FlowRun(const Entry &entry, const ControlFlow<Sequence> &flow, const frit_call &call,
           const Memory &memory, Workspace &workspace, std::vector<Values> &values);
 
-  // Gives the value of each symbol that was bound. `stop` may be null.
-  std::span<const int64_t> run(const volatile int32_t *stop);
+  // Gives the value of each symbol that was bound. `lent` is as the workspace takes it, and `stop`
+  // may be null.
+  std::span<const int64_t> run(std::span<std::byte> lent, const volatile int32_t *stop);
 
  private:
   void run(const Region &region, std::optional<int64_t> step);
@@ -32,6 +33,7 @@ class FlowRun {
   const Memory &memory_;
   Workspace &workspace_;
   std::vector<Values> &values_;
+  std::span<std::byte> lent_;
   const volatile int32_t *stop_ = nullptr;
   std::vector<int64_t> bound_;
   Transport *transport_ = nullptr;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -16,6 +17,10 @@ class Transport {
   virtual void wait(void *stream) = 0;
   // Whether both only queue work on the stream, which a CUDA graph may then hold and do again.
   virtual bool is_capturable() const { return false; }
+  // Calls `work`, which queues such collectives and all between them. They end within a timeout.
+  virtual void watch(void * /*stream*/, const std::function<void()> &work) const { work(); }
+  // Throws if any was ended so.
+  virtual void check() const {}
 };
 
 // The start of a collective or, with none, the wait for the oldest.

@@ -44,15 +44,27 @@ void Workspace::compare_ranks(void *stream) {
   const Block block = memory.allocate((ranks_ + 1) * sizeof own);
   std::byte *gathered = block.get() + sizeof own;
   memory.upload(block.get(), &own, sizeof own);
-  transport_->start({FRIT_ALL_GATHER, 0, FRIT_U8, 0, block.get(), gathered, sizeof own}, stream);
-  transport_->wait(stream);
+  const frit_collective gather = {FRIT_ALL_GATHER, 0,        FRIT_U8,   0,
+                                  block.get(),     gathered, sizeof own};
+  transport_->watch(stream, [&] {
+    transport_->start(gather, stream);
+    transport_->wait(stream);
+  });
   memory.synchronize(stream);
+  transport_->check();
   memory.download(digests.data(), gathered, ranks_ * sizeof own);
   if (std::ranges::count(digests, own) != ranks_) {
     refuse(FRIT_INVALID_ARGUMENT, "the ranks' artifacts have different collectives; compile them ",
            "together, and with --no-fuse if their code differs");
   }
   ranks_agree_ = true;
+}
+
+void Workspace::wait() {
+  executor_->wait();
+  if (transport_) {
+    transport_->check();
+  }
 }
 
 void Workspace::assign_variables(size_t count, std::span<const size_t> slots) {
@@ -76,12 +88,16 @@ std::span<void *> Workspace::place(const Sequence &sequence, const Values &value
   for (; !outgrown_.empty(); outgrown_.pop_back()) {
     executor_->retire(std::move(outgrown_.back().block), outgrown_.back().bytes);
   }
-  for (const Reservation<Expression> &reservation : sequence.reservations) {
-    reserve(reservation, values[reservation.bytes], call.stream);
-  }
   if (const size_t bytes = values[sequence.arena_bytes]; lent.empty() || lent.size() < bytes) {
     grow(arena_, bytes);
     lent = {arena_.block.get(), arena_.bytes};
+  }
+  for (const Reservation<Expression> &reservation : sequence.reservations) {
+    if (reservation.offset) {
+      variables_[reservation.variable] = lent.data() + values[*reservation.offset];
+    } else {
+      reserve(reservation, values[reservation.bytes], call.stream);
+    }
   }
   model_.resolve(sequence, values, call, {lent.data(), variables_}, pointers_);
   entropy_.stand_in(call.state, pointers_);

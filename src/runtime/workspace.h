@@ -21,6 +21,8 @@ class Workspace {
   Transport &transport_for(const Exchange &exchange) const;
   // Throws unless all have the same collectives. Once they do, it does nothing.
   void compare_ranks(void *stream);
+  // For all jobs. Throws if one met a fault, or a collective was aborted.
+  void wait();
 
   // For the sequences from now on. With no `slots`, each of `count` variables has its own memory.
   void assign_variables(size_t count, std::span<const size_t> slots);
@@ -48,8 +50,8 @@ class Workspace {
   std::vector<Room> rooms_;
   std::vector<Room> outgrown_;  // which the last job may still be copying from
   Entropy entropy_;
-  std::unique_ptr<Executor> executor_;
   std::unique_ptr<Transport> transport_;
+  std::unique_ptr<Executor> executor_;
   int rank_;
   int ranks_;
   bool ranks_agree_;

@@ -101,6 +101,7 @@ struct Reservation {
   size_t variable = 0;
   Size bytes = 0;
   bool grows = false;
+  std::optional<Size> offset = {};  // if it lies in the arena
 };
 
 // What an entry runs before its last sequence, which alone writes its outputs.

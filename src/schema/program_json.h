@@ -85,7 +85,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Exchange, operation, combine, type, rank, ran
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Collective<Expression>, exchange, elements)
 inline void to_json(nlohmann::json & /*json*/, const Wait & /*wait*/) {}
 inline void from_json(const nlohmann::json & /*json*/, Wait & /*wait*/) {}
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reservation<Expression>, variable, bytes, grows)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reservation<Expression>, variable, bytes, grows, offset)
 
 template <typename... Kinds>
 void to_json(nlohmann::json &json, const std::variant<Kinds...> &action) {

@@ -76,6 +76,8 @@ RankOptions = struct(
     **dict.fromkeys(["size", "threads", "openmp", "rank", "ranks"], c_int32),
     transport=c_void_p,
     nccl=c_void_p,
+    ranks_agree=c_int32,
+    timeout_milliseconds=c_uint32,
 )
 Api = struct(
     "Api",

@@ -45,6 +45,18 @@ def test_a_layer_runs_while_the_next_one_gathers_its_weights(tmp_path):
         model.run({name: np.ones(shape, np.float32) for name, shape in shapes.items()})
 
 
+def test_a_collective_works_in_the_arena_with_no_copy(tmp_path):
+    text = TWO_LAYERS.replace('(%b) operation="all_gather"', '(%hidden) operation="all_reduce"')
+    text = text.replace("(%second_end) f32[16,", "(%second_end) f32[4,")
+    text = text.replace("matmul(%hidden, %down)", "matmul(%down, %up)")
+    (tmp_path / "model.frit").write_text(text)
+    plan = frit.compile(tmp_path / "model.frit").plan
+    summed = plan["entries"][0]["collectives"][1]
+    kinds = [kernel["kind"] for kernel in plan["kernels"]]
+    assert kinds[summed["start"] - 1 :] == ["matmul", "matmul"]
+    assert plan["arena_bytes"] >= 4 * (16 * 16 + 4 * 16)
+
+
 def test_one_rank_is_timed_alone_and_its_trace_has_the_collectives(tmp_path):
     (tmp_path / "model.frit").write_text(TWO_LAYERS)
     trace, out = tmp_path / "trace.json", tmp_path / "out"
@@ -121,23 +133,46 @@ ON_THE_SHIMS_NCCL = f"""
 import ctypes, pathlib, sys
 sys.path.insert(0, "{harness.ROOT}/tests/python")
 import numpy as np
+import pytest
 import c_interface as c
 shim, nccl = ctypes.CDLL("libcuda.so.1"), ctypes.CDLL("{harness.SHIM}/vendor/libnccl.so.2")
 api = c.open_api(pathlib.Path(sys.argv[1]))
-context = c.create_context(api, c.load(api), c.RankOptions, ranks=2, nccl=1)
-for seed in range(4):
+context = c.create_context(api, c.load(api), c.RankOptions, ranks=2, nccl=1, **OPTIONS)
+
+def call(seed):
     x, a, b = np.split(np.random.default_rng(seed).random((20, 16), np.float32), [4, 12])
     y, before = np.empty_like(x), shim.shim_launch_count()
     c.check(api.run, context, ctypes.byref(c.call_of([x, a, b], [y])))
+    c.check(api.wait, context)
     np.testing.assert_allclose(y, x @ np.vstack([a, a]) @ np.vstack([b, b]), rtol=1e-5)
-assert shim.shim_launch_count() == before + 1
+    return shim.shim_launch_count() - before
 """
 
 
 @pytest.mark.skipif(harness.has_gpu(), reason="only the shim counts launches")
 @pytest.mark.parametrize("target", ["cuda"])
 def test_a_call_on_nccl_is_one_graph(compile_model):
-    compile_model(TWO_LAYERS).run_script(ON_THE_SHIMS_NCCL)
+    script = "OPTIONS = {}" + ON_THE_SHIMS_NCCL + "assert list(map(call, range(4)))[-1] == 1"
+    compile_model(TWO_LAYERS).run_script(script)
+
+
+@pytest.mark.skipif(harness.has_gpu(), reason="two ranks on NCCL itself have a test of their own")
+@pytest.mark.parametrize("target", ["cuda"])
+@pytest.mark.parametrize(
+    ("calls", "timeout", "state", "message"),
+    [(3, 1000, 0, "did not answer within 1000 ms"), (0, 0, 6, "a rank was lost")],
+)
+def test_a_lost_rank_of_nccl_is_an_error(compile_model, calls, timeout, state, message):
+    compile_model(TWO_LAYERS).run_script(f"""
+OPTIONS = dict(timeout_milliseconds={timeout})
+{ON_THE_SHIMS_NCCL}
+list(map(call, range({calls})))
+nccl.shim_lose_rank({state})
+for seed in range(2):
+    with pytest.raises(c.Refusal, match="{message}"):
+        call(seed)
+api.destroy_context(context)
+""")
 
 
 @pytest.mark.full
@@ -156,8 +191,9 @@ def test_on_gloo(case, ranks, tmp_path):
 
 @pytest.mark.full
 @pytest.mark.skipif(not harness.has_gpu(), reason="NCCL needs a GPU")
-def test_two_ranks_on_nccl(tmp_path):
-    torchrun(2, "nccl_ranks.py", tmp_path)
+@pytest.mark.parametrize("case", ["every_operation", "lost_rank"])
+def test_two_ranks_on_nccl(case, tmp_path):
+    torchrun(2, "nccl_ranks.py", case, tmp_path)
 
 
 def torchrun(ranks, program, *arguments):

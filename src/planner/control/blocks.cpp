@@ -50,7 +50,8 @@ class Splitter {
     result.last = std::move(blocks_.back());
     blocks_.pop_back();
     result.flow.sequences = std::move(blocks_);
-    result.flow.slots = plan_arena(lifetimes_).slots;
+    result.variables = plan_arena(lifetimes_);
+    result.flow.slots = result.variables.slots;
     result.flow.symbols = symbols_.size();
     result.symbols = std::move(symbols_);
     return result;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "planner/memory/arena.h"
 #include "planner/plan.h"
 
 namespace frit {
@@ -23,6 +24,7 @@ struct BasicBlocks {
   runtime::ControlFlow<BasicBlock> flow;
   BasicBlock last;  // which has the graph's outputs and updates
   std::map<std::string, BoundSymbol> symbols;
+  Arena variables;
 };
 
 // A value that one block makes and another reads gets a variable. So does each carry, and each

@@ -45,20 +45,6 @@ class InContext {
   std::unique_ptr<Objects> objects_;
 };
 
-// Host memory that kernels can write, so that reading it costs no copy.
-Owned create_fault_word() {
-  void *word = nullptr;
-  check(driver().allocate_host(&word, sizeof(int), host_memory_mapped), "allocate pinned memory");
-  *static_cast<int *>(word) = 0;
-  return {word, driver().free_host};
-}
-
-Address address_on_device(void *host) {
-  Address address = nullptr;
-  check(driver().get_host_address(&address, host, 0), "map pinned memory");
-  return address;
-}
-
 void launch_kernel(const KernelNode &node, Handle stream, bool may_start_early) {
   const LaunchAttribute early;
   const LaunchConfiguration configuration = {node.blocks, node.threads, node.shared_bytes,
@@ -89,6 +75,16 @@ bool is_captured(Handle stream) {
   return status != capture_status_none;
 }
 
+template <typename Work>
+void under_watch(std::span<const Job> jobs, Handle stream, const Work &work) {
+  const auto found = std::ranges::find_if(jobs, &Job::transfer);
+  if (found == jobs.end()) {
+    work();
+  } else {
+    found->transfer->transport->watch(stream, work);
+  }
+}
+
 // Jobs in order, whichever streams they come on. It needs its context current.
 class Queue {
  public:
@@ -106,11 +102,13 @@ class Queue {
   // Each job must launch something.
   void run(std::span<const Job> jobs, Handle stream, bool is_apart = false) {
     if (is_captured(stream)) {
-      for (const Job &job : jobs) {
-        captured_.insert(job.pointers.begin(), job.pointers.end());
-        writer_.share_out_memory(job);
-        launch_each(job, stream);
-      }
+      under_watch(jobs, stream, [&] {
+        for (const Job &job : jobs) {
+          captured_.insert(job.pointers.begin(), job.pointers.end());
+          writer_.share_out_memory(job);
+          launch_each(job, stream);
+        }
+      });
       return;
     }
     if (*fault_word() != 0) {
@@ -124,13 +122,15 @@ class Queue {
     }
     // A profiler can name only the kernels that are launched apart.
     is_apart = is_apart || jobs[0].prepares_weights || is_profiled();
-    if (Handle graph = is_apart ? nullptr : graphs_.executable_for(jobs)) {
-      check(driver().launch_graph(graph, stream), "launch a graph");
-    } else {
-      for (const Job &job : jobs) {
-        launch_each(job, stream);
+    under_watch(jobs, stream, [&] {
+      if (Handle graph = is_apart ? nullptr : graphs_.executable_for(jobs)) {
+        check(driver().launch_graph(graph, stream), "launch a graph");
+      } else {
+        for (const Job &job : jobs) {
+          launch_each(job, stream);
+        }
       }
-    }
+    });
     has_run_ = true;
     last_stream_ = identity;
     is_end_unmarked_ = true;
@@ -200,7 +200,7 @@ class Queue {
     }
   }
 
-  Owned fault_word_ = create_fault_word();
+  Owned fault_word_ = create_mapped_word();
   // Marks the end of the last job. Unlike the caller's stream, it is sure to still exist.
   Owned finished_ = create_event();
   bool is_end_unmarked_ = false;

@@ -43,6 +43,19 @@ Owned create_stream() {
   return {stream, driver().destroy_stream};
 }
 
+Owned create_mapped_word() {
+  void *word = nullptr;
+  check(driver().allocate_host(&word, sizeof(int), host_memory_mapped), "allocate pinned memory");
+  *static_cast<int *>(word) = 0;
+  return {word, driver().free_host};
+}
+
+Address address_on_device(void *host) {
+  Address address = nullptr;
+  check(driver().get_host_address(&address, host, 0), "map pinned memory");
+  return address;
+}
+
 Kernels::Kernels(const Program &program, int ordinal) : use_library_(program.has_extern_calls) {
   if (use_library_) {
     cublas::functions();  // A model that could not be called is refused when it loads.

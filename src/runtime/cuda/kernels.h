@@ -15,6 +15,9 @@ using Owned = std::unique_ptr<void, Result (*)(Handle)>;
 Owned create_event();
 // It does not wait for the default stream.
 Owned create_stream();
+// A zero in host memory that the GPU can write, so that reading it costs no copy.
+Owned create_mapped_word();
+Address address_on_device(void *host);
 
 // A program's kernels, loaded in the current context.
 class Kernels {

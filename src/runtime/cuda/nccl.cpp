@@ -4,10 +4,14 @@
 
 #include <algorithm>
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <deque>
+#include <mutex>
+#include <optional>
 
 #include "runtime/cuda/kernels.h"
+#include "runtime/cuda/watchdog.h"
 #include "runtime/support/failure.h"
 #include "schema/types.h"
 
@@ -18,6 +22,9 @@ namespace {
 constexpr std::array types = {FRIT_I8,  FRIT_U8,  FRIT_I32, FRIT_U32, FRIT_I64,
                               FRIT_U64, FRIT_F16, FRIT_F32, FRIT_F64, FRIT_BF16};
 constexpr int byte_type = 1;
+// The result of a communicator that does not block, until it is ready.
+constexpr int in_progress = 7;
+constexpr std::chrono::minutes default_timeout(10);
 
 class Nccl final : public Transport {
  public:
@@ -33,6 +40,10 @@ class Nccl final : public Transport {
     }
     const Scope scope(memory_);
     stream_ = create_stream();
+    const std::chrono::milliseconds timeout(options.timeout_milliseconds);
+    watchdog_.emplace(
+        memory_, timeout.count() == 0 ? default_timeout : timeout, [this] { return has_failed(); },
+        [this] { abort(); });
   }
 
   void start(const frit_collective &collective, void *stream) override {
@@ -41,10 +52,14 @@ class Nccl final : public Transport {
       events_.push_back(create_event());
     }
     Handle event = events_[started_].get();
-    check(driver().record_event(event, stream), "record an event");
-    check(driver().wait_for_event(stream_.get(), event, 0), "order two streams");
-    enqueue(collective);
-    check(driver().record_event(event, stream_.get()), "record an event");
+    cuda::check(driver().record_event(event, stream), "record an event");
+    cuda::check(driver().wait_for_event(stream_.get(), event, 0), "order two streams");
+    {
+      const std::lock_guard lock(in_use_);
+      check();
+      enqueue(collective);
+    }
+    cuda::check(driver().record_event(event, stream_.get()), "record an event");
     ++started_;
   }
 
@@ -53,10 +68,14 @@ class Nccl final : public Transport {
     --started_;
     events_.push_back(std::move(events_.front()));
     events_.pop_front();
-    check(driver().wait_for_event(stream, events_.back().get(), 0), "order two streams");
+    cuda::check(driver().wait_for_event(stream, events_.back().get(), 0), "order two streams");
   }
 
   bool is_capturable() const override { return true; }
+  void watch(void *stream, const std::function<void()> &work) const override {
+    watchdog_->watch(stream, work);
+  }
+  void check() const override { watchdog_->check(); }
 
  private:
   void enqueue(const frit_collective &collective) const {
@@ -90,13 +109,41 @@ class Nccl final : public Transport {
 
   template <typename... Arguments>
   void call(const char *name, Arguments... arguments) const {
-    const auto function = reinterpret_cast<int (*)(Arguments...)>(dlsym(library_.get(), name));
-    if (function == nullptr) {
-      refuse(FRIT_UNSUPPORTED_DEVICE, "the process has no NCCL with ", name);
+    int result = function<Arguments...>(name)(arguments...);
+    for (; result == in_progress; result = state()) {
+      check();
     }
-    if (const int result = function(arguments...); result != 0) {
+    if (result != 0) {
       refuse(FRIT_DEVICE_ERROR, name, " failed with the result ", result);
     }
+  }
+
+  template <typename... Parameters>
+  int (*function(const char *name) const)(Parameters...) {
+    void *address = dlsym(library_.get(), name);
+    if (address == nullptr) {
+      refuse(FRIT_UNSUPPORTED_DEVICE, "the process has no NCCL with ", name);
+    }
+    return reinterpret_cast<int (*)(Parameters...)>(address);
+  }
+
+  int state() const {
+    int state = 0;
+    get_state_(communicator_, &state);
+    return state;
+  }
+
+  bool has_failed() const {
+    const int result = state();
+    return result != 0 && result != in_progress;
+  }
+
+  // That frees the communicator, so a call of NCCL is let finish, unless it too waits for a rank.
+  void abort() {
+    if (in_use_.try_lock_for(std::chrono::seconds(1))) {
+      in_use_.unlock();
+    }
+    abort_(communicator_);
   }
 
   const DeviceMemory &memory_;
@@ -105,9 +152,13 @@ class Nccl final : public Transport {
   // With none, a function is sought in the program itself.
   std::unique_ptr<void, int (*)(void *)> library_{dlopen("libnccl.so.2", RTLD_NOW | RTLD_NOLOAD),
                                                   dlclose};
+  int (*get_state_)(void *, int *) = function<void *, int *>("ncclCommGetAsyncError");
+  int (*abort_)(void *) = function<void *>("ncclCommAbort");
+  std::timed_mutex in_use_;
   Owned stream_ = {nullptr, nullptr};
   std::deque<Owned> events_;  // the first `started_` mark the ends of those that are under way
   size_t started_ = 0;
+  std::optional<Watchdog> watchdog_;
 };
 
 }  // namespace

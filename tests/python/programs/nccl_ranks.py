@@ -1,10 +1,12 @@
-"""One of two ranks on NCCL, under torchrun. Each collective runs on a group, and then from C."""
+"""One of two ranks on NCCL, under torchrun. The arguments name a function here, and a folder."""
 
 import ctypes
 import os
 import sys
+import time
 from pathlib import Path
 
+import pytest
 import torch
 import torch.distributed as dist
 
@@ -14,6 +16,8 @@ import frit
 from test_collectives import TWO_LAYERS
 
 RANK = int(os.environ["RANK"])
+FOLDER = Path(sys.argv[2])
+DEVICE = torch.device("cuda", 0)
 # The rows that a rank gives, and what this one gets of both ranks' operands.
 OPERATIONS = {
     "all_reduce": (16, lambda both: both.sum(0)),
@@ -24,13 +28,20 @@ OPERATIONS = {
 }
 
 
-def check(operation, folder, communicator):
+def compiled(operation):
+    text = TWO_LAYERS.replace("rank=0", f"rank={RANK}")
+    text = text.replace("[8,", f"[{OPERATIONS[operation][0]},").replace("all_gather", operation)
+    source = FOLDER / f"{operation}{RANK}.frit"
+    source.write_text(text)
+    return frit.compile(source, target="cuda", output=source.with_suffix("")), source.with_suffix(
+        ""
+    )
+
+
+def check(operation, communicator):
     rows, result_of = OPERATIONS[operation]
-    text = TWO_LAYERS.replace("rank=0", f"rank={RANK}").replace("[8,", f"[{rows},")
-    folder.mkdir()
-    (folder / "model.frit").write_text(text.replace("all_gather", operation))
-    model = frit.compile(folder / "model.frit", target="cuda", output=folder / "out")
-    api = c.open_api(folder / "out")
+    model, folder = compiled(operation)
+    api = c.open_api(folder)
     context = c.create_context(
         api, c.load(api), c.RankOptions, rank=RANK, ranks=2, nccl=communicator
     )
@@ -46,12 +57,57 @@ def check(operation, folder, communicator):
     api.destroy_context(context)
 
 
+def every_operation():
+    """On a group, and then from C."""
+    dist.init_process_group("nccl", device_id=DEVICE)
+    torch.manual_seed(0)
+    for name in OPERATIONS:
+        check(name, dist.group.WORLD._get_backend(DEVICE)._comm_ptr())
+    dist.destroy_process_group()
+
+
+def new_communicator():
+    nccl, communicator = ctypes.CDLL("libnccl.so.2"), ctypes.c_void_p()
+    identity = c.struct("Identity", bytes=ctypes.c_char * 128)()
+    assert nccl.ncclGetUniqueId(ctypes.byref(identity)) == 0
+    dist.broadcast(torch.frombuffer(identity, dtype=torch.uint8), 0)
+    assert nccl.ncclCommInitRank(ctypes.byref(communicator), 2, identity, RANK) == 0
+    return communicator
+
+
+def lost_rank():
+    """The second rank stops calling: before NCCL has connected, in a graph, and then by dying."""
+    dist.init_process_group("gloo")
+    api = c.open_api(compiled("all_reduce")[1])
+    tensors = [torch.ones(rows, 16, device=DEVICE) for rows in (4, 16, 16, 4)]
+    call = c.call_on_device(tensors[:3], tensors[3:])
+
+    def run(context):
+        c.check(api.run, context, ctypes.byref(call))
+        c.check(api.wait, context)
+
+    for calls, dies in (0, False), (1, False), (4, False), (4, True):
+        options = {
+            "rank": RANK,
+            "ranks": 2,
+            "nccl": new_communicator(),
+            "timeout_milliseconds": 4000,
+        }
+        context = c.create_context(api, c.load(api), c.RankOptions, **options)
+        for _ in range(calls):
+            run(context)
+        if RANK == 0:
+            start = time.monotonic()
+            for _ in range(2):
+                with pytest.raises(c.Refusal, match="the communicator was aborted"):
+                    run(context)
+            api.destroy_context(context)
+            assert time.monotonic() - start < 10
+        if dies:
+            os._exit(0)
+        dist.barrier()
+
+
 # NCCL lets two ranks share a card only if it takes them to be on two hosts.
 os.environ |= {"NCCL_HOSTID": f"rank{RANK}", "NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
-device = torch.device("cuda", 0)
-dist.init_process_group("nccl", device_id=device)
-torch.manual_seed(0)
-for name in OPERATIONS:
-    backend = dist.group.WORLD._get_backend(device)
-    check(name, Path(sys.argv[1], f"{name}{RANK}"), backend._comm_ptr())
-dist.destroy_process_group()
+globals()[sys.argv[1]]()
