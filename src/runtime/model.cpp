@@ -117,8 +117,8 @@ void Model::prepare(const GivenWeights &given, int threads) {
   executor->wait();
 }
 
-const void *Model::base_of(const Argument &argument, const frit_call &call,
-                           const CallMemory &memory) const {
+inline const void *Model::base_of(const Argument &argument, const frit_call &call,
+                                  const CallMemory &memory) const {
   switch (argument.space) {
     case Space::input:
       return call.inputs[argument.index].data;

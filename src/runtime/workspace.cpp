@@ -89,15 +89,21 @@ std::span<void *> Workspace::place(const Sequence &sequence, const Values &value
     executor_->retire(std::move(outgrown_.back().block), outgrown_.back().bytes);
   }
   if (const size_t bytes = values[sequence.arena_bytes]; lent.empty() || lent.size() < bytes) {
-    grow(arena_, bytes);
+    if (!arena_.holds(bytes)) {
+      grow(arena_, bytes);
+    }
     lent = {arena_.block.get(), arena_.bytes};
   }
   for (const Reservation<Expression> &reservation : sequence.reservations) {
     if (reservation.offset) {
       variables_[reservation.variable] = lent.data() + values[*reservation.offset];
-    } else {
-      reserve(reservation, values[reservation.bytes], call.stream);
+      continue;
     }
+    Room &room = rooms_[room_of(reservation.variable)];
+    if (const size_t bytes = values[reservation.bytes]; !room.holds(bytes)) {
+      reservation.grows &&room.block ? extend(room, bytes, call.stream) : grow(room, bytes);
+    }
+    variables_[reservation.variable] = room.block.get();
   }
   model_.resolve(sequence, values, call, {lent.data(), variables_}, pointers_);
   entropy_.stand_in(call.state, pointers_);
@@ -105,9 +111,6 @@ std::span<void *> Workspace::place(const Sequence &sequence, const Values &value
 }
 
 void Workspace::grow(Room &room, size_t bytes) {
-  if (room.block && bytes <= room.bytes) {
-    return;
-  }
   // Some slack keeps a sequence that grows by a token a call from allocating on every call.
   bytes = std::max(bytes, room.bytes + room.bytes / 8);
   if (Room old = std::exchange(room, {}); old.block) {
@@ -116,17 +119,12 @@ void Workspace::grow(Room &room, size_t bytes) {
   room = {model_.device().memory().allocate(bytes), bytes};
 }
 
-void Workspace::reserve(const Reservation<Expression> &reservation, size_t bytes, void *stream) {
-  Room &room = rooms_[room_of(reservation.variable)];
-  if (reservation.grows && room.block && bytes > room.bytes) {
-    const Memory &memory = model_.device().memory();
-    Room larger = {memory.allocate(2 * bytes), 2 * bytes};
-    executor_->flush();
-    memory.copy(larger.block.get(), room.block.get(), room.bytes, stream);
-    outgrown_.push_back(std::exchange(room, std::move(larger)));
-  }
-  grow(room, bytes);
-  variables_[reservation.variable] = room.block.get();
+void Workspace::extend(Room &room, size_t bytes, void *stream) {
+  const Memory &memory = model_.device().memory();
+  Room larger = {memory.allocate(2 * bytes), 2 * bytes};
+  executor_->flush();
+  memory.copy(larger.block.get(), room.block.get(), room.bytes, stream);
+  outgrown_.push_back(std::exchange(room, std::move(larger)));
 }
 
 }  // namespace frit::runtime

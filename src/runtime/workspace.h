@@ -38,11 +38,14 @@ class Workspace {
   struct Room {
     Block block;
     size_t bytes = 0;
+
+    bool holds(size_t wanted) const { return block && wanted <= bytes; }
   };
 
   size_t &room_of(size_t variable);
   void grow(Room &room, size_t bytes);
-  void reserve(const Reservation<Expression> &reservation, size_t bytes, void *stream);
+  // The same, and it keeps what it held.
+  void extend(Room &room, size_t bytes, void *stream);
 
   // The executor waits for its jobs when it is destroyed, so it comes after what they use.
   const Model &model_;

@@ -20,8 +20,8 @@ inline int64_t floor_quotient(int64_t dividend, int64_t divisor) {
 template <typename ExtentOf>
 bool evaluate_steps(const std::vector<Step> &steps, const ExtentOf &extent_of,
                     std::span<const int64_t> bound, Values &values) {
-  values.clear();
-  values.reserve(steps.size());
+  values.resize(steps.size());
+  int64_t *next = values.data();
   bool overflowed = false;
   for (const Step &step : steps) {
     int64_t value = 0;
@@ -51,7 +51,7 @@ bool evaluate_steps(const std::vector<Step> &steps, const ExtentOf &extent_of,
         value = std::max(values[step.left], values[step.right]);
         break;
     }
-    values.push_back(value);
+    *next++ = value;
   }
   return !overflowed;
 }

@@ -49,6 +49,33 @@ bool can_interleave(const Fusion &fusion, const Shape &extents) {
          std::ranges::count(overwritable_inputs(*fusion.kernel), true) == 0;
 }
 
+// A small map that reads where a symbol says is a step of a loop, whose next row may be in memory,
+// or in another core's cache. This is how many elements further that lies, or else 0.
+int distance_to_next_step(const Fusion &fusion) {
+  const Graph &kernel = *fusion.kernel;
+  if (!always_at_most(element_count(fusion.extents), task_elements)) {
+    return 0;
+  }
+  SymbolValues sizes;
+  for (const auto &[name, range] : kernel.symbols()) {
+    sizes[name] = std::clamp<int64_t>(2, range.min, range.max);
+  }
+  int64_t distance = 0;
+  for (const Value value : kernel.nodes_of(Op::reindex)) {
+    const Node &view = kernel[value];
+    const Dim address = flatten(view.dims("indices"), kernel[view.operands[0]].shape);
+    for (const auto &[name, range] : kernel.symbols()) {
+      const auto start_at = [&, name = name](int64_t step) {
+        SymbolValues own = sizes;
+        own[name] = step;
+        return address.evaluate(own, std::vector<int64_t>(view.rank()));
+      };
+      distance = std::max(distance, range.min == 0 ? start_at(1) - start_at(0) : 0);
+    }
+  }
+  return distance <= 4 * task_elements ? static_cast<int>(distance) : 0;
+}
+
 Answer choose(const Fusion &fusion) {
   if (fusion.anchor) {
     return not_for(fusion);
@@ -78,7 +105,8 @@ Answer choose(const Fusion &fusion) {
   }
   return Choice{.variant = "vectors",
                 .microseconds = roofline(fusion),
-                .tiling = ElementTiling{.lanes = element_lanes(fusion, row)},
+                .tiling = ElementTiling{.lanes = element_lanes(fusion, row),
+                                        .next_step = distance_to_next_step(fusion)},
                 .loops = loops,
                 .band_unit = 1};
 }

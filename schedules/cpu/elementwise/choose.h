@@ -12,6 +12,7 @@ struct ElementTiling {
   // If not 0, what is read along the second loop is transposed in registers, in tiles of this size.
   std::array<int, 2> tile = {0, 0};
   bool is_streamed = false;  // a transpose of matrices that the caches do not hold
+  int next_step = 0;         // in a loop, how many elements further the next step reads
 };
 
 }  // namespace frit::cpu

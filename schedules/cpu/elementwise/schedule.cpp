@@ -63,8 +63,9 @@ void schedule_elements(Group &group) {
 }  // namespace
 
 Schedule elementwise_schedule(const Group &group) {
+  const auto &tiling = group.tiling<ElementTiling>();
   return {.apply = schedule_elements,
-          .prefetch_distance = group.tiling<ElementTiling>().is_streamed ? streamed_height : 0};
+          .prefetch_distance = tiling.is_streamed ? streamed_height : tiling.next_step};
 }
 
 }  // namespace frit::cpu

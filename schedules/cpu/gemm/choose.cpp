@@ -281,7 +281,10 @@ GemmTiling gemm_tiling(const Fusion &fusion) {
                              ? (tiling.is_left_transposed ? 192 : 128) / tile.columns
                              : std::max(fitting / 4, std::min<int64_t>(fitting, 64 / tile.columns));
   const Dim panels = ceil_divide(fusion.extents[0], tile.columns);
-  tiling.block_columns = tiling.depth_block == 0 ? at_most(panels, wanted) : 1;
+  // A loop takes its tasks forward and backward in turn, so one that fits in L1 is found there.
+  const bool fits_caches = tile.rows == 1 && !tiling.stages_left &&
+                           always_at_most(right.elements * bytes_of(right.type), cached);
+  tiling.block_columns = tiling.depth_block == 0 && !fits_caches ? at_most(panels, wanted) : 1;
   tiling.stages_right = !is_packed(fusion, tile) && fusion.extents[1].range().max > tile.rows;
   tiling.is_right_transposed = is_right_transposed(fusion, tiling);
   choose_rows(fusion, tiling);

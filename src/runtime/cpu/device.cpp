@@ -69,20 +69,26 @@ class CpuExecutor final : public Executor {
     void *user_context = &team_;
     int32_t fault = 0;
     int32_t *fault_word = &fault;
-    symbols_.clear();
-    for (const Expression symbol : command.launch().symbols) {
-      symbols_.push_back(static_cast<int32_t>(job.values[symbol]));
-    }
-
+    const Launch &launch = command.launch();
     const auto buffers = job.pointers_of(command);
-    arguments_.assign(1, static_cast<void *>(&user_context));
-    arguments_.insert(arguments_.end(), buffers.begin(), buffers.end());
-    for (int32_t &symbol : symbols_) {
-      arguments_.push_back(&symbol);
+    if (const size_t count = buffers.size() + launch.symbols.size() + 2;
+        arguments_.size() < count) {
+      arguments_.resize(count);
+      symbols_.resize(count);
     }
-    arguments_.push_back(static_cast<void *>(&fault_word));
+    void **next = arguments_.data();
+    *next++ = static_cast<void *>(&user_context);
+    for (void *buffer : buffers) {
+      *next++ = buffer;
+    }
+    int32_t *symbol = symbols_.data();
+    for (const Expression expression : launch.symbols) {
+      *symbol = static_cast<int32_t>(job.values[expression]);
+      *next++ = symbol++;
+    }
+    *next = static_cast<void *>(&fault_word);
 
-    const auto kernel = reinterpret_cast<cpu::Team::Kernel>(kernels_[command.launch().kernel].code);
+    const auto kernel = reinterpret_cast<cpu::Team::Kernel>(kernels_[launch.kernel].code);
     if (team_.call(kernel, arguments_.data(), manner) != 0) {
       refuse(FRIT_OUT_OF_MEMORY, "out of memory: cannot allocate a kernel's temporary buffers");
     }
