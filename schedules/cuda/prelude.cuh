@@ -38,6 +38,14 @@ FRIT_INLINE Number frit_shuffle(Number value, int mask) {
   return static_cast<Number>(__shfl_xor_sync(~0U, value, mask));
 }
 
+// 0 only if two integers are equal, in a way that neither compiler turns into a comparison.
+template <typename Left, typename Right>
+FRIT_INLINE u32 frit_difference(Left left, Right right) {
+  u32 bits = static_cast<u32>(left);
+  asm("xor.b32 %0, %0, %1;" : "+r"(bits) : "r"(static_cast<u32>(right)));
+  return sizeof(Left) > 4 ? bits | static_cast<u64>(left ^ right) >> 32 : bits;
+}
+
 // 0 in place of a subnormal result.
 FRIT_INLINE float frit_power_of_two(float exponent) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(exponent));

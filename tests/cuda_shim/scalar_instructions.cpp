@@ -77,6 +77,7 @@ constexpr Definition definitions[] = {
     {"ex2.approx.ftz.f32", [](Call &call) { call.set_real(flushed(std::exp2(call.real(1)))); }},
     {"rcp.approx.ftz.f32", [](Call &call) { call.set_real(flushed(1 / flushed(call.real(1)))); }},
     {"lop3.b32", look_up_bits},
+    {"xor.b32", [](Call &call) { call.set(call.get(1) ^ call.get(2)); }},
     {"fma.rn.bf16x2", multiply_add_pair<Bf16>},
     {"fma.rn.f16x2", multiply_add_pair<F16>},
     {"cvt.rn.satfinite.e4m3x2.f32",

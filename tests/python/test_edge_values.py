@@ -63,3 +63,23 @@ def test_an_empty_gather_inside_a_concat_is_no_fault(compile_model):
     rest = np.float32([1, 2])
     inputs = {"x": np.zeros(0, np.float32), "order": np.zeros(0, np.int64), "rest": rest}
     np.testing.assert_array_equal(model.run(inputs)["y"], rest)
+
+
+@pytest.mark.parametrize("bound", ["%n", "%five"])
+def test_a_clamped_integer_is_compared_with_what_it_came_from(compile_model, bound):
+    """NVIDIA's assembler gets these wrong for Hopper, unless they are hidden from it."""
+    model = compile_model(f"""frit 1
+entry main {{
+  %x = input i32[9] name="x"
+  %n = input i32[9] name="n"
+  %zero = iota i32[9] value=0
+  %five = iota i32[9] value=5
+  %least = minimum(%x, {bound})
+  %clamped = maximum(%least, %zero)
+  %is_same = equal(%clamped, %x)
+  %y = select(%is_same, %clamped, %n)
+  output y = %y
+}}""")
+    x = np.arange(-2, 7, dtype=np.int32)
+    y = model.run({"x": x, "n": np.full_like(x, 5)})["y"]
+    assert y.tolist() == [5, 5, 0, 1, 2, 3, 4, 5, 5]

@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "codegen/cuda/block_printer.h"
+#include "codegen/cuda/hide_equalities.h"
 #include "codegen/cuda/join_guards.h"
 #include "codegen/cuda/pair_loads.h"
 #include "codegen/cuda/registers.h"
@@ -120,7 +121,8 @@ CudaSource print_loop_nest(KernelPipeline &pipeline, const Signature &signature)
   BlockPrinter statements(writer, expressions);
   signature.add_buffers_to(expressions);
   open_body(writer, signature);
-  const ir::Stmt body = join_guards(pair_loads(take_shortcuts(finder.body), pipeline));
+  const ir::Stmt body =
+      hide_equalities(join_guards(pair_loads(take_shortcuts(finder.body), pipeline)));
   statements.print(pipeline.schedule.has_block_registers ? keep_own_registers(body) : body);
   writer.close();
 

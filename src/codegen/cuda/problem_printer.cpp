@@ -4,6 +4,7 @@
 
 #include "codegen/cuda/block_printer.h"
 #include "codegen/cuda/extras.h"
+#include "codegen/cuda/hide_equalities.h"
 #include "codegen/cuda/shortcuts.h"
 #include "codegen/find_nodes.h"
 #include "codegen/lower_kernel.h"
@@ -130,7 +131,8 @@ void ProblemPrinter::open_method(const std::string &head) {
 void ProblemPrinter::print_piece(const ir::Stmt &piece) {
   loops_ << piece;
   BlockPrinter(writer_, expressions_)
-      .print(ir::common_subexpression_elimination(take_shortcuts(reduce_quotients(piece))));
+      .print(ir::common_subexpression_elimination(
+          hide_equalities(take_shortcuts(reduce_quotients(piece)))));
 }
 
 void ProblemPrinter::copy(const std::string &name, const Expr &operand, int lanes) {
