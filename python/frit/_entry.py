@@ -26,7 +26,7 @@ class Entry:
         self._index = index
         self._session = session
         self._place = place
-        self.transport: object = None  # which must live as long as this can be called
+        self.transport: Any = None  # which must live as long as this can be called
         self._input_names = [port["name"] for port in description["inputs"]]
         self._output_names = [port["name"] for port in description["outputs"]]
         self._ports = description["outputs"]
@@ -48,6 +48,8 @@ class Entry:
         if results is None:
             results = self._call_on_any_arrays(inputs, as_torch=True)
             self._caller = self._caller or self._create_caller()
+        if self.transport is not None:
+            self.transport.confirm()
         if self._returns_first:
             return results[0]
         if self._signature is not None:
@@ -56,6 +58,8 @@ class Entry:
 
     def run(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
         results = self._call_on_any_arrays(self._in_order(inputs), as_torch=False)
+        if self.transport is not None:
+            self.transport.confirm()
         return dict(zip(self._output_names, results, strict=True))
 
     def borrow_arenas(self) -> None:

@@ -136,8 +136,8 @@ def load(
         return connected(load_artifact(artifact, weights, place), group)
 
 
-def connected(model: Model, group: Any, compares: bool = True) -> Model:
-    """To a process group, if it has collectives. `_transport.connect` says what `compares`."""
+def connected(model: Model, group: Any, checks: bool = True) -> Model:
+    """To a process group, if it has collectives. `_transport.connect` says what it `checks`."""
     if isinstance(model._session, Error) or not any(
         "collectives" in x for x in model.plan["entries"]
     ):
@@ -149,9 +149,9 @@ def connected(model: Model, group: Any, compares: bool = True) -> Model:
 
         if not isinstance(model._group, sys.modules["torch.distributed"].ProcessGroup):
             raise Error(f"group must be a process group that this rank is in, not {group!r}")
-        table = connect(model._session, model._place, model._group, compares)
+        transport = connect(model._session, model._place, model._group, checks)
         for entry in model._entries.values():
-            entry.transport = table
+            entry.transport = transport
     return model
 
 
@@ -189,7 +189,7 @@ def load_for_backend(
     library, place = read_library(folder, plan, folder), _arrays.place_of(device, plan["target"])
     model = _load_dict(plan, library, place, weights or {}, borrowed=True)
     # One rank may compile a graph again while the others do not.
-    session = checked_session(connected(model, group, compares=False)._session)
+    session = checked_session(connected(model, group, checks=False)._session)
     _native.watch(session)
     weakref.finalize(model._first_entry, _native.unwatch, session)
     return model

@@ -3,7 +3,9 @@
 import collections
 import contextlib
 import ctypes
+import datetime
 import functools
+import time
 import types
 from collections.abc import Callable
 from ctypes import CFUNCTYPE, POINTER, c_int, c_int32, c_uint64, c_void_p
@@ -47,25 +49,28 @@ def table_of(start: Callable[..., int], wait: Callable[..., int]) -> ctypes.Stru
     return _Table(None, _Start(start), _Wait(wait))
 
 
-def connect(session: "_native.Session", place: int, group: Any, compares: bool) -> object:
+def connect(session: "_native.Session", place: int, group: Any, checks: bool) -> "Transport":
     """The result must outlive the session's calls.
 
-    If it `compares`, the ranks check at their first call that they all have the same collectives.
+    If it `checks`, the ranks compare their collectives at their first call, and `confirm` each.
     """
-    transport = _Transport(place, group)
-    table = table_of(transport.guarded(transport.start), transport.guarded(transport.wait))
-    _native.connect(session, group.rank(), group.size(), ctypes.addressof(table), not compares)
-    return table
+    transport = Transport(place, group, checks)
+    address = ctypes.addressof(transport.table)
+    _native.connect(session, group.rank(), group.size(), address, not checks)
+    return transport
 
 
-class _Transport:
-    def __init__(self, place: int, group: Any) -> None:
+class Transport:
+    def __init__(self, place: int, group: Any, checks: bool) -> None:
         self._device = torch.device("cpu") if place == HOST else torch.device("cuda", place)
         self._group = group
         self._bytes_at = functools.lru_cache(_MOST_BUFFERS)(
             functools.partial(_bytes_at, self._device)
         )
         self._under_way: collections.deque[Any] = collections.deque()
+        self._confirms = checks and place != HOST
+        self._last: Any = None
+        self.table = table_of(self.guarded(self.start), self.guarded(self.wait))
 
     def guarded(self, function: Callable[..., None]) -> Callable[..., int]:
         def call(user: Any, *arguments: Any) -> int:
@@ -112,7 +117,20 @@ class _Transport:
         self._under_way.append(work)
 
     def wait(self) -> None:
-        self._under_way.popleft().wait()
+        self._last = self._under_way.popleft()
+        self._last.wait()
+
+    def confirm(self) -> None:
+        """A GPU goes on with what an aborted collective left, so the host awaits the last."""
+        last, self._last = self._last, None
+        if last is None or not self._confirms or torch.cuda.is_current_stream_capturing():
+            return
+        while not last.is_completed():
+            time.sleep(0)
+        try:
+            last.wait(datetime.timedelta(days=1))  # Only with a timeout does it raise.
+        except RuntimeError as error:
+            raise _native.Error(f"a collective failed: {error}") from error
 
 
 # Later calls may be outside the inference mode of this one.

@@ -191,7 +191,7 @@ def test_on_gloo(case, ranks, tmp_path):
 
 @pytest.mark.full
 @pytest.mark.skipif(not harness.has_gpu(), reason="NCCL needs a GPU")
-@pytest.mark.parametrize("case", ["every_operation", "lost_rank"])
+@pytest.mark.parametrize("case", ["every_operation", "lost_rank", "lost_rank_of_a_group"])
 def test_two_ranks_on_nccl(case, tmp_path):
     torchrun(2, "nccl_ranks.py", case, tmp_path)
 

@@ -108,6 +108,17 @@ def lost_rank():
         dist.barrier()
 
 
+def lost_rank_of_a_group():
+    dist.init_process_group("nccl", device_id=DEVICE)
+    model, _ = compiled("all_reduce")
+    tensors = [torch.ones(rows, 16, device=DEVICE) for rows in (4, 16, 16)]
+    assert model(*tensors).unique().tolist() == [1024]
+    if RANK == 0:
+        with pytest.raises(frit.Error, match="a collective failed"):
+            model(*tensors)
+    os._exit(0)
+
+
 # NCCL lets two ranks share a card only if it takes them to be on two hosts.
 os.environ |= {"NCCL_HOSTID": f"rank{RANK}", "NCCL_SOCKET_IFNAME": "lo", "NCCL_IB_DISABLE": "1"}
 globals()[sys.argv[1]]()
