@@ -31,6 +31,11 @@ class Unclamp : public ir::IRMutator {
     return value == nullptr ? Expr(op) : mutate(*value);
   }
 
+  // The condition could not see a name that is bound inside the index.
+  Expr visit(const ir::Let *op) override {
+    return mutate(ir::substitute(op->name, op->value, op->body));
+  }
+
   // Halide has made an intrinsic of a product by a small number.
   Expr visit(const ir::Call *op) override {
     return op->is_intrinsic(ir::Call::widen_right_mul) ? mutate(ir::lower_intrinsic(op))
