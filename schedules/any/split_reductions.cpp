@@ -75,13 +75,18 @@ class Stages {
 
   // With elements that change no result, before and after each row.
   Value padded(Value rows, const Dim &before, const Dim &after) const {
-    if (before == 0 && after == 0) {
-      return rows;
-    }
     Shape starts(graph_[rows].rank());
     Shape ends = starts;
     starts.back() = before;
     ends.back() = after;
+    return surrounded(rows, starts, ends);
+  }
+
+  Value surrounded(Value rows, const Shape &starts, const Shape &ends) const {
+    const Shape none(starts.size());
+    if (starts == none && ends == none) {
+      return rows;
+    }
     const Value identity = graph_.add(Op::reduce, {filled(graph_, graph_[rows].type, {0}, 0)},
                                       {{"combine", node_.text("combine")}});
     return graph_.add(Op::pad, {rows, identity}, {{"before", starts}, {"after", ends}},
@@ -219,10 +224,22 @@ Value split_reduction(Graph &graph, const Node &node, const Rows &rows, int64_t 
   return stages.finish(total);
 }
 
-Value split_depth(Graph &graph, const Node &matmul, int64_t parts) {
+Value split_depth(Graph &graph, Node matmul, int64_t parts, bool pads) {
+  constexpr int64_t vector = 64;
   const int rank = matmul.rank();
-  const int64_t depth = graph[matmul.operands[0]].shape.back().evaluate({});
-  const int64_t chunk = chunk_for(depth, parts, /*vector=*/64);
+  int64_t depth = graph[matmul.operands[0]].shape.back().evaluate({});
+  const int64_t chunk =
+      pads ? ((depth - 1) / (parts * vector) + 1) * vector : chunk_for(depth, parts, vector);
+  if (pads) {
+    const int64_t zeros = (chunk - depth % chunk) % chunk;
+    for (const int side : {0, 1}) {
+      Shape after(rank);
+      after[rank - 1 - side] = zeros;
+      matmul.operands[side] =
+          padded(graph, matmul.operands[side], Shape(rank), after, matmul.layer);
+    }
+    depth += zeros;
+  }
   const auto multiply = [&](int64_t start, int64_t count, int64_t length) {
     std::vector<Value> operands = matmul.operands;
     for (const int side : {0, 1}) {
@@ -263,6 +280,38 @@ Value as_sum_of_products(Graph &graph, const Node &matmul) {
   const Value products = graph.add(
       Op::multiply, {factor(0, rank - 2, rank), factor(1, rank, rank - 1)}, {}, matmul.layer);
   return cast(graph, reduced(graph, products, "add", matmul.layer), matmul.type, matmul.layer);
+}
+
+std::optional<Value> reduce_long_windows(Graph &graph, const Node &pool) {
+  constexpr double fewest_taps = 64;
+  if (pool.op != Op::pool) {
+    return std::nullopt;
+  }
+  const Shape &window = pool.dims("window");
+  const Dim taps = element_count(window);
+  const double reads = nominal(element_count(pool.shape) * taps);
+  if (nominal(taps) < fewest_taps ||
+      reads > 4 * nominal(element_count(graph[pool.operands[0]].shape)) || reads >= 1 << 30) {
+    return std::nullopt;
+  }
+  Shape shape = pool.shape;
+  shape.insert(shape.end(), window.begin(), window.end());
+  const Indices axes = axes_of(shape);
+  Indices indices(axes.begin(), axes.begin() + pool.rank());
+  Shape before(pool.rank());
+  Shape after(pool.rank());
+  for (size_t axis = 0; axis < window.size(); ++axis) {
+    before[axis + 1] = pool.dims("before")[axis];
+    after[axis + 1] = pool.dims("after")[axis];
+    indices[axis + 1] = axes[axis + 1] * pool.dims("strides")[axis] +
+                        axes[pool.rank() + axis] * pool.dims("dilations")[axis];
+  }
+  const Stages stages(graph, pool);
+  const Value windows =
+      reindex(graph, stages.surrounded(pool.operands[0], before, after), shape, indices);
+  shape = pool.shape;
+  shape.push_back(taps);
+  return stages.finish(stages.reduce(reshape(graph, windows, shape)));
 }
 
 Value split_scan(Graph &graph, const Node &node, int64_t segment, ElementType wide) {

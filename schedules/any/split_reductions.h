@@ -36,11 +36,15 @@ Value reduce_in_memory_order(Graph &graph, const Node &node);
 // Reduces about `parts` parts of each row, and then those.
 Value split_reduction(Graph &graph, const Node &node, const Rows &rows, int64_t parts);
 
-// Split-K: multiplies about `parts` shares of a fixed depth as a batch, and adds them up.
-Value split_depth(Graph &graph, const Node &matmul, int64_t parts);
+// Split-K: multiplies about `parts` shares of a fixed depth as a batch, and adds them up. If it
+// `pads` the depth to whole shares, which takes a copy, no product is left for a tail.
+Value split_depth(Graph &graph, Node matmul, int64_t parts, bool pads = false);
 
 // A matmul as a reduction, whose rows are its results.
 Value as_sum_of_products(Graph &graph, const Node &matmul);
+
+// A pool as a reduction, if its windows are so long that it has few results and little overlap.
+std::optional<Value> reduce_long_windows(Graph &graph, const Node &pool);
 
 // Scans each segment of that length by itself, and combines it with the total of those before it,
 // which is made in `wide`.

@@ -197,3 +197,19 @@ def test_a_shallow_product_of_one_row_is_a_reduction(compile_model):
     )
     assert [kernel["family"] for kernel in model.plan["kernels"]] == ["reduction"]
     check(model, lambda a, b: a @ b.mT, normal(a=(9, 1, 64), b=(9, 300, 64)), "bf16")
+
+
+@pytest.mark.full
+def test_a_deep_product_that_is_copied_anyway_has_no_tail(compile_model):
+    model = compile_model(
+        text(
+            '%a = input f32[40, 30011] name="a"',
+            '%b = input f32[30011, 24] name="b"',
+            "%y = matmul(%a, %b)",
+            "output y = %y",
+        ),
+        arch="sm_90a",
+        precision="bf16",
+    )
+    assert [kernel["family"] for kernel in model.plan["kernels"]].count("gemm") == 1
+    check(model, torch.matmul, normal(a=(40, 30011), b=(30011, 24)), "bf16")

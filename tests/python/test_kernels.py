@@ -446,3 +446,40 @@ def test_a_product_of_two_columns_is_a_reduction(compile_model):
     )
     assert model.plan["kernels"][-1]["family"] == "reduction"
     check(model, lambda a, b: a @ b, normal(a=(131, 100), b=(100, 2)), "f32")
+
+
+def test_the_sum_of_a_ragged_concat(compile_model):
+    model = compile_model(
+        text(
+            '%a = input f32[6673, 354] name="a"',
+            '%b = input f32[6673, 67] name="b"',
+            "%both = concat(%a, %b) axis=1",
+            "%size = abs(%both)",
+            "%row = reindex(%size) f32[1, 2809333] indices=[$1/421, $1 - 421*($1/421)]",
+            '%y = reduce(%row) combine="add"',
+            "output y = %y",
+        )
+    )
+    inputs = normal(a=(6673, 354), b=(6673, 67))
+    check(model, lambda a, b: torch.cat([a, b], 1).abs().sum()[None], inputs, "f32")
+
+
+@pytest.mark.parametrize("combine", ["maximum", "add"])
+def test_a_pool_of_long_windows_is_a_reduction(compile_model, combine):
+    model = compile_model(
+        text(
+            '%x = input f32[batch, 41, 50, 5] name="x"',
+            f'%y = pool(%x) combine="{combine}" window=[9, 10] strides=[8, 10] dilations=[1, 1]'
+            " before=[2, 0] after=[2, 0]",
+            "output y = %y",
+            dims="dim batch 1..4",
+        )
+    )
+    assert {kernel["family"] for kernel in model.plan["kernels"]} == {"reduction"}
+
+    def pooled(x):
+        sizes = x.movedim(3, 1), (9, 10), (8, 10), (2, 0)
+        y = F.max_pool2d(*sizes) if combine == "maximum" else 90 * F.avg_pool2d(*sizes)
+        return y.movedim(1, 3)
+
+    check(model, pooled, {"x": normal(x=(3, 41, 50, 5))["x"] - 5}, "f32")

@@ -170,6 +170,7 @@ def test_batches_of_a_right_operand_that_is_not_packed(build, parameters):
         slow([23, 20], 3, [7, 7], [2, 2], [1, 1], [3, 3], [3, 3]),
         slow([16, 17], 3, [4, 4], [4, 4], [1, 2], [0, 1], [0, 0]),
         slow([301], 80, [3], [2], [1], [1], [1]),
+        slow([301], 80, [31], [1], [6], [90], [90]),
     ],
 )
 def test_convolution(build, size, channels, window, strides, dilations, before, after):

@@ -62,6 +62,16 @@ def test_a_resize_keeps_channels_last_and_a_nan_to_its_neighbours(mode):
     torch.testing.assert_close(model(x), function(x), rtol=0, atol=1e-5, equal_nan=True)
 
 
+def test_an_adaptive_pool_of_channels_that_are_last_takes_whole_windows():
+    def function(x):
+        return F.adaptive_avg_pool2d(x.permute(0, 3, 1, 2), (3, 4)).permute(0, 2, 3, 1)
+
+    x = torch.randn(2, 11, 14, 24)
+    model = frit.compile(Function(function), x)
+    assert len(model.plan["kernels"]) == 1
+    torch.testing.assert_close(model(x), function(x))
+
+
 def test_repeating_each_element_needs_no_table_at_any_length():
     def function(x):
         return F.interpolate(x, scale_factor=4)

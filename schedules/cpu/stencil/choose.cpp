@@ -8,6 +8,7 @@
 
 #include "ir/rewrite.h"
 #include "kernel/strides.h"
+#include "schedules/any/split_reductions.h"
 #include "schedules/cpu/gemm/register_tile.h"
 #include "schedules/cpu/tasks.h"
 #include "schedules/machines.h"
@@ -117,6 +118,10 @@ std::string describe(const StencilTiling &tiling) {
                            : fmt::format("vectors of {} channels", tiling.lanes);
 }
 
+std::optional<Value> lower(Graph &graph, const Node &node, const Machine & /*machine*/) {
+  return reduce_long_windows(graph, node);
+}
+
 Answer choose(const Fusion &fusion) {
   if (fusion.has(Op::convolution) &&
       (is_gemm(*fusion.anchor) || has_wide_groups(*fusion.kernel, *fusion.anchor, fusion.target))) {
@@ -137,6 +142,7 @@ Answer choose(const Fusion &fusion) {
 
 }  // namespace
 
-const KernelFamily stencil_family = {.name = "stencil", .choose = choose, .prepare = prepare};
+const KernelFamily stencil_family = {
+    .name = "stencil", .choose = choose, .lower = lower, .prepare = prepare};
 
 }  // namespace frit::cpu

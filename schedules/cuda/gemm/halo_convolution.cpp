@@ -56,6 +56,10 @@ struct GroupSize {
                       : taps > 1 && run <= 4 * piece && instruction.passes == 1;
     // Each block loads all the filters, and such large ones leave it room for few pixels.
     pays &= run < 4 * piece || taps * run * filters <= 4096 * piece;
+    // A tile lies in one plane, and a tiny one does not repay loading them.
+    const Shape plane = {convolution.shape.end() - std::min(convolution.rank() - 1, 3),
+                         convolution.shape.end() - 1};
+    pays &= run % (2 * piece) != 0 || !always_at_most(element_count(plane), 32);
   }
 
   int64_t groups;

@@ -68,6 +68,16 @@ int64_t shares_of(const Graph &graph, const Node &matmul, const Machine &machine
   return depth >= 4 * share * wide ? wide : to_fill(machine.cores, 128, 64, share);
 }
 
+// Whether the larger operand will be copied anyway, as its runs of the depth start off boundaries.
+bool is_copied(const Graph &graph, const Node &matmul) {
+  const int last = matmul.rank() - 1;
+  const int side = nominal(matmul.shape[last - 1]) >= nominal(matmul.shape[last]) ? 0 : 1;
+  const Value operand = matmul.operands[side];
+  const Shape &shape = graph[operand].shape;
+  return !always_divides(16 / bytes_of(matmul.type), shape[last - side]) &&
+         fastest_axis(main_address(graph, operand), shape) == last - side;
+}
+
 }  // namespace
 
 std::optional<Value> lower_matmul(Graph &graph, const Node &node, const Machine &machine) {
@@ -87,7 +97,8 @@ std::optional<Value> lower_matmul(Graph &graph, const Node &node, const Machine 
     return as_sum_of_products(graph, node);
   }
   const int64_t parts = static_extents(node.shape) ? shares_of(graph, node, machine) : 1;
-  return parts >= 4 ? std::optional(split_depth(graph, node, parts)) : std::nullopt;
+  return parts >= 4 ? std::optional(split_depth(graph, node, parts, is_copied(graph, node)))
+                    : std::nullopt;
 }
 
 }  // namespace frit::cuda

@@ -93,13 +93,18 @@ std::optional<TensorMap> map_image(const Node &convolution, const Shape &taps, c
     const auto window =
         static_extents({convolution.dims("before")[axis], reach, convolution.dims("after")[axis],
                         convolution.dims("strides")[axis]});
-    // The limits are those of the descriptor's fields.
-    const int64_t most = taps.size() == 3 || groups > 1 ? 15 : 127;
-    if (!window || std::ranges::max(*window) > most || window->back() > 8) {
+    if (!window) {
       return std::nullopt;
     }
     map.lower.push_back(-window->at(0));
     map.upper.push_back(window->at(2) - window->at(1));
+    // The corners of the descriptor are signed, and a tap's offset is not, in so many values.
+    const int64_t values = taps.size() == 3 || groups > 1 ? 32 : 256;
+    const auto fits = [&](int64_t corner) { return corner >= -values / 2 && corner < values / 2; };
+    if (!fits(-window->at(0)) || !fits(window->at(2) - window->at(1)) || window->at(1) >= values ||
+        window->back() > 8) {
+      return std::nullopt;
+    }
     map.steps.push_back(window->at(3));
   }
   if (taps.size() == 1) {

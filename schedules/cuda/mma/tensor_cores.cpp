@@ -84,9 +84,12 @@ double copying_cost(const Graph &graph, const FusedGroup &group, const Machine &
   const Shape &right = graph[anchor.operands[1]].shape;
   const Dim depth = anchor.op == Op::convolution ? element_count({right.begin(), right.end() - 1})
                                                  : right.rbegin()[1];
+  const double products = nominal(element_count(anchor.shape)) * nominal(depth);
+  // An attention has two products, and its other template hides no softmax behind them.
   return 1.5 * machine.launch_microseconds +
-         (class_of(anchor.op) == OpClass::contraction ? computed / elements_a_microsecond : 0) +
-         nominal(element_count(anchor.shape)) * nominal(depth) / products_lost_a_microsecond;
+         (class_of(anchor.op) == OpClass::contraction
+              ? computed / elements_a_microsecond + products / products_lost_a_microsecond
+              : 4 * products / products_lost_a_microsecond);
 }
 
 double scattered_reads_cost(const Graph &graph, const FusedGroup &group, const Shape &shape) {

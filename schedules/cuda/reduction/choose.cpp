@@ -78,6 +78,16 @@ class Chooser {
       dense = {address_.substitute(first)};
     }
     loops_ = all_merged(*fusion_.kernel, loops_, outer_loops(), dense);
+    // A block is a tile of the first two, which two short loops would leave with a few threads.
+    if (const size_t count = outer_loops();
+        tiling_.is_across && count > 2 &&
+        always_at_most(outer_extent(0) * outer_extent(1), block_threads / 2) &&
+        !always_at_most(outer_extent(2), outer_extent(1))) {
+      std::vector<int> order(loops_.extents.size());
+      std::iota(order.begin(), order.end(), 0);
+      std::swap(order[count - 2], order[count - 3]);
+      loops_ = reordered(loops_, order);
+    }
     while (outer_loops() < 2) {
       loops_.extents.insert(loops_.extents.begin(), 1);
       const Indices axes = axes_of(loops_.extents);

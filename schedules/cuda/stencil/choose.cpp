@@ -5,6 +5,7 @@
 #include "ir/compose.h"
 #include "ir/rewrite.h"
 #include "kernel/strides.h"
+#include "schedules/any/split_reductions.h"
 #include "schedules/cuda/gemm/choose.h"
 #include "schedules/cuda/threads.h"
 #include "schedules/machines.h"
@@ -87,8 +88,9 @@ StencilTiling tiling_for(const Fusion &fusion) {
     // Each pixel more saves loads, until too few threads are left to fill the card.
     const double threads = nominal(element_count(fusion.extents)) / tiling.vector;
     int pixels = std::min(32 / tiling.vector / stride, 16);
-    // Where a warp reads whole lines of the cache anyway, short threads keep more of them coming.
-    if (tiling.is_planar && stride > 1 && always_at_most(warp_threads, fusion.extents[1])) {
+    // A warp reads whole lines of the cache anyway, and short threads keep more of them coming.
+    if (tiling.is_planar && stride > 1 &&
+        (anchor.op == Op::pool || always_at_most(warp_threads, fusion.extents[1]))) {
       pixels = std::min(pixels, 4);
     }
     while (pixels > 1 && threads < pixels * 256.0 * fusion.machine->cores) {
@@ -109,6 +111,10 @@ StencilTiling tiling_for(const Fusion &fusion) {
   return tiling;
 }
 
+std::optional<Value> lower(Graph &graph, const Node &node, const Machine & /*machine*/) {
+  return reduce_long_windows(graph, node);
+}
+
 Answer choose(const Fusion &fusion) {
   if (!fusion.has(Op::pool) && !fusion.has(Op::convolution)) {
     return not_for(fusion);
@@ -127,7 +133,10 @@ Answer choose(const Fusion &fusion) {
 
 }  // namespace
 
-const KernelFamily stencil_family = {
-    .name = "stencil", .choose = choose, .prepare = prepare, .prologue_cost = prologue_cost};
+const KernelFamily stencil_family = {.name = "stencil",
+                                     .choose = choose,
+                                     .lower = lower,
+                                     .prepare = prepare,
+                                     .prologue_cost = prologue_cost};
 
 }  // namespace frit::cuda

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from frit._torch import dims
 from frit._torch.dims import Dim, Unsupported
@@ -353,10 +354,12 @@ def adaptive_max_pool(call: Call, x: Traced, sizes: list[Dim]) -> list[Array]:
 
 @translates("_adaptive_avg_pool3d")
 def adaptive_average_pool(call: Call, x: Traced, sizes: list[Dim]) -> Array:
-    """An axis at a time, which keeps the indices simple, unless windows are tiny or few."""
+    """Where a vector holds pixels, an axis at a time keeps the indices simple."""
     result, extents = call.wide(x), list(x.shape)
     area = math.prod(_longest_window(x.shape[k], call.shape[k] or 1) for k in (-2, -1))
-    is_whole = any(isinstance(n, int) and n <= 4 for n in (area, math.prod(call.shape[-2:])))
+    is_whole = statically_known_true(x.example.stride(-1) >= 8) or any(
+        isinstance(n, int) and n <= 4 for n in (area, math.prod(call.shape[-2:]))
+    )
     for done in (1, 3) if is_whole else (1, 2, 3):
         step = [*call.shape[-3:][:done], *x.shape[-3:][done:]]
         shape, indices, excess, size = _adaptive_windows(extents, step)
