@@ -181,7 +181,7 @@ std::optional<Value> as_wide(Graph &graph, const Node &contraction, bool has_fp8
     const Value scale = spread(Op::multiply, left->scale(graph, by_rows, real), right.scales);
     result = spread(Op::multiply, cast(graph, result, real, contraction.layer), scale);
   }
-  return cast(graph, result, contraction.type, contraction.layer);
+  return as_result(graph, result, contraction);
 }
 
 std::optional<Value> with_codes(Graph &graph, const Node &matmul, int group_words,

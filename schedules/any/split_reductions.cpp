@@ -71,7 +71,7 @@ class Stages {
     return graph_.add(op_named(node_.text("combine")).value(), {left, right}, {}, node_.layer);
   }
 
-  Value finish(Value total) const { return cast(graph_, total, node_.type, node_.layer); }
+  Value finish(Value total) const { return as_result(graph_, total, node_); }
 
   // With elements that change no result, before and after each row.
   Value padded(Value rows, const Dim &before, const Dim &after) const {
@@ -263,7 +263,7 @@ Value split_depth(Graph &graph, Node matmul, int64_t parts, bool pads) {
   if (const int64_t tail = depth % chunk; tail != 0) {
     total = graph.add(Op::add, {total, multiply(depth - tail, 1, tail)}, {}, matmul.layer);
   }
-  return cast(graph, total, matmul.type, matmul.layer);
+  return as_result(graph, total, matmul);
 }
 
 Value as_sum_of_products(Graph &graph, const Node &matmul) {
@@ -279,7 +279,7 @@ Value as_sum_of_products(Graph &graph, const Node &matmul) {
   };
   const Value products = graph.add(
       Op::multiply, {factor(0, rank - 2, rank), factor(1, rank, rank - 1)}, {}, matmul.layer);
-  return cast(graph, reduced(graph, products, "add", matmul.layer), matmul.type, matmul.layer);
+  return as_result(graph, reduced(graph, products, "add", matmul.layer), matmul);
 }
 
 std::optional<Value> reduce_long_windows(Graph &graph, const Node &pool) {

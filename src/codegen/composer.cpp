@@ -122,7 +122,7 @@ Func Composer::build(Value value, const Loops &loops) {
     operands.resize(3, Func(operands[0]));
     return GeneratorCall("pointwise")
         .set("is_clamp", is_clamp(kernel_, node) ? "true" : "false")
-        .set("op", std::string(name_of(node.op)))
+        .set("op", std::string(name_of(is_unrounded(node) ? Op::copy : node.op)))
         .set("result_type", std::string(name_of(node.type)))
         .bind("x", operands[0])
         .bind("y", operands[1])

@@ -129,6 +129,18 @@ Value cast(Graph &graph, Value source, ElementType type, std::string layer) {
                     .layer = std::move(layer)});
 }
 
+Value as_result(Graph &graph, Value wide, const Node &node) {
+  if (!is_half(node.type) || graph[wide].type != ElementType::f32) {
+    return cast(graph, wide, node.type, node.layer);
+  }
+  return graph.add({.op = Op::cast,
+                    .type = node.type,
+                    .shape = graph[wide].shape,
+                    .operands = {wide},
+                    .attributes = {{"unrounded", Dim(1)}},
+                    .layer = node.layer});
+}
+
 Value with(Graph &graph, Op op, Value first, Value second, std::string layer) {
   return graph.add(op, {first, broadcast(graph, second, Shape(graph[first].shape))}, {},
                    std::move(layer));

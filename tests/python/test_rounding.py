@@ -52,6 +52,33 @@ def test_an_overflow_of_float16_survives_a_chain_of_arithmetic(compile_model):
     assert model.run({"x": x})["y"].tolist() == [np.inf, -np.inf, 3, 0]
 
 
+@pytest.mark.parametrize(("element", "whole"), [("bf16", 256), ("f16", 2048)])
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(4099, 80, 1), (4, 65536, 8), (64, 64, 64)])
+def test_a_product_is_not_rounded_before_its_bias(
+    compile_model, element, whole, rows, depth, columns
+):
+    result = f"[{rows}, {columns}]"
+    model = compile_model(
+        text(
+            f'%x = input f32[{rows}, {depth}] name="x"',
+            f'%w = input f32[{depth}, {columns}] name="w"',
+            f'%b = input f32{result} name="b"',
+            f"%left = cast(%x) {element}[{rows}, {depth}]",
+            f"%right = cast(%w) {element}[{depth}, {columns}]",
+            f"%bias = cast(%b) {element}{result}",
+            "%product = matmul(%left, %right)",
+            "%sum = add(%product, %bias)",
+            f"%y = cast(%sum) f32{result}",
+            "output y = %y",
+        )
+    )
+    x = np.zeros((rows, depth), np.float32)
+    x[:, 0], x[:, -1] = whole, 1  # a sum with one digit too many
+    w = np.ones((depth, columns), np.float32)
+    b = np.full((rows, columns), -whole, np.float32)
+    np.testing.assert_array_equal(model.run({"x": x, "w": w, "b": b})["y"], 1)
+
+
 def test_the_gradient_of_a_maximum_under_autocast():
     def function(x, w):
         with torch.autocast("cpu", torch.bfloat16):

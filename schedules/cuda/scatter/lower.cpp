@@ -133,7 +133,7 @@ Value as_masked_reductions(Graph &graph, const Node &node) {
   const Value combined =
       add(op_named(node.text("combine")).value(),
           {cast(graph, node.operands[0], wide, node.layer), add(Op::reduce, {terms}, combining)});
-  return cast(graph, combined, node.type, node.layer);
+  return as_result(graph, combined, node);
 }
 
 }  // namespace

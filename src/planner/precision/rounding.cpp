@@ -37,7 +37,7 @@ bool is_discontinuous(Op op) {
 bool may_overflow(const Node &node) {
   const Op op = node.op;
   return op == Op::add || op == Op::subtract || op == Op::multiply || op == Op::divide ||
-         op == Op::power || op == Op::exp || op == Op::scan || is_user_layer(op) ||
+         op == Op::power || op == Op::exp || op == Op::scan || is_user_layer(op) || is_unrounded(node) ||
          class_of(op) == OpClass::reduction || class_of(op) == OpClass::contraction;
 }
 
@@ -47,7 +47,7 @@ bool is_inside_layer(const Graph &graph, const Node &node, const Node &reader) {
     return class_of(graph[view_of(graph, operand).source].op) == OpClass::row;
   };
   return reader.op == Op::add &&
-         (class_of(node.op) == OpClass::contraction ||
+         (class_of(node.op) == OpClass::contraction || is_unrounded(node) ||
           (node.op == Op::multiply && std::ranges::any_of(node.operands, is_norm)));
 }
 
@@ -60,7 +60,8 @@ std::vector<bool> rounded_values(const Graph &graph) {
   for (Value value = 0; value < graph.size(); ++value) {
     const Node &node = graph[value];
     const auto has_extra = [&](Value operand) { return has_extra_digits[operand]; };
-    if (!is_half(node.type) || class_of(node.op) == OpClass::source || is_conversion(node.op) ||
+    if (!is_half(node.type) || class_of(node.op) == OpClass::source ||
+        (is_conversion(node.op) && !is_unrounded(node)) ||
         (only_selects(node) && std::ranges::none_of(node.operands, has_extra))) {
       continue;
     }
