@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
+import frit
 from test_kernels import error_of
 from torch_models import Function
 
@@ -84,6 +85,17 @@ CASES = {
         (1, 2, 131, 75),
         "stencil",
     ),
+    "planar groups": (
+        lambda: nn.Conv2d(15, 18, 3, (2, 1), 1, groups=3),
+        (2, 15, 13, 29),
+        "stencil",
+    ),
+    "planar, of seven filters": (
+        lambda: nn.Conv3d(5, 7, (2, 3, 2), padding=1, dilation=(1, 2, 3)),
+        (2, 5, 3, 6, 20),
+        None,
+    ),
+    "planar, in pieces": (lambda: nn.Conv2d(130, 4, (2, 1)), (1, 130, 3, 300), None),
     "long lines": (lambda: nn.Conv1d(3, 3, 13, padding=12, groups=3), (2, 3, 4500), "stencil"),
     "planar pool": (lambda: nn.MaxPool2d(3, 2, 1), (2, 3, 23, 37), "stencil"),
     "multiplied": (
@@ -121,7 +133,11 @@ CASES = {
     "dilated signal": (lambda: nn.Conv1d(32, 32, 7, padding=9, dilation=3), (2, 32, 151), "gemm"),
     "transposed, by Winograd": (lambda: nn.ConvTranspose2d(32, 16, 4, 2, 1), (2, 32, 19, 22), None),
     "volume": (lambda: nn.Conv3d(16, 32, (2, 3, 3), padding=1), (2, 16, 4, 7, 12), "gemm"),
-    "few filters": (lambda: nn.Conv2d(40, 2, 3, padding=(2, 0), dilation=2), (2, 40, 9, 21), None),
+    "few filters": (
+        layer(lambda: nn.Conv2d(40, 2, 3, padding=(2, 0), dilation=2), last),
+        (2, 9, 21, 40),
+        None,
+    ),
     "one filter": (layer(lambda: nn.Conv1d(32, 1, 7, padding=3), last), (2, 75, 32), None),
     "biases from a table": (
         function(
@@ -175,3 +191,18 @@ def test_a_layer_in_some_layout(compile_model, case, tmp_path):
     assert family is None or family in {kernel["family"] for kernel in model.plan["kernels"]}
     (result,) = model.run_apart({"x": x.numpy()}).values()
     assert error_of(result, module.double()(x.double()).detach().numpy()) < 1e-5
+
+
+@pytest.mark.parametrize(
+    ("build", "shape", "variant"),
+    [
+        (lambda: nn.Conv2d(16, 16, 3, padding=1, groups=2), (1, 16, 20, 32), "planar"),
+        (lambda: nn.Sequential(Function(last), nn.AdaptiveMaxPool2d(1)), (3, 9, 8, 32), "a lane"),
+    ],
+)
+def test_a_cpus_vectors_follow_the_memory_of_an_image(build, shape, variant):
+    module, x = build().eval(), torch.randn(shape)
+    model = frit.compile(module, (x,))
+    (kernel,) = (kernel for kernel in model.plan["kernels"] if kernel["family"] != "elementwise")
+    assert variant in kernel["variant"]
+    torch.testing.assert_close(model(x), module(x))

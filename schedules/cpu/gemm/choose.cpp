@@ -358,7 +358,7 @@ Answer choose(const Fusion &whole) {
     return not_for(whole);
   }
   const bool is_grouped = !is_gemm(*whole.anchor);
-  if (is_grouped && !has_wide_groups(*whole.kernel, *whole.anchor, whole.target)) {
+  if (!runs_in_tiles(*whole.kernel, *whole.anchor, whole.target)) {
     return "its groups are too narrow for tiles";
   }
   const bool is_winograd = whole.anchor->attributes.contains("winograd");

@@ -13,6 +13,7 @@
 #include "schedules/cpu/gemm/image_layouts.h"
 #include "schedules/cpu/gemm/register_tile.h"
 #include "schedules/cpu/gemm/winograd_filters.h"
+#include "schedules/cpu/stencil/choose.h"
 
 namespace frit::cpu {
 namespace {
@@ -221,7 +222,7 @@ std::optional<Value> lower_convolution(Graph &graph, const Node &node, const Tar
   if (graph[node.operands[0]].type != ElementType::f32 ||
       stored_type(target.precision) != ElementType::f32 || node.integer("groups") != 1 ||
       node.dims("strides") != ones || !std::ranges::all_of(node.dims("before"), is_padding) ||
-      !std::ranges::all_of(node.dims("after"), is_padding)) {
+      !std::ranges::all_of(node.dims("after"), is_padding) || runs_by_planes(graph, node, target)) {
     return std::nullopt;
   }
   if (element_count(node.shape) != 0 && has_few_filters(graph[node.operands[1]].shape, target)) {

@@ -49,7 +49,7 @@ Value add_product(Graph &graph, Node contraction, bool has_weights, const Target
   }
   const bool is_convolution = contraction.op == Op::convolution;
   const Dim groups = is_convolution ? contraction.dim("groups") : 1;
-  const bool has_tiles = groups == 1 || has_wide_groups(graph, contraction, target);
+  const bool has_tiles = runs_in_tiles(graph, contraction, target);
   const bool is_settled =
       contraction.attributes.contains("winograd") || contraction.attributes.contains("schedule");
   if (const auto instruction = instruction_for(contraction, target);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "kernel/fusion.h"
+
 namespace frit {
 
 RegisterTile register_tile(const Target &target, const Dim &columns) {
@@ -27,12 +29,18 @@ RegisterTile register_tile(const Target &target, const Dim &columns) {
   });
 }
 
-bool has_wide_groups(const Graph &graph, const Node &convolution, const Target &target) {
-  const Shape &filters = graph[convolution.operands[1]].shape;
-  const Dim width = filters.back() / convolution.dim("groups");
+bool runs_in_tiles(const Graph &graph, const Node &contraction, const Target &target) {
+  if (contraction.attributes.contains("direct")) {
+    return false;
+  }
+  if (is_gemm(contraction)) {
+    return true;
+  }
+  const Shape &filters = graph[contraction.operands[1]].shape;
+  const Dim width = filters.back() / contraction.dim("groups");
   // A stencil's vectors would straddle groups whose width is no multiple of 4.
   const bool is_ragged = always_at_most(3, width) && !always_divides(4, width);
-  return !convolution.attributes.contains("schedule") &&
+  return !contraction.attributes.contains("schedule") &&
          always_at_most(is_ragged ? 3 : 8, filters.rbegin()[1]) &&
          (is_ragged || always_at_most(3 * vector_lanes(target), 4 * width));
 }

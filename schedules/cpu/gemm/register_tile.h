@@ -15,7 +15,8 @@ struct RegisterTile {
 // The tile that wastes the fewest lanes on a product of this many columns.
 RegisterTile register_tile(const Target &target, const Dim &columns);
 
-// Whether each of a convolution's groups is wide enough to be a GEMM.
-bool has_wide_groups(const Graph &graph, const Node &convolution, const Target &target);
+// Whether it is a GEMM, or each of its groups is wide enough to be one, and no stencil has taken
+// it.
+bool runs_in_tiles(const Graph &graph, const Node &contraction, const Target &target);
 
 }  // namespace frit

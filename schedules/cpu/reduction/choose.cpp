@@ -34,10 +34,13 @@ bool reduces_columns(Operand operand) {
   if (last == 0 || operand.step(last) == 1) {
     return false;
   }
+  int column = last - 1;
+  while (column > 0 && operand.shape[column] == 1) {
+    --column;
+  }
   // The clamps of a concat or of padding leave no one step.
-  return operand.step(last - 1) == 1 ||
-         (operand.step(last) > 1 && !operand.step(last - 1) &&
-          stride_along(*operand.address, operand.shape, last - 1) <= 1);
+  return operand.step(column) == 1 || (operand.step(last) > 1 && !operand.step(column) &&
+                                       stride_along(*operand.address, operand.shape, column) <= 1);
 }
 
 // Four vectors of partial results hide the latency of an addition. In a short row, gathering them

@@ -50,13 +50,24 @@ int filter_block_for(const Fusion &fusion, int lanes) {
   return at_most(filters, Range::unbounded);
 }
 
-// Whether its vectors should run along the lines of each channel.
-bool runs_by_planes(const Graph &graph, const Node &node, const Target &target) {
-  const bool is_depthwise = node.op == Op::convolution && !is_gemm(node) &&
-                            graph[node.operands[1]].shape.rbegin()[1] == 1;
-  return (node.op == Op::pool || is_depthwise) && !node.attributes.contains("schedule") &&
-         always_at_most(vector_lanes(target) / 4, node.shape.rbegin()[1]) &&
-         is_planar(graph, node.operands[0]);
+// A GEMM's tile of one vector of filters would load as often as it multiplies.
+bool has_narrow_groups(const Graph &graph, const Node &convolution, const Target &target) {
+  constexpr int64_t most_terms = 4096;  // or else a band would outgrow the cache
+  const Shape &filters = graph[convolution.operands[1]].shape;
+  if (!is_gemm(convolution) && filters.rbegin()[1] == 1) {
+    return true;
+  }
+  if (graph[convolution.operands[0]].type != ElementType::f32 ||
+      stored_type(target.precision) != ElementType::f32 || convolution.rank() < 4 ||
+      !static_extents(filters) || element_count(filters) == 0) {
+    return false;
+  }
+  const int lanes = vector_lanes(target);
+  // Its lines share their loads only if the window has several.
+  return always_at_most(filters.back() / convolution.dim("groups"), lanes) &&
+         always_at_most(element_count(filters) / filters.back(), most_terms) &&
+         filters.rbegin()[3] != 1 && convolution.dims("strides").back() == 1 &&
+         4 * nominal(convolution.shape.rbegin()[1]) >= 3 * lanes;
 }
 
 // Its loops are then the result's own axes, so that it can be stored in any layout.
@@ -70,6 +81,19 @@ Graph prepare(const Graph &graph, const Machine &machine, Joining /*joining*/) {
   });
 }
 
+// The sums of some filters of a group, by some lines, leave registers for those lines' pixels.
+void tile_filters(StencilTiling &tiling, int group_width, int height, const Target &target) {
+  const int sums = vector_lanes(target) == 8 ? 9 : 23;
+  tiling.group_width = group_width;
+  tiling.filters = sums / 3;
+  while (group_width % tiling.filters != 0) {
+    --tiling.filters;
+  }
+  if (tiling.filters > 1) {
+    tiling.lines = std::min({height, sums / tiling.filters, 4});
+  }
+}
+
 StencilTiling planar_tiling(const Fusion &fusion) {
   const Node &anchor = fusion.anchor.value();
   const Shape &window = anchor.op == Op::pool ? anchor.dims("window") : fusion.window;
@@ -80,9 +104,15 @@ StencilTiling planar_tiling(const Fusion &fusion) {
       .lines = 1,
       .band = 1};
   if (window.size() > 1) {
-    tiling.lines = pixels_for(at_most(fusion.extents[2], task_elements));
-    tiling.band = tiling.lines * at_most(ceil_divide(fusion.extents[2], tiling.lines),
-                                         task_elements / 2 / width / tiling.lines);
+    const int height = at_most(fusion.extents[2], task_elements);
+    tiling.lines = pixels_for(height);
+    if (anchor.op == Op::convolution) {
+      const Dim filters = fusion.extents[0] / anchor.dim("groups");
+      tile_filters(tiling, at_most(filters, Range::unbounded), height, fusion.target);
+    }
+    tiling.band =
+        tiling.lines * at_most(ceil_divide(fusion.extents[2], tiling.lines),
+                               task_elements / 2 / width / tiling.lines / tiling.group_width);
     // With no stride, neighbouring lines share their loads instead.
     tiling.by_columns = anchor.op == Op::pool && anchor.dims("strides").rbegin()[1] != 1;
   }
@@ -111,7 +141,8 @@ StencilTiling tiling_for(const Fusion &fusion) {
 
 std::string describe(const StencilTiling &tiling) {
   if (tiling.lines > 0) {
-    return fmt::format("planar, {} lines by {} pixels in registers", tiling.lines, tiling.lanes);
+    return fmt::format("planar, {} lines by {} pixels{} in registers", tiling.lines, tiling.lanes,
+                       tiling.filters > 1 ? fmt::format(" by {} filters", tiling.filters) : "");
   }
   return tiling.pixels > 0 ? fmt::format("{} pixels by {} filters in registers, {} filters a task",
                                          tiling.pixels, tiling.lanes, tiling.filter_block)
@@ -123,8 +154,7 @@ std::optional<Value> lower(Graph &graph, const Node &node, const Machine & /*mac
 }
 
 Answer choose(const Fusion &fusion) {
-  if (fusion.has(Op::convolution) &&
-      (is_gemm(*fusion.anchor) || has_wide_groups(*fusion.kernel, *fusion.anchor, fusion.target))) {
+  if (fusion.has(Op::convolution) && runs_in_tiles(*fusion.kernel, *fusion.anchor, fusion.target)) {
     return "it is a GEMM";
   }
   if (!fusion.has(Op::pool) && !fusion.has(Op::convolution)) {
@@ -141,6 +171,14 @@ Answer choose(const Fusion &fusion) {
 }
 
 }  // namespace
+
+bool runs_by_planes(const Graph &graph, const Node &node, const Target &target) {
+  return (node.op == Op::pool ||
+          (node.op == Op::convolution && has_narrow_groups(graph, node, target))) &&
+         !node.attributes.contains("schedule") &&
+         always_at_most(vector_lanes(target) / 4, node.shape.rbegin()[1]) &&
+         is_planar(graph, node.operands[0]);
+}
 
 const KernelFamily stencil_family = {
     .name = "stencil", .choose = choose, .lower = lower, .prepare = prepare};

@@ -1,5 +1,8 @@
 #pragma once
 
+#include "ir/graph.h"
+#include "target/target.h"
+
 namespace frit::cpu {
 
 struct StencilTiling {
@@ -13,7 +16,12 @@ struct StencilTiling {
   // together, from a padded band of `band` lines of the result.
   int lines = 0;
   int band = 0;
+  int filters = 1;          // that are summed together, for each of those lines
+  int group_width = 1;      // the filters that share a band
   bool by_columns = false;  // as the generator of pools has it
 };
+
+// Whether a pool's or a convolution's vectors should run along the lines of each channel.
+bool runs_by_planes(const Graph &graph, const Node &node, const Target &target);
 
 }  // namespace frit::cpu

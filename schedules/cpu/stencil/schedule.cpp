@@ -1,3 +1,5 @@
+#include <array>
+
 #include "schedules/cpu/stencil/choose.h"
 #include "schedules/loops/cpu.h"
 
@@ -31,12 +33,13 @@ void schedule_groups(Group &group) {
   lines.compute_at(group.output, step).bound_extent(lines.args()[2], 1);
   lines.bound_extent(filter, block_width).bound(x, 0, width);
   lines.tile(filter, x, vector, tile, filter, x, lanes, tiling.pixels, TailStrategy::ShiftInwards);
-  lines.vectorize(filter).unroll(x).never_partition_all();
+  // A vector's weights stay in L1 along the line.
+  lines.reorder(tile, vector).vectorize(filter).unroll(x).never_partition_all();
 
   // Neighbouring pixels share their loads, once the taps along the line are unrolled.
   Func sum = group.func("sum");
   const RVar along = sum.rvars()[0];
-  sum.compute_at(lines, vector).vectorize(filter).unroll(x);
+  sum.compute_at(lines, tile).vectorize(filter).unroll(x);
   sum.update().reorder(filter, x, along, sum.rvars()[1], sum.rvars()[2]);
   sum.update().vectorize(filter).unroll(x).never_partition_all();
   if (tiling.unrolls_taps) {
@@ -57,10 +60,13 @@ void schedule_pool(const Group &group) {
   }
 }
 
-// A band of one channel is padded in L1, and then read at every offset of the window.
+// A band of a group's channels is padded in L1, and then read at every offset of the window.
 void schedule_planes(Group &group) {
-  constexpr int longest_piece = 2048;
   const auto &tiling = group.tiling<StencilTiling>();
+  const int depth = group.has(Op::pool)
+                        ? 1
+                        : at_most(group.operands[1].shape[0] / element_count(group.window), 256);
+  const int longest_piece = std::clamp(1024 / depth, 8, 128) * vector_lanes(group.target);
   const bool has_lines = group.extents.size() > 3;
   std::vector<Var> loops = group.axes();
   std::rotate(loops.begin(), loops.begin() + 1, loops.end() - 1);
@@ -70,29 +76,42 @@ void schedule_planes(Group &group) {
   const Var vector;
   const Var line;
   const Var lines;
+  const Var filter;
+  const Var tile;
+  const Var channel = group.axes()[0];
   Func output = group.output;
+  output.split(channel, channel, tile, tiling.group_width, TailStrategy::GuardWithIf);
+  output.split(tile, tile, filter, tiling.filters, TailStrategy::GuardWithIf);
   output.split(loops[0], loops[0], vector, piece, TailStrategy::GuardWithIf);
   output.split(vector, vector, lane, tiling.lanes, TailStrategy::GuardWithIf);
   output.split(loops[1], loops[1], lines, tiling.band, TailStrategy::GuardWithIf);
   output.split(lines, lines, line, tiling.lines, TailStrategy::GuardWithIf);
-  std::vector<Halide::VarOrRVar> order = {lane, line, vector, lines};
+  std::vector<Halide::VarOrRVar> order = {lane, line, filter, tile, vector, lines};
   order.insert(order.end(), loops.begin(), loops.end());
   output.reorder(order).vectorize(lane).never_partition_all();
-  const Var band = parallelize(output, loops, task_elements / piece / tiling.band);
+  const Var band =
+      parallelize(output, loops, task_elements / piece / tiling.band / tiling.group_width);
 
-  Func total = group.func("total").compute_at(output, vector);
+  Func total = group.func("total").compute_at(output, tile);
+  const Var own = total.args()[0];
   const Var x = total.args()[1];
-  const Var y = total.args()[has_lines ? 2 : 0];
   const RVar down = total.rvars()[0];
-  for (const Var &axis : total.args()) {
-    total.bound_extent(axis, axis.same_as(x) ? tiling.lanes : axis.same_as(y) ? tiling.lines : 1);
+  const std::vector<Var> unrolled =
+      has_lines ? std::vector{total.args()[2], own} : std::vector{own};
+  const std::array extents = {tiling.filters, tiling.lanes, tiling.lines};
+  for (size_t axis = 0; axis < total.args().size(); ++axis) {
+    total.bound_extent(total.args()[axis], axis < extents.size() ? extents[axis] : 1);
   }
-  total.reorder_storage(x, total.args()[0]).vectorize(x).unroll(y);
-  order = {x, y};
+  total.reorder_storage(x, own).reorder(x, own).vectorize(x);
+  order = {x};
+  for (const Var &axis : unrolled) {
+    order.emplace_back(axis);
+    total.unroll(axis).update().unroll(axis);
+  }
   for (const RVar &tap : total.rvars()) {
     order.emplace_back(tap);
   }
-  total.update().reorder(order).vectorize(x).unroll(y).never_partition_all();
+  total.update().reorder(order).vectorize(x).never_partition_all();
   if (tiling.unrolls_taps) {
     total.update().unroll(down);
   }
