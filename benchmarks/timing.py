@@ -42,6 +42,16 @@ def sample_microseconds(call: Call, finish: Call, seconds: float) -> list[float]
     return samples
 
 
+def wait_until_idle() -> None:
+    """A system's threads spin for a while after its last call, and would take the next's cores."""
+    pause = 0.005
+    for _ in range(200):
+        start = time.process_time()
+        time.sleep(pause)
+        if time.process_time() - start < pause / 10:
+            return
+
+
 def medians_in_turns(
     calls: Mapping[str, Call], finish: Call, rounds: int, seconds: float
 ) -> dict[str, float]:
@@ -49,6 +59,7 @@ def medians_in_turns(
     samples: dict[str, list[float]] = {name: [] for name in calls}
     for _ in range(rounds):
         for name, call in calls.items():
+            wait_until_idle()
             samples[name] += sample_microseconds(call, finish, seconds)
     return {name: statistics.median(values) for name, values in samples.items()}
 
