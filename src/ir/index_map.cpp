@@ -95,6 +95,14 @@ Indices substitute(const Indices &outer, const Indices &inner) {
   return result;
 }
 
+std::vector<int> inverse_of(const std::vector<int> &order) {
+  std::vector<int> inverse(order.size());
+  for (int axis = 0; axis < std::ssize(order); ++axis) {
+    inverse[order[axis]] = axis;
+  }
+  return inverse;
+}
+
 Loops as_matrix(const Shape &shape) {
   const Shape rows(shape.begin(), shape.end() - 1);
   const Shape extents = {element_count(rows), shape.back()};

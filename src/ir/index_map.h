@@ -21,6 +21,9 @@ Indices unflatten(const Dim &position, const Shape &shape);
 // Each of `outer` with its `$k` replaced by `inner[k]`.
 Indices substitute(const Indices &outer, const Indices &inner);
 
+// The order of axes that undoes a transpose by `order`.
+std::vector<int> inverse_of(const std::vector<int> &order);
+
 // Loops that visit each element of some tensor once, in row-major order: `indices` gives the
 // element in terms of the axes of `extents`.
 struct Loops {

@@ -121,17 +121,13 @@ Value build_row_op(Rebuilder &rebuilder, const Node &root, const Fold &fold, Op 
   }
   order.insert(order.end(), fold.axes.begin(), fold.axes.end());
   rows.push_back(fold.length);
-  std::vector<int> inverse(order.size());
-  for (int axis = 0; axis < root.rank(); ++axis) {
-    inverse[order[axis]] = axis;
-  }
 
   Graph &graph = rebuilder.graph;
   const Value ordered = transpose(graph, fold.operand.build(rebuilder, root.shape), order);
   const Shape ordered_shape = graph[ordered].shape;
   const Value result =
       graph.add(op, {reshape(graph, ordered, rows)}, std::move(attributes), root.layer);
-  return transpose(graph, reshape(graph, result, ordered_shape), inverse);
+  return transpose(graph, reshape(graph, result, ordered_shape), inverse_of(order));
 }
 
 }  // namespace frit::inline matching

@@ -1,6 +1,7 @@
 #include "passes/sink_views.h"
 
 #include <algorithm>
+#include <numeric>
 #include <tuple>
 #include <unordered_map>
 
@@ -12,6 +13,32 @@ namespace frit {
 namespace {
 
 constexpr Value no_anchor = -1;
+
+// Of a view whose source lies along another axis than its last: the order that puts that one last.
+std::optional<std::vector<int>> order_in_memory(const Graph &graph, Value view) {
+  const Shape &shape = graph[view].shape;
+  const Indices indices = view_of(graph, view).indices;
+  if (indices.size() != shape.size() || shape.size() < 3) {
+    return std::nullopt;
+  }
+  const Indices axes = axes_of(shape);
+  const auto fastest = std::ranges::find(axes, indices.back()) - axes.begin();
+  if (fastest + 1 >= std::ssize(axes) || shape[fastest] == 1) {
+    return std::nullopt;
+  }
+  std::vector<int> order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + fastest, order.begin() + fastest + 1, order.end());
+  return order;
+}
+
+// Whether a view repeats its source's elements as a resize does, and is no broadcast.
+bool enlarges(const Graph &graph, Value view) {
+  const Shape &shape = graph[view].shape;
+  return unrepeated_shape(graph, view) == shape &&
+         !always_at_most(element_count(shape),
+                         element_count(graph[view_of(graph, view).source].shape));
+}
 
 class Sinker {
  public:
@@ -79,6 +106,19 @@ class Sinker {
         return reindex(graph, add_map(graph, moved), node.shape, view.indices);
       }
     }
+    for (const Value operand : candidates) {
+      const auto order = order_in_memory(graph, operand);
+      if (order && anchor_behind(operand) != no_anchor && enlarges(graph, operand)) {
+        Node moved = node;
+        for (Value &other : moved.operands) {
+          other = transpose(graph, other, *order);
+        }
+        moved.shape = graph[moved.operands[0]].shape;
+        const Value value = graph.add(moved);
+        anchors_[value] = anchor_behind(operand);
+        return transpose(graph, value, inverse_of(*order));
+      }
+    }
     return add_map(graph, node);
   }
 
@@ -108,22 +148,19 @@ class Sinker {
     const auto axis = node.integer("axis");
     const Node data = graph[node.operands[0]];
     const Value view = data.op == Op::cast ? data.operands[0] : node.operands[0];
-    const auto order = permutation_of(graph, view);
-    if (!order || order->back() == node.rank() - 1 || node.rank() < 3 ||
-        element_count(unrepeated_shape(graph, node.operands[1])) != node.shape[axis]) {
+    const auto order = order_in_memory(graph, view);
+    if (!order || element_count(unrepeated_shape(graph, node.operands[1])) != node.shape[axis]) {
       return std::nullopt;
     }
-    std::vector<int> back(order->size());
-    for (int each = 0; each < node.rank(); ++each) {
-      back[order->at(each)] = each;
-    }
+    const std::vector<int> back = inverse_of(*order);
+    const Value gathered =
+        graph.add(Op::gather,
+                  {cast(graph, transpose(graph, view, *order), data.type, data.layer),
+                   transpose(graph, node.operands[1], *order)},
+                  {{"axis", Dim(back[axis])}}, node.layer);
     const Value source = view_of(graph, view).source;
-    const Value gathered = graph.add(
-        Op::gather,
-        {cast(graph, source, data.type, data.layer), transpose(graph, node.operands[1], back)},
-        {{"axis", Dim(order->at(axis))}}, node.layer);
     anchors_[gathered] = anchor_of(source) == no_anchor ? source : anchor_of(source);
-    return transpose(graph, gathered, *order);
+    return transpose(graph, gathered, back);
   }
 
   const Graph &original_;

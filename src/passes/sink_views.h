@@ -8,7 +8,7 @@ namespace frit {
 // chain of maps from one, and the view reads each element of x once. Maps then have their anchor's
 // shape, which lets them be its epilogue, and the transposes between anchors meet and cancel.
 // A transpose that all the parts of a concat have moves past it too, as does that of a gather's
-// data.
+// data, or of the views that a resize blends.
 Graph sink_views(const Graph &graph);
 
 }  // namespace frit

@@ -83,11 +83,8 @@ std::optional<Value> with_columns_in_order(Graph &graph, const Node &reduce) {
   }
   const Value sums =
       graph.add(Op::reduce, {transpose(graph, operand, order)}, reduce.attributes, reduce.layer);
-  std::vector<int> back(reduce.rank());
-  for (int axis = 0; axis < reduce.rank(); ++axis) {
-    back[order[axis]] = axis;
-  }
-  return transpose(graph, sums, back);
+  order.pop_back();
+  return transpose(graph, sums, inverse_of(order));
 }
 
 std::optional<Value> lower(Graph &graph, const Node &node, const Machine & /*machine*/) {
