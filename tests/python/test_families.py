@@ -111,6 +111,18 @@ CASES = {
         None,
     ),
     "pool": (function(lambda x: F.max_pool2d(last(x), 3, 2, 1)), (2, 11, 12, 16), "stencil"),
+    "resize between convolutions": (
+        lambda: nn.Sequential(
+            nn.Conv2d(3, 16, 1), nn.Upsample(None, 2, "bilinear"), nn.Conv2d(16, 20, 1)
+        ),
+        (2, 3, 9, 7),
+        "elementwise",
+    ),
+    "resize of a channels-last volume": (
+        layer(lambda: nn.Upsample((3, 8, 12), None, "trilinear", True), last),
+        (2, 6, 5, 5, 16),
+        "elementwise",
+    ),
     "pool of a volume": (lambda: nn.AvgPool3d(3, 1, 1), (1, 2, 5, 6, 7), "stencil"),
     "wide groups": (lambda: nn.Conv2d(48, 24, 3, padding=1, groups=3), (2, 48, 6, 7), None),
     "groups of whole tiles": (
@@ -149,6 +161,8 @@ CASES = {
         "attention",
     ),
     "deep product": (function(lambda x: x.t() @ x[:, :3]), (70000, 5), "gemm"),
+    "product of a prime depth": (function(lambda x: x.t() @ x.flip(1)), (4409, 70), "gemm"),
+    "weights of a prime depth": (lambda: nn.Linear(16411, 64), (2, 26, 16411), "gemm"),
     "sort": (function(lambda x: x.sort()[1].float()), (3, 301), "sort"),
     "long sort": (function(lambda x: x.sort(descending=True)[0]), (2, 9001), "sort"),
     "short scan": (function(lambda x: x.cumsum(1)), (70, 11), "scan"),

@@ -53,7 +53,9 @@ def test_an_overflow_of_float16_survives_a_chain_of_arithmetic(compile_model):
 
 
 @pytest.mark.parametrize(("element", "whole"), [("bf16", 256), ("f16", 2048)])
-@pytest.mark.parametrize(("rows", "depth", "columns"), [(4099, 80, 1), (4, 65536, 8), (64, 64, 64)])
+@pytest.mark.parametrize(
+    ("rows", "depth", "columns"), [(4099, 80, 1), (4, 65536, 8), (30, 8209, 64)]
+)
 def test_a_product_is_not_rounded_before_its_bias(
     compile_model, element, whole, rows, depth, columns
 ):

@@ -122,12 +122,7 @@ int depth_block_for(const Fusion &fusion, const GemmTiling &tiling, int64_t limi
       return at_most(run, whole);
     }
   }
-  for (int64_t length = limit / unit * unit; length > limit / 8; length -= unit) {
-    if (whole % length == 0) {
-      return static_cast<int>(length);
-    }
-  }
-  return 0;
+  return dividing_block(whole, unit, limit);
 }
 
 // What a block costs besides its sums, in rows of tiles: handing it to a thread, fetching its part
@@ -260,7 +255,8 @@ GemmTiling gemm_tiling(const Fusion &fusion) {
                     .code_steps = code_steps(anchor, step)};
   const Tile &tile = tiling.tile;
 
-  const int64_t cached = int64_t{fusion.parameter("cached_kilobytes", {256, 128, 512})} << 10;
+  const int64_t cached = int64_t{fusion.parameter("cached_kilobytes", {cached_kilobytes, 128, 512})}
+                         << 10;
   const int64_t step_bytes = int64_t{tile.columns} * bytes_of(right.type) * step;
   if (fusion.extents[1].range().max > tile.rows) {
     tiling.depth_block = depth_block_for(fusion, tiling, cached / step_bytes);

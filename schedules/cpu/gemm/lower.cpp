@@ -1,6 +1,7 @@
 #include "schedules/cpu/gemm/lower.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "ir/compose.h"
@@ -81,6 +82,31 @@ Value in_panels(Graph &graph, Value table, const Target &target) {
                  substitute(view.indices, {axes[1], axes[0] * shape[2] + axes[2]}));
 }
 
+// A long panel stays in the cache only in blocks, which must divide its depth. So the odd end of
+// that is a product of its own. Packed weights stream well for longer.
+std::optional<Value> without_ragged_depth(Graph &graph, const Node &matmul, int64_t depth,
+                                          const Target &target) {
+  const RegisterTile tile = register_tile(target, matmul.shape.back());
+  const int64_t limit = (int64_t{cached_kilobytes} << 10) / bytes_of(matmul.type) / tile.columns;
+  if (depth <= limit || dividing_block(depth, 4, limit) > 0 || !is_float(matmul.type) ||
+      nominal(matmul.shape.rbegin()[1]) <= 4 * tile.rows ||
+      (depth <= 4 * limit && is_packable(graph, matmul.operands[1], known_at_load(graph)))) {
+    return std::nullopt;
+  }
+  const auto block = static_cast<int64_t>(std::bit_floor<uint64_t>(limit / 2));
+  const auto part = [&](int64_t start, int64_t length) {
+    const int last = matmul.rank() - 1;
+    return graph.add(Op::matmul,
+                     {slice(graph, matmul.operands[0], last, start, length),
+                      slice(graph, matmul.operands[1], last - 1, start, length)},
+                     {{"partial", Dim(1)}}, matmul.layer);
+  };
+  const int64_t whole = depth / block * block;
+  return as_result(
+      graph, graph.add(Op::add, {part(0, whole), part(whole, depth - whole)}, {}, matmul.layer),
+      matmul);
+}
+
 std::optional<Value> lower_matmul(Graph &graph, const Node &node, const Target &target) {
   const auto pack = [&](Value table) { return in_panels(graph, table, target); };
   if (const auto grouped = as_grouped_gemm(graph, node, /*tile_rows=*/6, pack)) {
@@ -100,9 +126,10 @@ std::optional<Value> lower_matmul(Graph &graph, const Node &node, const Target &
   constexpr int64_t share = 512;
   const int64_t depth = graph[node.operands[0]].shape.back().constant().value_or(0);
   const bool has_few_results = nominal(element_count(node.shape)) <= 8192;
-  return depth >= 64 * share && has_few_results
-             ? std::optional(split_depth(graph, node, depth / share))
-             : std::nullopt;
+  if (depth >= 64 * share && has_few_results) {
+    return split_depth(graph, node, depth / share);
+  }
+  return without_ragged_depth(graph, node, depth, target);
 }
 
 Value convolve(Graph &graph, const Node &like, Value image, Value filters, const Shape &before,

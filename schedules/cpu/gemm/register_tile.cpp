@@ -29,6 +29,15 @@ RegisterTile register_tile(const Target &target, const Dim &columns) {
   });
 }
 
+int dividing_block(int64_t depth, int64_t unit, int64_t limit) {
+  for (int64_t length = limit / unit * unit; length > limit / 8; length -= unit) {
+    if (depth % length == 0) {
+      return static_cast<int>(length);
+    }
+  }
+  return 0;
+}
+
 bool runs_in_tiles(const Graph &graph, const Node &contraction, const Target &target) {
   if (contraction.attributes.contains("direct")) {
     return false;
