@@ -40,7 +40,8 @@ LISTED = 30
 TYPES = {"f32": "float32", "tf32": "float32", "bf16": "bfloat16", "f16": "float16"}
 # The most elements of a draw's input, and the most FLOPs for each of those.
 SIZES = {"cpu": (2**22, 2**10), "cuda": (2**25, 2**13)}
-SECONDS = {"cpu": 0.1, "cuda": 0.015}
+# How many turns each system has at being timed, and how many seconds each lasts.
+TURNS = {"cpu": (3, 0.04), "cuda": (1, 0.015)}
 PATIENCE_SECONDS = 60
 MODULES = ("draws", "systems", "torch._dynamo", "frit._torch.capture", "frit._torch.program")
 # PyTorch's counter of FLOPs hooks the modules of every thread.
@@ -70,6 +71,11 @@ def deadline() -> Iterator[None]:
         faulthandler.cancel_dump_traceback_later()
 
 
+def turn_on_the_host(target: str) -> contextlib.AbstractContextManager[None]:
+    """Work that needs no device disturbs only the timing of a CPU."""
+    return gpu_lock.turn(alone=False) if target == "cpu" else contextlib.nullcontext()
+
+
 def allowed_error(eager: Tensor, reference: Tensor, precision: str) -> float:
     error = systems.relative_error(eager.flatten(), reference)
     if precision == "f32":
@@ -97,8 +103,7 @@ def measure(draw: Draw, folder: Path, options: argparse.Namespace) -> Outcome:
         with torch.device(device):
             return systems.converted(seeded(draw.build), getattr(torch, dtype))
 
-    # A compiler disturbs only the timing of a CPU.
-    with gpu_lock.turn(alone=False) if target == "cpu" else contextlib.nullcontext(), deadline():
+    with turn_on_the_host(target), deadline():
         systems.compile_frit(build("meta"), target, folder, precision=precision, arch=options.arch)
     with gpu_lock.turn(alone=False), deadline():
         # Earlier draws must not free their memory in the middle of a capture.
@@ -125,7 +130,7 @@ def measure(draw: Draw, folder: Path, options: argparse.Namespace) -> Outcome:
         elif not options.eager_only:
             calls |= onnxruntime_if_able((module, inputs), folder / "exported")
     with gpu_lock.turn(alone=True), deadline():
-        times = timing.medians_in_turns(calls, lambda: systems.finish(target), 1, SECONDS[target])
+        times = timing.medians_in_turns(calls, lambda: systems.finish(target), *TURNS[target])
     ours, kernels = times.pop("frit"), len(model.plan["kernels"])
     theirs, peer = min((time, name) for name, time in times.items())
     return Outcome(theirs / ours, f"{ours:7.1f} us, {peer} {theirs:7.1f}, {kernels} kernel(s)")
@@ -143,7 +148,7 @@ def outcomes_of(
     """From one process, which is replaced after a failure that may have spoiled it."""
     process = ProcessPoolExecutor(1, context, set_up_process)
     for number in numbers:
-        with DRAWING:
+        with DRAWING, turn_on_the_host(options.target):
             draw = drawn(options.seed, number, options.elements, options.flops)
         try:
             outcome = process.submit(measure, draw, folder / str(number), options).result()
