@@ -165,6 +165,8 @@ CASES = {
     "weights of a prime depth": (lambda: nn.Linear(16411, 64), (2, 26, 16411), "gemm"),
     "sort": (function(lambda x: x.sort()[1].float()), (3, 301), "sort"),
     "long sort": (function(lambda x: x.sort(descending=True)[0]), (2, 9001), "sort"),
+    "scan of a few columns": (function(lambda x: x.abs().cumsum(1)), (3, 70, 7), "scan"),
+    "long scan of columns": (function(lambda x: x.abs().cumsum(0)), (70001, 18), "scan"),
     "short scan": (function(lambda x: x.cumsum(1)), (70, 11), "scan"),
     "long softmax, over its input": (
         function(lambda x: (x.softmax(1) * 1e5).softmax(1).log_softmax(1)),

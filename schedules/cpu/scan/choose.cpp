@@ -24,6 +24,14 @@ std::optional<Value> lower(Graph &graph, const Node &node, const Machine & /*mac
   return split_scan(graph, node, segment, is_float(node.type) ? ElementType::f64 : node.type);
 }
 
+// Each step of a masked vector would wait for the store of the one before. So a few rows are one
+// vector, whatever their number.
+int lanes_across(const Fusion &fusion, const Dim &rows) {
+  const int lanes = lanes_within(fusion, rows);
+  const int64_t count = rows.constant().value_or(0);
+  return count > 0 && count % lanes != 0 && count < 3 * lanes ? static_cast<int>(count) : lanes;
+}
+
 Answer choose(const Fusion &fusion) {
   if (!fusion.has(Op::scan)) {
     return not_for(fusion);
@@ -35,7 +43,7 @@ Answer choose(const Fusion &fusion) {
     return in_order;
   }
   const int axis = fastest_axis(*operand.main_address, operand.shape).value_or(last);
-  if (const int lanes = axis == last ? 1 : lanes_within(fusion, operand.shape[axis]); lanes >= 4) {
+  if (const int lanes = axis == last ? 1 : lanes_across(fusion, operand.shape[axis]); lanes >= 4) {
     // Whole lines of the cache, and more of them while the running totals fit in L2.
     const int length = at_most(operand.shape[last], Range::unbounded >> 40);
     const int block =

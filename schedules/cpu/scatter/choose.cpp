@@ -53,7 +53,7 @@ Answer choose(const Fusion &fusion) {
 bool scatters_rows(const Fusion &fusion) {
   const Node &anchor = fusion.anchor.value();
   if (anchor.text("combine") == "replace" || sequential_loop(fusion) == 0 ||
-      fusion.extents[0].range().max < 16) {
+      fusion.extents[0].range().max < 2) {
     return false;
   }
   const std::optional<Dim> &indices = fusion.operands[1].main_address;
