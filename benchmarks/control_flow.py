@@ -2,19 +2,13 @@
 
 import argparse
 import functools
-import statistics
 import tempfile
-import time
 from pathlib import Path
 
 import frit
 import published
 import systems
 import timing
-
-ROUNDS = 3
-# After a call, each system's threads spin for a while, and would slow the other.
-PAUSE_SECONDS = 0.3
 
 
 def row_of(name: str, folder: Path) -> str:
@@ -23,16 +17,11 @@ def row_of(name: str, folder: Path) -> str:
     session = systems.open_onnxruntime(model.path)
     cells = []
     for size, inputs in model.calls.items():
-        calls = (
-            functools.partial(compiled.run, inputs),
-            functools.partial(session.run, None, inputs),
-        )
-        samples: list[list[float]] = [[], []]
-        for _ in range(ROUNDS):
-            for call, times in zip(calls, samples, strict=True):
-                time.sleep(PAUSE_SECONDS)
-                times += timing.sample_microseconds(call, lambda: None, 0.2)
-        ours, theirs = map(statistics.median, samples)
+        calls = {
+            "frit": functools.partial(compiled.run, inputs),
+            "onnxruntime": functools.partial(session.run, None, inputs),
+        }
+        ours, theirs = timing.medians_in_turns(calls, lambda: None, rounds=5, seconds=0.2).values()
         cells.append(f"{size}: {ours:,.0f}, **{theirs / ours:.2f}**")
     return f"| `{name}` | {' | '.join(cells)} |"
 
