@@ -37,8 +37,9 @@ bool is_discontinuous(Op op) {
 bool may_overflow(const Node &node) {
   const Op op = node.op;
   return op == Op::add || op == Op::subtract || op == Op::multiply || op == Op::divide ||
-         op == Op::power || op == Op::exp || op == Op::scan || is_user_layer(op) || is_unrounded(node) ||
-         class_of(op) == OpClass::reduction || class_of(op) == OpClass::contraction;
+         op == Op::power || op == Op::exp || op == Op::scan || is_user_layer(op) ||
+         is_unrounded(node) || class_of(op) == OpClass::reduction ||
+         class_of(op) == OpClass::contraction;
 }
 
 // A contraction with its bias is one step in the source, as is a norm with its scale and shift.
