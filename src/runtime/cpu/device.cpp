@@ -1,5 +1,6 @@
 #include "runtime/device.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <vector>
@@ -71,11 +72,8 @@ class CpuExecutor final : public Executor {
     int32_t *fault_word = &fault;
     const Launch &launch = command.launch();
     const auto buffers = job.pointers_of(command);
-    if (const size_t count = buffers.size() + launch.symbols.size() + 2;
-        arguments_.size() < count) {
-      arguments_.resize(count);
-      symbols_.resize(count);
-    }
+    arguments_.resize(std::max(arguments_.size(), buffers.size() + launch.symbols.size() + 2));
+    symbols_.resize(std::max(symbols_.size(), launch.symbols.size()));
     void **next = arguments_.data();
     *next++ = static_cast<void *>(&user_context);
     for (void *buffer : buffers) {

@@ -14,15 +14,24 @@ constexpr std::chrono::milliseconds time_between_looks(50);
 
 Watchdog::Watchdog(const DeviceMemory &memory, std::chrono::milliseconds timeout,
                    std::function<bool()> has_failed, std::function<void()> abort)
-    : memory_(memory), timeout_(timeout) {
+    : memory_(memory),
+      timeout_(timeout),
+      has_failed_(std::move(has_failed)),
+      abort_(std::move(abort)) {
+  const auto serve = [](void *self) -> void * {
+    auto &watchdog = *static_cast<Watchdog *>(self);
+    const Scope scope(watchdog.memory_);
+    if (watchdog.await_failure()) {
+      watchdog.abort_();
+    }
+    return nullptr;
+  };
   const Scope scope(memory_);
   state_ = create_mapped_word();
-  thread_ = std::thread([this, has_failed = std::move(has_failed), abort = std::move(abort)] {
-    const Scope own_scope(memory_);
-    if (await_failure(has_failed)) {
-      abort();
-    }
-  });
+  if (pthread_create(&thread_, nullptr, serve, this) != 0) {
+    state_.reset();
+    refuse(FRIT_OUT_OF_MEMORY, "out of memory: cannot start a thread to watch the collectives");
+  }
 }
 
 Watchdog::~Watchdog() {
@@ -31,7 +40,7 @@ Watchdog::~Watchdog() {
     is_over_ = true;
   }
   wake_.notify_one();
-  thread_.join();
+  pthread_join(thread_, nullptr);
   const Scope scope(memory_);
   state_.reset();
 }
@@ -62,7 +71,7 @@ void Watchdog::mark(Handle stream, State state) const {
   memory_.fill(address_on_device(state_.get()), state, sizeof state, stream);
 }
 
-bool Watchdog::await_failure(const std::function<bool()> &has_failed) {
+bool Watchdog::await_failure() {
   const std::atomic_ref state(*static_cast<State *>(state_.get()));
   auto start = std::chrono::steady_clock::now();
   std::unique_lock lock(mutex_);
@@ -70,7 +79,7 @@ bool Watchdog::await_failure(const std::function<bool()> &has_failed) {
     const auto now = std::chrono::steady_clock::now();
     if (State found = started; state.compare_exchange_strong(found, seen) || found == idle) {
       start = now;
-    } else if (has_failed()) {
+    } else if (has_failed_()) {
       failure_ = "a rank was lost";
     } else if (now - start >= timeout_) {
       failure_ = join("a rank did not answer within ", timeout_.count(), " ms");

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <pthread.h>
+
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
 #include <mutex>
 #include <string>
-#include <thread>
 
 #include "runtime/cuda/kernels.h"
 #include "runtime/support/cuda_memory.h"
@@ -35,16 +36,18 @@ class Watchdog {
 
   void mark(Handle stream, State state) const;
   // False if the watchdog ends first.
-  bool await_failure(const std::function<bool()> &has_failed);
+  bool await_failure();
 
   const DeviceMemory &memory_;
   std::chrono::milliseconds timeout_;
+  std::function<bool()> has_failed_;
+  std::function<void()> abort_;
   Owned state_ = {nullptr, nullptr};
   mutable std::mutex mutex_;
   std::condition_variable wake_;
   bool is_over_ = false;
   std::string failure_;
-  std::thread thread_;
+  pthread_t thread_ = {};
 };
 
 }  // namespace frit::runtime::cuda
