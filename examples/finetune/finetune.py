@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # Imported once there is a group, it would keep that alive for ever.
 import transformers
 from torch.nn.parallel import DistributedDataParallel
 
