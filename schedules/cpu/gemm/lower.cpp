@@ -19,24 +19,27 @@
 namespace frit::cpu {
 namespace {
 
+// Whether an operand's floats are contiguous along a depth of at least `least`.
+bool lies_along_depth(const Graph &graph, const Node &matmul, int side, double least) {
+  const Value operand = matmul.operands[side];
+  const int depth = matmul.rank() - 1 - side;
+  return is_float(matmul.type) && element_count(matmul.shape) != 0 &&
+         nominal(graph[operand].shape[depth]) >= least &&
+         stride_along(main_address(graph, operand), graph[operand].shape, depth) == 1;
+}
+
 // Whether a few rows meet a matrix that lies along the depth, and cannot be packed: a tile would
 // gather its vectors, and use each just a few times.
 bool is_unpacked_gemv(const Graph &graph, const Node &matmul) {
-  constexpr int most_rows = 8;
-  const Value right = matmul.operands[1];
-  const int depth = matmul.rank() - 2;
-  return is_float(matmul.type) && always_at_most(matmul.shape[depth], most_rows) &&
-         nominal(graph[right].shape[depth]) >= 32 && element_count(matmul.shape) != 0 &&
-         stride_along(main_address(graph, right), graph[right].shape, depth) == 1 &&
-         !is_packable(graph, right, known_at_load(graph));
+  return always_at_most(matmul.shape.rbegin()[1], 8) &&
+         lies_along_depth(graph, matmul, /*side=*/1, /*least=*/32) &&
+         !is_packable(graph, matmul.operands[1], known_at_load(graph));
 }
 
 // Whether its columns would fill a quarter of a vector at most, and its rows lie along the depth.
 bool has_few_columns(const Graph &graph, const Node &matmul, const Target &target) {
-  const Value left = matmul.operands[0];
-  return is_float(matmul.type) && always_at_most(matmul.shape.back(), vector_lanes(target) / 4) &&
-         nominal(graph[left].shape.back()) >= 64 && element_count(matmul.shape) != 0 &&
-         stride_along(main_address(graph, left), graph[left].shape, matmul.rank() - 1) == 1;
+  return always_at_most(matmul.shape.back(), vector_lanes(target) / 4) &&
+         lies_along_depth(graph, matmul, /*side=*/0, /*least=*/64);
 }
 
 // Each row of the left operand meets the few columns while it is in the cache.

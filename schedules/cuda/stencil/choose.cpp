@@ -65,8 +65,8 @@ StencilTiling tiling_for(const Fusion &fusion) {
   const bool has_planes =
       image.main_address && fastest_axis(*image.main_address, image.shape).value_or(last) != last;
   // Threads that took the channels of a short pixel would read a small part of each line.
-  tiling.is_planar = has_planes || always_at_most(max(image.shape.back(), channels), 24);
-  tiling.slide_axis = tiling.is_planar && window.size() > 1 ? 1 : 0;
+  tiling.is_by_pixels = has_planes || always_at_most(max(image.shape.back(), channels), 24);
+  tiling.slide_axis = tiling.is_by_pixels && window.size() > 1 ? 1 : 0;
   // Only then does a vector of results read a vector of channels.
   const bool is_depthwise =
       image.shape.back() == channels && (anchor.op == Op::pool || anchor.dim("groups") == channels);
@@ -84,12 +84,12 @@ StencilTiling tiling_for(const Fusion &fusion) {
   };
   const int stride = along(anchor.dims("strides"));
   const int reach = (along(window) - 1) * along(anchor.dims("dilations")) + 1;
-  if (!tiling.is_planar || window.size() > 1) {
+  if (!tiling.is_by_pixels || window.size() > 1) {
     // Each pixel more saves loads, until too few threads are left to fill the card.
     const double threads = nominal(element_count(fusion.extents)) / tiling.vector;
     int pixels = std::min(32 / tiling.vector / stride, 16);
     // A warp reads whole lines of the cache anyway, and short threads keep more of them coming.
-    if (tiling.is_planar && stride > 1 &&
+    if (tiling.is_by_pixels && stride > 1 &&
         (anchor.op == Op::pool || always_at_most(warp_threads, fusion.extents[1]))) {
       pixels = std::min(pixels, 4);
     }

@@ -5,8 +5,8 @@ namespace frit::cuda {
 // A thread makes a few neighbouring pixels of a vector of channels, and slides a window over them
 // in its registers. Position axes count from the innermost.
 struct StencilTiling {
-  // If so, the image's channels are not last, and neighbouring threads take neighbouring pixels.
-  bool is_planar = false;
+  // If so, neighbouring threads take neighbouring pixels, since channels are few or are not last.
+  bool is_by_pixels = false;
   int slide_axis = 0;
   int pixels = 1;
   int vector = 1;

@@ -22,7 +22,7 @@ Var share_out(const Group &group, const StencilTiling &tiling) {
 
   std::vector<Var> loops = {near};
   loops.insert(loops.end(), axes.begin() + 1, axes.end() - 1);
-  if (!tiling.is_planar) {
+  if (!tiling.is_by_pixels) {
     std::rotate(loops.begin() + 1, loops.begin() + 2, loops.end());
   }
   loops.insert(loops.end(), {channel, axes.back()});
