@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
 import systems
+import timing
 import workloads
 
 RANKS = 8
@@ -49,7 +50,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             out = Path(folder, "out")
             systems.compile_frit(workload, "cuda", out, precision="bf16", arch="sm_90a")
-            text = subprocess.check_output(["frit", "explain", out], text=True)
+            text = subprocess.check_output([timing.frit_program(), "explain", out], text=True)
         print(
             name, *re.findall(r"(?m)^  (?:predicted time|with \d+ collectives).*", text), sep="\n"
         )

@@ -18,10 +18,6 @@ inline bool is_updatable(const Node &node) {
   return node.op == Op::state || node.attributes.contains("writable");
 }
 
-// A copy that fusion leaves in memory, row-major, with nothing broadcast. A family asks for one
-// where the layout matters more than the planner's costs can tell.
-Value stored_copy(Graph &graph, Value value);
-
 // The loops in which a node's kernel produces it. A convolution's run over pixels and filters,
 // unless its family has marked it `direct`.
 Loops loops_of(const Node &node);

@@ -8,6 +8,7 @@
 #include "ir/compose.h"
 #include "ir/rewrite.h"
 #include "ir/stored_copy.h"
+#include "passes/read_in_order.h"
 
 namespace frit {
 namespace {
@@ -40,13 +41,34 @@ bool enlarges(const Graph &graph, Value view) {
                          element_count(graph[view_of(graph, view).source].shape));
 }
 
+// The same view, of a copy that lies as the view does, if it lengthens that copy's lines.
+Value turned_while_small(Graph &graph, Value value) {
+  const auto order = order_in_memory(graph, value);
+  if (!order || !enlarges(graph, value)) {
+    return value;
+  }
+  const Shape shape = graph[value].shape;
+  const View view = view_of(graph, value);
+  const std::vector<int> back = inverse_of(*order);
+  if (always_at_most(shape.back(), graph[view.source].shape[back.back()])) {
+    return value;
+  }
+  Indices indices;
+  for (const int axis : back) {
+    indices.push_back(view.indices[axis]);
+  }
+  return reindex(graph, stored_copy(graph, transpose(graph, view.source, back)), shape, indices);
+}
+
 class Sinker {
  public:
-  explicit Sinker(const Graph &graph) : original_(graph), at_load_(known_at_load(graph)) {}
+  explicit Sinker(const Graph &graph)
+      : original_(graph), at_load_(known_at_load(graph)), in_order_(read_in_order(graph)) {}
 
   std::optional<Value> operator()(Graph &graph, const Node &node, Value original) {
     if (node.op == Op::reindex) {
-      return reindex(graph, node.operands[0], node.shape, node.dims("indices"));
+      const Value view = reindex(graph, node.operands[0], node.shape, node.dims("indices"));
+      return in_order_[original] && !at_load_[original] ? turned_while_small(graph, view) : view;
     }
     // What runs at load can share no kernel with what runs in a call.
     if (at_load_[original]) {
@@ -61,7 +83,7 @@ class Sinker {
       return sink(graph, node);
     }
     if (node.op == Op::gather && !at_load_[original_[original].operands[0]]) {
-      return sink_past_gather(graph, node);
+      return sink_past_gather(graph, node, in_order_[original]);
     }
     return node.op == Op::concat ? sink_past_concat(graph, node) : std::nullopt;
   }
@@ -143,14 +165,19 @@ class Sinker {
     return transpose(graph, joined, *order);
   }
 
-  // Whole slices, as a resize takes, are gathered as they lie.
-  std::optional<Value> sink_past_gather(Graph &graph, const Node &node) {
+  // Whole slices, as a resize takes, are gathered as they lie, unless that would leave a larger
+  // tensor to transpose.
+  std::optional<Value> sink_past_gather(Graph &graph, const Node &node, bool is_read_in_order) {
     const auto axis = node.integer("axis");
     const Node data = graph[node.operands[0]];
     const Value view = data.op == Op::cast ? data.operands[0] : node.operands[0];
     const auto order = order_in_memory(graph, view);
     if (!order || element_count(unrepeated_shape(graph, node.operands[1])) != node.shape[axis]) {
       return std::nullopt;
+    }
+    if (is_read_in_order && !always_at_most(node.shape[axis], data.shape[axis])) {
+      return graph.add(Op::gather, {stored_copy(graph, node.operands[0]), node.operands[1]},
+                       node.attributes, node.layer);
     }
     const std::vector<int> back = inverse_of(*order);
     const Value gathered =
@@ -165,6 +192,7 @@ class Sinker {
 
   const Graph &original_;
   std::vector<bool> at_load_;
+  std::vector<bool> in_order_;
   // For an anchor or a chain of maps in the new graph, the latest anchor that it comes from.
   std::unordered_map<Value, Value> anchors_;
 };

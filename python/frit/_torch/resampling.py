@@ -19,9 +19,10 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 # On a CPU, an image whose height and width come to no more than this goes to another kernel.
 _SMALL_IMAGE = 128
+# On a GPU, a linear resize of fewer channels than this gives them first, however it got them.
+_FEW_CHANNELS = 16
 
 _nearest_indices = decompositions._compute_upsample_nearest_indices
-_linear = decompositions._upsample_linear
 _cubic = decompositions.upsample_bicubic2d_default
 _step = decompositions._compute_scale
 
@@ -31,7 +32,7 @@ def resampling_as_in_eager() -> Iterator[None]:
     with mock.patch.multiple(
         decompositions,
         _compute_upsample_nearest_indices=_eager_nearest_indices,
-        _upsample_linear=_eager_linear,
+        _upsample_linear=_separable_linear,
         upsample_bicubic2d_default=separable_cubic,
     ):
         yield
@@ -87,16 +88,37 @@ def _eager_nearest_indices(
     return indices
 
 
-def _eager_linear(x: Tensor, sizes: list[int], *others: Any) -> Tensor:
-    def step(size: Any, new_size: Any, aligns_corners: bool, scale: float | None = None) -> Any:
-        usual = _step(size, new_size, aligns_corners, scale)
-        if aligns_corners or not _may_come_to(1, size, new_size, scale):
-            return usual
-        copies = _keeps_shape(x, sizes) if x.is_cuda else _number(x, new_size - size) == 0
-        return torch.where(copies, 1, torch.full([], usual, dtype=torch.float64, device=x.device))
+def _take(x: Tensor, axis: int, places: Tensor) -> Tensor:
+    taken: Tensor = torch.ops.aten._unsafe_index(
+        x, [None] * axis + [places.clamp(0, x.shape[axis] - 1)]
+    )
+    return taken
 
-    with mock.patch.object(decompositions, "_compute_scale", step):
-        return _linear(x, sizes, *others)
+
+def _separable_linear(
+    x: Tensor, sizes: list[int], aligns_corners: bool, scales: list[float | None]
+) -> Tensor:
+    """The last axis goes first, so that an image is gathered along its lines before it grows."""
+    result = x.to(torch.promote_types(x.dtype, torch.float32))
+    for axis in reversed(range(2, x.dim())):
+        size, new_size, scale = x.shape[axis], sizes[axis - 2], scales[axis - 2]
+        step = _step(size, new_size, aligns_corners, scale)
+        if not aligns_corners and _may_come_to(1, size, new_size, scale):
+            copies = _keeps_shape(x, sizes) if x.is_cuda else _number(x, new_size - size) == 0
+            step = torch.where(
+                copies, 1, torch.full([], step, dtype=torch.float64, device=x.device)
+            )
+        positions = torch.arange(new_size, device=x.device).to(result.dtype)
+        places = decompositions._compute_source_index(step, positions, aligns_corners).clamp(min=0)
+        before = places.long()
+        low, high = _take(result, axis, before), _take(result, axis, before + 1)
+        weight = (places - before).clamp(0, 1).view(-1, *[1] * (x.dim() - 1 - axis))
+        result = low + (high - low) * weight
+    result = (result if x.is_floating_point() else result.round()).to(x.dtype)
+    is_planar = x.is_cuda and x.shape[1] < _FEW_CHANNELS
+    return result.contiguous(
+        memory_format=torch.contiguous_format if is_planar else suggest_memory_format(x)
+    )
 
 
 def separable_cubic(
@@ -118,10 +140,7 @@ def separable_cubic(
         before = places.floor()
         weights = decompositions._upsample_get_cubic_coefficients((places - before).clamp(0, 1))
         terms = [
-            torch.ops.aten._unsafe_index(
-                result, [None] * axis + [(before.long() + tap).clamp(0, size - 1)]
-            )
-            * weight.view(-1, *[1] * (3 - axis))
+            _take(result, axis, before.long() + tap) * weight.view(-1, *[1] * (3 - axis))
             for tap, weight in enumerate(weights, -1)
         ]
         result = sum(terms[1:], terms[0])

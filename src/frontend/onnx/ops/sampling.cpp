@@ -292,14 +292,22 @@ Results import_resize(Call &call) {
   std::vector<ResizedAxis> axes = resized_axes(call);
   const bool is_rounded = resizer.interpolates() && !is_float(x.type());
   Array result = resizer.interpolates() ? cast(x, promoted(x.type(), ElementType::f32)) : x;
-  for (size_t index = 0; index < axes.size(); ++index) {
-    if (resizer.crops()) {
-      const Array region = reshape(call.input(1), {2, std::ssize(axes)});
+  if (resizer.crops()) {
+    const Array region = reshape(call.input(1), {2, std::ssize(axes)});
+    for (size_t index = 0; index < axes.size(); ++index) {
       const Array bounds = take(region, Dim(static_cast<int64_t>(index)), 1);
       axes[index].start = take(bounds, Dim(0), 0);
       axes[index].end = take(bounds, Dim(1), 0);
     }
-    result = resizer.resize(result, axes[index]);
+  }
+  // Elements are gathered one by one only along the last axis, so that goes where the image is
+  // least.
+  std::ranges::sort(axes, {}, [](const ResizedAxis &axis) {
+    const bool grows = !always_at_most(axis.output, axis.input);
+    return std::pair(grows, grows ? -axis.axis : axis.axis);
+  });
+  for (const ResizedAxis &axis : axes) {
+    result = resizer.resize(result, axis);
   }
   for (const ResizedAxis &axis : axes) {
     result = resizer.crops() ? resizer.extrapolate(result, axis) : result;

@@ -1,0 +1,59 @@
+#include "passes/read_in_order.h"
+
+#include <set>
+
+namespace frit {
+namespace {
+
+// Stands for whatever axis an op's family prefers.
+constexpr int own_layout = -1;
+
+bool has_own_layout(Op op) {
+  return is_anchor(op) && op != Op::reduce && class_of(op) != OpClass::row;
+}
+
+// The innermost of the axes that `moves` holds for.
+std::set<int> innermost(int rank, const auto &moves) {
+  for (int axis = rank - 1; axis >= 0; --axis) {
+    if (moves(axis)) {
+      return {axis};
+    }
+  }
+  return {};
+}
+
+// The axis of a node's operands that runs along `axis` of its result. A broadcast has none.
+std::set<int> operand_axis(const Node &node, int axis) {
+  if (node.op != Op::reindex || axis == own_layout) {
+    return {axis};
+  }
+  const Shape &indices = node.dims("indices");
+  return innermost(static_cast<int>(indices.size()),
+                   [&](int source) { return indices[source].uses_axis(axis); });
+}
+
+}  // namespace
+
+std::vector<bool> read_in_order(const Graph &graph) {
+  const auto last_axis = [&](Value value) {
+    return innermost(graph[value].rank(), [&](int axis) { return graph[value].shape[axis] != 1; });
+  };
+  // The axes that each value's readers would have fastest.
+  std::vector<std::set<int>> wanted(graph.size());
+  for (const Value result : graph.results()) {
+    wanted[result] = last_axis(result);
+  }
+  std::vector<bool> is_in_order(graph.size());
+  for (Value value = graph.size() - 1; value >= 0; --value) {
+    const Node &node = graph[value];
+    is_in_order[value] = wanted[value] == last_axis(value);
+    for (const int axis : has_own_layout(node.op) ? std::set{own_layout} : wanted[value]) {
+      for (const Value operand : node.operands) {
+        wanted[operand].merge(operand_axis(node, axis));
+      }
+    }
+  }
+  return is_in_order;
+}
+
+}  // namespace frit
