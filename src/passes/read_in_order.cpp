@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "ir/index_map.h"
+
 namespace frit {
 namespace {
 
@@ -28,8 +30,16 @@ std::set<int> operand_axis(const Node &node, int axis) {
     return {axis};
   }
   const Shape &indices = node.dims("indices");
-  return innermost(static_cast<int>(indices.size()),
-                   [&](int source) { return indices[source].uses_axis(axis); });
+  const int rank = static_cast<int>(indices.size());
+  const Indices origin(node.rank());
+  Indices step = origin;
+  step[axis] = 1;
+  const std::set<int> first_to_move = innermost(rank, [&](int source) {
+    return indices[source].substitute(step) != indices[source].substitute(origin);
+  });
+  return first_to_move.empty()
+             ? innermost(rank, [&](int source) { return indices[source].uses_axis(axis); })
+             : first_to_move;
 }
 
 }  // namespace

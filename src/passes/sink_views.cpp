@@ -19,7 +19,7 @@ constexpr Value no_anchor = -1;
 std::optional<std::vector<int>> order_in_memory(const Graph &graph, Value view) {
   const Shape &shape = graph[view].shape;
   const Indices indices = view_of(graph, view).indices;
-  if (indices.size() != shape.size() || shape.size() < 3) {
+  if (indices.empty() || shape.size() < 3) {
     return std::nullopt;
   }
   const Indices axes = axes_of(shape);
@@ -50,7 +50,8 @@ Value turned_while_small(Graph &graph, Value value) {
   const Shape shape = graph[value].shape;
   const View view = view_of(graph, value);
   const std::vector<int> back = inverse_of(*order);
-  if (always_at_most(shape.back(), graph[view.source].shape[back.back()])) {
+  if (view.indices.size() != shape.size() ||
+      always_at_most(shape.back(), graph[view.source].shape[back.back()])) {
     return value;
   }
   Indices indices;
@@ -144,25 +145,30 @@ class Sinker {
     return add_map(graph, node);
   }
 
-  // Parts that are all transposed alike are joined as they lie.
+  // Parts whose axes all lie in one order are joined as they lie.
   std::optional<Value> sink_past_concat(Graph &graph, Node node) {
-    const auto order = permutation_of(graph, node.operands[0]);
+    const auto order_of = [&](Value part) {
+      const auto permutation = permutation_of(graph, part);
+      return permutation ? inverse_of(*permutation) : order_in_memory(graph, part);
+    };
+    const auto order = order_of(node.operands[0]);
     if (!order) {
       return std::nullopt;
     }
+    Value anchor = no_anchor;
     for (Value &part : node.operands) {
       const Value source = view_of(graph, part).source;
-      if (source == part || anchor_of(source) == no_anchor ||
-          permutation_of(graph, part) != order) {
+      if (source == part || anchor_of(source) == no_anchor || order_of(part) != order) {
         return std::nullopt;
       }
-      part = source;
+      anchor = std::max(anchor, anchor_of(source));
+      part = transpose(graph, part, *order);
     }
+    const std::vector<int> back = inverse_of(*order);
     const Value joined = graph.add(Op::concat, node.operands,
-                                   {{"axis", Dim(order->at(node.integer("axis")))}}, node.layer);
-    anchors_[joined] =
-        anchor_of(std::ranges::max(node.operands, {}, [&](Value part) { return anchor_of(part); }));
-    return transpose(graph, joined, *order);
+                                   {{"axis", Dim(back[node.integer("axis")])}}, node.layer);
+    anchors_[joined] = anchor;
+    return transpose(graph, joined, back);
   }
 
   // Whole slices, as a resize takes, are gathered as they lie, unless that would leave a larger

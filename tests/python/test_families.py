@@ -118,6 +118,25 @@ CASES = {
         (2, 3, 9, 7),
         "elementwise",
     ),
+    "resize of a segmentation": (
+        lambda: nn.Sequential(nn.Conv2d(8, 21, 1), nn.Upsample(None, 8, "bilinear"), nn.Softmax(1)),
+        (2, 8, 5, 7),
+        "reduction",
+    ),
+    "resize and concat between convolutions": (
+        lambda: nn.Sequential(
+            nn.Conv2d(3, 16, 1),
+            Function(lambda y: torch.cat([F.interpolate(y[..., ::2, ::2], None, 2), y.relu()], 1)),
+            nn.Conv2d(32, 20, 1),
+        ),
+        (2, 3, 6, 10),
+        "gemm",
+    ),
+    "signal that is mostly padding": (
+        lambda: nn.Conv1d(72, 100, 3, padding=400, dilation=400),
+        (2, 72, 500),
+        "gemm",
+    ),
     "resize of a channels-last volume": (
         layer(lambda: nn.Upsample((3, 8, 12), None, "trilinear", True), last),
         (2, 6, 5, 5, 16),

@@ -48,6 +48,35 @@ TEST_CASE("parts that are transposed alike are joined as they lie") {
   CHECK(only(graph, Op::exp).shape == Shape{2, 3, 9});
 }
 
+TEST_CASE("a part that is enlarged is joined as it lies too") {
+  const Graph graph = checked(sink_views, R"(
+    %x = input f32[2, 3, 4] name="x"
+    %z = input f32[2, 6, 5] name="z"
+    %a = softmax(%x)
+    %b = softmax(%z)
+    %first = reindex(%a) f32[2, 4, 6] indices=[$0, $2 / 2, $1]
+    %second = reindex(%b) f32[2, 5, 6] indices=[$0, $2, $1]
+    %joined = concat(%first, %second) axis=1
+    %y = reindex(%joined) f32[2, 6, 9] indices=[$0, $2, $1]
+    output y = %y)");
+  CHECK(graph[graph.outputs[0].value].op == Op::concat);
+}
+
+TEST_CASE("what is enlarged and then read row-major is transposed while it is small") {
+  const std::string body = R"(
+    %x = input f32[2, 3, 4] name="x"
+    %a = softmax(%x)
+    %large = reindex(%a) f32[2, 4, 24] indices=[$0, $2 / 8, $1]
+    %e = exp(%large)
+    %y = reindex(%e) f32[2, 96] indices=[$0, $1 / 24, $1 % 24]
+    output y = %y)";
+  CHECK(only(checked(sink_views, body), Op::copy).shape == Shape{2, 4, 3});
+
+  const Graph back = checked(sink_views, replaced(body, "$1 / 24, $1 % 24", "$1 % 4, $1 / 4"));
+  CHECK(count_of(back, Op::copy) == 0);
+  CHECK(only(back, Op::exp).shape == Shape{2, 24, 4});
+}
+
 TEST_CASE("a view that skips or repeats elements, or has no anchor, stays") {
   const std::string body = R"(
     %x = input f32[4, 4] name="x"
