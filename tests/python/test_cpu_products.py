@@ -210,6 +210,32 @@ def test_winograd_for_any_window(compile_model, sides, window, steps):
         np.testing.assert_allclose(y[is_reached], wanted[is_reached], atol=min(size, 1e8) * 1e-5)
 
 
+def test_winograd_on_an_image_smaller_than_its_dilated_tiles(compile_model):
+    """The plain sum, which is for odd tiles and far slower, would be exact on whole numbers."""
+    filters, x = (
+        np.round(4 * array) for array in normal(w=(3, 3, 32, 48), x=(1, 11, 11, 32)).values()
+    )
+    model, expected = convolution(
+        compile_model, ("n", "n", 32), filters, batch=1, steps=(6, 6), declared="dim n 8..256"
+    )
+    y, right = model.run({"x": x})["y"], expected(x)
+    assert error_of(y, right) < 4e-6
+    assert (y != right).any(-1).all() or model.plan["target"] == "cpp"
+
+
+@pytest.mark.parametrize(
+    ("sides", "steps", "products"),
+    [((20, 17), (12, 12), 9), ((20, 9), (24, 6), 3), ((5, 6), (7, 7), 1), ((1, 1), (1, 1), 1)],
+)
+def test_taps_are_multiplied_only_where_they_see_the_image(compile_model, sides, steps, products):
+    filters, x = normal(w=(3, 3, 72, 80), x=(2, *sides, 72)).values()
+    filters[0, 0, 5, 7], filters[2, 1, 3, 9] = np.nan, np.inf
+    x[1, -1, -1, 4] = np.inf
+    model, expected = convolution(compile_model, x.shape[1:], filters, batch=2, steps=steps)
+    assert sum("convolution" in kernel["ops"] for kernel in model.plan["kernels"]) == products
+    np.testing.assert_allclose(model.run({"x": x})["y"], expected(x), atol=1e-4)
+
+
 @pytest.mark.parametrize("size", [np.inf, 1e9])
 def test_winograd_keeps_the_taps_beside_a_huge_weight(compile_model, size):
     filters, x = normal(w=(3, 3, 32, 80), x=(1, 28, 20, 32)).values()

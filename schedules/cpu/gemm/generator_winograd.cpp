@@ -1,5 +1,4 @@
 #include <functional>
-#include <ranges>
 
 #include "generators/arithmetic.h"
 #include "generators/contraction.h"
@@ -38,16 +37,23 @@ void define_greatest(const Func &func, const std::vector<Var> &axes, std::vector
   func(axes) = Halide::Tuple(sizes);
 }
 
-// Along one axis of a patch, a few pairs of neighbours near the middle, of which each output's
-// window has one. A window of one or two taps has a pixel paired with itself.
-std::vector<std::pair<int, int>> probes_of(const WinogradAxis &axis) {
+// Two neighbours along one axis of a patch, which the windows of some outputs share.
+struct Probe {
+  int first_output;
+  int place;
+  int next;
+};
+
+// A few near the middle, of which each output's window has one. A window of one or two taps has a
+// pixel paired with itself.
+std::vector<Probe> probes_of(const WinogradAxis &axis) {
   const int apart = axis.taps > 2 ? 1 : 0;
   const int sharing = axis.taps - apart;
-  std::vector<std::pair<int, int>> probes;
+  std::vector<Probe> probes;
   for (int first = 0; first < axis.outputs(); first += sharing) {
     const int last = std::min(first + sharing, axis.outputs()) - 1;
     const int place = std::clamp((axis.outputs() + sharing - 2) / 2, last, first + sharing - 1);
-    probes.emplace_back(place, place + apart);
+    probes.push_back({first, place, place + apart});
   }
   return probes;
 }
@@ -92,8 +98,9 @@ class TiledAxis {
 
 // A convolution's tiles, a block of them at a time.
 struct WinogradTiles {
-  Func patches;  // (channel, x, y, tile, block), of all the pixels that a tile sees
-  Expr count;    // in the block that `Var::implicit(2)` stands for
+  Func patches;    // (channel, x, y, tile, block), of all the pixels that a tile sees
+  Func is_inside;  // (x, y, tile, block), of its outputs, which a small image may not all have
+  Expr count;      // in the block that `Var::implicit(2)` stands for
   Expr channels;
 };
 
@@ -154,7 +161,7 @@ class TileConvolver {
   }
 
   // Rounding in the transforms gives each output an error in proportion to the whole patch. So no
-  // part of that may be far above any of its probes.
+  // part of that may be far above any probe of an output in the image.
   //
   // Every element of a patch reaches one of its four corner points. The bits of a magnitude order
   // as it does, with NaN above all.
@@ -174,10 +181,12 @@ class TileConvolver {
     const auto size_at = [&](int x, int y) {
       return size_of(tiles_.patches(channel_at(channel), x, y, tile_, block_));
     };
+    std::vector<Expr> counts;
     if (!is_local(down) || !is_local(across)) {
-      for (const auto &[x, next_x] : probes_of(across)) {
-        for (const auto &[y, next_y] : probes_of(down)) {
-          sizes.push_back(Halide::max(size_at(x, y), size_at(next_x, next_y)));
+      for (const Probe &x : probes_of(across)) {
+        for (const Probe &y : probes_of(down)) {
+          sizes.push_back(Halide::max(size_at(x.place, y.place), size_at(x.next, y.next)));
+          counts.emplace_back(tiles_.is_inside(x.first_output, y.first_output, tile_, block_));
         }
       }
     }
@@ -190,8 +199,9 @@ class TileConvolver {
     constexpr int most_doublings = 8;
     const std::vector<Expr> greatest = values_of(peak(tile_, block_));
     Expr limit = strict::bits(filters_(0, winograd_.limit_row() * tiles_.channels));
-    for (const Expr &inner : greatest | std::views::drop(1)) {
-      limit = Halide::min(limit, inner + most_doublings * exponent_step);
+    for (size_t probe = 0; probe < counts.size(); ++probe) {
+      const Expr allowed = greatest[probe + 1] + most_doublings * exponent_step;
+      limit = Halide::min(limit, select(counts[probe], allowed, allowed.type().max()));
     }
     return greatest[0] < limit;
   }
@@ -254,13 +264,14 @@ class WinogradConvolution : public ConvolutionLayer<WinogradConvolution> {
     const Var y("y");
     const Var tile("tile");
     const Var block("block");
+    const Expr left = across.pixel(tile % width, x);
+    const Expr top = down.pixel(block % blocks * height + tile / width % height, y);
     Func patches("patches");
-    patches(filter_, x, y, tile, block) =
-        read_padded(filter_,
-                    {across.pixel(tile % width, x),
-                     down.pixel(block % blocks * height + tile / width % height, y),
-                     within(block / blocks * block_images + tile / width / height, images)},
-                    zero());
+    patches(filter_, x, y, tile, block) = read_padded(
+        filter_, {left, top, within(block / blocks * block_images + tile / width / height, images)},
+        zero());
+    Func is_inside;
+    is_inside(x, y, tile, block) = left < places[0] && top < places[1];
 
     const Var own = Var::implicit(2);
     const Expr count = width * down.tiles(Halide::min(down.sets() - own % blocks * bands, bands)) *
@@ -270,7 +281,7 @@ class WinogradConvolution : public ConvolutionLayer<WinogradConvolution> {
     const Expr kept = Halide::min(filter_ / panel, (columns - 1) / panel) * panel + filter_ % panel;
     Func blocked;
     blocked(filter_, x) = filters(within(kept, columns), x);
-    const Func tiles = TileConvolver(algorithm, {patches, count, channels}, blocked)
+    const Func tiles = TileConvolver(algorithm, {patches, is_inside, count, channels}, blocked)
                            .convolve(whole, {.marks_rows = marks_rows});
     const Var image("image");
     const Expr column = pixel_ % places[0];

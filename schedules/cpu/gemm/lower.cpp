@@ -12,6 +12,7 @@
 #include "schedules/any/quantized_products.h"
 #include "schedules/any/split_reductions.h"
 #include "schedules/cpu/gemm/image_layouts.h"
+#include "schedules/cpu/gemm/live_taps.h"
 #include "schedules/cpu/gemm/register_tile.h"
 #include "schedules/cpu/gemm/winograd_filters.h"
 #include "schedules/cpu/stencil/choose.h"
@@ -203,8 +204,8 @@ std::optional<Value> by_slices(Graph &graph, const Node &node, const Target &tar
   const Dim images = node.shape[0] * node.shape[1];
   const Shape stacked = {filters[1], filters[2], filters[0] * channels, filters[4]};
   if (!always_divides(16, channels) ||
-      winograd_size({images, node.shape[2], node.shape[3], filters[4]}, stacked, {1, 1}, target) ==
-          0) {
+      choose_winograd({images, node.shape[2], node.shape[3], filters[4]}, stacked, {1, 1}, target)
+              .size == 0) {
     return std::nullopt;
   }
   const Shape &before = node.dims("before");
@@ -236,7 +237,7 @@ std::optional<Value> as_column(Graph &graph, const Node &node, const Target &tar
     attributes[key] = widened(node.dims(key), 1, extent);
   }
   const Shape dilations = {node.dims("dilations")[0], 1};
-  if (winograd_size(widened(node.shape, 2, 1), filters, dilations, target) == 0) {
+  if (choose_winograd(widened(node.shape, 2, 1), filters, dilations, target).size == 0) {
     return std::nullopt;
   }
   const Value image =
@@ -258,14 +259,25 @@ std::optional<Value> lower_convolution(Graph &graph, const Node &node, const Tar
   if (element_count(node.shape) != 0 && has_few_filters(graph[node.operands[1]].shape, target)) {
     return by_kn2row(graph, node);
   }
-  if (node.rank() == 4 || !known_at_load(graph)[node.operands[1]]) {
-    return std::nullopt;
+  double most_live = 0.75;
+  if (known_at_load(graph)[node.operands[1]]) {
+    const Shape &dilations = node.dims("dilations");
+    std::optional<Value> as_image;
+    if (node.rank() == 3) {
+      as_image = as_column(graph, node, target);
+    } else if (node.rank() == 4) {
+      // Winograd's transforms take about as long as its products.
+      const Shape &filters = graph[node.operands[1]].shape;
+      most_live =
+          std::min(most_live, 2 * choose_winograd(node.shape, filters, dilations, target).share);
+    } else if (node.rank() == 5 && dilations == ones) {
+      as_image = by_slices(graph, node, target);
+    }
+    if (as_image) {
+      return as_image;
+    }
   }
-  if (node.rank() == 3) {
-    return as_column(graph, node, target);
-  }
-  return node.rank() == 5 && node.dims("dilations") == ones ? by_slices(graph, node, target)
-                                                            : std::nullopt;
+  return by_live_taps(graph, node, most_live);
 }
 
 }  // namespace

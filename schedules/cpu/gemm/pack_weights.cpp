@@ -63,7 +63,7 @@ Value add_product(Graph &graph, Node contraction, bool has_weights, const Target
     const Shape filters = graph[contraction.operands[1]].shape;
     const Shape dilations = contraction.dims("dilations");
     if (const int size =
-            is_plain ? winograd_size(contraction.shape, filters, dilations, target) : 0) {
+            is_plain ? choose_winograd(contraction.shape, filters, dilations, target).size : 0) {
       // Its transforms run in vectors of channels.
       contraction.operands[0] = channels_last(graph, contraction.operands[0]);
       use_winograd(graph, contraction, size);

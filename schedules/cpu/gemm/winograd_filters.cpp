@@ -75,8 +75,8 @@ Value transformed(Graph &graph, Value filters, const Winograd &winograd) {
 
 }  // namespace
 
-int winograd_size(const Shape &result, const Shape &filters, const Shape &dilations,
-                  const Target &target) {
+WinogradChoice choose_winograd(const Shape &result, const Shape &filters, const Shape &dilations,
+                               const Target &target) {
   constexpr int64_t most_taps = 49;
   const std::array sides = {typical(result[1]), typical(result[2])};
   const auto steps = static_extents(dilations);
@@ -88,22 +88,22 @@ int winograd_size(const Shape &result, const Shape &filters, const Shape &dilati
   // In 16 bits the transforms would lose too much, and printed C++ does not unroll them.
   if (target.as_cpp || stored_type(target.precision) != ElementType::f32 || !steps || taps < 2 ||
       taps > most_taps || !is_deep(filters[2]) || !is_deep(filters[3])) {
-    return 0;
+    return {};
   }
   // With fewer tiles than this, the larger weights repay neither their reading nor their memory.
   const int64_t fewest_tiles = window[0] == 1 || window[1] == 1 ? 48 : 25;
-  int best = 0;
-  int64_t least = sides.front() * sides.back() * taps * 11 / 18;
+  WinogradChoice best;
   for (int size = Winograd::most_points(window) - 1; size >= 2; --size) {
     const Winograd winograd(size, window);
     const int64_t tiles = (winograd.down.tiles(sides.front(), steps->front()) *
                            winograd.across.tiles(sides.back(), steps->back()))
                               .evaluate({});
+    const double share = static_cast<double>(tiles * winograd.products()) /
+                         static_cast<double>(sides.front() * sides.back() * taps);
     if (sides.front() >= winograd.down.outputs() && sides.back() >= winograd.across.outputs() &&
-        tiles * winograd.products() < least &&
+        share < std::min(best.share, 11.0 / 18) &&
         always_at_most(fewest_tiles, tiles * max(result[0], 1))) {
-      best = size;
-      least = tiles * winograd.products();
+      best = {size, share};
     }
   }
   return best;
