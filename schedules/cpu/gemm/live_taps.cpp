@@ -32,7 +32,7 @@ std::vector<Tap> taps_of(const Graph &graph, const Node &node, const Shape &wind
       tap.extents.push_back(max(min(node.shape[axis + 1], image[axis + 1] - shift) - first, 0));
     }
   }
-  std::ranges::stable_sort(taps, {}, &Tap::pixels);
+  std::ranges::sort(taps, {}, &Tap::pixels);
   return taps;
 }
 
