@@ -59,7 +59,10 @@ std::vector<bool> read_in_order(const Graph &graph) {
     is_in_order[value] = wanted[value] == last_axis(value);
     for (const int axis : has_own_layout(node.op) ? std::set{own_layout} : wanted[value]) {
       for (const Value operand : node.operands) {
-        wanted[operand].merge(operand_axis(node, axis));
+        // A pad's value is a scalar.
+        if (node.op == Op::reindex || axis < graph[operand].rank()) {
+          wanted[operand].merge(operand_axis(node, axis));
+        }
       }
     }
   }

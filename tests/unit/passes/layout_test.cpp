@@ -77,6 +77,16 @@ TEST_CASE("what is enlarged and then read row-major is transposed while it is sm
   CHECK(only(back, Op::exp).shape == Shape{2, 24, 4});
 }
 
+TEST_CASE("a pad's value, which has no axes, may be a view") {
+  const Graph graph = checked(sink_views, R"(
+    %x = input f32[2, 3] name="x"
+    %z = input f32[1] name="z"
+    %value = reindex(%z) f32[] indices=[0]
+    %y = pad(%x, %value) before=[0, 1] after=[0, 1]
+    output y = %y)");
+  CHECK(only(graph, Op::pad).shape == Shape{2, 5});
+}
+
 TEST_CASE("a view that skips or repeats elements, or has no anchor, stays") {
   const std::string body = R"(
     %x = input f32[4, 4] name="x"
