@@ -53,7 +53,7 @@ Expr convert(Expr value, ElementType to) {
 
 Expr sigmoid(const Expr &x) {
   const Expr one = like(x, 1);
-  return strict::divide(one, strict::add(one, library("exp", {strict::negate(x)})));
+  return strict::divide(one, strict::add(one, library("exp", {strict::multiply(x, like(x, -1))})));
 }
 
 // x / 2 * (1 + curve)

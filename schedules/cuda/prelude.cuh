@@ -58,6 +58,15 @@ FRIT_INLINE float frit_reciprocal(float value) {
   return value;
 }
 
+// The sigmoid of -x, in four instructions. It errs as a change in the last place of x would.
+FRIT_INLINE float frit_over_one_plus_exp(float x) {
+  return frit_reciprocal(1 + frit_power_of_two(x * 1.44269504F));
+}
+
+FRIT_INLINE float frit_one_plus_tanh(float x) {
+  return frit_reciprocal(fmaf(frit_power_of_two(x * -2.88539008F), 0.5F, 0.5F));
+}
+
 FRIT_INLINE float frit_minimum(float x, float y) {
   asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
   return x;
@@ -97,10 +106,14 @@ FRIT_INLINE u16 frit_narrow_f16(float value) {
 }
 
 // The instruction for one number shares the slow unit of `ex2`, and that for a pair does not.
-FRIT_INLINE u16 frit_narrow_bf16(float value) {
+FRIT_INLINE float frit_round_bf16(float value) {
   u32 pair;
   asm("cvt.rn.bf16x2.f32 %0, %1, 0f00000000;" : "=r"(pair) : "f"(value));
-  return pair >> 16;
+  return frit_bits<float>(pair);
+}
+
+FRIT_INLINE u16 frit_narrow_bf16(float value) {
+  return frit_bits<u32>(frit_round_bf16(value)) >> 16;
 }
 
 // Neighbouring elements, which move in accesses of up to 16 bytes.

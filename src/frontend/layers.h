@@ -44,6 +44,9 @@ ElementType promoted(ElementType left, ElementType right);
 Array cast(const Array &x, ElementType type);
 // The same, but that becomes its largest number.
 Array saturating_cast(const Array &x, ElementType type);
+// Into or out of a step on bf16 that is spelled in f32, which then rounds no more often than an op.
+// Float16 is cast as ever, since its overflows must show.
+Array step_cast(const Array &x, ElementType type);
 // Narrower floats as f32, and any other type as it is.
 Array widened(const Array &x);
 
@@ -95,7 +98,10 @@ Array elu(const Array &x, double alpha = 1, double width = 1);
 Array swish(const Array &x, double slope = 1);
 // slope * x + offset, kept between 0 and 1.
 Array hard_sigmoid(const Array &x, double slope = 1.0 / 6, double offset = 0.5);
+Array hard_swish(const Array &x);
 Array softplus(const Array &x);
+// x * tanh(softplus(x)).
+Array mish(const Array &x);
 
 // Padding and indexing (layers/indexing.cpp).
 

@@ -129,16 +129,22 @@ Value cast(Graph &graph, Value source, ElementType type, std::string layer) {
                     .layer = std::move(layer)});
 }
 
-Value as_result(Graph &graph, Value wide, const Node &node) {
-  if (!is_half(node.type) || graph[wide].type != ElementType::f32) {
-    return cast(graph, wide, node.type, node.layer);
+Value unrounded_cast(Graph &graph, Value source, ElementType type, std::string layer) {
+  const ElementType from = graph[source].type;
+  if (!(is_half(type) && from == ElementType::f32) &&
+      !(is_half(from) && type == ElementType::f32)) {
+    return cast(graph, source, type, std::move(layer));
   }
   return graph.add({.op = Op::cast,
-                    .type = node.type,
-                    .shape = graph[wide].shape,
-                    .operands = {wide},
+                    .type = type,
+                    .shape = graph[source].shape,
+                    .operands = {source},
                     .attributes = {{"unrounded", Dim(1)}},
-                    .layer = node.layer});
+                    .layer = std::move(layer)});
+}
+
+Value as_result(Graph &graph, Value wide, const Node &node) {
+  return unrounded_cast(graph, wide, node.type, node.layer);
 }
 
 Value with(Graph &graph, Op op, Value first, Value second, std::string layer) {

@@ -35,10 +35,11 @@ Value iota(Graph &graph, Shape shape, Dim value);
 Value iota(Graph &graph, ElementType type, Shape shape, Dim value);
 // A cast to the type that a value has already is that value.
 Value cast(Graph &graph, Value source, ElementType type, std::string layer = {});
-// What stands for a node that was computed in a wider type. A cast to 16 bits always rounds, and
-// this only where that node would have: not between a product and its bias, for example.
+// Into or out of a step on 16 bits that is spelled in f32. A plain cast always rounds, and this
+// only where a single op would have: not between a product and its bias, for example.
+Value unrounded_cast(Graph &graph, Value source, ElementType type, std::string layer = {});
+// What stands for a node that was computed in a wider type.
 Value as_result(Graph &graph, Value wide, const Node &node);
-// Whether it is the cast that `as_result` makes for 16 bits.
 inline bool is_unrounded(const Node &node) {
   return node.op == Op::cast && node.attributes.contains("unrounded");
 }

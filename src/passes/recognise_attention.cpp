@@ -113,7 +113,7 @@ std::optional<Scores> match_scores(const Access &given, ElementType type, int st
   }
   if (access.is(Op::add)) {
     for (const auto &[inner, term] : access.either_order()) {
-      const Access added = term.node().type == type ? term : unrounded(term, type);
+      const Access added = term.node().type != type && term.is(Op::cast) ? term.operand(0) : term;
       const bool is_mask = !added.uniform() && added.node().type == type;
       if (auto scores = is_mask ? match_scores(inner, type, steps_left) : std::nullopt) {
         scores->mask.push_back({added});

@@ -43,6 +43,14 @@ bool can_spell_gelu(Op op) {
   return op == Op::add || op == Op::multiply || op == Op::divide || op == Op::power;
 }
 
+// A step on 16 bits with a number is spelled in float32.
+Value uncast(const Graph &graph, Value value) {
+  while (is_unrounded(graph[value])) {
+    value = graph[value].operands[0];
+  }
+  return value;
+}
+
 struct Candidate {
   const Graph &graph;
   Value x;
@@ -50,6 +58,7 @@ struct Candidate {
 
   // `depth` bounds the recursion.
   std::optional<Polynomial> expand(Value value, int depth) const {
+    value = uncast(graph, value);
     if (value == x || value == gate) {
       return Polynomial{{value == x ? std::pair(1, 0) : std::pair(0, 1), 1}};
     }
@@ -62,7 +71,8 @@ struct Candidate {
     }
     const auto number = uniform_value(graph, node.operands[1]);
     if (node.op == Op::power) {
-      const bool is_small_power = node.operands[0] == x && (number == 2.0 || number == 3.0);
+      const bool is_small_power =
+          uncast(graph, node.operands[0]) == x && (number == 2.0 || number == 3.0);
       return is_small_power ? std::optional(Polynomial{{{number == 2.0 ? 2 : 3, 0}, 1}})
                             : std::nullopt;
     }
@@ -80,7 +90,8 @@ struct Candidate {
   bool expands_to(Value value, int depth, const Polynomial &wanted) const {
     const auto found = expand(value, depth);
     return found && std::ranges::equal(*found, wanted, [&](const auto &left, const auto &right) {
-             return left.first == right.first && is_about(left.second, right.second, graph[x].type);
+             return left.first == right.first &&
+                    is_about(left.second, right.second, graph[gate].type);
            });
   }
 
@@ -102,7 +113,9 @@ std::set<Value> ingredients(const Graph &graph, Value root) {
     std::vector<Value> next;
     for (const Value value : level) {
       if (can_spell_gelu(graph[value].op)) {
-        next.insert(next.end(), graph[value].operands.begin(), graph[value].operands.end());
+        for (const Value operand : graph[value].operands) {
+          next.push_back(uncast(graph, operand));
+        }
       }
     }
     found.insert(next.begin(), next.end());
@@ -123,8 +136,11 @@ Graph recognise_gelu(const Graph &graph) {
       }
       for (const Value x : values) {
         if (x < gate && Candidate{graph, x, gate}.is_gelu(root)) {
-          return rebuilder.graph.add(op == Op::erf ? Op::gelu : Op::gelu_tanh, {rebuilder[x]}, {},
-                                     graph[root].layer);
+          const Node &node = graph[root];
+          // A batch norm before it leaves `x` in float32.
+          const Value own = unrounded_cast(rebuilder.graph, rebuilder[x], graph[gate].type);
+          const Op gelu = op == Op::erf ? Op::gelu : Op::gelu_tanh;
+          return as_result(rebuilder.graph, rebuilder.graph.add(gelu, {own}, {}, node.layer), node);
         }
       }
     }

@@ -23,7 +23,11 @@ std::optional<std::vector<int>> order_in_memory(const Graph &graph, Value view) 
     return std::nullopt;
   }
   const Indices axes = axes_of(shape);
-  const auto fastest = std::ranges::find(axes, indices.back()) - axes.begin();
+  int fastest = 0;
+  while (fastest < std::ssize(axes) && (!indices.back().uses_axis(fastest) ||
+                                        (indices.back() - axes[fastest]).uses_axis(fastest))) {
+    ++fastest;
+  }
   if (fastest + 1 >= std::ssize(axes) || shape[fastest] == 1) {
     return std::nullopt;
   }
@@ -76,9 +80,7 @@ class Sinker {
       return std::nullopt;
     }
     if (is_anchor(node.op)) {
-      const Value value = graph.add(node);
-      anchors_[value] = value;
-      return value;
+      return node.op == Op::reduce ? sink_past_reduction(graph, node) : add_anchor(graph, node);
     }
     if (class_of(node.op) == OpClass::map && !is_stored_copy(node)) {
       return sink(graph, node);
@@ -93,6 +95,28 @@ class Sinker {
   Value anchor_of(Value value) const {
     const auto found = anchors_.find(value);
     return found == anchors_.end() ? no_anchor : found->second;
+  }
+
+  Value add_anchor(Graph &graph, const Node &node) {
+    const Value value = graph.add(node);
+    anchors_[value] = value;
+    return value;
+  }
+
+  // A large result lies as its operand does.
+  Value sink_past_reduction(Graph &graph, Node node) {
+    constexpr int64_t few_elements = 1 << 16;
+    auto order = order_in_memory(graph, node.operands[0]);
+    if (!order || always_at_most(element_count(node.shape), few_elements) ||
+        node.attributes.size() > 1) {
+      return add_anchor(graph, node);
+    }
+    std::swap(order->back(), order->rbegin()[1]);
+    node.operands[0] = transpose(graph, node.operands[0], *order);
+    node.shape = graph[node.operands[0]].shape;
+    node.shape.pop_back();
+    order->pop_back();
+    return transpose(graph, add_anchor(graph, node), inverse_of(*order));
   }
 
   Value add_map(Graph &graph, const Node &node) {

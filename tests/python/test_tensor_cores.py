@@ -286,6 +286,47 @@ def test_attention(build, depth, causal, masked, shapes):
         np.testing.assert_array_equal(model.run(inputs)["y"], y)
 
 
+@pytest.mark.parametrize(
+    ("element", "batch", "queries", "keys", "depth", "parameters"),
+    [
+        ("f16", 2, 150, 197, 32, ""),
+        slow("f16", 6, 300, 523, 64, "consumers=2"),
+        slow("f16", 7, 260, 333, 36, "consumers=2 keys=64"),
+        slow("f16", 3, 49, 49, 128, ""),
+        slow("f32", 6, 300, 523, 64, "consumers=2"),
+        slow("f32", 2, 130, 197, 128, "consumers=2"),
+    ],
+)
+def test_tma_brings_a_bias_of_any_length(
+    compile_model, tmp_path, element, batch, queries, keys, depth, parameters
+):
+    """Its first keys are clear, and its last are hidden, so some blocks of it are left out."""
+    lengths = {"q": queries, "k": keys, "v": keys}
+    shapes = {name: [batch, 4, length, depth] for name, length in lengths.items()}
+    source = text(
+        *(f'%{name}0 = input f16{shape} name="{name}"' for name, shape in shapes.items()),
+        *(f"%{name} = cast(%{name}0) {element}{shape}" for name, shape in shapes.items()),
+        f'%m = weight {element}[{queries}, {keys}] name="m"',
+        f"%bias = reindex(%m) {element}[{batch}, 4, {queries}, {keys}] indices=[$2, $3]",
+        '%y = attention(%q, %k, %v, %bias) scale=0.125 causal=0 masked_rows="zero" @"it"',
+        "output y = %y",
+    )
+    bias = normal(queries, keys, seed=4).astype(np.float16 if element == "f16" else np.float32)
+    bias[:128, : keys // 3] = 0
+    bias[128:, keys // 2 :] = -np.inf
+    records = tmp_path / "it.records"
+    records.write_text(f"frit-records 1\nlayer it sm_90a {parameters}\n")
+    path = small_models.save(tmp_path, source, {"m": bias})
+    options = {"precision": "f16", "records": records, "dump": tmp_path / "dump"}
+    model = compile_model(path, arch="sm_90a", **options)
+    sources = [file.read_text() for file in tmp_path.glob("dump/kernels/*.cu")]
+    assert not sources or any("&biases_map" in source for source in sources)
+    inputs = {name: normal(*shapes[name], seed=seed) for seed, name in enumerate(shapes)}
+    wide = (torch.from_numpy(x).float() for x in (*inputs.values(), bias))
+    expected = F.scaled_dot_product_attention(*wide, scale=0.125).numpy()
+    assert error_of(model.run(inputs)["y"].astype(np.float32), expected) < HALF_ERROR
+
+
 @pytest.mark.full
 @pytest.mark.parametrize(
     ("template", "queries", "depth"),

@@ -28,7 +28,7 @@ _MEAN = 1
 _BEYOND_CORE = """
     _native_batch_norm_legit _native_batch_norm_legit_functional
     _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
-    dist elu grid_sampler_2d leaky_relu linalg_vector_norm narrow_copy
+    dist elu grid_sampler_2d linalg_vector_norm narrow_copy
     native_batch_norm permute_copy slice_copy unbind_copy upsample_bicubic2d
     upsample_bilinear2d upsample_nearest1d upsample_nearest2d upsample_nearest3d
     upsample_trilinear3d view_copy

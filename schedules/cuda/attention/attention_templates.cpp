@@ -245,18 +245,38 @@ class AttentionSizes {
     return result;
   }
 
+  // A mask with a row for each query, if TMA can bring it.
+  std::optional<PlainMatrix> plain_biases() const {
+    if (fusion_.operands.size() < 4 || queries_ == 1) {
+      return std::nullopt;
+    }
+    const Operand &mask = fusion_.operands[3];
+    return as_plain_matrix(mask, mask.type == ElementType::f32 ? mask.type : operands_);
+  }
+
+  // Biases take shared memory, or else registers: at a ragged end, two more for each one's address.
+  int keys_of_a_block(const std::optional<PlainMatrix> &biases) const {
+    const bool has_room =
+        row_bytes() <= (only_scales() ? 256 : 128) && (!biases || is_half(biases->operand->type));
+    const bool spills = !biases && fusion_.operands.size() > 3 && !always_divides(128, keys_);
+    const bool is_long = keys_.range().max > 64 && !spills;
+    return has_room ? fusion_.parameter("keys", is_long ? 128 : 64, {64, 128}) : 64;
+  }
+
   TensorCoreTemplate with_wgmma(int consumers) const {
+    constexpr int64_t bias_stages = 2;
     const int width = static_cast<int>(rounded_up(width_, 32));
     const bool is_narrow = row_bytes() <= 256;
-    const bool has_room = row_bytes() <= (only_scales() ? 256 : 128);
-    const int keys =
-        has_room ? fusion_.parameter("keys", keys_.range().max > 64 ? 128 : 64, {64, 128}) : 64;
-    const int resident = consumers == 1 && row_bytes() <= 128 ? 2 : 1;
+    const auto biases = is_narrow ? plain_biases() : std::nullopt;
+    const int keys = keys_of_a_block(biases);
+    const int resident = consumers == 1 && row_bytes() <= 128 && !biases ? 2 : 1;
     const int query_stages = is_narrow ? 2 : 1;
     const int64_t query_bytes = rounded_up(depth_, 64) * 2 * consumers * 64;
     const int64_t stage_bytes = (rounded_up(depth_, 64) + rounded_up(width, 64)) * 2 * keys;
-    const int64_t other_bytes =
-        query_stages * query_bytes + consumers * warpgroup_slab_bytes + barrier_bytes;
+    const int bias_bytes = biases ? bytes_of(biases->operand->type) : 0;
+    const int64_t other_bytes = bias_stages * consumers * 64 * keys * bias_bytes +
+                                query_stages * query_bytes + consumers * warpgroup_slab_bytes +
+                                barrier_bytes;
     const int64_t stages =
         std::min<int64_t>((hopper_shared_bytes(resident) - other_bytes) / stage_bytes, 3);
 
@@ -268,7 +288,9 @@ class AttentionSizes {
     result.constants.insert({{"consumers", consumers},
                              {"tile_keys", keys},
                              {"stages", stages},
-                             {"query_stages", query_stages}});
+                             {"query_stages", query_stages},
+                             {"bias_stages", bias_stages},
+                             {"bias_bytes", bias_bytes}});
     result.grid = {.blocks = count_strips(fusion_, consumers * 64),
                    .threads = {hopper_threads(consumers), 1, 1},
                    .shared_bytes = stages * stage_bytes + other_bytes,
@@ -279,6 +301,10 @@ class AttentionSizes {
       map_matrix(result, name, as_plain_matrix(fusion_.operands[operand], operands_).value(),
                  operand == 0 ? consumers * 64 : keys);
       ++operand;
+    }
+    if (biases) {
+      map_matrix(result, "biases", *biases, consumers * 64);
+      result.grid.maps.back().type = bias_bytes == 2 ? "b16" : "f32";
     }
     return result;
   }

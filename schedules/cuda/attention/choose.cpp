@@ -1,6 +1,7 @@
 #include "ir/score_ops.h"
 #include "schedules/any/dropout_cost.h"
 #include "schedules/any/gathered_operands.h"
+#include "schedules/cuda/attention/align_operands.h"
 #include "schedules/cuda/attention/bound_keys.h"
 #include "schedules/cuda/attention/dense_rows.h"
 #include "schedules/cuda/attention/summarise_masks.h"
@@ -11,7 +12,8 @@ namespace frit::cuda {
 namespace {
 
 Graph prepare(const Graph &graph, const Machine &machine, Joining /*joining*/) {
-  return summarise_masks(bound_keys(graph, machine.target), machine.target);
+  return summarise_masks(bound_keys(align_attention(graph, machine.target), machine.target),
+                         machine.target);
 }
 
 double prologue_cost(const Graph &graph, const FusedGroup &group, const Machine &machine) {

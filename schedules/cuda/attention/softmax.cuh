@@ -54,6 +54,8 @@ struct Biases {
           [&](int piece, int query) { return fetch_biases(problem, piece, query, batch); });
     }
   }
+
+  FRIT_INLINE float of(int index) const { return values[index / 4][index % 4]; }
 };
 
 template <typename Problem>
@@ -75,10 +77,9 @@ struct RunningSoftmax {
   }
 
   // Turns dot products into weights. `is_edge` says that some keys may not exist or not be seen.
-  template <int eighths>
-  FRIT_INLINE void weigh(float (&scores)[eighths][4], const Biases<Problem, eighths> &biases,
-                         const Problem &problem, int first_key, int first_query, int batch,
-                         bool is_edge) {
+  template <int eighths, typename Mask>
+  FRIT_INLINE void weigh(float (&scores)[eighths][4], const Mask &biases, const Problem &problem,
+                         int first_key, int first_query, int batch, bool is_edge) {
     const float scale = Problem::is_plain ? Problem::scale * log2_e
                         : biases.are_zero ? Problem::scale
                                           : 1;
@@ -101,7 +102,7 @@ struct RunningSoftmax {
           const int end = Problem::is_causal ? frit_min(query + 1, problem.keys()) : problem.keys();
           score = key - lane_key < end - lane_key ? score : frit_bits<float>(0xff800000U);
         } else {
-          score = problem.score(score, biases.values[index / 4][index % 4], key, query, batch);
+          score = problem.score(score, biases.of(index), key, query, batch);
         }
       }
     }

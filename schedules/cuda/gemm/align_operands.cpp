@@ -1,8 +1,6 @@
 #include "schedules/cuda/gemm/align_operands.h"
 
 #include <algorithm>
-#include <bit>
-#include <map>
 #include <numeric>
 
 #include "ir/codes.h"
@@ -12,22 +10,11 @@
 #include "kernel/strides.h"
 #include "schedules/any/gathered_operands.h"
 #include "schedules/cuda/gemm/choose.h"
-#include "schedules/cuda/gemm/strided_views.h"
+#include "schedules/cuda/mma/plain_copies.h"
 #include "schedules/cuda/mma/plain_operands.h"
 
 namespace frit::cuda {
 namespace {
-
-Value rounded_up(Graph &graph, Value value, size_t axis, int run) {
-  const Shape shape = graph[value].shape;
-  Shape after(shape.size());
-  // TMA is twice as slow on runs that straddle lines of the cache.
-  const auto channels = static_cast<uint64_t>(nominal(shape[axis]));
-  const auto multiple =
-      std::clamp<int64_t>(static_cast<int64_t>(std::bit_ceil(channels)), run, 8 * run);
-  after[axis] = max(ceil_divide(shape[axis], multiple) * multiple - shape[axis], 0);
-  return padded(graph, value, Shape(shape.size()), after);
-}
 
 // Moves the taps of the position axes from `first` on into the channels.
 Value with_taps_from(Graph &graph, Node node, size_t first, int run) {
@@ -107,54 +94,27 @@ std::optional<Value> align_convolution(Graph &graph, Node node,
 // Gives a large matmul operands that TMA can bring, by copying those that it cannot: views with no
 // strides, such as an image's windows; rows that start off its boundaries, as most vocabularies'
 // do; and a depth that is not dense, if the instruction cannot transpose.
-class PlainCopies {
- public:
-  Value of(Graph &graph, const Node &matmul, size_t side, const MatrixInstruction &instruction) {
-    const Value operand = matmul.operands[side];
-    const Shape shape = graph[operand].shape;
-    const int last = matmul.rank() - 1;
-    const int run = piece_of(instruction.operands);
-    const Dim address = main_address(graph, operand);
-    const double down = stride_along(address, shape, last - 1);
-    std::vector<int> order(shape.size());
-    std::iota(order.begin(), order.end(), 0);
-    if (instruction.transposes ? down == 1 && stride_along(address, shape, last) != 1 : side == 1) {
-      std::swap(order[last - 1], order[last]);
-    }
-    const Value matrix = transpose(graph, operand, order);
-    const Node &source = graph[view_of(graph, matrix).source];
-    const bool is_converted = source.op == Op::input && source.type != instruction.operands;
-    if (!is_converted && is_strided(graph, matrix, last - 1, run)) {
-      return operand;
-    }
-    return transpose(graph, copy_of(graph, matrix, run, matmul.layer), order);
+Value plain_operand(Graph &graph, const Node &matmul, size_t side,
+                    const MatrixInstruction &instruction, PlainCopies &copies) {
+  const Value operand = matmul.operands[side];
+  const Shape shape = graph[operand].shape;
+  const int last = matmul.rank() - 1;
+  const int run = piece_of(instruction.operands);
+  const Dim address = main_address(graph, operand);
+  const double down = stride_along(address, shape, last - 1);
+  std::vector<int> order(shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  if (instruction.transposes ? down == 1 && stride_along(address, shape, last) != 1 : side == 1) {
+    std::swap(order[last - 1], order[last]);
   }
-
- private:
-  // A backward pass multiplies by a gradient and then by its transpose, and both read one copy.
-  Value copy_of(Graph &graph, Value matrix, int run, const std::string &layer) {
-    const Shape shape = graph[matrix].shape;
-    const auto [source, indices] = view_of(graph, matrix);
-    Shape distinct = shape;
-    Indices places = axes_of(shape);
-    for (int axis = 0; axis + 2 < std::ssize(shape); ++axis) {
-      if (!varies_along(indices, axis)) {
-        distinct[axis] = min(shape[axis], 1);
-        places[axis] = 0;
-      }
-    }
-    const std::pair key(source, text_of(shape) + text_of(indices));
-    if (!copies_.contains(key)) {
-      const Value once = reindex(graph, matrix, distinct, axes_of(distinct));
-      const bool is_whole = always_divides(run, shape.back());
-      copies_[key] = graph.add(
-          Op::copy, {is_whole ? once : rounded_up(graph, once, shape.size() - 1, run)}, {}, layer);
-    }
-    return reindex(graph, copies_.at(key), shape, places);
+  const Value matrix = transpose(graph, operand, order);
+  const Node &source = graph[view_of(graph, matrix).source];
+  const bool is_converted = source.op == Op::input && source.type != instruction.operands;
+  if (!is_converted && is_strided(graph, matrix, last - 1, run)) {
+    return operand;
   }
-
-  std::map<std::pair<Value, std::string>, Value> copies_;
-};
+  return transpose(graph, copies.of(graph, matrix, run, matmul.layer), order);
+}
 
 // Threads that copy an operand themselves wait for memory at each step of the depth.
 bool repays_copies(const Graph &graph, const Node &matmul, bool has_weights) {
@@ -196,10 +156,10 @@ Graph align_operands(const Graph &graph, const Target &target) {
       node.operands = {rounded_up(result, node.operands[0], 1, run),
                        rounded_up(result, node.operands[1], 0, run)};
     } else if (is_large) {
-      node.operands = {copies.of(result, node, 0, *instruction),
+      node.operands = {plain_operand(result, node, 0, *instruction, copies),
                        has_weights || picks_matrices(result, node)
                            ? node.operands[1]
-                           : copies.of(result, node, 1, *instruction)};
+                           : plain_operand(result, node, 1, *instruction, copies)};
     }
     return result.add(std::move(node));
   });

@@ -8,7 +8,7 @@
 #include "schedules/any/quantized_products.h"
 #include "schedules/any/split_reductions.h"
 #include "schedules/cuda/gemm/dequantizing_gemv.h"
-#include "schedules/cuda/gemm/strided_views.h"
+#include "schedules/cuda/mma/plain_copies.h"
 #include "schedules/cuda/mma/tensor_cores.h"
 
 namespace frit::cuda {
@@ -41,6 +41,26 @@ bool is_thin(Graph &graph, const Node &matmul) {
   return rows == 1 && (always_at_most(depth, 128) ||
                        (!is_strided(graph, matrix_transpose(graph, right), last - 1, run) &&
                         !(last == 1 && known_at_load(graph)[right])));
+}
+
+// A head that makes one or two numbers of each pixel's channels, as the matmul that it is.
+std::optional<Value> as_thin_matmul(Graph &graph, const Node &node) {
+  const Shape image = graph[node.operands[0]].shape;
+  const Shape filters = graph[node.operands[1]].shape;
+  const Shape pixels = {image.begin(), image.end() - 1};
+  const auto is_all = [&](const char *name, int number) {
+    return node.dims(name) == Shape(filters.size() - 2, number);
+  };
+  if (element_count(filters) != image.back() * filters.back() || node.dim("groups") != 1 ||
+      !is_all("strides", 1) || !is_all("before", 0) || !is_all("after", 0) ||
+      !always_at_most(filters.back(), 2) || always_at_most(image.back(), 8) ||
+      !is_float(node.type) || node.attributes.contains("schedule") ||
+      node.attributes.contains("wide")) {
+    return std::nullopt;
+  }
+  const Value rows = reshape(graph, node.operands[0], {element_count(pixels), image.back()});
+  const Value matrix = reshape(graph, node.operands[1], {image.back(), filters.back()});
+  return reshape(graph, graph.add(Op::matmul, {rows, matrix}, {}, node.layer), node.shape);
 }
 
 // Into how many shares to cut the depth of a product whose tiles would leave the card idle.
@@ -86,6 +106,9 @@ std::optional<Value> lower_matmul(Graph &graph, const Node &node, const Machine 
   }
   if (const auto streamed = with_codes(graph, node, lane_words, step_words)) {
     return streamed;
+  }
+  if (node.op == Op::convolution) {
+    return as_thin_matmul(graph, node);
   }
   if (node.op != Op::matmul || !node.attributes.empty()) {
     return std::nullopt;

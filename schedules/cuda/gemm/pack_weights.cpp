@@ -5,7 +5,7 @@
 #include "ir/error.h"
 #include "schedules/any/packing.h"
 #include "schedules/cuda/gemm/choose.h"
-#include "schedules/cuda/gemm/strided_views.h"
+#include "schedules/cuda/mma/plain_copies.h"
 #include "schedules/cuda/mma/plain_operands.h"
 
 namespace frit::cuda {

@@ -1,8 +1,10 @@
 #include "codegen/cuda/shortcuts.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "codegen/find_nodes.h"
+#include "generators/arithmetic.h"
 #include "generators/axes.h"
 
 namespace frit {
@@ -52,12 +54,15 @@ class Shortcuts : public ir::IRMutator {
   Expr visit(const ir::Select *op) override {
     const Expr &x = op->false_value;
     const Expr &y = op->true_value;
+    const auto bound = ir::as_const_float(y);
     const auto *either = op->condition.as<ir::Or>();
     const auto *is_nan = either == nullptr ? nullptr : either->b.as<ir::Not>();
-    if (is_nan != nullptr && op->type.element_of() == Halide::Float(32) &&
-        compares(is_nan->a, ir::Call::strict_eq, y, y)) {
-      const bool is_maximum = compares(either->a, ir::Call::strict_lt, x, y);
-      if (is_maximum || compares(either->a, ir::Call::strict_lt, y, x)) {
+    const bool passes_nan = is_nan != nullptr ? compares(is_nan->a, ir::Call::strict_eq, y, y)
+                                              : bound && !std::isnan(*bound);
+    if (passes_nan && op->type.element_of() == Halide::Float(32)) {
+      const Expr &order = is_nan != nullptr ? either->a : op->condition;
+      const bool is_maximum = compares(order, ir::Call::strict_lt, x, y);
+      if (is_maximum || compares(order, ir::Call::strict_lt, y, x)) {
         return ir::Call::make(op->type, is_maximum ? "frit_maximum" : "frit_minimum",
                               {mutate(x), mutate(y)}, ir::Call::PureExtern);
       }
@@ -72,9 +77,19 @@ class Shortcuts : public ir::IRMutator {
     if (const ir::Call *erf = added_to_one(op, "erff")) {
       return shortcut("frit_one_plus_erf", erf->args[0]);
     }
-    if (op->is_intrinsic(ir::Call::strict_div) && ir::is_const_one(op->args[0]) &&
-        added_to_one(op->args[1], "expf") != nullptr) {
-      return shortcut("frit_reciprocal", op->args[1]);
+    if (const ir::Call *tanh = added_to_one(op, "tanhf")) {
+      return shortcut("frit_one_plus_tanh", tanh->args[0]);
+    }
+    if (op->is_intrinsic(ir::Call::strict_div) && ir::is_const_one(op->args[0])) {
+      if (const ir::Call *exp = added_to_one(op->args[1], "expf")) {
+        return shortcut("frit_over_one_plus_exp", exp->args[0]);
+      }
+    }
+    if (op->name == intrinsic::widen(ElementType::bf16)) {
+      const auto *bits = op->args[0].as<ir::Call>();
+      if (bits != nullptr && bits->name == intrinsic::narrow(ElementType::bf16)) {
+        return shortcut("frit_round_bf16", bits->args[0]);
+      }
     }
     return IRMutator::visit(op);
   }

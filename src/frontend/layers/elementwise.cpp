@@ -125,6 +125,14 @@ Array saturating_cast(const Array &x, ElementType type) {
   return builder.array(cast(builder.graph(), finite.value(), type, builder.layer_name()));
 }
 
+Array step_cast(const Array &x, ElementType type) {
+  if (std::minmax({x.type(), type}) != std::minmax({ElementType::bf16, ElementType::f32})) {
+    return cast(x, type);
+  }
+  Builder &builder = x.builder();
+  return builder.array(unrounded_cast(builder.graph(), x.value(), type, builder.layer_name()));
+}
+
 Array widened(const Array &x) {
   return is_narrow_float(x.type()) ? cast(x, ElementType::f32) : x;
 }

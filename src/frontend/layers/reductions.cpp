@@ -187,9 +187,9 @@ Array batch_norm(const Array &x, const BatchStatistics &statistics, double epsil
   const Array factor = widened(scale) / unary(Op::sqrt, widened(variance) + epsilon);
   const Array offset = widened(shift) - widened(mean) * factor;
   // Rounded to 16 bits, a factor would be wrong in the same way for a whole channel.
-  const Array wide = widened(x);
+  const Array wide = is_narrow_float(x.type()) ? step_cast(x, ElementType::f32) : x;
   const Array scaled = wide * per_channel(wide, factor);
-  return cast(scaled + per_channel(wide, offset), x.type());
+  return step_cast(scaled + per_channel(wide, offset), x.type());
 }
 
 }  // namespace frit

@@ -91,7 +91,7 @@ Array as_traced(const Array &x, ElementType type, const Shape &shape) {
       *extent = *traced;
     }
   }
-  return broadcast(cast(reindex(x, own, axes_of(own)), type), shape);
+  return broadcast(step_cast(reindex(x, own, axes_of(own)), type), shape);
 }
 
 Array check_for(const Array &x, const Array &condition, Name fault) {
@@ -277,6 +277,7 @@ const std::map<std::string, Call> &calls() {
       {"tile", calling(tile)},
       {"concat", calling(concat)},
       {"cast", calling(cast)},
+      {"step_cast", calling(step_cast)},
       {"bitcast", calling(bitcast)},
       {"unary", calling(unary)},
       {"binary", calling(binary)},
@@ -286,6 +287,10 @@ const std::map<std::string, Call> &calls() {
       {"shift_left", calling(shift_left)},
       {"shift_right", calling(shift_right)},
       {"elementary", calling(elementary)},
+      {"leaky_relu", calling(leaky_relu)},
+      {"hard_sigmoid", calling(hard_sigmoid)},
+      {"hard_swish", calling(hard_swish)},
+      {"mish", calling(mish)},
       {"check", calling(check_for)},
       {"counted_from_start", calling(counted_from_start)},
       {"pad", calling<const Array &, const Shape &, const Shape &, const Operand &>(pad)},

@@ -10,14 +10,18 @@ namespace {
 constexpr Value no_reader = -1;
 constexpr Value several_readers = -2;
 
-// Views are looked through, and the caller counts as several.
+bool passes_on(const Node &node) {
+  return node.op == Op::reindex || (is_unrounded(node) && !is_half(node.type));
+}
+
+// What only passes a value on is looked through, and the caller counts as several.
 std::vector<Value> only_readers(const Graph &graph) {
   std::vector<Value> readers(graph.size(), no_reader);
   for (const Value result : graph.results()) {
     readers[result] = several_readers;
   }
   for (Value value = graph.size(); value-- > 0;) {
-    const Value reader = graph[value].op == Op::reindex ? readers[value] : value;
+    const Value reader = passes_on(graph[value]) ? readers[value] : value;
     for (const Value operand : graph[value].operands) {
       const bool agrees = readers[operand] == no_reader || readers[operand] == reader;
       readers[operand] = agrees ? reader : several_readers;

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 
 from frit._torch.ops.arithmetic import truncated
-from frit._torch.ops.table import Call, translates
+from frit._torch.ops.table import Call, Value, translates
 from frit._torch.script import Array, Traced
 
 Formula = Callable[[Array], Array]
@@ -52,6 +52,9 @@ _formula("rsqrt", lambda x: 1 / x.map("sqrt"))
 _formula("exp2", lambda x: x.script.call("binary", "power", 2, x))
 _formula("log2", lambda x: x.map("log") / math.log(2))
 _formula("log10", lambda x: x.map("log") / math.log(10))
+_formula("hardsigmoid", lambda x: x.apply("hard_sigmoid", 1 / 6, 0.5))
+_formula("hardswish", lambda x: x.apply("hard_swish"))
+_formula("mish", lambda x: x.apply("mish"))
 
 
 @translates("atan2")
@@ -67,6 +70,11 @@ def atan2(call: Call, rise: Traced, run: Traced) -> Array:
 @translates("relu")
 def relu(call: Call, x: Traced) -> Array:
     return x.map("maximum", 0)
+
+
+@translates("leaky_relu")
+def leaky_relu(call: Call, x: Traced, slope: Value) -> Array:
+    return call.wide(x).apply("leaky_relu", call.wide(slope))
 
 
 @translates("silu")

@@ -43,7 +43,7 @@ def iota(call: Call, length: Value, start: Value, step: Value, requires_grad: bo
     "alias", "clone", "detach", "lift_fresh_copy", "_to_copy", "prims::convert_element_type"
 )
 def same_values(call: Call, x: Traced) -> Array:
-    return x
+    return x if x.dtype == call.dtype else call.typed(x)
 
 
 @translates("_assert_tensor_metadata")

@@ -94,6 +94,9 @@ class Call:
         return symbol(name)
 
     def wide(self, value: Value) -> Array:
+        """In the type that the step is computed in."""
+        if isinstance(value, Traced) and value.dtype == self.dtype == torch.bfloat16:
+            return value.apply("step_cast", torch.float32)
         return self.typed(value, widened(self.dtype))
 
     def operands(self, *values: Value) -> list[Array]:

@@ -25,7 +25,7 @@ Array hard_sigmoid_of(Call &call, const Array &x) {
 }
 
 Array hard_swish_of(Call & /*call*/, const Array &x) {
-  return x * hard_sigmoid(x);
+  return hard_swish(x);
 }
 
 Array leaky_relu_of(Call &call, const Array &x) {
@@ -33,7 +33,7 @@ Array leaky_relu_of(Call &call, const Array &x) {
 }
 
 Array mish_of(Call & /*call*/, const Array &x) {
-  return x * unary(Op::tanh, softplus(x));
+  return mish(x);
 }
 
 Array selu_of(Call &call, const Array &x) {
