@@ -139,7 +139,7 @@ Rows rows_of(const Graph &graph, const Node &node) {
   if (rows.elements() == 0) {
     return rows;
   }
-  const Dim address = main_address(graph, node.operands[0]);
+  const Dim address = main_address(graph, node.operands[0], node.op == Op::reduce);
   const int last = static_cast<int>(shape.size()) - 1;
   // The axes that stack densely on the fastest are as good as one.
   if (const int fastest = fastest_axis(address, shape).value_or(last); fastest != last) {

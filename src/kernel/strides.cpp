@@ -47,12 +47,13 @@ std::optional<int> fastest_axis(const Dim &address, const Shape &extents) {
   return fastest;
 }
 
-Dim main_address(const Graph &graph, Value value) {
+Dim main_address(const Graph &graph, Value value, bool is_inlined) {
   constexpr int deepest = 16;
   const auto size_behind = [&](Value operand) {
     return nominal(element_count(graph[view_of(graph, operand).source].shape));
   };
-  Indices indices = axes_of(graph[value].shape);
+  const Shape shape = graph[value].shape;
+  Indices indices = axes_of(shape);
   for (int depth = 0; depth < deepest; ++depth) {
     const Node &node = graph[value];
     if (node.op == Op::reindex) {
@@ -64,7 +65,8 @@ Dim main_address(const Graph &graph, Value value) {
       continue;
     } else if (class_of(node.op) != OpClass::map || is_stored_copy(node) ||
                std::ranges::none_of(node.operands, [&](Value operand) {
-                 return 2 * size_behind(operand) >= nominal(element_count(node.shape));
+                 return (is_inlined && node.shape == shape && !uniform_value(graph, operand)) ||
+                        2 * size_behind(operand) >= nominal(element_count(node.shape));
                })) {
       break;
     }

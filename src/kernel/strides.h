@@ -16,8 +16,8 @@ double stride_along(const Dim &address, const Shape &extents, int axis);
 std::optional<int> fastest_axis(const Dim &address, const Shape &extents);
 
 // Over the axes of a value of a model's graph: the address in the largest tensor that it is a view
-// or a map of.
-Dim main_address(const Graph &graph, Value value);
+// or a map of. A map that repeats all its operands counts as stored, unless the value `is_inlined`.
+Dim main_address(const Graph &graph, Value value, bool is_inlined = false);
 
 // Whether a gather has the same index all along its last axis.
 bool takes_whole_rows(const Graph &graph, const Node &gather);

@@ -243,6 +243,9 @@ std::optional<Value> fold(Graph &graph, const Node &node, int64_t &elements_left
   if (node.op == Op::reindex) {
     return reindex(graph, node.operands[0], node.shape, node.dims("indices"));
   }
+  if (node.op == Op::reduce && graph[node.operands[0]].shape.back() == 1) {
+    return reshape(graph, node.operands[0], node.shape);
+  }
   if (node.op == Op::bitcast) {
     return fold_bitcast(graph, node);
   }

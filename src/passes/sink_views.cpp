@@ -15,6 +15,11 @@ namespace {
 
 constexpr Value no_anchor = -1;
 
+// Whether its layout matters more than a launch.
+bool is_large(const Node &node) {
+  return !always_at_most(element_count(node.shape), 1 << 16);
+}
+
 // Of a view whose source lies along another axis than its last: the order that puts that one last.
 std::optional<std::vector<int>> order_in_memory(const Graph &graph, Value view) {
   const Shape &shape = graph[view].shape;
@@ -105,10 +110,8 @@ class Sinker {
 
   // A large result lies as its operand does.
   Value sink_past_reduction(Graph &graph, Node node) {
-    constexpr int64_t few_elements = 1 << 16;
     auto order = order_in_memory(graph, node.operands[0]);
-    if (!order || always_at_most(element_count(node.shape), few_elements) ||
-        node.attributes.size() > 1) {
+    if (!order || !is_large(node) || node.attributes.size() > 1) {
       return add_anchor(graph, node);
     }
     std::swap(order->back(), order->rbegin()[1]);
@@ -155,14 +158,17 @@ class Sinker {
     }
     for (const Value operand : candidates) {
       const auto order = order_in_memory(graph, operand);
-      if (order && anchor_behind(operand) != no_anchor && enlarges(graph, operand)) {
+      const Value source = view_of(graph, operand).source;
+      const Value anchor = graph[source].op == Op::input ? source : anchor_behind(operand);
+      if (order && anchor != no_anchor && unrepeated_shape(graph, operand) == node.shape &&
+          (enlarges(graph, operand) || (anchor == source && is_large(node)))) {
         Node moved = node;
         for (Value &other : moved.operands) {
           other = transpose(graph, other, *order);
         }
         moved.shape = graph[moved.operands[0]].shape;
         const Value value = graph.add(moved);
-        anchors_[value] = anchor_behind(operand);
+        anchors_[value] = anchor;
         return transpose(graph, value, inverse_of(*order));
       }
     }

@@ -153,6 +153,23 @@ def test_the_least_half_is_a_finite_mask(kernel):
     assert max(map(relative_error, ours, theirs)) < 1e-2
 
 
+@pytest.mark.full
+@pytest.mark.parametrize(
+    ("device", "dtype"),
+    [("cpu", torch.float32), pytest.param("cuda", torch.bfloat16, marks=needs_gpu)],
+)
+def test_a_bias_of_ragged_length_has_its_gradient(device, dtype):
+    def function(q, k, v, bias):
+        padded = F.pad(bias, (0, 3))[..., :37].expand(3, -1, -1, -1)  # as PyTorch aligns it
+        return aten._scaled_dot_product_efficient_attention(q, k, v, padded, True, scale=0.25)[0]
+
+    inputs = leaves(*[(3, 2, 37, 16)] * 3, (1, 2, 37, 37), device=device, dtype=dtype)
+    ours = gradients_of(strictly(function), inputs, inputs)
+    wide = [x.detach().double().requires_grad_() for x in inputs]
+    exact = gradients_of(spelled_out, wide, wide)
+    assert max(map(relative_error, ours, exact)) < max(1e-5, torch.finfo(dtype).eps)
+
+
 def test_a_boolean_mask_costs_no_more_kernels(monkeypatch):
     plans = loaded_plans(monkeypatch)
     inputs = leaves((2, 4, 20, 16), (2, 4, 40, 16), (2, 4, 40, 16))

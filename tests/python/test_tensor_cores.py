@@ -13,6 +13,7 @@ import torch.nn.functional as F
 import harness
 import small_models
 from test_kernels import error_of, text
+from torch_models import Function
 
 pytestmark = pytest.mark.parametrize("target", ["cuda"])
 
@@ -232,6 +233,34 @@ def attention(depth, causal, masked):
         "output y = %y",
         dims="dim heads 1..64\ndim queries 1..2000\ndim keys 1..2000",
     )
+
+
+@pytest.mark.parametrize(
+    ("image", "filters", "window"),
+    [
+        ((3, 32, 13, 15), (24, 32, 3, 3), {"padding": 1}),
+        slow((4, 64, 48, 50), (72, 64, 3, 3), {"padding": 1}),
+        slow((1, 16, 96, 100), (80, 16, 5, 5), {"padding": 2}),
+        slow((5, 72, 21, 17), (40, 72, 3, 2), {"padding": (2, 1), "stride": 2, "dilation": 2}),
+        slow((2, 24, 6, 7, 9), (16, 24, 3, 3, 3), {"padding": 1}),
+        slow((3, 128, 200), (32, 64, 3), {"padding": 1, "groups": 2}),
+    ],
+)
+def test_the_gradient_of_filters_copies_no_patches(compile_model, tmp_path, image, filters, window):
+    rank = len(image) - 2
+    convolve = getattr(F, f"conv{rank}d")
+    of_filters = getattr(torch.nn.grad, f"conv{rank}d_weight")
+    x = small(*image)
+    g = small(*convolve(torch.zeros(image), torch.zeros(filters), **window).shape, seed=1)
+    inputs = tuple(map(torch.from_numpy, (x, g)))
+    module = Function(lambda x, g: of_filters(x, filters, g, **window))
+    torch.export.save(torch.export.export(module, inputs), tmp_path / "model.pt2")
+    model = compile_model(tmp_path / "model.pt2", arch="sm_90a", dump=tmp_path / "dump")
+    sources = [file.read_text() for file in tmp_path.glob("dump/kernels/*.cu")]
+    assert not sources or any("int pixels_x()" in source for source in sources)
+    names = [port["name"] for port in model.plan["entries"][0]["inputs"]]
+    (found,) = model.run(dict(zip(names, (x, g), strict=True))).values()
+    np.testing.assert_array_equal(found, module(*(x.float() for x in inputs)).half())
 
 
 def attention_inputs(heads, queries, keys, depth):

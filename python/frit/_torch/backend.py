@@ -26,6 +26,7 @@ from frit._torch.decompositions import decompositions
 from frit._torch.devices import device_of, other_device, portable_nodes
 from frit._torch.dims import Unsupported, inverse
 from frit._torch.graph_cache import artifact_of
+from frit._torch.layouts import natural_orders
 from frit._torch.multi_tensor import MultiTensorStep
 from frit._torch.mutations import separate_updates
 from frit._torch.ops.randomness import SEED_RANGE, is_seed
@@ -212,6 +213,8 @@ class _Graph:
         self._partition = Partition(
             module.graph, {*self.missing, *self._seeds}, self._portable, updates
         )
+        self._orders = natural_orders(module.graph) if role.is_training else {}
+        self._passed: dict[Node, list[int]] = {}  # from one part to another, in those orders
         self._result = torch.fx.Graph()
         self._copies: dict[Node, Node] = {}
 
@@ -255,10 +258,15 @@ class _Graph:
             self._copies[node] = self._result.node_copy(node, self._in_eager)
         return self._copies[node]
 
+    def _order_of(self, node: Node) -> list[int]:
+        return self._passed.get(node) or memory_order(node)
+
     def _call_artifact(self, parts: list[Part]) -> None:
         """Each part is an entry, so they share their kernels and one arena."""
         scripts, calls = {}, {}
         for number, part in enumerate(parts):
+            passed = filter(self._partition.stays_compiled, part.outputs)
+            self._passed |= {x: self._orders[x] for x in passed if x in self._orders}
             name = f"slice{number}" if number else ONLY_ENTRY
             scripts[name], arguments = self._translate(part)
             calls[name] = self._result.call_function(operator.call, tuple(arguments))
@@ -285,11 +293,11 @@ class _Graph:
             arguments.append(self._pass_size(translator, None))
         for node in part.inputs:
             if node in self._weights:
-                _declare(translator, "weight", node)
+                _declare(translator, "weight", node, memory_order(node))
                 arguments.append(self._in_eager(node))
         translator.translate(part.nodes)
         for node in part.outputs:
-            value = translator.value_of(node).apply("transpose", memory_order(node))
+            value = translator.value_of(node).apply("transpose", self._order_of(node))
             translator.script.call("output", node.name, value)
         for old, new in part.updates.items():
             value = translator.value_of(new).apply("transpose", memory_order(old))
@@ -302,7 +310,7 @@ class _Graph:
             value = results
             if len(part.outputs) > 1:
                 value = self._result.call_function(operator.getitem, (results, position))
-            order = memory_order(node)
+            order = self._order_of(node)
             if order != sorted(order):
                 value = self._result.call_method("permute", (value, inverse(order)))
                 # Autograd forbids writing to an output that it knows to be a view.
@@ -310,8 +318,8 @@ class _Graph:
             self._copies[node] = value
 
     def _pass_tensor(self, translator: Translator, node: Node, is_written: bool) -> Node:
-        _declare(translator, "writable" if is_written else "input", node)
-        order = memory_order(node)
+        order = self._order_of(node)
+        _declare(translator, "writable" if is_written else "input", node, order)
         value = self._in_eager(node)
         if traced_value(node).device != self._device:
             value = self._result.call_method("to", (value, self._device))
@@ -376,10 +384,9 @@ def _weights_of(module: torch.fx.GraphModule, facts: Any, device: torch.device) 
     }
 
 
-def _declare(translator: Translator, role: str, node: Node) -> None:
+def _declare(translator: Translator, role: str, node: Node, order: list[int]) -> None:
     """Its axes go in the order of its strides, so that a channels-last one is not copied."""
     example = traced_value(node)
-    order = memory_order(node)
     shape = translator.shape_of(example)
     array = translator.script.call(role, node.name, example.dtype, [shape[k] for k in order])
     translator.bind(node, array.apply("transpose", inverse(order)))

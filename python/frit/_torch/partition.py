@@ -92,6 +92,15 @@ class Partition:
         is_view = getattr(node.target, "is_view", False)
         return is_view and not any(map(is_complex, node.all_input_nodes))
 
+    def stays_compiled(self, node: Node) -> bool:
+        """Whether only parts read it."""
+        return all(
+            self.stays_compiled(user)
+            if self.is_repeated(user)
+            else user.op != "output" and self._stage_of[user] % 2 == 1
+            for user in node.users
+        )
+
     def _part_of(self, members: list[Node]) -> Part:
         own = set(members)
         nodes = set(members)

@@ -7,6 +7,7 @@ leaves no guard.
 """
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
@@ -17,12 +18,15 @@ from torch._decomp import decompositions
 from torch._prims_common import suggest_memory_format
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from frit._torch.resampling_gradients import Taps, resized
+
 # On a CPU, an image whose height and width come to no more than this goes to another kernel.
 _SMALL_IMAGE = 128
 # On a GPU, a linear resize of fewer channels than this gives them first, however it got them.
 _FEW_CHANNELS = 16
 
 _nearest_indices = decompositions._compute_upsample_nearest_indices
+_indexed_nearest = decompositions._upsample_nearest
 _cubic = decompositions.upsample_bicubic2d_default
 _step = decompositions._compute_scale
 
@@ -32,6 +36,7 @@ def resampling_as_in_eager() -> Iterator[None]:
     with mock.patch.multiple(
         decompositions,
         _compute_upsample_nearest_indices=_eager_nearest_indices,
+        _upsample_nearest=_nearest,
         _upsample_linear=_separable_linear,
         upsample_bicubic2d_default=separable_cubic,
     ):
@@ -88,32 +93,57 @@ def _eager_nearest_indices(
     return indices
 
 
-def _take(x: Tensor, axis: int, places: Tensor) -> Tensor:
-    taken: Tensor = torch.ops.aten._unsafe_index(
-        x, [None] * axis + [places.clamp(0, x.shape[axis] - 1)]
-    )
-    return taken
+def _nearest(
+    x: Tensor, sizes: list[int], scales: list[float | None], exact: bool = False
+) -> Tensor:
+    def resize(x: Tensor) -> Tensor:
+        return _indexed_nearest(x, sizes, scales, exact)
+
+    if not x.requires_grad:
+        return resize(x)
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    axes = []
+    for axis, indices in enumerate(_eager_nearest_indices(x, sizes, scales, exact), 2):
+        step = _step(x.shape[axis], sizes[axis - 2], False, scales[axis - 2])
+        places = indices.flatten()
+        axes.append(Taps(axis, x.shape[axis], step, [places], [wide.new_ones(places.shape)]))
+    return resized(wide, resize, axes).to(x.dtype)
+
+
+def _mixed(x: Tensor, axes: list[Taps]) -> Tensor:
+    """The last axis goes first, so that an image is gathered along its lines before it grows."""
+
+    def resize(x: Tensor) -> Tensor:
+        return functools.reduce(lambda x, taps: taps.mix(x), reversed(axes), x)
+
+    return resized(x.to(axes[0].weights[0].dtype), resize, axes)
+
+
+def _source_places(x: Tensor, new_size: int, step: Any, aligns_corners: bool) -> Tensor:
+    wide = torch.promote_types(x.dtype, torch.float32)
+    positions = torch.arange(new_size, device=x.device).to(wide)
+    return decompositions._compute_source_index(step, positions, aligns_corners)
 
 
 def _separable_linear(
     x: Tensor, sizes: list[int], aligns_corners: bool, scales: list[float | None]
 ) -> Tensor:
-    """The last axis goes first, so that an image is gathered along its lines before it grows."""
-    result = x.to(torch.promote_types(x.dtype, torch.float32))
-    for axis in reversed(range(2, x.dim())):
-        size, new_size, scale = x.shape[axis], sizes[axis - 2], scales[axis - 2]
-        step = _step(size, new_size, aligns_corners, scale)
+    axes = []
+    for axis, (size, new_size, scale) in enumerate(zip(x.shape[2:], sizes, scales, strict=True), 2):
+        step = usual_step = _step(size, new_size, aligns_corners, scale)
         if not aligns_corners and _may_come_to(1, size, new_size, scale):
             copies = _keeps_shape(x, sizes) if x.is_cuda else _number(x, new_size - size) == 0
             step = torch.where(
                 copies, 1, torch.full([], step, dtype=torch.float64, device=x.device)
             )
-        positions = torch.arange(new_size, device=x.device).to(result.dtype)
-        places = decompositions._compute_source_index(step, positions, aligns_corners).clamp(min=0)
+        places = _source_places(x, new_size, step, aligns_corners).clamp(min=0)
         before = places.long()
-        low, high = _take(result, axis, before), _take(result, axis, before + 1)
-        weight = (places - before).clamp(0, 1).view(-1, *[1] * (x.dim() - 1 - axis))
-        result = low + (high - low) * weight
+        weight = (places - before).clamp(0, 1)
+        taps = [(before + tap).clamp(0, size - 1) for tap in (0, 1)]
+        axes.append(
+            Taps(axis, size, usual_step, taps, [1 - weight, weight], 0 if aligns_corners else 0.5)
+        )
+    result = _mixed(x, axes)
     result = (result if x.is_floating_point() else result.round()).to(x.dtype)
     is_planar = x.is_cuda and x.shape[1] < _FEW_CHANNELS
     return result.contiguous(
@@ -131,17 +161,13 @@ def separable_cubic(
     """Along the lines and then down the columns, which takes 8 gathers where PyTorch's has 16."""
     if not x.is_floating_point():
         return _cubic(x, sizes, aligns_corners, scale_down, scale_across)
-    result = x.to(torch.promote_types(x.dtype, torch.float32))
-    for axis, scale in ((3, scale_across), (2, scale_down)):
+    axes = []
+    for axis, scale in ((2, scale_down), (3, scale_across)):
         size, new_size = x.shape[axis], sizes[axis - 2]
         step = _step(size, new_size, aligns_corners, scale)
-        positions = torch.arange(new_size, device=x.device).to(result.dtype)
-        places = decompositions._compute_source_index(step, positions, aligns_corners)
+        places = _source_places(x, new_size, step, aligns_corners)
         before = places.floor()
         weights = decompositions._upsample_get_cubic_coefficients((places - before).clamp(0, 1))
-        terms = [
-            _take(result, axis, before.long() + tap) * weight.view(-1, *[1] * (3 - axis))
-            for tap, weight in enumerate(weights, -1)
-        ]
-        result = sum(terms[1:], terms[0])
-    return result.to(x.dtype).contiguous(memory_format=suggest_memory_format(x))
+        taps = [(before.long() + tap).clamp(0, size - 1) for tap in range(-1, 3)]
+        axes.append(Taps(axis, size, step, taps, list(weights)))
+    return _mixed(x, axes).to(x.dtype).contiguous(memory_format=suggest_memory_format(x))

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch.utils.checkpoint import CheckpointPolicy
 
+from frit._torch.layouts import save_as_they_lie
 from frit._torch.ops.randomness import is_seed
 
 
@@ -52,4 +53,6 @@ def split_joint_graph(joint: torch.fx.GraphModule, inputs: Any, **options: Any) 
             node.meta["recompute"] = CheckpointPolicy.MUST_RECOMPUTE
     # A saved slice would have to be copied, as an artifact's inputs are dense. Its base is not.
     with torch._functorch.config.patch(recompute_views=True):
-        return min_cut_rematerialization_partition(joint, inputs, **options)
+        forward, backward = min_cut_rematerialization_partition(joint, inputs, **options)
+    save_as_they_lie(forward, backward, options["num_fwd_outputs"])
+    return forward, backward

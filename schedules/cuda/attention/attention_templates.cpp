@@ -145,8 +145,9 @@ class AttentionSizes {
       return {};
     }
     const Dim spare = multiprocessors - count_strips(fusion_, 128);
-    if (spare.constant()) {
-      return {with_wgmma(fusion_.parameter("consumers", always_at_most(0, spare) ? 1 : 2, {1, 2}))};
+    if (const bool is_short = always_at_most(queries_, 64); is_short || spare.constant()) {
+      const int consumers = is_short || always_at_most(0, spare) ? 1 : 2;
+      return {with_wgmma(fusion_.parameter("consumers", consumers, {1, 2}))};
     }
     TensorCoreTemplate small = with_wgmma(1);
     small.grid.slack = spare;
@@ -269,7 +270,10 @@ class AttentionSizes {
     const bool is_narrow = row_bytes() <= 256;
     const auto biases = is_narrow ? plain_biases() : std::nullopt;
     const int keys = keys_of_a_block(biases);
-    const int resident = consumers == 1 && row_bytes() <= 128 && !biases ? 2 : 1;
+    const int resident = consumers == 1 && row_bytes() <= 128 &&
+                                 (!biases || (keys == 64 && is_half(biases->operand->type)))
+                             ? 2
+                             : 1;
     const int query_stages = is_narrow ? 2 : 1;
     const int64_t query_bytes = rounded_up(depth_, 64) * 2 * consumers * 64;
     const int64_t stage_bytes = (rounded_up(depth_, 64) + rounded_up(width, 64)) * 2 * keys;
@@ -294,8 +298,8 @@ class AttentionSizes {
     result.grid = {.blocks = count_strips(fusion_, consumers * 64),
                    .threads = {hopper_threads(consumers), 1, 1},
                    .shared_bytes = stages * stage_bytes + other_bytes,
-                   // A mask takes more registers than two blocks can have.
-                   .resident = only_scales() ? resident : 1};
+                   // A mask that threads load takes more registers than two blocks can have.
+                   .resident = only_scales() || biases ? resident : 1};
     size_t operand = 0;
     for (const char *name : {"queries", "keys", "values"}) {
       map_matrix(result, name, as_plain_matrix(fusion_.operands[operand], operands_).value(),

@@ -10,6 +10,7 @@
 #include "kernel/strides.h"
 #include "schedules/any/gathered_operands.h"
 #include "schedules/cuda/gemm/choose.h"
+#include "schedules/cuda/gemm/patches.h"
 #include "schedules/cuda/mma/plain_copies.h"
 #include "schedules/cuda/mma/plain_operands.h"
 
@@ -157,7 +158,8 @@ Graph align_operands(const Graph &graph, const Target &target) {
                        rounded_up(result, node.operands[1], 0, run)};
     } else if (is_large) {
       node.operands = {plain_operand(result, node, 0, *instruction, copies),
-                       has_weights || picks_matrices(result, node)
+                       has_weights || picks_matrices(result, node) ||
+                               (is_hopper(target) && as_pixel_rows(result, node))
                            ? node.operands[1]
                            : plain_operand(result, node, 1, *instruction, copies)};
     }

@@ -105,12 +105,18 @@ Templates halo_convolution(const Fusion &fusion, const MatrixInstruction &instru
   const bool is_loaded = image.address && image.type == instruction.operands;
   const auto strided =
       dense || !fits || !is_loaded ? dense : as_planes(*image.address, image.shape);
-  if (!strided || !fits || fusion.parameter("halo", pays ? 1 : 0, {0, 1}) == 0) {
+  if (!strided || !fits) {
+    return {};
+  }
+  const int piece = piece_of(instruction.operands);
+  auto [x, y, z] = axes_of(fusion, strided->strides);
+  // Where few windows share a pixel, a halo saves less than TMA and `wgmma` gain.
+  const bool prefers_tma = is_hopper(fusion.target) && dense && groups == 1 && run >= 2 * piece &&
+                           filters >= 32 && taps < 4 * x.stride * y.stride * z.stride;
+  if (fusion.parameter("halo", pays && !prefers_tma ? 1 : 0, {0, 1}) == 0) {
     return {};
   }
 
-  const int piece = piece_of(instruction.operands);
-  auto [x, y, z] = axes_of(fusion, strided->strides);
   // Fewer groups leave room for more pixels, and so less halo. A small image has no more.
   const int pixel_pieces = dense && always_at_most(x.places * y.places, 256) ? 8 : 2;
   int64_t tile_groups = std::max<int64_t>(pixel_pieces * piece / std::max(run, filters), 1);

@@ -7,6 +7,7 @@
 #include "schedules/any/gathered_operands.h"
 #include "schedules/cuda/gemm/choose.h"
 #include "schedules/cuda/gemm/hopper_tiling.h"
+#include "schedules/cuda/gemm/patches.h"
 #include "schedules/cuda/mma/plain_operands.h"
 #include "schedules/cuda/sources.h"
 
@@ -65,10 +66,13 @@ class HopperGemm {
       right_ = as_plain_matrix(right, operands_, /*is_transposed=*/true);
       is_right_transposed_ = !right_;
       right_ = right_ ? right_ : as_plain_matrix(right, operands_);
+      if (!right_ && right.address && right.type == operands_ && !to_pick_) {
+        patches_ = as_pixel_rows(*right.address, right.shape, piece_of(operands_));
+      }
       left_ = as_plain_matrix(left, operands_);
       is_left_transposed_ = !left_;  // as for the gradient of a layer's weights
       left_ = left_ ? left_ : as_plain_matrix(left, operands_, /*is_transposed=*/true);
-      return left_ && right_ &&
+      return left_ && (right_ || patches_) &&
              (instruction_.transposes || !(is_left_transposed_ || is_right_transposed_));
     }
     taps_ = fusion_.window;
@@ -142,7 +146,8 @@ class HopperGemm {
                 !always_at_most(run_, panel_depth_ / 2),
             .has_fixed_rows = fusion_.extents[1].constant().has_value(),
             .has_fixed_steps = steps().constant().has_value(),
-            .is_right_transposed = is_right_transposed_};
+            .is_right_transposed = is_right_transposed_,
+            .can_pair = !patches_};
   }
 
   Tiling tuned(const GemmSize &size, const std::string &suffix) const {
@@ -218,10 +223,11 @@ class HopperGemm {
         {"step_depth",
          at_most(ceil_divide(run_, instruction_.depth) * instruction_.depth, step_depth_)},
         {"group_step", group_step_},
+        {"pixel_axes", 0},
         {"is_left_transposed", is_left_transposed_},
         {"is_right_transposed", is_right_transposed_},
         {"is_right_picked", to_pick_.has_value()},
-        {"is_right_fixed", fusion_.operands[1].is_fixed}};
+        {"is_right_fixed", fusion_.operands[1].is_fixed && !patches_}};
     result.extents["steps"] = steps();
     result.extents["tap_origin"] = tap_stride_ / piece_of(operands_);
     // The rows of a tile that are not copied must still lie within the block's memory.
@@ -239,8 +245,12 @@ class HopperGemm {
     } else {
       map_window(result, left_rows);
     }
-    map_matrix(result, "right", right_.value(),
-               is_right_transposed_ ? panel_depth_ : tiling.columns / tiling.pair);
+    if (patches_) {
+      map_patches(result, *patches_);
+    } else {
+      map_matrix(result, "right", right_.value(),
+                 is_right_transposed_ ? panel_depth_ : tiling.columns / tiling.pair);
+    }
     if (to_pick_) {
       result.origins.erase("right_origin");
       result.looked_up["right"] = to_pick_->input;
@@ -269,6 +279,36 @@ class HopperGemm {
     require_alignment(user.grid, fusion_.operands[0]);
   }
 
+  // As an image of one tap. Each matrix is some of its channels, which overlap other pixels'.
+  void map_patches(TensorCoreTemplate &user, PixelRows rows) const {
+    const Operand &right = fusion_.operands[1];
+    if (rows.extents.size() < 3) {
+      rows.extents.insert(rows.extents.begin(), 1);
+      rows.strides.insert(rows.strides.begin(), Dim(rows.strides[0]));
+    }
+    const size_t axes = rows.extents.size() - 1;
+    TensorMap map{.name = "right_map",
+                  .input = right.input,
+                  .type = instruction_.loads,
+                  .extents = {right.elements},
+                  .box = {panel_depth_, panel_depth_},
+                  .lower = std::vector<int64_t>(axes, 0),
+                  .upper = std::vector<int64_t>(axes, 0),
+                  .steps = std::vector<int64_t>(axes, 1)};
+    for (size_t axis = 0; axis <= axes; ++axis) {
+      const Dim &extent = rows.extents.rbegin()[axis];
+      const Dim &stride = rows.strides.rbegin()[axis];
+      map.extents[0] = map.extents[0] - (extent - 1) * stride;
+      map.extents.push_back(extent);
+      map.strides.push_back(stride * bytes_of(operands_));
+      user.extents[std::string("pixels_") + "xyzn"[axis]] = extent;
+    }
+    user.constants["pixel_axes"] = static_cast<int64_t>(axes);
+    user.origins["right_origin"] = rows.origin;
+    user.grid.maps.push_back(map);
+    require_alignment(user.grid, right);
+  }
+
   const Fusion &fusion_;
   const Node &anchor_;
   MatrixInstruction instruction_;
@@ -284,6 +324,7 @@ class HopperGemm {
   std::optional<PlainMatrix> left_;
   std::optional<TensorMap> image_;  // in place of `left_`
   std::optional<PlainMatrix> right_;
+  std::optional<PixelRows> patches_;  // in place of `right_`
   bool is_left_transposed_ = false;
   bool is_right_transposed_ = false;
 };

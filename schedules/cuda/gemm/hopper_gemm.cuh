@@ -138,12 +138,30 @@ struct HopperGemm {
     }
   }
 
+  // Of a right operand whose depth is the pixels of images.
+  FRIT_INLINE void copy_pixels(u32 panel, u32 full, int channel, u32 pixel) const {
+    const u32 line = pixel / problem.pixels_x();
+    const u32 plane = line / problem.pixels_y();
+    const int x = pixel % problem.pixels_x();
+    const int y = line % problem.pixels_y();
+    if constexpr (Problem::pixel_axes == 2) {
+      copy_patches(panel, problem.right_map, full, channel, x, y, plane, 0, 0);
+    } else {
+      copy_patches(panel, problem.right_map, full, channel, x, y, plane % problem.pixels_z(),
+                   plane / problem.pixels_z(), 0, 0, 0);
+    }
+  }
+
   FRIT_INLINE void copy_right(const Tile &tile, int step, u32 turn) const {
     ring.claim(turn, left_bytes + right_bytes);
     for_right_panels(tile, step, [&](int offset, int element, int row, int origin) {
-      (pair > 1 ? copy_panel_to_pair : copy_panel)(stage_of(turn) + left_bytes + offset,
-                                                   problem.right_map, ring.full(turn), element, row,
-                                                   origin);
+      const u32 panel = stage_of(turn) + left_bytes + offset;
+      if constexpr (Problem::pixel_axes > 0) {
+        copy_pixels(panel, ring.full(turn), origin + element, row);
+      } else {
+        (pair > 1 ? copy_panel_to_pair : copy_panel)(panel, problem.right_map, ring.full(turn),
+                                                     element, row, origin);
+      }
     });
   }
 

@@ -101,7 +101,7 @@ bool is_legal(const Tiling &tiling, const GemmSize &size) {
   return registers <= (tiling.consumers == 1   ? 64
                        : tiling.consumers == 2 ? 128
                                                : 96) &&
-         (tiling.splits == 1 || can_split) &&
+         (tiling.splits == 1 || can_split) && (tiling.pair == 1 || size.can_pair) &&
          (!size.is_right_transposed || tiling.columns / tiling.pair % 64 == 0);
 }
 

@@ -18,6 +18,7 @@ struct GemmSize {
   bool has_fixed_rows = false;
   bool has_fixed_steps = false;
   bool is_right_transposed = false;
+  bool can_pair = true;
 };
 
 // A lone block that streams so far needs all the loads in flight that it can have.

@@ -8,6 +8,7 @@
 #include "schedules/any/quantized_products.h"
 #include "schedules/any/split_reductions.h"
 #include "schedules/cuda/gemm/dequantizing_gemv.h"
+#include "schedules/cuda/gemm/patches.h"
 #include "schedules/cuda/mma/plain_copies.h"
 #include "schedules/cuda/mma/tensor_cores.h"
 
@@ -61,6 +62,28 @@ std::optional<Value> as_thin_matmul(Graph &graph, const Node &node) {
   const Value rows = reshape(graph, node.operands[0], {element_count(pixels), image.back()});
   const Value matrix = reshape(graph, node.operands[1], {image.back(), filters.back()});
   return reshape(graph, graph.add(Op::matmul, {rows, matrix}, {}, node.layer), node.shape);
+}
+
+// The same elements in 16 bits, if the operand is a view of them that is only widened.
+std::optional<Value> before_widening(Graph &graph, Value operand) {
+  const auto [source, indices] = view_of(graph, operand);
+  const Node cast = graph[source];
+  return cast.op == Op::cast && !is_unrounded(cast) && is_half(graph[cast.operands[0]].type)
+             ? std::optional(reindex(graph, cast.operands[0], Shape(graph[operand].shape), indices))
+             : std::nullopt;
+}
+
+// Tensor cores multiply 16 bits exactly, and add in float32, in a sixth of the time.
+std::optional<Value> in_halves(Graph &graph, const Node &matmul) {
+  if (matmul.type != ElementType::f32 || always_at_most(matmul.shape.rbegin()[1], 8)) {
+    return std::nullopt;
+  }
+  const auto left = before_widening(graph, matmul.operands[0]);
+  const auto right = before_widening(graph, matmul.operands[1]);
+  if (!left || !right || graph[*left].type != graph[*right].type) {
+    return std::nullopt;
+  }
+  return graph.add(Op::matmul, {*left, *right}, {{"partial", Dim(1)}}, matmul.layer);
 }
 
 // Into how many shares to cut the depth of a product whose tiles would leave the card idle.
@@ -119,9 +142,16 @@ std::optional<Value> lower_matmul(Graph &graph, const Node &node, const Machine 
   if (is_thin(graph, node)) {
     return as_sum_of_products(graph, node);
   }
+  const bool has_tma = is_hopper(machine.target);
+  if (const auto batched = has_tma ? with_taps_as_batch(graph, node) : std::nullopt) {
+    return batched;
+  }
   const int64_t parts = static_extents(node.shape) ? shares_of(graph, node, machine) : 1;
-  return parts >= 4 ? std::optional(split_depth(graph, node, parts, is_copied(graph, node)))
-                    : std::nullopt;
+  if (const auto rows = has_tma && parts >= 4 ? as_pixel_rows(graph, node) : std::nullopt) {
+    return split_pixels(graph, node, rows->extents, parts);
+  }
+  return parts >= 4 ? split_depth(graph, node, parts, is_copied(graph, node))
+                    : in_halves(graph, node);
 }
 
 }  // namespace frit::cuda

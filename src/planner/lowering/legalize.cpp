@@ -3,6 +3,7 @@
 #include <set>
 
 #include "ir/compose.h"
+#include "ir/index_map.h"
 #include "ir/rewrite.h"
 #include "kernel/layout.h"
 
@@ -24,9 +25,21 @@ std::optional<Value> legalize_scatter(Graph &graph, Node node, Value /*original*
   return cast(graph, graph.add(node.op, node.operands, node.attributes, node.layer), node.type);
 }
 
-bool can_be_result(const Graph &graph, Value value) {
-  const Value source = view_of(graph, value).source;
+// Their families count on the order in which these lie.
+std::set<Value> images_of(const Graph &graph) {
+  std::set<Value> images;
+  for (const Value convolution : graph.nodes_of(Op::convolution)) {
+    images.insert(view_of(graph, graph[convolution].operands[0]).source);
+  }
+  return images;
+}
+
+bool can_be_result(const Graph &graph, Value value, const std::set<Value> &images) {
+  const auto [source, indices] = view_of(graph, value);
   const Node &node = graph[source];
+  if (images.contains(source) && !keeps_layout(indices, graph[value].shape, node.shape)) {
+    return false;
+  }
   if (class_of(node.op) == OpClass::source || class_of(node.op) == OpClass::view) {
     return false;
   }
@@ -41,11 +54,12 @@ Graph legalize(const Graph &graph) {
     const Node &node = result[update.value];
     return is_updatable(node) && node.text("name") == update.name;
   });
+  const std::set<Value> images = images_of(result);
   std::set<Value> taken;
   for (auto *list : {&result.outputs, &result.updates}) {
     for (auto &[name, value] : *list) {
       const Value source = view_of(result, value).source;
-      if (!can_be_result(result, value) || !taken.insert(source).second) {
+      if (!can_be_result(result, value, images) || !taken.insert(source).second) {
         value = result.add(Op::copy, {value}, {}, name);
       }
     }

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch._prims_common import compute_elementwise_output_logical_to_physical_perm
 from torch.fx.experimental.proxy_tensor import get_proxy_mode, get_proxy_slot
@@ -45,11 +46,15 @@ _SMALL = 2.0**-8
 
 def _for_each_head(x: Tensor, queries: Tensor) -> Tensor:
     """Keys or values, of which a group of heads may share one."""
-    return x.repeat_interleave(queries.shape[1] // x.shape[1], 1).to(widened(x.dtype))
+    return x.repeat_interleave(queries.shape[1] // x.shape[1], 1)
+
+
+def _wide_product(left: Tensor, right: Tensor) -> Tensor:
+    return left.to(widened(left.dtype)) @ right.to(widened(right.dtype))
 
 
 def _scores(q: Tensor, k: Tensor, mask: Tensor | None, causal: bool, scale: float) -> Tensor:
-    scores = q.to(widened(q.dtype)) @ _for_each_head(k, q).mT * scale
+    scores = _wide_product(q, _for_each_head(k, q).mT) * scale
     scores = scores if mask is None else scores + mask
     if causal:
         rows, columns = (torch.arange(count, device=q.device) for count in scores.shape[2:])
@@ -63,10 +68,11 @@ def _weights(scores: Tensor, lse: Tensor) -> Tensor:
     return weights / total.masked_fill(total == 0, 1)
 
 
-def _dropped(weights: Tensor, seed: Tensor | None, dropout: float) -> Tensor:
+def _dropped(weights: Tensor, seed: Tensor | None, dropout: float, padding: int = 0) -> Tensor:
     if seed is None:
         return weights
-    return weights * kept_weights(seed, weights.shape, dropout) * _boost(dropout)
+    kept = kept_weights(seed, [*weights.shape[:-1], weights.shape[-1] - padding], dropout)
+    return weights * (F.pad(kept, (0, padding)) if padding else kept) * _boost(dropout)
 
 
 def _boost(dropout: float) -> float:
@@ -92,22 +98,29 @@ def _spelled_forward(
     lse = scores.logsumexp(-1)
     lse = lse.masked_fill(lse == -math.inf, 0)
     weights = _dropped(_weights(scores, lse), seed, dropout)
-    return _heads_side_by_side(weights @ _for_each_head(v, q), q.dtype), lse
+    return _heads_side_by_side(_wide_product(weights, _for_each_head(v, q)), q.dtype), lse
 
 
 def _spelled_gradients(*arguments: Any) -> list[Tensor]:
     """Of the queries, and for each of their heads of the keys, the values and the scores."""
     gradient, lse, offset, q, k, v, mask, seed, dropout, causal, scale, *_ = arguments
-    gradient = gradient.to(lse.dtype)
+    keys = k.shape[2]
+    # With keys that no query sees, each row of scores starts on a boundary of 16 bytes.
+    padding = -keys % 8 if mask is not None and isinstance(keys, int) else 0
+    if padding:
+        k, v = (F.pad(x, (0, 0, 0, padding)) for x in (k, v))
+        mask = F.pad(mask.expand(*mask.shape[:-1], keys), (0, padding), value=-math.inf)
     weights = _weights(_scores(q, k, mask, causal, scale), lse)
-    gains = _dropped(gradient @ _for_each_head(v, q).mT, seed, dropout) - offset[..., None]
-    of_scores = weights * gains
+    gains = _dropped(_wide_product(gradient, _for_each_head(v, q).mT), seed, dropout, padding)
+    # These two are rounded, as in the fused kernels.
+    of_scores = (weights * (gains - offset[..., None])).to(q.dtype)
+    dropped = _dropped(weights, seed, dropout, padding).to(q.dtype)
     of_operands = (
-        of_scores @ _for_each_head(k, q) * scale,
-        of_scores.mT @ q.to(lse.dtype) * scale,
-        _dropped(weights, seed, dropout).mT @ gradient,
+        _wide_product(of_scores, _for_each_head(k, q)) * scale,
+        _wide_product(of_scores.mT, q)[:, :, :keys] * scale,
+        _wide_product(dropped.mT, gradient)[:, :, :keys],
     )
-    return [*(_heads_side_by_side(x, q.dtype) for x in of_operands), of_scores]
+    return [*(_heads_side_by_side(x, q.dtype) for x in of_operands), of_scores[..., :keys]]
 
 
 attend = torch.library.custom_op("frit::attention", _spelled_forward, mutates_args=())
@@ -285,7 +298,7 @@ class _Attention:
         of_q, of_k, of_v, *others = function(gradient, lse, offset, *self._arguments(seed))
         if not guard_or_false(self.k.shape[1] == self.q.shape[1]):
             of_k, of_v = (x.unflatten(1, (self.k.shape[1], -1)).sum(2) for x in (of_k, of_v))
-        gradients = of_q, of_k, of_v, *(x.to(self.q.dtype) for x in others)
+        gradients = of_q, of_k, of_v, *others
         return gradients if with_mask else gradients[:3]
 
     def _fits_kernels(self) -> bool:

@@ -159,6 +159,8 @@ def _cover_of(axis: int, reach: Dim, stride: Dim, padding: Dim) -> _Cover:
     if not isinstance(reach, int) or not isinstance(stride, int):
         raise Unsupported("with a window whose size or stride is symbolic")
     position = dims.axis(axis) + padding
+    if reach == stride:
+        return _Cover(position // stride, position // stride + 1, 1)
     first = _rounded_up(dims.greatest(position - reach + 1, 0), stride)
     return _Cover(first, position // stride + 1, _rounded_up(reach, stride))
 
