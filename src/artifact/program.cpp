@@ -210,7 +210,7 @@ class ProgramWriter {
     const int64_t start = buffer.space == Space::constant ? constant_offsets_[index]
                           : buffer.space == Space::state  ? state_offsets_[index]
                                                           : 0;
-    return {buffer.space, index, steps.value_of(buffer.offset + start),
+    return {buffer.space, index, steps.value_of(buffer.offset + buffer.inset + start),
             steps.value_of(element_count(buffer.shape))};
   }
 

@@ -224,8 +224,9 @@ class ModelParser {
 
   // In a graph, these count by being there.
   static void drop_unset_flags(Attributes &attributes) {
-    for (const char *flag : {"direct", "each_call", "grouped", "listed", "log", "merges", "partial",
-                             "per_tile", "stored", "unordered", "unrounded", "wide", "writable"}) {
+    for (const char *flag :
+         {"direct", "each_call", "gaps", "grouped", "listed", "log", "merges", "partial",
+          "per_tile", "stored", "unordered", "unrounded", "wide", "writable"}) {
       if (const auto found = attributes.find(flag);
           found != attributes.end() && found->second == Attribute(Dim(0))) {
         attributes.erase(found);

@@ -9,6 +9,15 @@ Loops loops_of(const Node &node) {
   return is_matrix ? as_matrix(node.shape) : Loops{node.shape, axes_of(node.shape)};
 }
 
+Node view_with_gaps(const Graph &graph, Value part, const Shape &buffer) {
+  Indices indices = axes_of(buffer);
+  for (size_t axis = 0; axis < indices.size(); ++axis) {
+    const Dim &extent = graph[part].shape[axis];
+    indices[axis] = extent == buffer[axis] ? indices[axis] : min(indices[axis], extent - 1);
+  }
+  return {Op::reindex, graph[part].type, buffer, {part}, {{"indices", indices}, {"gaps", Dim(1)}}};
+}
+
 std::optional<Shape> store_strides(const Graph &graph, Value view, const Loops &loops) {
   const auto position = store_position(graph, view);
   if (!position) {
@@ -26,6 +35,9 @@ std::optional<Dim> store_position(const Graph &graph, Value view) {
   const Shape &shape = graph[view].shape;
   const auto [source, indices] = view_of(graph, view);
   const Shape &from = graph[source].shape;
+  if (graph[view].attributes.contains("gaps")) {
+    return flatten(axes_of(from), shape);
+  }
   if (keeps_layout(indices, shape, from)) {
     return flatten(axes_of(from), from);
   }

@@ -22,6 +22,10 @@ inline bool is_updatable(const Node &node) {
 // unless its family has marked it `direct`.
 Loops loops_of(const Node &node);
 
+// A view to store `part` through, at the start of a buffer that is longer along an axis. What the
+// view has beyond the part is never written.
+Node view_with_gaps(const Graph &graph, Value part, const Shape &buffer);
+
 // The strides with which `loops` over a view's operand write the view, dense and row-major; nothing
 // if no strides do. A value that is no view stands for itself.
 std::optional<Shape> store_strides(const Graph &graph, Value view, const Loops &loops);

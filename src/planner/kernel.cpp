@@ -93,6 +93,9 @@ class Extractor {
     // The copy tells the view that is stored through from a view that is read.
     value = graph()[value].op == Op::reindex ? graph().add(Op::copy, {value}) : value;
     const Node &image = model_[storage_.image_of(original)];
+    if (image.attributes.contains("gaps")) {
+      return graph().add(view_with_gaps(graph(), value, image.shape));
+    }
     return image.op == Op::reindex ? reindex(graph(), value, image.shape, image.dims("indices"))
                                    : value;
   }

@@ -29,6 +29,12 @@ struct Storage {
   std::set<Value> unaligned;  // in the caller's memory, which has only its element's alignment
   std::set<Value> fixed;      // written before any call, as weights are
 
+  struct Part {
+    Value whole;
+    Dim inset;  // in bytes
+  };
+  std::map<Value, Part> parts;  // of concats, in whose buffers they lie
+
   // The node that has the shape of a value's buffer.
   Value image_of(Value value) const {
     const auto found = layouts.find(value);

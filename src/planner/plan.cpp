@@ -21,6 +21,7 @@
 #include "planner/lowering/lower.h"
 #include "planner/lowering/prepare.h"
 #include "planner/memory/arena.h"
+#include "planner/memory/join_in_place.h"
 #include "planner/memory/memory.h"
 #include "planner/precision/narrowing.h"
 #include "planner/precision/rounding.h"
@@ -294,7 +295,7 @@ class Planner {
     if (fuse) {
       choose_layouts(graph, grouping);
     }
-    const Storage storage = storage_of(graph, homes, grouping.layouts, narrow);
+    Storage storage = storage_of(graph, homes, grouping.layouts, narrow);
     if (judge && fuse && directives.empty()) {
       settle_close_calls(graph, machine_, storage, homes, judge, grouping);
     }
@@ -302,6 +303,9 @@ class Planner {
       fuse_per_tile(graph, machine_, storage, homes, rules, grouping);
     }
     check_fused(graph, grouping, directives);
+    if (fuse && is_call && directives.empty()) {
+      join_in_place(graph, machine_, homes, storage, grouping);
+    }
     std::vector<Kernel> kernels;
     for (const FusedGroup &group : grouping.groups) {
       kernels.push_back(extract_kernel(graph, group, storage));

@@ -29,6 +29,9 @@ struct Buffer {
   Dim offset;  // in bytes
   ElementType type = ElementType::f32;
   Shape shape;
+  // A part of a concat starts `inset` bytes after the `offset` that all its parts have.
+  std::optional<Value> part_of;
+  Dim inset;
 };
 
 // Why a launch's result goes through memory to a reader in another launch.

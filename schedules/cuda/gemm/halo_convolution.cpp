@@ -111,8 +111,9 @@ Templates halo_convolution(const Fusion &fusion, const MatrixInstruction &instru
   const int piece = piece_of(instruction.operands);
   auto [x, y, z] = axes_of(fusion, strided->strides);
   // Where few windows share a pixel, a halo saves less than TMA and `wgmma` gain.
-  const bool prefers_tma = is_hopper(fusion.target) && dense && groups == 1 && run >= 2 * piece &&
-                           filters >= 32 && taps < 4 * x.stride * y.stride * z.stride;
+  const bool prefers_tma = is_hopper(fusion.target) && dense && groups == 1 &&
+                           run >= (taps > 3 ? 4 : 2) * piece && filters >= 32 &&
+                           taps < 4 * x.stride * y.stride * z.stride;
   if (fusion.parameter("halo", pays && !prefers_tma ? 1 : 0, {0, 1}) == 0) {
     return {};
   }

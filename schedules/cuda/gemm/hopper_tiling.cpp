@@ -48,10 +48,14 @@ double estimate(const Tiling &tiling, const GemmSize &size) {
   // Blocks that fill their multiprocessors keep the next kernel from starting early.
   const double crowding =
       tiling.consumers > 1 ? 650 : std::clamp(500 * (blocks / multiprocessors - 1), 0.0, 650.0);
+  // Other widths are stored in half lines of the cache.
+  const bool has_halves = tiling.columns % 64 != 0 && tiling.consumers > 1 && size.passes == 1;
+  const double stored = area * (has_halves ? 1.3 : 1);
   if (tiling.consumers > tiling.teams) {
-    return cluster + crowding + waves * (lone_step * steps + 0.084 * area);
+    const double epilogue = (tiling.consumers > 2 ? 0.072 : 0.084) * stored;
+    return cluster + crowding + waves * (lone_step * steps + epilogue);
   }
-  const double epilogue = 0.23 * area / tiling.splits;
+  const double epilogue = 0.23 * stored / tiling.splits;
   return cluster + crowding +
          std::max(waves * step * steps + epilogue,
                   std::ceil(waves / 2) * (lone_step * steps + epilogue));

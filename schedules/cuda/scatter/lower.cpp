@@ -16,10 +16,13 @@ bool has_long_chains(const Shape &result, const Shape &updates, int axis) {
   constexpr int shortest_chain = 16;
   const auto extents = static_extents({result[axis]});
   const Dim line = element_count(result) / max(result[axis], 1);
+  // What takes as long as a sort, and then as each step of a chain.
+  const double sorted_work =
+      3e7 + 1e6 * nominal(updates[axis]) / std::max(nominal(result[axis]), 1.0);
   return extents && extents->at(0) > 0 &&
          nominal(line * result[axis] * result[axis]) <= most_work && nominal(line) <= 1 << 16 &&
          updates[axis].range().max >= shortest_chain * extents->at(0) &&
-         nominal(element_count(updates) * result[axis]) < 1 << 30;
+         nominal(element_count(updates) * result[axis]) < std::min(sorted_work, 1e9);
 }
 
 // Whether a sort takes less than threads would that each go through all of a line's indices.

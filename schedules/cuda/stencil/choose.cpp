@@ -70,9 +70,10 @@ StencilTiling tiling_for(const Fusion &fusion) {
   // Only then does a vector of results read a vector of channels.
   const bool is_depthwise =
       image.shape.back() == channels && (anchor.op == Op::pool || anchor.dim("groups") == channels);
+  const bool is_wide = anchor.op != Op::pool && is_depthwise && !tiling.is_by_pixels && taps >= 25;
   if (!has_planes) {
-    // Registers are better spent on pixels than on a longer vector.
-    const int vector = fusion.parameter("vector", {4, 2, 8});
+    // Registers are better spent on pixels than on a longer vector, the more so in a wide window.
+    const int vector = fusion.parameter("vector", is_wide ? 2 : 4, {4, 2, 8});
     tiling.vector = vector_length(channels, std::min(vector, vector_bytes / bytes_of(image.type)));
     tiling.channel_threads = greatest_divisor(channels / tiling.vector, warp_threads);
   } else if (window.size() == 1 || fusion.extents[2] == 1) {
@@ -99,12 +100,11 @@ StencilTiling tiling_for(const Fusion &fusion) {
     pixels = fusion.parameter("pixels", std::max(pixels, 1), {1, 2, 4, 8, 16});
     tiling.pixels = even_tile(fusion.extents[1 + tiling.slide_axis], pixels);
   }
-  constexpr int longest_unrolled = 15;
-  if (along(window) <= longest_unrolled) {
+  if (along(window) <= (is_wide ? 31 : 15)) {
     const int span = (tiling.pixels - 1) * stride + reach;
     const bool shares_loads = is_depthwise && span < tiling.pixels * along(window);
     tiling.staged = shares_loads ? span : 0;
-    const int unrolled = fusion.parameter("unrolled", taps <= 9 ? 2 : 1, {1, 2});
+    const int unrolled = fusion.parameter("unrolled", taps <= (is_wide ? 49 : 9) ? 2 : 1, {1, 2});
     tiling.unrolled_axes = std::min(unrolled, static_cast<int>(window.size()));
   }
   tiling.threads = fusion.parameter("threads", {128, 64, 256});

@@ -1,5 +1,7 @@
 #include "planner/lowering/legalize.h"
 
+#include <algorithm>
+#include <map>
 #include <set>
 
 #include "ir/compose.h"
@@ -25,25 +27,46 @@ std::optional<Value> legalize_scatter(Graph &graph, Node node, Value /*original*
   return cast(graph, graph.add(node.op, node.operands, node.attributes, node.layer), node.type);
 }
 
-// Their families count on the order in which these lie.
-std::set<Value> images_of(const Graph &graph) {
-  std::set<Value> images;
-  for (const Value convolution : graph.nodes_of(Op::convolution)) {
-    images.insert(view_of(graph, graph[convolution].operands[0]).source);
+// For each value, the views of it that contractions read.
+std::multimap<Value, Value> factors_of(const Graph &graph) {
+  std::multimap<Value, Value> factors;
+  for (Value value = 0; value < graph.size(); ++value) {
+    if (class_of(graph[value].op) == OpClass::contraction) {
+      const Value left = graph[value].operands[0];
+      factors.emplace(view_of(graph, left).source, left);
+    }
   }
-  return images;
+  return factors;
 }
 
-bool can_be_result(const Graph &graph, Value value, const std::set<Value> &images) {
-  const auto [source, indices] = view_of(graph, value);
+// Whether a view would have strides, with its last axis dense, were its source at `position`.
+bool has_rows(const Graph &graph, Value view, const std::optional<Dim> &position) {
+  const Shape &shape = graph[view].shape;
+  const Dim address = position.value_or(0).substitute(view_of(graph, view).indices);
+  const auto strides = strides_of(address - address.substitute(Indices(shape.size())), shape);
+  return strides && strides->back() == 1;
+}
+
+// A family counts on such rows, if its operand's own kernel could store them.
+bool displaces_rows(const Graph &graph, Value result, Value factor) {
+  const Value source = view_of(graph, result).source;
+  const auto stored = store_strides(graph, factor, loops_of(graph[source]));
+  return !has_rows(graph, factor, store_position(graph, result)) &&
+         (has_rows(graph, factor, store_position(graph, source)) ||
+          (stored && !stored->empty() && stored->back() == 1));
+}
+
+bool can_be_result(const Graph &graph, Value value, const std::multimap<Value, Value> &factors) {
+  const Value source = view_of(graph, value).source;
   const Node &node = graph[source];
-  if (images.contains(source) && !keeps_layout(indices, graph[value].shape, node.shape)) {
-    return false;
-  }
   if (class_of(node.op) == OpClass::source || class_of(node.op) == OpClass::view) {
     return false;
   }
-  return source == value || store_strides(graph, value, loops_of(node));
+  const auto [first, end] = factors.equal_range(source);
+  return (source == value || store_strides(graph, value, loops_of(node))) &&
+         std::none_of(first, end, [&](const auto &factor) {
+           return displaces_rows(graph, value, factor.second);
+         });
 }
 
 }  // namespace
@@ -54,12 +77,12 @@ Graph legalize(const Graph &graph) {
     const Node &node = result[update.value];
     return is_updatable(node) && node.text("name") == update.name;
   });
-  const std::set<Value> images = images_of(result);
+  const auto factors = factors_of(result);
   std::set<Value> taken;
   for (auto *list : {&result.outputs, &result.updates}) {
     for (auto &[name, value] : *list) {
       const Value source = view_of(result, value).source;
-      if (!can_be_result(result, value, images) || !taken.insert(source).second) {
+      if (!can_be_result(result, value, factors) || !taken.insert(source).second) {
         value = result.add(Op::copy, {value}, {}, name);
       }
     }

@@ -16,8 +16,10 @@ constexpr size_t most_launches = 4096;
 
 // Since it was last written.
 struct Users {
-  std::optional<size_t> writer;
+  std::vector<size_t> writers;  // of its parts, if it has any
   std::vector<size_t> readers;
+  std::optional<Value> whole;
+  std::vector<size_t> before;  // all the users of what it held before
 };
 
 }  // namespace
@@ -56,13 +58,17 @@ std::optional<std::vector<std::vector<size_t>>> predecessors_of(const Sequence &
     for (size_t index = 0; index < launch.arguments.size(); ++index) {
       const Buffer &buffer = launch.arguments[index];
       Users &earlier = users[{buffer.space, buffer.index, buffer.offset.text()}];
-      awaited.insert(earlier.writer.value_or(step));
       if (index < inputs) {
+        awaited.insert(earlier.writers.begin(), earlier.writers.end());
         earlier.readers.push_back(step);
-      } else {
-        awaited.insert(earlier.readers.begin(), earlier.readers.end());
-        earlier = {.writer = step};
+        continue;
       }
+      if (!buffer.part_of || buffer.part_of != earlier.whole) {
+        std::ranges::copy(earlier.readers, std::back_inserter(earlier.writers));
+        earlier = {.whole = buffer.part_of, .before = earlier.writers};
+      }
+      awaited.insert(earlier.before.begin(), earlier.before.end());
+      earlier.writers.push_back(step);
     }
     awaited.erase(step);
     for (const size_t other : awaited) {

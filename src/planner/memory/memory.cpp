@@ -44,7 +44,9 @@ class Placer {
   Placement place(bool has_branches) {
     for (size_t step = 0; step < groups_.size(); ++step) {
       for (const Value output : groups_[step].outputs) {
-        if (graph_[output].op != Op::scatter) {
+        if (storage_.parts.contains(output)) {
+          place_part(step, output);
+        } else if (graph_[output].op != Op::scatter) {
           place_output(step, output);
         }
       }
@@ -86,6 +88,28 @@ class Placer {
     }
   }
 
+  // The whole lives from the first of its parts until it and they have all been read.
+  void place_part(size_t step, Value part) {
+    const auto &[whole, inset] = storage_.parts.at(part);
+    Buffer buffer = {.type = storage_.types[whole], .shape = graph_[whole].shape};
+    if (placement_.buffers.emplace(whole, buffer).second) {
+      lifetime_of_[whole] = lifetimes_.size();
+      shared_.insert(lifetimes_.size());
+      lifetimes_.push_back({readable_bytes(buffer), step, step});
+    }
+    Lifetime &lifetime = lifetimes_[lifetime_of_[part] = lifetime_of_.at(whole)];
+    // To a kernel, a part's buffer is as large as the whole's.
+    lifetime.bytes = max(lifetime.bytes, readable_bytes(buffer) + inset);
+    lifetime.last = std::max({lifetime.last, step, last_read_of(whole), last_read_of(part)});
+    buffer.part_of = whole;
+    buffer.inset = inset;
+    placement_.buffers.emplace(part, buffer);
+  }
+
+  size_t last_read_of(Value value) const {
+    return last_reads_.contains(value) ? last_reads_.at(value) : 0;
+  }
+
   // A scatter goes on in the buffer of its data, so the two are placed as one.
   void place_output(size_t step, Value output) {
     const Value value = successors_.contains(output) ? successors_.at(output) : output;
@@ -122,10 +146,11 @@ class Placer {
 
   size_t claim_arena(size_t step, Value value) {
     const Dim bytes = readable_bytes(placement_.buffers.at(value));
-    const size_t last = last_reads_.contains(value) ? last_reads_.at(value) : step;
+    const size_t last = std::max(last_read_of(value), step);
     for (const Value input : dying_inputs(step)) {
       const auto found = lifetime_of_.find(input);
-      if (found != lifetime_of_.end() && lifetimes_[found->second].bytes == bytes) {
+      if (found != lifetime_of_.end() && !shared_.contains(found->second) &&
+          lifetimes_[found->second].bytes == bytes) {
         lifetimes_[found->second].last = last;
         placement_.in_place[step] = true;
         return found->second;
@@ -159,6 +184,7 @@ class Placer {
   std::map<Value, Buffer> late_;
   std::vector<Lifetime> lifetimes_;
   std::map<Value, size_t> lifetime_of_;
+  std::set<size_t> shared_;  // the lifetimes that several values have at once
   Placement placement_;
 };
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -255,6 +256,24 @@ def replication_backward(gradient: Tensor, x: Tensor, padding: list[int]) -> Ten
         zeros = sums.new_zeros(*sums.shape[:axis], *x.shape[axis:])
         sums = zeros.index_add(axis, sources.clamp(0, x.shape[axis] - 1), sums)
     return sums.to(x.dtype)
+
+
+@translates("slice_backward")
+def slice_backward(
+    call: Call, gradient: Traced, sizes: Any, axis: int, start: Dim, end: Any, step: Dim
+) -> Array:
+    """Pads, which fuse, where a scatter into zeros would not."""
+    axis %= gradient.rank
+    first, count = dims.slice_bound(start, call.shape[axis]), gradient.shape[axis]
+    outer, inner = gradient.shape[:axis], gradient.shape[axis + 1 :]
+
+    def padded(x: Array, before: list[Dim], after: list[Dim]) -> Array:
+        return x.apply("pad", *([0] * axis + n + [0] * len(inner) for n in (before, after)), 0)
+
+    spread = padded(gradient.reshape([*outer, count, 1, *inner]), [0, 0], [0, step - 1])
+    rest = dims.greatest(call.shape[axis] - first - count * step, 0)
+    whole = padded(spread.reshape([*outer, count * step, *inner]), [first], [rest])
+    return whole.apply("reindex", call.shape, dims.axes(gradient.rank))
 
 
 @decomposes("masked_scatter_backward")
