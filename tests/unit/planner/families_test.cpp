@@ -42,7 +42,7 @@ TEST_CASE("a long reduction with few results has two stages") {
     output y = %y)";
   for (const Target &target : {Target(), gpu()}) {
     CHECK(lowered(target, body) == "reduce reduce");
-    CHECK(lowered(target, replaced(body, "66000", "65537")) == "reduce reduce reduce add");
+    CHECK(lowered(target, replaced(body, "66000", "65539")) == "reduce reduce reduce add");
     CHECK(lowered(target, replaced(body, "66000", "30000")) == "reduce");
   }
 }
