@@ -213,3 +213,36 @@ def test_a_deep_product_that_is_copied_anyway_has_no_tail(compile_model):
     )
     assert [kernel["family"] for kernel in model.plan["kernels"]].count("gemm") == 1
     check(model, torch.matmul, normal(a=(40, 30011), b=(30011, 24)), "bf16")
+
+
+@pytest.mark.full
+def test_planes_are_transposed_before_the_norm_that_a_product_reads(compile_model):
+    model = compile_model(
+        text(
+            '%x = input f32[8, 96, 700] name="x"',
+            '%w = input f32[96, 16] name="w"',
+            "%rows = reindex(%x) f32[5600, 96] indices=[$0/700, $1, $0 - 700*($0/700)]",
+            "%normed = layer_norm(%rows) epsilon=0.5",
+            "%y = matmul(%normed, %w)",
+            "output y = %y",
+        )
+    )
+    assert [kernel["kind"] for kernel in model.plan["kernels"]][:2] == ["pointwise", "layer_norm"]
+    inputs = normal(x=(8, 96, 700), w=(96, 16))
+    check(model, lambda x, w: F.layer_norm(x.mT, [96], eps=0.5).flatten(0, 1) @ w, inputs, "f32")
+
+
+def test_an_image_that_is_returned_stays_plain_for_its_convolution(compile_model):
+    window = "after=[1, 1] before=[1, 1] dilations=[1, 1] groups=1 strides=[1, 1]"
+    source = text(
+        '%x = input f16[1, 24, 24, 64] name="x"',
+        '%w = input f16[3, 3, 64, 64] name="w"',
+        f"%a = convolution(%x, %w) {window}",
+        f"%y = convolution(%a, %w) {window}",
+        "%planes = reindex(%a) f16[1, 64, 24, 24] indices=[0, $2, $3, $1]",
+        "output y = %y",
+        "output planes = %planes",
+    )
+    kernels = compile_model(source, arch="sm_90a").plan["kernels"]
+    variants = [kernel["variant"] for kernel in kernels if kernel["family"] == "gemm"]
+    assert [variant.split()[0] for variant in variants] == ["HopperGemm"] * 2

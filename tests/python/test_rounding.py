@@ -39,6 +39,28 @@ def test_a_fused_value_is_rounded_for_the_readers_that_could_tell(dtype):
         torch.testing.assert_close(model(a, b), expected, rtol=0, atol=0, msg=name)
 
 
+@pytest.mark.parametrize("reader", ["comparison", "widening", "floor"])
+def test_a_step_with_a_number_is_rounded_for_the_readers_that_could_tell(reader):
+    def function(a, b):
+        return READERS[reader](a * 1.1, b)
+
+    torch.manual_seed(0)
+    a = torch.randn(16, 64).bfloat16() * 40
+    inputs = a, a * 1.1
+    model = frit.compile(Function(function), inputs)
+    torch.testing.assert_close(model(*inputs), function(*inputs), rtol=0, atol=0)
+
+
+def test_a_gelu_that_is_spelled_out_in_bf16_is_one_op():
+    def function(x):
+        return 0.5 * x * (1 + torch.tanh(0.7978845608 * (x + 0.044715 * x**3)))
+
+    x = torch.linspace(-6, 6, 1000).bfloat16()
+    model = frit.compile(Function(function), (x,))
+    assert [kernel["ops"] for kernel in model.plan["kernels"]] == [["gelu_tanh"]]
+    torch.testing.assert_close(model(x), function(x.double()).bfloat16())
+
+
 def test_an_overflow_of_float16_survives_a_chain_of_arithmetic(compile_model):
     model = compile_model(
         text(

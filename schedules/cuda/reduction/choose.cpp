@@ -296,6 +296,7 @@ bool share_rows(const Graph &graph, const FusedGroup &first, const FusedGroup &s
 const KernelFamily reduction_family = {.name = "reduction",
                                        .choose = choose,
                                        .lower = lower_rows,
+                                       .prepare = gather_rows,
                                        .inlines_anchor = fits_in_rows,
                                        .shares_loops = share_rows};
 

@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "ir/compose.h"
+#include "ir/rewrite.h"
+#include "ir/stored_copy.h"
 #include "kernel/strides.h"
+#include "passes/access.h"
 #include "passes/decompose.h"
 #include "schedules/any/split_reductions.h"
 #include "schedules/cuda/reduction/choose.h"
@@ -66,7 +70,41 @@ std::optional<Value> as_maps(Graph &graph, const Node &node) {
   return as_result(graph, total, node);
 }
 
+// The norm or softmax whose rows, after any maps, are the depth of this contraction.
+std::optional<Value> rows_behind(const Graph &graph, const Node &contraction) {
+  const Shape &shape = graph[contraction.operands[0]].shape;
+  Access access(graph, contraction.operands[0]);
+  while (class_of(access.node().op) == OpClass::map) {
+    access = access.operand(0);
+  }
+  const bool is_depth = class_of(access.node().op) == OpClass::row &&
+                        access.indices().back() == axes_of(shape).back();
+  return is_depth ? std::optional(access.value()) : std::nullopt;
+}
+
 }  // namespace
+
+Graph gather_rows(const Graph &graph, const Machine & /*machine*/, Joining /*joining*/) {
+  constexpr double many_elements = 1 << 19;
+  std::set<Value> wanted;
+  for (Value value = 0; value < graph.size(); ++value) {
+    if (class_of(graph[value].op) == OpClass::contraction) {
+      wanted.insert(rows_behind(graph, graph[value]).value_or(-1));
+    }
+  }
+  return rewrite(graph, [&](Graph &result, Node node, Value original) -> std::optional<Value> {
+    if (!wanted.contains(original) || node.attributes.contains("schedule") ||
+        nominal(element_count(node.shape)) < many_elements) {
+      return std::nullopt;
+    }
+    const auto [source, indices] = view_of(result, node.operands[0]);
+    if (stride_along(flatten(indices, result[source].shape), node.shape, node.rank() - 1) <= 1) {
+      return std::nullopt;
+    }
+    node.operands[0] = stored_copy(result, node.operands[0]);
+    return result.add(std::move(node));
+  });
+}
 
 std::optional<Value> lower_rows(Graph &graph, const Node &node, const Machine &machine) {
   const bool is_row_op = class_of(node.op) == OpClass::row;

@@ -51,10 +51,23 @@ std::optional<Value> best_view(const Graph &graph, Value output, const std::vect
   return std::nullopt;
 }
 
+// Where a kernel finds the elements of its anchor's first operand.
+Dim operand_address(const Graph &graph, const FusedGroup &group, const Layouts &layouts) {
+  const Value operand = graph[group.anchor.value()].operands[0];
+  const auto [source, indices] = view_of(graph, operand);
+  if (!group.reads.contains(source)) {
+    return main_address(graph, operand);
+  }
+  const Value image = layouts.contains(source) ? layouts.at(source) : source;
+  return store_position(graph, image).value().substitute(indices);
+}
+
 // Vectors of rows that lie side by side, or of a stencil's pixels, would be scattered as they were
 // stored. So such a kernel stores its result in the order of its operand.
-std::optional<Value> in_operand_order(Graph &graph, Value output, const Node &leader) {
+std::optional<Value> in_operand_order(Graph &graph, Value output, const FusedGroup &group,
+                                      const Layouts &layouts) {
   constexpr double few_elements = 1 << 16;
+  const Node leader = graph[group.anchor.value_or(output)];
   const bool follows_operand =
       is_stencil(leader) || (class_of(leader.op) == OpClass::row && !is_user_layer(leader.op));
   if (!follows_operand || leader.attributes.contains("schedule") ||
@@ -62,7 +75,7 @@ std::optional<Value> in_operand_order(Graph &graph, Value output, const Node &le
     return std::nullopt;
   }
   const Shape shape = graph[leader.operands[0]].shape;
-  const Dim address = main_address(graph, leader.operands[0]);
+  const Dim address = operand_address(graph, group, layouts);
   if (fastest_axis(address, shape).value_or(leader.rank() - 1) == leader.rank() - 1) {
     return std::nullopt;
   }
@@ -126,7 +139,7 @@ void choose_layouts(Graph &graph, Grouping &grouping) {
         view = as_stencil_saw(graph, output, users);
       }
       if (!view && !fixed.contains(output) && !is_stored_copy(graph[output])) {
-        view = in_operand_order(graph, output, leader);
+        view = in_operand_order(graph, output, group, grouping.layouts);
       }
       if (view) {
         grouping.layouts.emplace(output, *view);
