@@ -56,7 +56,8 @@ def test_ops_in_eager_get_a_saved_tensor_as_it_was_traced(device):
     module = seeded(lambda: Blocks(lambda x: (x.flatten(1).square() + 1).lgamma().view_as(x)))
     torch.compiler.reset()
     compiled = torch.compile(module.to(device), backend="frit")
-    with pytest.warns(UserWarning, match="Frit lacks these ops"):
+    in_float32 = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
+    with in_float32, pytest.warns(UserWarning, match="Frit lacks these ops"):
         for shape in (2, 6, 20, 24), (3, 6, 22, 19), (4, 6, 5, 7):
             assert_gradients_match(module, *leaves(shape, device=device), compiled=compiled.forward)
 
