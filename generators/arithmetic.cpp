@@ -51,9 +51,9 @@ Expr convert(Expr value, ElementType to) {
   return reinterpret(type, Halide::cast(Halide::UInt(type.bits()), value));
 }
 
-Expr sigmoid(const Expr &x) {
+Expr over_one_plus_exp(const Expr &x) {
   const Expr one = like(x, 1);
-  return strict::divide(one, strict::add(one, library("exp", {strict::multiply(x, like(x, -1))})));
+  return strict::divide(one, strict::add(one, library("exp", {x})));
 }
 
 // x / 2 * (1 + curve)
@@ -82,7 +82,7 @@ Expr real_op(Op op, const Expr &x, const Expr &y) {
     case Op::sqrt:
       return Halide::sqrt(x);
     case Op::sigmoid:
-      return sigmoid(x);
+      return over_one_plus_exp(strict::negate(x));
     case Op::gelu:
       return gate(x, library("erf", {strict::multiply(x, like(x, 1 / std::numbers::sqrt2))}));
     case Op::gelu_tanh:
@@ -219,6 +219,11 @@ Expr to_memory(const Expr &value, ElementType type) {
 }
 
 Expr apply(Op op, ElementType type, const std::vector<Expr> &operands) {
+  // The exponential of a product may err as that product's rounding would, which 16 bits never
+  // show.
+  if (op == Op::sigmoid && is_half(type)) {
+    return over_one_plus_exp(strict::multiply(operands[0], like(operands[0], -1)));
+  }
   return op == Op::cast ? convert(operands[0], type) : frit::apply(op, operands);
 }
 

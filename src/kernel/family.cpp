@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/compose.h"
 #include "ir/error.h"
 #include "kernel/stages.h"
 
@@ -92,7 +93,7 @@ double roofline(const Fusion &fusion, double efficiency) {
     }
   }
   for (const NamedValue &output : kernel.outputs) {
-    const Node &node = kernel[output.value];
+    const Node &node = kernel[view_of(kernel, output.value).source];
     const bool is_scatter = fusion.anchor && fusion.anchor->op == Op::scatter;
     read = is_scatter ? nominal(element_count(fusion.operands[1].shape))
                       : std::max(read, size_of(node));

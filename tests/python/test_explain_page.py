@@ -13,6 +13,7 @@ import frit
 import small_models
 import test_real_models as real
 from harness import run_frit
+from test_verify import JOINED
 
 HOSTILE = "<script>alert('é')</script> & more"
 
@@ -76,6 +77,13 @@ def test_the_page_folds_layers_and_keeps_names_as_text(folder):
     )
     # Each layer's result lives until the next one's residual.
     assert ("4", "2", "4") in re.findall(r"(\d+) kB, from kernel (\d+) to (\d+)", page.text)
+
+
+def test_a_concat_has_one_place_from_its_first_part_to_its_last_reader(tmp_path):
+    small_models.build(tmp_path, JOINED)
+    run_frit("explain", tmp_path / "model", "--html", tmp_path / "page.html")
+    stays = re.findall(r"(\d+) kB, from kernel (\d+) to (\d+)", Page(tmp_path / "page.html").text)
+    assert stays == [("51", "1", "4")]
 
 
 def test_the_page_is_of_the_sizes_that_were_traced(folder, tmp_path):

@@ -56,6 +56,29 @@ def plant_fault(compile_model, text):
     return artifact
 
 
+# With a state, each kernel is checked.
+JOINED = """frit 1
+entry main {
+  %x = input f32[1, 10, 10, 64] name="x"
+  %last = state f32[1, 2, 2, 128] name="last" initial="zeros"
+  %a = softmax(%x)
+  %b = rms_norm(%x) epsilon=1e-5
+  %joined = concat(%a, %b) axis=3
+  %y = pool(%joined) combine="add" window=[7, 7] WINDOW
+  %next = pool(%joined) combine="add" window=[9, 9] WINDOW
+  output y = %y
+  update last = %next
+}
+""".replace("WINDOW", "after=[0, 0] before=[0, 0] dilations=[1, 1] strides=[1, 1]")
+
+
+@pytest.mark.parametrize("target", ["cpu"])
+def test_the_parts_of_a_concat_are_checked_where_they_lie(compile_model, tmp_path):
+    artifact = compile_model(JOINED)
+    assert sum("gaps=1" in graph for graph in artifact.plan["graphs"].values()) == 2
+    assert "It matches the reference" in verify(tmp_path, JOINED, artifact)
+
+
 @pytest.mark.parametrize("precision", ["f32", "bf16"])
 def test_a_right_model_passes(tmp_path, precision):
     source = small_models.save(tmp_path, STEPS.replace("FUNCTION", "tanh"))

@@ -13,7 +13,7 @@ Graph align_attention(const Graph &graph, const Target &target) {
   // Scores enough to repay a launch.
   constexpr double many_scores = 1 << 21;
   const std::vector<bool> known = known_at_load(graph);
-  PlainCopies copies;
+  PlainCopies copies(/*are_stored=*/true);
   return rewrite(graph, [&](Graph &result, Node node, Value original) -> std::optional<Value> {
     if (node.op != Op::attention || !is_hopper(target) || node.attributes.contains("schedule") ||
         !runs_in_halves(node, node.type, target) || always_at_most(node.shape.rbegin()[1], 8)) {

@@ -55,8 +55,8 @@ Value PlainCopies::of(Graph &graph, Value matrix, int run, const std::string &la
   if (!copies_.contains(key)) {
     const Value once = reindex(graph, matrix, distinct, axes_of(distinct));
     const bool is_whole = always_divides(run, shape.back());
-    copies_[key] = graph.add(
-        Op::copy, {is_whole ? once : rounded_up(graph, once, shape.size() - 1, run)}, {}, layer);
+    const Value rows = is_whole ? once : rounded_up(graph, once, shape.size() - 1, run);
+    copies_[key] = are_stored_ ? stored_copy(graph, rows) : graph.add(Op::copy, {rows}, {}, layer);
   }
   return reindex(graph, copies_.at(key), shape, places);
 }

@@ -20,10 +20,14 @@ Value rounded_up(Graph &graph, Value value, size_t axis, int run);
 // mask. They all read one copy.
 class PlainCopies {
  public:
+  // Unless they `are_stored`, fusion weighs each copy against a prologue.
+  explicit PlainCopies(bool are_stored = false) : are_stored_(are_stored) {}
+
   // The same matrices, as a view of a copy whose rows start at multiples of `run` elements.
   Value of(Graph &graph, Value matrix, int run, const std::string &layer);
 
  private:
+  bool are_stored_;
   std::map<std::pair<Value, std::string>, Value> copies_;
 };
 

@@ -82,7 +82,9 @@ class Shortcuts : public ir::IRMutator {
     }
     if (op->is_intrinsic(ir::Call::strict_div) && ir::is_const_one(op->args[0])) {
       if (const ir::Call *exp = added_to_one(op->args[1], "expf")) {
-        return shortcut("frit_over_one_plus_exp", exp->args[0]);
+        return ir::Call::as_intrinsic(exp->args[0], {ir::Call::strict_mul}) != nullptr
+                   ? shortcut("frit_over_one_plus_exp", exp->args[0])
+                   : shortcut("frit_reciprocal", op->args[1]);
       }
     }
     if (op->name == intrinsic::widen(ElementType::bf16)) {

@@ -91,7 +91,9 @@ Array as_traced(const Array &x, ElementType type, const Shape &shape) {
       *extent = *traced;
     }
   }
-  return broadcast(step_cast(reindex(x, own, axes_of(own)), type), shape);
+  // A wider type is one that the source asked for, and must show the rounded value.
+  const Array view = reindex(x, own, axes_of(own));
+  return broadcast(type == ElementType::bf16 ? step_cast(view, type) : cast(view, type), shape);
 }
 
 Array check_for(const Array &x, const Array &condition, Name fault) {

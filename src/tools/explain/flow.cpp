@@ -78,7 +78,12 @@ class Tracer {
       read(arguments[index]);
     }
     for (size_t index = 0; index < kernel.outputs.size(); ++index) {
-      write(arguments[inputs + index], kernel[kernel.outputs[index].value].type);
+      const Node &output = kernel[kernel.outputs[index].value];
+      write(arguments[inputs + index], output.type);
+      if (output.attributes.contains("gaps")) {
+        const Dim bytes = element_count(kernel[output.operands[0]].shape) * bytes_of(output.type);
+        join(place_of(arguments[inputs + index]), bytes.evaluate(dims));
+      }
     }
   }
 
@@ -86,8 +91,14 @@ class Tracer {
   using Place = std::tuple<Space, size_t, int64_t>;  // a space, an index and an offset
 
   struct Written {
-    size_t launch = 0;
+    std::set<size_t> launches;
     std::optional<size_t> stay;
+  };
+
+  // A concat that some of its parts have been written to.
+  struct Unfinished {
+    Written whole;
+    int64_t bytes = 0;
   };
 
   Place place_of(const Argument &argument) const {
@@ -96,7 +107,8 @@ class Tracer {
 
   void read(const Argument &argument) {
     if (const auto found = written_.find(place_of(argument)); found != written_.end()) {
-      flow_.steps.back().sources.insert(found->second.launch);
+      flow_.steps.back().sources.insert(found->second.launches.begin(),
+                                        found->second.launches.end());
       if (const std::optional<size_t> stay = found->second.stay) {
         flow_.stays[*stay].last = flow_.steps.size() - 1;
       }
@@ -106,7 +118,7 @@ class Tracer {
   void write(const Argument &argument, ElementType type) {
     const Place place = place_of(argument);
     const size_t launch = flow_.steps.size() - 1;
-    written_[place] = {launch};
+    written_[place] = {{launch}};
     if (argument.space == Space::arena) {
       written_[place].stay = flow_.stays.size();
       flow_.stays.push_back(
@@ -114,7 +126,35 @@ class Tracer {
     }
   }
 
+  // What was just written is a part, whose buffer overlaps those of the others.
+  void join(const Place &place, int64_t bytes) {
+    Written &part = written_.at(place);
+    if (!part.stay) {
+      fail("plan.json is damaged: a part of a concat is not in the arena");
+    }
+    const Flow::Stay own = flow_.stays.back();
+    auto found = std::ranges::find_if(unfinished_, [&](const Unfinished &each) {
+      const Flow::Stay &other = flow_.stays[each.whole.stay.value()];
+      return other.bytes == own.bytes && std::abs(other.offset - own.offset) < own.bytes;
+    });
+    if (found == unfinished_.end()) {
+      unfinished_.push_back({part, bytes});
+      return;
+    }
+    flow_.stays.pop_back();
+    part.stay = found->whole.stay;
+    Flow::Stay &whole = flow_.stays[part.stay.value()];
+    whole.offset = std::min(whole.offset, own.offset);
+    whole.last = own.last;
+    found->whole.launches.insert(own.last);
+    if ((found->bytes += bytes) == whole.bytes) {
+      written_[{Space::arena, 0, whole.offset}] = found->whole;
+      unfinished_.erase(found);
+    }
+  }
+
   Flow &flow_;
+  std::vector<Unfinished> unfinished_;
   std::map<Place, Written> written_;
 };
 

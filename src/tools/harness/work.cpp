@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "harness/inputs.h"
+#include "ir/compose.h"
 #include "ir/score_ops.h"
 #include "schedules/cpu/gemm/winograd.h"
 
@@ -16,7 +17,7 @@ class Counter {
   Counter(const Graph &kernel, const SymbolValues &dims)
       : kernel_(kernel), dims_(dims), needed_(kernel.size()) {
     for (const NamedValue &output : kernel.outputs) {
-      needed_[output.value] = size_of(output.value);
+      needed_[output.value] = size_of(view_of(kernel, output.value).source);
     }
     for (Value value = kernel.size() - 1; value >= 0; --value) {
       demand_operands(value);
@@ -31,7 +32,8 @@ class Counter {
     // A scatter writes its updates alone.
     const std::vector<Value> scatters = kernel_.nodes_of(Op::scatter);
     for (const NamedValue &output : kernel_.outputs) {
-      const Value written = scatters.empty() ? output.value : kernel_[scatters[0]].operands[2];
+      const Value written = scatters.empty() ? view_of(kernel_, output.value).source
+                                             : kernel_[scatters[0]].operands[2];
       bytes += size_of(written) * bytes_of(kernel_[output.value].type);
     }
     return bytes;

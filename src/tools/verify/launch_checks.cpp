@@ -21,6 +21,21 @@ Graph with_scattered_data(const Graph &kernel) {
   });
 }
 
+// The gaps of a concat's part hold its other parts. They become what the view has there.
+Tensor without_gaps(Tensor buffer, const Node &output, const SymbolValues &dims) {
+  if (!output.attributes.contains("gaps")) {
+    return buffer;
+  }
+  Graph graph;
+  Node view = output;
+  view.operands = {graph.add({Op::input, output.type, output.shape, {}, {{"name", "buffer"}}})};
+  graph.outputs = {{"part", graph.add(view)}};
+  Arguments arguments;
+  arguments.inputs = {std::move(buffer)};
+  arguments.symbols = dims;
+  return interpret(graph, arguments).outputs[0];
+}
+
 LaunchCheck check_launch(host::Probe &probe, const host::Probe::Launch &launch,
                          const DescribedLaunch &described, Arguments arguments) {
   const Graph &kernel = described.graph;
@@ -42,7 +57,9 @@ LaunchCheck check_launch(host::Probe &probe, const host::Probe::Launch &launch,
   probe.wait();
   LaunchCheck check{launch.position + size_t{1}, launch.symbol, described.layers};
   for (size_t index = 0; index < kernel.outputs.size(); ++index) {
-    const Tensor actual = download(kernel.outputs[index].value, first_output + index);
+    const Value output = kernel.outputs[index].value;
+    const Tensor actual =
+        without_gaps(download(output, first_output + index), kernel[output], described.dims);
     check.error = std::max(check.error, relative_error(actual, expected.outputs[index]));
     check.makes_nan = check.makes_nan || has_nan(actual);
   }
