@@ -20,10 +20,10 @@ struct Pieces {
   bool is_interleaved = false;
 };
 
-Pieces pieces_of(const Graph &graph, Value operand) {
+Pieces pieces_of(const Graph &graph, const Node &node) {
   constexpr double short_run = 64;
-  const Shape &shape = graph[operand].shape;
-  const Dim whole = main_address(graph, operand);
+  const Shape &shape = graph[node.operands[0]].shape;
+  const Dim whole = rows_address(graph, node);
   Pieces pieces{factor_axes(shape, {whole})};
   const Shape &extents = pieces.loops.extents;
   const Dim address = whole.substitute(pieces.loops.indices);
@@ -139,7 +139,7 @@ Rows rows_of(const Graph &graph, const Node &node) {
   if (rows.elements() == 0) {
     return rows;
   }
-  const Dim address = main_address(graph, node.operands[0], node.op == Op::reduce);
+  const Dim address = rows_address(graph, node);
   const int last = static_cast<int>(shape.size()) - 1;
   // The axes that stack densely on the fastest are as good as one.
   if (const int fastest = fastest_axis(address, shape).value_or(last); fastest != last) {
@@ -152,14 +152,14 @@ Rows rows_of(const Graph &graph, const Node &node) {
     }
   }
   if (rows.elements() >= few_elements && !node.attributes.contains("reordered")) {
-    const Pieces pieces = pieces_of(graph, node.operands[0]);
+    const Pieces pieces = pieces_of(graph, node);
     rows.is_scattered = !pieces.is_in_order || pieces.is_interleaved;
   }
   return rows;
 }
 
 Value reduce_in_memory_order(Graph &graph, const Node &node) {
-  Pieces pieces = pieces_of(graph, node.operands[0]);
+  Pieces pieces = pieces_of(graph, node);
   Shape shape = node.shape;
   const int fastest = pieces.axes.back();
   if (pieces.is_interleaved) {
@@ -224,6 +224,16 @@ Value split_reduction(Graph &graph, const Node &node, const Rows &rows, int64_t 
   return stages.finish(total);
 }
 
+Value sum_of_shares(Graph &graph, const std::vector<Value> &operands, const Node &matmul) {
+  const Value shares = graph.add(Op::matmul, operands, {{"partial", Dim(1)}}, matmul.layer);
+  if (graph[shares].shape[0] == 1) {
+    return reshape(graph, shares, matmul.shape);
+  }
+  std::vector<int> order(matmul.rank() + 1);
+  std::iota(order.begin(), order.end() - 1, 1);
+  return reduced(graph, transpose(graph, shares, order), "add", matmul.layer);
+}
+
 Value split_depth(Graph &graph, Node matmul, int64_t parts, bool pads) {
   constexpr int64_t vector = 64;
   const int rank = matmul.rank();
@@ -251,13 +261,7 @@ Value split_depth(Graph &graph, Node matmul, int64_t parts, bool pads) {
       indices[along] = start + indices[0] * length + indices[along];
       operands[side] = reindex(graph, operands[side], shape, {indices.begin() + 1, indices.end()});
     }
-    const Value shares = graph.add(Op::matmul, operands, {{"partial", Dim(1)}}, matmul.layer);
-    if (count == 1) {
-      return reshape(graph, shares, matmul.shape);
-    }
-    std::vector<int> order(rank + 1);
-    std::iota(order.begin(), order.end() - 1, 1);
-    return reduced(graph, transpose(graph, shares, order), "add", matmul.layer);
+    return sum_of_shares(graph, operands, matmul);
   };
   Value total = multiply(0, depth / chunk, chunk);
   if (const int64_t tail = depth % chunk; tail != 0) {

@@ -36,6 +36,9 @@ Value reduce_in_memory_order(Graph &graph, const Node &node);
 // Reduces about `parts` parts of each row, and then those.
 Value split_reduction(Graph &graph, const Node &node, const Rows &rows, int64_t parts);
 
+// The matmul's unrounded result, from operands whose first axis is of shares of its depth.
+Value sum_of_shares(Graph &graph, const std::vector<Value> &operands, const Node &matmul);
+
 // Split-K: multiplies about `parts` shares of a fixed depth as a batch, and adds them up. If it
 // `pads` the depth to whole shares, which takes a copy, no product is left for a tail.
 Value split_depth(Graph &graph, Node matmul, int64_t parts, bool pads = false);

@@ -38,6 +38,24 @@ FRIT_INLINE Number frit_shuffle(Number value, int mask) {
   return static_cast<Number>(__shfl_xor_sync(~0U, value, mask));
 }
 
+// The lanes of the warp that have the same value, of so many bits. `match.any` is slower.
+FRIT_INLINE u32 frit_equal_lanes(int value, int bits) {
+  u32 lanes = ~0U;
+#pragma unroll
+  for (int bit = 0; bit < bits; ++bit) {
+    const bool is_set = (value >> bit & 1) != 0;
+    lanes &= __ballot_sync(~0U, is_set) ^ (is_set ? 0 : ~0U);
+  }
+  return lanes;
+}
+
+// Gives its operand, once the warp's earlier accesses of memory are done.
+template <typename Number>
+FRIT_INLINE Number frit_after_lanes(Number value) {
+  __syncwarp();
+  return value;
+}
+
 // 0 only if two integers are equal, in a way that neither compiler turns into a comparison.
 template <typename Left, typename Right>
 FRIT_INLINE u32 frit_difference(Left left, Right right) {

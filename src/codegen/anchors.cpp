@@ -94,6 +94,10 @@ class AnchorComposer {
         call_.set("count", anchor_.shape.back().text());
         call_.bind("candidates", operand(0)).bind("conflicts", operand(1));
         break;
+      case Op::cumcount:
+        call_.set("values", anchor_.dim("values").text());
+        call_.bind("x", operand(0)).bind("length", extent(0, 0));
+        break;
       case Op::argsort:
         call_.set("descending", anchor_.integer("descending") == 1 ? "true" : "false");
         call_.set("merges", anchor_.attributes.contains("merges") ? "true" : "false");

@@ -8,6 +8,7 @@
 #include "ir/score_ops.h"
 #include "kernel/layout.h"
 #include "kernel/ports.h"
+#include "kernel/strip_sums.h"
 #include "planner/directives.h"
 
 namespace frit {
@@ -32,7 +33,7 @@ std::vector<Func> compose_other_reductions(Composer &composer, Value anchor, con
                                            const Schedule &schedule) {
   std::vector<Func> results;
   for (const Value reduce : composer.kernel().nodes_of(Op::reduce)) {
-    if (reduce != anchor) {
+    if (reduce != anchor && composer.kernel()[anchor].op == Op::reduce) {
       results.push_back(compose_anchor(composer, composer.kernel()[reduce], choice, schedule));
       composer.define_anchor(reduce, results.back());
     }
@@ -79,7 +80,11 @@ Func compose_outputs(Composer &composer, const Loops &loops, const std::vector<V
   }
   std::vector<Expr> elements;
   for (const NamedValue &output : kernel.outputs) {
-    const Func value = composer.func_of(view_of(kernel, output.value).source, loops);
+    const Value source = view_of(kernel, output.value).source;
+    const Func value =
+        is_epilogue_sum(kernel, output.value)
+            ? composer.func_of(kernel[source].operands[0], terms_of(kernel, kernel[source]))
+            : composer.func_of(source, loops);
     elements.push_back(to_memory(value(element), kernel[output.value].type));
   }
   Func output("output");
@@ -106,8 +111,10 @@ std::vector<Halide::Parameter> lay_out(const Group &group, const Symbols &symbol
   }
   std::vector<Halide::Parameter> buffers = output.function().output_buffers();
   for (size_t index = 0; index < buffers.size(); ++index) {
+    const Value result = kernel.outputs[index].value;
+    const Loops loops = is_epilogue_sum(kernel, result) ? loops_of(kernel[result]) : group.loops;
     const std::vector<Expr> strides =
-        symbols.reversed(store_strides(kernel, kernel.outputs[index].value, group.loops).value());
+        symbols.reversed(store_strides(kernel, result, loops).value());
     for (int axis = 0; axis < output.dimensions(); ++axis) {
       buffers[index].set_stride_constraint(axis, strides[axis]);
       if (index == 0) {  // Halide gives the others the same bounds

@@ -182,6 +182,11 @@ View view_of(const Graph &graph, Value value) {
   return {value, axes_of(node.shape)};
 }
 
+Dim address_of(const Graph &graph, Value value) {
+  const auto [source, indices] = view_of(graph, value);
+  return flatten(indices, graph[source].shape);
+}
+
 bool keeps_rows(const Graph &graph, const Node &node) {
   if (node.op != Op::reindex) {
     return false;

@@ -59,6 +59,8 @@ struct View {
   Indices indices;
 };
 View view_of(const Graph &graph, Value value);
+// Where each of its elements lies in that source, were that row-major.
+Dim address_of(const Graph &graph, Value value);
 // Whether it is a reshape that leaves the last axis as it is.
 bool keeps_rows(const Graph &graph, const Node &node);
 // A value's shape, with at most one element along each axis that it is broadcast over.

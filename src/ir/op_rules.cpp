@@ -387,6 +387,9 @@ Shape line_shape(const Node &node, const Node &operand) {
                 (node.integer("segment") >= 16 &&
                  std::has_single_bit<uint64_t>(node.integer("segment"))),
             "its 'segment' is a power of two, from 16 on");
+  } else if (node.op == Op::cumcount) {
+    require(is_integer(operand.type) && node.integer("values") > 0,
+            "it takes integers, of a positive number of 'values'");
   } else if (node.op != Op::softmax) {
     node.real("epsilon");
   }

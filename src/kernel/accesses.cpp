@@ -5,6 +5,7 @@
 #include "ir/compose.h"
 #include "kernel/layout.h"
 #include "kernel/stages.h"
+#include "kernel/strides.h"
 
 namespace frit {
 
@@ -43,8 +44,7 @@ std::vector<bool> overwritable_inputs(const Graph &kernel) {
     const Read access = std::move(pending.back());
     pending.pop_back();
     const Node &node = kernel[access.value];
-    if (class_of(node.op) == OpClass::row && !is_user_layer(node.op) &&
-        !node.attributes.contains("schedule")) {
+    if (is_own_row_op(node)) {
       // Under Frit's own schedules, a row is read whole before any of it is written.
       for (const Value operand : node.operands) {
         const std::vector<Read> row = accesses_of(kernel, operand, access.indices);

@@ -7,6 +7,7 @@
 #include "kernel/layout.h"
 #include "kernel/ports.h"
 #include "kernel/stages.h"
+#include "kernel/strip_sums.h"
 
 namespace frit {
 namespace {
@@ -130,7 +131,7 @@ Fusion describe_fusion(const Graph &kernel, const Machine &machine,
 std::optional<Value> anchor_of(const Graph &kernel) {
   std::optional<Value> anchor;
   for (Value value = 0; value < kernel.size(); ++value) {
-    if (is_anchor(kernel[value].op) && (!anchor || kernel[value].op != Op::matmul)) {
+    if (is_anchor(kernel[value].op) && (!anchor || displaces(kernel[value], kernel[*anchor]))) {
       anchor = value;
     }
   }
@@ -154,6 +155,15 @@ bool is_plain_load(const Graph &kernel, Value value) {
 
 bool is_gemm(const Node &contraction) {
   return contraction.op == Op::matmul || contraction.integer("groups") == 1;
+}
+
+bool is_pointwise(const Graph &graph, const Node &convolution) {
+  const Shape &filters = graph[convolution.operands[1]].shape;
+  const Shape ones(filters.size() - 2, 1);
+  const Shape none(ones.size());
+  return is_gemm(convolution) && Shape(filters.begin(), filters.end() - 2) == ones &&
+         convolution.dims("strides") == ones && convolution.dims("before") == none &&
+         convolution.dims("after") == none;
 }
 
 Fusion by_groups(Fusion fusion) {

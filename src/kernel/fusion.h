@@ -63,7 +63,7 @@ struct Fusion {
 Fusion describe_fusion(const Graph &kernel, const Machine &machine, ScheduleParameters &parameters);
 
 // The op that dictates a kernel's loops. A matmul leads only if nothing else can, and of twins the
-// first does.
+// first does. A strip sum gives way to any.
 std::optional<Value> anchor_of(const Graph &kernel);
 // A convolution takes its filters as a matrix. Every other operand is taken as it is.
 Loops operand_loops(const Graph &kernel, const Node &anchor, size_t operand);
@@ -71,6 +71,8 @@ bool is_plain_load(const Graph &kernel, Value value);
 
 // Whether a contraction is one GEMM a batch, as all are but grouped convolutions.
 bool is_gemm(const Node &contraction);
+// Whether each window of a convolution is just its own pixel, with all its channels.
+bool is_pointwise(const Graph &graph, const Node &convolution);
 // A grouped convolution as a batch of GEMMs: its loops are over groups, pixels and a group's
 // filters.
 Fusion by_groups(Fusion fusion);

@@ -31,6 +31,17 @@ std::optional<Shape> store_strides(const Graph &graph, Value view, const Loops &
   return strides_of(position->substitute(loops.indices), loops.extents);
 }
 
+bool can_store_rows(const Graph &graph, Value view) {
+  const auto strides = store_strides(graph, view, loops_of(graph[view_of(graph, view).source]));
+  return strides && !strides->empty() && strides->back() == 1;
+}
+
+std::optional<Shape> view_strides(const Graph &graph, Value view, const Dim &position) {
+  const Shape &shape = graph[view].shape;
+  const Dim address = position.substitute(view_of(graph, view).indices);
+  return strides_of(address - address.substitute(Indices(shape.size())), shape);
+}
+
 std::optional<Dim> store_position(const Graph &graph, Value view) {
   const Shape &shape = graph[view].shape;
   const auto [source, indices] = view_of(graph, view);

@@ -30,6 +30,12 @@ Node view_with_gaps(const Graph &graph, Value part, const Shape &buffer);
 // if no strides do. A value that is no view stands for itself.
 std::optional<Shape> store_strides(const Graph &graph, Value view, const Loops &loops);
 
+// Whether the kernel of a view's source can store it so, with the innermost loop dense.
+bool can_store_rows(const Graph &graph, Value view);
+
+// The strides of a view, were its source's elements at `position`; nothing if it has none.
+std::optional<Shape> view_strides(const Graph &graph, Value view, const Dim &position);
+
 // The position in a view's memory of each element of its operand; nothing if that is not one to
 // one.
 std::optional<Dim> store_position(const Graph &graph, Value view);

@@ -8,6 +8,42 @@
 #include "kernel/machine.h"
 
 namespace frit {
+namespace {
+
+Dim address_for(const Graph &graph, Value value, const Node *reader) {
+  const bool is_inlined = reader != nullptr && reader->op == Op::reduce;
+  constexpr int deepest = 16;
+  const auto size_behind = [&](Value operand) {
+    return nominal(element_count(graph[view_of(graph, operand).source].shape));
+  };
+  const Shape shape = graph[value].shape;
+  Indices indices = axes_of(shape);
+  for (int depth = 0; depth < deepest; ++depth) {
+    const Node &node = graph[value];
+    if (node.op == Op::reindex) {
+      indices = substitute(node.dims("indices"), indices);
+    } else if (node.op == Op::pad) {
+      std::ranges::transform(indices, node.dims("before"), indices.begin(), std::minus());
+    } else if (node.op == Op::select && uniform_value(graph, node.operands[1])) {
+      value = node.operands[2];
+      continue;
+    } else if (reader != nullptr && is_own_row_op(node)) {
+      value = node.operands[0];
+      continue;
+    } else if (class_of(node.op) != OpClass::map || is_stored_copy(node) ||
+               std::ranges::none_of(node.operands, [&](Value operand) {
+                 return (is_inlined && node.shape == shape && !uniform_value(graph, operand)) ||
+                        2 * size_behind(operand) >= nominal(element_count(node.shape));
+               })) {
+      break;
+    }
+    value =
+        node.op == Op::pad ? node.operands[0] : std::ranges::max(node.operands, {}, size_behind);
+  }
+  return flatten(indices, graph[value].shape);
+}
+
+}  // namespace
 
 double stride_along(const Dim &address, const Shape &extents, int axis) {
   std::vector<int64_t> place;
@@ -47,33 +83,12 @@ std::optional<int> fastest_axis(const Dim &address, const Shape &extents) {
   return fastest;
 }
 
-Dim main_address(const Graph &graph, Value value, bool is_inlined) {
-  constexpr int deepest = 16;
-  const auto size_behind = [&](Value operand) {
-    return nominal(element_count(graph[view_of(graph, operand).source].shape));
-  };
-  const Shape shape = graph[value].shape;
-  Indices indices = axes_of(shape);
-  for (int depth = 0; depth < deepest; ++depth) {
-    const Node &node = graph[value];
-    if (node.op == Op::reindex) {
-      indices = substitute(node.dims("indices"), indices);
-    } else if (node.op == Op::pad) {
-      std::ranges::transform(indices, node.dims("before"), indices.begin(), std::minus());
-    } else if (node.op == Op::select && uniform_value(graph, node.operands[1])) {
-      value = node.operands[2];
-      continue;
-    } else if (class_of(node.op) != OpClass::map || is_stored_copy(node) ||
-               std::ranges::none_of(node.operands, [&](Value operand) {
-                 return (is_inlined && node.shape == shape && !uniform_value(graph, operand)) ||
-                        2 * size_behind(operand) >= nominal(element_count(node.shape));
-               })) {
-      break;
-    }
-    value =
-        node.op == Op::pad ? node.operands[0] : std::ranges::max(node.operands, {}, size_behind);
-  }
-  return flatten(indices, graph[value].shape);
+Dim main_address(const Graph &graph, Value value) {
+  return address_for(graph, value, nullptr);
+}
+
+Dim rows_address(const Graph &graph, const Node &reader) {
+  return address_for(graph, reader.operands[0], &reader);
 }
 
 bool takes_whole_rows(const Graph &graph, const Node &gather) {

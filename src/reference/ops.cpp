@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <map>
 #include <numeric>
 #include <optional>
 
@@ -277,6 +278,15 @@ void argsort(const Call &call, Array &result) {
   });
 }
 
+void cumcount(const Call &call, Array &result) {
+  for_each_row(result, [&](const Index &row) {
+    std::map<int64_t, int64_t> counts;
+    for (int64_t place = 0; place < result.extents.back(); ++place) {
+      result[with_last(row, place)].integer = counts[call[0][with_last(row, place)].integer]++;
+    }
+  });
+}
+
 void suppress(const Call &call, Array &result) {
   for_each_row(result, [&](const Index &row) {
     Index kept;
@@ -498,6 +508,8 @@ Computation computation_of(Op op) {
       return scatter;
     case Op::argsort:
       return argsort;
+    case Op::cumcount:
+      return cumcount;
     case Op::suppress:
       return suppress;
     case Op::matmul:

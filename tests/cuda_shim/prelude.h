@@ -98,6 +98,10 @@ inline void __syncwarp(unsigned mask = ~0U) {
   shim::device.meet(mask, 0);
 }
 
+inline int __popc(unsigned bits) {
+  return __builtin_popcount(bits);
+}
+
 inline unsigned __ballot_sync(unsigned mask, int vote) {
   const shim::Meeting *meeting = shim::device.meet(mask, vote != 0);
   unsigned votes = 0;

@@ -212,6 +212,11 @@ CASES = {
     "many short scans": (function(lambda x: x.abs().cumsum(1)), (16903, 19), "scan"),
     "scan": (function(lambda x: x.abs().cumsum(1) + 1), (3, 1001), "scan"),
     "long scan": (function(lambda x: x.abs().cumsum(1)), (2, 70001), "scan"),
+    "softmax across memory, and a scan along it": (
+        function(lambda x: x.log_softmax(1).abs().cumsum(2)),
+        (9, 40, 232),
+        "scan",
+    ),
     "scan of columns": (function(lambda x: x.abs().cumsum(0)), (300, 40), "scan"),
 }
 

@@ -75,6 +75,7 @@ def check(model, combine, shape, axis, count, shares_indices):
     [
         ("add", [4000, 4], 0, 12300, True),
         ("add", [3500], 0, 3000, False),
+        pytest.param(("add", [5000, 2], 0, 20001, True), marks=pytest.mark.full),
         pytest.param(("add", [30, 3, 8], 0, 301, True), marks=pytest.mark.full),
         ("replace", [2, 300], 1, 400, False),
         pytest.param(("add", [3, 900, 5], 1, 700, False), marks=pytest.mark.full),

@@ -99,6 +99,33 @@ def test_networks_and_merges_with_a_gather_after_them(compile_model, name, lengt
         np.testing.assert_array_equal(actual, part, strict=True)
 
 
+@pytest.mark.parametrize("target", ["cuda"])
+@pytest.mark.parametrize(
+    ("name", "length", "descending"),
+    [
+        ("f16", 17001, 1),
+        ("i8", 8704, 0),
+        pytest.param("f32", 300001, 0, marks=pytest.mark.full),
+        pytest.param("u32", 270000, 1, marks=pytest.mark.full),
+    ],
+)
+def test_long_rows_take_a_radix_sort(compile_model, name, length, descending):
+    model = compile_model(
+        f"""frit 1
+        entry main {{
+          %x = input {name}[{length}, 2] name="x"
+          %rows = reindex(%x) {name}[2, {length}] indices=[$1, $0]
+          %order = argsort(%rows) descending={descending}
+          output order = %order
+        }}"""
+    )
+    passes = [kernel for kernel in model.plan["kernels"] if kernel["kind"] == "cumcount"]
+    assert len(passes) == np.dtype(TYPES[name]).itemsize
+    x = values_of(TYPES[name], length, 2)
+    expected = torch.from_numpy(x).t().argsort(descending=bool(descending), stable=True)
+    np.testing.assert_array_equal(model.run({"x": x})["order"], expected, strict=True)
+
+
 @pytest.mark.parametrize(
     ("name", "length", "descending"),
     [("f32", 7, 0), ("f16", 3, 1), pytest.param("u64", 19, 1, marks=pytest.mark.full)],

@@ -72,7 +72,7 @@ class _Resize(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        for taps in sorted(context.axes, key=lambda taps: taps.axis):
+        for taps in context.axes:
             gradient = taps.gather_gradient(gradient)
         return gradient, None, None
 

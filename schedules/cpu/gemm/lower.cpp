@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
 #include "ir/compose.h"
 #include "kernel/layout.h"
 #include "kernel/strides.h"
 #include "schedules/any/gathered_operands.h"
+#include "schedules/any/kn2row.h"
 #include "schedules/any/packing.h"
 #include "schedules/any/quantized_products.h"
 #include "schedules/any/split_reductions.h"
@@ -145,16 +145,6 @@ Value convolve(Graph &graph, const Node &like, Value image, Value filters, const
   return graph.add(Op::convolution, {image, filters}, attributes, like.layer);
 }
 
-Value padded_image(Graph &graph, const Node &convolution) {
-  const auto amounts = [&](const char *key) {
-    Shape all(convolution.rank());
-    std::ranges::copy(convolution.dims(key), all.begin() + 1);
-    return all;
-  };
-  return padded(graph, channels_last(graph, convolution.operands[0]), amounts("before"),
-                amounts("after"), convolution.layer);
-}
-
 // Whether a few filters leave a vector so empty that one for each tap would still be quicker.
 bool has_few_filters(const Shape &filters, const Target &target) {
   const Dim taps = element_count({filters.begin(), filters.end() - 2});
@@ -165,35 +155,15 @@ bool has_few_filters(const Shape &filters, const Target &target) {
                         taps * channels);
 }
 
-// kn2row: the product of each pixel with each tap, and then a sum of shifted views of those.
 Value by_kn2row(Graph &graph, const Node &node) {
-  const Shape filters = graph[node.operands[1]].shape;
-  const Shape window(filters.begin(), filters.end() - 2);
-  const Dim taps = element_count(window);
-  const Dim &width = filters.back();
-  Shape pointwise(window.size(), 1);
-  pointwise.insert(pointwise.end(), {filters.rbegin()[1], taps * width});
-  const Value by_taps = reshape(graph, node.operands[1], {taps, filters.rbegin()[1], width});
-  const Shape none(window.size());
+  const Value taps = taps_side_by_side(graph, node);
+  const Shape none(node.rank() - 2);
+  Shape pointwise = graph[taps].shape;
+  pointwise.insert(pointwise.begin(), none.size(), 1);
+  const Value image = with_padding(graph, channels_last(graph, node.operands[0]), node);
   const Value products =
-      convolve(graph, node, stored_copy(graph, padded_image(graph, node)),
-               reshape(graph, transpose(graph, by_taps, {1, 0, 2}), pointwise), none, none);
-
-  // With the filters outside, the sum's vectors run along a line.
-  std::vector<int> order(node.rank());
-  std::iota(order.begin(), order.end() - 1, 1);
-  Shape shape = node.shape;
-  shape.back() = taps;
-  shape.insert(shape.begin(), width);
-  const Indices axes = axes_of(shape);
-  const Indices offsets = unflatten(axes.back(), window);
-  Indices indices(axes.begin() + 1, axes.end());
-  for (size_t axis = 0; axis < window.size(); ++axis) {
-    indices[axis + 1] = indices[axis + 1] + offsets[axis] * node.dims("dilations")[axis];
-  }
-  indices.back() = axes.back() * width + axes[0];
-  const Value terms = reindex(graph, products, shape, indices);
-  return transpose(graph, reduced(graph, terms, "add", node.layer), order);
+      convolve(graph, node, stored_copy(graph, image), reshape(graph, taps, pointwise), none, none);
+  return sum_of_taps(graph, products, node);
 }
 
 // The slices that a window sees of a volume are more channels of an image.
@@ -249,11 +219,9 @@ std::optional<Value> as_column(Graph &graph, const Node &node, const Target &tar
 
 std::optional<Value> lower_convolution(Graph &graph, const Node &node, const Target &target) {
   const Shape ones(node.rank() - 2, 1);
-  const auto is_padding = [](const Dim &amount) { return always_at_most(0, amount); };
   if (graph[node.operands[0]].type != ElementType::f32 ||
-      stored_type(target.precision) != ElementType::f32 || node.integer("groups") != 1 ||
-      node.dims("strides") != ones || !std::ranges::all_of(node.dims("before"), is_padding) ||
-      !std::ranges::all_of(node.dims("after"), is_padding) || runs_by_planes(graph, node, target)) {
+      stored_type(target.precision) != ElementType::f32 || !slides_by_one(node) ||
+      runs_by_planes(graph, node, target)) {
     return std::nullopt;
   }
   if (element_count(node.shape) != 0 && has_few_filters(graph[node.operands[1]].shape, target)) {

@@ -270,10 +270,9 @@ class AttentionSizes {
     const bool is_narrow = row_bytes() <= 256;
     const auto biases = is_narrow ? plain_biases() : std::nullopt;
     const int keys = keys_of_a_block(biases);
-    const int resident = consumers == 1 && row_bytes() <= 128 &&
-                                 (!biases || (keys == 64 && is_half(biases->operand->type)))
-                             ? 2
-                             : 1;
+    // A mask that threads load takes more registers than two blocks can have.
+    const bool has_room = biases ? keys == 64 && is_half(biases->operand->type) : only_scales();
+    const int resident = consumers == 1 && row_bytes() <= 128 && has_room ? 2 : 1;
     const int query_stages = is_narrow ? 2 : 1;
     const int64_t query_bytes = rounded_up(depth_, 64) * 2 * consumers * 64;
     const int64_t stage_bytes = (rounded_up(depth_, 64) + rounded_up(width, 64)) * 2 * keys;
@@ -298,8 +297,7 @@ class AttentionSizes {
     result.grid = {.blocks = count_strips(fusion_, consumers * 64),
                    .threads = {hopper_threads(consumers), 1, 1},
                    .shared_bytes = stages * stage_bytes + other_bytes,
-                   // A mask that threads load takes more registers than two blocks can have.
-                   .resident = only_scales() || biases ? resident : 1};
+                   .resident = resident};
     size_t operand = 0;
     for (const char *name : {"queries", "keys", "values"}) {
       map_matrix(result, name, as_plain_matrix(fusion_.operands[operand], operands_).value(),

@@ -12,6 +12,7 @@
 #include "schedules/cuda/gemm/fold_norms.h"
 #include "schedules/cuda/gemm/lower.h"
 #include "schedules/cuda/gemm/pack_weights.h"
+#include "schedules/cuda/gemm/strip_sums.h"
 #include "schedules/cuda/sources.h"
 #include "schedules/cuda/threads.h"
 #include "schedules/machines.h"
@@ -82,6 +83,10 @@ Templates templates_for(const Fusion &fusion) {
   if (has_codes(anchor)) {
     return dequantizing_gemv(fusion, *instruction);
   }
+  const auto general = [&] { return mma_gemm(fusion, *instruction); };
+  if (has_strip_sums(fusion)) {
+    return with_fallback(hopper_gemm(fusion, *instruction), general);
+  }
   Templates templates = is_gemm(anchor) ? gemv(fusion, *instruction) : Templates();
   // No other template takes a norm or a twin.
   if (anchor.attributes.contains("epsilon") || fusion.operands.size() > 2) {
@@ -95,7 +100,7 @@ Templates templates_for(const Fusion &fusion) {
   const Templates halo = halo_convolution(fusion, *instruction);
   std::ranges::copy(halo.empty() ? hopper_gemm(fusion, *instruction) : halo,
                     std::back_inserter(templates));
-  return with_fallback(std::move(templates), [&] { return mma_gemm(fusion, *instruction); });
+  return with_fallback(std::move(templates), general);
 }
 
 Answer choose(const Fusion &whole) {
@@ -176,6 +181,12 @@ bool are_twins(const Graph &graph, const FusedGroup &first, const FusedGroup &se
          (!has_gains || one.operands.back() == other.operands.back());
 }
 
+bool shares_loops(const Graph &graph, const FusedGroup &first, const FusedGroup &second,
+                  const Machine &machine) {
+  return takes_strip_sums(graph, first, second, machine) ||
+         are_twins(graph, first, second, machine);
+}
+
 }  // namespace
 
 std::optional<MatrixInstruction> gemm_instruction(const Graph &graph, const Node &contraction,
@@ -237,6 +248,6 @@ const KernelFamily gemm_family = {.name = "gemm",
                                   .prepare = prepare,
                                   .prologue_cost = prologue_cost,
                                   .looks_up = looks_up_matrices,
-                                  .shares_loops = are_twins};
+                                  .shares_loops = shares_loops};
 
 }  // namespace frit::cuda

@@ -8,6 +8,7 @@
 #include "schedules/cuda/gemm/choose.h"
 #include "schedules/cuda/gemm/hopper_tiling.h"
 #include "schedules/cuda/gemm/patches.h"
+#include "schedules/cuda/gemm/strip_sums.h"
 #include "schedules/cuda/mma/plain_operands.h"
 #include "schedules/cuda/sources.h"
 
@@ -28,12 +29,8 @@ constexpr std::array row_classes = {
     RowClass{Range::unbounded, {4096, 4096}, "_4096"}};
 
 // The image of a convolution whose windows are its pixels, as a matrix of them.
-std::optional<Operand> as_pixels(const Node &convolution, const Operand &image) {
-  const auto is_all = [](const Shape &values, int value) {
-    return std::ranges::all_of(values, [&](const Dim &each) { return each == value; });
-  };
-  if (!image.address || !is_all(convolution.dims("strides"), 1) ||
-      !is_all(convolution.dims("before"), 0) || !is_all(convolution.dims("after"), 0)) {
+std::optional<Operand> as_pixels(const Operand &image) {
+  if (!image.address) {
     return std::nullopt;
   }
   const Loops loops = as_matrix(image.shape);
@@ -87,7 +84,7 @@ class HopperGemm {
       right_->rows = fusion_.extents[0];
       right_->origin = right_->origin + Dim::axis(0, groups) * right_->rows * right_->stride;
     }
-    pixels_ = element_count(taps_) == 1 && groups == 1 ? as_pixels(anchor_, left) : std::nullopt;
+    pixels_ = is_pointwise(*fusion_.kernel, anchor_) ? as_pixels(left) : std::nullopt;
     left_ = pixels_ ? as_plain_matrix(*pixels_, operands_) : std::nullopt;
     if (groups != 1 && taps_.size() == 3) {
       // Its panels reach into the next group, so the steps must end where this one does.
@@ -145,7 +142,7 @@ class HopperGemm {
                                 left_ ? left_->stride : fusion_.operands[0].shape.back()) &&
                 !always_at_most(run_, panel_depth_ / 2),
             .has_fixed_rows = fusion_.extents[1].constant().has_value(),
-            .has_fixed_steps = steps().constant().has_value(),
+            .can_split = steps().constant() && !has_strip_sums(fusion_),
             .is_right_transposed = is_right_transposed_,
             .can_pair = !patches_};
   }

@@ -100,7 +100,7 @@ bool is_legal(const Tiling &tiling, const GemmSize &size) {
   const int registers = group_rows * tiling.columns / 128;
   const bool repays_uneven_shares = size.steps >= 64 && blocks_of(tiling, size) <= multiprocessors;
   const bool can_split = tiling.consumers == 1 && tiling.rows == 64 && tiling.pair == 1 &&
-                         size.has_fixed_steps &&
+                         size.can_split &&
                          (size.steps % tiling.splits == 0 || repays_uneven_shares);
   return registers <= (tiling.consumers == 1   ? 64
                        : tiling.consumers == 2 ? 128

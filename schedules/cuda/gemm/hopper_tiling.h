@@ -16,7 +16,7 @@ struct GemmSize {
   int passes = 1;                // of the instruction
   bool straddles_lines = false;  // of the cache, as the left operand's rows may
   bool has_fixed_rows = false;
-  bool has_fixed_steps = false;
+  bool can_split = false;
   bool is_right_transposed = false;
   bool can_pair = true;
 };

@@ -4,7 +4,9 @@
 
 #include "ir/compose.h"
 #include "kernel/strides.h"
+#include "passes/access.h"
 #include "schedules/any/gathered_operands.h"
+#include "schedules/any/kn2row.h"
 #include "schedules/any/quantized_products.h"
 #include "schedules/any/split_reductions.h"
 #include "schedules/cuda/gemm/dequantizing_gemv.h"
@@ -45,23 +47,72 @@ bool is_thin(Graph &graph, const Node &matmul) {
 }
 
 // A head that makes one or two numbers of each pixel's channels, as the matmul that it is.
-std::optional<Value> as_thin_matmul(Graph &graph, const Node &node) {
-  const Shape image = graph[node.operands[0]].shape;
+Value as_thin_matmul(Graph &graph, const Node &node) {
+  const Value pixels =
+      reshape(graph, node.operands[0], as_matrix(graph[node.operands[0]].shape).extents);
+  const Value products =
+      graph.add(Op::matmul, {pixels, taps_side_by_side(graph, node)}, {}, node.layer);
+  return reshape(graph, products, node.shape);
+}
+
+// An image as a view of a smaller one, if it repeats whole pixels as an enlarged one does.
+View distinct_pixels(Graph &graph, Value image) {
+  const Shape shape = graph[image].shape;
+  Access pixels(graph, image);
+  pixels = pixels.is(Op::cast) ? pixels.operand(0) : pixels;
+  const Shape &own = pixels.node().shape;
+  const Indices &indices = pixels.indices();
+  if (own.size() != shape.size() || own.back() != shape.back() ||
+      indices.back() != axes_of(shape).back() ||
+      varies_along({indices.begin(), indices.end() - 1}, graph[image].rank() - 1) ||
+      nominal(element_count(own)) >= nominal(element_count(shape))) {
+    return {image, axes_of(shape)};
+  }
+  return {cast(graph, pixels.value(), graph[image].type), indices};
+}
+
+// The products of each tap and filter are a plane, so that the sum of those reads whole lines.
+Value by_kn2row(Graph &graph, const Node &node) {
+  const auto [image, indices] = distinct_pixels(graph, node.operands[0]);
+  const Shape own = graph[image].shape;
+  const Shape pixels(own.begin(), own.end() - 1);
+  // Large planes of channels are multiplied where they lie, an image at a time.
+  const Dim plane = element_count({pixels.begin() + 1, pixels.end()});
+  const bool is_batched = is_planar(graph, image) && nominal(plane) >= 1024;
+  const Dim batches = is_batched ? own[0] : 1;
+  const Dim columns = is_batched ? plane : element_count(pixels);
+  const Value taps = matrix_transpose(graph, taps_side_by_side(graph, node));
+  Shape wide = graph[node.operands[0]].shape;
+  wide.back() = graph[taps].shape[0];
+  const Value planes =
+      graph.add(Op::matmul,
+                {broadcast(graph, taps, {batches, wide.back(), own.back()}),
+                 matrix_transpose(graph, reshape(graph, image, {batches, columns, own.back()}))},
+                {{"partial", Dim(1)}}, node.layer);
+  const Dim batch = is_batched ? indices[0] : 0;
+  const Dim pixel = flatten({indices.begin(), indices.end() - 1}, pixels) - batch * columns;
+  const Value products = reindex(graph, planes, wide, {batch, axes_of(wide).back(), pixel});
+  return sum_of_taps(graph, with_padding(graph, products, node), node);
+}
+
+std::optional<Value> lower_convolution(Graph &graph, const Node &node) {
   const Shape filters = graph[node.operands[1]].shape;
-  const Shape pixels = {image.begin(), image.end() - 1};
-  const auto is_all = [&](const char *name, int number) {
-    return node.dims(name) == Shape(filters.size() - 2, number);
-  };
-  if (element_count(filters) != image.back() * filters.back() || node.dim("groups") != 1 ||
-      !is_all("strides", 1) || !is_all("before", 0) || !is_all("after", 0) ||
-      !always_at_most(filters.back(), 2) || always_at_most(image.back(), 8) ||
-      !is_float(node.type) || node.attributes.contains("schedule") ||
-      node.attributes.contains("wide")) {
+  if (!slides_by_one(node) || !is_float(node.type) || node.attributes.contains("wide") ||
+      !always_at_most(9, filters.rbegin()[1]) || element_count(node.shape) == 0) {
     return std::nullopt;
   }
-  const Value rows = reshape(graph, node.operands[0], {element_count(pixels), image.back()});
-  const Value matrix = reshape(graph, node.operands[1], {image.back(), filters.back()});
-  return reshape(graph, graph.add(Op::matmul, {rows, matrix}, {}, node.layer), node.shape);
+  if (is_pointwise(graph, node) && always_at_most(filters.back(), 2)) {
+    return as_thin_matmul(graph, node);
+  }
+  // Each tap of a window reads a pixel again, but for the short ones that a halo holds. Against
+  // that, each product is written and read in float32.
+  const double taps = nominal(element_count({filters.begin(), filters.end() - 2}));
+  const double channels = nominal(filters.rbegin()[1]);
+  const double products = taps * nominal(filters.back());
+  const bool pays = products > 8 && always_at_most(filters.back(), 32) && channels > 32 &&
+                    2 * (channels + 4 * products) < taps * channels &&
+                    nominal(element_count(node.shape)) * channels >= 1 << 22;
+  return pays ? std::optional(by_kn2row(graph, node)) : std::nullopt;
 }
 
 // The same elements in 16 bits, if the operand is a view of them that is only widened.
@@ -131,7 +182,7 @@ std::optional<Value> lower_matmul(Graph &graph, const Node &node, const Machine 
     return streamed;
   }
   if (node.op == Op::convolution) {
-    return as_thin_matmul(graph, node);
+    return lower_convolution(graph, node);
   }
   if (node.op != Op::matmul || !node.attributes.empty()) {
     return std::nullopt;

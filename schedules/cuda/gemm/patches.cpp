@@ -1,10 +1,10 @@
 #include "schedules/cuda/gemm/patches.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "ir/compose.h"
 #include "ir/index_map.h"
+#include "schedules/any/split_reductions.h"
 #include "schedules/cuda/mma/plain_operands.h"
 
 namespace frit::cuda {
@@ -34,11 +34,6 @@ std::optional<PixelRows> pieces_along(const Dim &address, const Shape &shape, si
     }
   }
   return pieces;
-}
-
-Dim address_of(const Graph &graph, Value value) {
-  const auto [source, indices] = view_of(graph, value);
-  return flatten(indices, graph[source].shape);
 }
 
 // With one axis as two, of which the slower comes first of all.
@@ -134,15 +129,9 @@ Value split_pixels(Graph &graph, const Node &matmul, const Shape &pixels, int64_
   outer.emplace_back(parts);
   inner[0] = inner[0] / parts;
   const size_t last = matmul.rank() - 1;
-  const Value shares =
-      graph.add(Op::matmul,
-                {with_outer_axis(graph, matmul.operands[0], last, outer, inner),
-                 with_outer_axis(graph, matmul.operands[1], last - 1, outer, inner)},
-                {{"partial", Dim(1)}}, matmul.layer);
-  std::vector<int> order(last + 2);
-  std::iota(order.begin(), order.end() - 1, 1);
-  return as_result(graph, reduced(graph, transpose(graph, shares, order), "add", matmul.layer),
-                   matmul);
+  const std::vector operands = {with_outer_axis(graph, matmul.operands[0], last, outer, inner),
+                                with_outer_axis(graph, matmul.operands[1], last - 1, outer, inner)};
+  return as_result(graph, sum_of_shares(graph, operands, matmul), matmul);
 }
 
 }  // namespace frit::cuda

@@ -70,23 +70,28 @@ struct WarpEpilogue {
     }
   }
 
-  FRIT_INLINE void finish_pass(int pass) const {
+  FRIT_INLINE void finish_pass(int pass, StripSums<Problem> &strips) const {
 #pragma unroll(fetches_ahead ? rounds : 1)
     for (int round = 0; round < rounds; ++round) {
       const int piece = piece_of(pass, round);
       const int row = row_of(pass, round);
       const float *sums =
           slab + place_of(round) / pieces * slab_pitch + place_of(round) % pieces * lanes;
-      finish_piece(problem, sums,
-                   fetches_ahead ? Extras<Problem>{of_column,
-                                                   of_rows[pass % ahead][fetches_ahead ? round : 0]}
-                                 : fetch_extras(problem, piece, row, batch),
-                   piece, row, batch);
+      strips.finish(
+          problem, sums,
+          fetches_ahead
+              ? Extras<Problem>{of_column, of_rows[pass % ahead][fetches_ahead ? round : 0]}
+              : fetch_extras(problem, piece, row, batch),
+          piece, row, batch);
+    }
+    if (pass % 2 == 1) {
+      strips.template store<pieces>(problem, piece_of(pass, 0), row_of(pass, 0), batch);
     }
   }
 
   FRIT_INLINE void finish(const typename Problem::Type::Sum (&sums)[squares][columns / 8][4]) {
     const int corner = threadIdx.x % 32 / 4 * slab_pitch + threadIdx.x % 4 * 2;
+    StripSums<Problem> strips;
 #pragma unroll
     for (int pass = 0; pass < passes; ++pass) {
       __syncwarp();
@@ -96,7 +101,7 @@ struct WarpEpilogue {
         frit_store<2>(slab, corner + eighth * 8, true, pair_at(sum + pass % 2 * 2));
       }
       __syncwarp();
-      finish_pass(pass);
+      finish_pass(pass, strips);
       fetch_columns(pass + 1);
       if (pass + ahead < passes) {
         fetch(pass + ahead);

@@ -347,24 +347,79 @@ FRIT_INLINE Extras<Problem> fetch_extras(const Problem &problem, int piece, int 
 }
 
 template <typename Problem>
+FRIT_INLINE bool is_in_result(const Problem &problem, int piece, int row) {
+  return row < problem.rows() && piece * Problem::result_lanes < problem.columns();
+}
+
+template <typename Problem>
 FRIT_INLINE void finish_piece(const Problem &problem, const float *sums,
                               const Extras<Problem> &extras, int piece, int row, int batch) {
-  if (row < problem.rows() && piece * Problem::result_lanes < problem.columns()) {
+  if (is_in_result(problem, piece, row)) {
     problem.finish(sums, extras.of_column, extras.of_row, piece, row, batch);
   }
 }
+
+constexpr int strip_rows = 16;
+
+// A piece of each of the problem's strip sums, over the rows of a strip that a thread has finished.
+template <typename Problem>
+struct StripSums {
+  static constexpr int count = Problem::strip_sums * Problem::result_lanes;
+
+  float totals[count > 0 ? count : 1] = {};
+
+  FRIT_INLINE void finish(const Problem &problem, const float *sums, const Extras<Problem> &extras,
+                          int piece, int row, int batch) {
+    if constexpr (count > 0) {
+      if (is_in_result(problem, piece, row)) {
+        float terms[count];
+        problem.fetch_terms(terms, sums, extras.of_column, extras.of_row, piece, row, batch);
+        problem.finish(sums, extras.of_column, extras.of_row, piece, row, batch);
+#pragma unroll
+        for (int index = 0; index < count; ++index) {
+          totals[index] += terms[index];
+        }
+      }
+    } else {
+      finish_piece(problem, sums, extras, piece, row, batch);
+    }
+  }
+
+  // Lanes that are a multiple of `apart` from each other have rows of the same piece.
+  template <int apart>
+  FRIT_INLINE void store(const Problem &problem, int piece, u32 row, int batch) {
+    if constexpr (count > 0) {
+#pragma unroll
+      for (int index = 0; index < count; ++index) {
+#pragma unroll
+        for (int mask = apart; mask < 32; mask *= 2) {
+          totals[index] += frit_shuffle(totals[index], mask);
+        }
+      }
+      if (threadIdx.x % 32 < apart && is_in_result(problem, piece, row)) {
+        problem.store_strip(totals, piece, row / strip_rows, batch);
+      }
+    }
+    *this = {};
+  }
+};
 
 // Finishes a tile that the block has spilled, each thread taking neighbouring columns.
 template <int rows, int columns, typename Problem>
 FRIT_INLINE void finish_tile(const Problem &problem, const float *tile, int first_row,
                              int first_column, int batch) {
   constexpr int lanes = Problem::result_lanes;
+  constexpr int height = Problem::strip_sums > 0 ? strip_rows : 1;
   __syncthreads();
-  for_each_piece<Problem::threads, rows, columns / lanes>([&](int row, int piece) {
+  for_each_piece<Problem::threads, rows / height, columns / lanes>([&](int strip, int piece) {
     const int place = first_column / lanes + piece;
-    finish_piece(problem, tile + row * (columns + 8) + piece * lanes,
-                 fetch_extras(problem, place, first_row + row, batch), place, first_row + row,
-                 batch);
+    StripSums<Problem> strips;
+    for (int row = strip * height; row < (strip + 1) * height; ++row) {
+      strips.finish(problem, tile + row * (columns + 8) + piece * lanes,
+                    fetch_extras(problem, place, first_row + row, batch), place, first_row + row,
+                    batch);
+    }
+    strips.template store<32>(problem, place, first_row + strip * height, batch);
   });
 }
 

@@ -10,9 +10,9 @@
 namespace frit::cuda {
 
 bool is_strided(const Graph &graph, Value operand, int first, int run) {
-  const auto [source, indices] = view_of(graph, operand);
+  const Value source = view_of(graph, operand).source;
   const Shape &shape = graph[operand].shape;
-  const Dim address = flatten(indices, graph[source].shape);
+  const Dim address = address_of(graph, operand);
   Indices corner = axes_of(shape);
   std::fill(corner.begin() + first, corner.end(), 0);
   const Dim origin = address.substitute(corner);
@@ -22,11 +22,8 @@ bool is_strided(const Graph &graph, Value operand, int first, int run) {
       std::all_of(strides->begin(), strides->end() - 1, is_whole)) {
     return true;
   }
-  if (class_of(graph[source].op) == OpClass::source || !is_whole(shape.back())) {
-    return false;
-  }
-  const auto stored = store_strides(graph, operand, loops_of(graph[source]));
-  return stored && !stored->empty() && stored->back() == 1;
+  return class_of(graph[source].op) != OpClass::source && is_whole(shape.back()) &&
+         can_store_rows(graph, operand);
 }
 
 Value rounded_up(Graph &graph, Value value, size_t axis, int run) {

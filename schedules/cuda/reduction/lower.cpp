@@ -8,9 +8,11 @@
 #include "ir/rewrite.h"
 #include "ir/stored_copy.h"
 #include "kernel/strides.h"
+#include "kernel/strip_sums.h"
 #include "passes/access.h"
 #include "passes/decompose.h"
 #include "schedules/any/split_reductions.h"
+#include "schedules/cuda/gemm/strip_sums.h"
 #include "schedules/cuda/reduction/choose.h"
 #include "schedules/cuda/reduction/own_statistics.h"
 
@@ -70,6 +72,24 @@ std::optional<Value> as_maps(Graph &graph, const Node &node) {
   return as_result(graph, total, node);
 }
 
+// A reduction of the totals of partial results takes those itself, if a block can.
+std::optional<Value> with_earlier_stage(Graph &graph, const Node &node) {
+  const Node earlier = graph[node.operands[0]];
+  if (earlier.op != Op::reduce || earlier.attributes != node.attributes ||
+      !is_partial(graph[view_of(graph, earlier.operands[0]).source])) {
+    return std::nullopt;
+  }
+  Shape shape = earlier.shape;
+  shape.back() = shape.back() * graph[earlier.operands[0]].shape.back();
+  if (!always_at_most(shape.back(), static_cast<int64_t>(part_elements))) {
+    return std::nullopt;
+  }
+  Attributes attributes = node.attributes;
+  attributes["reordered"] = Dim(1);
+  const Value parts = matrix_transpose(graph, earlier.operands[0]);
+  return graph.add(Op::reduce, {reshape(graph, parts, shape)}, attributes, node.layer);
+}
+
 // The norm or softmax whose rows, after any maps, are the depth of this contraction.
 std::optional<Value> rows_behind(const Graph &graph, const Node &contraction) {
   const Shape &shape = graph[contraction.operands[0]].shape;
@@ -97,8 +117,7 @@ Graph gather_rows(const Graph &graph, const Machine & /*machine*/, Joining /*joi
         nominal(element_count(node.shape)) < many_elements) {
       return std::nullopt;
     }
-    const auto [source, indices] = view_of(result, node.operands[0]);
-    if (stride_along(flatten(indices, result[source].shape), node.shape, node.rank() - 1) <= 1) {
+    if (stride_along(address_of(result, node.operands[0]), node.shape, node.rank() - 1) <= 1) {
       return std::nullopt;
     }
     node.operands[0] = stored_copy(result, node.operands[0]);
@@ -111,6 +130,9 @@ std::optional<Value> lower_rows(Graph &graph, const Node &node, const Machine &m
   if (!(is_row_op || node.op == Op::reduce)) {
     return std::nullopt;
   }
+  if (is_strip_sum(node)) {
+    return std::nullopt;
+  }
   if (is_partial(node)) {
     return about_own_statistic(graph, node);
   }
@@ -118,6 +140,12 @@ std::optional<Value> lower_rows(Graph &graph, const Node &node, const Machine &m
   if (is_row_op) {
     return rows.is_scattered || !fits_a_block(rows, machine) ? decompose(graph, node)
                                                              : std::nullopt;
+  }
+  if (const auto summed = by_strips(graph, node, machine)) {
+    return summed;
+  }
+  if (const auto joined = with_earlier_stage(graph, node)) {
+    return joined;
   }
   if (const auto folded = as_maps(graph, node)) {
     return folded;

@@ -59,9 +59,14 @@ class RowBlock {
     // Only the first of a row's threads stores a reduction's result.
     const bool is_only_stored =
         !keeps_row_ && tiling_.has_tile && group_.funcs("total").size() == 1;
-    const int readers = is_only_stored ? 1 : tiling_.lanes;
-    for (const Func &total : group_.funcs("total")) {
-      in_each_thread(total, readers)
+    // With no shuffles, each of many lanes would add up the results of all.
+    const bool is_handed_on = !is_only_stored && tiling_.is_across && tiling_.lanes >= 16;
+    for (Func total : group_.funcs("total")) {
+      if (is_handed_on) {
+        Func shared = in_each_thread(total.in(), 1);
+        shared.reorder_storage(shared.args()[1], shared.args()[0]);
+      }
+      in_each_thread(total, is_only_stored || is_handed_on ? 1 : tiling_.lanes)
           .store_in(MemoryType::Register)
           .update()
           .unroll(total.rvars()[0]);

@@ -50,7 +50,7 @@ Value order_of(Graph &graph, Value numbers, const Dim &most, const std::string &
   const Dim &count = lines.back();
   if (always_at_most(count, 2048) || !always_at_most((most + 1) * count, INT32_MAX) ||
       !always_at_most(element_count(lines) * count, most_pairs)) {
-    return add(Op::argsort, {numbers}, {{"descending", Dim(0)}});
+    return add(Op::argsort, {numbers}, {{"descending", Dim(0)}, {"most", most}});
   }
   const auto integers = [&](const Dim &value) {
     return iota(graph, ElementType::i32, lines, value);

@@ -4,6 +4,7 @@
 
 #include "ir/compose.h"
 #include "kernel/layout.h"
+#include "schedules/cuda/sort/radix_sort.h"
 #include "schedules/cuda/sort/sort_by_ranks.h"
 #include "schedules/cuda/threads.h"
 #include "schedules/machines.h"
@@ -34,14 +35,18 @@ std::optional<Value> lower(Graph &graph, const Node &node, const Machine &machin
   if (longest <= (leaves_card_idle(node, machine) ? most_words / 2 : most_words)) {
     return std::nullopt;
   }
+  // A shorter segment has fewer steps, and leaves more to the merges.
+  const bool is_busy = nominal(element_count(node.shape)) >= 4.0 * 4096 * machine.cores;
+  int64_t segment = is_busy ? 4096 : 2048;
+  // A pass of a radix sort takes about as long as two merges and a share of the segments' sorts.
+  if (bytes_of(type) <= 4 && longest > segment << (2 * radix_passes(graph, node) - 1)) {
+    return radix_sort(graph, node, machine);
+  }
   // Each is stored, as a merge reads a key many times and positions would be gathered in a chain.
   const auto gather = [&](Value data, Value indices) {
     const Attributes along_rows = {{"axis", Dim(node.rank() - 1)}};
     return stored_copy(graph, graph.add(Op::gather, {data, indices}, along_rows, node.layer));
   };
-  // A shorter segment has fewer steps, and leaves more to the merges.
-  const bool is_busy = nominal(element_count(node.shape)) >= 4.0 * 4096 * machine.cores;
-  int64_t segment = is_busy ? 4096 : 2048;
   Attributes attributes = node.attributes;
   attributes["segment"] = Dim(segment);
   Value keys = node.operands[0];
@@ -59,6 +64,13 @@ std::optional<Value> lower(Graph &graph, const Node &node, const Machine &machin
 }
 
 Answer choose(const Fusion &fusion) {
+  if (fusion.has(Op::cumcount)) {
+    const auto length = fusion.extents[0].constant();
+    if (!length || *length + fusion.anchor->integer("values") > most_words) {
+      return "its rows and their counts do not fit a block";
+    }
+    return Choice{"a warp a row, with its counts in shared memory", roofline(fusion, 0.5)};
+  }
   if (!fusion.has(Op::argsort)) {
     return not_for(fusion);
   }

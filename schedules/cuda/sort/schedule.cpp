@@ -71,9 +71,29 @@ void schedule_merge(Group &group) {
   walk.update().unroll(walk.rvars()[0]);
 }
 
+void schedule_counts(Group &group) {
+  const auto stride_along = [&](Func func, const Var &index) {
+    const Var turn;
+    const Var lane;
+    const Var few;
+    func.split(index, turn, lane, warp_threads, TailStrategy::GuardWithIf);
+    func.split(turn, turn, few, 16, TailStrategy::GuardWithIf).unroll(few);
+    func.reorder(few, turn, lane).gpu_threads(lane).never_partition_all();
+  };
+  stride_along(group.output, group.axes()[0]);
+  const Var block = fuse_loops(group.output, group.axes(1));
+  group.output.gpu_blocks(block);
+  Func tally = group.func("tally").compute_at(group.output, block).store_in(MemoryType::GPUShared);
+  stride_along(tally, tally.args()[0]);
+  tally.update().allow_race_conditions().gpu_threads(tally.rvars()[1]);
+}
+
 }  // namespace
 
 Schedule sort_schedule(const Group &group) {
+  if (group.has(Op::cumcount)) {
+    return {.order = {{"subgroup", std::to_string(warp_threads)}}, .apply = schedule_counts};
+  }
   const auto &tiling = group.tiling<SortTiling>();
   return {.order = {{"narrow", tiling.is_narrow ? "true" : "false"},
                     {"run", std::to_string(tiling.run)}},

@@ -1,9 +1,7 @@
 #include "schedules/cuda/sort/sort_by_ranks.h"
 
-#include <bit>
-#include <cmath>
-
 #include "ir/compose.h"
+#include "schedules/cuda/sort/keys.h"
 
 namespace frit::cuda {
 namespace {
@@ -17,7 +15,7 @@ class Ranker {
   Value order() {
     const int own = node_.rank() - 1;
     const int other = own + 1;
-    const Value keys = keys_of(node_.operands[0]);
+    const Value keys = keys_of(graph_, node_.operands[0], node_.layer);
     std::vector<Value> operands = {along(keys, other), along(keys, own)};
     if (node_.integer("descending") == 1) {
       std::swap(operands[0], operands[1]);
@@ -51,23 +49,6 @@ class Ranker {
     indices.rbegin()[1] = indices[axis];
     indices.pop_back();
     return reindex(graph_, rows, pairs_, indices);
-  }
-
-  // Integers that are ordered as the elements are, with NaN last and -0 equal to 0.
-  Value keys_of(Value rows) {
-    if (!is_float(graph_[rows].type)) {
-      return rows;
-    }
-    const Value wide = cast(graph_, rows, ElementType::f32, node_.layer);
-    const Value bits =
-        graph_.add({Op::bitcast, ElementType::i32, node_.shape, {wide}, {}, node_.layer});
-    const Value most = like(bits, INT32_MAX);
-    const Value size = add(Op::bit_and, {bits, most});
-    const Value is_nan = add(Op::less, {like(bits, std::bit_cast<int32_t>(HUGE_VALF)), size});
-    const Value is_negative = add(Op::less, {bits, like(bits, 0)});
-    const Value number =
-        add(Op::select, {is_negative, add(Op::subtract, {like(bits, 0), size}), size});
-    return add(Op::select, {is_nan, most, number});
   }
 
   Graph &graph_;

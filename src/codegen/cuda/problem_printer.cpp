@@ -10,6 +10,7 @@
 #include "codegen/lower_kernel.h"
 #include "codegen/reduce_quotients.h"
 #include "generators/arithmetic.h"
+#include "kernel/strip_sums.h"
 
 namespace frit {
 namespace {
@@ -22,6 +23,10 @@ Expr argument(const std::string &name) {
 
 ir::Stmt store(const std::string &buffer, const Expr &value, const Expr &index) {
   return ir::Store::make(buffer, value, index, {}, ir::const_true(), {});
+}
+
+Expr float_at(const std::string &buffer, const Expr &index) {
+  return ir::Load::make(Halide::Float(32), buffer, index, {}, {}, ir::const_true(), {});
 }
 
 // A statement of one lane, as one of all the piece's lanes.
@@ -47,6 +52,7 @@ ProblemPrinter::ProblemPrinter(const KernelPipeline &pipeline, const Signature &
   expressions_.add_memory("destination",
                           {"destination", memory_type(operands_), Memory::Alignment::vector});
   expressions_.add_memory("sums", {"sums", Halide::Float(32), Memory::Alignment::vector});
+  expressions_.add_memory("floats", {"floats", Halide::Float(32)});
 
   writer_.open("struct " + name);
   writer_.line(fmt::format("using Type = {};", tiles.instruction.arithmetic));
@@ -187,7 +193,6 @@ bool ProblemPrinter::print_async_copy(const Expr &value, int lanes) {
 }
 
 void ProblemPrinter::floats(const std::string &name, const Expr &value, int lanes) {
-  expressions_.add_memory("floats", {"floats", Halide::Float(32)});
   open_method(fmt::format("void {}(float *floats, ", name));
   const Expr inlined = ir::common_subexpression_elimination(inline_funcs(value));
   print_piece(vectorized(store("floats", inlined, lane()), lanes));
@@ -229,8 +234,7 @@ void ProblemPrinter::print_fetch(const std::vector<Expr> &loads, int lanes, bool
 
 void ProblemPrinter::epilogue(const Func &accumulator, int lanes) {
   const auto sum_at = [&](const Expr &index) {
-    return Halide::reinterpret(accumulator.type(), ir::Load::make(Halide::Float(32), "sums", index,
-                                                                  {}, {}, ir::const_true(), {}));
+    return Halide::reinterpret(accumulator.type(), float_at("sums", index));
   };
   Holes holes = {{accumulator.name(), sum_at(lane())}};
   for (const Func &twin : pipeline_.group.funcs("other_product")) {
@@ -238,23 +242,44 @@ void ProblemPrinter::epilogue(const Func &accumulator, int lanes) {
   }
   const std::vector<Expr> place = batched({element(lanes), row()});
   Extras extras(lane());
+  const Graph &kernel = *pipeline_.group.kernel;
   std::vector<ir::Stmt> stores;
-  for (const Halide::Parameter &buffer : pipeline_.outputs) {
+  std::vector<ir::Stmt> terms;
+  std::vector<ir::Stmt> totals;
+  for (int index = 0; index < std::ssize(pipeline_.outputs); ++index) {
+    const Halide::Parameter &buffer = pipeline_.outputs[index];
     Expr address = 0;
     for (size_t axis = 0; axis < place.size(); ++axis) {
       address += place[axis] * buffer.stride_constraint(static_cast<int>(axis));
     }
-    const Expr call =
-        ir::Call::make(pipeline_.group.output.function(), place, static_cast<int>(stores.size()));
-    const Expr value = extras.take_from(inline_funcs(call, holes));
-    stores.push_back(store(buffer.name(), ir::common_subexpression_elimination(value), address));
+    const Expr call = ir::Call::make(pipeline_.group.output.function(), place, index);
+    const Expr value =
+        ir::common_subexpression_elimination(extras.take_from(inline_funcs(call, holes)));
+    if (is_epilogue_sum(kernel, kernel.outputs[index].value)) {
+      const Expr slot = static_cast<int>(terms.size()) * lanes + lane();
+      terms.push_back(store("floats", value, slot));
+      totals.push_back(store(buffer.name(), float_at("floats", slot), address));
+    } else {
+      stores.push_back(store(buffer.name(), value, address));
+    }
   }
   print_fetch(extras.loads(), lanes, /*by_row=*/false);
   print_fetch(extras.loads(), lanes, /*by_row=*/true);
-  open_method(
-      "void finish(const float *sums, const ColumnExtras &of_column, const RowExtras &of_row, ");
-  print_piece(vectorized(ir::Block::make(stores), lanes));
-  writer_.close();
+  const auto method = [&](const std::string &head, const std::vector<ir::Stmt> &statements) {
+    open_method(head);
+    if (!statements.empty()) {
+      print_piece(vectorized(ir::Block::make(statements), lanes));
+    }
+    writer_.close();
+  };
+  const std::string given =
+      "const float *sums, const ColumnExtras &of_column, const RowExtras &of_row, ";
+  method("void finish(" + given, stores);
+  constant("strip_sums", std::ssize(terms));
+  if (!terms.empty()) {
+    method("void fetch_terms(float *floats, " + given, terms);
+    method("void store_strip(const float *floats, ", totals);
+  }
 }
 
 std::string ProblemPrinter::close() {

@@ -42,7 +42,8 @@ class ProblemPrinter {
   // `finish(sums, of_column, of_row, piece, row, batch)` computes and stores a piece of the
   // outputs, with the piece at `sums` as the value of `accumulator`, and the next as that of a twin
   // matmul. `fetch(extras, piece, row, batch)` loads what else it reads: `ColumnExtras`, which all
-  // rows share, or `RowExtras`.
+  // rows share, or `RowExtras`. With `strip_sums`, `fetch_terms(floats, sums, ...)` gives a piece
+  // of the terms of each, and `store_strip(floats, piece, strip, batch)` stores their totals.
   void epilogue(const Func &accumulator, int lanes);
 
   // Ends the struct, and gives its text.

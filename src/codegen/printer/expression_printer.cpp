@@ -7,6 +7,7 @@
 #include <bit>
 #include <cmath>
 
+#include "codegen/find_nodes.h"
 #include "codegen/pipeline.h"
 #include "generators/arithmetic.h"
 #include "ir/error.h"
@@ -44,6 +45,7 @@ std::string pattern_of(const ir::Call &call) {
       {"shift_left", "TYPE({} << {})"},
       {"shift_right", "TYPE({} >> {})"},
       {"abs", "TYPE({0} < 0 ? -{0} : {0})"},
+      {"popcount", "TYPE(__popc({}))"},
       {"round", "TYPE(rint({}))"},
       {"sqrt_f32", "sqrtf({})"},
       {"sqrt_f64", "sqrt({})"},
@@ -233,6 +235,18 @@ void ExpressionPrinter::visit(const ir::Mod *op) {
 
 void ExpressionPrinter::visit(const ir::Select *op) {
   if (print_chosen_load(op)) {
+    return;
+  }
+  // Loads within an arm would become a branch each, and wait for memory in turn.
+  const Expr &arm = ir::is_const(op->false_value) ? op->true_value : op->false_value;
+  const bool pads = ir::is_const(op->false_value) || ir::is_const(op->true_value);
+  if (pads && std::ranges::any_of(find_nodes<ir::Load>(arm),
+                                  [](const ir::Load *load) { return load->param.defined(); })) {
+    const Expr inside = ir::Variable::make(op->type, "inside");
+    with_variable("inside", op->type, declare("inside", op->type, print(arm)), [&] {
+      fill("({} ? {} : {})", {op->condition, arm.same_as(op->true_value) ? inside : op->true_value,
+                              arm.same_as(op->true_value) ? op->false_value : inside});
+    });
     return;
   }
   fill("({} ? {} : {})", {op->condition, op->true_value, op->false_value});

@@ -8,19 +8,18 @@
 #include "ir/compose.h"
 #include "kernel/layout.h"
 #include "kernel/strides.h"
+#include "kernel/strip_sums.h"
 
 namespace frit {
 namespace {
 
-// Whether each of the view's axes would have a stride, were its source's elements at `position`.
-bool is_strided(const Graph &graph, Value view, const Dim &position) {
-  const Shape &shape = graph[view].shape;
-  const Dim address = position.substitute(view_of(graph, view).indices);
-  return strides_of(address - address.substitute(Indices(shape.size())), shape).has_value();
-}
-
 bool is_stencil(const Node &leader) {
   return leader.op == Op::pool || leader.attributes.contains("direct");
+}
+
+// Its kernel reads far more than it writes, and another layout might cut its loops short.
+bool is_first_stage(const Node &node) {
+  return is_strip_sum(node) || (node.op == Op::reduce && node.attributes.contains("partial"));
 }
 
 // The loop along which a kernel's vectors run. A stencil's follow those of its image.
@@ -37,8 +36,8 @@ std::optional<Value> best_view(const Graph &graph, Value output, const std::vect
   std::erase_if(views, [&](Value user) { return graph[user].op != Op::reindex; });
   const auto suits_all = [&](Value image) {
     const Dim position = store_position(graph, image).value();
-    return std::ranges::all_of(views,
-                               [&](Value view) { return is_strided(graph, view, position); });
+    return std::ranges::all_of(
+        views, [&](Value view) { return view_strides(graph, view, position).has_value(); });
   };
   for (const Value view : views) {
     const auto strides = store_strides(graph, view, loops);
@@ -68,9 +67,7 @@ std::optional<Value> in_operand_order(Graph &graph, Value output, const FusedGro
                                       const Layouts &layouts) {
   constexpr double few_elements = 1 << 16;
   const Node leader = graph[group.anchor.value_or(output)];
-  const bool follows_operand =
-      is_stencil(leader) || (class_of(leader.op) == OpClass::row && !is_user_layer(leader.op));
-  if (!follows_operand || leader.attributes.contains("schedule") ||
+  if (!(is_stencil(leader) || is_own_row_op(leader)) || leader.attributes.contains("schedule") ||
       graph[output].shape != leader.shape || nominal(element_count(leader.shape)) < few_elements) {
     return std::nullopt;
   }
@@ -106,12 +103,23 @@ std::optional<Value> as_stencil_saw(const Graph &graph, Value map,
              : std::nullopt;
 }
 
-// Their families have lowered the anchors for the layouts that these have.
-std::set<Value> read_by_anchors(const std::vector<FusedGroup> &groups) {
+// Their families have lowered the anchors for the layouts that these have. One that goes along rows
+// expects a row op's result to lie as its operand does.
+std::set<Value> read_by_anchors(const Graph &graph, const std::vector<FusedGroup> &groups) {
   std::set<Value> values;
+  std::set<Value> rows;
   for (const FusedGroup &group : groups) {
-    if (group.anchor) {
-      std::ranges::copy(std::views::keys(group.reads), std::inserter(values, values.end()));
+    if (!group.anchor) {
+      continue;
+    }
+    const Node &anchor = graph[*group.anchor];
+    for (const Value read : std::views::keys(group.reads)) {
+      if (!rows.contains(read) || (anchor.op != Op::reduce && !is_own_row_op(anchor))) {
+        values.insert(read);
+      }
+    }
+    if (is_own_row_op(anchor)) {
+      rows.insert(group.outputs.begin(), group.outputs.end());
     }
   }
   return values;
@@ -121,7 +129,7 @@ std::set<Value> read_by_anchors(const std::vector<FusedGroup> &groups) {
 
 void choose_layouts(Graph &graph, Grouping &grouping) {
   const auto users = graph.users();
-  const std::set<Value> fixed = read_by_anchors(grouping.groups);
+  const std::set<Value> fixed = read_by_anchors(graph, grouping.groups);
   std::vector<Value> results = graph.results();
   std::ranges::sort(results);
   const auto takes_any_layout = [&](Value user) {
@@ -129,7 +137,7 @@ void choose_layouts(Graph &graph, Grouping &grouping) {
   };
   for (const FusedGroup &group : grouping.groups) {
     for (const Value output : group.outputs) {
-      if (!std::ranges::all_of(users[output], takes_any_layout) ||
+      if (!std::ranges::all_of(users[output], takes_any_layout) || is_first_stage(graph[output]) ||
           std::ranges::binary_search(results, output)) {
         continue;
       }

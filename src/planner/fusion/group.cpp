@@ -6,6 +6,7 @@
 #include "ir/compose.h"
 #include "ir/score_ops.h"
 #include "kernel/family.h"
+#include "kernel/strip_sums.h"
 
 namespace frit {
 namespace {
@@ -111,7 +112,7 @@ FusedGroup trace_group(const Graph &graph, const std::vector<bool> &stored,
     const bool is_paged = is_looked_up(graph, group, use.value, machine);
     use.evaluations = is_paged ? size_of(node) / nominal(node.shape.back()) : use.evaluations;
     group.members[use.value] += use.evaluations;
-    if (is_anchor(node.op) && (!group.anchor || node.op != Op::matmul)) {
+    if (is_anchor(node.op) && (!group.anchor || displaces(node, graph[*group.anchor]))) {
       group.anchor = use.value;
     }
     // What a reduction needs once a row is hoisted out of its loop.

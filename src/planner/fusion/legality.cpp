@@ -2,13 +2,15 @@
 
 #include <fmt/core.h>
 
+#include "kernel/strip_sums.h"
+
 namespace frit {
 namespace {
 
-// Whether a group that reduces needs `statistic`, which has one element a row, only at the row that
-// it is working on.
-bool reads_own_rows(const Graph &graph, const FusedGroup &group, Value statistic) {
+// Whether a group that reduces needs `made` only at `place`, which is over the axes of its terms.
+bool reads_only_at(const Graph &graph, const FusedGroup &group, Value made, const Indices &place) {
   const Indices row = axes_of(graph[group.anchor.value()].shape);
+  const Shape &shape = graph[made].shape;
   // Indices are left out past an op that works out its own.
   std::vector<std::pair<Value, std::optional<Indices>>> pending;
   for (const Value output : group.outputs) {
@@ -18,7 +20,7 @@ bool reads_own_rows(const Graph &graph, const FusedGroup &group, Value statistic
   while (!pending.empty()) {
     auto [value, indices] = std::move(pending.back());
     pending.pop_back();
-    if (value == statistic && indices != row) {
+    if (value == made && (!indices || flatten(*indices, shape) != flatten(place, shape))) {
       return false;
     }
     if (!group.members.contains(value) ||
@@ -38,6 +40,22 @@ bool reads_own_rows(const Graph &graph, const FusedGroup &group, Value statistic
     }
   }
   return true;
+}
+
+// Whether the consumer needs only the element of `made` that the leader's kernel is making: a
+// statistic at the row that both reduce, or each term of a strip sum.
+bool reads_in_step(const Graph &graph, const Node &leader, const FusedGroup &consumer, Value made) {
+  if (!consumer.displaced.contains(made)) {
+    return true;
+  }
+  if (!consumer.anchor || graph[*consumer.anchor].op != Op::reduce) {
+    return false;
+  }
+  const Node &reduce = graph[*consumer.anchor];
+  const Dim &length = graph[reduce.operands[0]].shape.back();
+  return reads_only_at(
+      graph, consumer, made,
+      leader.op == Op::reduce ? axes_of(reduce.shape) : strips_of(leader, length).indices);
 }
 
 }  // namespace
@@ -76,10 +94,11 @@ Refusal check_epilogue(const Graph &graph, const FusedGroup &producer, const Fus
   if (leader.op == Op::scatter) {
     return fmt::format("{} builds its result in memory", name_of(leader.op));
   }
-  const bool shares_rows = consumer.anchor && leader.op == Op::reduce;
   for (const Value output : producer.outputs) {
-    if (consumer.displaced.contains(output) &&
-        !(shares_rows && reads_own_rows(graph, consumer, output))) {
+    if (is_strip_sum(graph[output]) && consumer.reads.contains(output)) {
+      return "the sums of strips are stored as they are";
+    }
+    if (!reads_in_step(graph, leader, consumer, output)) {
       return "the reader needs other elements than the one being made";
     }
   }
@@ -93,13 +112,13 @@ Refusal check_epilogue(const Graph &graph, const FusedGroup &producer, const Fus
 }
 
 Refusal check_group(const Graph &graph, const FusedGroup &group) {
-  int reductions = 0;
+  int anchors = 0;
   bool is_users = false;
   for (const auto &[value, evaluations] : group.members) {
-    reductions += graph[value].op == Op::reduce ? 1 : 0;
+    anchors += graph[value].op == Op::reduce || value == group.anchor ? 1 : 0;
     is_users |= graph[value].attributes.contains("schedule");
   }
-  if (is_users && reductions > 1) {
+  if (is_users && anchors > 1) {
     return "a user's schedule runs one reduction";
   }
   if (group.size > largest_group) {

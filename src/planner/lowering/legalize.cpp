@@ -39,21 +39,14 @@ std::multimap<Value, Value> factors_of(const Graph &graph) {
   return factors;
 }
 
-// Whether a view would have strides, with its last axis dense, were its source at `position`.
-bool has_rows(const Graph &graph, Value view, const std::optional<Dim> &position) {
-  const Shape &shape = graph[view].shape;
-  const Dim address = position.value_or(0).substitute(view_of(graph, view).indices);
-  const auto strides = strides_of(address - address.substitute(Indices(shape.size())), shape);
-  return strides && strides->back() == 1;
-}
-
-// A family counts on such rows, if its operand's own kernel could store them.
+// Whether a factor has dense rows, as its family counts on, but not if its source lay as `result`.
 bool displaces_rows(const Graph &graph, Value result, Value factor) {
-  const Value source = view_of(graph, result).source;
-  const auto stored = store_strides(graph, factor, loops_of(graph[source]));
-  return !has_rows(graph, factor, store_position(graph, result)) &&
-         (has_rows(graph, factor, store_position(graph, source)) ||
-          (stored && !stored->empty() && stored->back() == 1));
+  const auto has_rows = [&](Value image) {
+    const auto strides = view_strides(graph, factor, store_position(graph, image).value_or(0));
+    return strides && strides->back() == 1;
+  };
+  return !has_rows(result) &&
+         (has_rows(view_of(graph, result).source) || can_store_rows(graph, factor));
 }
 
 bool can_be_result(const Graph &graph, Value value, const std::multimap<Value, Value> &factors) {
