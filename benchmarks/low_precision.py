@@ -1,4 +1,4 @@
-"""Times low precision, on a CPU beside ONNX Runtime's, and measures what it costs in quality."""
+"""Times low precision, on a CPU beside its peers', and measures what it costs in quality."""
 
 import argparse
 import functools
@@ -15,6 +15,7 @@ import transformers
 from huggingface_hub import hf_hub_download
 
 import frit
+import systems
 import timing
 import workloads
 
@@ -53,8 +54,8 @@ def first_output(model: frit.Model) -> Callable[[Arrays], Any]:
     return lambda inputs: next(iter(model.run(inputs).values()))
 
 
-def microseconds(inputs: Arrays, *systems: Callable[[Arrays], Any]) -> list[float]:
-    calls = {str(k): lambda run=run: run(inputs) for k, run in enumerate(systems)}
+def microseconds(inputs: Arrays, *runs: Callable[[Arrays], Any]) -> list[float]:
+    calls = {str(k): lambda run=run: run(inputs) for k, run in enumerate(runs)}
     return list(timing.medians_in_turns(calls, lambda: None, rounds=9, seconds=0.5).values())
 
 
@@ -83,9 +84,12 @@ def speed(folder: Path) -> Iterator[str]:
                 {"precision": "int8", "calibration": [inputs]},
             )
         ]
-        *own, theirs = microseconds(inputs, *ours, session_of(dynamic))
-        cells = " | ".join(f"{each:,.0f}, **{theirs / each:.2f}**" for each in own)
-        yield f"| `{name}` | {cells} | {theirs:,.0f} |"
+        by_nncf = systems.openvino_call((module, tensors), plain, in_int8=True)
+        *own, first, second = microseconds(
+            inputs, *ours, session_of(dynamic), lambda _, run=by_nncf: run()
+        )
+        cells = " | ".join(f"{each:,.0f}, **{min(first, second) / each:.2f}**" for each in own)
+        yield f"| `{name}` | {cells} | {first:,.0f} | {second:,.0f} |"
 
 
 def minilm(folder: Path) -> Iterator[str]:
@@ -98,7 +102,7 @@ def minilm(folder: Path) -> Iterator[str]:
     ]
     fitted, unseen = samples[::2], samples[1::2]
     dims = {"batch_size": (1, 32), "sequence_length": (1, 512)}
-    systems = {
+    runs = {
         "The int8 file in ONNX Runtime": session_of(shipped),
         "The int8 file in Frit": first_output(frit.compile(shipped, dims=dims)),
         "`--precision int8`": first_output(frit.compile(plain, dims=dims, precision="int8")),
@@ -111,8 +115,8 @@ def minilm(folder: Path) -> Iterator[str]:
         return torch.tensor(np.concatenate([run(x).mean(1) for x in unseen]))
 
     exact = embeddings(session_of(plain))
-    times = microseconds({k: np.tile(x, 2) for k, x in unseen[0].items()}, *systems.values())
-    for (name, run), own in zip(systems.items(), times, strict=True):
+    times = microseconds({k: np.tile(x, 2) for k, x in unseen[0].items()}, *runs.values())
+    for (name, run), own in zip(runs.items(), times, strict=True):
         cosine = torch.cosine_similarity(embeddings(run), exact).mean()
         yield f"| {name} | {own:,.0f}, **{times[0] / own:.2f}** | {cosine:.4f} |"
 

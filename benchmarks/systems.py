@@ -174,7 +174,7 @@ def onnxruntime_call(workload: Workload, exported: Path) -> Call:
     return lambda: session.run(None, feed)[0]
 
 
-def openvino_call(workload: Workload, exported: Path) -> Call:
+def openvino_call(workload: Workload, exported: Path, in_int8: bool = False) -> Call:
     # Without this package, OpenVINO reports on its use to no one.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
@@ -186,7 +186,12 @@ def openvino_call(workload: Workload, exported: Path) -> Call:
         # Otherwise it takes one thread a core, whatever number it is given.
         "ENABLE_HYPER_THREADING": True,
     }
-    model = openvino.Core().compile_model(exported, "CPU", settings)
-    request = model.create_infer_request()
-    arrays = [x.numpy() for x in workload[1]]
+    core, arrays = openvino.Core(), [x.numpy() for x in workload[1]]
+    model = core.read_model(exported)
+    if in_int8:
+        import nncf
+
+        kind = None if workload[1][0].dim() == 4 else nncf.ModelType.TRANSFORMER
+        model = nncf.quantize(model, nncf.Dataset([arrays]), model_type=kind, subset_size=1)
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
     return lambda: request.infer(arrays, share_inputs=True, share_outputs=True)[0]

@@ -1,5 +1,5 @@
 // Layers that normalise each row. A Func named "row" is read more than once, and one named
-// "statistic" has one value a row.
+// "statistic" has one value a row. The result is "finished".
 
 #include "generators/arithmetic.h"
 #include "generators/fold.h"
@@ -23,6 +23,8 @@ class RowLayer : public Halide::Generator<Layer> {
     row(index, _) = element;
     return row;
   }
+
+  Expr finished(const Expr &element) const { return row_of(element, "finished")(index, _); }
 
   static Expr statistic_of(const Expr &value) {
     Func statistic("statistic");
@@ -62,9 +64,9 @@ class Softmax : public RowLayer<Softmax> {
     const Expr shifted = strict::subtract(scores(index, _), peak);
     const Func weights = row_of(frit::apply(Op::exp, {shifted}), gives_log ? "weights" : "row");
     const Expr total = folded(weights, Op::add);
-    result(index, _) = gives_log
-                           ? strict::subtract(shifted, statistic_of(frit::apply(Op::log, {total})))
-                           : divided(weights, total);
+    result(index, _) =
+        finished(gives_log ? strict::subtract(shifted, statistic_of(frit::apply(Op::log, {total})))
+                           : divided(weights, total));
   }
 };
 
@@ -77,7 +79,7 @@ class LayerNorm : public RowLayer<LayerNorm> {
   void generate() {
     const Func row = row_of(x(index, _));
     const Expr centred = strict::subtract(row(index, _), statistic_of(mean_of(row)));
-    result(index, _) = over_root_mean_square(row_of(centred, "centred"), epsilon);
+    result(index, _) = finished(over_root_mean_square(row_of(centred, "centred"), epsilon));
   }
 };
 
@@ -86,7 +88,9 @@ class RmsNorm : public RowLayer<RmsNorm> {
   GeneratorParam<double> epsilon{"epsilon", 1e-5};
   Output<Func> result{"result"};
 
-  void generate() { result(index, _) = over_root_mean_square(row_of(x(index, _)), epsilon); }
+  void generate() {
+    result(index, _) = finished(over_root_mean_square(row_of(x(index, _)), epsilon));
+  }
 };
 
 // `x` is the gradient of a norm's result, `normed`.
@@ -102,7 +106,8 @@ class NormGradient : public RowLayer<NormGradient> {
     const Func products = row_of(strict::multiply(gradient(index, _), row(index, _)), "products");
     const Expr along = strict::multiply(row(index, _), statistic_of(mean_of(products)));
     const Expr rest = strict::subtract(gradient(index, _), along);
-    result(index, _) = centred ? strict::subtract(rest, statistic_of(mean_of(gradient))) : rest;
+    result(index, _) =
+        finished(centred ? strict::subtract(rest, statistic_of(mean_of(gradient))) : rest);
   }
 };
 

@@ -13,10 +13,8 @@ bool slides_by_one(const Node &convolution);
 // As [channels, taps * filters].
 Value taps_side_by_side(Graph &graph, const Node &convolution);
 
-// Surrounds [batch, positions..., anything] with the convolution's padding.
-Value with_padding(Graph &graph, Value image, const Node &convolution);
-
-// Of the products [batch, positions..., taps * filters], which have that padding.
-Value sum_of_taps(Graph &graph, Value products, const Node &convolution);
+// The products of each tap and filter are a plane, so that the sum reads them in whole vectors. The
+// pixels of an enlarged image are multiplied once.
+Value by_kn2row(Graph &graph, const Node &convolution);
 
 }  // namespace frit

@@ -203,6 +203,30 @@ Value reduce_in_memory_order(Graph &graph, const Node &node) {
   return stages.finish(stages.reduce(stages.reduce(rows)));
 }
 
+std::optional<Value> as_maps(Graph &graph, const Node &node) {
+  constexpr int64_t most_terms = 9;
+  constexpr double many_rows = 1 << 12;
+  const Value operand = node.operands[0];
+  const Shape shape = graph[operand].shape;
+  const int64_t count = shape.back().constant().value_or(0);
+  if (count < 2 || count > most_terms || node.attributes.size() > 1 ||
+      nominal(element_count(node.shape)) < many_rows ||
+      stride_along(main_address(graph, operand), shape, node.rank()) == 1) {
+    return std::nullopt;
+  }
+  const auto term = [&](int64_t place) {
+    Indices indices = axes_of(node.shape);
+    indices.emplace_back(place);
+    const Value value = reindex(graph, operand, node.shape, indices);
+    return is_half(node.type) ? cast(graph, value, ElementType::f32, node.layer) : value;
+  };
+  Value total = term(0);
+  for (int64_t place = 1; place < count; ++place) {
+    total = graph.add(op_named(node.text("combine")).value(), {total, term(place)}, {}, node.layer);
+  }
+  return as_result(graph, total, node);
+}
+
 Value split_reduction(Graph &graph, const Node &node, const Rows &rows, int64_t parts) {
   const Stages stages(graph, node);
   const Value operand = node.operands[0];

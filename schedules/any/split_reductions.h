@@ -33,6 +33,9 @@ inline bool is_partial(const Node &node) {
 // Reduces scattered rows in the order of their memory.
 Value reduce_in_memory_order(Graph &graph, const Node &node);
 
+// Folds a few terms that lie apart, as in a pool's gradient, by maps, which take vectors.
+std::optional<Value> as_maps(Graph &graph, const Node &node);
+
 // Reduces about `parts` parts of each row, and then those.
 Value split_reduction(Graph &graph, const Node &node, const Rows &rows, int64_t parts);
 

@@ -202,6 +202,13 @@ CASES = {
         (140, 9, 15, 3),
         "reduction",
     ),
+    "short ragged rows": (function(lambda x: (x * 2).softmax(-1) + x), (7, 43, 19), "reduction"),
+    "short ragged norms": (lambda: nn.LayerNorm(11), (333, 11), "reduction"),
+    "few filters of an enlarged image": (
+        lambda: nn.Sequential(nn.Upsample(scale_factor=2), nn.Conv2d(48, 3, 3, padding=1)),
+        (2, 48, 9, 5),
+        "gemm",
+    ),
     "many tiny rows, in sets of four": (
         function(lambda x: x.sum(-1).t()),
         (300000, 4, 2),

@@ -93,9 +93,14 @@ Value suppression(Draft &draft) {
   return draft.graph.add(Op::suppress, {candidates, draft.partner(ElementType::boolean, pairs)});
 }
 
+Value cumcount(Draft &draft) {
+  const Value x = draft.partner(ElementType::i32, {draft.extent(), draft.dice.between(1, 70)});
+  return draft.graph.add(Op::cumcount, {draft.with(Op::bit_and, x, 3)}, {{"values", Dim(4)}});
+}
+
 Value sort(Draft &draft) {
-  if (draft.dice.one_in(4)) {
-    return suppression(draft);
+  if (draft.dice.one_in(3)) {
+    return draft.dice.one_in(2) ? suppression(draft) : cumcount(draft);
   }
   const Value x = rows(draft, OpTypes::any);
   const Value order = draft.graph.add(Op::argsort, {x}, {{"descending", Dim(draft.dice.below(2))}});

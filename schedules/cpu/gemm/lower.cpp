@@ -11,7 +11,6 @@
 #include "schedules/any/packing.h"
 #include "schedules/any/quantized_products.h"
 #include "schedules/any/split_reductions.h"
-#include "schedules/cpu/gemm/image_layouts.h"
 #include "schedules/cpu/gemm/live_taps.h"
 #include "schedules/cpu/gemm/register_tile.h"
 #include "schedules/cpu/gemm/winograd_filters.h"
@@ -153,17 +152,6 @@ bool has_few_filters(const Shape &filters, const Target &target) {
   return columns != 0 &&
          always_at_most(2 * (ceil_divide(columns, vector_lanes(target)) * channels + 2 * columns),
                         taps * channels);
-}
-
-Value by_kn2row(Graph &graph, const Node &node) {
-  const Value taps = taps_side_by_side(graph, node);
-  const Shape none(node.rank() - 2);
-  Shape pointwise = graph[taps].shape;
-  pointwise.insert(pointwise.begin(), none.size(), 1);
-  const Value image = with_padding(graph, channels_last(graph, node.operands[0]), node);
-  const Value products =
-      convolve(graph, node, stored_copy(graph, image), reshape(graph, taps, pointwise), none, none);
-  return sum_of_taps(graph, products, node);
 }
 
 // The slices that a window sees of a volume are more channels of an image.

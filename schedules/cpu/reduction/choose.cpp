@@ -92,6 +92,9 @@ std::optional<Value> lower(Graph &graph, const Node &node, const Machine & /*mac
   if (!(is_row_op || node.op == Op::reduce) || is_partial(node)) {
     return std::nullopt;
   }
+  if (const auto folded = is_row_op ? std::nullopt : as_maps(graph, node)) {
+    return folded;
+  }
   const Rows rows = rows_of(graph, node);
   // Long rows that lie side by side would not stay in the cache. As sums of columns and a map, they
   // stream.
@@ -112,8 +115,30 @@ std::optional<Value> lower(Graph &graph, const Node &node, const Machine & /*mac
   return parts > 1 ? std::optional(split_reduction(graph, node, rows, parts)) : std::nullopt;
 }
 
-// Of a row op, the axis along which short rows lie side by side, or very short ones follow each
-// other.
+// How many elements of each row to transpose at a time, if rows that follow each other can be.
+int turned_elements(const Fusion &fusion) {
+  const Operand &operand = fusion.operands[0];
+  const int last = static_cast<int>(operand.shape.size()) - 1;
+  const int side = lanes_within(fusion, operand.shape.back());
+  const Dim rows = element_count({operand.shape.begin(), operand.shape.end() - 1});
+  return operand.shape.back().constant() && side >= fewest_lanes && always_at_most(256, rows) &&
+                 fastest_axis(*operand.main_address, operand.shape) == last
+             ? side
+             : 0;
+}
+
+// Such a row would wait for its folds across lanes. But only so can it run in bands, as a norm
+// between two convolutions often does.
+bool are_short_and_ragged(const Fusion &fusion) {
+  const Shape &shape = fusion.operands[0].shape;
+  const bool is_turned = turned_elements(fusion) > 0;
+  const int64_t longest = is_turned && fusion.has(Op::softmax) ? 48 : 2 * fewest_lanes;
+  return shape.size() > 1 && always_at_most(shape.back(), longest - 1) &&
+         !always_divides(fewest_lanes, shape.back()) &&
+         (is_turned || nominal(shape.rbegin()[1]) >= 2 * fewest_lanes);
+}
+
+// Of a row op, the axis along which short rows lie side by side, or ragged ones follow each other.
 std::optional<int> axis_across(const Fusion &fusion) {
   const Operand &operand = fusion.operands[0];
   if (!operand.main_address || fusion.is_users || fusion.target.as_cpp ||
@@ -125,12 +150,7 @@ std::optional<int> axis_across(const Fusion &fusion) {
   if (axis != last) {
     return operand.shape[axis].range().max > 1 ? std::optional(axis) : std::nullopt;
   }
-  // A row that is mostly a vector's ragged end is better gathered, though it cannot run in bands.
-  const Dim &length = operand.shape.back();
-  const bool is_short = last > 0 && always_at_most(length, 2 * fewest_lanes - 1) &&
-                        !always_divides(fewest_lanes, length) &&
-                        nominal(operand.shape[last - 1]) >= 2 * fewest_lanes;
-  return is_short ? std::optional(last - 1) : std::nullopt;
+  return are_short_and_ragged(fusion) ? std::optional(last - 1) : std::nullopt;
 }
 
 Choice choose_columns(const Fusion &fusion) {
@@ -163,8 +183,11 @@ Choice choose_across(const Fusion &fusion, int axis) {
   const int count = at_most(ceil_divide(vectors, ceil_divide(vectors, most)), most);
   const int block = lanes * (count > 2 ? count + count % 2 : count);
   return {fmt::format("a row a lane, {} at a time", block), roofline(fusion),
-          RowTiling{.is_across = true, .lanes = lanes, .block = block}, loops,
-          in_whole_blocks(loops, block)};
+          RowTiling{.is_across = true,
+                    .lanes = lanes,
+                    .block = block,
+                    .turned = lanes >= fewest_lanes ? turned_elements(fusion) : 0},
+          loops, in_whole_blocks(loops, block)};
 }
 
 Answer choose(const Fusion &fusion) {

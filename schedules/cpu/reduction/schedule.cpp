@@ -111,7 +111,15 @@ void schedule_across(Group &group) {
   std::vector<Var> rows = group.axes(1);
   const Var inner;
   group.output.split(rows[0], rows[0], inner, tiling.block, TailStrategy::GuardWithIf);
-  group.output.reorder(inner, group.axes()[0]).vectorize(inner, tiling.lanes).never_partition_all();
+  if (tiling.turned > 0) {
+    const Var vector;
+    const Var index = group.axes()[0];
+    group.output.split(index, vector, index, vector_lanes(group.target), TailStrategy::GuardWithIf);
+    group.output.vectorize(index).unroll(vector);
+  } else {
+    group.output.reorder(inner, group.axes()[0]).vectorize(inner, tiling.lanes);
+  }
+  group.output.never_partition_all();
   const Var block = parallelize(
       group.output, rows, task_elements / tiling.block / at_most(group.extents[0], task_elements));
   const auto place = [&](Func func, const Var &across) {
@@ -119,9 +127,26 @@ void schedule_across(Group &group) {
     const int vectors = tiling.block % (2 * tiling.lanes) == 0 ? 2 : 1;
     func.vectorize(across, vectors * tiling.lanes).never_partition_all();
   };
+  const auto transpose = [&](const Func &func, size_t from, std::array<int, 2> tile) {
+    const std::vector<Var> axes = func.args();
+    transposed_in_registers(func, axes[from], axes[1 - from], tile)
+        .compute_at(group.output, block)
+        .bound(axes[0], 0, at_most(group.extents[0], task_elements))
+        .bound_extent(axes[1], tiling.block);
+  };
+  // The first are the operands.
+  size_t to_transpose = tiling.turned > 0 ? group.operands.size() : 0;
   for (Func row : group.funcs("row")) {
     const std::vector<Var> axes = row.args();
-    place(row.reorder_storage(axes[1], axes[0]).reorder(axes[1], axes[0]), axes[1]);
+    if (to_transpose > 0) {
+      transpose(row, 0, {tiling.lanes, tiling.turned});
+      --to_transpose;
+    } else {
+      place(row.reorder_storage(axes[1], axes[0]).reorder(axes[1], axes[0]), axes[1]);
+    }
+  }
+  if (tiling.turned > 0) {
+    transpose(group.func("finished"), 1, {tiling.turned, tiling.lanes});
   }
   for (const Func &statistic : group.funcs("statistic")) {
     place(statistic, statistic.args()[0]);
@@ -166,8 +191,10 @@ Schedule reduction_schedule(const Group &group) {
     return {.apply = schedule_columns};
   }
   if (tiling.is_across) {
+    const int next =
+        tiling.block * (tiling.turned > 0 ? at_most(group.extents[0], task_elements) : 1);
     return {.apply = schedule_across,
-            .prefetch_distance = outgrows_cache(group, group.operands[0].shape) ? tiling.block : 0};
+            .prefetch_distance = outgrows_cache(group, group.operands[0].shape) ? next : 0};
   }
   const bool has_bursts =
       group.has(Op::reduce) && always_at_most(group.operands[0].shape.back(), 1024);

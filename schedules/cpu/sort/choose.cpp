@@ -27,6 +27,9 @@ std::optional<Choice> across_rows(const Fusion &fusion) {
 }
 
 Answer choose(const Fusion &fusion) {
+  if (fusion.has(Op::cumcount)) {
+    return Choice{"a row's elements in turn", roofline(fusion, 0.1)};
+  }
   if (!fusion.has(Op::argsort)) {
     return not_for(fusion);
   }

@@ -56,9 +56,17 @@ void schedule_passes(Group &group) {
   }
 }
 
+void schedule_counts(Group &group) {
+  const Var row = parallelize(group.output, group.axes(1), 1);
+  group.func("tally").compute_at(group.output, row).update().unscheduled();
+}
+
 }  // namespace
 
 Schedule sort_schedule(const Group &group) {
+  if (group.has(Op::cumcount)) {
+    return {.apply = schedule_counts};
+  }
   const int bits = group.tiling<SortTiling>().digit_bits;
   if (group.tiling<SortTiling>().lanes > 1) {
     const int run = at_most(group.extents[0], 8);

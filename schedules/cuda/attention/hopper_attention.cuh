@@ -76,7 +76,7 @@ struct HopperAttention {
   }
 
   static FRIT_INLINE bool is_clear(const Strip &strip, int block) {
-    return Problem::has_clear_keys && (block + 1) * keys <= strip.clear_keys;
+    return are_clear<Problem>((block + 1) * keys, strip.clear_keys);
   }
 
   FRIT_INLINE u32 biases_at(u32 bias_turn) const {

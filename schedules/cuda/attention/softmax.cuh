@@ -39,6 +39,12 @@ FRIT_INLINE int count_clear_keys(const Problem &problem, int first_query, int ba
   return Problem::is_causal ? frit_min(clear, first_query) : clear;
 }
 
+// Whether all the keys before `end` are among so many clear ones.
+template <typename Problem>
+FRIT_INLINE bool are_clear(int end, int clear_keys) {
+  return Problem::has_clear_keys && end <= clear_keys;
+}
+
 // What the mask adds to a lane's scores. Made before them, it waits for memory while they are made.
 template <typename Problem, int eighths>
 struct Biases {
@@ -47,7 +53,7 @@ struct Biases {
 
   FRIT_INLINE Biases(const Problem &problem, int first_key, int first_query, int batch,
                      int clear_keys)
-      : are_zero(Problem::has_clear_keys && first_key + eighths * 8 <= clear_keys) {
+      : are_zero(are_clear<Problem>(first_key + eighths * 8, clear_keys)) {
     if (!are_zero) {
       fetch_for_scores<Problem::bias_lanes>(
           values, first_key, first_query,

@@ -4,7 +4,6 @@
 
 #include "ir/compose.h"
 #include "kernel/strides.h"
-#include "passes/access.h"
 #include "schedules/any/gathered_operands.h"
 #include "schedules/any/kn2row.h"
 #include "schedules/any/quantized_products.h"
@@ -53,46 +52,6 @@ Value as_thin_matmul(Graph &graph, const Node &node) {
   const Value products =
       graph.add(Op::matmul, {pixels, taps_side_by_side(graph, node)}, {}, node.layer);
   return reshape(graph, products, node.shape);
-}
-
-// An image as a view of a smaller one, if it repeats whole pixels as an enlarged one does.
-View distinct_pixels(Graph &graph, Value image) {
-  const Shape shape = graph[image].shape;
-  Access pixels(graph, image);
-  pixels = pixels.is(Op::cast) ? pixels.operand(0) : pixels;
-  const Shape &own = pixels.node().shape;
-  const Indices &indices = pixels.indices();
-  if (own.size() != shape.size() || own.back() != shape.back() ||
-      indices.back() != axes_of(shape).back() ||
-      varies_along({indices.begin(), indices.end() - 1}, graph[image].rank() - 1) ||
-      nominal(element_count(own)) >= nominal(element_count(shape))) {
-    return {image, axes_of(shape)};
-  }
-  return {cast(graph, pixels.value(), graph[image].type), indices};
-}
-
-// The products of each tap and filter are a plane, so that the sum of those reads whole lines.
-Value by_kn2row(Graph &graph, const Node &node) {
-  const auto [image, indices] = distinct_pixels(graph, node.operands[0]);
-  const Shape own = graph[image].shape;
-  const Shape pixels(own.begin(), own.end() - 1);
-  // Large planes of channels are multiplied where they lie, an image at a time.
-  const Dim plane = element_count({pixels.begin() + 1, pixels.end()});
-  const bool is_batched = is_planar(graph, image) && nominal(plane) >= 1024;
-  const Dim batches = is_batched ? own[0] : 1;
-  const Dim columns = is_batched ? plane : element_count(pixels);
-  const Value taps = matrix_transpose(graph, taps_side_by_side(graph, node));
-  Shape wide = graph[node.operands[0]].shape;
-  wide.back() = graph[taps].shape[0];
-  const Value planes =
-      graph.add(Op::matmul,
-                {broadcast(graph, taps, {batches, wide.back(), own.back()}),
-                 matrix_transpose(graph, reshape(graph, image, {batches, columns, own.back()}))},
-                {{"partial", Dim(1)}}, node.layer);
-  const Dim batch = is_batched ? indices[0] : 0;
-  const Dim pixel = flatten({indices.begin(), indices.end() - 1}, pixels) - batch * columns;
-  const Value products = reindex(graph, planes, wide, {batch, axes_of(wide).back(), pixel});
-  return sum_of_taps(graph, with_padding(graph, products, node), node);
 }
 
 std::optional<Value> lower_convolution(Graph &graph, const Node &node) {

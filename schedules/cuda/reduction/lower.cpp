@@ -47,31 +47,6 @@ int64_t parts_for(const Dim &length, Rows rows, const Machine &machine) {
   return static_cast<int64_t>(std::ceil(elements / part_elements));
 }
 
-// A few terms that lie apart, as in a pool's gradient, are folded by maps, which take vectors.
-std::optional<Value> as_maps(Graph &graph, const Node &node) {
-  constexpr int64_t most_terms = 9;
-  constexpr double many_rows = 1 << 16;
-  const Value operand = node.operands[0];
-  const Shape shape = graph[operand].shape;
-  const int64_t count = shape.back().constant().value_or(0);
-  if (count < 2 || count > most_terms || node.attributes.size() > 1 ||
-      nominal(element_count(node.shape)) < many_rows ||
-      stride_along(main_address(graph, operand), shape, node.rank()) == 1) {
-    return std::nullopt;
-  }
-  const auto term = [&](int64_t place) {
-    Indices indices = axes_of(node.shape);
-    indices.emplace_back(place);
-    const Value value = reindex(graph, operand, node.shape, indices);
-    return is_half(node.type) ? cast(graph, value, ElementType::f32, node.layer) : value;
-  };
-  Value total = term(0);
-  for (int64_t place = 1; place < count; ++place) {
-    total = graph.add(op_named(node.text("combine")).value(), {total, term(place)}, {}, node.layer);
-  }
-  return as_result(graph, total, node);
-}
-
 // A reduction of the totals of partial results takes those itself, if a block can.
 std::optional<Value> with_earlier_stage(Graph &graph, const Node &node) {
   const Node earlier = graph[node.operands[0]];

@@ -238,18 +238,17 @@ void ExpressionPrinter::visit(const ir::Select *op) {
     return;
   }
   // Loads within an arm would become a branch each, and wait for memory in turn.
-  const Expr &arm = ir::is_const(op->false_value) ? op->true_value : op->false_value;
-  const bool pads = ir::is_const(op->false_value) || ir::is_const(op->true_value);
-  if (pads && std::ranges::any_of(find_nodes<ir::Load>(arm),
-                                  [](const ir::Load *load) { return load->param.defined(); })) {
-    const Expr inside = ir::Variable::make(op->type, "inside");
-    with_variable("inside", op->type, declare("inside", op->type, print(arm)), [&] {
-      fill("({} ? {} : {})", {op->condition, arm.same_as(op->true_value) ? inside : op->true_value,
-                              arm.same_as(op->true_value) ? op->false_value : inside});
-    });
-    return;
+  std::array arms = {op->true_value, op->false_value};
+  Expr &padded = arms[ir::is_const(arms[0]) ? 1 : 0];
+  const auto is_input = [](const ir::Load *load) { return load->param.defined(); };
+  Lanes inside;
+  if ((ir::is_const(arms[0]) || ir::is_const(arms[1])) &&
+      std::ranges::any_of(find_nodes<ir::Load>(padded), is_input)) {
+    inside = print(padded);
+    padded = ir::Variable::make(op->type, "inside");
   }
-  fill("({} ? {} : {})", {op->condition, op->true_value, op->false_value});
+  with_variable("inside", op->type, inside,
+                [&] { fill("({} ? {} : {})", {op->condition, arms[0], arms[1]}); });
 }
 
 void ExpressionPrinter::visit(const ir::Ramp *op) {
