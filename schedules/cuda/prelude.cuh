@@ -76,6 +76,14 @@ FRIT_INLINE float frit_reciprocal(float value) {
   return value;
 }
 
+// Markstein's correction rounds as a division does, but for the last place of a quotient under
+// 1e-30, and has no branch. What is left over is NaN for an infinity.
+FRIT_INLINE float frit_over_constant(float x, float divisor) {
+  const float estimate = __fmul_rn(x, 1 / divisor);
+  const float left_over = fmaf(-estimate, divisor, x);
+  return fabsf(left_over) > 0 ? fmaf(left_over, 1 / divisor, estimate) : estimate;
+}
+
 // The sigmoid of -x, in four instructions. It errs as a change in the last place of x would.
 FRIT_INLINE float frit_over_one_plus_exp(float x) {
   return frit_reciprocal(1 + frit_power_of_two(x * 1.44269504F));

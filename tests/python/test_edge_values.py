@@ -83,3 +83,26 @@ entry main {{
     x = np.arange(-2, 7, dtype=np.int32)
     y = model.run({"x": x, "n": np.full_like(x, 5)})["y"]
     assert y.tolist() == [5, 5, 0, 1, 2, 3, 4, 5, 5]
+
+
+@pytest.mark.parametrize("divisor", [3, -5, 49, 11.313708, 16777215, 2 - 2**-23])
+def test_a_division_by_a_constant_is_exactly_rounded(compile_model, divisor):
+    bits = np.random.default_rng(0).integers(0, 2**32, 50000, np.uint32)
+    x = np.concatenate([bits.view(np.float32), np.float32([0, -0.0, np.inf, -np.inf, divisor])])
+    model = compile_model(
+        f"""frit 1
+        entry main {{
+          %x = input f32[{x.size}] name="x"
+          %one = constant f32[] value={{{float(divisor)}}}
+          %divisor = reindex(%one) f32[{x.size}] indices=[]
+          %y = divide(%x, %divisor)
+          output y = %y
+        }}"""
+    )
+    with np.errstate(invalid="ignore"):
+        expected = x / np.float32(divisor)
+    found = model.run({"x": x})["y"]
+    is_tiny = np.abs(expected) < 1e-30
+    np.testing.assert_array_equal(found[~is_tiny], expected[~is_tiny])
+    np.testing.assert_array_max_ulp(found[is_tiny], expected[is_tiny], 1)
+    np.testing.assert_array_equal(np.signbit(found[is_tiny]), np.signbit(expected[is_tiny]))

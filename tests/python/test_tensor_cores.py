@@ -315,6 +315,23 @@ def test_attention(build, depth, causal, masked, shapes):
         np.testing.assert_array_equal(model.run(inputs)["y"], y)
 
 
+@pytest.mark.parametrize("queries", [1, 37])
+def test_causal_queries_read_no_key_past_their_last(compile_model, queries):
+    shapes = {"q": [3, queries, 64], "k": [3, 90, 64], "v": [3, 90, 64], "mask": [3, queries, 90]}
+    source = text(
+        *(f'%{name} = input f16{shape} name="{name}"' for name, shape in shapes.items()),
+        '%y = attention(%q, %k, %v, %mask) scale=0.125 causal=1 masked_rows="zero"',
+        "output y = %y",
+    )
+    inputs = {name: normal(*shape, seed=k) for k, (name, shape) in enumerate(shapes.items())}
+    q, k, v, mask = (torch.from_numpy(x).double() for x in inputs.values())
+    hidden = torch.full_like(mask, -torch.inf).triu(1)
+    expected = (q @ k.mT / 8 + mask + hidden).softmax(-1) @ v
+    inputs["v"][:, queries:] = np.nan
+    found = compile_model(source, arch="sm_90a").run(inputs)["y"]
+    assert error_of(found.astype(np.float32), expected.numpy()) < HALF_ERROR
+
+
 @pytest.mark.parametrize(
     ("element", "batch", "queries", "keys", "depth", "parameters"),
     [

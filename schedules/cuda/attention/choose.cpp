@@ -1,3 +1,4 @@
+#include "ir/compose.h"
 #include "ir/score_ops.h"
 #include "schedules/any/dropout_cost.h"
 #include "schedules/any/gathered_operands.h"
@@ -10,6 +11,24 @@
 
 namespace frit::cuda {
 namespace {
+
+// No causal query sees a key past the last query, and split-KV would share those out too.
+std::optional<Value> lower(Graph &graph, const Node &node, const Machine & /*machine*/) {
+  if (node.op != Op::attention || node.integer("causal") != 1 || node.operands.size() > 4) {
+    return std::nullopt;
+  }
+  const int keys = node.rank() - 2;
+  const Dim &queries = node.shape[keys];
+  if (!always_at_most(queries + 1, graph[node.operands[1]].shape[keys])) {
+    return std::nullopt;
+  }
+  Node shorter = node;
+  for (size_t operand = 1; operand < node.operands.size(); ++operand) {
+    shorter.operands[operand] =
+        slice(graph, node.operands[operand], operand < 3 ? keys : keys + 1, 0, queries);
+  }
+  return graph.add(std::move(shorter));
+}
 
 Graph prepare(const Graph &graph, const Machine &machine, Joining /*joining*/) {
   return summarise_masks(bound_keys(align_attention(graph, machine.target), machine.target),
@@ -69,6 +88,7 @@ Answer choose(const Fusion &fusion) {
 
 const KernelFamily attention_family = {.name = "attention",
                                        .choose = choose,
+                                       .lower = lower,
                                        .prepare = prepare,
                                        .prologue_cost = prologue_cost,
                                        .looks_up = looks_up_keys};

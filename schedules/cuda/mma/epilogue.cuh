@@ -70,15 +70,27 @@ struct WarpEpilogue {
     }
   }
 
+  FRIT_INLINE const float *sums_of(int round) const {
+    return slab + place_of(round) / pieces * slab_pitch + place_of(round) % pieces * lanes;
+  }
+
   FRIT_INLINE void finish_pass(int pass, StripSums<Problem> &strips) const {
+    // Each piece is a branch, and many short ones would wait for the slab in turn.
+    constexpr bool reads_ahead = fetches_ahead && lanes <= 2;
+    FritVector<float, lanes> read[rounds];
+    if constexpr (reads_ahead) {
+#pragma unroll
+      for (int round = 0; round < rounds; ++round) {
+        read[round] = frit_load<lanes>(sums_of(round), 0, true);
+      }
+      __syncwarp();  // or the assembler would move each load into its branch
+    }
 #pragma unroll(fetches_ahead ? rounds : 1)
     for (int round = 0; round < rounds; ++round) {
       const int piece = piece_of(pass, round);
       const int row = row_of(pass, round);
-      const float *sums =
-          slab + place_of(round) / pieces * slab_pitch + place_of(round) % pieces * lanes;
       strips.finish(
-          problem, sums,
+          problem, reads_ahead ? read[round].lane : sums_of(round),
           fetches_ahead
               ? Extras<Problem>{of_column, of_rows[pass % ahead][fetches_ahead ? round : 0]}
               : fetch_extras(problem, piece, row, batch),

@@ -26,6 +26,11 @@ bool compares(const Expr &condition, ir::Call::IntrinsicOp op, const Expr &left,
          ir::graph_equal(call->args[1], right);
 }
 
+bool is_moderate_constant(const Expr &value) {
+  const double size = std::abs(ir::as_const_float(value).value_or(0));
+  return value.type().element_of() == Halide::Float(32) && size >= 1 && size < 1e12;
+}
+
 bool reads_what_is_stored(const Expr &value, const ir::Stmt &body) {
   const auto stores = find_nodes<ir::Store>(body);
   return std::ranges::any_of(find_nodes<ir::Load>(value), [&](const ir::Load *load) {
@@ -86,6 +91,10 @@ class Shortcuts : public ir::IRMutator {
                    ? shortcut("frit_over_one_plus_exp", exp->args[0])
                    : shortcut("frit_reciprocal", op->args[1]);
       }
+    }
+    if (op->is_intrinsic(ir::Call::strict_div) && is_moderate_constant(op->args[1])) {
+      return ir::Call::make(op->type, "frit_over_constant", {mutate(op->args[0]), op->args[1]},
+                            ir::Call::PureExtern);
     }
     if (op->name == intrinsic::widen(ElementType::bf16)) {
       const auto *bits = op->args[0].as<ir::Call>();
