@@ -85,9 +85,8 @@ def speed(folder: Path) -> Iterator[str]:
             )
         ]
         by_nncf = systems.openvino_call((module, tensors), plain, in_int8=True)
-        *own, first, second = microseconds(
-            inputs, *ours, session_of(dynamic), lambda _, run=by_nncf: run()
-        )
+        peers = session_of(dynamic), functools.partial(lambda run, _: run(), by_nncf)
+        *own, first, second = microseconds(inputs, *ours, *peers)
         cells = " | ".join(f"{each:,.0f}, **{min(first, second) / each:.2f}**" for each in own)
         yield f"| `{name}` | {cells} | {first:,.0f} | {second:,.0f} |"
 

@@ -38,7 +38,7 @@ FRIT_INLINE Number frit_shuffle(Number value, int mask) {
   return static_cast<Number>(__shfl_xor_sync(~0U, value, mask));
 }
 
-// The lanes of the warp that have the same value, of so many bits. `match.any` is slower.
+// The lanes of the warp that have the same value, of so many bits.
 FRIT_INLINE u32 frit_equal_lanes(int value, int bits) {
   u32 lanes = ~0U;
 #pragma unroll

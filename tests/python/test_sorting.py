@@ -126,6 +126,22 @@ def test_long_rows_take_a_radix_sort(compile_model, name, length, descending):
     np.testing.assert_array_equal(model.run({"x": x})["order"], expected, strict=True)
 
 
+@pytest.mark.parametrize("target", ["cuda"])
+@pytest.mark.parametrize("shape", [[8200, 5], [1, 17001]], ids=str)
+def test_fp8_is_ranked_as_its_values_are(compile_model, shape):
+    model = compile_model(
+        f"""frit 1
+        entry main {{
+          %x = input f16{shape} name="x"
+          %narrow = cast(%x) f8e5m2{shape}
+          %order = argsort(%narrow) descending=0
+          output order = %order
+        }}"""
+    )
+    x = np.random.default_rng(0).integers(-8, 9, shape).astype(np.float16) / 4
+    np.testing.assert_array_equal(model.run({"x": x})["order"], x.argsort(kind="stable"))
+
+
 @pytest.mark.parametrize(
     ("name", "length", "descending"),
     [("f32", 7, 0), ("f16", 3, 1), pytest.param("u64", 19, 1, marks=pytest.mark.full)],

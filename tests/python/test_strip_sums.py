@@ -105,6 +105,18 @@ def test_a_variance_is_right_far_from_zero_and_where_nothing_varies(compiled, fu
     check(model, variances, (x, w, bias))
 
 
+def test_a_variance_of_float32_takes_no_sum_of_squares(compiled):
+    def variances(x, w):
+        return ((x @ w).float() / 64 + 3000).var(0)
+
+    torch.manual_seed(0)
+    inputs = whole_numbers(1024, 16), whole_numbers(16, 64)
+    model = compiled(variances, inputs)
+    (found,) = model.run_apart({f"inputs_{k}": x.numpy() for k, x in enumerate(inputs)}).values()
+    # The mean is 25,000 deviations, so its last place is 1.5e-3 of one.
+    np.testing.assert_allclose(found, variances(*inputs).double(), rtol=1.5e-3)
+
+
 def test_a_batch_of_any_size(compiled):
     torch.manual_seed(0)
     w, axes = whole_numbers(40, 16, 1, 1), {"inputs_0": {0: "batch"}}

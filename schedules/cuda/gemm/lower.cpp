@@ -71,7 +71,10 @@ std::optional<Value> lower_convolution(Graph &graph, const Node &node) {
   const bool pays = products > 8 && always_at_most(filters.back(), 32) && channels > 32 &&
                     2 * (channels + 4 * products) < taps * channels &&
                     nominal(element_count(node.shape)) * channels >= 1 << 22;
-  return pays ? std::optional(by_kn2row(graph, node)) : std::nullopt;
+  // Nor may the products be what makes a call too large.
+  const Dim all = element_count(node.shape) * static_cast<int64_t>(taps);
+  const bool fits = products <= channels || always_at_most(all, int64_t{1} << 28);
+  return pays && fits ? std::optional(by_kn2row(graph, node)) : std::nullopt;
 }
 
 // The same elements in 16 bits, if the operand is a view of them that is only widened.

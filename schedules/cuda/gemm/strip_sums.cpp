@@ -148,8 +148,11 @@ std::optional<Value> by_strips(Graph &graph, const Node &reduce, const Machine &
   }
   const Access x = term.operand(0).operand(0);
   const Access centre = term.operand(0).operand(1);
+  const bool has_16_bits = is_half(stored_type(machine.target.precision)) ||
+                           (x.is(Op::cast) && is_half(x.operand(0).node().type));
   Strips strips(graph, reduce);
-  return !varies_along(centre.indices(), reduce.rank()) && strips.match(x, machine.target)
+  return has_16_bits && !varies_along(centre.indices(), reduce.rank()) &&
+                 strips.match(x, machine.target)
              ? std::optional(strips.sum_of_squares(x, centre))
              : std::nullopt;
 }

@@ -7,6 +7,9 @@
 namespace frit::cuda {
 
 Value keys_of(Graph &graph, Value elements, const std::string &layer) {
+  if (is_fp8(graph[elements].type)) {
+    elements = cast(graph, elements, ElementType::f16, layer);
+  }
   const ElementType type = graph[elements].type;
   if (!is_float(type)) {
     return elements;

@@ -19,8 +19,11 @@ int bits_for(const Dim &most) {
 }
 
 int key_bits(const Graph &graph, const Node &argsort) {
-  return argsort.attributes.contains("most") ? bits_for(argsort.dim("most"))
-                                             : info_of(graph[argsort.operands[0]].type).bits;
+  if (argsort.attributes.contains("most")) {
+    return bits_for(argsort.dim("most"));
+  }
+  const ElementType type = graph[argsort.operands[0]].type;
+  return is_fp8(type) ? 16 : info_of(type).bits;
 }
 
 class RadixSort {

@@ -99,6 +99,10 @@ void Signature::add_buffers_to(ExpressionPrinter &printer) const {
 Signature signature_of(const Graph &kernel, const KernelPipeline &pipeline,
                        const std::string &symbol) {
   Signature signature{.symbol = symbol};
+  bool may_be_empty = false;
+  for (Value value = 0; value < kernel.size(); ++value) {
+    may_be_empty |= !always_at_most(1, element_count(kernel[value].shape));
+  }
   const auto add_buffer = [&](const Halide::Parameter &buffer, const KernelPort &port,
                               bool is_written, int64_t prefetched) {
     const std::string name = identifier_for(buffer.name());
@@ -107,7 +111,7 @@ Signature signature_of(const Graph &kernel, const KernelPipeline &pipeline,
          is_written, prefetched});
     signature.buffers[buffer.name()] = {
         name, buffer.type(),
-        port.is_aligned ? Memory::Alignment::vector : Memory::Alignment::unknown};
+        port.is_aligned ? Memory::Alignment::vector : Memory::Alignment::unknown, !may_be_empty};
   };
   const std::vector<Value> inputs = kernel.nodes_of(Op::input);
   const std::vector<KernelPort> ports = ports_of_kernel(kernel);

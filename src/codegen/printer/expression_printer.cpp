@@ -240,10 +240,12 @@ void ExpressionPrinter::visit(const ir::Select *op) {
   // Loads within an arm would become a branch each, and wait for memory in turn.
   std::array arms = {op->true_value, op->false_value};
   Expr &padded = arms[ir::is_const(arms[0]) ? 1 : 0];
-  const auto is_input = [](const ir::Load *load) { return load->param.defined(); };
+  const auto goes_ahead = [&](const ir::Load *load) {
+    return load->param.defined() && memory(load->name).loads_ahead;
+  };
   Lanes inside;
   if ((ir::is_const(arms[0]) || ir::is_const(arms[1])) &&
-      std::ranges::any_of(find_nodes<ir::Load>(padded), is_input)) {
+      std::ranges::any_of(find_nodes<ir::Load>(padded), goes_ahead)) {
     inside = print(padded);
     padded = ir::Variable::make(op->type, "inside");
   }

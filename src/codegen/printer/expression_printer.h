@@ -25,6 +25,8 @@ struct Memory {
   Halide::Type type;
   // Whether it starts on a 16-byte boundary; if that is unknown, the code looks.
   Alignment alignment = Alignment::element;
+  // Whether a load that a select discards is sure to be in bounds, as one of an empty view is not.
+  bool loads_ahead = false;
 };
 
 std::string type_name(Halide::Type type);
