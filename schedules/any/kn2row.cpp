@@ -1,12 +1,12 @@
 #include "schedules/any/kn2row.h"
 
-#include <algorithm>
 #include <numeric>
 
 #include "ir/compose.h"
 #include "kernel/machine.h"
 #include "kernel/strides.h"
 #include "passes/access.h"
+#include "schedules/any/padding.h"
 
 namespace frit {
 namespace {
@@ -27,17 +27,7 @@ View distinct_pixels(Graph &graph, Value image) {
   return {cast(graph, pixels.value(), graph[image].type), indices};
 }
 
-// Surrounds [batch, positions..., anything] with the convolution's padding.
-Value with_padding(Graph &graph, Value image, const Node &convolution) {
-  const auto amounts = [&](const char *key) {
-    Shape all(convolution.rank());
-    std::ranges::copy(convolution.dims(key), all.begin() + 1);
-    return all;
-  };
-  return padded(graph, image, amounts("before"), amounts("after"), convolution.layer);
-}
-
-// Of the products [batch, positions..., taps * filters], with that padding.
+// Of the products [batch, positions..., taps * filters], with the convolution's padding.
 Value sum_of_taps(Graph &graph, Value products, const Node &convolution) {
   const Shape filters = graph[convolution.operands[1]].shape;
   const Shape window(filters.begin(), filters.end() - 2);
@@ -62,10 +52,8 @@ Value sum_of_taps(Graph &graph, Value products, const Node &convolution) {
 }  // namespace
 
 bool slides_by_one(const Node &convolution) {
-  const auto is_padding = [](const Dim &amount) { return always_at_most(0, amount); };
   return convolution.integer("groups") == 1 && element_count(convolution.dims("strides")) == 1 &&
-         std::ranges::all_of(convolution.dims("before"), is_padding) &&
-         std::ranges::all_of(convolution.dims("after"), is_padding);
+         never_crops(convolution);
 }
 
 Value taps_side_by_side(Graph &graph, const Node &convolution) {
@@ -96,7 +84,9 @@ Value by_kn2row(Graph &graph, const Node &convolution) {
   const Dim batch = is_batched ? indices[0] : 0;
   const Dim pixel = flatten({indices.begin(), indices.end() - 1}, pixels) - batch * columns;
   const Value products = reindex(graph, planes, wide, {batch, axes_of(wide).back(), pixel});
-  return sum_of_taps(graph, with_padding(graph, products, convolution), convolution);
+  const Value surrounded = padded(graph, products, padding_of(convolution, "before"),
+                                  padding_of(convolution, "after"), convolution.layer);
+  return sum_of_taps(graph, surrounded, convolution);
 }
 
 }  // namespace frit

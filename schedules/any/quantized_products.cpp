@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "schedules/any/padding.h"
 #include "schedules/any/quantized.h"
 
 namespace frit {
@@ -81,14 +82,10 @@ Value sums_along(Graph &graph, Value codes, int first, int end) {
 
 // A convolution pads with zeros, and a zero is not the code 0.
 Value padded_with(Graph &graph, Node &convolution, Value codes, Value zero) {
-  const auto amounts = [&](const char *key) {
-    Shape all(convolution.rank());
-    std::ranges::copy(convolution.dims(key), all.begin() + 1);
-    convolution.attributes[key] = Shape(convolution.rank() - 2);
-    return all;
-  };
-  const Shape before = amounts("before");
-  const Shape after = amounts("after");
+  const Shape before = padding_of(convolution, "before");
+  const Shape after = padding_of(convolution, "after");
+  convolution.attributes["before"] = convolution.attributes["after"] =
+      Shape(convolution.rank() - 2);
   if (before == Shape(before.size()) && after == before) {
     return codes;
   }
@@ -102,16 +99,13 @@ Value padded_with(Graph &graph, Node &convolution, Value codes, Value zero) {
 }
 
 bool is_plain(const Graph &graph, const Node &contraction) {
-  const auto is_padding = [](const Dim &amount) { return always_at_most(0, amount); };
   const bool has_plain_form =
       contraction.op == Op::matmul
           ? contraction.attributes.empty()
           : contraction.op == Op::convolution && contraction.integer("groups") == 1 &&
                 !contraction.attributes.contains("wide") &&
                 !contraction.attributes.contains("winograd") &&
-                !contraction.attributes.contains("direct") &&
-                std::ranges::all_of(contraction.dims("before"), is_padding) &&
-                std::ranges::all_of(contraction.dims("after"), is_padding);
+                !contraction.attributes.contains("direct") && never_crops(contraction);
   return has_plain_form && element_count(graph[contraction.operands[1]].shape).range().min > 0;
 }
 

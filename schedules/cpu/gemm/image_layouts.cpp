@@ -12,9 +12,8 @@ namespace frit::cpu {
 
 Value channels_last(Graph &graph, Value image) {
   // What is computed with its channels first may be stored so, wherever it was read from.
-  const auto [source, indices] = view_of(graph, image);
-  const bool is_transposed = fastest_axis(flatten(indices, graph[source].shape),
-                                          graph[image].shape) != graph[image].rank() - 1;
+  const bool is_transposed =
+      fastest_axis(address_of(graph, image), graph[image].shape) != graph[image].rank() - 1;
   return is_transposed || is_planar(graph, image) ? stored_copy(graph, image) : image;
 }
 

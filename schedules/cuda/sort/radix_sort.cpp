@@ -61,12 +61,12 @@ class RadixSort {
 
   Value as(Value value, ElementType type) { return cast(graph_, value, type, node_.layer); }
 
-  Value with(Op op, Value value, double number) {
-    return add(op, {value, filled(graph_, graph_[value].type, graph_[value].shape, number)});
+  Value by_power(Op op, Value value, int bits) {
+    return with_number(graph_, op, value, std::exp2(bits));
   }
-
-  Value by_power(Op op, Value value, int bits) { return with(op, value, std::exp2(bits)); }
-  Value low(Value value, int bits) { return with(Op::bit_and, value, std::exp2(bits) - 1); }
+  Value low(Value value, int bits) {
+    return with_number(graph_, Op::bit_and, value, std::exp2(bits) - 1);
+  }
 
   // Only their low bits count. They are stored, since the elements may lie across memory.
   Value unsigned_keys(int bits) {

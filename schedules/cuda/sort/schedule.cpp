@@ -7,17 +7,20 @@ namespace {
 using Halide::MemoryType;
 using Halide::TailStrategy;
 
+// Neighbouring threads take neighbouring elements, and each has a few of those in flight.
+void stride_along(Func func, const Var &index, int threads, int in_flight) {
+  const Var turn;
+  const Var thread;
+  const Var few;
+  func.split(index, turn, thread, threads, TailStrategy::GuardWithIf);
+  func.split(turn, turn, few, in_flight, TailStrategy::GuardWithIf).unroll(few);
+  func.reorder(few, turn, thread).gpu_threads(thread).never_partition_all();
+}
+
 void schedule_network(Group &group) {
   const auto &tiling = group.tiling<SortTiling>();
   const int threads = std::clamp(tiling.words / tiling.run, warp_threads, 1024);
-  const auto stride_along = [&](Func func, const Var &index) {
-    const Var turn;
-    const Var thread;
-    const Var few;
-    func.split(index, turn, thread, threads, TailStrategy::GuardWithIf);
-    func.split(turn, turn, few, std::min(tiling.run, 8), TailStrategy::GuardWithIf).unroll(few);
-    func.reorder(few, turn, thread).gpu_threads(thread).never_partition_all();
-  };
+  const int in_flight = std::min(tiling.run, 8);
 
   const Var index = group.axes()[0];
   std::vector<Var> blocks = group.axes(1);
@@ -25,13 +28,13 @@ void schedule_network(Group &group) {
     blocks.insert(blocks.begin(), Var());
     group.output.split(index, blocks[0], index, tiling.words, TailStrategy::GuardWithIf);
   }
-  stride_along(group.output, index);
+  stride_along(group.output, index, threads, in_flight);
   const Var block = fuse_loops(group.output, blocks);
   group.output.gpu_blocks(block).never_partition_all();
 
   Func words = group.func("words").compute_at(group.output, block).store_in(MemoryType::GPUShared);
   words.bound_storage(words.args()[0], tiling.words).bound_extent(words.args()[1], 1);
-  stride_along(words, words.args()[0]);
+  stride_along(words, words.args()[0], threads, in_flight);
   // The runs of one pass share no word.
   for (const int update : {0, 1}) {
     const RVar turn;
@@ -72,19 +75,12 @@ void schedule_merge(Group &group) {
 }
 
 void schedule_counts(Group &group) {
-  const auto stride_along = [&](Func func, const Var &index) {
-    const Var turn;
-    const Var lane;
-    const Var few;
-    func.split(index, turn, lane, warp_threads, TailStrategy::GuardWithIf);
-    func.split(turn, turn, few, 16, TailStrategy::GuardWithIf).unroll(few);
-    func.reorder(few, turn, lane).gpu_threads(lane).never_partition_all();
-  };
-  stride_along(group.output, group.axes()[0]);
+  constexpr int in_flight = 16;
+  stride_along(group.output, group.axes()[0], warp_threads, in_flight);
   const Var block = fuse_loops(group.output, group.axes(1));
   group.output.gpu_blocks(block);
   Func tally = group.func("tally").compute_at(group.output, block).store_in(MemoryType::GPUShared);
-  stride_along(tally, tally.args()[0]);
+  stride_along(tally, tally.args()[0], warp_threads, in_flight);
   tally.update().allow_race_conditions().gpu_threads(tally.rvars()[1]);
 }
 
